@@ -1,0 +1,93 @@
+"""Collects the statements of the kernel being traced."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from karray.lang import ir
+
+
+class KernelError(TypeError):
+    """A kernel does something that the language cannot express."""
+
+
+_current: ContextVar["Builder"] = ContextVar("karray.builder")
+
+
+def current() -> "Builder":
+    try:
+        return _current.get()
+    except LookupError:
+        raise KernelError("this function can only be called inside a kernel") from None
+
+
+class Builder:
+    """A kernel under construction, and what its code may ask about the launch and the device."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        index_dtype: ir.DType,
+        workgroup: tuple[int, int, int] | None,
+        workgroup_bound: int,
+        vendor_math: bool,
+    ) -> None:
+        self.kernel = ir.Kernel(name, [], [], [], workgroup, workgroup_bound)
+        self.index_dtype = index_dtype
+        self.vendor_math = vendor_math
+        self.position: tuple[Any, ...] = ()
+        self.group_position: tuple[Any, ...] = ()
+        self._block = self.kernel.body
+        self._computed: dict[Hashable, ir.Value] = {}
+        self._constants: dict[Hashable, ir.Constant] = {}
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    @contextmanager
+    def inside(self, block: ir.Block) -> Iterator[None]:
+        """Append to `block`. What is computed there is not reused outside it."""
+        outer = self._block, self._computed
+        self._block, self._computed = block, dict(self._computed)
+        try:
+            yield
+        finally:
+            self._block, self._computed = outer
+
+    def append(self, statement: ir.Statement) -> None:
+        self._block.append(statement)
+
+    def constant(self, value: bool | int | float, dtype: ir.DType) -> ir.Constant:
+        # repr tells 0.0 from -0.0, which compare equal.
+        return self._constants.setdefault((dtype, repr(value)), ir.Constant(dtype, value))
+
+    def emit(
+        self, primitive: str, dtype: ir.DType, *operands: ir.Value, detail: str | int | None = None
+    ) -> ir.Value:
+        if dtype.kind in "iu" and (simpler := _integer_identity(primitive, operands)):
+            return simpler
+        key = (primitive, dtype, operands, detail)
+        result = self._computed.get(key)
+        if result is None:
+            result = self._computed[key] = ir.Value(dtype)
+            self._block.append(ir.Let(result, primitive, operands, detail))
+        return result
+
+
+def _integer_identity(primitive: str, operands: tuple[ir.Value, ...]) -> ir.Value | None:
+    """Drop additions of 0 and products with 0 or 1, so that unit strides stay recognisable."""
+    if primitive in ("add", "mul"):
+        for one, other in (operands, operands[::-1]):
+            if isinstance(one, ir.Constant):
+                if one.value == (primitive == "mul"):
+                    return other
+                if one.value == 0:
+                    return one
+    return None

@@ -1,0 +1,186 @@
+"""Branches and loops on symbolic conditions, as functions of callbacks.
+
+State is a dict of named aggregates. A leaf that differs between paths lives in IR variables.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from karray.lang import ir
+from karray.lang.builder import KernelError, current
+from karray.lang.convert import cast
+from karray.lang.symbol import Symbol, common_dtype, part_dtypes, wrap
+from karray.lang.trees import leaves, map_leaves
+
+State: TypeAlias = dict[str, Any]
+
+
+class _Cell:
+    """The variables that hold one leaf."""
+
+    def __init__(self, dtype: ir.DType) -> None:
+        self.dtype = dtype
+        self.variables = [ir.Variable(part) for part in part_dtypes(dtype)]
+
+    def declare(self) -> None:
+        for variable in self.variables:
+            current().append(ir.Declare(variable))
+
+    def write(self, value: Any) -> None:
+        for variable, part in zip(self.variables, cast(value, self.dtype).parts, strict=True):
+            current().append(ir.Write(variable, part))
+
+    def read(self) -> Symbol:
+        reads = [ir.Read(ir.Value(variable.dtype), variable) for variable in self.variables]
+        for read in reads:
+            current().append(read)
+        return Symbol(self.dtype, *(read.result for read in reads))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Symbol | int | float | complex | np.number | np.bool_)
+
+
+def _cell_for(*values: Any) -> Any:
+    """A cell wide enough for all of `values`, or the value itself if it is not a number."""
+    if all(map(_is_number, values)):
+        return _Cell(common_dtype(*values))
+    if any(value is not values[0] for value in values):
+        raise KernelError(f"only numbers can depend on a kernel value, not {values[0]!r}")
+    return values[0]
+
+
+def _cells(tree: Any) -> list[_Cell]:
+    return [leaf for leaf in leaves(tree) if isinstance(leaf, _Cell)]
+
+
+def _write(cells: State, state: State) -> None:
+    for name in cells:
+        if name in state:
+            for cell, value in zip(leaves(cells[name]), leaves(state[name]), strict=True):
+                if isinstance(cell, _Cell):
+                    cell.write(value)
+
+
+def _read(cells: State) -> State:
+    return {
+        name: map_leaves(lambda leaf: leaf.read() if isinstance(leaf, _Cell) else leaf, tree)
+        for name, tree in cells.items()
+    }
+
+
+def truth(value: Any) -> Symbol | bool:
+    return cast(value, ir.BOOL) if isinstance(value, Symbol) else bool(value)
+
+
+def branch(condition: Symbol, then: Callable[[], State], otherwise: Callable[[], State]) -> State:
+    """Trace both paths and merge their states. A name that one path lacks is zero on it."""
+    builder = current()
+    statement = ir.If(condition.parts[0], [], [])
+    with builder.inside(statement.then):
+        first = then()
+    with builder.inside(statement.otherwise):
+        second = otherwise()
+    merged = first | second
+    cells = {
+        name: map_leaves(_cell_for, first.get(name, value), value)
+        for name, value in merged.items()
+        if name not in first or name not in second or first[name] is not value
+    }
+    for cell in _cells(list(cells.values())):
+        cell.declare()
+    for block, state in ((statement.then, first), (statement.otherwise, second)):
+        with builder.inside(block):
+            _write(cells, state)
+    builder.append(statement)
+    return merged | _read(cells)
+
+
+def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """`then() if condition else otherwise()`."""
+    condition = truth(condition)
+    if isinstance(condition, bool):
+        return then() if condition else otherwise()
+    return branch(condition, lambda: {"": then()}, lambda: {"": otherwise()})[""]
+
+
+def loop(initial: State, test: Callable[[State], Any], body: Callable[[State], State]) -> State:
+    """Trace a loop, again with wider types until its body leaves the state's types as they are."""
+    builder = current()
+    cells = {name: map_leaves(_cell_for, value) for name, value in initial.items()}
+    examples = dict(initial)
+    while True:
+        test_block: ir.Block = []
+        body_block: ir.Block = []
+        with builder.inside(test_block):
+            state = _read(cells)
+            condition = cast(test(state), ir.BOOL)
+            with builder.inside(body_block):
+                final = body(state)
+        examples = {
+            name: map_leaves(_wider, examples.get(name, value), value)
+            for name, value in final.items()
+        }
+        wider = {name: map_leaves(_cell_for, value) for name, value in examples.items()}
+        if _dtypes(wider) == _dtypes(cells):
+            break
+        cells = wider
+    with builder.inside(body_block):
+        _write(cells, final)
+    for cell in _cells(list(cells.values())):
+        cell.declare()
+    _write(cells, initial)
+    builder.append(ir.Loop(test_block, condition.parts[0], body_block))
+    return _read(cells)
+
+
+def _wider(old: Any, new: Any) -> Any:
+    """A stand-in for a value of the type that holds both."""
+    cell = _cell_for(old, new)
+    return cell.dtype.type(0) if isinstance(cell, _Cell) else cell
+
+
+def _dtypes(cells: State) -> dict[str, list[ir.DType]]:
+    return {name: [cell.dtype for cell in _cells(tree)] for name, tree in cells.items()}
+
+
+@dataclass(frozen=True)
+class Range:
+    """`range` with symbolic bounds. A symbolic step must be positive."""
+
+    start: Any
+    stop: Any
+    step: Any = 1
+
+
+@dataclass(frozen=True)
+class SimdRange:
+    count: Any
+    width: int
+
+    @contextmanager
+    def iteration(self) -> Iterator[tuple[Symbol, Symbol]]:
+        builder = current()
+        index, lane = ir.Value(builder.index_dtype), ir.Value(builder.index_dtype)
+        count = cast(self.count, builder.index_dtype).parts[0]
+        statement = ir.Simd(index, lane, count, self.width, [])
+        with builder.inside(statement.body):
+            yield wrap(index), wrap(lane)
+        builder.append(statement)
+
+
+def simd(count: Any, width: int) -> Any:
+    """`for index, lane in simd(count, width)` runs `width` independent iterations at a time.
+
+    `lane` is `index % width`. Names assigned in the body do not outlive an iteration.
+    """
+    return SimdRange(count, width)
+
+
+def unrolled(count: int) -> tuple[int, ...]:
+    """Like `range`, but a `for` over it repeats its body with each index as a constant."""
+    return tuple(range(count))

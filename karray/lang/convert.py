@@ -1,0 +1,107 @@
+"""Conversions between dtypes, and between a value and its form in memory."""
+
+from typing import Any
+
+import numpy as np
+
+from karray.lang import ir
+from karray.lang.symbol import (
+    Symbol,
+    constant,
+    from_bits,
+    make_complex,
+    part_dtypes,
+    primitive,
+    select,
+    to_bits,
+    wrap,
+)
+
+
+def cast(x: Any, dtype: ir.DType) -> Symbol:
+    """Convert as `astype` does."""
+    if not isinstance(x, Symbol):
+        return constant(x, dtype)
+    if x.dtype == dtype:
+        return x
+    if x.dtype == ir.FLOAT16:
+        return cast(wrap(x.parts[0]), dtype)
+    if dtype.kind == "b":
+        nonzero: Symbol = x != constant(0, x.dtype)
+        return nonzero
+    if dtype.kind == "c":
+        part = part_dtypes(dtype)[0]
+        return make_complex(cast(x.real, part), cast(x.imag, part))
+    if x.dtype.kind == "c":
+        return cast(x.real, dtype)
+    if dtype == ir.FLOAT16:
+        return _round_to_half(x if x.dtype.kind == "f" else cast(x, ir.FLOAT32))
+    if x.dtype.kind == "f" and dtype.kind in "iu":
+        return _float_to_integer(x, dtype)
+    return primitive("cast", x, dtype=dtype)
+
+
+def _float_to_integer(x: Symbol, dtype: ir.DType) -> Symbol:
+    """C leaves values out of range undefined; give them what NumPy gives on x86."""
+    if dtype == ir.UINT64:
+        high = x >= 2.0**63
+        low_bits = cast(_float_to_integer(select(high, x - 2.0**63, x), ir.INT64), dtype)
+        return select(high, low_bits ^ (1 << 63), low_bits)
+    through = ir.INT32 if np.can_cast(dtype, ir.INT32) else ir.INT64
+    limit = 2.0 ** (8 * through.itemsize - 1)
+    return cast(primitive("cast", select(abs(x) < limit, x, -limit), dtype=through), dtype)
+
+
+def _round_to_half(x: Symbol) -> Symbol:
+    """Round once, from float32 or float64: adding a larger power of two drops the extra bits."""
+    magnitude = abs(x)
+    binade = from_bits(to_bits(magnitude) & to_bits(constant(np.inf, x.dtype)))
+    shifter = select(binade < 2.0**-14, 2.0**-14, binade) * 2.0 ** (np.finfo(x.dtype).nmant - 10)
+    rounded = select(magnitude >= 65520.0, np.inf, (magnitude + shifter) - shifter)
+    return Symbol(ir.FLOAT16, *cast(primitive("copysign", rounded, x), ir.FLOAT32).parts)
+
+
+def stored_dtypes(dtype: ir.DType) -> tuple[ir.DType, ...]:
+    """The scalars that hold a value of this dtype in memory or in a kernel argument."""
+    if dtype == ir.BOOL:
+        return (ir.UINT8,)
+    return (ir.UINT16,) if dtype == ir.FLOAT16 else part_dtypes(dtype)
+
+
+def stored_numbers(value: Any) -> tuple[Any, ...]:
+    """A NumPy scalar as numbers of its `stored_dtypes`."""
+    if value.dtype.kind == "c":
+        return value.real, value.imag
+    if value.dtype.kind == "b":
+        return (int(value),)
+    return (value.view(np.uint16) if value.dtype == ir.FLOAT16 else value,)
+
+
+def from_stored(values: tuple[ir.Value, ...], dtype: ir.DType) -> Symbol:
+    if dtype == ir.BOOL:
+        return cast(wrap(values[0]), dtype)
+    if dtype != ir.FLOAT16:
+        return Symbol(dtype, *values)
+    bits = cast(wrap(values[0]), ir.INT32)
+    rest = bits & 0x7FFF
+    normal = from_bits((rest << 13) + select(rest >= 0x7C00, 224 << 23, _rebias()))
+    magnitude = select(rest < 0x400, cast(rest, ir.FLOAT32) * 2.0**-24, normal)
+    return Symbol(dtype, *from_bits(to_bits(magnitude) | ((bits ^ rest) << 16)).parts)
+
+
+def to_stored(x: Symbol) -> tuple[ir.Value, ...]:
+    if x.dtype == ir.BOOL:
+        return cast(x, ir.UINT8).parts
+    if x.dtype != ir.FLOAT16:
+        return x.parts
+    value = wrap(x.parts[0])
+    magnitude = abs(value)
+    subnormal = to_bits(magnitude + 0.5) & 0x7FF
+    finite = select(magnitude < 2.0**-14, subnormal, (to_bits(magnitude) - _rebias()) >> 13)
+    rest = select(magnitude < np.inf, finite, cast(value != value, ir.INT32) << 9 | 0x7C00)
+    return cast(rest | ((to_bits(value) >> 16) & 0x8000), ir.UINT16).parts
+
+
+def _rebias() -> Symbol:
+    """The difference between the exponent biases of float32 and float16, in float32's field."""
+    return constant((127 - 15) << 23, ir.INT32)

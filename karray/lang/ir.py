@@ -1,0 +1,216 @@
+"""The kernel IR: typed scalar values and structured control flow, with no jumps.
+
+Tuples, complex numbers and float16 exist in the front end only; they arrive here as several
+scalars, or as float32. Every primitive is total except where `PRIMITIVES` says otherwise.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+Space: TypeAlias = Literal["global", "local", "private"]
+
+BOOL = np.dtype(np.bool_)
+UINT8 = np.dtype(np.uint8)
+UINT16 = np.dtype(np.uint16)
+INT32 = np.dtype(np.int32)
+UINT32 = np.dtype(np.uint32)
+INT64 = np.dtype(np.int64)
+UINT64 = np.dtype(np.uint64)
+FLOAT16 = np.dtype(np.float16)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
+
+PRIMITIVES = {
+    "add sub mul neg": "wrap on integers, round once on floats",
+    "div rem": "integers truncate; the divisor must not be 0, nor -1 with the least dividend",
+    "and or xor not": "on bool and integers",
+    "shl shr": "the count must be less than the width",
+    "lt le eq ne select": "NaN compares as in C",
+    "cast": "a float must fit the integer type it is cast to",
+    "bitcast": "between types of one size",
+    "fma sqrt fabs floor ceil trunc rint copysign": "exact or correctly rounded",
+    "call": "the function of the C math library that `detail` names",
+    "group_id group_count local_id local_size": "along the hardware axis in `detail`",
+}
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """A scalar that is assigned once."""
+
+    dtype: DType
+
+
+@dataclass(eq=False, slots=True)
+class Constant(Value):
+    value: bool | int | float
+
+
+@dataclass(eq=False, slots=True)
+class Variable:
+    """A scalar that can be reassigned. It starts as zero."""
+
+    dtype: DType
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """Scalars in memory. Global buffers are parameters and have no static length."""
+
+    dtype: DType
+    space: Space
+    length: int = 0
+    writable: bool = True
+
+
+@dataclass(eq=False, slots=True)
+class Let:
+    result: Value
+    primitive: str
+    operands: tuple[Value, ...]
+    detail: str | int | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Declare:
+    variable: Variable
+
+
+@dataclass(eq=False, slots=True)
+class Read:
+    result: Value
+    variable: Variable
+
+
+@dataclass(eq=False, slots=True)
+class Write:
+    variable: Variable
+    value: Value
+
+
+@dataclass(eq=False, slots=True)
+class Load:
+    """Read consecutive scalars; if `aligned`, the address is a multiple of their total size."""
+
+    results: tuple[Value, ...]
+    buffer: Buffer
+    index: Value
+    aligned: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Store:
+    """Write consecutive scalars. Where `streaming` is true they need not stay in the cache."""
+
+    buffer: Buffer
+    index: Value
+    values: tuple[Value, ...]
+    aligned: bool = False
+    streaming: Value | None = None
+
+
+@dataclass(eq=False, slots=True)
+class If:
+    condition: Value
+    then: "Block"
+    otherwise: "Block"
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    """Run `test`, leave unless `condition` holds, run `body`, and repeat."""
+
+    test: "Block"
+    condition: Value
+    body: "Block"
+
+
+@dataclass(eq=False, slots=True)
+class Simd:
+    """Run `body` for each `index` below `count`, `width` independent iterations at a time.
+
+    `lane` is `index % width`. The body writes no variable declared outside it.
+    """
+
+    index: Value
+    lane: Value
+    count: Value
+    width: int
+    body: "Block"
+
+
+@dataclass(eq=False, slots=True)
+class Barrier:
+    """Wait for the whole workgroup, and make its writes to local memory visible."""
+
+
+Statement: TypeAlias = Let | Declare | Read | Write | Load | Store | If | Loop | Simd | Barrier
+Block: TypeAlias = list[Statement]
+
+
+@dataclass(eq=False, slots=True)
+class Kernel:
+    """What one work-item does. `workgroup` is in hardware order, or None if set at launch."""
+
+    name: str
+    parameters: list[Value | Buffer]
+    scratch: list[Buffer]
+    body: Block
+    workgroup: tuple[int, int, int] | None
+    workgroup_bound: int
+
+    @property
+    def local_bytes(self) -> int:
+        return sum(b.length * b.dtype.itemsize for b in self.scratch if b.space == "local")
+
+
+def children(statement: Statement) -> tuple[Block, ...]:
+    match statement:
+        case If():
+            return statement.then, statement.otherwise
+        case Loop():
+            return statement.test, statement.body
+        case Simd():
+            return (statement.body,)
+    return ()
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    """Every statement of a block, nested ones included."""
+    for statement in block:
+        yield statement
+        for child in children(statement):
+            yield from walk(child)
+
+
+def defined(statement: Statement) -> tuple[Value, ...]:
+    match statement:
+        case Let() | Read():
+            return (statement.result,)
+        case Load():
+            return statement.results
+        case Simd():
+            return statement.index, statement.lane
+    return ()
+
+
+def used(statement: Statement) -> tuple[Value, ...]:
+    match statement:
+        case Let():
+            return statement.operands
+        case Write():
+            return (statement.value,)
+        case Load():
+            return (statement.index,)
+        case Store():
+            hint = () if statement.streaming is None else (statement.streaming,)
+            return statement.index, *statement.values, *hint
+        case If() | Loop():
+            return (statement.condition,)
+        case Simd():
+            return (statement.count,)
+    return ()

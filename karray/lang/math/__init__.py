@@ -1,0 +1,1 @@
+"""Definitions of the table's operations, written in the kernel language."""

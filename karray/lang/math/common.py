@@ -1,0 +1,48 @@
+"""Definitions that serve several kinds of dtype."""
+
+from collections.abc import Callable
+from typing import Any
+
+from karray.lang import ir
+from karray.lang.convert import cast
+from karray.lang.symbol import Symbol, constant, primitive
+
+
+def builtin(name: str) -> Callable[..., Symbol]:
+    """An IR primitive whose result has its operands' type."""
+    return lambda *operands: primitive(name, *operands)
+
+
+def library(name: str) -> Callable[..., Symbol]:
+    """A function of the device's C math library. On a CPU it runs one lane at a time."""
+    return lambda *operands: primitive("call", *operands, detail=name)
+
+
+def comparison(name: str) -> Callable[[Symbol, Symbol], Symbol]:
+    def compare(a: Symbol, b: Symbol) -> Symbol:
+        if a.dtype == b.dtype:
+            return primitive(name, a, b, dtype=ir.BOOL)
+        # NumPy compares int64 with uint64 exactly; a negative operand settles the matter.
+        signed_first = a.dtype.kind == "i"
+        negative = (a if signed_first else b) < 0
+        unsigned = compare(cast(a, ir.UINT64), cast(b, ir.UINT64))
+        holds_if_negative = name == "ne" or (name != "eq" and signed_first)
+        return negative | unsigned if holds_if_negative else ~negative & unsigned
+
+    return compare
+
+
+def swapped(definition: Callable[[Symbol, Symbol], Symbol]) -> Callable[[Symbol, Symbol], Symbol]:
+    return lambda a, b: definition(b, a)
+
+
+def logical(name: str) -> Callable[..., Symbol]:
+    return lambda *operands: primitive(name, *(cast(x, ir.BOOL) for x in operands))
+
+
+def always(value: Any) -> Callable[[Symbol], Symbol]:
+    return lambda _: constant(value, ir.BOOL)
+
+
+def identity(x: Symbol) -> Symbol:
+    return x

@@ -1,0 +1,85 @@
+"""Integer arithmetic as NumPy defines it, where C and LLVM differ or leave it undefined."""
+
+import numpy as np
+
+from karray.lang import ir
+from karray.lang.convert import cast
+from karray.lang.frontend import function
+from karray.lang.symbol import Symbol, constant, primitive, select
+
+
+def _truncated_division(a: Symbol, b: Symbol) -> tuple[Symbol, Symbol]:
+    """C's quotient and remainder, but both 0 for a zero divisor, and wrapping for -1."""
+    trapping = (b == 0) | (b == -1) if b.dtype.kind == "i" else b == 0
+    divisor = select(trapping, 1, b)
+    if a.dtype.itemsize <= 2:
+        # No processor divides vectors of integers, and float32 holds these exactly.
+        exact = cast(a, ir.FLOAT32) / cast(divisor, ir.FLOAT32)
+        quotient = cast(primitive("cast", exact, dtype=ir.INT32), a.dtype)
+    else:
+        quotient = primitive("div", a, divisor)
+    return select(trapping, a * b, quotient), a - quotient * divisor
+
+
+def _rounds_up(remainder: Symbol, divisor: Symbol) -> Symbol:
+    rounds: Symbol = (remainder != 0) & ((remainder < 0) != (divisor < 0))
+    return rounds
+
+
+def floor_divide(a: Symbol, b: Symbol) -> Symbol:
+    quotient, rest = _truncated_division(a, b)
+    return quotient - cast(_rounds_up(rest, b), a.dtype)
+
+
+def remainder(a: Symbol, b: Symbol) -> Symbol:
+    _, rest = _truncated_division(a, b)
+    return select(_rounds_up(rest, b), rest + b, rest)
+
+
+def reciprocal(x: Symbol) -> Symbol:
+    return cast(1.0 / cast(x, ir.FLOAT32), x.dtype)
+
+
+@function
+def power(base: Symbol, exponent: Symbol) -> Symbol:
+    result = constant(1, base.dtype)
+    while exponent > 0:
+        result = select((exponent & 1) != 0, result * base, result)
+        base = base * base
+        exponent = exponent >> 1
+    return result
+
+
+def _shift(name: str, x: Symbol, count: Symbol, beyond: Symbol | int) -> Symbol:
+    """Shift, giving `beyond` for counts that are negative or not below the width."""
+    bits = 8 * x.dtype.itemsize
+    known = count.parts[0]
+    if isinstance(known, ir.Constant) and 0 <= known.value < bits:
+        return primitive(name, x, count)
+    within = cast(count, np.dtype(f"u{x.dtype.itemsize}")) < bits
+    return select(within, primitive(name, x, count & (bits - 1)), beyond)
+
+
+def left_shift(x: Symbol, count: Symbol) -> Symbol:
+    return _shift("shl", x, count, 0)
+
+
+def right_shift(x: Symbol, count: Symbol) -> Symbol:
+    sign = primitive("shr", x, 8 * x.dtype.itemsize - 1) if x.dtype.kind == "i" else 0
+    return _shift("shr", x, count, sign)
+
+
+def absolute(x: Symbol) -> Symbol:
+    return select(x < 0, -x, x)
+
+
+def sign(x: Symbol) -> Symbol:
+    return cast(x > 0, x.dtype) - cast(x < 0, x.dtype)
+
+
+def maximum(a: Symbol, b: Symbol) -> Symbol:
+    return select(a > b, a, b)
+
+
+def minimum(a: Symbol, b: Symbol) -> Symbol:
+    return select(a < b, a, b)

@@ -1,0 +1,80 @@
+"""Memory as a kernel sees it: global arrays, and scratch arrays of any aggregate."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from karray.lang import ir
+from karray.lang.builder import KernelError, current
+from karray.lang.convert import cast, from_stored, stored_dtypes, to_stored
+from karray.lang.symbol import Symbol, common_dtype
+from karray.lang.trees import leaves, map_leaves
+
+
+class Pointer:
+    """Elements of one dtype at consecutive indices."""
+
+    def __init__(
+        self, dtype: ir.DType, space: ir.Space, length: int = 0, *, writable: bool = True
+    ) -> None:
+        stored = stored_dtypes(dtype)
+        self.dtype = dtype
+        self._parts = len(stored)
+        self.buffer = ir.Buffer(stored[0], space, length * self._parts, writable)
+
+    def __getitem__(self, index: Any) -> Symbol:
+        return self.load(index, 1)[0]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.store(index, [value])
+
+    def load(self, index: Any, count: int) -> list[Symbol]:
+        """Read `count` elements in one access. `index` must be a multiple of `count`."""
+        parts = self._parts
+        values = tuple(ir.Value(self.buffer.dtype) for _ in range(count * parts))
+        current().append(ir.Load(values, self.buffer, self._scaled(index), aligned=count > 1))
+        return [from_stored(values[i * parts : (i + 1) * parts], self.dtype) for i in range(count)]
+
+    def store(self, index: Any, values: Sequence[Any], streaming: Symbol | None = None) -> None:
+        """Write elements in one access. `index` must be a multiple of their number."""
+        if not self.buffer.writable:
+            raise KernelError("assignment destination is read-only")
+        parts = tuple(part for value in values for part in to_stored(cast(value, self.dtype)))
+        hint = None if streaming is None else streaming.parts[0]
+        current().append(ir.Store(self.buffer, self._scaled(index), parts, len(values) > 1, hint))
+
+    def _scaled(self, index: Any) -> ir.Value:
+        return (cast(index, current().index_dtype) * self._parts).parts[0]
+
+
+class Records:
+    """An array of aggregates, kept as one array for each leaf."""
+
+    def __init__(self, pointers: Any) -> None:
+        self._pointers = pointers
+
+    def __getitem__(self, index: Any) -> Any:
+        return map_leaves(lambda pointer: pointer[index], self._pointers)
+
+    def __setitem__(self, index: Any, record: Any) -> None:
+        map_leaves(lambda pointer, value: pointer.store(index, [value]), self._pointers, record)
+
+
+def _scratch(space: ir.Space, length: int, like: Any) -> Records:
+    pointers = map_leaves(lambda leaf: Pointer(common_dtype(leaf), space, length), like)
+    current().kernel.scratch.extend(pointer.buffer for pointer in leaves(pointers))
+    return Records(pointers)
+
+
+def private_array(length: int, like: Any) -> Records:
+    """An uninitialised array for this work-item, of values with the types of `like`."""
+    return _scratch("private", length, like)
+
+
+def local_array(length: int, like: Any) -> Records:
+    """An uninitialised array shared by the workgroup, of values with the types of `like`."""
+    return _scratch("local", length, like)
+
+
+def barrier() -> None:
+    """Wait until every item of the workgroup is here and its local writes are visible."""
+    current().append(ir.Barrier())

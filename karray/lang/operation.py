@@ -1,0 +1,65 @@
+"""What an entry of the operation table is: NumPy's type rules, and a definition per kind."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from karray.lang import ir
+from karray.lang.convert import cast
+from karray.lang.symbol import Symbol, dtype_or_weak
+
+Signature: TypeAlias = tuple[ir.DType, ...]
+"""The dtypes that the operands are converted to, then the result's."""
+
+
+class Operation:
+    """An elementwise operation.
+
+    `definitions` are keyed on strings of dtype kinds. float16 is computed in float32 and
+    rounded, as NumPy does, unless it has a definition of its own under `e`. `cost` is roughly
+    the number of instructions on real operands.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        cost: int,
+        resolve: Callable[..., Signature] | None = None,
+        **definitions: Callable[..., Symbol],
+    ) -> None:
+        self.name = name
+        self.cost = cost
+        self.ufunc: np.ufunc | None = None if resolve else getattr(np, name)
+        self._resolve = resolve or self._resolve_as_ufunc
+        self._definitions = {kind: f for kinds, f in definitions.items() for kind in kinds}
+        self._signatures: dict[tuple[Any, ...], Signature] = {}
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def _resolve_as_ufunc(self, *types: Any) -> Signature:
+        assert self.ufunc is not None
+        return self.ufunc.resolve_dtypes((*types, None))
+
+    def signature(self, *types: Any) -> Signature:
+        """NumPy's choice for operands of these dtypes; `int`, `float` and `complex` are weak."""
+        # A dtype equals the Python type of its scalars, so the key must tell them apart.
+        key = tuple([kind if type(kind) is type else kind.num for kind in types])
+        found = self._signatures.get(key)
+        if found is None:
+            found = self._signatures[key] = self._resolve(*types)
+        return found
+
+    def evaluate(self, signature: Signature, operands: Sequence[Any]) -> Symbol:
+        values = [cast(x, dtype) for x, dtype in zip(operands, signature, strict=False)]
+        kind = signature[-2].kind
+        if signature[-2] == ir.FLOAT16:
+            if "e" in self._definitions:
+                kind = "e"
+            else:
+                values = [cast(x, ir.FLOAT32) if x.dtype == ir.FLOAT16 else x for x in values]
+        return cast(self._definitions[kind](*values), signature[-1])
+
+    def __call__(self, *operands: Any) -> Symbol:
+        return self.evaluate(self.signature(*map(dtype_or_weak, operands)), operands)

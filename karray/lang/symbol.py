@@ -1,0 +1,140 @@
+"""Symbolic scalars: what a kernel's expressions are evaluated on."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from karray.lang import ir
+from karray.lang.builder import KernelError, current
+
+# Filled from the operation table, whose definitions are written with these very operators.
+OPERATORS: dict[str, Callable[..., "Symbol"]] = {}
+
+
+def _unary(name: str) -> Callable[["Symbol"], "Symbol"]:
+    return lambda self: OPERATORS[name](self)
+
+
+def _binary(name: str) -> Callable[["Symbol", Any], "Symbol"]:
+    return lambda self, other: OPERATORS[name](self, other)
+
+
+def _reflected(name: str) -> Callable[["Symbol", Any], "Symbol"]:
+    return lambda self, other: OPERATORS[name](other, self)
+
+
+class Symbol:
+    """A scalar of a NumPy dtype whose value is known only when the kernel runs.
+
+    Its operators follow NumPy's promotion and arithmetic. `parts` are its IR values: two for a
+    complex number, and for float16 the float32 of equal value.
+    """
+
+    __slots__ = ("dtype", "parts")
+    __array_ufunc__ = None
+
+    def __init__(self, dtype: ir.DType, *parts: ir.Value) -> None:
+        self.dtype = dtype
+        self.parts = parts
+
+    @property
+    def real(self) -> "Symbol":
+        return wrap(self.parts[0]) if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> "Symbol":
+        return wrap(self.parts[1]) if self.dtype.kind == "c" else constant(0, self.dtype)
+
+    def __repr__(self) -> str:
+        return f"<symbolic {self.dtype}>"
+
+    def __bool__(self) -> NoReturn:
+        raise KernelError(
+            "the truth of a kernel value is not known while compiling; "
+            "use it in the `if` or `while` of a function whose source is available"
+        )
+
+    __add__, __radd__ = _binary("add"), _reflected("add")
+    __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _binary("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _binary("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _binary("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _binary("remainder"), _reflected("remainder")
+    __pow__, __rpow__ = _binary("power"), _reflected("power")
+    __and__, __rand__ = _binary("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _binary("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _binary("bitwise_xor"), _reflected("bitwise_xor")
+    __lshift__, __rlshift__ = _binary("left_shift"), _reflected("left_shift")
+    __rshift__, __rrshift__ = _binary("right_shift"), _reflected("right_shift")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __eq__: Any = _binary("equal")
+    __ne__: Any = _binary("not_equal")
+    __neg__, __pos__ = _unary("negative"), _unary("positive")
+    __abs__, __invert__ = _unary("absolute"), _unary("invert")
+
+
+def part_dtypes(dtype: ir.DType) -> tuple[ir.DType, ...]:
+    """The types of the IR values that make up a symbol of this dtype."""
+    if dtype.kind == "c":
+        return (np.dtype(f"f{dtype.itemsize // 2}"),) * 2
+    return (ir.FLOAT32 if dtype == ir.FLOAT16 else dtype,)
+
+
+def dtype_or_weak(value: Any) -> Any:
+    """The dtype of a scalar, or for a Python number its type, which promotes weakly."""
+    kind = type(value)
+    if kind in (int, float, complex):
+        return kind
+    if kind is bool:
+        return ir.BOOL
+    if isinstance(value, Symbol | np.generic):
+        return value.dtype
+    raise KernelError(f"expected a number, got {kind.__name__}")
+
+
+def common_dtype(*values: Any) -> ir.DType:
+    return np.result_type(*(v.dtype if isinstance(v, Symbol) else v for v in values))
+
+
+def wrap(value: ir.Value) -> Symbol:
+    return Symbol(value.dtype, value)
+
+
+def constant(value: Any, dtype: ir.DType) -> Symbol:
+    with np.errstate(over="ignore"):
+        number = dtype.type(value).item()
+    numbers = (number.real, number.imag) if dtype.kind == "c" else (number,)
+    return Symbol(dtype, *map(current().constant, numbers, part_dtypes(dtype)))
+
+
+def make_complex(real: Symbol, imag: Symbol) -> Symbol:
+    return Symbol(np.dtype(f"c{2 * real.dtype.itemsize}"), *real.parts, *imag.parts)
+
+
+def primitive(
+    name: str, *operands: Any, dtype: ir.DType | None = None, detail: str | int | None = None
+) -> Symbol:
+    """Apply an IR primitive. Python numbers take the type of the first symbolic operand."""
+    like = next(x.dtype for x in operands if isinstance(x, Symbol))
+    values = [(x if isinstance(x, Symbol) else constant(x, like)).parts[0] for x in operands]
+    return wrap(current().emit(name, like if dtype is None else dtype, *values, detail=detail))
+
+
+def select(condition: Symbol, if_true: Any, if_false: Any) -> Symbol:
+    """One of two values of one dtype, without a branch. Either may be a Python number."""
+    dtype = if_true.dtype if isinstance(if_true, Symbol) else if_false.dtype
+    a, b = (x if isinstance(x, Symbol) else constant(x, dtype) for x in (if_true, if_false))
+    emit, test = current().emit, condition.parts[0]
+    pairs = zip(a.parts, b.parts, strict=True)
+    return Symbol(dtype, *(emit("select", x.dtype, test, x, y) for x, y in pairs))
+
+
+def to_bits(x: Symbol) -> Symbol:
+    """The bits of a float32 or float64, as a signed integer."""
+    return primitive("bitcast", x, dtype=np.dtype(f"i{x.dtype.itemsize}"))
+
+
+def from_bits(bits: Symbol) -> Symbol:
+    return primitive("bitcast", bits, dtype=np.dtype(f"f{bits.dtype.itemsize}"))

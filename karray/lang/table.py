@@ -1,0 +1,121 @@
+"""The operation table: every elementwise operation, for arrays and for kernels alike."""
+
+from typing import Any
+
+import numpy as np
+
+from karray.lang import ir
+from karray.lang.math import complex_arithmetic as z
+from karray.lang.math import integer, real
+from karray.lang.math.common import (
+    always,
+    builtin,
+    comparison,
+    identity,
+    library,
+    logical,
+    swapped,
+)
+from karray.lang.operation import Operation, Signature
+from karray.lang.symbol import OPERATORS, part_dtypes, select
+
+
+def _unchanged(dtype: ir.DType) -> Signature:
+    return dtype, dtype
+
+
+def _component(dtype: ir.DType) -> Signature:
+    return dtype, part_dtypes(dtype)[0] if dtype.kind == "c" else dtype
+
+
+def _selection(_condition: Any, *choices: Any) -> Signature:
+    dtype = np.result_type(*(kind() if type(kind) is type else kind for kind in choices))
+    return ir.BOOL, dtype, dtype, dtype
+
+
+_add, _sub, _mul, _neg = map(builtin, ("add", "sub", "mul", "neg"))
+_and, _or = builtin("and"), builtin("or")
+_less, _less_equal = comparison("lt"), comparison("le")
+
+_TABLE = (
+    Operation("astype", 0, _unchanged, biufec=identity),
+    Operation("where", 1, _selection, biufec=select),
+    Operation("real", 0, _component, biufec=lambda x: x.real),
+    Operation("imag", 0, _component, biufec=lambda x: x.imag),
+    # Arithmetic
+    Operation("add", 1, b=_or, iuf=_add, c=z.on_parts(_add)),
+    Operation("subtract", 1, iuf=_sub, c=z.on_parts(_sub)),
+    Operation("multiply", 1, b=_and, iuf=_mul, c=z.multiply),
+    Operation("divide", 4, f=builtin("div"), c=z.divide),
+    Operation("floor_divide", 20, iu=integer.floor_divide, f=real.floor_divide),
+    Operation("remainder", 20, iu=integer.remainder, f=real.remainder),
+    Operation("negative", 1, iuf=_neg, c=z.on_parts(_neg)),
+    Operation("positive", 0, iufec=identity),
+    Operation("conjugate", 1, iufe=identity, c=z.conjugate),
+    Operation("square", 1, iufc=lambda x: x * x),
+    Operation("reciprocal", 4, iu=integer.reciprocal, f=lambda x: 1 / x, c=z.reciprocal),
+    Operation("maximum", 1, b=_or, iu=integer.maximum, f=real.maximum, c=z.maximum),
+    Operation("minimum", 1, b=_and, iu=integer.minimum, f=real.minimum, c=z.minimum),
+    # Comparison
+    Operation("equal", 1, biuf=comparison("eq"), c=z.equal),
+    Operation("not_equal", 1, biuf=comparison("ne"), c=z.not_equal),
+    Operation("less", 1, biuf=_less, c=z.less),
+    Operation("less_equal", 1, biuf=_less_equal, c=z.less_equal),
+    Operation("greater", 1, biuf=swapped(_less), c=swapped(z.less)),
+    Operation("greater_equal", 1, biuf=swapped(_less_equal), c=swapped(z.less_equal)),
+    # Logic and bits
+    Operation("logical_and", 1, biufc=logical("and")),
+    Operation("logical_or", 1, biufc=logical("or")),
+    Operation("logical_xor", 1, biufc=logical("xor")),
+    Operation("logical_not", 1, biufc=logical("not")),
+    Operation("bitwise_and", 1, biu=_and),
+    Operation("bitwise_or", 1, biu=_or),
+    Operation("bitwise_xor", 1, biu=builtin("xor")),
+    Operation("invert", 1, biu=builtin("not")),
+    Operation("left_shift", 2, iu=integer.left_shift),
+    Operation("right_shift", 2, iu=integer.right_shift),
+    # The parts of a float
+    Operation("isnan", 1, biu=always(False), f=real.isnan, c=z.isnan),
+    Operation("isinf", 1, biu=always(False), f=real.isinf, c=z.isinf),
+    Operation("isfinite", 1, biu=always(True), f=real.isfinite, c=z.isfinite),
+    Operation("signbit", 1, f=real.signbit),
+    Operation("copysign", 1, f=real.copysign),
+    Operation("nextafter", 10, fe=real.nextafter),
+    Operation("floor", 1, biu=identity, f=real.floor),
+    Operation("ceil", 1, biu=identity, f=builtin("ceil")),
+    Operation("trunc", 1, biu=identity, f=real.trunc),
+    Operation("rint", 1, f=real.rint, c=z.on_parts(real.rint)),
+    # Magnitudes and powers
+    Operation("absolute", 1, bu=identity, i=integer.absolute, f=builtin("fabs")),
+    Operation("sign", 2, iu=integer.sign, f=real.sign),
+    Operation("sqrt", 6, f=real.sqrt),
+    Operation("hypot", 15, f=library("hypot")),
+    Operation("power", 60, iu=integer.power, f=library("pow")),
+    # Exponentials and logarithms
+    Operation("exp", 20, f=library("exp")),
+    Operation("expm1", 25, f=library("expm1")),
+    Operation("log", 25, f=library("log")),
+    Operation("log1p", 30, f=library("log1p")),
+    Operation("log2", 25, f=library("log2")),
+    Operation("log10", 25, f=library("log10")),
+    Operation(
+        "logaddexp", 55, f=lambda a, b: library("log")(library("exp")(a) + library("exp")(b))
+    ),
+    # Trigonometry
+    Operation("sin", 30, f=library("sin")),
+    Operation("cos", 30, f=library("cos")),
+    Operation("tan", 35, f=library("tan")),
+    Operation("arcsin", 30, f=library("asin")),
+    Operation("arccos", 30, f=library("acos")),
+    Operation("arctan", 30, f=library("atan")),
+    Operation("arctan2", 35, f=library("atan2")),
+    Operation("sinh", 30, f=library("sinh")),
+    Operation("cosh", 30, f=library("cosh")),
+    Operation("tanh", 30, f=library("tanh")),
+    Operation("arcsinh", 45, f=library("asinh")),
+    Operation("arccosh", 45, f=library("acosh")),
+    Operation("arctanh", 40, f=library("atanh")),
+)
+
+OPERATIONS = {operation.name: operation for operation in _TABLE}
+OPERATORS.update(OPERATIONS)

@@ -1,0 +1,44 @@
+"""The environment variables that configure karray, read once at import."""
+
+import os
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Settings:
+    device: str
+    small: int
+    lazy: bool
+    fallback: str
+    num_threads: int
+    """0 means every core that the process may use."""
+    cache_dir: str
+
+
+def _count(name: str, default: int) -> int:
+    text = os.environ.get(name, "").strip()
+    if text and not text.isdecimal():
+        raise ValueError(f"{name} must be a whole number of 0 or more, not {text!r}")
+    return int(text) if text else default
+
+
+def _choice(name: str, default: str, *others: str) -> str:
+    text = os.environ.get(name, "").strip() or default
+    if text not in (default, *others):
+        raise ValueError(f"{name} must be one of {', '.join((default, *others))}, not {text!r}")
+    return text
+
+
+def _default_cache_dir() -> str:
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.join("~", ".cache")
+    return os.path.join(caches, "karray")
+
+
+settings = Settings(
+    device=os.environ.get("KARRAY_DEVICE", "").strip() or "cpu",
+    small=_count("KARRAY_SMALL", 32768),
+    lazy=_choice("KARRAY_LAZY", "1", "0") == "1",
+    fallback=_choice("KARRAY_FALLBACK", "warn", "allow", "error"),
+    num_threads=_count("KARRAY_NUM_THREADS", 0),
+    cache_dir=os.path.expanduser(os.environ.get("KARRAY_CACHE_DIR") or _default_cache_dir()),
+)
