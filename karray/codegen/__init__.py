@@ -1,0 +1,1 @@
+"""Kernel IR to text: C in several dialects, and LLVM IR."""

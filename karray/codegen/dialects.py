@@ -1,0 +1,91 @@
+"""How OpenCL C, CUDA and HIP differ, as far as the generated kernels can tell."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, eq=False)
+class Dialect:
+    """Each string is a `str.format` template."""
+
+    name: str
+    preamble: str
+    float64_preamble: str
+    entry: str
+    long_type: str
+    long_suffix: str
+    global_space: str
+    local_space: str
+    barrier: str
+    queries: Mapping[str, str]
+    bitcasts: Mapping[str, str]
+    """By the dtype of the result."""
+    rounded: Mapping[tuple[str, str], str]
+    """Spellings of float operators, by primitive and dtype, that a compiler may not contract."""
+    float32_suffix: str
+    """What the name of a math function ends with in single precision."""
+    independent_loop: str
+
+
+OPENCL = Dialect(
+    name="opencl",
+    preamble="#pragma OPENCL FP_CONTRACT OFF\n",
+    float64_preamble="#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
+    entry="__kernel void {name}",
+    long_type="long",
+    long_suffix="L",
+    global_space="__global ",
+    local_space="__local ",
+    barrier="barrier(CLK_LOCAL_MEM_FENCE);",
+    queries={
+        "group_id": "get_group_id({axis})",
+        "group_count": "get_num_groups({axis})",
+        "local_id": "get_local_id({axis})",
+        "local_size": "get_local_size({axis})",
+    },
+    bitcasts={
+        "float32": "as_float({})",
+        "float64": "as_double({})",
+        "int32": "as_int({})",
+        "int64": "as_long({})",
+    },
+    rounded={},
+    float32_suffix="",
+    independent_loop="#pragma clang loop vectorize(assume_safety) vectorize_width({width})",
+)
+
+CUDA = Dialect(
+    name="cuda",
+    preamble="",
+    float64_preamble="",
+    entry='extern "C" __global__ void __launch_bounds__({bound}) {name}',
+    long_type="long long",
+    long_suffix="LL",
+    global_space="",
+    local_space="__shared__ ",
+    barrier="__syncthreads();",
+    queries={
+        "group_id": "blockIdx.{letter}",
+        "group_count": "gridDim.{letter}",
+        "local_id": "threadIdx.{letter}",
+        "local_size": "blockDim.{letter}",
+    },
+    bitcasts={
+        "float32": "__int_as_float({})",
+        "float64": "__longlong_as_double({})",
+        "int32": "__float_as_int({})",
+        "int64": "__double_as_longlong({})",
+    },
+    rounded={
+        (name, dtype): f"__{prefix}{name}_rn({{}}, {{}})"
+        for name in ("add", "sub", "mul")
+        for dtype, prefix in (("float32", "f"), ("float64", "d"))
+    },
+    float32_suffix="f",
+    independent_loop="",
+)
+
+HIP = dataclasses.replace(CUDA, name="hip", preamble="#pragma clang fp contract(off)\n", rounded={})
+
+DIALECTS = {dialect.name: dialect for dialect in (OPENCL, CUDA, HIP)}

@@ -1,0 +1,57 @@
+"""The function that a kernel becomes: `void kernel(ptr arguments, i64 first, i64 last)`.
+
+It runs the workgroups numbered from `first` up to `last`. The arguments fill 8-byte slots: the
+grid, the workgroup size, then the kernel's parameters.
+"""
+
+from karray.codegen.llvm.groups import serialise_items
+from karray.codegen.llvm.text import Function, type_of
+from karray.codegen.llvm.vector import WIDEST, VectorisingEmitter
+from karray.lang import ir
+
+ENTRY = "kernel"
+_LAUNCH_SLOTS = 6
+
+
+def argument_format(kernel: ir.Kernel) -> str:
+    """The `struct` format of the argument block."""
+    slots = [
+        "P" if isinstance(p, ir.Buffer) else p.dtype.char + "x" * (8 - p.dtype.itemsize)
+        for p in kernel.parameters
+    ]
+    return f"@{_LAUNCH_SLOTS}q" + "".join(slots)
+
+
+def render(kernel: ir.Kernel) -> str:
+    kernel = serialise_items(kernel)
+    function = Function()
+    emitter = VectorisingEmitter(function)
+
+    def argument(slot: int, of: str) -> str:
+        address = function.let(f"getelementptr i64, ptr %arguments, i64 {slot}")
+        return function.let(f"load {of}, ptr {address}")
+
+    grid = [argument(axis, "i64") for axis in range(3)]
+    for axis in range(3):
+        emitter.queries["group_count", axis] = grid[axis]
+        emitter.queries["local_size", axis] = argument(3 + axis, "i64")
+    for slot, parameter in enumerate(kernel.parameters, _LAUNCH_SLOTS):
+        of = "ptr" if isinstance(parameter, ir.Buffer) else type_of(parameter.dtype)
+        emitter.registers[parameter] = argument(slot, of)
+    for buffer in kernel.scratch:
+        # The padding lets masked lanes be read and written back as part of a whole vector.
+        padded = buffer.length + 2 * WIDEST
+        emitter.registers[buffer] = function.allocate(f"[{padded} x {type_of(buffer.dtype)}]")
+
+    with function.count("%first", "%last") as group:
+        for axis in range(2):
+            emitter.queries["group_id", axis] = function.let(f"urem i64 {group}, {grid[axis]}")
+            group = function.let(f"udiv i64 {group}, {grid[axis]}")
+        emitter.queries["group_id", 2] = group
+        emitter.block(kernel.body)
+    if any(isinstance(s, ir.Store) and s.streaming for s in ir.walk(kernel.body)):
+        function.do("fence seq_cst")
+
+    header = f"define void @{ENTRY}(ptr %arguments, i64 %first, i64 %last) nounwind {{"
+    body = [*function.allocations, *function.lines, "  ret void"]
+    return "\n".join([f"; {kernel.name}", header, *body, "}", *function.declarations, ""])

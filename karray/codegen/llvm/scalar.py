@@ -1,0 +1,80 @@
+"""Emits statements for one work-item at a time."""
+
+from karray.codegen.llvm.text import Function, literal, type_of
+from karray.lang import ir
+
+
+class ScalarEmitter:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.registers: dict[ir.Value | ir.Variable | ir.Buffer, str] = {}
+        self.queries: dict[tuple[str, str | int | None], str] = {}
+
+    def operand(self, value: ir.Value) -> str:
+        return literal(value) if isinstance(value, ir.Constant) else self.registers[value]
+
+    def address(self, buffer: ir.Buffer, index: str, index_dtype: ir.DType = ir.INT64) -> str:
+        element, base = type_of(buffer.dtype), self.registers[buffer]
+        return self.function.let(
+            f"getelementptr {element}, ptr {base}, {type_of(index_dtype)} {index}"
+        )
+
+    def element_after(self, address: str, dtype: ir.DType, distance: int | str) -> str:
+        if distance == 0:
+            return address
+        return self.function.let(f"getelementptr {type_of(dtype)}, ptr {address}, i64 {distance}")
+
+    def block(self, block: ir.Block) -> None:
+        for statement in block:
+            self.statement(statement)
+
+    def statement(self, statement: ir.Statement) -> None:
+        function, registers = self.function, self.registers
+        match statement:
+            case ir.Let(result, query, (), axis):
+                wide = self.queries[query, axis]
+                narrow = result.dtype != ir.INT64
+                registers[result] = function.let(f"trunc i64 {wide} to i32") if narrow else wide
+            case ir.Let(result, _, operands):
+                registers[result] = function.primitive(statement, [*map(self.operand, operands)], 1)
+            case ir.Declare(variable):
+                registers[variable] = function.allocate(type_of(variable.dtype))
+                self.store(ir.Constant(variable.dtype, 0), registers[variable])
+            case ir.Read(result, variable):
+                self.load(result, registers[variable])
+            case ir.Write(variable, value):
+                self.store(value, registers[variable])
+            case ir.Load(results, buffer, index):
+                first = self.address(buffer, self.operand(index), index.dtype)
+                for distance, result in enumerate(results):
+                    self.load(result, self.element_after(first, buffer.dtype, distance))
+            case ir.Store(buffer, index, values):
+                first = self.address(buffer, self.operand(index), index.dtype)
+                for distance, value in enumerate(values):
+                    self.store(value, self.element_after(first, buffer.dtype, distance))
+            case ir.If(condition, then, otherwise):
+                function.branch(
+                    self.operand(condition), lambda: self.block(then), lambda: self.block(otherwise)
+                )
+            case ir.Loop():
+                with function.loop(lambda: self.loop_test(statement)):
+                    self.block(statement.body)
+            case ir.Simd():
+                self.simd(statement)
+
+    def load(self, result: ir.Value, address: str) -> None:
+        self.registers[result] = self.function.let(f"load {type_of(result.dtype)}, ptr {address}")
+
+    def store(self, value: ir.Value, address: str) -> None:
+        self.function.do(f"store {type_of(value.dtype)} {self.operand(value)}, ptr {address}")
+
+    def loop_test(self, loop: ir.Loop) -> str:
+        self.block(loop.test)
+        return self.operand(loop.condition)
+
+    def simd(self, loop: ir.Simd) -> None:
+        of = type_of(loop.index.dtype)
+        with self.function.count("0", self.operand(loop.count), of=of) as index:
+            self.registers[loop.index] = index
+            self.registers[loop.lane] = self.function.let(f"urem {of} {index}, {loop.width}")
+            self.block(loop.body)

@@ -1,0 +1,181 @@
+"""LLVM's syntax: types, literals, basic blocks, and one instruction for each primitive."""
+
+import itertools
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from karray.lang import ir
+
+_INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "and": "and", "or": "or", "xor": "xor"}
+_INSTRUCTIONS = {
+    "b": _INTEGER,
+    "i": _INTEGER | {"div": "sdiv", "rem": "srem", "shl": "shl", "shr": "ashr"},
+    "u": _INTEGER | {"div": "udiv", "rem": "urem", "shl": "shl", "shr": "lshr"},
+    "f": {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"},
+}
+_UNSIGNED = {"lt": "icmp ult", "le": "icmp ule", "eq": "icmp eq", "ne": "icmp ne"}
+_COMPARISONS = {
+    "b": _UNSIGNED,
+    "u": _UNSIGNED,
+    "i": _UNSIGNED | {"lt": "icmp slt", "le": "icmp sle"},
+    "f": {"lt": "fcmp olt", "le": "fcmp ole", "eq": "fcmp oeq", "ne": "fcmp une"},
+}
+
+
+def type_of(dtype: ir.DType, lanes: int = 1) -> str:
+    if dtype.kind == "f":
+        scalar = "float" if dtype.itemsize == 4 else "double"
+    else:
+        scalar = "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
+    return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
+
+
+def overload(dtype: ir.DType, lanes: int) -> str:
+    """A type as it appears in the name of an intrinsic."""
+    scalar = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else type_of(dtype)
+    return scalar if lanes == 1 else f"v{lanes}{scalar}"
+
+
+def literal(constant: ir.Constant) -> str:
+    if constant.dtype.kind == "f":
+        return "0x" + struct.pack(">d", constant.value).hex()
+    return str(int(constant.value))
+
+
+def vector_literal(element_type: str, elements: Sequence[int | str]) -> str:
+    return "<" + ", ".join(f"{element_type} {element}" for element in elements) + ">"
+
+
+class Function:
+    """The text of one function's body."""
+
+    def __init__(self) -> None:
+        self.allocations: list[str] = []
+        self.lines: list[str] = []
+        self.declarations: dict[str, None] = {}
+        self._numbers = itertools.count()
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}")
+
+    def let(self, instruction: str) -> str:
+        register = f"%v{next(self._numbers)}"
+        self.lines.append(f"  {register} = {instruction}")
+        return register
+
+    def allocate(self, allocated_type: str) -> str:
+        register = f"%s{next(self._numbers)}"
+        self.allocations.append(f"  {register} = alloca {allocated_type}, align 64")
+        return register
+
+    def call(self, returned: str, name: str, *arguments: tuple[str, str]) -> str:
+        self.declarations[f"declare {returned} @{name}({', '.join(t for t, _ in arguments)})"] = (
+            None
+        )
+        call = f"call {returned} @{name}({', '.join(map(' '.join, arguments))})"
+        if returned != "void":
+            return self.let(call)
+        self.do(call)
+        return ""
+
+    def _labels(self, count: int) -> list[str]:
+        return [f"b{next(self._numbers)}" for _ in range(count)]
+
+    def _jump(self, target: str, following: str) -> None:
+        self.lines += [f"  br label %{target}", f"{following}:"]
+
+    def _fork(self, condition: str, taken: str, otherwise: str) -> None:
+        self.lines += [f"  br i1 {condition}, label %{taken}, label %{otherwise}", f"{taken}:"]
+
+    def branch(
+        self, condition: str, then: Callable[[], object], otherwise: Callable[[], object]
+    ) -> None:
+        first, second, end = self._labels(3)
+        self._fork(condition, first, second)
+        then()
+        self._jump(end, second)
+        otherwise()
+        self._jump(end, end)
+
+    @contextmanager
+    def when(self, condition: str) -> Iterator[None]:
+        body, end = self._labels(2)
+        self._fork(condition, body, end)
+        yield
+        self._jump(end, end)
+
+    @contextmanager
+    def loop(self, test: Callable[[], str]) -> Iterator[None]:
+        head, body, end = self._labels(3)
+        self._jump(head, head)
+        self._fork(test(), body, end)
+        yield
+        self._jump(head, end)
+
+    @contextmanager
+    def count(self, start: str, stop: str, step: int = 1, of: str = "i64") -> Iterator[str]:
+        cell = self.allocate(of)
+        self.do(f"store {of} {start}, ptr {cell}")
+        load = f"load {of}, ptr {cell}"
+        with self.loop(lambda: self.let(f"icmp slt {of} {self.let(load)}, {stop}")):
+            counter = self.let(load)
+            yield counter
+            self.do(f"store {of} {self.let(f'add nsw {of} {counter}, {step}')}, ptr {cell}")
+
+    def primitive(self, statement: ir.Let, operands: Sequence[str], lanes: int) -> str:
+        """Compute a primitive from operands that all have `lanes` lanes."""
+        name, result = statement.primitive, statement.result.dtype
+        source = statement.operands[-1].dtype
+        given, wanted = type_of(source, lanes), type_of(result, lanes)
+        instruction = _INSTRUCTIONS[source.kind].get(name) or _COMPARISONS[source.kind].get(name)
+        if instruction:
+            return self.let(f"{instruction} {given} {operands[0]}, {operands[1]}")
+        match name:
+            case "neg" if source.kind == "f":
+                return self.let(f"fneg {given} {operands[0]}")
+            case "neg":
+                return self.let(f"sub {given} zeroinitializer, {operands[0]}")
+            case "not":
+                ones = "-1" if lanes == 1 else vector_literal(type_of(source), [-1] * lanes)
+                return self.let(f"xor {given} {operands[0]}, {ones}")
+            case "select":
+                return self.select(result, lanes, *operands)
+            case "cast" | "bitcast":
+                conversion = name if name == "bitcast" else _conversion(source, result)
+                return self.let(f"{conversion} {given} {operands[0]} to {wanted}")
+            case "call":
+                return self._library_call(str(statement.detail), source, operands, lanes)
+        intrinsic = f"llvm.{name}.{overload(source, lanes)}"
+        return self.call(wanted, intrinsic, *((given, operand) for operand in operands))
+
+    def select(self, dtype: ir.DType, lanes: int, *operands: str) -> str:
+        condition, a, b = operands
+        of = type_of(dtype, lanes)
+        return self.let(f"select {type_of(ir.BOOL, lanes)} {condition}, {of} {a}, {of} {b}")
+
+    def _library_call(self, name: str, dtype: ir.DType, operands: Sequence[str], lanes: int) -> str:
+        scalar, vector = type_of(dtype), type_of(dtype, lanes)
+        name += "f" * (dtype == ir.FLOAT32)
+        if lanes == 1:
+            return self.call(scalar, name, *((scalar, operand) for operand in operands))
+        cells = [self.allocate(vector) for _ in operands]
+        for cell, operand in zip(cells, operands, strict=True):
+            self.do(f"store {vector} {operand}, ptr {cell}")
+        with self.count("0", str(lanes)) as lane:
+            places = [self.let(f"getelementptr {scalar}, ptr {c}, i64 {lane}") for c in cells]
+            arguments = [(scalar, self.let(f"load {scalar}, ptr {place}")) for place in places]
+            self.do(f"store {scalar} {self.call(scalar, name, *arguments)}, ptr {places[0]}")
+        return self.let(f"load {vector}, ptr {cells[0]}")
+
+
+def _conversion(source: ir.DType, result: ir.DType) -> str:
+    if source.kind == "f" and result.kind == "f":
+        return "fpext" if result.itemsize > source.itemsize else "fptrunc"
+    if source.kind == "f":
+        return "fptosi" if result.kind == "i" else "fptoui"
+    if result.kind == "f":
+        return "sitofp" if source.kind == "i" else "uitofp"
+    if source.kind == "b" or result.itemsize > source.itemsize:
+        return "sext" if source.kind == "i" else "zext"
+    return "trunc" if result.itemsize < source.itemsize else "bitcast"
