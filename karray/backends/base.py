@@ -1,0 +1,88 @@
+"""What every back end provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from karray.lang import ir
+
+Triple: TypeAlias = tuple[int, int, int]
+Bytes: TypeAlias = npt.NDArray[np.uint8]
+
+
+class DeviceUnavailableError(ValueError, RuntimeError):
+    """A device that this machine cannot provide. NumPy raises `ValueError` for one."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a launch may ask of a device. Dimensions are in hardware order: x, y, z."""
+
+    max_workgroup_size: int
+    max_workgroup_dims: Triple
+    max_grid_dims: Triple
+    local_memory_bytes: int
+    argument_bytes: int = 4096
+
+
+class Program(Protocol):
+    """A compiled kernel, ready to launch."""
+
+    max_workgroup_size: int
+
+    def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:
+        """Queue a launch after all earlier work. `work` estimates its instructions."""
+
+
+class Backend(ABC):
+    """One device of one runtime. A buffer is whatever `allocate` returns, freed when dropped."""
+
+    name: str
+    family: str
+    """`cpu`, a GPU vendor's name in `FAMILIES`, or `unknown`."""
+    limits: Limits
+    memory_bytes: int
+    """The size of the largest buffer that could be allocated."""
+    has_float64: bool = True
+    caveats: tuple[str, ...] = ()
+    """Where the device's arithmetic departs from NumPy's."""
+
+    @classmethod
+    @abstractmethod
+    def count(cls) -> int:
+        """How many devices the runtime has; raises `DeviceUnavailableError` instead of 0."""
+
+    @abstractmethod
+    def __init__(self, index: int) -> None: ...
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Any: ...
+
+    @abstractmethod
+    def upload(self, buffer: Any, data: Bytes) -> None:
+        """Fill the start of a buffer. `data` may change as soon as this returns."""
+
+    @abstractmethod
+    def download(self, buffer: Any, offset: int, data: Bytes) -> None:
+        """Fill `data` from a buffer, once all earlier work is done."""
+
+    @abstractmethod
+    def render(self, kernel: ir.Kernel) -> str: ...
+
+    @abstractmethod
+    def compiler_identity(self) -> str:
+        """Everything besides the source that decides what `compile` returns."""
+
+    @abstractmethod
+    def compile(self, source: str) -> bytes: ...
+
+    @abstractmethod
+    def load(self, binary: bytes, kernel: ir.Kernel) -> Program: ...
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all queued work."""

@@ -1,0 +1,77 @@
+"""The host processor: kernels compiled by LLVM, run on a pool of threads."""
+
+import platform
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from karray.backends.base import Backend, Bytes, Limits, Program, Triple
+from karray.backends.cpu import memory, threads
+from karray.lang import ir
+
+
+class CpuBackend(Backend):
+    """Imports LLVM on first use, so that programs with small arrays only never pay for it."""
+
+    family = "cpu"
+    limits = Limits(1024, (1024, 1024, 1024), (2**62, 2**62, 2**62), 256 * 1024)
+
+    @classmethod
+    def count(cls) -> int:
+        return 1
+
+    def __init__(self, index: int) -> None:
+        self.name = f"{platform.machine()}, {threads.thread_count()} threads"
+        self.memory_bytes = memory.PHYSICAL_BYTES
+
+    def allocate(self, nbytes: int) -> memory.HostBuffer:
+        return memory.allocate(nbytes)
+
+    def upload(self, buffer: memory.HostBuffer, data: Bytes) -> None:
+        np.copyto(buffer.bytes[: data.size], data)
+
+    def download(self, buffer: memory.HostBuffer, offset: int, data: Bytes) -> None:
+        np.copyto(data, buffer.bytes[offset : offset + data.size])
+
+    def render(self, kernel: ir.Kernel) -> str:
+        from karray.codegen import llvm
+
+        return llvm.render(kernel)
+
+    def compiler_identity(self) -> str:
+        from karray.backends.cpu import jit
+
+        return jit.identity()
+
+    def compile(self, source: str) -> bytes:
+        from karray.backends.cpu import jit
+
+        return jit.compile_object(source)
+
+    def load(self, binary: bytes, kernel: ir.Kernel) -> Program:
+        return _CpuProgram(binary, kernel)
+
+    def synchronize(self) -> None:
+        """A launch is over when it returns."""
+
+
+class _CpuProgram:
+    max_workgroup_size = CpuBackend.limits.max_workgroup_size
+
+    def __init__(self, binary: bytes, kernel: ir.Kernel) -> None:
+        from karray.backends.cpu import jit
+        from karray.codegen import llvm
+
+        self._library = jit.link(binary, llvm.ENTRY)
+        self._entry = threads.Entry(self._library[llvm.ENTRY])
+        self._pack = struct.Struct(llvm.argument_format(kernel)).pack
+
+    def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:
+        # A buffer packs as its address, through `__index__`.
+        block = self._pack(*grid, *workgroup, *arguments)
+        self._entry.run(block, grid[0] * grid[1] * grid[2], work)
+
+
+BACKEND = CpuBackend

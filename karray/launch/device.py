@@ -1,0 +1,184 @@
+"""Devices: their specs, their discovery, and which one is the default."""
+
+import functools
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, ClassVar, TypeAlias
+
+from karray import backends
+from karray.backends.base import Backend, DeviceUnavailableError, Limits
+from karray.launch.engine import Engine, Target
+from karray.launch.tuning import FAMILIES, Tuning, tuning_of
+from karray.settings import settings
+
+_SPEC = re.compile(rf"({'|'.join(backends.NAMES)})(?::([0-9]+))?(?:@({'|'.join(FAMILIES)}))?")
+_opening = threading.RLock()
+
+
+class Device:
+    """Where an array lives and its kernels run.
+
+    A spec is `cpu`, `opencl`, `cuda` or `sycl`, then optionally `:N` for the Nth device, then
+    optionally `@nvidia`, `@amd`, `@intel` or `@apple` to imitate that GPU family's limits and
+    tuning. `auto` is the first working GPU that has float64, else `cpu`.
+    """
+
+    __slots__ = ("_engine", "_spec")
+    _known: ClassVar[dict[str, "Device"]] = {}
+
+    _spec: str
+    _engine: Engine
+
+    def __new__(cls, spec: "DeviceLike") -> "Device":
+        if isinstance(spec, Device):
+            return spec
+        if not isinstance(spec, str):
+            raise ValueError(f"a device is a karray.Device or a string such as 'cpu', not {spec!r}")
+        with _opening:
+            if spec not in cls._known:
+                cls._known[spec] = _first_gpu() if spec == "auto" else cls._open(spec)
+            return cls._known[spec]
+
+    @classmethod
+    def _open(cls, spec: str) -> "Device":
+        name, index, family = _parse(spec)
+        spec = _spell(name, index, family)
+        if spec not in cls._known:
+            backend = _backend(name, index)
+            limits, tuning = backend.limits, tuning_of(family or backend.family)
+            if family:
+                limits = _within_both(limits, FAMILIES[family][0])
+            device = object.__new__(cls)
+            device._spec = spec
+            device._engine = Engine(spec, backend, limits, tuning)
+            cls._known[spec] = device
+        return cls._known[spec]
+
+    @property
+    def name(self) -> str:
+        """What the runtime calls the hardware."""
+        return self._engine.backend.name
+
+    @property
+    def limits(self) -> Limits:
+        return self._engine.limits
+
+    @property
+    def tuning(self) -> Tuning:
+        return self._engine.tuning
+
+    def __str__(self) -> str:
+        return self._spec
+
+    def __repr__(self) -> str:
+        return f"Device({self._spec!r})"
+
+    def __eq__(self, other: object) -> bool:
+        """A device equals any spec of itself, as `x.device == "cpu"` holds in NumPy."""
+        if isinstance(other, str):
+            return bool(_SPEC.fullmatch(other)) and _spell(*_parse(other)) == self._spec
+        return self is other
+
+    def __hash__(self) -> int:
+        return hash(self._spec)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Device, (self._spec,)
+
+
+DeviceLike: TypeAlias = Device | str
+
+
+def _parse(spec: str) -> tuple[str, int, str | None]:
+    match = _SPEC.fullmatch(spec)
+    if match is None:
+        raise ValueError(
+            f"device {spec!r} not understood: expected auto, or one of "
+            f"{', '.join(backends.NAMES)}, then optionally :N, then optionally one of "
+            f"{', '.join('@' + family for family in FAMILIES)}"
+        )
+    return match[1], int(match[2] or 0), match[3]
+
+
+def _spell(name: str, index: int, family: str | None) -> str:
+    return name + (f":{index}" if index else "") + (f"@{family}" if family else "")
+
+
+@functools.cache
+def _backend(name: str, index: int) -> Backend:
+    backend = backends.load(name)
+    count = backend.count()
+    if index >= count:
+        raise ValueError(f"there is no device {name}:{index}; the last is {name}:{count - 1}")
+    return backend(index)
+
+
+def _within_both(a: Limits, b: Limits) -> Limits:
+    def least(first: Any, second: Any) -> Any:
+        return tuple(map(min, first, second)) if isinstance(first, tuple) else min(first, second)
+
+    return Limits(*map(least, vars(a).values(), vars(b).values()))
+
+
+def survey() -> Iterator[tuple[str, Device | DeviceUnavailableError]]:
+    """Each device of this machine, or why a back end has none."""
+    for name in backends.NAMES:
+        try:
+            for index in range(backends.load(name).count()):
+                device = Device(f"{name}:{index}")
+                yield str(device), device
+        except DeviceUnavailableError as error:
+            yield name, error
+
+
+def devices() -> list[Device]:
+    """Every working device, `cpu` first."""
+    return [found for _, found in survey() if isinstance(found, Device)]
+
+
+def _first_gpu() -> Device:
+    for device in devices():
+        backend = device._engine.backend
+        if backend.family != "cpu" and backend.has_float64:
+            return device
+    return CPU
+
+
+CPU = Device("cpu")
+_chosen: ContextVar[Device | None] = ContextVar("karray.device", default=None)
+
+
+def resolve(device: DeviceLike | None) -> Device:
+    """The device meant by a `device=` argument."""
+    if device is not None:
+        return Device(device)
+    return _chosen.get() or Device._known.get(settings.device) or Device(settings.device)
+
+
+@contextmanager
+def default_device(device: DeviceLike) -> Iterator[Device]:
+    """Create arrays on `device` inside the `with` block, in this thread or task only."""
+    chosen = Device(device)
+    token = _chosen.set(chosen)
+    try:
+        yield chosen
+    finally:
+        _chosen.reset(token)
+
+
+_FAMILY_OF_DIALECT = {"cuda": "nvidia", "hip": "amd", "opencl": "nvidia"}
+
+
+@functools.cache
+def offline_target(dialect: str) -> Target:
+    """A GPU to generate source for, which need not be there."""
+    from karray.codegen import c
+    from karray.codegen.dialects import DIALECTS
+
+    if dialect not in DIALECTS:
+        raise ValueError(f"target must be one of {', '.join(DIALECTS)}, not {dialect!r}")
+    limits, tuning = FAMILIES[_FAMILY_OF_DIALECT[dialect]]
+    return Target(dialect, limits, tuning, functools.partial(c.render, dialect=DIALECTS[dialect]))

@@ -1,0 +1,70 @@
+"""What suits each kind of device. Algorithms read these records and never a back end's name."""
+
+from dataclasses import dataclass, replace
+
+from karray.backends.base import Limits
+
+
+@dataclass(frozen=True)
+class Tuning:
+    fold_threshold: int = 64
+    """Work-items in the three fastest dimensions from which folding beats a linear launch."""
+    workgroup_size: int = 256
+    local_memory_bytes: int = 32 * 1024
+    """What one workgroup should take, so that several fit on a compute unit."""
+    narrow_indices: bool = True
+    """Whether 32-bit index arithmetic is the faster."""
+    cooperative: bool = True
+    """Whether workgroups share a job (GPUs), or single items loop over tiles (CPUs)."""
+    vector_bytes: int = 16
+    """The width of one memory access, and on CPUs of one vector register."""
+    saturating_groups: int = 1024
+    """Reductions and scans with fewer workgroups than this split their axis."""
+    vendor_math: bool = True
+    """Whether to call the device's math library instead of karray's vectorisable functions."""
+    fast_float64: bool = False
+    """Whether float32 sums may accumulate in float64."""
+    streaming_bytes: int = 2**62
+    """Results from this size on are written past the cache."""
+
+
+GPU = Tuning()
+
+# Results do not depend on the processor: 64-byte vectors are split where registers are narrower,
+# and the number of partial results is the same for any number of cores.
+CPU = Tuning(
+    fold_threshold=1,
+    narrow_indices=False,
+    cooperative=False,
+    vector_bytes=64,
+    saturating_groups=256,
+    vendor_math=False,
+    fast_float64=True,
+    streaming_bytes=24 * 2**20,
+)
+
+_ANY = 2**31 - 1
+
+# The fold thresholds are where KernelAbstractions.jl's published ratios of folded to linear
+# speed pass 1: at 16 items on an AMD gfx1036, an Arc A770 and an M1, and at 64 on an RTX 5080.
+FAMILIES: dict[str, tuple[Limits, Tuning]] = {
+    "nvidia": (Limits(1024, (1024, 1024, 64), (_ANY, 65535, 65535), 48 * 1024), GPU),
+    "amd": (
+        Limits(1024, (1024, 1024, 1024), (_ANY, 65535, 65535), 64 * 1024),
+        replace(GPU, fold_threshold=16),
+    ),
+    "intel": (
+        Limits(512, (512, 512, 512), (_ANY, _ANY, _ANY), 64 * 1024, argument_bytes=2048),
+        replace(GPU, fold_threshold=16),
+    ),
+    "apple": (
+        Limits(256, (256, 256, 256), (_ANY, _ANY, _ANY), 32 * 1024),
+        replace(GPU, fold_threshold=16),
+    ),
+}
+
+
+def tuning_of(family: str) -> Tuning:
+    if family in FAMILIES:
+        return FAMILIES[family][1]
+    return CPU if family == "cpu" else GPU
