@@ -1,0 +1,54 @@
+"""Orders and merges the axes that a kernel iterates over."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+
+class Axis(NamedTuple):
+    extent: int
+    strides: tuple[int, ...]
+    """One for each array that the kernel walks."""
+
+
+def axes_of(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[Axis]:
+    return [Axis(n, tuple(each[axis] for each in strides)) for axis, n in enumerate(shape)]
+
+
+def memory_order(shape: Sequence[int], strides: Iterable[Sequence[int]]) -> list[int]:
+    """The axes from slowest to fastest, as NumPy's `order="K"` ranks them.
+
+    An array says nothing about axes that it broadcasts, and C order wins a disagreement.
+    """
+    known = [[abs(s) * (n != 1) for s, n in zip(each, shape, strict=True)] for each in strides]
+    fastest_first: list[int] = []
+    for axis in reversed(range(len(shape))):
+        place = len(fastest_first)
+        for earlier in reversed(range(len(fastest_first))):
+            other = fastest_first[earlier]
+            votes = [each[axis] < each[other] for each in known if each[axis] and each[other]]
+            if not all(votes):
+                break
+            if votes:
+                place = earlier
+        fastest_first.insert(place, axis)
+    return fastest_first[::-1]
+
+
+def merge(axes: Sequence[Axis]) -> list[Axis]:
+    """Drop axes of one element, and join neighbours that every array walks as one."""
+    merged: list[Axis] = []
+    for axis in axes:
+        if axis.extent == 1:
+            continue
+        if merged and merged[-1].strides == tuple(axis.extent * s for s in axis.strides):
+            axis = Axis(merged.pop().extent * axis.extent, axis.strides)
+        merged.append(axis)
+    return merged
+
+
+def longest_last(axes: list[Axis], short: int) -> list[Axis]:
+    """Move the longest axis to the end if the one there is too short to fill a vector."""
+    if not axes or axes[-1].extent >= short:
+        return axes
+    longest = max(reversed(range(len(axes))), key=lambda axis: axes[axis].extent)
+    return [*axes[:longest], *axes[longest + 1 :], axes[longest]]

@@ -1,0 +1,124 @@
+"""What reductions and scans share: which way to walk, when to split, and the partial results.
+
+A kernel either runs its lanes or work-items *along* the folded axis, or *across* many outputs
+while each walks that axis in turn. The one that reads adjacent memory wins, unless it is short.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from karray.kernels.axes import Axis, axes_of, longest_last, memory_order, merge
+from karray.kernels.monoids import Monoid, State
+from karray.kernels.problem import Problem
+from karray.lang.memory import Records
+from karray.launch.arguments import BufferSlot, Size
+from karray.launch.planning import ceil_div
+from karray.launch.tuning import Tuning
+
+TASK_ELEMENTS = 16384
+"""What a CPU's work-item or a GPU's workgroup must do to be worth splitting off."""
+
+# The accumulators of a CPU's tile of outputs stay in the first-level cache.
+_TILE_BYTES = 16384
+
+
+class Walk(NamedTuple):
+    kept: list[Axis]
+    folded: list[Axis]
+    along: bool
+
+    @property
+    def axes(self) -> list[Axis]:
+        """All axes; lanes or neighbouring work-items run along the last."""
+        return self.kept + self.folded if self.along else self.folded + self.kept
+
+    @property
+    def outputs(self) -> int:
+        return math.prod(axis.extent for axis in self.kept)
+
+    @property
+    def length(self) -> int:
+        return math.prod(axis.extent for axis in self.folded)
+
+
+def choose_walk(problem: Problem, tuning: Tuning, *more_strides: Sequence[int]) -> Walk:
+    assert problem.fold is not None
+    shape, folded_axes = problem.shape, problem.fold.axes
+    reads = [access.strides for access in problem.reads]
+    strides = [*reads, problem.outputs[0].strides, *more_strides]
+    axes = axes_of(shape, strides)
+    order = [axis for axis in memory_order(shape, reads) if shape[axis] != 1]
+    short = 32 if tuning.cooperative else 16
+    kept = merge([axes[axis] for axis in order if axis not in folded_axes])
+    folded = merge([axes[axis] for axis in order if axis in folded_axes])
+    folded = folded or [Axis(1, (0,) * len(strides))]
+    along = not kept or order[-1] in folded_axes
+    if kept:
+        fastest, other = (folded, kept) if along else (kept, folded)
+        if fastest[-1].extent < min(short, longest_last(other, short)[-1].extent):
+            along = not along
+    if along:
+        return Walk(kept, longest_last(folded, short), along)
+    return Walk(longest_last(kept, short), folded, along)
+
+
+def tile_capacity(monoid: Monoid, tuning: Tuning) -> int:
+    """The outputs that one work-item takes when walking across."""
+    return 1 if tuning.cooperative else max(64, _TILE_BYTES // monoid.state_bytes // 64 * 64)
+
+
+def split_count(walk: Walk, capacity: int, tuning: Tuning) -> int:
+    """How many parts of the folded axes it takes to occupy the device."""
+    if walk.along:
+        groups, shortest = walk.outputs, TASK_ELEMENTS
+    elif tuning.cooperative:
+        groups, shortest = ceil_div(walk.outputs, tuning.workgroup_size), 64
+    else:
+        columns = walk.kept[-1].extent
+        groups = walk.outputs // columns * ceil_div(columns, capacity)
+        shortest = max(128, TASK_ELEMENTS // columns)
+    return max(1, min(tuning.saturating_groups // groups, walk.length // shortest))
+
+
+def outputs_per_item(walk: Walk) -> int:
+    """How many short rows a CPU's work-item takes when walking along."""
+    return max(1, TASK_ELEMENTS // 4 // walk.length)
+
+
+def sizes(axes: Sequence[Axis]) -> tuple[Size, ...]:
+    return tuple(Size(axis.extent) for axis in axes)
+
+
+class Partials(NamedTuple):
+    """One state for each split and output, in a buffer for each part of the state."""
+
+    pointers: tuple[Any, ...]
+    outputs: Any
+    kept: tuple[Any, ...]
+
+    def _locate(self, split: Any, output: Sequence[Any]) -> Any:
+        number = 0
+        for position, extent in zip(output, self.kept, strict=True):
+            number = number * extent + position
+        return split * self.outputs + number
+
+    def read(self, split: Any, output: Sequence[Any]) -> State:
+        return tuple(Records(self.pointers)[self._locate(split, output)])
+
+    def write(self, split: Any, output: Sequence[Any], state: State) -> None:
+        Records(self.pointers)[self._locate(split, output)] = state
+
+
+def partials_for(
+    problem: Problem, walk: Walk, monoid: Monoid, splits: int
+) -> tuple[Partials, tuple[int, ...]]:
+    """The partial results, and their buffers' sizes. An unsplit fold needs none."""
+    slots = range(problem.slots, problem.slots + len(monoid.identity))
+    pointers = tuple(
+        BufferSlot(slot, part.dtype, writable=True)
+        for slot, part in zip(slots, monoid.identity, strict=True)
+    )
+    count = splits * walk.outputs if splits > 1 else 0
+    partials = Partials(pointers, Size(walk.outputs), sizes(walk.kept))
+    return partials, tuple(count * part.nbytes for part in monoid.identity)

@@ -1,0 +1,144 @@
+"""A problem's expression as a kernel argument, and its evaluation at a position.
+
+The named tuples here hold argument placeholders in a schedule, and symbols inside a kernel.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from karray.kernels.axes import Axis
+from karray.kernels.problem import Access, Apply, Problem, Scalar
+from karray.lang import ir
+from karray.lang.convert import cast
+from karray.launch.arguments import BufferSlot, IndexSlot, ScalarSlot, Size
+from karray.launch.tuning import Tuning
+
+# Past this many instructions a loop body hides its own latency, and more copies of it only
+# lengthen the compilation.
+_UNROLLED_COST = 40
+_PACKED_COST = 800
+
+
+class Operand(NamedTuple):
+    """A strided walk through a buffer, or without one through the integers."""
+
+    pointer: Any
+    offset: Any
+    strides: tuple[Any, ...]
+
+    def locate(self, position: Sequence[Any]) -> Any:
+        return sum(map(operator.mul, position, self.strides), self.offset)
+
+    def read(self, position: Sequence[Any]) -> Any:
+        place = self.locate(position)
+        return cast(place, ir.INT64) if self.pointer is None else self.pointer[place]
+
+    def write(self, position: Sequence[Any], value: Any, streaming: Any = None) -> None:
+        self.pointer.store(self.locate(position), [value], streaming)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether the last axis is known to walk adjacent elements of memory."""
+        last = self.strides[-1]
+        return self.pointer is not None and isinstance(last, int) and last == 1
+
+    def read_pack(self, position: Sequence[Any], count: int) -> list[Any]:
+        if self.is_dense:
+            return list(self.pointer.load(self.locate(position), count))
+        return [self.read(each) for each in consecutive(position, count)]
+
+    def write_pack(self, position: Sequence[Any], values: Sequence[Any]) -> None:
+        if self.is_dense:
+            self.pointer.store(self.locate(position), values)
+            return
+        for each, value in zip(consecutive(position, len(values)), values, strict=True):
+            self.write(each, value)
+
+
+def consecutive(position: Sequence[Any], count: int) -> list[tuple[Any, ...]]:
+    return [(*position[:-1], position[-1] + step) for step in range(count)]
+
+
+def aligned(operands: Sequence[Operand], position: Sequence[Any], count: int) -> Any:
+    """Whether packs of `count` elements can be accessed at `position`."""
+    places = [operand.locate(position) for operand in operands if operand.is_dense]
+    return not places or (functools.reduce(operator.or_, places) & (count - 1)) == 0
+
+
+class Fused(NamedTuple):
+    terms: tuple[Any, ...]
+    results: tuple[int, ...]
+
+    @property
+    def reads(self) -> list[Operand]:
+        return [term for term in self.terms if isinstance(term, Operand)]
+
+    def evaluate(self, position: Sequence[Any]) -> list[Any]:
+        return self._compute([operand.read(position) for operand in self.reads])
+
+    def evaluate_pack(self, position: Sequence[Any], count: int) -> list[list[Any]]:
+        """The results at `count` consecutive positions, the first of which is aligned."""
+        packs = [operand.read_pack(position, count) for operand in self.reads]
+        return [self._compute([pack[step] for pack in packs]) for step in range(count)]
+
+    def _compute(self, loaded: list[Any]) -> list[Any]:
+        values: list[Any] = []
+        for term in self.terms:
+            if isinstance(term, Apply):
+                operands = [values[number] for number in term.operands]
+                values.append(term.operation.evaluate(term.signature, operands))
+            else:
+                values.append(loaded.pop(0) if isinstance(term, Operand) else term)
+        return [values[number] for number in self.results]
+
+
+def stride_classes(axes: Sequence[Axis], array: int) -> tuple[Any, ...]:
+    """One array's strides. Only 0, and 1 or -1 along the last axis, are compiled in."""
+    strides = [axis.strides[array] for axis in axes]
+    return tuple(
+        stride if stride == 0 or (abs(stride) == 1 and number == len(axes)) else Size(stride)
+        for number, stride in enumerate(strides, 1)
+    )
+
+
+def bind(problem: Problem, axes: Sequence[Axis]) -> tuple[Fused, tuple[Operand, ...]]:
+    """The expression and the outputs over `axes`, whose strides are the reads' then theirs."""
+    written = {output.buffer_slot for output in problem.outputs}
+    arrays = iter(range(len(problem.terms) + len(problem.outputs)))
+
+    def argument(term: Any) -> Any:
+        if isinstance(term, Scalar):
+            return ScalarSlot(*term)
+        if not isinstance(term, Access):
+            return term
+        slot = term.buffer_slot
+        pointer = None if slot is None else BufferSlot(slot, term.dtype, slot in written)
+        return Operand(pointer, IndexSlot(term.offset_slot), stride_classes(axes, next(arrays)))
+
+    fused = Fused(tuple(map(argument, problem.terms)), problem.results)
+    return fused, tuple(map(argument, problem.outputs))
+
+
+def vector_lanes(problem: Problem, tuning: Tuning) -> int:
+    """The width of a CPU's inner loop: two registers where that hides latency."""
+    registers = 2 if problem.cost <= _UNROLLED_COST else 1
+    return min(64, registers * tuning.vector_bytes // problem.widest_item)
+
+
+def pack_length(problem: Problem, tuning: Tuning) -> int:
+    """The elements that a GPU's work-item takes in one access."""
+    arrays = [*problem.reads, *problem.outputs[: problem.fold is None]]
+    widest = max((array.dtype.itemsize for array in arrays), default=tuning.vector_bytes)
+    count = max(1, tuning.vector_bytes // widest)
+    return count if count * problem.cost <= _PACKED_COST else 1
+
+
+def scale_of(problem: Problem) -> dict[str, Any]:
+    """The fields of a `Request` that say how large a problem is."""
+    size = math.prod(problem.shape)
+    # Loop counters step past the end by up to a tile, hence the margin below 2**31.
+    large = problem.large_offsets or size >= 2**31 - 2**24
+    return {"largest_offset": 2**31 * large, "work": size * problem.cost}

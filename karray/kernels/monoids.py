@@ -1,0 +1,202 @@
+"""What reductions and scans fold with. A state is a tuple of scalars."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from karray.kernels.problem import Fold, real_itemsize
+from karray.lang import ir
+from karray.lang.convert import cast
+from karray.lang.math import complex_arithmetic, real
+from karray.lang.symbol import Symbol, make_complex, select
+from karray.lang.table import OPERATIONS
+from karray.lang.trees import map_leaves
+from karray.launch.tuning import Tuning
+
+State: TypeAlias = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Monoid(ABC):
+    dtype: ir.DType
+
+    @property
+    @abstractmethod
+    def identity(self) -> State:
+        """The neutral state, as NumPy scalars."""
+
+    @abstractmethod
+    def combine(self, a: State, b: State) -> State: ...
+
+    def lift(self, value: Symbol, index: Any) -> State:
+        """The state of one element, which is number `index` in C order."""
+        return (cast(value, self.dtype),)
+
+    def accumulate(self, state: State, value: Symbol, index: Any) -> State:
+        return self.combine(state, self.lift(value, index))
+
+    def finish(self, state: State) -> Any:
+        return state[0]
+
+    def neutral(self) -> State:
+        return tuple(cast(part, part.dtype) for part in self.identity)
+
+    @property
+    def state_bytes(self) -> int:
+        return sum(part.nbytes for part in self.identity)
+
+
+def _extreme(dtype: ir.DType, greatest: bool) -> Any:
+    if dtype.kind in "fc":
+        bound = np.inf if greatest else -np.inf
+        return dtype.type(complex(bound, bound) if dtype.kind == "c" else bound)
+    if dtype.kind == "b":
+        return np.bool_(greatest)
+    return dtype.type(np.iinfo(dtype).max if greatest else np.iinfo(dtype).min)
+
+
+@dataclass(frozen=True)
+class Plain(Monoid):
+    """One of the table's operations as it is."""
+
+    operation: str
+    signed_zero: bool = False
+
+    @property
+    def identity(self) -> State:
+        if self.operation in ("maximum", "minimum"):
+            return (_extreme(self.dtype, self.operation == "minimum"),)
+        value = self.dtype.type(self.operation == "multiply")
+        # Only -0.0 leaves every float unchanged when added.
+        return (-value if self.signed_zero else value,)
+
+    def combine(self, a: State, b: State) -> State:
+        return (OPERATIONS[self.operation](a[0], b[0]),)
+
+
+@dataclass(frozen=True)
+class CompensatedSum(Monoid):
+    """A sum and its accumulated rounding error, so that any order is as good as pairwise."""
+
+    @property
+    def identity(self) -> State:
+        return self.dtype.type(0), self.dtype.type(0)
+
+    def _add(self, a: Symbol, b: Symbol) -> tuple[Symbol, Symbol]:
+        """Knuth's error-free addition."""
+        total = a + b
+        from_b = total - a
+        return total, (a - (total - from_b)) + (b - from_b)
+
+    def accumulate(self, state: State, value: Symbol, index: Any) -> State:
+        total, error = self._add(state[0], cast(value, self.dtype))
+        return total, state[1] + error
+
+    def combine(self, a: State, b: State) -> State:
+        total, error = self._add(a[0], b[0])
+        return total, (a[1] + b[1]) + error
+
+    def finish(self, state: State) -> Any:
+        def corrected(total: Symbol, error: Symbol) -> Symbol:
+            return select(real.isfinite(error), total + error, total)
+
+        if self.dtype.kind == "c":
+            return complex_arithmetic.on_parts(corrected)(*state)
+        return corrected(*state)
+
+
+@dataclass(frozen=True)
+class ScaledProduct(Monoid):
+    """A product as a significand and a power of two.
+
+    Regrouped, a plain product can overflow where NumPy's running one does not, and then turn
+    NumPy's 0 into NaN.
+    """
+
+    @property
+    def identity(self) -> State:
+        return self.dtype.type(1), np.int64(0)
+
+    def lift(self, value: Symbol, index: Any) -> State:
+        value = cast(value, self.dtype)
+        complex_ = self.dtype.kind == "c"
+        size = real.maximum(abs(value.real), abs(value.imag)) if complex_ else value
+        exponent = real.exponent_of(size)
+        return self.finish((value, -exponent)), cast(exponent, ir.INT64)
+
+    def combine(self, a: State, b: State) -> State:
+        significand, exponent = self.lift(a[0] * b[0], None)
+        return significand, a[1] + b[1] + exponent
+
+    def finish(self, state: State) -> Any:
+        value, exponent = state
+        if self.dtype.kind == "c":
+            return make_complex(real.scale(value.real, exponent), real.scale(value.imag, exponent))
+        return real.scale(value, exponent)
+
+
+@dataclass(frozen=True)
+class FirstExtreme(Monoid):
+    """The first NaN, or else the first greatest or least value, and its index."""
+
+    greatest: bool
+    in_order: bool
+    """Whether each accumulator meets its elements by increasing index."""
+
+    @property
+    def identity(self) -> State:
+        # If no element beats this one, all equal it, and the first is the answer.
+        return _extreme(self.dtype, not self.greatest), np.int64(0)
+
+    def lift(self, value: Symbol, index: Any) -> State:
+        return cast(value, self.dtype), index
+
+    def _beats(self, a: Symbol, b: Symbol) -> Any:
+        isnan = OPERATIONS["isnan"]
+        if self.dtype.kind == "c":
+            return ((a > b if self.greatest else a < b) | isnan(a)) & ~isnan(b)
+        return ~((a <= b if self.greatest else a >= b) | isnan(b))
+
+    def accumulate(self, state: State, value: Symbol, index: Any) -> State:
+        new = self.lift(value, index)
+        if not self.in_order:
+            return self.combine(state, new)
+        return _pick(self._beats(new[0], state[0]), new, state)
+
+    def combine(self, a: State, b: State) -> State:
+        wins = select(b[1] < a[1], ~self._beats(a[0], b[0]), self._beats(b[0], a[0]))
+        return _pick(wins, b, a)
+
+    def finish(self, state: State) -> Any:
+        return state[1]
+
+
+def _pick(condition: Symbol, a: State, b: State) -> State:
+    return tuple(map_leaves(lambda x, y: select(condition, x, y), a, b))
+
+
+def _at_least(dtype: ir.DType, itemsize: int) -> ir.DType:
+    return np.promote_types(dtype, f"f{itemsize}")
+
+
+def for_reduction(fold: Fold, tuning: Tuning, in_order: bool) -> Monoid:
+    name, dtype = fold.name, fold.dtype
+    if name in ("argmax", "argmin"):
+        return FirstExtreme(dtype, name == "argmax", in_order)
+    if dtype.kind not in "fc" or name not in ("add", "multiply"):
+        return Plain(dtype, name)
+    if name == "multiply":
+        return ScaledProduct(_at_least(dtype, 4))
+    if tuning.fast_float64 and real_itemsize(dtype) < 8:
+        return Plain(_at_least(dtype, 8), name)
+    return CompensatedSum(_at_least(dtype, 4))
+
+
+def for_scan(fold: Fold, regrouped: bool) -> Monoid:
+    """Unless it is regrouped, a scan does NumPy's operations in NumPy's order."""
+    inexact = fold.dtype.kind in "fc"
+    if inexact and fold.name == "multiply" and regrouped:
+        return ScaledProduct(_at_least(fold.dtype, 4))
+    return Plain(fold.dtype, fold.name, signed_zero=inexact and fold.name == "add")

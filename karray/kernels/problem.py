@@ -1,0 +1,86 @@
+"""What an algorithm is asked to compute: a fused expression over a shape.
+
+A problem holds no data. It names positions (*slots*) in the list of bindings that each run
+supplies, so equal problems share one schedule.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+from karray.lang import ir
+from karray.lang.operation import Operation, Signature
+
+
+class Access(NamedTuple):
+    """The element at `offset + strides . position`; without a buffer, that number itself."""
+
+    buffer_slot: int | None
+    dtype: ir.DType
+    offset_slot: int
+    strides: tuple[int, ...]
+
+
+class Scalar(NamedTuple):
+    slot: int
+    dtype: ir.DType
+
+
+class Apply(NamedTuple):
+    """An operation on earlier terms, named by their numbers."""
+
+    operation: Operation
+    signature: Signature
+    operands: tuple[int, ...]
+
+
+Term: TypeAlias = Access | Scalar | Apply
+
+
+class Fold(NamedTuple):
+    """A reduction or scan: `name` is an operation, `argmin` or `argmax`, computed in `dtype`."""
+
+    name: str
+    dtype: ir.DType
+    axes: tuple[int, ...]
+    cumulative: bool = False
+    include_initial: bool = False
+
+
+class Problem(NamedTuple):
+    """The terms numbered in `results` go to `outputs`, through `fold` if there is one.
+
+    A reduction's output has stride 0 along the reduced axes.
+    """
+
+    shape: tuple[int, ...]
+    terms: tuple[Term, ...]
+    results: tuple[int, ...]
+    outputs: tuple[Access, ...]
+    fold: Fold | None
+    slots: int
+    large_offsets: bool
+    """Whether some offset may come near 2**31."""
+
+    @property
+    def reads(self) -> list[Access]:
+        return [term for term in self.terms if isinstance(term, Access)]
+
+    @property
+    def cost(self) -> int:
+        """Roughly the instructions for one position."""
+        costs = [term.operation.cost if isinstance(term, Apply) else 2 for term in self.terms]
+        return sum(costs) + 2 * len(self.outputs)
+
+    @property
+    def widest_item(self) -> int:
+        """The size of the widest real scalar that the computation holds."""
+        dtypes = [access.dtype for access in (*self.reads, *self.outputs[: self.fold is None])]
+        dtypes += [d for term in self.terms if isinstance(term, Apply) for d in term.signature]
+        dtypes += [self.fold.dtype] if self.fold else []
+        return max(real_itemsize(dtype) for dtype in dtypes)
+
+
+def real_itemsize(dtype: ir.DType) -> int:
+    """The size of the registers that hold a value: half a complex number, float32 for float16."""
+    if dtype.kind == "c":
+        return dtype.itemsize // 2
+    return max(dtype.itemsize, 4) if dtype.kind == "f" else dtype.itemsize
