@@ -1,0 +1,48 @@
+"""The command line: `python -m karray info`."""
+
+import argparse
+import importlib.metadata
+import platform
+
+import karray
+from karray.launch.device import Device, resolve, survey
+from karray.settings import settings
+
+
+def _describe(device: Device) -> list[str]:
+    backend, limits = device._engine.backend, device.limits
+    return [
+        f"workgroups of up to {limits.max_workgroup_size} items, "
+        f"{limits.local_memory_bytes // 1024} KiB of local memory",
+        f"arrays of up to {backend.memory_bytes / 2**30:.1f} GiB, "
+        f"{'with' if backend.has_float64 else 'without'} float64",
+        *(f"unlike NumPy: {caveat}" for caveat in backend.caveats),
+    ]
+
+
+def info() -> None:
+    versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "llvmlite")]
+    print(f"karray {karray.__version__}, Python {platform.python_version()}, {', '.join(versions)}")
+    print(f"default device: {resolve(None)}")
+    print(f"NumPy computes below {settings.small} elements; fallbacks: {settings.fallback}")
+    print(f"kernel cache: {settings.cache_dir}")
+    for spec, found in survey():
+        if isinstance(found, Device):
+            print(f"\n{spec}: {found.name}", *_describe(found), sep="\n  ")
+        else:
+            print(f"\n{spec}: not available\n  {found}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m karray")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("info", help="show the devices, their limits and the settings")
+    parser.parse_args()
+    try:
+        info()
+    except ValueError as error:
+        parser.exit(1, f"karray: {error}\n")
+
+
+if __name__ == "__main__":
+    main()

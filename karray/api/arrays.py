@@ -1,0 +1,370 @@
+"""The array and scalar classes. Small operations are answered here; the rest are passed on."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+
+from karray.dispatch import writes
+from karray.dispatch.storage import View
+from karray.lang.ir import DType
+from karray.launch.device import CPU, Device, DeviceLike
+from karray.settings import settings
+
+__all__ = ["Array", "Scalar", "ndarray"]
+
+_new, _ndarray = object.__new__, np.ndarray
+NUMBERS = frozenset(
+    {bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
+)
+"""The Python and NumPy scalar types that kernels compute in."""
+_BASIC_INDICES = frozenset({int, slice, type(None), type(...), np.int64, np.int32})
+_API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+def wrap(value: Any, base: "Array | None" = None) -> "Array":
+    """A CPU array that takes over a NumPy result, or that is a NumPy view of `base`."""
+    result = _new(Array if type(value) is _ndarray else Scalar)
+    result._np, result._view, result._base = value, None, base
+    return result
+
+
+def _small_operand(a: Any, other: Any) -> Any:
+    """What NumPy should get for `other`, if its operation with `a` is certainly small."""
+    kind = type(other)
+    if kind is Array or kind is Scalar:
+        b = other._np
+        if b is None:
+            return None
+        size, small = a.size, settings.small
+        return b if size * b.size < small or (size < small and a.shape == b.shape) else None
+    return other if kind in NUMBERS and a.size < settings.small else None
+
+
+def _unary(name: str, on_host: Callable[[Any], Any]) -> Callable[["Array"], "Array"]:
+    def method(self: "Array") -> "Array":
+        a = self._np
+        if a is not None and a.size < settings.small:
+            return wrap(on_host(a))
+        result: Array = ufuncs.UFUNCS[name](self)
+        return result
+
+    return method
+
+
+def _binary(name: str, on_host: Callable[[Any, Any], Any]) -> Callable[["Array", Any], Any]:
+    def method(self: "Array", other: Any) -> Any:
+        a = self._np
+        if a is not None and (b := _small_operand(a, other)) is not None:
+            return wrap(on_host(a, b))
+        return operators.binary(name, on_host, self, other)
+
+    return method
+
+
+def _arithmetic(name: str, stem: str) -> tuple[Callable[["Array", Any], Any], ...]:
+    """An operator, its reflection and its in-place form."""
+    forward, update = (getattr(operator, f"__{prefix}{stem}__") for prefix in ("", "i"))
+    reflection = f"__r{stem}__"
+
+    def reflected(self: "Array", other: Any) -> Any:
+        a = self._np
+        if a is not None and type(other) in NUMBERS and a.size < settings.small:
+            return wrap(getattr(a, reflection)(other))
+        return operators.binary(name, forward, other, self)
+
+    def in_place(self: "Array", other: Any) -> Any:
+        a = self._np
+        if type(self) is Scalar:
+            return forward(self, other)
+        if a is not None and (b := _small_operand(a, other)) is not None:
+            self._before_small_write()
+            update(a, b)
+            return self
+        return operators.in_place(name, self, other)
+
+    return _binary(name, forward), reflected, in_place
+
+
+def _method(function: Callable[[], Callable[..., Any]]) -> Callable[..., Any]:
+    """A function of the namespace, which is defined after this class, as a method."""
+    return lambda self, *args, **kwargs: function()(self, *args, **kwargs)
+
+
+def _of_value(convert: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that NumPy answers from the array's values."""
+    return lambda self, *args, **kwargs: convert(values.host_of(self), *args, **kwargs)
+
+
+def _is_basic(key: Any) -> bool:
+    kind = type(key)
+    return kind in _BASIC_INDICES or (kind is tuple and _BASIC_INDICES.issuperset(map(type, key)))
+
+
+class Array:
+    """An N-dimensional array with NumPy's behaviour, on some device. Make one with `asarray`."""
+
+    __slots__ = ("__weakref__", "_base", "_np", "_view")
+    __module__ = "karray"
+    __array_priority__ = 1.0
+
+    _np: Any
+    """The values as NumPy sees them, once they are known to be in the CPU's memory."""
+    _view: View | None
+    """What the graph sees. For an array that NumPy computed, it is made on first need."""
+    _base: "Array | None"
+    """The array that `_np` is a NumPy view of, which has the storage if there is one."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("make an array with karray.asarray, karray.empty or the like")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._view or self._np).shape
+
+    @property
+    def dtype(self) -> DType:
+        return (self._view or self._np).dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return (self._view or self._np).size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        if self._view is None:
+            return tuple(self._np.strides)
+        return tuple(stride * self.itemsize for stride in self._view.strides)
+
+    @property
+    def device(self) -> Device:
+        return CPU if self._view is None else self._view.storage.device
+
+    @property
+    def T(self) -> "Array":
+        return self.transpose()
+
+    @property
+    def mT(self) -> "Array":
+        return manipulation.matrix_transpose(self)
+
+    @property
+    def real(self) -> "Array":
+        return elementwise.real(self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        elementwise.real(self)[...] = value
+
+    @property
+    def imag(self) -> "Array":
+        return elementwise.imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        elementwise.imag(self)[...] = value
+
+    def __len__(self) -> int:
+        if not (shape := self.shape):
+            raise TypeError("len() of unsized object")
+        return shape[0]
+
+    def __iter__(self) -> Iterator["Array"]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(statistics.any(self == value))
+
+    def __getitem__(self, key: Any) -> "Array":
+        a = self._np
+        if type(a) is _ndarray and _is_basic(key):
+            part = a[key]
+            if type(part) is not _ndarray:
+                return wrap(part)
+            return wrap(part, self if self._base is None else self._base)
+        return indexing.get(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        a = self._np
+        if type(a) is _ndarray and _is_basic(key) and a[key].size < settings.small:
+            if isinstance(value, Array) and value.device is CPU:
+                value = values.host_of(value)
+            if not isinstance(value, Array):
+                self._before_small_write()
+                a[key] = value
+                return
+        indexing.assign(self, key, value)
+
+    def _before_small_write(self) -> None:
+        view = (self if self._base is None else self._base)._view
+        if view is not None and view.storage.readers:
+            writes.before_write(view.storage)
+
+    __add__, __radd__, __iadd__ = _arithmetic("add", "add")
+    __sub__, __rsub__, __isub__ = _arithmetic("subtract", "sub")
+    __mul__, __rmul__, __imul__ = _arithmetic("multiply", "mul")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide", "truediv")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide", "floordiv")
+    __mod__, __rmod__, __imod__ = _arithmetic("remainder", "mod")
+    __pow__, __rpow__, __ipow__ = _arithmetic("power", "pow")
+    __and__, __rand__, __iand__ = _arithmetic("bitwise_and", "and")
+    __or__, __ror__, __ior__ = _arithmetic("bitwise_or", "or")
+    __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor", "xor")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("left_shift", "lshift")
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("right_shift", "rshift")
+    __lt__, __le__ = _binary("less", operator.lt), _binary("less_equal", operator.le)
+    __gt__, __ge__ = _binary("greater", operator.gt), _binary("greater_equal", operator.ge)
+    __eq__: Any = _binary("equal", operator.eq)
+    __ne__: Any = _binary("not_equal", operator.ne)
+    __neg__, __pos__ = _unary("negative", operator.neg), _unary("positive", operator.pos)
+    __abs__, __invert__ = _unary("absolute", operator.abs), _unary("invert", operator.invert)
+
+    def __divmod__(self, other: Any) -> tuple["Array", "Array"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple["Array", "Array"]:
+        return other // self, other % self
+
+    def __matmul__(self, other: Any) -> Any:
+        return np.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return np.matmul(other, self)
+
+    def __imatmul__(self, other: Any) -> Any:
+        return hosted.fall_back(operator.imatmul, "no kernel", (self, other), {}, written=self)
+
+    def __bool__(self) -> bool:
+        # NumPy refuses any other size, and needs no values to say so.
+        return bool(values.host_of(self) if self.size == 1 else values.stand_in(self))
+
+    __int__, __float__, __complex__ = _of_value(int), _of_value(float), _of_value(complex)
+    __str__, __format__ = _of_value(str), _of_value(format)
+    item = _of_value(lambda a, *position: a.item(*position))
+    tolist = _of_value(lambda a: a.tolist())
+    tobytes = _of_value(lambda a, order="C": a.tobytes(order))
+
+    def __index__(self) -> int:
+        return operator.index(values.stand_in(self) if self.shape else values.host_of(self))
+
+    def __repr__(self) -> str:
+        text = repr(values.host_of(self))
+        return text if self.device is CPU else f"{text.removesuffix(')')}, device='{self.device}')"
+
+    def __copy__(self) -> "Array":
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: Any) -> "Array":
+        return self.copy("K")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return creation._unpickle, (values.host_of(self), str(self.device))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return values.to_numpy(self, dtype, copy)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in _API_VERSIONS:
+            raise ValueError(f"version {api_version!r} of the array API standard is not supported")
+        return __import__("karray")
+
+    __array_ufunc__ = _method(lambda: operators.array_ufunc)
+    __array_function__ = _method(lambda: hosted.array_function)
+
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> "Array":
+        if stream is not None:
+            raise ValueError("the stream argument of to_device is not supported")
+        return values.moved(self, Device(device))
+
+    def astype(
+        self,
+        dtype: Any,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> "Array":
+        return dtypes.cast(self, dtype, order, casting, copy)
+
+    def copy(self, order: str = "C") -> "Array":
+        return dtypes.cast(self, self.dtype, order, "no", True)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> "Array":
+        return manipulation.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def transpose(self, *axes: Any) -> "Array":
+        return manipulation.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: str = "C") -> "Array":
+        return manipulation.ravel(self, order).copy()
+
+    def conjugate(self) -> "Array":
+        return ufuncs.UFUNCS["conjugate"](self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+    ravel, squeeze = _method(lambda: manipulation.ravel), _method(lambda: manipulation.squeeze)
+    swapaxes = _method(lambda: manipulation.swapaxes)
+    clip, round = _method(lambda: elementwise.clip), _method(lambda: elementwise.round)
+    sum, prod = _method(lambda: statistics.sum), _method(lambda: statistics.prod)
+    min, max = _method(lambda: statistics.min), _method(lambda: statistics.max)
+    any, all = _method(lambda: statistics.any), _method(lambda: statistics.all)
+    argmin, argmax = _method(lambda: statistics.argmin), _method(lambda: statistics.argmax)
+    mean = _method(lambda: statistics.mean)
+    var, std = _method(lambda: statistics.var), _method(lambda: statistics.std)
+    cumsum, cumprod = _method(lambda: cumulative.cumsum), _method(lambda: cumulative.cumprod)
+
+
+class Scalar(Array):
+    """An element or a full reduction: a 0-d array that owns its value, like a NumPy scalar."""
+
+    __slots__ = ()
+    __module__ = "karray"
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise TypeError(f"a {self.dtype} scalar does not support item assignment")
+
+    def __hash__(self) -> int:
+        return hash(values.host_of(self))
+
+    def __copy__(self) -> Self:
+        return self
+
+    __round__, __trunc__ = _of_value(round), _of_value(math.trunc)
+    is_integer = _of_value(lambda value: value.is_integer())
+
+
+ndarray = Array
+
+from karray.api import (  # noqa: E402
+    creation,
+    cumulative,
+    dtypes,
+    elementwise,
+    hosted,
+    indexing,
+    manipulation,
+    operators,
+    statistics,
+    ufuncs,
+    values,
+)

@@ -1,0 +1,323 @@
+"""Creation functions. Large regular arrays are pending, so they fuse into what reads them."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from karray.api import dtypes, elementwise, hosted, values
+from karray.api.arrays import Array, wrap
+from karray.api.hosted import mirrors
+from karray.api.ufuncs import UFUNCS
+from karray.api.values import NoKernel
+from karray.dispatch import graph, host, storage
+from karray.dispatch.layout import Shape, Strides
+from karray.lang import ir
+from karray.launch.device import CPU, Device, DeviceLike, resolve
+
+__all__ = [
+    "arange",
+    "array",
+    "asarray",
+    "ascontiguousarray",
+    "asfortranarray",
+    "copy",
+    "empty",
+    "empty_like",
+    "eye",
+    "full",
+    "full_like",
+    "linspace",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
+]
+
+
+@mirrors(np.asarray)
+def asarray(
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+) -> Array:
+    """As `numpy.asarray`, but a NumPy array is copied unless `copy=False`.
+
+    Data of a dtype that kernels do not have, such as text, stays a NumPy array.
+    """
+    if isinstance(a, Array):
+        return _from_array(a, dtype, order, a.device if device is None else Device(device), copy)
+    target = resolve(device)
+    if type(a) in (list, tuple):
+        a = hosted.map_nested(values.for_numpy, a) if _holds_arrays(a) else a
+    data = np.asarray(a, dtype, order, copy=False if copy is False else None)
+    values.supported(data.dtype.newbyteorder("=") if dtype is None else data.dtype)
+    if copy is False:
+        if target is not CPU or not host.is_addressable(data):
+            raise ValueError(f"{target} cannot use this array's memory as it is, and copy=False")
+        return values.from_view(host.adopt(data, shared=True))
+    if values.is_small(target, data.size) and data.dtype.isnative:
+        return wrap(data.copy("K"))
+    return values.from_view(host.upload(data, target))
+
+
+def _holds_arrays(nested: Any) -> bool:
+    """A quick look, since NumPy converts any that it misses, only more slowly."""
+    while type(nested) in (list, tuple) and nested:
+        nested = nested[0]
+    return isinstance(nested, Array)
+
+
+def _from_array(x: Array, dtype: Any, order: Any, device: Device, copy: bool | None) -> Array:
+    dtype = x.dtype if dtype is None else values.supported(dtype)
+    result = values.mutable(x)
+    if order is not None or dtype != x.dtype:
+        result = dtypes.cast(result, dtype, order, "unsafe", False)
+    result = values.moved(result, device)
+    if copy is False and result is not x:
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
+    return result.copy("K") if copy and result is x else result
+
+
+@mirrors(np.array)
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    device: DeviceLike | None = None,
+) -> Array:
+    if subok and isinstance(object, np.ndarray):
+        values.numeric(object)
+    x = asarray(object, dtype, None if order == "K" else order, device=device, copy=copy)
+    return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
+
+
+@mirrors(np.copy)
+def copy(a: Any, order: Any = "K", subok: bool = False) -> Array:
+    return array(a, order=order, subok=subok)
+
+
+@mirrors(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@mirrors(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+def _unpickle(value: Any, device: str) -> Array:
+    return values.from_numpy(value.copy("K"), Device(device))
+
+
+def _shape(shape: Any) -> Shape:
+    extents = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    if any(extent < 0 for extent in extents):
+        raise ValueError("negative dimensions are not allowed")
+    return extents
+
+
+def _check_room(shape: Shape, dtype: ir.DType, device: Device) -> None:
+    """Refuse now what would otherwise fail only when it is first needed."""
+    # NumPy's limits on the number of axes and of bytes.
+    nbytes = np.broadcast_to(dtype.type(0), shape).nbytes
+    graph.check_float64(device, dtype)
+    if nbytes > device._engine.backend.memory_bytes:
+        raise MemoryError(
+            f"unable to allocate {nbytes:,} bytes on {device} for an array with shape {shape} "
+            f"and data type {dtype}"
+        )
+
+
+def _filled(shape: Shape, value: Any, dtype: Any, strides: Strides, device: Device) -> Array:
+    """An array of `value`, broadcast; or if that is None, of whatever its memory holds."""
+    dtype = values.supported(dtype)
+    if values.is_small(device, math.prod(shape)):
+        bytewise = [stride * dtype.itemsize for stride in strides]
+        small = (
+            np.ndarray(shape, dtype, strides=bytewise) if 0 not in shape else np.empty(shape, dtype)
+        )
+        if value is not None:
+            np.copyto(small, values.for_numpy(value), casting="unsafe")
+        return wrap(small)
+    _check_room(shape, dtype, device)
+    if value is None:
+        with storage.lock:
+            return values.from_view(storage.allocate(device, dtype, shape, strides))
+    if np.ndim(value) or (isinstance(value, Array) and value.device is device):
+        result = values.from_view(graph.convert(dtype.type(0), dtype, shape, device, strides))
+        result[...] = value
+        return result
+    number = np.full((), values.for_numpy(value), dtype)[()]
+    return values.from_view(graph.release(graph.convert(number, dtype, shape, device, strides)))
+
+
+@mirrors(np.full)
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: DeviceLike | None = None,
+) -> Array:
+    if fill_value is None:
+        raise NoKernel("None is not a number")
+    if dtype is None:
+        dtype = (fill_value if isinstance(fill_value, Array) else np.asarray(fill_value)).dtype
+    return _new(shape, fill_value, dtype, order, device)
+
+
+def _new(shape: Any, value: Any, dtype: Any, order: Any, device: DeviceLike | None) -> Array:
+    extents = _shape(shape)
+    return _filled(extents, value, dtype, dtypes.ordered_strides(extents, order), resolve(device))
+
+
+def _like(
+    a: Any, value: Any, dtype: Any, order: Any, shape: Any, device: DeviceLike | None
+) -> Array:
+    model = values.as_array(a)
+    extents = model.shape if shape is None else _shape(shape)
+    strides = dtypes.ordered_strides(extents, order, model)
+    target = model.device if device is None else Device(device)
+    return _filled(extents, value, model.dtype if dtype is None else dtype, strides, target)
+
+
+@mirrors(np.full_like)
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: DeviceLike | None = None,
+) -> Array:
+    if fill_value is None:
+        raise NoKernel("None is not a number")
+    return _like(a, fill_value, dtype, order, shape, device)
+
+
+def _constant(original: Any, original_like: Any, value: int | None) -> tuple[Any, Any]:
+    def new(
+        shape: Any, dtype: Any = None, order: Any = "C", *, device: DeviceLike | None = None
+    ) -> Array:
+        return _new(shape, value, dtype, order, device)
+
+    def like(
+        a: Any,
+        dtype: Any = None,
+        order: Any = "K",
+        subok: bool = True,
+        shape: Any = None,
+        *,
+        device: DeviceLike | None = None,
+    ) -> Array:
+        return _like(a, value, dtype, order, shape, device)
+
+    return mirrors(original)(new), mirrors(original_like)(like)
+
+
+empty, empty_like = _constant(np.empty, np.empty_like, None)
+zeros, zeros_like = _constant(np.zeros, np.zeros_like, 0)
+ones, ones_like = _constant(np.ones, np.ones_like, 1)
+
+
+def _positions(shape: Shape, weights: Strides, dtype: ir.DType, device: Device) -> Array:
+    _check_room(shape, dtype, device)
+    return values.from_view(graph.positions(shape, weights, device))
+
+
+@mirrors(np.arange)
+def arange(
+    start: Any = None,
+    stop: Any = None,
+    step: Any = 1,
+    dtype: Any = None,
+    *,
+    device: DeviceLike | None = None,
+) -> Array:
+    if stop is None:
+        start, stop = 0, start
+    if stop is None:
+        raise TypeError("arange() requires stop to be specified.")
+    bounds = (0 if start is None else start, stop, 1 if step is None else step)
+    start, stop, step = map(values.for_numpy, bounds)
+    natural = np.result_type(np.intp, *(np.asarray(x).dtype for x in (start, stop, step)))
+    result, target = values.supported(natural if dtype is None else dtype), resolve(device)
+    if natural.kind not in "iuf" or result.kind not in "iuf" or result == ir.FLOAT16:
+        raise NoKernel(f"kernels do not count in {result}")
+    span = (stop - start) / step if step else math.nan
+    length = math.ceil(span) if math.isfinite(span) else 0
+    if length <= 2 or values.is_small(target, length):
+        return values.from_numpy(np.arange(start, stop, step, dtype=result), target)
+    # NumPy converts the first two values, and steps by their difference.
+    ends = np.empty(2, result)
+    ends[0], ends[1] = start, start + step
+    counter = _positions((length,), (1,), result, target)
+    stepped = counter.astype(result, copy=False) * np.diff(ends)[0] + ends[0]
+    if result.kind == "f":
+        stepped = elementwise.where(counter < 2, elementwise.where(counter, *ends[::-1]), stepped)
+    return stepped  # type: ignore[no-any-return]
+
+
+@mirrors(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: DeviceLike | None = None,
+) -> Any:
+    if np.ndim(start) or np.ndim(stop):
+        raise NoKernel("its ends are arrays")
+    start, stop = values.for_numpy(start), values.for_numpy(stop)
+    num, target = operator.index(num), resolve(device)
+    ends = np.linspace(start, stop, 2, axis=axis)
+    result = values.supported(ends.dtype if dtype is None else dtype)
+    if num < 2 or values.is_small(target, num):
+        samples, step = np.linspace(start, stop, num, endpoint, True, dtype)
+        x = values.from_numpy(samples, target)
+    else:
+        first, last = np.array([start, stop], values.supported(ends.dtype))
+        parts = num - bool(endpoint)
+        step = (last - first) / parts
+        counter = _positions((num,), (1,), result, target)
+        x = counter.astype(ends.dtype)
+        x = (x / parts * (last - first) if step == 0 else x * step) + first
+        x = elementwise.where(counter == parts, last, x)
+        x = (UFUNCS["floor"](x) if result.kind in "iu" else x).astype(result, copy=False)
+    return (x, step) if retstep else x
+
+
+@mirrors(np.eye)
+def eye(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: DeviceLike | None = None,
+) -> Array:
+    shape, result = _shape((N, N if M is None else M)), values.supported(dtype)
+    target = resolve(device)
+    dtypes.ordered_strides(shape, order)
+    if values.is_small(target, math.prod(shape)):
+        return wrap(np.eye(*shape, k=k, dtype=result, order=order))
+    diagonal: Array = _positions(shape, (-1, 1), result, target) == operator.index(k)
+    return diagonal.astype(result, order)

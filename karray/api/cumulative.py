@@ -1,0 +1,73 @@
+"""Cumulative sums and products along an axis."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from karray.api import statistics, values
+from karray.api.arrays import Array
+from karray.api.hosted import mirrors
+from karray.kernels.problem import Fold
+
+__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
+
+_STANDARD: dict[str, Callable[..., Any]] = {
+    "add": np.cumulative_sum,
+    "multiply": np.cumulative_prod,
+}
+
+
+def _scan(name: str, x: Array, axis: Any, dtype: Any, out: Any, include_initial: bool) -> Array:
+    computed_in = statistics.accumulator(x, dtype)
+    options = {"axis": axis, "dtype": computed_in, "include_initial": include_initial}
+    result = statistics.by_numpy(x, _STANDARD[name], **options)
+    if result is None:
+        x = x if x.shape else x.reshape(1)
+        if axis is None and x.ndim > 1:
+            raise ValueError("axis is required for an array of more than one dimension")
+        axes = (normalize_axis_index(0 if axis is None else axis, x.ndim),)
+        result = statistics.fold(Fold(name, computed_in, axes, True, bool(include_initial)), x)
+    return statistics.into(out, result)
+
+
+def _flat_by_default(a: Any, axis: Any) -> Array:
+    x = values.as_array(a)
+    return x.reshape(x.size) if axis is None and x.ndim != 1 else x
+
+
+@mirrors(np.cumulative_sum)
+def cumulative_sum(
+    x: Any,
+    /,
+    *,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    include_initial: bool = False,
+) -> Array:
+    return _scan("add", values.as_array(x), axis, dtype, out, include_initial)
+
+
+@mirrors(np.cumulative_prod)
+def cumulative_prod(
+    x: Any,
+    /,
+    *,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    include_initial: bool = False,
+) -> Array:
+    return _scan("multiply", values.as_array(x), axis, dtype, out, include_initial)
+
+
+@mirrors(np.cumsum)
+def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+    return _scan("add", _flat_by_default(a, axis), axis, dtype, out, False)
+
+
+@mirrors(np.cumprod)
+def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+    return _scan("multiply", _flat_by_default(a, axis), axis, dtype, out, False)

@@ -1,0 +1,149 @@
+"""Calls that NumPy computes on the host because no kernel does, and NumPy's way in to ours."""
+
+import functools
+from collections.abc import Callable, Collection
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from karray.api import values
+from karray.api.arrays import Array, Scalar
+from karray.api.values import NoKernel
+from karray.dispatch import fallback, host, writes
+from karray.dispatch.host import HostArray
+from karray.launch.device import CPU, Device
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+_MIRRORS: dict[Callable[..., Any], Callable[..., Any]] = {}
+_WRITE_FIRST_ARGUMENT = {
+    np.copyto,
+    np.fill_diagonal,
+    np.place,
+    np.put,
+    np.put_along_axis,
+    np.putmask,
+}
+
+
+def mirrors(*originals: Callable[..., Any]) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """Mark karray's version of a NumPy function, which takes over if it raises `NoKernel`."""
+
+    def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        @functools.wraps(function)
+        def mirror(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+            try:
+                return function(*args, **kwargs)
+            except NoKernel as missing:
+                reason = str(missing)
+            result: _R = fall_back(originals[0], reason, args, kwargs)
+            return result
+
+        mirror.__module__ = "karray"
+        mirror.__name__ = mirror.__qualname__ = originals[0].__name__
+        mirror.__doc__ = function.__doc__ or f"As `numpy.{originals[0].__name__}`."
+        _MIRRORS.update(dict.fromkeys(originals, mirror))
+        return mirror
+
+    return decorate
+
+
+def refuse_options(options: dict[str, Any]) -> None:
+    if options:
+        raise NoKernel(f"kernels do not take {', '.join(options)}=")
+
+
+def array_function(
+    _: Array, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
+) -> Any:
+    if not all(issubclass(kind, Array | np.ndarray) for kind in types):
+        return NotImplemented
+    if mirror := _MIRRORS.get(function):
+        return mirror(*args, **kwargs)
+    mutates = function in _WRITE_FIRST_ARGUMENT or kwargs.get("copy") is False
+    written = args[0] if mutates and args else None
+    return fall_back(function, "no kernel", args, kwargs, written=written)
+
+
+def map_nested(convert: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: map_nested(convert, item) for key, item in value.items()}
+    if type(value) in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
+        items = [map_nested(convert, item) for item in value]
+        return getattr(value, "_make", type(value))(items)
+    return convert(value)
+
+
+def _arrays_in(value: Any) -> list[Any]:
+    found: list[Any] = []
+    map_nested(lambda x: isinstance(x, Array | np.ndarray) and found.append(x), value)
+    return found
+
+
+def fall_back(
+    function: Callable[..., Any],
+    reason: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    *,
+    written: Any = None,
+    name: str | None = None,
+) -> Any:
+    """Let NumPy compute a call. It may write to `written` and to `out=`."""
+    kwargs = dict(kwargs)
+    asked = kwargs.pop("device", None)
+    arrays = _arrays_in((args, kwargs))
+    device = values.common_device(arrays) if asked is None else Device(asked)
+    size = max((array.size for array in arrays), default=0)
+    fallback.announce(name or function.__name__, reason, size)
+    call = _HostCall(arrays, _arrays_in((written, kwargs.get("out"))), device)
+    result = function(*map_nested(call.lend, args), **map_nested(call.lend, kwargs))
+    call.write_back()
+    return map_nested(call.receive, result)
+
+
+class _HostCall:
+    """Lends arrays to NumPy, and makes karray's of what comes back."""
+
+    def __init__(self, arrays: list[Any], written: list[Any], device: Device) -> None:
+        self.device = device
+        self.written = {id(x): x for x in written if type(x) is Array and x.device is not CPU}
+        self.pairs = {id(x): (x, self._shown(x)) for x in arrays}
+
+    def _shown(self, x: Any) -> Any:
+        if type(x) is not Array:
+            return values.for_numpy(x)
+        if id(x) in self.written and values.view_of(x).writable:
+            return values.host_of(x)
+        return values.to_numpy(x, None, None)
+
+    def lend(self, value: Any) -> Any:
+        return self.pairs[id(value)][1] if isinstance(value, Array) else value
+
+    def write_back(self) -> None:
+        for key, x in self.written.items():
+            writes.store(values.view_of(x), host.upload(self.pairs[key][1], x.device))
+
+    def receive(self, result: Any) -> Any:
+        if type(result) is not np.ndarray and not isinstance(result, np.generic):
+            return result
+        for x, shown in self.pairs.values():
+            if result is shown and type(x) is not Scalar:
+                return x
+        if not values.is_supported(result.dtype):
+            return result
+        for x, shown in self.pairs.values():
+            if np.may_share_memory(result, shown):
+                return self._view_into(x, np.asarray(result))
+        # Memory that the result does not own may be a cache's or a file's.
+        return values.from_numpy(result if result.base is None else result.copy("K"), self.device)
+
+    def _view_into(self, x: Any, result: HostArray) -> Array:
+        if self.device is not CPU or not host.is_addressable(result):
+            # NumPy's result is a view and this is a copy, so a write to it would be lost.
+            copy = host.upload(result, self.device)
+            return values.from_view(copy.derive(copy.shape, copy.strides, 0, writable=False))
+        if isinstance(x, Array) and x.itemsize % result.itemsize == 0:
+            return values.from_view(host.view_within(values.view_of(x), result))
+        return values.from_view(host.adopt(result, shared=True))

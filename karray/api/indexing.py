@@ -1,0 +1,109 @@
+"""Indexing and assignment."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from karray.api import dtypes, hosted, values
+from karray.api.arrays import Array, Scalar, wrap
+from karray.api.ufuncs import spell_shape
+from karray.dispatch import graph, host, writes
+from karray.dispatch.storage import View
+from karray.launch.device import CPU
+
+_ADVANCED = "kernels do not take index arrays or masks"
+
+
+def _basic(key: Any) -> tuple[Any, ...] | None:
+    """The key with Python integers for its integers, or None if it holds arrays or masks."""
+    entries = []
+    for entry in key if isinstance(key, tuple) else (key,):
+        if entry is None or entry is ... or isinstance(entry, slice):
+            entries.append(entry)
+        elif (
+            isinstance(entry, bool)
+            or np.ndim(entry)
+            or not hasattr(entry, "__index__")
+            or (
+                isinstance(entry, Array | np.ndarray)
+                and (type(entry) is not Scalar or entry.dtype.kind not in "iu")
+            )
+        ):
+            return None
+        else:
+            entries.append(operator.index(entry))
+    return tuple(entries)
+
+
+def _select(view: View, key: tuple[Any, ...]) -> View:
+    # An ellipsis makes NumPy return a view even of one element.
+    key = key if any(entry is ... for entry in key) else (*key, ...)
+    return host.rearranged(view, lambda phantom: phantom[key])
+
+
+def _small_key(x: Array, key: Any) -> Any:
+    """The key for NumPy, if the array and the index arrays are all small."""
+    entries = key if isinstance(key, tuple) else (key,)
+    arrays = [x, *(entry for entry in entries if isinstance(entry, Array))]
+    if all(values.is_small(array.device, array.size) for array in arrays):
+        return tuple(map(values.for_numpy, entries))
+    return None
+
+
+def get(x: Array, key: Any) -> Array:
+    basic = _basic(key)
+    if basic is None:
+        if (small := _small_key(x, key)) is not None:
+            return wrap(values.host_of(x)[small])
+        result: Array = hosted.fall_back(operator.getitem, _ADVANCED, (x, key), {})
+        return result
+    x = values.mutable(x)
+    if values.resident(x) is not None:
+        return x[basic]
+    part = _select(values.view_of(x), basic)
+    if len(basic) == x.ndim and all(type(entry) is int for entry in basic):
+        return values.result_of(graph.copy(part))
+    return values.from_view(part)
+
+
+def assign(x: Array, key: Any, value: Any) -> None:
+    values.common_device((x, value))
+    basic = _basic(key)
+    if basic is None:
+        if (small := _small_key(x, key)) is not None:
+            value = values.for_numpy(value)
+            values.writable_host(x)[small] = value
+        else:
+            hosted.fall_back(operator.setitem, _ADVANCED, (x, key, value), {}, written=x)
+        return
+    target = _select(values.writable_view(x), basic)
+    if values.is_small(x.device, target.size):
+        value = values.for_numpy(value)
+        values.writable_host(x)[basic] = value
+    else:
+        writes.store(target, _source_for(target, value))
+
+
+def _source_for(target: View, value: Any) -> graph.Operand:
+    device = target.storage.device
+    if isinstance(value, Array) or (type(value) is np.ndarray and values.is_supported(value.dtype)):
+        dtypes.warn_if_imaginary_is_lost(value.dtype, target.dtype)
+    else:
+        converted = np.empty(np.shape(value), target.dtype)
+        converted[...] = value
+        value = converted
+    shape = value.shape
+    while len(shape) > len(target.shape) and shape[0] == 1:
+        shape = shape[1:]
+    pairs = zip(shape[::-1], target.shape[::-1], strict=False)
+    if len(shape) > len(target.shape) or any(n not in (1, wanted) for n, wanted in pairs):
+        raise ValueError(
+            f"could not broadcast input array from shape {spell_shape(value.shape)} "
+            f"into shape {spell_shape(target.shape)}"
+        )
+    if device is not CPU and type(value) is np.ndarray:
+        # The device may lack the value's own dtype.
+        value = value.real.astype(target.dtype) if value.dtype.kind == "f" else value
+    value = value if shape == value.shape else value.reshape(shape)
+    return values.operand_of(value, target.dtype, target.shape, device)

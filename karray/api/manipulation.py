@@ -1,0 +1,140 @@
+"""Functions that show an array's elements in another arrangement, as a view where NumPy does."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from karray.api import dtypes, ufuncs, values
+from karray.api.arrays import Array, wrap
+from karray.api.hosted import mirrors
+from karray.dispatch import host, layout
+
+__all__ = [
+    "broadcast_arrays",
+    "broadcast_to",
+    "expand_dims",
+    "flip",
+    "matrix_transpose",
+    "moveaxis",
+    "ndim",
+    "permute_dims",
+    "ravel",
+    "reshape",
+    "shape",
+    "size",
+    "squeeze",
+    "swapaxes",
+    "transpose",
+]
+
+
+def _rearranged(a: Any, rearrange: Callable[[Any], Any]) -> Array:
+    x = values.mutable(values.as_array(a))
+    if values.resident(x) is not None:
+        return wrap(rearrange(x._np), x if x._base is None else x._base)
+    return values.from_view(host.rearranged(values.view_of(x), rearrange))
+
+
+@mirrors(np.transpose)
+def transpose(a: Any, axes: Any = None) -> Array:
+    return _rearranged(a, lambda x: x.transpose(axes))
+
+
+permute_dims = transpose
+
+
+@mirrors(np.matrix_transpose)
+def matrix_transpose(x: Any, /) -> Array:
+    return _rearranged(x, np.matrix_transpose)
+
+
+@mirrors(np.swapaxes)
+def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
+    return _rearranged(a, lambda x: x.swapaxes(axis1, axis2))
+
+
+@mirrors(np.moveaxis)
+def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+    return _rearranged(a, lambda x: np.moveaxis(x, source, destination))
+
+
+@mirrors(np.squeeze)
+def squeeze(a: Any, axis: Any = None) -> Array:
+    return _rearranged(a, lambda x: x.squeeze(axis))
+
+
+@mirrors(np.expand_dims)
+def expand_dims(a: Any, axis: Any = 0) -> Array:
+    x = values.as_array(a)
+    return reshape(x, np.expand_dims(values.stand_in(x), axis).shape)
+
+
+@mirrors(np.flip)
+def flip(m: Any, axis: Any = None) -> Array:
+    x = values.as_array(m)
+    if not x.shape:
+        np.flip(values.stand_in(x), axis)
+        return x[()]
+    return _rearranged(x, lambda array: np.flip(array, axis))
+
+
+@mirrors(np.broadcast_to)
+def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
+    x = values.mutable(values.as_array(array))
+    view, target = values.view_of(x), np.broadcast_to(values.stand_in(x), shape).shape
+    strides = layout.broadcast_strides(view.shape, view.strides, target)
+    return values.from_view(view.derive(target, strides, view.offset, writable=False))
+
+
+@mirrors(np.broadcast_arrays)
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
+    arrays = [values.mutable(values.as_array(x)) for x in args]
+    common = ufuncs.broadcast_shape(arrays)
+    return tuple(x if x.shape == common else broadcast_to(x, common) for x in arrays)
+
+
+@mirrors(np.reshape)
+def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Array:
+    x = values.mutable(values.as_array(a))
+    if values.is_small(x.device, x.size) and values.resident(x) is not None:
+        shaped = x._np.reshape(shape, order=order, copy=copy)
+        shares = np.may_share_memory(shaped, x._np)
+        return wrap(shaped, (x if x._base is None else x._base) if shares else None)
+    target = values.stand_in(x).reshape(shape, order=order).shape
+    if order in ("F", "f") or (order in ("A", "a") and _is_fortran(x)):
+        return reshape(x.T, target[::-1], copy=copy).T
+    view = values.view_of(x)
+    strides = None if copy else layout.reshaped_strides(view.shape, view.strides, target)
+    if strides is None:
+        if copy is False:
+            raise ValueError("Unable to avoid creating a copy while reshaping.")
+        view, strides = values.view_of(x.copy()), layout.dense_strides(target)
+    return values.from_view(view.derive(target, strides, view.offset))
+
+
+def _is_fortran(x: Array) -> bool:
+    return dtypes.has_order(x, "F") and not dtypes.has_order(x, "C")
+
+
+@mirrors(np.ravel)
+def ravel(a: Any, order: Any = "C") -> Array:
+    x = values.as_array(a)
+    strides = dtypes.ordered_strides(x.shape, order or "C", x)
+    x = transpose(x, sorted(range(x.ndim), key=lambda axis: -strides[axis]))
+    return reshape(x, -1 if x.size else 0, copy=None if dtypes.has_order(x, "C") else True)
+
+
+@mirrors(np.shape)
+def shape(a: Any) -> tuple[int, ...]:
+    return a.shape if isinstance(a, Array) else np.shape(a)
+
+
+@mirrors(np.ndim)
+def ndim(a: Any) -> int:
+    return len(shape(a))
+
+
+@mirrors(np.size)
+def size(a: Any, axis: Any = None) -> int:
+    return np.size(values.stand_in(a) if isinstance(a, Array) else a, axis)

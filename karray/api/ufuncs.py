@@ -1,0 +1,190 @@
+"""The table's operations as callables that take what NumPy's ufuncs take."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from karray.api import hosted, values
+from karray.api.arrays import NUMBERS, Array, Scalar, wrap
+from karray.api.values import NoKernel
+from karray.dispatch import graph, writes
+from karray.dispatch.layout import Shape
+from karray.dispatch.storage import View
+from karray.lang import ir
+from karray.lang.operation import Operation, Signature
+from karray.lang.table import OPERATIONS
+from karray.launch.device import Device
+from karray.settings import settings
+
+_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+_EXACT_POWERS = {2: "square", 1: "positive", -1: "reciprocal", 0.5: "sqrt"}
+
+
+def weak_type(operand: Any) -> Any:
+    """An operand's dtype, or for a Python number its type, which promotes weakly."""
+    kind = type(operand)
+    return kind if kind in (int, float, complex) else ir.BOOL if kind is bool else operand.dtype
+
+
+def broadcast_shape(operands: Sequence[Any]) -> Shape:
+    shapes = [x.shape for x in operands if type(x) not in NUMBERS]
+    distinct = set(shapes) - {()}
+    if len(distinct) < 2:
+        return distinct.pop() if distinct else ()
+    try:
+        return np.broadcast_shapes(*distinct)
+    except ValueError:
+        shown = " ".join(map(spell_shape, shapes))
+        raise ValueError(f"operands could not be broadcast together with shapes {shown}") from None
+
+
+def spell_shape(shape: Shape) -> str:
+    return str(shape).replace(" ", "")
+
+
+def require_quiet_errors() -> None:
+    if not {"ignore", "warn", "print"}.issuperset(np.geterr().values()):
+        raise NoKernel("errstate asks for floating-point errors, which kernels do not detect")
+
+
+def record(
+    operation: Operation, signature: Signature, inputs: Sequence[Any], shape: Shape, device: Device
+) -> View:
+    pairs = zip(inputs, signature, strict=False)
+    operands = [values.operand_of(x, dtype, shape, device) for x, dtype in pairs]
+    if operation.name == "power":
+        return _record_power(signature, operands[0], operands[1], shape, device)
+    return graph.apply(operation, signature, operands, shape, device)
+
+
+def _record_power(
+    signature: Signature, base: graph.Operand, exponent: graph.Operand, shape: Shape, device: Device
+) -> View:
+    """NumPy has exact paths for a few constant exponents, and refuses negative integer ones."""
+    dtype = signature[-1]
+    if dtype.kind == "i" and exponent.dtype.kind == "i" and math.prod(shape):
+        least: Any = values.from_view(exponent).min() if isinstance(exponent, View) else exponent
+        if least < 0:
+            raise ValueError("Integers to negative integer powers are not allowed.")
+    if isinstance(exponent, np.generic) and dtype.kind != "c":
+        name = _EXACT_POWERS.get(exponent.astype(dtype).item())
+        if name is not None:
+            return graph.apply(OPERATIONS[name], (dtype, dtype), [base], shape, device)
+    return graph.apply(OPERATIONS["power"], signature, [base, exponent], shape, device)
+
+
+class Ufunc:
+    """An elementwise function. Attributes that it lacks are those of NumPy's."""
+
+    __module__ = "karray"
+
+    def __init__(self, operation: Operation) -> None:
+        assert operation.ufunc is not None
+        self._operation = operation
+        self._numpy = operation.ufunc
+        self.__name__ = operation.name
+        self.__doc__ = operation.ufunc.__doc__
+
+    def __repr__(self) -> str:
+        return f"<karray ufunc '{self.__name__}'>"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._numpy, name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not kwargs and isinstance(args[0], Array):
+            a = args[0]._np
+            if a is not None and a.size < settings.small:
+                return wrap(self._numpy(a))
+        arity = self._numpy.nin
+        if len(args) == arity + 1 and "out" not in kwargs:
+            args, kwargs = args[:arity], {**kwargs, "out": args[arity]}
+        if len(args) != arity:
+            raise TypeError(f"{self.__name__}() takes {arity} operands, but {len(args)} were given")
+        try:
+            return self._call(args, **kwargs)
+        except NoKernel as missing:
+            reason = str(missing)
+        if any(map(values.is_foreign, args)):
+            return self._numpy(*args, **kwargs)
+        return hosted.fall_back(self._numpy, reason, args, kwargs)
+
+    def _call(self, args: Sequence[Any], out: Any = None, **options: Any) -> Any:
+        inputs = [values.numeric(x) for x in args]
+        if type(out) is tuple and len(out) == 1:
+            (out,) = out
+        if out is not None and type(out) is not Array:
+            if isinstance(out, Scalar):
+                raise TypeError("return arrays must be of ArrayType")
+            if type(out) is not np.ndarray or not values.is_supported(out.dtype):
+                raise NoKernel(f"out= is a {type(out).__name__} that kernels cannot fill")
+        hosted.refuse_options({k: v for k, v in options.items() if k not in ("dtype", "casting")})
+        if all(type(x) in (int, float, complex) for x in inputs):
+            inputs = [values.numeric(np.asarray(x)) for x in inputs]
+        everything = inputs if out is None else [*inputs, out]
+        device, shape = values.common_device(everything), broadcast_shape(everything)
+        if out is not None and out.shape != shape:
+            raise ValueError(
+                f"non-broadcastable output operand with shape {spell_shape(out.shape)} "
+                f"doesn't match the broadcast shape {spell_shape(shape)}"
+            )
+        if options.get("dtype") is not None:
+            values.supported(options["dtype"])
+        if values.is_small(device, math.prod(shape)):
+            return self._call_small(inputs, out, options)
+        require_quiet_errors()
+        signature = self._signature(inputs, out, **options)
+        view = self._settled(inputs, shape, device) or record(
+            self._operation, signature, inputs, shape, device
+        )
+        return values.result_of(view) if out is None else deliver(view, out)
+
+    def _call_small(self, inputs: list[Any], out: Any, options: dict[str, Any]) -> Any:
+        operands = [values.for_numpy(x) for x in inputs]
+        if out is None:
+            return wrap(self._numpy(*operands, **options))
+        self._numpy(*operands, out=values.writable_host(out), **options)
+        return out
+
+    def _signature(
+        self, inputs: list[Any], out: Any, dtype: Any = None, casting: Any = "same_kind"
+    ) -> Signature:
+        types = [weak_type(x) for x in inputs]
+        if dtype is None and casting == "same_kind":
+            signature = self._operation.signature(*types)
+            if out is None or out.dtype == signature[-1]:
+                return signature
+        fixed = {} if dtype is None else {"signature": (*[None] * len(types), np.dtype(dtype))}
+        result = None if out is None else out.dtype
+        return self._numpy.resolve_dtypes((*types, result), casting=casting, **fixed)  # type: ignore[arg-type]
+
+    def _settled(self, inputs: list[Any], shape: Shape, device: Device) -> View | None:
+        """A comparison with a Python integer that the other operand's dtype cannot hold."""
+        if self.__name__ in _COMPARISONS:
+            for number, other in (inputs, inputs[::-1]):
+                dtype = weak_type(other)
+                if type(number) is int and isinstance(dtype, np.dtype) and dtype.kind in "iu":
+                    if np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+                        return None
+                    answer = self._numpy(*(x if x is number else dtype.type(0) for x in inputs))
+                    return graph.convert(answer, ir.BOOL, shape, device)
+        return None
+
+
+def deliver(result: View, out: Any) -> Any:
+    """Put a result that no array shows into `out`, which has its shape."""
+    if isinstance(out, Array):
+        writes.store(values.writable_view(out), result, disposable=True)
+    else:
+        np.copyto(out, values.host_of(values.from_view(result)), casting="unsafe")
+    return out
+
+
+UFUNCS = {name: Ufunc(operation) for name, operation in OPERATIONS.items() if operation.ufunc}

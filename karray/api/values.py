@@ -1,0 +1,216 @@
+"""Conversions between arrays, the graph's views, and what NumPy and Python hand over."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from karray.api.arrays import NUMBERS, Array, Scalar, wrap
+from karray.dispatch import graph, host, writes
+from karray.dispatch.host import HostArray
+from karray.dispatch.layout import Shape
+from karray.dispatch.storage import View, lock
+from karray.lang.ir import DType
+from karray.launch.device import CPU, Device, resolve
+from karray.settings import settings
+
+
+class NoKernel(Exception):
+    """A call that NumPy must compute. Its text says why; it never reaches the user."""
+
+
+def is_supported(dtype: DType) -> bool:
+    return dtype.type in NUMBERS and dtype.isnative
+
+
+def supported(dtype: Any) -> DType:
+    checked: DType = np.dtype(dtype)
+    if not is_supported(checked):
+        raise NoKernel(f"kernels do not compute in {checked}")
+    return checked
+
+
+def is_small(device: Device, size: int) -> bool:
+    return size < settings.small and device is CPU
+
+
+def from_view(view: View, kind: type[Array] = Array) -> Array:
+    array = object.__new__(kind)
+    array._np, array._view, array._base = None, view, None
+    return array
+
+
+def result_of(view: View) -> Array:
+    """A recorded result as the user gets it: with no axes it is a scalar."""
+    return from_view(graph.release(view), Array if view.shape else Scalar)
+
+
+def view_of(x: Array) -> View:
+    if x._view is None:
+        with lock:
+            if x._view is None:
+                own = np.asarray(x._np)
+                base = x._base
+                x._view = host.adopt(own) if base is None else host.view_within(view_of(base), own)
+    return x._view
+
+
+def resident(x: Array) -> Any:
+    """The array as NumPy sees it if it is in the CPU's memory now, else None."""
+    view = x._view
+    if x._np is None and view and view.storage.device is CPU and view.storage.node is None:
+        shown = host.numpy_view(view)
+        x._np = shown[()] if type(x) is Scalar else shown
+    return x._np
+
+
+def host_of(x: Array) -> Any:
+    """The array's present values, for NumPy to read at once."""
+    if x._np is not None:
+        return x._np
+    view = view_of(x)
+    if view.storage.device is not CPU:
+        copy = host.download(view)
+        return copy[()] if type(x) is Scalar else copy
+    part = host.computed(view)
+    return resident(x) if part is view else host.numpy_view(part)
+
+
+def stand_in(x: Array) -> HostArray:
+    """Zeros of the array's shape and dtype that take no memory, to ask NumPy about."""
+    return np.broadcast_to(x.dtype.type(0), x.shape)
+
+
+def to_numpy(x: Array, dtype: Any, copy: bool | None) -> HostArray:
+    """`__array__`: on the CPU the array's own memory, elsewhere a copy."""
+    converts = dtype is not None and np.dtype(dtype) != x.dtype
+    shares = x.device is CPU and type(x) is not Scalar and not converts
+    if copy is False and not shares:
+        raise ValueError(f"NumPy cannot see this {x.dtype} array on {x.device} without a copy")
+    if shares and not copy:
+        return host.export(view_of(x))
+    result = np.array(host_of(x), dtype, copy=x.device is CPU or None)
+    if not (copy or converts or type(x) is Scalar):
+        # The caller expects a view, and a write to this copy would be lost.
+        result.flags.writeable = False
+    return result
+
+
+def from_numpy(fresh: Any, device: Device) -> Array:
+    """An array or scalar with the values of a NumPy result that nothing else can reach."""
+    if device is CPU and (type(fresh) is not np.ndarray or host.is_addressable(fresh)):
+        return wrap(fresh)
+    kind = Scalar if isinstance(fresh, np.generic) else Array
+    return from_view(host.upload(np.asarray(fresh), device), kind)
+
+
+def moved(x: Array, device: Device) -> Array:
+    if x.device is device:
+        return x
+    value = host_of(x)
+    return from_view(host.upload(np.asarray(value), device), type(x))
+
+
+def is_foreign(value: Any) -> bool:
+    """Whether another library's array type has asked to handle NumPy's functions itself."""
+    handler = getattr(type(value), "__array_ufunc__", np.ndarray.__array_ufunc__)
+    return handler is not np.ndarray.__array_ufunc__ and not isinstance(value, Array)
+
+
+def numeric(value: Any) -> Any:
+    """An operand as a karray array, a number or a NumPy array, of a dtype that kernels have."""
+    if type(value) in NUMBERS or isinstance(value, Array):
+        return value
+    if is_foreign(value) or (isinstance(value, np.ndarray) and not is_plain(value)):
+        raise NoKernel(f"a {type(value).__name__} has rules of its own")
+    array = np.asarray(value)
+    supported(array.dtype.newbyteorder("="))
+    return array
+
+
+def is_plain(array: HostArray) -> bool:
+    return type(array) in (np.ndarray, np.memmap)
+
+
+def borrowed(array: HostArray, device: Device) -> View:
+    """NumPy's memory itself where kernels can use it, which is then never read late."""
+    if device is CPU and host.is_addressable(array):
+        return host.adopt(array, shared=True)
+    return host.upload(array, device)
+
+
+def as_array(value: Any) -> Array:
+    """A function's array argument."""
+    if isinstance(value, Array):
+        return value
+    array = np.asarray(numeric(value))
+    supported(array.dtype.newbyteorder("="))
+    if type(value) in NUMBERS or type(value) in (list, tuple):
+        return from_numpy(array, resolve(None))
+    return from_view(borrowed(array, resolve(None)))
+
+
+def common_device(operands: Iterable[Any]) -> Device:
+    """Where an operation runs. Scalars on the CPU go anywhere, as numbers do."""
+    found = loose = None
+    for operand in operands:
+        if isinstance(operand, Array):
+            device = operand.device
+            if device is CPU and type(operand) is Scalar:
+                loose = CPU
+            elif found is None:
+                found = device
+            elif device is not found:
+                raise ValueError(
+                    f"operands are on different devices, {found} and {device}; "
+                    "move one with to_device"
+                )
+    return found or loose or resolve(None)
+
+
+def operand_of(value: Any, dtype: DType, shape: Shape, device: Device) -> graph.Operand:
+    """What `numeric` returned, for an operation over `shape` that takes it as `dtype`."""
+    if isinstance(value, Array):
+        if type(value) is Scalar and (resident(value) is not None or value.device is not device):
+            number: np.generic = host_of(value)
+            return number
+        return view_of(value)
+    if not isinstance(value, np.ndarray | np.generic):
+        value = dtype.type(value)
+    if not value.ndim:
+        number = value[()]
+        return number
+    # Copying a small operand is cheaper than ending the fusion to consume it.
+    large = 2 * value.size > math.prod(shape)
+    return borrowed(value, device) if large else host.upload(value, device)
+
+
+def for_numpy(value: Any) -> Any:
+    return host_of(value) if isinstance(value, Array) else value
+
+
+def writable_view(x: Array) -> View:
+    view = view_of(x)
+    if not view.writable:
+        raise ValueError("assignment destination is read-only")
+    return view
+
+
+def writable_host(x: Any) -> Any:
+    """The memory of a CPU array, for NumPy to write at once."""
+    if not isinstance(x, Array):
+        return x
+    if x._np is None:
+        writes.before_write(view_of(x).storage)
+    x._before_small_write()
+    return resident(x)
+
+
+def mutable(x: Array) -> Array:
+    """The array, or for a scalar a 0-d copy, which views may show without changing the scalar."""
+    if type(x) is not Scalar:
+        return x
+    if resident(x) is not None:
+        return wrap(np.array(x._np))
+    return from_view(graph.release(graph.copy(view_of(x))))

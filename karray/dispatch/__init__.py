@@ -1,0 +1,1 @@
+"""Storage and views, the deferred graph, fusion, write hazards, and exchange with the host."""

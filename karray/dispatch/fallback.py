@@ -1,0 +1,36 @@
+"""The policy for calls that NumPy must compute on the host."""
+
+import sys
+import warnings
+
+from karray.launch import events
+from karray.settings import settings
+
+_WARNING_ELEMENTS = 32768
+_warned: set[str] = set()
+
+
+class FallbackWarning(RuntimeWarning):
+    """NumPy computed a call on large arrays, because karray has no kernel for it."""
+
+
+class FallbackError(NotImplementedError):
+    """A call has no kernel, and `KARRAY_FALLBACK=error` forbids computing it on the host."""
+
+
+def announce(name: str, reason: str, elements: int) -> None:
+    """Count a fallback that is about to happen, or refuse it."""
+    if settings.fallback == "error":
+        raise FallbackError(f"{name} needs NumPy on the host ({reason}); KARRAY_FALLBACK is error")
+    events.report(events.Fallback(name, reason))
+    if settings.fallback == "warn" and elements >= _WARNING_ELEMENTS and name not in _warned:
+        _warned.add(name)
+        warn(FallbackWarning(f"{name} was computed by NumPy on the host: {reason}"))
+
+
+def warn(warning: Warning) -> None:
+    """Issue a warning at the line of the user's that called karray."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("karray."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(warning, stacklevel=level)

@@ -1,0 +1,171 @@
+"""Records operations as pending storages. Arguments have been checked by now."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from karray.dispatch import layout
+from karray.dispatch.evaluation import evaluate
+from karray.dispatch.layout import Shape, Strides
+from karray.dispatch.planner import pending_below
+from karray.dispatch.storage import Node, Read, Source, Storage, View, allocate, lock, storages_of
+from karray.kernels.problem import Fold
+from karray.lang import ir
+from karray.lang.operation import Operation, Signature
+from karray.lang.table import OPERATIONS
+from karray.launch.device import Device
+from karray.settings import settings
+
+Operand: TypeAlias = View | np.generic
+
+# A graph is computed when it passes either cap, which keeps long loops in constant memory and
+# their kernels quick to compile. The first allows about 100 cheap operations, or 15 costly ones.
+MOST_WEIGHT = 400
+PINNED_BYTES = 64 * 2**20
+"""Memory that only the graph keeps alive, unless two of its results take more."""
+
+_NODE_WEIGHT = 3
+_LARGEST_BYTES = 2**63 - 1
+_ASTYPE = OPERATIONS["astype"]
+
+
+def check_float64(device: Device, *dtypes: ir.DType) -> None:
+    if not device._engine.backend.has_float64:
+        for dtype in dtypes:
+            if dtype.char in "dD":
+                raise TypeError(f"{device} cannot compute in {dtype}; use float32 or complex64")
+
+
+def _source(operand: Operand, domain: Shape) -> Source:
+    if not isinstance(operand, View):
+        return operand
+    node = operand.storage.node
+    if node is not None and node.signature[-1] != operand.dtype:
+        return _reinterpreted(operand, node.signature[-1]).read_over(domain)
+    return operand.read_over(domain)
+
+
+def _reinterpreted(view: View, stored: ir.DType) -> View:
+    """Only the parts of a complex number can be read without its bytes in memory."""
+    strides = layout.broadcast_strides(view.shape, view.strides, view.shape)
+    part = OPERATIONS["imag" if view.offset % 2 else "real"]
+    signature = part.signature(stored)
+    if stored.kind != "c" or signature[-1] != view.dtype or any(s % 2 for s in strides):
+        evaluate(view.storage)
+        return view
+    whole = view.derive(view.shape, tuple(s // 2 for s in strides), view.offset // 2, stored)
+    return apply(part, signature, [whole], view.shape, view.storage.device)
+
+
+def _own_weight(node: Node) -> int:
+    return _NODE_WEIGHT + (node.operation.cost if isinstance(node.operation, Operation) else 0)
+
+
+def measure(node: Node) -> Node:
+    """Fill in the node's bounds from those of its sources."""
+    weight, pinned, urgent = _own_weight(node), 0, False
+    for storage in storages_of(node):
+        below = storage.node
+        if below is None:
+            pinned += storage.nbytes
+            urgent = urgent or bool(storage.outsiders)
+        else:
+            weight += below.weight
+            pinned += below.pinned
+            urgent = urgent or below.urgent
+    node.weight, node.pinned, node.urgent = weight, pinned, urgent
+    return node
+
+
+def _pending(node: Node, device: Device, strides: Strides) -> View:
+    dtype = node.signature[-1]
+    check_float64(device, *node.signature)
+    nbytes = math.prod(node.shape) * dtype.itemsize
+    if nbytes > _LARGEST_BYTES:
+        raise ValueError(f"an array of shape {node.shape} and dtype {dtype} is too big")
+    if not nbytes:
+        return allocate(device, dtype, node.shape, strides)
+    storage = Storage(device, nbytes, None, None)
+    storage.define(measure(node))
+    return View(storage, dtype, node.shape, strides)
+
+
+def apply(
+    operation: Operation,
+    signature: Signature,
+    operands: Sequence[Operand],
+    shape: Shape,
+    device: Device,
+    strides: Strides | None = None,
+) -> View:
+    """An elementwise operation on operands that broadcast to `shape`."""
+    with lock:
+        sources = tuple([_source(operand, shape) for operand in operands])
+        if strides is None:
+            models = [source.strides for source in sources if type(source) is Read]
+            strides = layout.strides_like(shape, models)
+        return _pending(Node(operation, signature, sources, shape, shape, strides), device, strides)
+
+
+def convert(
+    operand: Operand, dtype: ir.DType, shape: Shape, device: Device, strides: Strides | None = None
+) -> View:
+    """A copy of `operand`, cast to `dtype` and broadcast to `shape`."""
+    return apply(_ASTYPE, (dtype, dtype), [operand], shape, device, strides)
+
+
+def copy(view: View, strides: Strides | None = None) -> View:
+    return convert(view, view.dtype, view.shape, view.storage.device, strides)
+
+
+def copy_node(operand: Operand, dtype: ir.DType, shape: Shape, strides: Strides) -> Node:
+    """The node of `convert`, for a storage that exists already."""
+    return measure(Node(_ASTYPE, (dtype, dtype), (_source(operand, shape),), shape, shape, strides))
+
+
+def positions(shape: Shape, weights: Strides, device: Device) -> View:
+    """The int64 array whose element at a position is that position's dot product with `weights`."""
+    source = Read(None, ir.INT64, layout.broadcast_strides(shape, weights, shape), 0)
+    strides = layout.dense_strides(shape)
+    node = Node(_ASTYPE, (ir.INT64, ir.INT64), (source,), shape, shape, strides)
+    with lock:
+        return _pending(node, device, strides)
+
+
+def fold(how: Fold, view: View, dtype: ir.DType) -> View:
+    """A reduction, which drops its axes, or a scan, of a non-empty view."""
+    with lock:
+        source = _source(view, view.shape)
+        assert isinstance(source, Read)
+        axes = [a for a in range(len(view.shape)) if how.cumulative or a not in how.axes]
+        shape = tuple(view.shape[a] + (how.include_initial and a in how.axes) for a in axes)
+        strides = layout.strides_like(shape, [tuple(source.strides[a] for a in axes)])
+        node = Node(how, (how.dtype, dtype), (source,), view.shape, shape, strides)
+        return _pending(node, view.storage.device, strides)
+
+
+def _within_caps(storage: Storage, node: Node) -> bool:
+    allowance = max(PINNED_BYTES, 2 * storage.nbytes)
+    if node.weight <= MOST_WEIGHT and node.pinned <= allowance:
+        return True
+    # The bounds count what is shared once for each use. Count properly before giving up.
+    nodes = pending_below([storage]).values()
+    inputs = {s for below in nodes for s in storages_of(below) if s.node is None}
+    node.weight = sum(map(_own_weight, nodes))
+    node.pinned = sum(s.nbytes for s in inputs)
+    pinned = sum(s.nbytes for s in inputs if not s.is_live)
+    return node.weight <= MOST_WEIGHT and pinned <= allowance
+
+
+def release(view: View) -> View:
+    """Make a result safe to hand to the user: compute it now unless it may stay pending."""
+    storage = view.storage
+    with lock:
+        node = storage.node
+        if node is not None and (
+            node.urgent or not settings.lazy or not _within_caps(storage, node)
+        ):
+            evaluate(storage)
+    return view

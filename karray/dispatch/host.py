@@ -1,0 +1,168 @@
+"""NumPy arrays in and out: copied, or on the CPU sharing memory."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from karray.backends.cpu.memory import HostBuffer
+from karray.dispatch import graph, layout
+from karray.dispatch.evaluation import evaluate
+from karray.dispatch.layout import Shape, Strides
+from karray.dispatch.storage import Storage, View, allocate, lock
+from karray.dispatch.writes import before_write
+from karray.lang.ir import DType
+from karray.launch import events
+from karray.launch.device import CPU, Device
+
+HostArray: TypeAlias = npt.NDArray[Any]
+
+# A strided view that spans no more than this is downloaded with its gaps, to spare a kernel.
+_GAPPY_DOWNLOAD_BYTES = 65536
+_BYTE, _NOTHING = np.dtype(np.uint8), np.dtype("V0")
+
+
+class _Window:
+    """Shows memory to NumPy, and keeps `owner` alive for as long as any view of it."""
+
+    def __init__(
+        self, owner: Any, address: int, dtype: DType, shape: Shape, strides: Strides, writable: bool
+    ) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, not writable),
+            "typestr": dtype.str,
+            "shape": shape,
+            "strides": strides,
+        }
+
+
+class _Export(_Window):
+    def __del__(self) -> None:
+        self.owner.storage.outsiders.pop()
+
+
+def _address(array: HostArray) -> int:
+    address: int = array.__array_interface__["data"][0]
+    return address
+
+
+def _byte_strides(view: View) -> Strides:
+    return tuple([stride * view.dtype.itemsize for stride in view.strides])
+
+
+def _element_strides(array: HostArray) -> Strides:
+    return tuple([stride // array.itemsize for stride in array.strides])
+
+
+def is_addressable(array: HostArray) -> bool:
+    """Whether kernels can walk an array where it lies."""
+    strides = [s for n, s in zip(array.shape, array.strides, strict=True) if n > 1]
+    whole_steps = not any(stride % array.itemsize for stride in strides)
+    return array.dtype.isnative and array.flags.aligned and whole_steps
+
+
+def adopt(array: HostArray, *, shared: bool = False) -> View:
+    """A CPU view of an addressable array's own memory; `shared` if others can still reach it."""
+    strides = _element_strides(array)
+    low, high = layout.reach(array.shape, strides, 0) if array.size else (0, 0)
+    address, nbytes = _address(array) + low * array.itemsize, (high - low) * array.itemsize
+    # Threads would race to write the elements of an array that overlaps itself.
+    writable = array.flags.writeable and layout.is_one_to_one(array.shape, strides)
+    data = np.asarray(_Window(array, address, _BYTE, (nbytes,), (1,), writable))
+    storage = Storage(CPU, nbytes, HostBuffer(data, address), None)
+    if shared:
+        storage.outsiders.append(None)
+    return View(storage, array.dtype, array.shape, strides, -low, writable=writable)
+
+
+def view_within(base: View, array: HostArray) -> View:
+    """The view that `array`, a NumPy view of the memory of `base`, is."""
+    start = _address(array) - base.storage.buffer.address if array.size else 0
+    strides, offset = _element_strides(array), start // array.itemsize
+    return base.derive(array.shape, strides, offset, array.dtype, array.flags.writeable)
+
+
+def _over(data: HostArray, view: View, offset: int) -> HostArray:
+    start = offset * view.dtype.itemsize if 0 not in view.shape else 0
+    return np.ndarray(view.shape, view.dtype, data, start, _byte_strides(view))
+
+
+def numpy_view(view: View) -> HostArray:
+    """A NumPy array over a CPU view in memory, for karray's own use: it is not an export."""
+    array = _over(view.storage.buffer.bytes, view, view.offset)
+    if not view.writable:
+        array.flags.writeable = False
+    return array
+
+
+def export(view: View) -> HostArray:
+    """A NumPy array over a CPU view. Until it dies, no use of that memory is deferred."""
+    with lock:
+        before_write(view.storage)
+        view.storage.outsiders.append(None)
+    address = view.storage.buffer.address + view.offset * view.dtype.itemsize
+    window = _Export(view, address, view.dtype, view.shape, _byte_strides(view), view.writable)
+    return np.asarray(window)
+
+
+def upload(array: HostArray, device: Device, strides: Strides | None = None) -> View:
+    """A dense copy on `device`, in native byte order; by default it keeps the order of axes."""
+    dtype = array.dtype.newbyteorder("=")
+    graph.check_float64(device, dtype)
+    if strides is None:
+        strides = layout.strides_like(array.shape, [array.strides])
+    with lock:
+        view = allocate(device, dtype, array.shape, strides)
+    if device is CPU:
+        np.copyto(numpy_view(view), array)
+    elif array.size:
+        slowest_first = sorted(range(array.ndim), key=lambda axis: -strides[axis])
+        dense = np.ascontiguousarray(array.transpose(slowest_first), dtype)
+        with lock:
+            device._engine.backend.upload(view.storage.buffer, dense.reshape(-1).view(np.uint8))
+        events.report(events.Transfer("host", str(device), array.nbytes))
+    return view
+
+
+def computed(view: View) -> View:
+    """The view's values in memory: itself, or a copy if it is a small part of a pending storage."""
+    storage = view.storage
+    if storage.node is not None and 2 * view.size * view.dtype.itemsize <= storage.nbytes:
+        part = graph.copy(view)
+        evaluate(part.storage)
+        return view if storage.node is None else part
+    evaluate(storage)
+    return view
+
+
+def download(view: View) -> HostArray:
+    """A new NumPy array with the values of a view on a device other than the CPU."""
+    if not view.size:
+        return np.empty(view.shape, view.dtype)
+    with lock:
+        view = computed(view)
+        itemsize, device = view.dtype.itemsize, view.storage.device
+        low, high = layout.reach(view.shape, view.strides, view.offset)
+        if high - low > max(view.size, _GAPPY_DOWNLOAD_BYTES // itemsize):
+            return download(graph.copy(view))
+        data = np.empty((high - low) * itemsize, np.uint8)
+        device._engine.backend.download(view.storage.buffer, low * itemsize, data)
+    events.report(events.Transfer(str(device), "host", data.nbytes))
+    array = _over(data, view, view.offset - low)
+    return array if array.flags.forc else array.copy("K")
+
+
+def rearranged(view: View, rearrange: Callable[[HostArray], HostArray]) -> View:
+    """Apply one of NumPy's view-making functions, with its rules and errors, to any view.
+
+    NumPy gets an array of the same geometry whose elements have no size, so nothing is read.
+    """
+    origin = 1 << 62
+    phantom = np.asarray(_Window(None, origin, _NOTHING, view.shape, view.strides, True))
+    result = rearrange(phantom)
+    offset = view.offset + _address(result) - origin if math.prod(result.shape) else 0
+    return view.derive(result.shape, result.strides, offset, writable=result.flags.writeable)

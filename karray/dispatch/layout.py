@@ -1,0 +1,101 @@
+"""Arithmetic on shapes and strides. Strides and offsets count elements."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from karray.kernels.axes import Axis, memory_order, merge
+
+Shape: TypeAlias = tuple[int, ...]
+Strides: TypeAlias = tuple[int, ...]
+
+
+def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Strides:
+    """Strides without gaps, for axes listed from slowest to fastest (C order by default)."""
+    strides = [0] * len(shape)
+    step = 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = step
+        step *= shape[axis] or 1
+    return tuple(strides)
+
+
+def strides_like(shape: Shape, models: Sequence[Strides]) -> Strides:
+    """The layout that NumPy gives a result with `order="K"`."""
+    if len(shape) < 2:
+        return (1,) * len(shape)
+    c_order = dense_strides(shape)
+    if all(model == c_order for model in models):
+        return c_order
+    return dense_strides(shape, memory_order(shape, models))
+
+
+def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides:
+    """Strides over `target`. Every axis of one element gets 0, so equal walks compare equal."""
+    if 1 in shape:
+        strides = tuple([s if n != 1 else 0 for n, s in zip(shape, strides, strict=True)])
+    return (0,) * (len(target) - len(shape)) + strides
+
+
+def reach(shape: Shape, strides: Strides, offset: int) -> tuple[int, int]:
+    """The first element that a non-empty view touches, and the one after its last."""
+    spans = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
+    return offset + sum(s for s in spans if s < 0), offset + sum(s for s in spans if s > 0) + 1
+
+
+def is_contiguous(shape: Shape, strides: Strides) -> bool:
+    dense = dense_strides(shape)
+    return 0 in shape or all(
+        n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True)
+    )
+
+
+def is_one_to_one(shape: Shape, strides: Strides) -> bool:
+    """Whether positions certainly have distinct addresses."""
+    covered = 1
+    for stride, n in sorted((abs(s), n) for n, s in zip(shape, strides, strict=True) if n > 1):
+        if stride < covered:
+            return 0 in shape
+        covered += stride * (n - 1)
+    return True
+
+
+def reshaped_strides(shape: Shape, strides: Strides, target: Shape) -> Strides | None:
+    """Strides that show the same elements in C order as `target`, if there are any."""
+    if math.prod(shape) <= 1:
+        return dense_strides(target)
+    runs = merge([Axis(n, (stride,)) for n, stride in zip(shape, strides, strict=True)])
+    result, remaining, step = [], 1, runs[-1].strides[0]
+    for n in reversed(target):
+        if remaining == 1 and n != 1:
+            remaining, (step,) = runs.pop()
+        if remaining % n:
+            return None
+        result.append(step)
+        remaining //= n
+        step *= n
+    return tuple(reversed(result))
+
+
+def position_of(shape: Shape, strides: Strides, offset: int) -> list[int]:
+    """The position of an element in a dense layout."""
+    return [offset // s % n if s else 0 for n, s in zip(shape, strides, strict=True)]
+
+
+def as_positions(
+    dense_shape: Shape, dense: Strides, shape: Shape, strides: Strides, offset: int
+) -> tuple[list[int], list[list[int]]] | None:
+    """A view of a dense layout, as a first position and the step along each of the view's axes.
+
+    None if the view runs off the end of a row into the next, as a flattened one does.
+    """
+    first = position_of(dense_shape, dense, offset)
+    steps = [
+        [b - a for a, b in zip(first, position_of(dense_shape, dense, offset + s), strict=True)]
+        for s in strides
+    ]
+    for axis, extent in enumerate(dense_shape):
+        low, high = reach(shape, tuple(step[axis] for step in steps), first[axis])
+        if low < 0 or high > extent:
+            return None
+    return first, steps

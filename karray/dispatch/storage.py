@@ -1,0 +1,192 @@
+"""Storages, which are in memory or pending, and the views that arrays are."""
+
+import math
+import os
+import threading
+import weakref
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from karray.dispatch.layout import Shape, Strides, broadcast_strides
+from karray.kernels.problem import Fold
+from karray.lang.ir import DType
+from karray.lang.operation import Operation, Signature
+from karray.launch.device import Device
+
+lock = threading.RLock()
+"""Held while the graph changes or runs. Each kernel uses the whole device anyway."""
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+_FEWEST_READERS_PRUNED = 16
+
+
+class Read(NamedTuple):
+    """A walk through a storage over a node's domain; without a storage, the offsets themselves.
+
+    Unlike a `View`, it does not keep the storage *live*.
+    """
+
+    storage: "Storage | None"
+    dtype: DType
+    strides: Strides
+    offset: int
+
+
+Source: TypeAlias = Read | np.generic
+
+
+class Node:
+    """How to compute a pending storage, which will be dense with `shape` and `strides`."""
+
+    __slots__ = (
+        "domain",
+        "operation",
+        "pinned",
+        "shape",
+        "signature",
+        "sources",
+        "spent",
+        "strides",
+        "urgent",
+        "visits",
+        "weight",
+    )
+
+    def __init__(
+        self,
+        operation: Operation | Fold,
+        signature: Signature,
+        sources: tuple[Source, ...],
+        domain: Shape,
+        shape: Shape,
+        strides: Strides,
+    ) -> None:
+        self.operation = operation
+        self.signature = signature
+        self.sources = sources
+        self.domain = domain
+        self.shape = shape
+        self.strides = broadcast_strides(shape, strides, shape)
+        # Upper bounds on the size of the graph below, and on the memory that it keeps alive.
+        self.weight = self.pinned = 0
+        # Whether it must be computed before control returns to the user.
+        self.urgent = False
+        # How many plans have computed it without storing it, and over how many elements.
+        self.visits = self.spent = 0
+
+
+class Storage:
+    """Bytes on a device: `buffer` once they exist, and until then the `node` that makes them."""
+
+    __slots__ = (
+        "__weakref__",
+        "_prune_at",
+        "buffer",
+        "device",
+        "nbytes",
+        "node",
+        "outsiders",
+        "owner",
+        "readers",
+    )
+
+    def __init__(self, device: Device, nbytes: int, buffer: Any, node: Node | None) -> None:
+        self.device = device
+        self.nbytes = nbytes
+        self.buffer = buffer
+        self.node = node
+        # The pending storages that read this one directly; some may have gone or been computed.
+        self.readers: list[weakref.ref[Storage]] = []
+        self._prune_at = _FEWEST_READERS_PRUNED
+        # An entry for each holder outside karray, which can use this memory at any time.
+        self.outsiders: list[None] = []
+        self.owner: weakref.ref[View] | None = None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether an array still shows this storage, and not only the graph."""
+        return self.owner is not None and self.owner() is not None
+
+    def add_reader(self, reader: "Storage") -> None:
+        if len(self.readers) >= self._prune_at:
+            self.readers = [weakref.ref(pending) for pending in self.pending_readers()]
+            self._prune_at = 2 * len(self.readers) + _FEWEST_READERS_PRUNED
+        self.readers.append(weakref.ref(reader))
+
+    def pending_readers(self) -> list["Storage"]:
+        alive = dict.fromkeys([reference() for reference in self.readers])
+        return [reader for reader in alive if reader is not None and reader.reads(self)]
+
+    def reads(self, other: "Storage") -> bool:
+        return self.node is not None and other in storages_of(self.node)
+
+    def define(self, node: Node) -> None:
+        for storage in storages_of(node):
+            storage.add_reader(self)
+        self.node = node
+
+
+def storages_of(node: Node) -> list[Storage]:
+    return [s[0] for s in node.sources if type(s) is Read and s[0] is not None]
+
+
+class View:
+    """Elements of a storage. The first view made of a storage owns it; the others hold that one."""
+
+    __slots__ = (
+        "__weakref__",
+        "base",
+        "dtype",
+        "offset",
+        "shape",
+        "storage",
+        "strides",
+        "writable",
+    )
+
+    def __init__(
+        self,
+        storage: Storage,
+        dtype: DType,
+        shape: Shape,
+        strides: Strides,
+        offset: int = 0,
+        base: "View | None" = None,
+        writable: bool = True,
+    ) -> None:
+        self.storage = storage
+        self.dtype = dtype
+        self.shape = shape
+        self.strides = strides
+        self.offset = offset
+        self.base = base
+        self.writable = writable
+        if base is None:
+            storage.owner = weakref.ref(self)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def derive(
+        self,
+        shape: Shape,
+        strides: Strides,
+        offset: int,
+        dtype: DType | None = None,
+        writable: bool = True,
+    ) -> "View":
+        dtype = self.dtype if dtype is None else dtype
+        base, writable = self.base or self, writable and self.writable
+        return View(self.storage, dtype, shape, strides, offset, base, writable)
+
+    def read_over(self, domain: Shape) -> Read:
+        strides = broadcast_strides(self.shape, self.strides, domain)
+        return Read(self.storage, self.dtype, strides, self.offset)
+
+
+def allocate(device: Device, dtype: DType, shape: Shape, strides: Strides) -> View:
+    nbytes = math.prod(shape) * dtype.itemsize
+    storage = Storage(device, nbytes, device._engine.allocate(nbytes), None)
+    return View(storage, dtype, shape, strides)

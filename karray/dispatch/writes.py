@@ -1,0 +1,155 @@
+"""Writes, and the rules that keep deferred reads from seeing them too early."""
+
+import math
+
+from karray.dispatch import graph, layout, planner
+from karray.dispatch.evaluation import evaluate, prepare, run_stages
+from karray.dispatch.graph import Operand
+from karray.dispatch.layout import Shape
+from karray.dispatch.planner import Stage
+from karray.dispatch.storage import Node, Read, Storage, View, lock
+from karray.kernels.problem import Fold
+
+
+def _live_readers(storage: Storage, spared: Storage | None) -> tuple[list[Storage], bool]:
+    """The pending arrays that read a storage, directly or through values that no array shows.
+
+    Also whether `spared` is one of them; it is left out, and hides the readers behind it.
+    """
+    live, seen, stack = [], set(), [storage]
+    while stack:
+        for reader in stack.pop().pending_readers():
+            if reader not in seen:
+                seen.add(reader)
+                if reader is not spared:
+                    (live if reader.is_live else stack).append(reader)
+    return live, spared in seen
+
+
+def before_write(storage: Storage) -> None:
+    """Bring a storage into memory, and compute everything that needs its present values."""
+    with lock:
+        evaluate(storage)
+        evaluate(*_live_readers(storage, None)[0])
+        storage.readers = []
+
+
+def _is_whole(view: View, node: Node) -> bool:
+    """Whether a view shows all of its pending storage, as it was recorded."""
+    read = view.read_over(view.shape)
+    return view.shape == node.shape and read[1:] == (node.signature[-1], node.strides, 0)
+
+
+def _byte_range(read: Read, shape: Shape) -> tuple[int, int]:
+    assert read.storage is not None
+    base = read.storage.buffer.address if read.storage.outsiders else 0
+    low, high = layout.reach(shape, read.strides, read.offset)
+    return base + low * read.dtype.itemsize, base + high * read.dtype.itemsize
+
+
+def _clobbers(write: Read, read: Read, shape: Shape) -> bool:
+    """Whether one pass could overwrite an element before another position has read it."""
+    assert write.storage is not None
+    if read.storage is None or read == write:
+        return False
+    if read.storage is not write.storage and not (
+        read.storage.outsiders and write.storage.outsiders
+    ):
+        return False
+    (start, stop), (other_start, other_stop) = _byte_range(write, shape), _byte_range(read, shape)
+    return start < other_stop and other_start < stop
+
+
+def _redefine(target: View, old: Node, source: Operand) -> None:
+    """Overwrite a whole pending storage by giving it a new node: `x = a * b; x += c` fuses."""
+    storage = target.storage
+    new = graph.copy_node(source, target.dtype, old.shape, old.strides)
+    if storage.node is None:
+        # Reading the source needed the target's bytes.
+        store(target, source)
+        return
+    previous = Storage(storage.device, storage.nbytes, None, None)
+    previous.define(old)
+
+    def repoint(node: Node) -> None:
+        node.sources = tuple(
+            s._replace(storage=previous) if isinstance(s, Read) and s.storage is storage else s
+            for s in node.sources
+        )
+
+    for reader in storage.pending_readers():
+        assert reader.node is not None
+        previous.add_reader(reader)
+        repoint(reader.node)
+    repoint(new)
+    storage.readers = []
+    storage.define(new)
+    graph.release(target)
+
+
+def _plan_store(target: View, source: Operand) -> tuple[list[Stage], Stage]:
+    """The stages that must run first, and the one that writes the target."""
+    device, shape = target.storage.device, target.shape
+    # No layout equals these strides, so no other value joins the writing stage as an output.
+    node = graph.copy_node(source, target.dtype, shape, (-1,) * len(shape))
+    *earlier, last = planner.plan([Storage(device, 0, None, node)], device.limits.argument_bytes)
+    last.outputs[-1] = target.read_over(shape)
+    return earlier, last
+
+
+def _takes_target_values(source: Operand, target: View) -> Storage | None:
+    """The source's pending storage, if the store will leave exactly its values in the target."""
+    if not isinstance(source, View) or (node := source.storage.node) is None:
+        return None
+    same = (source.shape, source.dtype) == (target.shape, target.dtype) and _is_whole(source, node)
+    deferrable = not target.storage.outsiders and not isinstance(node.operation, Fold)
+    return source.storage if same and deferrable else None
+
+
+def _become_copy(storage: Storage, target: View) -> None:
+    """The values that this storage was to be computed from are going; the target will hold it."""
+    if (node := storage.node) is not None:
+        storage.define(graph.copy_node(target, target.dtype, node.shape, node.strides))
+
+
+def store(target: View, source: Operand, *, disposable: bool = False) -> None:
+    """Write `source`, cast and broadcast, into a writable view.
+
+    `disposable` says that no array shows the source, which then need not outlive the write.
+    """
+    storage, shape = target.storage, target.shape
+    if not math.prod(shape):
+        return
+    write = target.read_over(shape)
+    if isinstance(source, View) and source.read_over(shape) == write:
+        return
+    with lock:
+        if storage.node is not None and _is_whole(target, storage.node):
+            _redefine(target, storage.node, source)
+            return
+        evaluate(storage)
+        spared = _takes_target_values(source, target)
+        if disposable and isinstance(source, View):
+            spared = source.storage
+        readers, source_reads_target = _live_readers(storage, spared)
+        evaluate(*readers)
+        earlier, last = _plan_store(target, source)
+        if any(_clobbers(write, read, shape) for read in last.inputs):
+            source = _set_aside(source)
+            earlier, last = _plan_store(target, source)
+        run_stages(earlier, storage.device)
+        launch = prepare(last, storage.device)
+        # Before the launch, so that an interrupt during a long kernel finds the graph true.
+        storage.readers = []
+        if spared is not None and source_reads_target and not disposable:
+            _become_copy(spared, target)
+        launch()
+
+
+def _set_aside(source: Operand) -> View:
+    """The source's values in memory that the target does not overlap."""
+    assert isinstance(source, View)
+    node = source.storage.node
+    aside = source if node is not None and _is_whole(source, node) else graph.copy(source)
+    evaluate(aside.storage)
+    return aside
