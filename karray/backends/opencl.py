@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import pyopencl as cl
+from pyopencl.characterize import has_src_build_cache
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from karray.backends.base import Backend, Bytes, DeviceUnavailableError, Limits, Program, Triple
@@ -73,6 +74,8 @@ class OpenclBackend(Backend):
             "float32 division and sqrt are not correctly rounded": not exact_division,
         }
         self.caveats = tuple(caveat for caveat, applies in caveats.items() if applies)
+        # Asking PoCL for a binary makes it compile a second, slower version of the kernel.
+        self._caches_builds = bool(has_src_build_cache(device))
         self._context = cl.Context([device])
         self._queue = cl.CommandQueue(self._context)
         self._pool = MemoryPool(ImmediateAllocator(self._queue))
@@ -112,11 +115,14 @@ class OpenclBackend(Backend):
         return f"{self.name} {device.platform.version} {device.driver_version} {options}"
 
     def compile(self, source: str) -> bytes:
+        if self._caches_builds:
+            return source.encode()
         program = cl.Program(self.queue.context, source).build(self._options, cache_dir=False)
         return bytes(program.binaries[0])
 
     def load(self, binary: bytes, kernel: ir.Kernel) -> Program:
-        program = cl.Program(self.queue.context, [self._device], [binary]).build(self._options)
+        given = (binary.decode(),) if self._caches_builds else ([self._device], [binary])
+        program = cl.Program(self.queue.context, *given).build(self._options, cache_dir=False)
         return _OpenclProgram(self, cl.Kernel(program, c.ENTRY), kernel)
 
     def synchronize(self) -> None:

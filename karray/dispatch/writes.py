@@ -16,7 +16,8 @@ def _live_readers(storage: Storage, spared: Storage | None) -> tuple[list[Storag
 
     Also whether `spared` is one of them; it is left out, and hides the readers behind it.
     """
-    live, seen, stack = [], set(), [storage]
+    live: list[Storage] = []
+    seen, stack = set(), [storage]
     while stack:
         for reader in stack.pop().pending_readers():
             if reader not in seen:

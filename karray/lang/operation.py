@@ -53,7 +53,7 @@ class Operation:
 
     def evaluate(self, signature: Signature, operands: Sequence[Any]) -> Symbol:
         values = [cast(x, dtype) for x, dtype in zip(operands, signature, strict=False)]
-        kind = signature[-2].kind
+        kind: str = signature[-2].kind
         if signature[-2] == ir.FLOAT16:
             if "e" in self._definitions:
                 kind = "e"

@@ -220,12 +220,11 @@ class Engine(Target):
         if kernel.uses_float64 and not backend.has_float64:
             raise TypeError(f"this computation needs float64, which {self.name} does not have")
         key = diskcache.key_of(backend.compiler_identity(), kernel.source)
-        binary = diskcache.read(key)
-        if binary is None:
-            start = time.perf_counter()
-            binary = backend.compile(kernel.source)
+        cached, start = diskcache.read(key), time.perf_counter()
+        binary = cached or backend.compile(kernel.source)
+        kernel.program = backend.load(binary, kernel.interface)
+        if not cached:
             seconds = time.perf_counter() - start
             events.report(events.Compile(kernel.name, self.name, seconds, kernel.source))
             diskcache.write(key, binary)
-        kernel.program = backend.load(binary, kernel.interface)
         return kernel.program

@@ -51,11 +51,11 @@ def not_equal(a: Symbol, b: Symbol) -> Symbol:
 
 
 def less(a: Symbol, b: Symbol) -> Symbol:
-    return _real_part_less(a, b) | ((a.real == b.real) & (a.imag < b.imag))
+    return _real_part_less(a, b) | ((a.imag < b.imag) & (a.real == b.real))
 
 
 def less_equal(a: Symbol, b: Symbol) -> Symbol:
-    return _real_part_less(a, b) | ((a.real == b.real) & (a.imag <= b.imag))
+    return _real_part_less(a, b) | ((a.imag <= b.imag) & (a.real == b.real))
 
 
 def _real_part_less(a: Symbol, b: Symbol) -> Symbol:

@@ -1,0 +1,56 @@
+"""Runs every test that takes `device` on each device, with kernels forced and cold caches."""
+
+import os
+import tempfile
+
+import pytest
+
+from karray.settings import Settings, settings
+
+DEFAULT_DEVICES = ("cpu", "opencl", "opencl@nvidia")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        action="append",
+        help=f"a device to test; may be repeated (default: {', '.join(DEFAULT_DEVICES)})",
+    )
+
+
+def pytest_configure(config):
+    # Workers and subprocesses inherit the variables, and so share the run's caches.
+    if "KARRAY_TEST_CACHE" not in os.environ:
+        directory = tempfile.TemporaryDirectory(prefix="karray-tests-")
+        config.add_cleanup(directory.cleanup)
+        os.environ["KARRAY_TEST_CACHE"] = directory.name
+    cache = os.environ["KARRAY_TEST_CACHE"]
+    settings.cache_dir = os.environ["KARRAY_CACHE_DIR"] = os.path.join(cache, "karray")
+    os.environ["POCL_CACHE_DIR"] = os.path.join(cache, "pocl")
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        specs = metafunc.config.getoption("device") or DEFAULT_DEVICES
+        metafunc.parametrize("device", specs, indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def configure(monkeypatch):
+    """Force kernels and forbid fallbacks. A test calls this to change settings for itself."""
+
+    def change(**values):
+        for name, value in values.items():
+            assert name in Settings.__slots__
+            monkeypatch.setattr(settings, name, value)
+
+    change(device="cpu", small=0, lazy=True, fallback="error")
+    return change
+
+
+@pytest.fixture
+def device(request):
+    import karray as ka
+
+    with ka.default_device(request.param) as chosen:
+        yield chosen

@@ -1,0 +1,81 @@
+"""Compares karray with NumPy, and makes the data to do it on."""
+
+import numpy as np
+
+import karray as ka
+
+INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
+FLOATS = [np.dtype(f"f{size}") for size in (2, 4, 8)]
+COMPLEXES = [np.dtype("c8"), np.dtype("c16")]
+DTYPES = [np.dtype(bool), *INTEGERS, *FLOATS, *COMPLEXES]
+
+
+def sample(shape, dtype=np.float64, seed=0):
+    """Random values: integers over their whole range, floats of both signs and mixed sizes."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "b":
+        return np.asarray(rng.random(shape) < 0.4)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        whole = rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+        return np.asarray(whole >> rng.integers(0, limits.bits, shape, dtype))
+    real, imag = rng.normal(size=(2, *np.broadcast_shapes(shape)))
+    values = real + 1j * imag if dtype.kind == "c" else real
+    return np.asarray(values * np.exp(rng.normal(size=shape))).astype(dtype)
+
+
+def ulp_error(actual, expected):
+    """Distances in units of the last place of `expected`, or of a complex number's larger part."""
+    size = np.maximum(abs(expected.real), abs(expected.imag))
+    wide = np.promote_types(expected.dtype, np.float64)
+    with np.errstate(all="ignore"):
+        unit = np.spacing(np.minimum(size, np.nextafter(np.finfo(size.dtype).max, 0)))
+        return abs(actual.astype(wide) - expected) / unit
+
+
+def assert_same(actual, expected, *, ulps=0, atol=0, label=""):
+    """Same shape, dtype and values. With no tolerance, zeros must have the same sign too."""
+    actual, expected = np.array(actual), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), label
+    same = actual == expected
+    if expected.dtype.kind in "fc":
+        same = np.ones(expected.shape, bool)
+        for part in (np.real, np.imag):
+            a, b = part(actual), part(expected)
+            same &= ((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))
+        if ulps or np.any(atol):
+            with np.errstate(all="ignore"):
+                close = (ulp_error(actual, expected) <= ulps) | (abs(actual - expected) <= atol)
+            same |= close & np.isfinite(expected)
+    if not np.all(same):
+        where = tuple(np.argwhere(~same)[0].tolist())
+        raise AssertionError(
+            f"{label} {np.count_nonzero(~same)} of {same.size} differ; the first, at {where}, "
+            f"is {actual[where]!r} and not {expected[where]!r}".strip()
+        )
+
+
+def compare(function, *inputs, ulps=0, atol=0):
+    """Check `function(karray, *arrays)` against `function(numpy, *arrays)`; returns the profile.
+
+    The function returns an array, or a tuple or dict of them. They are evaluated together, so
+    results of one shape share a kernel. Kernels must have run, and nothing may fall back.
+    """
+
+    def by_name(results):
+        if isinstance(results, dict):
+            return results
+        return dict(enumerate(results)) if isinstance(results, tuple | list) else {"": results}
+
+    with np.errstate(all="ignore"):
+        expected = by_name(function(np, *(np.copy(x) for x in inputs)))
+    arrays = [ka.asarray(x) for x in inputs]
+    with ka.profile() as profile:
+        actual = by_name(function(ka, *arrays))
+        ka.evaluate(*actual.values())
+    assert profile.launches, "no kernel ran"
+    assert not profile.fallbacks
+    assert actual.keys() == expected.keys()
+    for name, result in actual.items():
+        assert_same(result, expected[name], ulps=ulps, atol=atol, label=str(name))
+    return profile
