@@ -41,6 +41,11 @@ def conjugate(z: Symbol) -> Symbol:
     return make_complex(z.real, -z.imag)
 
 
+def mirrored(z: Symbol) -> Symbol:
+    """Exchange the parts. Done before and after, it makes an odd hyperbolic function circular."""
+    return make_complex(z.imag, z.real)
+
+
 def equal(a: Symbol, b: Symbol) -> Symbol:
     same: Symbol = (a.real == b.real) & (a.imag == b.imag)
     return same

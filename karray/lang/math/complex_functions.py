@@ -1,0 +1,116 @@
+"""Complex magnitudes and powers, gathered with the other complex functions for the table.
+
+All of them compute in the precision of their operand, since some GPUs have no float64.
+"""
+
+import numpy as np
+
+from karray.lang import ir
+from karray.lang.convert import cast
+from karray.lang.frontend import function
+from karray.lang.math.complex_arithmetic import isinf as is_infinite
+from karray.lang.math.complex_exponential import cos, cosh, exp, expm1, sin, sinh, tan, tanh
+from karray.lang.math.complex_inverse import (
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctanh,
+    log,
+    log1p,
+    log2,
+    log10,
+    sqrt,
+)
+from karray.lang.math.real import copysign, isinf, isnan, trunc
+from karray.lang.symbol import OPERATORS, Symbol, constant, make_complex, select
+
+__all__ = [
+    "absolute",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctanh",
+    "cos",
+    "cosh",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "power",
+    "sign",
+    "sin",
+    "sinh",
+    "sqrt",
+    "tan",
+    "tanh",
+]
+
+# NumPy multiplies out integer exponents of less than this magnitude.
+_MULTIPLIED_BELOW = 100
+
+
+def absolute(z: Symbol) -> Symbol:
+    return OPERATORS["hypot"](z.real, z.imag)
+
+
+def sign(z: Symbol) -> Symbol:
+    x, y = z.real, z.imag
+    # The modulus of finite parts may overflow, or lose its precision among the subnormals.
+    size = abs(x) + abs(y)
+    factor = select(size > 1, constant(0.5, x.dtype), 1 / float(np.finfo(x.dtype).eps))
+    size = absolute(make_complex(x * factor, y * factor))
+    unit = make_complex(x * factor / size, y * factor / size)
+    axis = make_complex(*(select(isinf(part), copysign(1, part), 0) for part in (x, y)))
+    return select((z == 0) | (isinf(x) != isinf(y)), axis, unit)
+
+
+def _direction(z: Symbol) -> Symbol:
+    """An infinity as a point of the unit square, or any other value with zero for NaN."""
+    parts = z.real, z.imag
+    sizes = (select(is_infinite(z) | isnan(x), cast(isinf(x), x.dtype), x) for x in parts)
+    return make_complex(*map(copysign, sizes, parts))
+
+
+@function
+def _multiply_as_c(a: Symbol, b: Symbol) -> Symbol:
+    """The product, which unlike NumPy's stays infinite when both of its parts come out as NaN."""
+    product = a * b
+    if isnan(product.real) & isnan(product.imag):
+        infinite = is_infinite(a) | is_infinite(b)
+        for term in (a.real * b.real, a.real * b.imag, a.imag * b.real, a.imag * b.imag):
+            infinite = infinite | isinf(term)
+        way = _direction(a) * _direction(b)
+        product = select(infinite, make_complex(way.real * np.inf, way.imag * np.inf), product)
+    return product
+
+
+@function
+def _integer_power(base: Symbol, exponent: Symbol) -> Symbol:
+    """NumPy's multiplications in NumPy's order, so that the roundings are the same."""
+    result, square, bits = constant(1, base.dtype), base, abs(exponent)
+    while bits > 0:
+        result = select((bits & 1) != 0, result * square, result)
+        square = square * square
+        bits = bits >> 1
+    if exponent < 0:
+        result = 1 / result
+    # Up to the cube NumPy does not start from 1, whose zero part turns infinities into NaN.
+    result = select(exponent == 3, base * (base * base), result)
+    return select(exponent == 1, base, select(exponent == 2, base * base, result))
+
+
+@function
+def power(base: Symbol, exponent: Symbol) -> Symbol:
+    count = exponent.real
+    if (exponent.imag == 0) & (abs(count) < _MULTIPLIED_BELOW) & (count == trunc(count)):
+        result = _integer_power(base, cast(count, ir.INT32))
+    else:
+        result = exp(_multiply_as_c(exponent, log(base)))
+    of_zero = select(count > 0, 0, constant(complex(np.nan, np.nan), base.dtype))
+    return select((base == 0) & (exponent != 0), of_zero, result)

@@ -1,0 +1,151 @@
+"""The complex functions with branch cuts: the square root, logarithms and inverse trigonometry.
+
+The sign of a zero chooses the side of a cut. The formulas follow Kahan's "Branch Cuts for Complex
+Elementary Functions", and the special values C's Annex G, with glibc's signs where it has none.
+"""
+
+import math
+
+import numpy as np
+
+from karray.lang.frontend import function
+from karray.lang.math.complex_arithmetic import isinf as is_infinite
+from karray.lang.math.complex_arithmetic import mirrored
+from karray.lang.math.real import copysign, fma, isinf, isnan
+from karray.lang.symbol import OPERATORS, Symbol, constant, make_complex, select
+
+
+def _exceeds(z: Symbol, bound: float) -> Symbol:
+    return (abs(z.real) > bound) | (abs(z.imag) > bound)
+
+
+def _epsilon(z: Symbol) -> float:
+    return float(np.finfo(z.dtype).eps)
+
+
+def _by_size(z: Symbol, if_huge: float, if_tiny: float, otherwise: float) -> Symbol:
+    """One of three constants, by whether the squares of the parts overflow, underflow or fit."""
+    bound = 2.0 ** (np.finfo(z.dtype).maxexp // 2 - 2)
+    rest = select(_exceeds(z, 1 / bound), constant(otherwise, z.real.dtype), if_tiny)
+    return select(_exceeds(z, bound), if_huge, rest)
+
+
+def _squares(z: Symbol) -> tuple[Symbol, int]:
+    """|z|², with a huge z first divided by 2**shift and a tiny one multiplied; and that shift."""
+    shift = 3 * np.finfo(z.dtype).maxexp // 4
+    factor = _by_size(z, 2.0**-shift, 2.0**shift, 1)
+    x, y = z.real * factor, z.imag * factor
+    return select(is_infinite(z), np.inf, fma(x, x, y * y)), shift
+
+
+def _exact_sum(a: Symbol, b: Symbol) -> tuple[Symbol, Symbol]:
+    """The rounded sum and its error, by Knuth's method."""
+    total = a + b
+    share = total - a
+    return total, (a - (total - share)) + (b - share)
+
+
+def _squares_plus(z: Symbol, offset: Symbol | int) -> Symbol:
+    """|z|² + offset, accurate however much of it cancels."""
+    x, y = z.real, z.imag
+    high, carry = _exact_sum(x * x, y * y)
+    low, rest = _exact_sum(fma(x, x, -(x * x)), fma(y, y, -(y * y)))
+    return high + offset + carry + low + rest
+
+
+def sqrt(z: Symbol) -> Symbol:
+    x, y = z.real, z.imag
+    squares, shift = _squares(z)
+    scaled = abs(x) * _by_size(z, 2.0**-shift, 2.0**shift, 1)
+    root = OPERATORS["sqrt"](0.5 * (select(isinf(y), 0, scaled) + OPERATORS["sqrt"](squares)))
+    larger = root * _by_size(z, 2.0 ** (shift // 2), 2.0 ** -(shift // 2), 1)
+    smaller = select(isinf(y) | (larger == 0), abs(y), abs(y) / (2 * larger))
+    return make_complex(select(x < 0, smaller, larger), copysign(select(x < 0, larger, smaller), y))
+
+
+def _log_modulus(z: Symbol, excess: Symbol | None = None) -> Symbol:
+    """log|z|. Near the unit circle it needs `excess`, which is |z|² - 1."""
+    squares, shift = _squares(z)
+    restored = _by_size(z, shift * math.log(2), -shift * math.log(2), 0)
+    if excess is not None:
+        near = abs(excess) < 0.5
+        squares = select(near, 1 + excess, squares)
+        restored = select(near, 0.5 * (excess - (squares - 1)) / squares, restored)
+    return 0.5 * OPERATORS["log"](squares) + restored
+
+
+def log(z: Symbol) -> Symbol:
+    return make_complex(_log_modulus(z, _squares_plus(z, -1)), OPERATORS["arctan2"](z.imag, z.real))
+
+
+def log1p(z: Symbol) -> Symbol:
+    x, y = z.real, z.imag
+    size = _log_modulus(make_complex(1 + x, y), _squares_plus(z, 2 * x))
+    return make_complex(size, OPERATORS["arctan2"](y, 1 + x))
+
+
+def _log_to_base(z: Symbol, base: int) -> Symbol:
+    natural, factor = log(z), math.log2(math.e) if base == 2 else math.log10(math.e)
+    return make_complex(natural.real * factor, natural.imag * factor)
+
+
+def log2(z: Symbol) -> Symbol:
+    return _log_to_base(z, 2)
+
+
+def log10(z: Symbol) -> Symbol:
+    return _log_to_base(z, 10)
+
+
+@function
+def _arc(z: Symbol) -> tuple[Symbol, Symbol]:
+    """The real part of sqrt(1 - z²), and the magnitude of the imaginary part of arcsin z."""
+    x, y = z.real, abs(z.imag)
+    left, right = sqrt(make_complex(1 - x, y)), sqrt(make_complex(1 + x, y))
+    side = left.real * right.real + left.imag * right.imag
+    height = OPERATORS["arcsinh"](left.real * right.imag + left.imag * right.real)
+    # The roots halve y, which would cost a subnormal its last bit.
+    height = select((abs(x) < _epsilon(z)) & (y < _epsilon(z)), y, height)
+    if _exceeds(z, 1 / _epsilon(z)):
+        side, height = y, _log_modulus(z) + math.log(2)
+    return select(x == 0, 1, side), height
+
+
+def arcsin(z: Symbol) -> Symbol:
+    side, height = _arc(z)
+    return make_complex(OPERATORS["arctan2"](z.real, side), copysign(height, z.imag))
+
+
+def arccos(z: Symbol) -> Symbol:
+    side, height = _arc(z)
+    return make_complex(OPERATORS["arctan2"](side, z.real), -copysign(height, z.imag))
+
+
+def arccosh(z: Symbol) -> Symbol:
+    side, height = _arc(z)
+    return make_complex(height, copysign(OPERATORS["arctan2"](side, z.real), z.imag))
+
+
+def arcsinh(z: Symbol) -> Symbol:
+    return mirrored(arcsin(mirrored(z)))
+
+
+@function
+def arctanh(z: Symbol) -> Symbol:
+    x, y = abs(z.real), abs(z.imag)
+    real = 0.25 * OPERATORS["log1p"](4 * x / ((1 - x) * (1 - x) + y * y))
+    imag = 0.5 * OPERATORS["arctan2"](2 * y, 0 - _squares_plus(z, -1))
+    if (x == 1) & (y < _epsilon(z)):
+        # Beside the pole, y² underflows.
+        real = 0.5 * (math.log(2) - OPERATORS["log"](y))
+    if _exceeds(z, 1 / _epsilon(z)):
+        # Far out, the real part is that of 1 / z.
+        squares, shift = _squares(z)
+        factor = _by_size(z, 2.0**-shift, 1, 1)
+        real = select(is_infinite(z), 0, x * factor / squares * factor)
+        imag = select(isnan(y) | isnan(real), np.nan, constant(math.pi / 2, x.dtype))
+    return make_complex(copysign(select(x == 0, 0, real), z.real), copysign(imag, z.imag))
+
+
+def arctan(z: Symbol) -> Symbol:
+    return mirrored(arctanh(mirrored(z)))
