@@ -60,7 +60,7 @@ def expm1(z: Symbol) -> Symbol:
     x, y = z.real, z.imag
     exponent, cos, sin = _shifted_phase(x, y)
     size, half = OPERATORS["exp"](exponent), OPERATORS["sin"](0.5 * y)
-    real = OPERATORS["expm1"](exponent) * cos - 2 * half * half
+    real = select(exponent < x, size, OPERATORS["expm1"](x)) * cos - 2 * half * half
     return make_complex(real, select((y == 0) & (x == np.inf), np.nan, size * sin))
 
 

@@ -123,7 +123,8 @@ def arccos(z: Symbol) -> Symbol:
 
 def arccosh(z: Symbol) -> Symbol:
     side, height = _arc(z)
-    return make_complex(height, copysign(OPERATORS["arctan2"](side, z.real), z.imag))
+    angle = OPERATORS["arctan2"](side, z.real)
+    return make_complex(height, select(isnan(z.imag), angle, copysign(angle, z.imag)))
 
 
 def arcsinh(z: Symbol) -> Symbol:
