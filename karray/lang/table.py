@@ -6,13 +6,21 @@ import numpy as np
 
 from karray.lang import ir
 from karray.lang.math import complex_arithmetic as z
-from karray.lang.math import integer, real
+from karray.lang.math import (
+    complex_functions,
+    exponential,
+    hyperbolic,
+    integer,
+    logarithmic,
+    powers,
+    real,
+    trigonometric,
+)
 from karray.lang.math.common import (
     always,
     builtin,
     comparison,
     identity,
-    library,
     logical,
     swapped,
 )
@@ -86,35 +94,42 @@ _TABLE = (
     Operation("trunc", 1, biu=identity, f=real.trunc),
     Operation("rint", 1, f=real.rint, c=z.on_parts(real.rint)),
     # Magnitudes and powers
-    Operation("absolute", 1, bu=identity, i=integer.absolute, f=builtin("fabs")),
-    Operation("sign", 2, iu=integer.sign, f=real.sign),
-    Operation("sqrt", 6, f=real.sqrt),
-    Operation("hypot", 15, f=library("hypot")),
-    Operation("power", 60, iu=integer.power, f=library("pow")),
-    # Exponentials and logarithms
-    Operation("exp", 20, f=library("exp")),
-    Operation("expm1", 25, f=library("expm1")),
-    Operation("log", 25, f=library("log")),
-    Operation("log1p", 30, f=library("log1p")),
-    Operation("log2", 25, f=library("log2")),
-    Operation("log10", 25, f=library("log10")),
     Operation(
-        "logaddexp", 55, f=lambda a, b: library("log")(library("exp")(a) + library("exp")(b))
+        "absolute",
+        1,
+        bu=identity,
+        i=integer.absolute,
+        f=builtin("fabs"),
+        c=lambda *z: complex_functions.absolute(*z),
     ),
+    Operation("sign", 2, iu=integer.sign, f=real.sign, c=lambda *z: complex_functions.sign(*z)),
+    Operation("sqrt", 6, f=real.sqrt, c=lambda *z: complex_functions.sqrt(*z)),
+    Operation("hypot", 15, f=powers.hypot),
+    Operation(
+        "power", 60, iu=integer.power, f=powers.power, c=lambda *z: complex_functions.power(*z)
+    ),
+    # Exponentials and logarithms
+    Operation("exp", 20, f=exponential.exp, c=lambda *z: complex_functions.exp(*z)),
+    Operation("expm1", 25, f=exponential.expm1, c=lambda *z: complex_functions.expm1(*z)),
+    Operation("log", 25, f=logarithmic.log, c=lambda *z: complex_functions.log(*z)),
+    Operation("log1p", 30, f=logarithmic.log1p, c=lambda *z: complex_functions.log1p(*z)),
+    Operation("log2", 25, f=logarithmic.log2, c=lambda *z: complex_functions.log2(*z)),
+    Operation("log10", 25, f=logarithmic.log10, c=lambda *z: complex_functions.log10(*z)),
+    Operation("logaddexp", 55, f=logarithmic.logaddexp),
     # Trigonometry
-    Operation("sin", 30, f=library("sin")),
-    Operation("cos", 30, f=library("cos")),
-    Operation("tan", 35, f=library("tan")),
-    Operation("arcsin", 30, f=library("asin")),
-    Operation("arccos", 30, f=library("acos")),
-    Operation("arctan", 30, f=library("atan")),
-    Operation("arctan2", 35, f=library("atan2")),
-    Operation("sinh", 30, f=library("sinh")),
-    Operation("cosh", 30, f=library("cosh")),
-    Operation("tanh", 30, f=library("tanh")),
-    Operation("arcsinh", 45, f=library("asinh")),
-    Operation("arccosh", 45, f=library("acosh")),
-    Operation("arctanh", 40, f=library("atanh")),
+    Operation("sin", 30, f=trigonometric.sin, c=lambda *z: complex_functions.sin(*z)),
+    Operation("cos", 30, f=trigonometric.cos, c=lambda *z: complex_functions.cos(*z)),
+    Operation("tan", 35, f=trigonometric.tan, c=lambda *z: complex_functions.tan(*z)),
+    Operation("arcsin", 30, f=trigonometric.arcsin, c=lambda *z: complex_functions.arcsin(*z)),
+    Operation("arccos", 30, f=trigonometric.arccos, c=lambda *z: complex_functions.arccos(*z)),
+    Operation("arctan", 30, f=trigonometric.arctan, c=lambda *z: complex_functions.arctan(*z)),
+    Operation("arctan2", 35, f=trigonometric.arctan2),
+    Operation("sinh", 30, f=hyperbolic.sinh, c=lambda *z: complex_functions.sinh(*z)),
+    Operation("cosh", 30, f=hyperbolic.cosh, c=lambda *z: complex_functions.cosh(*z)),
+    Operation("tanh", 30, f=hyperbolic.tanh, c=lambda *z: complex_functions.tanh(*z)),
+    Operation("arcsinh", 45, f=hyperbolic.arcsinh, c=lambda *z: complex_functions.arcsinh(*z)),
+    Operation("arccosh", 45, f=hyperbolic.arccosh, c=lambda *z: complex_functions.arccosh(*z)),
+    Operation("arctanh", 40, f=hyperbolic.arctanh, c=lambda *z: complex_functions.arctanh(*z)),
 )
 
 OPERATIONS = {operation.name: operation for operation in _TABLE}

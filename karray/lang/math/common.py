@@ -1,21 +1,38 @@
 """Definitions that serve several kinds of dtype."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from karray.lang import ir
+from karray.lang.builder import current
 from karray.lang.convert import cast
 from karray.lang.symbol import Symbol, constant, primitive
 
+Definition: TypeAlias = Callable[..., Symbol]
 
-def builtin(name: str) -> Callable[..., Symbol]:
+
+def builtin(name: str) -> Definition:
     """An IR primitive whose result has its operands' type."""
     return lambda *operands: primitive(name, *operands)
 
 
-def library(name: str) -> Callable[..., Symbol]:
+def library(name: str) -> Definition:
     """A function of the device's C math library. On a CPU it runs one lane at a time."""
     return lambda *operands: primitive("call", *operands, detail=name)
+
+
+def unless_vendor(name: str) -> Callable[[Definition], Definition]:
+    """Mark our own version of a C function, which yields to the library where tuning says so."""
+
+    def decorate(own: Definition) -> Definition:
+        @functools.wraps(own)
+        def chosen(*operands: Symbol) -> Symbol:
+            return (library(name) if current().vendor_math else own)(*operands)
+
+        return chosen
+
+    return decorate
 
 
 def comparison(name: str) -> Callable[[Symbol, Symbol], Symbol]:
@@ -36,7 +53,7 @@ def swapped(definition: Callable[[Symbol, Symbol], Symbol]) -> Callable[[Symbol,
     return lambda a, b: definition(b, a)
 
 
-def logical(name: str) -> Callable[..., Symbol]:
+def logical(name: str) -> Definition:
     return lambda *operands: primitive(name, *(cast(x, ir.BOOL) for x in operands))
 
 

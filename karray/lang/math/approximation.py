@@ -1,0 +1,65 @@
+"""What the approximated functions are built from: polynomials, bounds and error-free steps."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from karray.lang.math.coefficients import Table
+from karray.lang.math.real import fma
+from karray.lang.symbol import Symbol, select
+
+_LONGEST_CHAIN = 8
+_LEADING_TERMS = 3
+
+
+def limits_of(x: Symbol) -> Any:
+    return np.finfo(x.dtype)
+
+
+def entry(table: Table, x: Symbol) -> tuple[float, ...]:
+    """The numbers for the precision of `x`."""
+    return table[x.dtype.itemsize]
+
+
+def horner(x: Symbol, coefficients: Sequence[float | Symbol]) -> Symbol:
+    total = fma(x, coefficients[-1], coefficients[-2])
+    for coefficient in reversed(coefficients[:-2]):
+        total = fma(total, x, coefficient)
+    return total
+
+
+def polynomial(x: Symbol, table: Table) -> Symbol:
+    """A long polynomial's small terms run as two chains, since one would wait on its latency."""
+    coefficients = entry(table, x)
+    if len(coefficients) <= _LONGEST_CHAIN:
+        return horner(x, coefficients)
+    leading, small = coefficients[:_LEADING_TERMS], coefficients[_LEADING_TERMS:]
+    even, odd = horner(x * x, small[::2]), horner(x * x, small[1::2])
+    return horner(x, (*leading, even, odd))
+
+
+def at_most(x: Symbol, bound: float) -> Symbol:
+    """The smaller of the two, in one instruction. NaN stays."""
+    return select(x > bound, bound, x)
+
+
+def at_least(x: Symbol, bound: float) -> Symbol:
+    return select(x < bound, bound, x)
+
+
+def integer_shifter(x: Symbol) -> float:
+    """Adding this rounds to an integer and leaves it in the low bits, defined even for NaN."""
+    return float(1.5 * 2.0 ** limits_of(x).nmant)
+
+
+def exact_sum(larger: Symbol | float, smaller: Symbol) -> tuple[Symbol, Symbol]:
+    """The rounded sum, and what the rounding lost."""
+    total = larger + smaller
+    return total, (larger - total) + smaller
+
+
+def exact_product(a: Symbol, b: Symbol) -> tuple[Symbol, Symbol]:
+    """The rounded product, and what the rounding lost."""
+    product = a * b
+    return product, fma(a, b, -product)

@@ -1,0 +1,148 @@
+"""Logarithms, from x = 2^k (1 + f) with 1 + f within a factor of sqrt(2) of 1.
+
+With s = f / (2 + f), log(1 + f) = 2 arctanh(s), whose series is odd and converges fast.
+"""
+
+import math
+
+import numpy as np
+
+from karray.lang.convert import cast
+from karray.lang.math.approximation import (
+    at_least,
+    at_most,
+    entry,
+    exact_product,
+    exact_sum,
+    limits_of,
+    polynomial,
+)
+from karray.lang.math.coefficients import (
+    EXTENDED_LOG,
+    LN_2,
+    LOG,
+    LOG2_E,
+    LOG10_2,
+    LOG10_E,
+    TWO_THIRDS,
+    Table,
+)
+from karray.lang.math.common import unless_vendor
+from karray.lang.math.exponential import exp
+from karray.lang.math.real import fma, power_of_two
+from karray.lang.symbol import Symbol, from_bits, select, to_bits
+
+
+def _split_normal(x: Symbol) -> tuple[Symbol, Symbol]:
+    """The integer k, and f, of a positive normal number. Both are exact."""
+    position = limits_of(x).nmant
+    lowest = int(x.dtype.type(math.sqrt(0.5)).view(f"i{x.dtype.itemsize}"))
+    k = (to_bits(x) - lowest) >> position
+    return k, from_bits(to_bits(x) - (k << position)) - 1
+
+
+def _split(x: Symbol) -> tuple[Symbol, Symbol]:
+    """k as a float, and f, of any positive finite number."""
+    limits = limits_of(x)
+    tiny = x < limits.smallest_normal
+    k, f = _split_normal(select(tiny, x * 2.0**limits.nmant, x))
+    return cast(select(tiny, k - limits.nmant, k), x.dtype), f
+
+
+def _excess(f: Symbol) -> Symbol:
+    """f - log(1 + f). As 2s = f - sf, the rounding of s touches only this small term."""
+    s = f / (f + 2)
+    return s * fma(-(s * s), polynomial(s * s, LOG), f)
+
+
+def _natural(k: Symbol, f: Symbol) -> Symbol:
+    ln2, ln2_low = entry(LN_2, f)
+    return fma(k, ln2, f + fma(k, ln2_low, -_excess(f)))
+
+
+def _in_base(f: Symbol, log_of_e: Table) -> Symbol:
+    high, low = entry(log_of_e, f)
+    return fma(f, high, fma(_excess(f), -high, f * low))
+
+
+def _with_special_values(x: Symbol, result: Symbol) -> Symbol:
+    """`result` where `x` is positive and finite, and elsewhere its logarithm in any base."""
+    finite = select(x > 0, result, select(x == 0, -np.inf, cast(np.nan, x.dtype)))
+    return select(x == np.inf, x, finite)
+
+
+@unless_vendor("log")
+def log(x: Symbol) -> Symbol:
+    return _with_special_values(x, _natural(*_split(x)))
+
+
+@unless_vendor("log2")
+def log2(x: Symbol) -> Symbol:
+    k, f = _split(x)
+    return _with_special_values(x, k + _in_base(f, LOG2_E))
+
+
+@unless_vendor("log10")
+def log10(x: Symbol) -> Symbol:
+    k, f = _split(x)
+    high, low = entry(LOG10_2, x)
+    return _with_special_values(x, fma(k, high, fma(k, low, _in_base(f, LOG10_E))))
+
+
+def shifted_log(x: Symbol, doubled: Symbol | None = None) -> Symbol:
+    """log(1 + x), plus ln 2 where `doubled` holds. A zero loses its sign."""
+    total, lost = exact_sum(1, x)
+    k, f = _split_normal(total)
+    # 2^-k must stay a normal number; long before the bound, nothing is lost any more.
+    f = fma(lost, power_of_two(-at_most(k, 64)), f)
+    if doubled is not None:
+        k = select(doubled, k + 1, k)
+    return _with_special_values(total, _natural(cast(k, x.dtype), f))
+
+
+@unless_vendor("log1p")
+def log1p(x: Symbol) -> Symbol:
+    return select(x == 0, x, shifted_log(x))
+
+
+def logaddexp(a: Symbol, b: Symbol) -> Symbol:
+    """The larger plus log1p(e^gap). As in NumPy, that sum can cancel if the larger is negative."""
+    larger, smaller = select(a > b, a, b), select(a > b, b, a)
+    # The exponential would magnify the rounding of the gap.
+    gap, lost = exact_sum(smaller, -larger)
+    ratio = exp(gap)
+    ratio = select(ratio > 0, fma(ratio, lost, ratio), ratio)
+    # A small ratio is its own log1p, and squaring it would make slow subnormals.
+    small = float(limits_of(a).eps) / 4
+    gain = select(ratio < small, ratio, log1p(at_least(ratio, small)))
+    return larger + select(a == b, math.log(2), gain)
+
+
+def _extended_cubic(s: Symbol) -> tuple[Symbol, Symbol]:
+    """2 arctanh(s) - 2s, as an unevaluated sum."""
+    square, square_low = exact_product(s, s)
+    cube, cube_low = exact_product(square, s)
+    cube_low = fma(square_low, s, cube_low)
+    first, first_low = entry(TWO_THIRDS, s)
+    higher = polynomial(square, EXTENDED_LOG)
+    series = fma(square, higher, first)
+    series_low = fma(square, higher, first - series) + fma(square_low, higher, first_low)
+    high, low = exact_product(cube, series)
+    return high, fma(cube, series_low, fma(cube_low, series, low))
+
+
+def extended_log(x: Symbol) -> tuple[Symbol, Symbol]:
+    """log(x) as an unevaluated sum, with the ten or so extra bits that a power uses up."""
+    k, f = _split(x)
+    divisor, divisor_low = exact_sum(2, f)
+    reciprocal = 1 / divisor
+    s = f * reciprocal
+    s_low = fma(-s, divisor_low, fma(-s, divisor, f)) * reciprocal
+    cubic, low = _extended_cubic(s)
+    # The derivative, 2 / (1 - s^2), carries the rest of s.
+    low = fma(s_low, fma(fma(s * s, 2, 2), s * s, 2), low)
+    ln2, ln2_low = entry(LN_2, x)
+    linear = fma(k, ln2, s + s)
+    linear_low = fma(k, ln2_low, fma(k, ln2, -linear) + (s + s))
+    high, lost = exact_sum(linear, cubic)
+    return _with_special_values(x, high), low + (linear_low + lost)

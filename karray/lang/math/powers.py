@@ -1,0 +1,37 @@
+"""Real powers, and the hypotenuse."""
+
+import numpy as np
+
+from karray.lang.math.approximation import exact_product, limits_of
+from karray.lang.math.common import unless_vendor
+from karray.lang.math.exponential import extended_exp
+from karray.lang.math.logarithmic import extended_log
+from karray.lang.math.real import copysign, fma, isinf, sqrt, trunc
+from karray.lang.symbol import Symbol, constant, select
+
+
+@unless_vendor("pow")
+def power(x: Symbol, y: Symbol) -> Symbol:
+    """e^(y log|x|). The exponential magnifies its argument's error, so that has two parts."""
+    log_high, log_low = extended_log(abs(x))
+    high, low = exact_product(y, log_high)
+    size = extended_exp(high, fma(y, log_low, low))
+    whole = trunc(y) == y
+    odd = whole & (trunc(y * 0.5) != y * 0.5)
+    signed = select(odd, copysign(size, x), size)
+    result = select((x < 0) & (x > -np.inf) & ~whole, np.nan, signed)
+    return select((y == 0) | (x == 1) | ((x == -1) & isinf(y)), 1, result)
+
+
+@unless_vendor("hypot")
+def hypot(x: Symbol, y: Symbol) -> Symbol:
+    a, b = abs(x), abs(y)
+    larger, smaller = select(a > b, a, b), select(a > b, b, a)
+    # Outside this range the squares could overflow or underflow; scaling brings them back in.
+    bound = 2.0 ** (3 * limits_of(x).maxexp // 8)
+    huge, tiny, one = larger > bound, larger < 1 / bound, constant(1, x.dtype)
+    scale = select(huge, bound**-2, select(tiny, bound**2, one))
+    unscale = select(huge, bound**2, select(tiny, bound**-2, one))
+    larger, smaller = larger * scale, smaller * scale
+    length = sqrt(fma(larger, larger, smaller * smaller)) * unscale
+    return select(isinf(x) | isinf(y), np.inf, length)
