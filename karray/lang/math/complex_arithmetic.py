@@ -56,11 +56,13 @@ def not_equal(a: Symbol, b: Symbol) -> Symbol:
 
 
 def less(a: Symbol, b: Symbol) -> Symbol:
-    return _real_part_less(a, b) | ((a.imag < b.imag) & (a.real == b.real))
+    ordered: Symbol = _real_part_less(a, b) | ((a.imag < b.imag) & (a.real == b.real))
+    return ordered
 
 
 def less_equal(a: Symbol, b: Symbol) -> Symbol:
-    return _real_part_less(a, b) | ((a.imag <= b.imag) & (a.real == b.real))
+    ordered: Symbol = _real_part_less(a, b) | ((a.imag <= b.imag) & (a.real == b.real))
+    return ordered
 
 
 def _real_part_less(a: Symbol, b: Symbol) -> Symbol:
