@@ -207,7 +207,7 @@ def remez(samples: Sequence[Sample], terms: int) -> list[Real]:
         *coefficients, level = mp.lu_solve(rows, [sample.value for sample in chosen])
         errors = [sample.error(coefficients) for sample in samples]
         if max(map(abs, errors)) <= 1.01 * abs(level):
-            return coefficients
+            return list(coefficients)
         reference = alternating_peaks(errors, terms + 1)
     raise ArithmeticError("the exchange did not converge")
 

@@ -28,7 +28,7 @@ from karray.lang.math.coefficients import (
     Table,
 )
 from karray.lang.math.common import unless_vendor
-from karray.lang.math.exponential import exp
+from karray.lang.math.exponential import extended_exp
 from karray.lang.math.real import fma, power_of_two
 from karray.lang.symbol import Symbol, from_bits, select, to_bits
 
@@ -55,9 +55,9 @@ def _excess(f: Symbol) -> Symbol:
     return s * fma(-(s * s), polynomial(s * s, LOG), f)
 
 
-def _natural(k: Symbol, f: Symbol) -> Symbol:
+def _natural(k: Symbol, f: Symbol, excess: Symbol) -> Symbol:
     ln2, ln2_low = entry(LN_2, f)
-    return fma(k, ln2, f + fma(k, ln2_low, -_excess(f)))
+    return fma(k, ln2, f + fma(k, ln2_low, -excess))
 
 
 def _in_base(f: Symbol, log_of_e: Table) -> Symbol:
@@ -73,7 +73,8 @@ def _with_special_values(x: Symbol, result: Symbol) -> Symbol:
 
 @unless_vendor("log")
 def log(x: Symbol) -> Symbol:
-    return _with_special_values(x, _natural(*_split(x)))
+    k, f = _split(x)
+    return _with_special_values(x, _natural(k, f, _excess(f)))
 
 
 @unless_vendor("log2")
@@ -94,10 +95,12 @@ def shifted_log(x: Symbol, doubled: Symbol | None = None) -> Symbol:
     total, lost = exact_sum(1, x)
     k, f = _split_normal(total)
     # 2^-k must stay a normal number; long before the bound, nothing is lost any more.
-    f = fma(lost, power_of_two(-at_most(k, 64)), f)
+    lost = lost * power_of_two(-at_most(k, 64))
+    # What 1 + x lost adds lost / (1 + f), for which two terms of the series are enough.
+    excess = _excess(f) + fma(lost, f, -lost)
     if doubled is not None:
         k = select(doubled, k + 1, k)
-    return _with_special_values(total, _natural(cast(k, x.dtype), f))
+    return _with_special_values(total, _natural(cast(k, x.dtype), f, excess))
 
 
 @unless_vendor("log1p")
@@ -108,10 +111,12 @@ def log1p(x: Symbol) -> Symbol:
 def logaddexp(a: Symbol, b: Symbol) -> Symbol:
     """The larger plus log1p(e^gap). As in NumPy, that sum can cancel if the larger is negative."""
     larger, smaller = select(a > b, a, b), select(a > b, b, a)
-    # The exponential would magnify the rounding of the gap.
-    gap, lost = exact_sum(smaller, -larger)
-    ratio = exp(gap)
-    ratio = select(ratio > 0, fma(ratio, lost, ratio), ratio)
+    # The exponential would magnify the rounding of the gap, so recover it, whichever
+    # operand has the greater magnitude.
+    gap = smaller - larger
+    taken = smaller - gap
+    lost = (smaller - (gap + taken)) + (taken - larger)
+    ratio = extended_exp(gap, lost)
     # A small ratio is its own log1p, and squaring it would make slow subnormals.
     small = float(limits_of(a).eps) / 4
     gain = select(ratio < small, ratio, log1p(at_least(ratio, small)))
@@ -132,7 +137,7 @@ def _extended_cubic(s: Symbol) -> tuple[Symbol, Symbol]:
 
 
 def extended_log(x: Symbol) -> tuple[Symbol, Symbol]:
-    """log(x) as an unevaluated sum, with the ten or so extra bits that a power uses up."""
+    """log(x) of a positive finite x, in two parts, with the ten extra bits that a power uses up."""
     k, f = _split(x)
     divisor, divisor_low = exact_sum(2, f)
     reciprocal = 1 / divisor
@@ -145,4 +150,4 @@ def extended_log(x: Symbol) -> tuple[Symbol, Symbol]:
     linear = fma(k, ln2, s + s)
     linear_low = fma(k, ln2_low, fma(k, ln2, -linear) + (s + s))
     high, lost = exact_sum(linear, cubic)
-    return _with_special_values(x, high), low + (linear_low + lost)
+    return high, low + (linear_low + lost)

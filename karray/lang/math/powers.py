@@ -2,25 +2,37 @@
 
 import numpy as np
 
+from karray.lang.frontend import function
 from karray.lang.math.approximation import exact_product, limits_of
 from karray.lang.math.common import unless_vendor
 from karray.lang.math.exponential import extended_exp
 from karray.lang.math.logarithmic import extended_log
-from karray.lang.math.real import copysign, fma, isinf, sqrt, trunc
+from karray.lang.math.real import copysign, fma, isfinite, isinf, isnan, sqrt, trunc
 from karray.lang.symbol import Symbol, constant, select
 
 
+def _special_power(x: Symbol, y: Symbol, size: Symbol) -> Symbol:
+    """C's rules for every case, given |x|^y where x is finite and not zero."""
+    extreme = select((x == 0) == (y < 0), np.inf, constant(0, x.dtype))
+    size = select((x == 0) | isinf(x), extreme, size)
+    whole = trunc(y) == y
+    odd = whole & (trunc(y * 0.5) != y * 0.5)
+    undefined = isnan(x) | isnan(y) | ((x < 0) & isfinite(x) & ~whole)
+    result = select(undefined, np.nan, select(odd, copysign(size, x), size))
+    return select((y == 0) | (x == 1) | ((x == -1) & isinf(y)), 1, result)
+
+
 @unless_vendor("pow")
+@function
 def power(x: Symbol, y: Symbol) -> Symbol:
     """e^(y log|x|). The exponential magnifies its argument's error, so that has two parts."""
     log_high, log_low = extended_log(abs(x))
     high, low = exact_product(y, log_high)
-    size = extended_exp(high, fma(y, log_low, low))
-    whole = trunc(y) == y
-    odd = whole & (trunc(y * 0.5) != y * 0.5)
-    signed = select(odd, copysign(size, x), size)
-    result = select((x < 0) & (x > -np.inf) & ~whole, np.nan, signed)
-    return select((y == 0) | (x == 1) | ((x == -1) & isinf(y)), 1, result)
+    result = extended_exp(high, fma(y, log_low, low))
+    # The rules are a quarter of the work, and most vectors need none of them.
+    if not ((x > 0) & (x < np.inf) & isfinite(y)):
+        result = _special_power(x, y, result)
+    return result
 
 
 @unless_vendor("hypot")

@@ -26,7 +26,11 @@ def _reduce(x: Symbol) -> tuple[Symbol, Symbol]:
 
 @function
 def _unless_huge(name: str, x: Symbol, result: Symbol) -> Symbol:
-    """Reducing a huge argument takes a long table of pi's digits, which the library has."""
+    """Reducing a huge argument takes a long table of pi's digits, which the library has.
+
+    Such results are only as good as the library. glibc's float64 ones, which are NumPy's too,
+    lose digits within about 1e-13 of a multiple of pi/2.
+    """
     if abs(x) > _REDUCIBLE[x.dtype.itemsize]:
         result = library(name)(x)
     return result
