@@ -22,5 +22,14 @@ if TYPE_CHECKING:
 
     def __getattr__(name: str) -> Ufunc: ...
 
+else:
+    del TYPE_CHECKING, _UFUNCS
+    # Importing binds the layers' packages here too, but they are not part of the namespace.
+    __all__ = sorted(
+        name
+        for name, value in globals().items()
+        if name[0] != "_" and not hasattr(value, "__spec__")
+    )
 
-del TYPE_CHECKING
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

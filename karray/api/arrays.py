@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -16,12 +16,15 @@ from karray.settings import settings
 
 __all__ = ["Array", "Scalar", "ndarray"]
 
+_Method: TypeAlias = Callable[..., Any]
+
 _new, _ndarray = object.__new__, np.ndarray
-NUMBERS = frozenset(
-    {bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
-)
+PYTHON_NUMBERS = frozenset({bool, int, float, complex})
+NUMBERS = PYTHON_NUMBERS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
 """The Python and NumPy scalar types that kernels compute in."""
 _BASIC_INDICES = frozenset({int, slice, type(None), type(...), np.int64, np.int32})
+_SEQUENCES = frozenset({list, tuple})
+_PLAIN_OPTIONS = frozenset({"axis", "keepdims"})
 _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
@@ -32,16 +35,21 @@ def wrap(value: Any, base: "Array | None" = None) -> "Array":
     return result
 
 
-def _small_operand(a: Any, other: Any) -> Any:
+def small_operand(a: Any, other: Any) -> Any:
     """What NumPy should get for `other`, if its operation with `a` is certainly small."""
     kind = type(other)
     if kind is Array or kind is Scalar:
         b = other._np
         if b is None:
             return None
-        size, small = a.size, settings.small
-        return b if size * b.size < small or (size < small and a.shape == b.shape) else None
-    return other if kind in NUMBERS and a.size < settings.small else None
+    elif kind in NUMBERS:
+        return other if a.size < settings.small else None
+    elif kind is _ndarray and other.dtype.type in NUMBERS:
+        b = other
+    else:
+        return None
+    size, small = a.size, settings.small
+    return b if size * b.size < small or (size < small and a.shape == b.shape) else None
 
 
 def _unary(name: str, on_host: Callable[[Any], Any]) -> Callable[["Array"], "Array"]:
@@ -58,8 +66,12 @@ def _unary(name: str, on_host: Callable[[Any], Any]) -> Callable[["Array"], "Arr
 def _binary(name: str, on_host: Callable[[Any, Any], Any]) -> Callable[["Array", Any], Any]:
     def method(self: "Array", other: Any) -> Any:
         a = self._np
-        if a is not None and (b := _small_operand(a, other)) is not None:
-            return wrap(on_host(a, b))
+        if a is not None and (b := small_operand(a, other)) is not None:
+            # `wrap`, inline: a call costs a third of what NumPy's whole operation does.
+            value = on_host(a, b)
+            result = _new(Array if type(value) is _ndarray else Scalar)
+            result._np, result._view, result._base = value, None, None
+            return result
         return operators.binary(name, on_host, self, other)
 
     return method
@@ -72,7 +84,8 @@ def _arithmetic(name: str, stem: str) -> tuple[Callable[["Array", Any], Any], ..
 
     def reflected(self: "Array", other: Any) -> Any:
         a = self._np
-        if a is not None and type(other) in NUMBERS and a.size < settings.small:
+        if a is not None and type(other) in PYTHON_NUMBERS and a.size < settings.small:
+            # Not `forward`: Python's complex would take a float64 for a float, and answer itself.
             return wrap(getattr(a, reflection)(other))
         return operators.binary(name, forward, other, self)
 
@@ -80,7 +93,9 @@ def _arithmetic(name: str, stem: str) -> tuple[Callable[["Array", Any], Any], ..
         a = self._np
         if type(self) is Scalar:
             return forward(self, other)
-        if a is not None and (b := _small_operand(a, other)) is not None:
+        # NumPy would find a negative exponent in an array only after writing the powers before it.
+        at_once = a is not None and (stem != "pow" or type(other) in NUMBERS)
+        if at_once and (b := small_operand(a, other)) is not None:
             self._before_small_write()
             update(a, b)
             return self
@@ -89,19 +104,44 @@ def _arithmetic(name: str, stem: str) -> tuple[Callable[["Array", Any], Any], ..
     return _binary(name, forward), reflected, in_place
 
 
-def _method(function: Callable[[], Callable[..., Any]]) -> Callable[..., Any]:
-    """A function of the namespace, which is defined after this class, as a method."""
-    return lambda self, *args, **kwargs: function()(self, *args, **kwargs)
+def _methods(module: Callable[[], ModuleType], *names: str) -> list[_Method]:
+    """Functions of a module that loads after this class, as methods."""
+
+    def method(name: str) -> _Method:
+        return lambda self, *args, **kwargs: getattr(module(), name)(self, *args, **kwargs)
+
+    return [method(name) for name in names]
 
 
-def _of_value(convert: Callable[..., Any]) -> Callable[..., Any]:
+def _along_axes(module: Callable[[], ModuleType], *names: str) -> list[_Method]:
+    """As `_methods`, with a short path for a call that gives no more than the axes."""
+
+    def method(name: str) -> _Method:
+        def reduce(self: "Array", *args: Any, **kwargs: Any) -> Any:
+            a, plain = self._np, len(args) < 2 and _PLAIN_OPTIONS.issuperset(kwargs)
+            if plain and a is not None and a.size < settings.small:
+                return wrap(getattr(a, name)(*args, **kwargs))
+            return getattr(module(), name)(self, *args, **kwargs)
+
+        return reduce
+
+    return [method(name) for name in names]
+
+
+def _of_value(convert: _Method) -> _Method:
     """A method that NumPy answers from the array's values."""
     return lambda self, *args, **kwargs: convert(values.host_of(self), *args, **kwargs)
 
 
-def _is_basic(key: Any) -> bool:
-    kind = type(key)
-    return kind in _BASIC_INDICES or (kind is tuple and _BASIC_INDICES.issuperset(map(type, key)))
+def _to_number(convert: _Method) -> _Method:
+    def method(self: "Array") -> Any:
+        a = self._np
+        if a is None:
+            # NumPy refuses any other size, and needs no values to say so.
+            a = values.host_of(self) if self.size == 1 else values.stand_in(self)
+        return convert(a)
+
+    return method
 
 
 class Array:
@@ -157,7 +197,7 @@ class Array:
 
     @property
     def T(self) -> "Array":
-        return self.transpose()
+        return manipulation.transpose(self)
 
     @property
     def mT(self) -> "Array":
@@ -177,10 +217,12 @@ class Array:
 
     @imag.setter
     def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
         elementwise.imag(self)[...] = value
 
     def __len__(self) -> int:
-        if not (shape := self.shape):
+        if not (shape := (self._view or self._np).shape):
             raise TypeError("len() of unsized object")
         return shape[0]
 
@@ -193,24 +235,32 @@ class Array:
         return bool(statistics.any(self == value))
 
     def __getitem__(self, key: Any) -> "Array":
-        a = self._np
-        if type(a) is _ndarray and _is_basic(key):
-            part = a[key]
-            if type(part) is not _ndarray:
-                return wrap(part)
+        a, kind = self._np, type(key)
+        if type(a) is not _ndarray or not (
+            kind in _BASIC_INDICES or (kind is tuple and _BASIC_INDICES.issuperset(map(type, key)))
+        ):
+            return indexing.get(self, key)
+        part = a[key]
+        if type(part) is _ndarray:
             return wrap(part, self if self._base is None else self._base)
-        return indexing.get(self, key)
+        result: Array = _new(Scalar)
+        result._np, result._view, result._base = part, None, None
+        return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        a = self._np
-        if type(a) is _ndarray and _is_basic(key) and a[key].size < settings.small:
-            if isinstance(value, Array) and value.device is CPU:
-                value = values.host_of(value)
-            if not isinstance(value, Array):
+        a, kind, small = self._np, type(key), settings.small
+        if type(a) is _ndarray and (
+            kind in _BASIC_INDICES or (kind is tuple and _BASIC_INDICES.issuperset(map(type, key)))
+        ):
+            source = value._np if isinstance(value, Array) else value
+            if source is not None and (a.size < small or a[key].size < small):
                 self._before_small_write()
-                a[key] = value
+                a[key] = indexing.staged(a[key], source) if type(source) in _SEQUENCES else source
                 return
         indexing.assign(self, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        raise ValueError("cannot delete array elements")
 
     def _before_small_write(self) -> None:
         view = (self if self._base is None else self._base)._view
@@ -251,18 +301,12 @@ class Array:
     def __imatmul__(self, other: Any) -> Any:
         return hosted.fall_back(operator.imatmul, "no kernel", (self, other), {}, written=self)
 
-    def __bool__(self) -> bool:
-        # NumPy refuses any other size, and needs no values to say so.
-        return bool(values.host_of(self) if self.size == 1 else values.stand_in(self))
-
-    __int__, __float__, __complex__ = _of_value(int), _of_value(float), _of_value(complex)
+    __bool__, __index__ = _to_number(bool), _to_number(operator.index)
+    __int__, __float__, __complex__ = _to_number(int), _to_number(float), _to_number(complex)
     __str__, __format__ = _of_value(str), _of_value(format)
     item = _of_value(lambda a, *position: a.item(*position))
     tolist = _of_value(lambda a: a.tolist())
     tobytes = _of_value(lambda a, order="C": a.tobytes(order))
-
-    def __index__(self) -> int:
-        return operator.index(values.stand_in(self) if self.shape else values.host_of(self))
 
     def __repr__(self) -> str:
         text = repr(values.host_of(self))
@@ -285,8 +329,8 @@ class Array:
             raise ValueError(f"version {api_version!r} of the array API standard is not supported")
         return __import__("karray")
 
-    __array_ufunc__ = _method(lambda: operators.array_ufunc)
-    __array_function__ = _method(lambda: hosted.array_function)
+    (__array_ufunc__,) = _methods(lambda: operators, "array_ufunc")
+    (__array_function__,) = _methods(lambda: hosted, "array_function")
 
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> "Array":
         if stream is not None:
@@ -303,13 +347,15 @@ class Array:
     ) -> "Array":
         return dtypes.cast(self, dtype, order, casting, copy)
 
-    def copy(self, order: str = "C") -> "Array":
-        return dtypes.cast(self, self.dtype, order, "no", True)
-
-    def fill(self, value: Any) -> None:
-        self[...] = value
+    def copy(self, order: str | None = "C") -> "Array":
+        a = self._np
+        if a is not None and a.size < settings.small:
+            return wrap(a.copy(order))
+        return dtypes.cast(self, self.dtype, "C" if order is None else order, "no", True)
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> "Array":
+        if not shape:
+            raise TypeError("reshape() needs a shape")
         return manipulation.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self, *axes: Any) -> "Array":
@@ -322,16 +368,13 @@ class Array:
         return ufuncs.UFUNCS["conjugate"](self) if self.dtype.kind == "c" else self
 
     conj = conjugate
-    ravel, squeeze = _method(lambda: manipulation.ravel), _method(lambda: manipulation.squeeze)
-    swapaxes = _method(lambda: manipulation.swapaxes)
-    clip, round = _method(lambda: elementwise.clip), _method(lambda: elementwise.round)
-    sum, prod = _method(lambda: statistics.sum), _method(lambda: statistics.prod)
-    min, max = _method(lambda: statistics.min), _method(lambda: statistics.max)
-    any, all = _method(lambda: statistics.any), _method(lambda: statistics.all)
-    argmin, argmax = _method(lambda: statistics.argmin), _method(lambda: statistics.argmax)
-    mean = _method(lambda: statistics.mean)
-    var, std = _method(lambda: statistics.var), _method(lambda: statistics.std)
-    cumsum, cumprod = _method(lambda: cumulative.cumsum), _method(lambda: cumulative.cumprod)
+    (fill,) = _methods(lambda: indexing, "fill")
+    ravel, squeeze, swapaxes = _methods(lambda: manipulation, "ravel", "squeeze", "swapaxes")
+    clip, round = _methods(lambda: elementwise, "clip", "round")
+    sum, prod, min, max = _along_axes(lambda: statistics, "sum", "prod", "min", "max")
+    any, all, argmin, argmax = _along_axes(lambda: statistics, "any", "all", "argmin", "argmax")
+    mean, var, std = _along_axes(lambda: statistics, "mean", "var", "std")
+    cumsum, cumprod = _along_axes(lambda: cumulative, "cumsum", "cumprod")
 
 
 class Scalar(Array):
@@ -344,12 +387,18 @@ class Scalar(Array):
         raise TypeError(f"a {self.dtype} scalar does not support item assignment")
 
     def __hash__(self) -> int:
-        return hash(values.host_of(self))
+        value = values.host_of(self)
+        # A NaN hashes by identity, and each download would be another object.
+        return hash(value) if value == value else id(self) >> 4
 
     def __copy__(self) -> Self:
         return self
 
-    __round__, __trunc__ = _of_value(round), _of_value(math.trunc)
+    def __round__(self, ndigits: int | None = None) -> Any:
+        rounded = round(values.host_of(self), ndigits)
+        return rounded if ndigits is None else values.from_numpy(rounded, self.device)
+
+    __repr__, __trunc__ = _of_value(repr), _of_value(math.trunc)
     is_integer = _of_value(lambda value: value.is_integer())
 
 

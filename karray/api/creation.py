@@ -2,12 +2,13 @@
 
 import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
 
 from karray.api import dtypes, elementwise, hosted, values
-from karray.api.arrays import Array, wrap
+from karray.api.arrays import NUMBERS, Array, wrap
 from karray.api.hosted import mirrors
 from karray.api.ufuncs import UFUNCS
 from karray.api.values import NoKernel
@@ -35,6 +36,8 @@ __all__ = [
     "zeros_like",
 ]
 
+_NOTHING = np.dtype("V0")
+
 
 @mirrors(np.asarray)
 def asarray(
@@ -55,14 +58,16 @@ def asarray(
     if type(a) in (list, tuple):
         a = hosted.map_nested(values.for_numpy, a) if _holds_arrays(a) else a
     data = np.asarray(a, dtype, order, copy=False if copy is False else None)
-    values.supported(data.dtype.newbyteorder("=") if dtype is None else data.dtype)
+    if not values.is_supported(data.dtype):
+        values.supported(data.dtype.newbyteorder("=") if dtype is None else data.dtype)
     if copy is False:
         if target is not CPU or not host.is_addressable(data):
             raise ValueError(f"{target} cannot use this array's memory as it is, and copy=False")
         return values.from_view(host.adopt(data, shared=True))
     if values.is_small(target, data.size) and data.dtype.isnative:
         return wrap(data.copy("K"))
-    return values.from_view(host.upload(data, target))
+    strides = dtypes.ordered_strides(data.shape, "K", data)
+    return values.from_view(host.upload(data, target, strides))
 
 
 def _holds_arrays(nested: Any) -> bool:
@@ -75,6 +80,8 @@ def _holds_arrays(nested: Any) -> bool:
 def _from_array(x: Array, dtype: Any, order: Any, device: Device, copy: bool | None) -> Array:
     dtype = x.dtype if dtype is None else values.supported(dtype)
     result = values.mutable(x)
+    if order in ("A", "a") and not copy and dtype == x.dtype:
+        order = None
     if order is not None or dtype != x.dtype:
         result = dtypes.cast(result, dtype, order, "unsafe", False)
     result = values.moved(result, device)
@@ -120,16 +127,15 @@ def _unpickle(value: Any, device: str) -> Array:
 
 
 def _shape(shape: Any) -> Shape:
-    extents = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
-    if any(extent < 0 for extent in extents):
-        raise ValueError("negative dimensions are not allowed")
-    return extents
+    """NumPy checks the argument, for elements that take no memory."""
+    return np.empty(values.for_numpy(shape), _NOTHING).shape
 
 
 def _check_room(shape: Shape, dtype: ir.DType, device: Device) -> None:
     """Refuse now what would otherwise fail only when it is first needed."""
-    # NumPy's limits on the number of axes and of bytes.
-    nbytes = np.broadcast_to(dtype.type(0), shape).nbytes
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes > sys.maxsize:
+        raise ValueError(f"an array of shape {shape} and dtype {dtype} is too big")
     graph.check_float64(device, dtype)
     if nbytes > device._engine.backend.memory_bytes:
         raise MemoryError(
@@ -153,11 +159,12 @@ def _filled(shape: Shape, value: Any, dtype: Any, strides: Strides, device: Devi
     if value is None:
         with storage.lock:
             return values.from_view(storage.allocate(device, dtype, shape, strides))
-    if np.ndim(value) or (isinstance(value, Array) and value.device is device):
+    if isinstance(value, Array) or np.ndim(value):
         result = values.from_view(graph.convert(dtype.type(0), dtype, shape, device, strides))
-        result[...] = value
+        # As an array, a value is cast as `copyto` does it, without assignment's checks.
+        result[...] = asarray(value, device=device)
         return result
-    number = np.full((), values.for_numpy(value), dtype)[()]
+    number: Any = np.full((), value, dtype)[()]
     return values.from_view(graph.release(graph.convert(number, dtype, shape, device, strides)))
 
 
@@ -185,11 +192,13 @@ def _new(shape: Any, value: Any, dtype: Any, order: Any, device: DeviceLike | No
 def _like(
     a: Any, value: Any, dtype: Any, order: Any, shape: Any, device: DeviceLike | None
 ) -> Array:
-    model = values.as_array(a)
+    model = values.numeric(a)
+    model = np.asarray(model) if type(model) in NUMBERS else model
     extents = model.shape if shape is None else _shape(shape)
     strides = dtypes.ordered_strides(extents, order, model)
-    target = model.device if device is None else Device(device)
-    return _filled(extents, value, model.dtype if dtype is None else dtype, strides, target)
+    target = model.device if device is None and isinstance(model, Array) else resolve(device)
+    dtype = model.dtype.newbyteorder("=") if dtype is None else dtype
+    return _filled(extents, value, dtype, strides, target)
 
 
 @mirrors(np.full_like)
@@ -212,7 +221,10 @@ def _constant(original: Any, original_like: Any, value: int | None) -> tuple[Any
     def new(
         shape: Any, dtype: Any = None, order: Any = "C", *, device: DeviceLike | None = None
     ) -> Array:
-        return _new(shape, value, dtype, order, device)
+        extents = _shape(shape)
+        if values.is_small(resolve(device), math.prod(extents)):
+            return wrap(original(extents, values.supported(dtype), order))
+        return _new(extents, value, dtype, order, device)
 
     def like(
         a: Any,
@@ -247,6 +259,9 @@ def arange(
     *,
     device: DeviceLike | None = None,
 ) -> Array:
+    counts = type(start) is type(step) is int and stop is dtype is None and step == 1
+    if counts and values.is_small(resolve(device), abs(start)):
+        return wrap(np.arange(start))
     if stop is None:
         start, stop = 0, start
     if stop is None:
@@ -265,10 +280,10 @@ def arange(
     ends = np.empty(2, result)
     ends[0], ends[1] = start, start + step
     counter = _positions((length,), (1,), result, target)
-    stepped = counter.astype(result, copy=False) * np.diff(ends)[0] + ends[0]
+    stepped: Array = counter.astype(result, copy=False) * np.diff(ends)[0] + ends[0]
     if result.kind == "f":
         stepped = elementwise.where(counter < 2, elementwise.where(counter, *ends[::-1]), stepped)
-    return stepped  # type: ignore[no-any-return]
+    return stepped
 
 
 @mirrors(np.linspace)
@@ -290,7 +305,7 @@ def linspace(
     ends = np.linspace(start, stop, 2, axis=axis)
     result = values.supported(ends.dtype if dtype is None else dtype)
     if num < 2 or values.is_small(target, num):
-        samples, step = np.linspace(start, stop, num, endpoint, True, dtype)
+        samples, step = np.linspace(start, stop, num, endpoint, retstep=True, dtype=dtype)
         x = values.from_numpy(samples, target)
     else:
         first, last = np.array([start, stop], values.supported(ends.dtype))
@@ -318,6 +333,6 @@ def eye(
     target = resolve(device)
     dtypes.ordered_strides(shape, order)
     if values.is_small(target, math.prod(shape)):
-        return wrap(np.eye(*shape, k=k, dtype=result, order=order))
+        return wrap(np.eye(shape[0], shape[1], k, result, order))
     diagonal: Array = _positions(shape, (-1, 1), result, target) == operator.index(k)
-    return diagonal.astype(result, order)
+    return diagonal.astype(result, order or "C")

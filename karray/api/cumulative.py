@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from karray.api import statistics, values
 from karray.api.arrays import Array
@@ -25,15 +24,18 @@ def _scan(name: str, x: Array, axis: Any, dtype: Any, out: Any, include_initial:
     result = statistics.by_numpy(x, _STANDARD[name], **options)
     if result is None:
         x = x if x.shape else x.reshape(1)
-        if axis is None and x.ndim > 1:
+        axes = statistics.checked_axes(x, _STANDARD[name], axis)
+        if len(axes) > 1:
             raise ValueError("axis is required for an array of more than one dimension")
-        axes = (normalize_axis_index(0 if axis is None else axis, x.ndim),)
         result = statistics.fold(Fold(name, computed_in, axes, True, bool(include_initial)), x)
-    return statistics.into(out, result)
+    final: Array = statistics.into(out, result)
+    return final
 
 
 def _flat_by_default(a: Any, axis: Any) -> Array:
     x = values.as_array(a)
+    if isinstance(axis, tuple):
+        raise TypeError("the axis of a cumulative function must be an integer, not a tuple")
     return x.reshape(x.size) if axis is None and x.ndim != 1 else x
 
 

@@ -7,9 +7,11 @@ import numpy as np
 from karray.api import hosted, values
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import mirrors
+from karray.api.values import NoKernel
 from karray.dispatch import fallback, graph, layout
+from karray.dispatch.host import HostArray
 from karray.dispatch.layout import Shape, Strides
-from karray.lang.ir import DType
+from karray.lang.ir import FLOAT16, DType
 from karray.launch.device import Device, DeviceLike
 
 __all__ = ["astype", "can_cast", "finfo", "iinfo", "result_type"]
@@ -39,29 +41,41 @@ def iinfo(dtype: Any, /) -> Any:
     return np.iinfo(_dtype_of(dtype))
 
 
-def ordered_strides(shape: Shape, order: str | None, like: Array | None = None) -> Strides:
-    """The layout that an `order=` argument asks for. Only with a model can it be A or K."""
-    allowed = "CF" if like is None else "CFAK"
-    letter = allowed[-1 if like is not None else 0] if order is None else str(order).upper()
-    if len(letter) != 1 or letter not in allowed:
+def _letter(order: Any, allowed: str) -> str:
+    if not isinstance(order, str):
+        raise TypeError(f"order must be str, not {type(order).__name__}")
+    if len(order) != 1 or order.upper() not in allowed:
         raise ValueError(f"order must be one of {', '.join(allowed)}, not {order!r}")
-    if like is not None and letter in "AK":
-        own = values.view_of(like).strides
-        if layout.is_contiguous(like.shape, own):
-            letter = "C"
-        elif layout.is_contiguous(like.shape[::-1], own[::-1]):
-            letter = "F"
-        elif letter == "K" and len(shape) == like.ndim:
+    return order.upper()
+
+
+def _contiguity(x: Array | HostArray) -> tuple[bool, bool]:
+    """Whether the array is dense in C order, and in Fortran order."""
+    shape, own = x.shape, tuple([stride // x.itemsize for stride in x.strides])
+    return layout.is_contiguous(shape, own), layout.is_contiguous(shape[::-1], own[::-1])
+
+
+def ordered_strides(shape: Shape, order: Any, like: Array | HostArray | None = None) -> Strides:
+    """The layout that an `order=` argument asks for. Only with a model can it be A or K."""
+    allowed = "FC" if like is None else "CFAK"
+    letter = allowed[-1] if order is None else _letter(order, allowed)
+    if like is not None and len(shape) > 1 and letter in ("AK" if len(shape) == like.ndim else "A"):
+        c, fortran = _contiguity(like)
+        if c or fortran:
+            letter = "C" if c else "F"
+        if letter == "K":
+            own = like.strides
             return layout.dense_strides(shape, sorted(range(like.ndim), key=lambda a: -abs(own[a])))
     return layout.dense_strides(shape, range(len(shape))[:: -1 if letter == "F" else 1])
 
 
-def has_order(x: Array, order: str | None) -> bool:
+def has_order(x: Array, order: Any) -> bool:
     """Whether an array satisfies `order=` as it is."""
-    ordered_strides(x.shape, order, x)
-    letter, shape, strides = str(order or "K").upper(), x.shape, values.view_of(x).strides
-    c, f = layout.is_contiguous(shape, strides), layout.is_contiguous(shape[::-1], strides[::-1])
-    return {"C": c, "F": f, "A": c or f, "K": True}[letter]
+    letter = "K" if order is None else _letter(order, "CFAK")
+    if letter == "K":
+        return True
+    c, fortran = _contiguity(x)
+    return {"C": c, "F": fortran, "A": c or fortran}[letter]
 
 
 def warn_if_imaginary_is_lost(source: DType, target: DType) -> None:
@@ -72,21 +86,28 @@ def warn_if_imaginary_is_lost(source: DType, target: DType) -> None:
 
 def cast(x: Array, dtype: Any, order: str | None, casting: Any, copy: bool) -> Array:
     """`x.astype`."""
-    dtype = np.dtype(dtype)
-    if not values.is_supported(dtype):
-        arguments, reason = (x, dtype, order, casting), f"kernels do not compute in {dtype}"
-        result: Array = hosted.fall_back(
-            lambda a, *rest: a.astype(*rest), reason, arguments, {}, name="astype"
-        )
-        return result
-    if not copy and dtype == x.dtype and (order == "K" or has_order(x, order)):
+    try:
+        return _cast(x, values.supported(dtype), order, casting, copy)
+    except NoKernel as missing:
+        reason = str(missing)
+    arguments = (x, dtype, order, casting)
+    result: Array = hosted.fall_back(
+        lambda a, *rest: a.astype(*rest), reason, arguments, {}, name="astype"
+    )
+    return result
+
+
+def _cast(x: Array, dtype: DType, order: str | None, casting: Any, copy: bool) -> Array:
+    if not copy and dtype == x.dtype and has_order(x, order):
         return x
     if values.is_small(x.device, x.size):
         return wrap(values.host_of(x).astype(dtype, order, casting))
+    if casting == "same_value":
+        raise NoKernel("kernels do not check that a cast keeps values")
     if not np.can_cast(x.dtype, dtype, casting):
-        raise TypeError(
-            f"Cannot cast array data from {x.dtype!r} to {dtype!r} according to the rule {casting!r}"
-        )
+        raise TypeError(f"cannot cast from {x.dtype} to {dtype} according to the rule {casting!r}")
+    if not np.can_cast(x.dtype, dtype) and (x.dtype.kind in "fc" or dtype == FLOAT16):
+        values.require_quiet_errors()
     strides = ordered_strides(x.shape, order, x)
     warn_if_imaginary_is_lost(x.dtype, dtype)
     view = graph.convert(values.view_of(x), dtype, x.shape, x.device, strides)

@@ -1,6 +1,7 @@
 """The elementwise functions: the table's ufuncs, and those that are made of them."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ __all__ = ["around", "clip", "imag", "real", "round", "where"]
 def where(condition: Any, /, *choices: Any) -> Array:
     if len(choices) != 2:
         raise NoKernel("it is given no choices")
+    if small := values.small_operands((condition, *choices)):
+        return wrap(np.where(*small))
     inputs = [values.numeric(x) for x in (condition, *choices)]
     device, shape = values.common_device(inputs), ufuncs.broadcast_shape(inputs)
     operation = OPERATIONS["where"]
@@ -49,11 +52,16 @@ def _part(x: Array, imaginary: bool) -> Array:
             return wrap(getattr(values.host_of(x), operation.name))
         signature = operation.signature(x.dtype)
         return values.result_of(ufuncs.record(operation, signature, [x], (), x.device))
-    view = values.view_of(x)
     if x.dtype.kind == "c":
+        if (shown := values.resident(x)) is not None:
+            return values.alias(x, shown.imag if imaginary else shown.real)
+        view = values.view_of(x)
         strides, dtype = tuple(2 * stride for stride in view.strides), x.dtype.type(0).real.dtype
         return values.from_view(view.derive(x.shape, strides, 2 * view.offset + imaginary, dtype))
-    zeros = graph.release(graph.convert(x.dtype.type(0), x.dtype, x.shape, x.device))
+    if values.is_small(x.device, x.size):
+        return wrap(values.host_of(x).imag)
+    strides = dtypes.ordered_strides(x.shape, "A", x)
+    zeros = graph.release(graph.convert(x.dtype.type(0), x.dtype, x.shape, x.device, strides))
     return values.from_view(zeros.derive(zeros.shape, zeros.strides, 0, writable=False))
 
 
@@ -82,8 +90,11 @@ def clip(
     refuse_options(options)
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise ValueError("give the bounds as a_min and a_max or as min and max, not both")
-    x = values.as_array(a)
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    bounded = out is None and low is not None and high is not None and isinstance(a, Array)
+    if bounded and (small := values.small_operands((a, low, high))):
+        return wrap(small[0].clip(*small[1:]))
+    x = values.as_array(a, values.common_device((a, low, high, out)))
     if x.dtype.kind in "iu":
         # A Python integer beyond the dtype's range bounds nothing.
         low = None if type(low) is int and low <= np.iinfo(x.dtype).min else low
@@ -102,17 +113,22 @@ def clip(
 
 @mirrors(np.round, np.around)
 def round(a: Any, decimals: int = 0, out: Any = None) -> Array:
-    x = values.as_array(a)
+    x, decimals = values.as_array(a), operator.index(decimals)
+    if decimals and (x.dtype.kind in "bc" or out is not None):
+        raise NoKernel("kernels round to decimals only real numbers, and not into out=")
     if out is None and values.is_small(x.device, x.size):
         return wrap(np.round(values.host_of(x), decimals).copy("K"))
-    if out is not None or (decimals and x.dtype.char not in "fd"):
-        raise NoKernel("kernels round to decimals in float32 and float64 only, and not into out=")
-    if x.dtype.kind in "iu":
-        return dtypes.cast(x, x.dtype, "K", "no", True)
-    factor = 10.0 ** abs(decimals)
-    scaled = x * factor if decimals > 0 else x / factor if decimals else x
-    rounded: Array = UFUNCS["rint"](scaled)
-    return rounded / factor if decimals > 0 else rounded * factor if decimals else rounded
+    if x.dtype.kind in "iu" and decimals >= 0:
+        rounded = UFUNCS["positive"](x, out=out)
+    elif not decimals:
+        rounded = UFUNCS["rint"](x, out=out)
+    else:
+        # NumPy's own power of ten, which is rounded at each step.
+        factor = math.prod([10.0] * min(abs(decimals), 400))
+        scaled = UFUNCS["rint"](x * factor if decimals > 0 else x / factor)
+        rounded = (scaled / factor if decimals > 0 else scaled * factor).astype(x.dtype, copy=False)
+    result: Array = rounded
+    return result
 
 
 around = round

@@ -1,6 +1,7 @@
 """Calls that NumPy computes on the host because no kernel does, and NumPy's way in to ours."""
 
 import functools
+import inspect
 from collections.abc import Callable, Collection
 from typing import Any, ParamSpec, TypeVar
 
@@ -17,6 +18,7 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 _MIRRORS: dict[Callable[..., Any], Callable[..., Any]] = {}
+_DEFAULTS = {"where": True, "order": "K", "subok": True, "casting": "same_kind", "dtype": None}
 _WRITE_FIRST_ARGUMENT = {
     np.copyto,
     np.fill_diagonal,
@@ -37,7 +39,11 @@ def mirrors(*originals: Callable[..., Any]) -> Callable[[Callable[_P, _R]], Call
                 return function(*args, **kwargs)
             except NoKernel as missing:
                 reason = str(missing)
-            result: _R = fall_back(originals[0], reason, args, kwargs)
+            if any(map(_overrides_functions, args)):
+                foreign: _R = originals[0](*args, **kwargs)
+                return foreign
+            out = _by_name(function, args, kwargs).get("out")
+            result: _R = fall_back(originals[0], reason, args, kwargs, written=out)
             return result
 
         mirror.__module__ = "karray"
@@ -49,9 +55,16 @@ def mirrors(*originals: Callable[..., Any]) -> Callable[[Callable[_P, _R]], Call
     return decorate
 
 
+def _overrides_functions(value: Any) -> bool:
+    return hasattr(value, "__array_function__") and not isinstance(value, Array | np.ndarray)
+
+
 def refuse_options(options: dict[str, Any]) -> None:
-    if options:
-        raise NoKernel(f"kernels do not take {', '.join(options)}=")
+    """Leave a call to NumPy if it gives these options any but their default values."""
+    for name, value in options.items():
+        default = _DEFAULTS.get(name, NoKernel)
+        if type(value) is not type(default) or value != default:
+            raise NoKernel(f"kernels do not take {name}=")
 
 
 def array_function(
@@ -61,9 +74,33 @@ def array_function(
         return NotImplemented
     if mirror := _MIRRORS.get(function):
         return mirror(*args, **kwargs)
-    mutates = function in _WRITE_FIRST_ARGUMENT or kwargs.get("copy") is False
-    written = args[0] if mutates and args else None
-    return fall_back(function, "no kernel", args, kwargs, written=written)
+    # Dispatching again would never end if an array sat in a container that is not searched.
+    bare = getattr(function, "_implementation", function)
+    named = _by_name(function, args, kwargs)
+    mutates = (
+        function in _WRITE_FIRST_ARGUMENT
+        or named.get("copy") is False
+        or named.get("overwrite_input")
+    )
+    first = named.get(next(iter(_parameters(function)), ""), args[:1])
+    written = (first if mutates else None, named.get("out"))
+    return fall_back(bare, "no kernel", args, kwargs, written=written, name=function.__name__)
+
+
+@functools.cache
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    """The names of the parameters that can be given by position, where NumPy tells."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return []
+    return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
+def _by_name(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    return dict(zip(_parameters(function), args, strict=False), **kwargs)
 
 
 def map_nested(convert: Callable[[Any], Any], value: Any) -> Any:
@@ -77,8 +114,8 @@ def map_nested(convert: Callable[[Any], Any], value: Any) -> Any:
 
 def _arrays_in(value: Any) -> list[Any]:
     found: list[Any] = []
-    map_nested(lambda x: isinstance(x, Array | np.ndarray) and found.append(x), value)
-    return found
+    map_nested(found.append, value)
+    return [x for x in found if isinstance(x, Array | np.ndarray)]
 
 
 def fall_back(
@@ -98,9 +135,18 @@ def fall_back(
     size = max((array.size for array in arrays), default=0)
     fallback.announce(name or function.__name__, reason, size)
     call = _HostCall(arrays, _arrays_in((written, kwargs.get("out"))), device)
-    result = function(*map_nested(call.lend, args), **map_nested(call.lend, kwargs))
+    try:
+        result = function(*map_nested(call.lend, args), **map_nested(call.lend, kwargs))
+    except FloatingPointError:
+        # NumPy raises this after it has written its output.
+        call.write_back()
+        raise
     call.write_back()
     return map_nested(call.receive, result)
+
+
+def _is_writable_elsewhere(x: Any) -> bool:
+    return type(x) is Array and x.device is not CPU and values.view_of(x).writable
 
 
 class _HostCall:
@@ -108,13 +154,13 @@ class _HostCall:
 
     def __init__(self, arrays: list[Any], written: list[Any], device: Device) -> None:
         self.device = device
-        self.written = {id(x): x for x in written if type(x) is Array and x.device is not CPU}
+        self.written = {id(x): x for x in written if _is_writable_elsewhere(x)}
         self.pairs = {id(x): (x, self._shown(x)) for x in arrays}
 
     def _shown(self, x: Any) -> Any:
         if type(x) is not Array:
             return values.for_numpy(x)
-        if id(x) in self.written and values.view_of(x).writable:
+        if id(x) in self.written:
             return values.host_of(x)
         return values.to_numpy(x, None, None)
 

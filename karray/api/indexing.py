@@ -17,23 +17,28 @@ _ADVANCED = "kernels do not take index arrays or masks"
 
 def _basic(key: Any) -> tuple[Any, ...] | None:
     """The key with Python integers for its integers, or None if it holds arrays or masks."""
-    entries = []
+    entries: list[Any] = []
     for entry in key if isinstance(key, tuple) else (key,):
         if entry is None or entry is ... or isinstance(entry, slice):
             entries.append(entry)
-        elif (
-            isinstance(entry, bool)
-            or np.ndim(entry)
-            or not hasattr(entry, "__index__")
-            or (
-                isinstance(entry, Array | np.ndarray)
-                and (type(entry) is not Scalar or entry.dtype.kind not in "iu")
-            )
-        ):
+        elif type(entry) is Scalar and entry.dtype.kind in "iu":
+            entries.append(int(entry))
+        elif isinstance(entry, Array | np.ndarray | bool | np.bool):
+            return None
+        elif hasattr(entry, "__index__") and not hasattr(entry, "__len__"):
+            entries.append(operator.index(entry))
+        elif np.ndim(entry):
             return None
         else:
-            entries.append(operator.index(entry))
+            raise IndexError(
+                "only integers, slices, ellipsis, newaxis and integer or boolean arrays "
+                f"are valid indices, not {type(entry).__name__}"
+            )
     return tuple(entries)
+
+
+def _is_element(x: Array, key: tuple[Any, ...]) -> bool:
+    return len(key) == x.ndim and all(type(entry) is int for entry in key)
 
 
 def _select(view: View, key: tuple[Any, ...]) -> View:
@@ -52,6 +57,8 @@ def _small_key(x: Array, key: Any) -> Any:
 
 
 def get(x: Array, key: Any) -> Array:
+    if type(key) is Scalar and isinstance(key._np, np.integer):
+        return x[int(key._np)]
     basic = _basic(key)
     if basic is None:
         if (small := _small_key(x, key)) is not None:
@@ -62,7 +69,7 @@ def get(x: Array, key: Any) -> Array:
     if values.resident(x) is not None:
         return x[basic]
     part = _select(values.view_of(x), basic)
-    if len(basic) == x.ndim and all(type(entry) is int for entry in basic):
+    if _is_element(x, basic):
         return values.result_of(graph.copy(part))
     return values.from_view(part)
 
@@ -79,19 +86,50 @@ def assign(x: Array, key: Any, value: Any) -> None:
         return
     target = _select(values.writable_view(x), basic)
     if values.is_small(x.device, target.size):
-        value = values.for_numpy(value)
-        values.writable_host(x)[basic] = value
+        value, memory = values.for_numpy(value), values.writable_host(x)
+        memory[basic] = staged(memory[basic], value) if isinstance(value, list | tuple) else value
     else:
-        writes.store(target, _source_for(target, value))
+        writes.store(target, _source_for(target, value, _is_element(x, basic)))
 
 
-def _source_for(target: View, value: Any) -> graph.Operand:
+def staged(target: Any, sequence: Any) -> Any:
+    """A sequence converted apart from its target, which a bad item then leaves as it was."""
+    converted = np.empty(target.shape, target.dtype)
+    converted[()] = sequence
+    return converted
+
+
+def fill(x: Array, value: Any) -> None:
+    if type(value) is not Scalar or value.dtype != x.dtype:
+        converted = np.empty((), x.dtype)
+        converted.fill(values.for_numpy(value))
+        value = converted[()]
+    if type(x) is not Scalar:
+        x[...] = value
+
+
+def _needs_no_check(value: Any, target: View, is_element: bool) -> bool:
+    """Whether any values of this array can be cast. NumPy refuses a scalar that does not fit."""
+    if type(value) is Scalar:
+        return np.can_cast(
+            value.dtype, target.dtype, "safe" if target.dtype.kind in "iu" else "same_kind"
+        )
+    is_array = type(value) is Array or (
+        type(value) is np.ndarray and values.is_supported(value.dtype)
+    )
+    return is_array and not (is_element and value.shape)
+
+
+def _source_for(target: View, value: Any, is_element: bool) -> graph.Operand:
     device = target.storage.device
-    if isinstance(value, Array) or (type(value) is np.ndarray and values.is_supported(value.dtype)):
+    if _needs_no_check(value, target, is_element):
         dtypes.warn_if_imaginary_is_lost(value.dtype, target.dtype)
     else:
-        converted = np.empty(np.shape(value), target.dtype)
-        converted[...] = value
+        value = values.for_numpy(value)
+        # A nested sequence, unlike an array, may not have more axes than the target.
+        own = np.shape(value)
+        converted = np.empty(own[max(len(own) - len(target.shape), 0) :], target.dtype)
+        converted[() if is_element else ...] = value
         value = converted
     shape = value.shape
     while len(shape) > len(target.shape) and shape[0] == 1:

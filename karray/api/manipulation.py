@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from karray.api import dtypes, ufuncs, values
-from karray.api.arrays import Array, wrap
+from karray.api.arrays import Array, Scalar, wrap
 from karray.api.hosted import mirrors
 from karray.dispatch import host, layout
+from karray.settings import settings
 
 __all__ = [
     "broadcast_arrays",
@@ -16,12 +17,14 @@ __all__ = [
     "expand_dims",
     "flip",
     "matrix_transpose",
+    "may_share_memory",
     "moveaxis",
     "ndim",
     "permute_dims",
     "ravel",
     "reshape",
     "shape",
+    "shares_memory",
     "size",
     "squeeze",
     "swapaxes",
@@ -30,9 +33,12 @@ __all__ = [
 
 
 def _rearranged(a: Any, rearrange: Callable[[Any], Any]) -> Array:
-    x = values.mutable(values.as_array(a))
+    x = values.as_array(a)
+    if type(x) is Scalar:
+        rearrange(values.stand_in(x))
+        return x
     if values.resident(x) is not None:
-        return wrap(rearrange(x._np), x if x._base is None else x._base)
+        return values.alias(x, rearrange(x._np))
     return values.from_view(host.rearranged(values.view_of(x), rearrange))
 
 
@@ -67,7 +73,7 @@ def squeeze(a: Any, axis: Any = None) -> Array:
 @mirrors(np.expand_dims)
 def expand_dims(a: Any, axis: Any = 0) -> Array:
     x = values.as_array(a)
-    return reshape(x, np.expand_dims(values.stand_in(x), axis).shape)
+    return reshape(values.mutable(x), np.expand_dims(values.stand_in(x), axis).shape)
 
 
 @mirrors(np.flip)
@@ -94,14 +100,26 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
     return tuple(x if x.shape == common else broadcast_to(x, common) for x in arrays)
 
 
+def _is_small_and_resident(x: Array) -> bool:
+    shown = values.resident(x)
+    return type(shown) is np.ndarray and shown.size < settings.small
+
+
+def _view_or_copy(x: Array, shaped: Any) -> Array:
+    """NumPy's rearrangement of a resident array, which it may have had to copy."""
+    shares = shaped.base is x._np or not shaped.size or np.may_share_memory(shaped, x._np)
+    return values.alias(x, shaped) if shares else wrap(shaped)
+
+
 @mirrors(np.reshape)
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Array:
-    x = values.mutable(values.as_array(a))
-    if values.is_small(x.device, x.size) and values.resident(x) is not None:
-        shaped = x._np.reshape(shape, order=order, copy=copy)
-        shares = np.may_share_memory(shaped, x._np)
-        return wrap(shaped, (x if x._base is None else x._base) if shares else None)
+    x = values.as_array(a)
+    if _is_small_and_resident(x):
+        return _view_or_copy(x, x._np.reshape(shape, order=order, copy=copy))
     target = values.stand_in(x).reshape(shape, order=order).shape
+    if type(x) is Scalar and not target:
+        return x
+    x = values.mutable(x)
     if order in ("F", "f") or (order in ("A", "a") and _is_fortran(x)):
         return reshape(x.T, target[::-1], copy=copy).T
     view = values.view_of(x)
@@ -120,9 +138,28 @@ def _is_fortran(x: Array) -> bool:
 @mirrors(np.ravel)
 def ravel(a: Any, order: Any = "C") -> Array:
     x = values.as_array(a)
-    strides = dtypes.ordered_strides(x.shape, order or "C", x)
+    if _is_small_and_resident(x):
+        return _view_or_copy(x, x._np.ravel(order))
+    strides = dtypes.ordered_strides(x.shape, "C" if order is None else order, x)
     x = transpose(x, sorted(range(x.ndim), key=lambda axis: -strides[axis]))
     return reshape(x, -1 if x.size else 0, copy=None if dtypes.has_order(x, "C") else True)
+
+
+def _overlap_test(original: Callable[..., bool]) -> Callable[..., bool]:
+    """NumPy's test, made on where the arrays lie and not on copies of them."""
+
+    def test(a: Any, b: Any, /, *args: Any, **kwargs: Any) -> bool:
+        views = [values.view_of(x) for x in (a, b) if type(x) is Array]
+        if len(views) == 2 and views[0].storage is views[1].storage:
+            return original(*map(host.outline, views), *args, **kwargs)
+        # Two storages can overlap only in the CPU's memory, where one was imported.
+        a, b = (values.resident(x) if isinstance(x, Array) else x for x in (a, b))
+        return a is not None and b is not None and original(a, b, *args, **kwargs)
+
+    return mirrors(original)(test)
+
+
+may_share_memory, shares_memory = map(_overlap_test, (np.may_share_memory, np.shares_memory))
 
 
 @mirrors(np.shape)

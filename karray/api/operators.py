@@ -1,23 +1,26 @@
 """Python's operators and NumPy's ufunc protocol, when the short path has not answered."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from karray.api import cumulative, hosted, statistics, values
-from karray.api.arrays import NUMBERS, Array
+from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.ufuncs import UFUNCS
 
-_METHODS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
-    (np.add, "reduce"): statistics.sum,
-    (np.multiply, "reduce"): statistics.prod,
-    (np.minimum, "reduce"): statistics.min,
-    (np.maximum, "reduce"): statistics.max,
-    (np.logical_or, "reduce"): statistics.any,
-    (np.logical_and, "reduce"): statistics.all,
-    (np.add, "accumulate"): cumulative.cumsum,
-    (np.multiply, "accumulate"): cumulative.cumprod,
+_REDUCTION, _ACCUMULATION = {"axis", "out", "keepdims"}, {"axis", "out", "dtype"}
+# The function that does a ufunc's method, and the options that it does it with.
+_METHODS: dict[tuple[np.ufunc, str], tuple[ModuleType, str, set[str]]] = {
+    (np.add, "reduce"): (statistics, "sum", _REDUCTION | {"dtype"}),
+    (np.multiply, "reduce"): (statistics, "prod", _REDUCTION | {"dtype"}),
+    (np.minimum, "reduce"): (statistics, "min", _REDUCTION),
+    (np.maximum, "reduce"): (statistics, "max", _REDUCTION),
+    (np.logical_or, "reduce"): (statistics, "any", _REDUCTION),
+    (np.logical_and, "reduce"): (statistics, "all", _REDUCTION),
+    (np.add, "accumulate"): (cumulative, "cumulative_sum", _ACCUMULATION),
+    (np.multiply, "accumulate"): (cumulative, "cumulative_prod", _ACCUMULATION),
 }
 # NumPy's `**` has exact paths for these Python exponents, in every inexact dtype.
 _POWERS = {(int, 2): "square", (int, -1): "reciprocal", (float, 0.5): "sqrt"}
@@ -27,8 +30,15 @@ def _defers_to(other: Any) -> bool:
     if type(other) in NUMBERS or isinstance(other, Array):
         return False
     if values.is_foreign(other):
-        return True
+        # Libraries such as pandas know their operators' operands better than their ufuncs' ones.
+        return type(other).__array_ufunc__ is None or hasattr(other, "__radd__")
     return getattr(other, "__array_priority__", 0.0) > Array.__array_priority__
+
+
+def _repeats(a: Any, b: Any) -> bool:
+    """Whether a product is Python's repetition of a sequence, as in `[0] * x.max()`."""
+    count, other = (a, b) if type(a) is Scalar else (b, a)
+    return type(count) is Scalar and isinstance(other, list | tuple | str | bytes)
 
 
 def _resolved(name: str, a: Any, b: Any) -> tuple[Any, ...]:
@@ -41,11 +51,14 @@ def _resolved(name: str, a: Any, b: Any) -> tuple[Any, ...]:
 
 
 def binary(name: str, on_host: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    if _defers_to(b):
+    if _defers_to(b) or (name == "multiply" and _repeats(a, b)):
         return NotImplemented
-    if name in ("equal", "not_equal") and isinstance(b, str | bytes):
-        # The ufunc refuses text, but the operator finds it unequal to every number.
-        return hosted.fall_back(on_host, "the operand is text", (a, b), {}, name=name)
+    if name in ("equal", "not_equal") and not values.is_foreign(b):
+        try:
+            b = values.numeric(b)
+        except values.NoKernel as missing:
+            # The ufunc refuses text and dates, but the operator finds them unequal to any number.
+            return hosted.fall_back(on_host, str(missing), (a, b), {}, name=name)
     ufunc, *operands = _resolved(name, a, b)
     return ufunc(*operands)
 
@@ -56,14 +69,19 @@ def in_place(name: str, target: Array, other: Any) -> Any:
 
 
 def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    ours = UFUNCS.get(ufunc.__name__) if method == "__call__" else None
+    ours = ours if ours and ours._numpy is ufunc else None
+    if ours and not kwargs and (small := values.small_operands(inputs)):
+        return wrap(ufunc(*small))
     if any(map(values.is_foreign, (*inputs, *kwargs.get("out", ())))):
         return NotImplemented
-    ours = UFUNCS.get(ufunc.__name__)
-    if method == "__call__" and ours is not None and ours._numpy is ufunc:
+    if ours:
         return ours(*inputs, **kwargs)
-    function = _METHODS.get((ufunc, method))
-    if function and np.ndim(inputs[0]) and {"axis", "keepdims"}.issuperset(kwargs):
-        return function(*inputs, **{"axis": 0, **kwargs})
+    if (ufunc, method) in _METHODS and isinstance(inputs[0], Array) and inputs[0].shape:
+        module, name, options = _METHODS[ufunc, method]
+        if options.issuperset(kwargs):
+            (out,) = kwargs.get("out", (None,))
+            return getattr(module, name)(*inputs, **{"axis": 0, **kwargs, "out": out})
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     written = inputs[0] if method == "at" else None
     function = getattr(ufunc, method)

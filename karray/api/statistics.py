@@ -2,7 +2,6 @@
 
 import builtins
 import math
-import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from karray.api import dtypes, ufuncs, values
-from karray.api.arrays import Array, wrap
+from karray.api.arrays import Array, Scalar, wrap
 from karray.api.hosted import mirrors, refuse_options
 from karray.api.values import NoKernel
 from karray.dispatch import fallback, graph
@@ -46,20 +45,22 @@ def by_numpy(x: Array, function: Callable[..., Any], **options: Any) -> Array | 
     return None
 
 
-def into(out: Any, result: Array) -> Array:
+def into(out: Any, result: Array) -> Any:
+    """The result, or `out` filled with it."""
     if out is None:
         return result
-    if type(out) not in (Array, np.ndarray) or (out.shape, out.dtype) != (
-        result.shape,
-        result.dtype,
-    ):
-        raise NoKernel("out= has another shape or dtype than the result")
+    if type(out) is Scalar:
+        raise TypeError("output must be an array, not a scalar")
+    if type(out) not in (Array, np.ndarray) or out.dtype != result.dtype:
+        raise NoKernel("out= is not an array of the result's dtype")
+    if out.shape != result.shape:
+        raise ValueError(f"out= has shape {out.shape}, but the result has shape {result.shape}")
     values.common_device((result, out))
     if isinstance(out, Array) and not values.is_small(out.device, out.size):
         ufuncs.deliver(values.view_of(result), out)
     else:
         out[...] = values.host_of(result)
-    return out  # type: ignore[no-any-return]
+    return out
 
 
 def accumulator(x: Array, dtype: Any) -> ir.DType:
@@ -71,7 +72,7 @@ def accumulator(x: Array, dtype: Any) -> ir.DType:
 
 def fold(how: Fold, x: Array, result: ir.DType | None = None) -> Array:
     if how.dtype.kind in "fc" and how.name in ("add", "multiply"):
-        ufuncs.require_quiet_errors()
+        values.require_quiet_errors()
     view = values.view_of(x)
     if x.dtype != how.dtype:
         dtypes.warn_if_imaginary_is_lost(x.dtype, how.dtype)
@@ -79,15 +80,13 @@ def fold(how: Fold, x: Array, result: ir.DType | None = None) -> Array:
     return values.result_of(graph.fold(how, view, how.dtype if result is None else result))
 
 
-def _axes(x: Array, axis: Any) -> Axes:
-    if axis is None:
+def checked_axes(x: Array, function: Callable[..., Any], axis: Any) -> Axes:
+    """The axes that NumPy's `function` would work along. Its rules vary, so it is asked."""
+    axis = int(axis) if type(axis) is Scalar and axis.dtype.kind in "iu" else axis
+    if not (axis is None or (type(axis) is int and x.shape)):
+        function(np.zeros((1,) * x.ndim), axis=axis)
+    if axis is None or not x.shape:
         return tuple(range(x.ndim))
-    if not isinstance(axis, tuple):
-        if isinstance(axis, bool):
-            raise TypeError("an axis must be an integer, not a bool")
-        axis = operator.index(axis)
-        if not x.shape and axis in (0, -1):
-            return ()
     return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
@@ -101,16 +100,17 @@ def _reduce(
     **options: Any,
 ) -> Array:
     """What all reductions share. `function` is NumPy's, and takes `options`."""
-    x = values.as_array(a)
+    x = values.as_array(a, out.device if isinstance(out, Array) else None)
     if options.get("dtype") is not None:
         values.supported(options["dtype"])
     result = by_numpy(x, function, axis=axis, keepdims=keepdims, **options)
     if result is None:
-        axes = _axes(x, axis)
+        axes = checked_axes(x, function, axis)
         result = kernel(x, axes)
         if keepdims and x.shape:
             result = _with_axes(result, x, axes)
-    return into(out, result)
+    final: Array = into(out, result)
+    return final
 
 
 def _with_axes(reduced: Array, x: Array, axes: Axes) -> Array:
@@ -176,10 +176,11 @@ any = _plain(np.any, np.any, _folding("maximum", lambda _: ir.BOOL))
 
 def _position_of_extreme(original: Callable[..., Any]) -> Callable[..., Array]:
     def kernel(x: Array, axes: Axes) -> Array:
-        return fold(Fold(original.__name__, x.dtype, axes), x, ir.INT64)
+        positions = fold(Fold(original.__name__, x.dtype, axes), x, ir.INT64)
+        # Unlike other reductions, NumPy's are in C order whatever the operand's.
+        return positions.astype(ir.INT64, "C", copy=False)
 
     def reduction(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Array:
-        axis = None if axis is None else operator.index(axis)
         return _reduce(original, kernel, a, axis, out, keepdims)
 
     return mirrors(original)(reduction)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from karray.api import hosted, values
-from karray.api.arrays import NUMBERS, Array, Scalar, wrap
+from karray.api.arrays import NUMBERS, PYTHON_NUMBERS, Array, Scalar, small_operand, wrap
 from karray.api.values import NoKernel
 from karray.dispatch import graph, writes
 from karray.dispatch.layout import Shape
@@ -19,6 +19,7 @@ from karray.launch.device import Device
 from karray.settings import settings
 
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+_DIVISIONS = {"floor_divide", "remainder", "reciprocal"}
 _EXACT_POWERS = {2: "square", 1: "positive", -1: "reciprocal", 0.5: "sqrt"}
 
 
@@ -44,11 +45,6 @@ def spell_shape(shape: Shape) -> str:
     return str(shape).replace(" ", "")
 
 
-def require_quiet_errors() -> None:
-    if not {"ignore", "warn", "print"}.issuperset(np.geterr().values()):
-        raise NoKernel("errstate asks for floating-point errors, which kernels do not detect")
-
-
 def record(
     operation: Operation, signature: Signature, inputs: Sequence[Any], shape: Shape, device: Device
 ) -> View:
@@ -64,15 +60,23 @@ def _record_power(
 ) -> View:
     """NumPy has exact paths for a few constant exponents, and refuses negative integer ones."""
     dtype = signature[-1]
-    if dtype.kind == "i" and exponent.dtype.kind == "i" and math.prod(shape):
+    if dtype.kind == "i" and exponent.dtype.kind == "i" and 0 not in shape:
         least: Any = values.from_view(exponent).min() if isinstance(exponent, View) else exponent
         if least < 0:
             raise ValueError("Integers to negative integer powers are not allowed.")
-    if isinstance(exponent, np.generic) and dtype.kind != "c":
+    if isinstance(exponent, np.generic) and dtype.kind != "c" and dtype != ir.FLOAT16:
         name = _EXACT_POWERS.get(exponent.astype(dtype).item())
         if name is not None:
             return graph.apply(OPERATIONS[name], (dtype, dtype), [base], shape, device)
     return graph.apply(OPERATIONS["power"], signature, [base, exponent], shape, device)
+
+
+def _ours_if_possible(array: Any) -> Any:
+    """A karray array makes NumPy hand its ufunc's method over to `__array_ufunc__`."""
+    try:
+        return values.as_array(array)
+    except NoKernel:
+        return array
 
 
 class Ufunc:
@@ -84,6 +88,7 @@ class Ufunc:
         assert operation.ufunc is not None
         self._operation = operation
         self._numpy = operation.ufunc
+        self._arity = operation.ufunc.nin
         self.__name__ = operation.name
         self.__doc__ = operation.ufunc.__doc__
 
@@ -98,12 +103,23 @@ class Ufunc:
             raise AttributeError(name)
         return getattr(self._numpy, name)
 
+    def reduce(self, array: Any, *args: Any, **kwargs: Any) -> Any:
+        return self._numpy.reduce(_ours_if_possible(array), *args, **kwargs)
+
+    def accumulate(self, array: Any, *args: Any, **kwargs: Any) -> Any:
+        return self._numpy.accumulate(_ours_if_possible(array), *args, **kwargs)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and not kwargs and isinstance(args[0], Array):
-            a = args[0]._np
-            if a is not None and a.size < settings.small:
+        arity = self._arity
+        if not kwargs and len(args) == arity:
+            a = args[0]._np if isinstance(args[0], Array) else None
+            if a is not None and arity == 1 and a.size < settings.small:
                 return wrap(self._numpy(a))
-        arity = self._numpy.nin
+            if a is not None and arity == 2 and (b := small_operand(a, args[1])) is not None:
+                return wrap(self._numpy(a, b))
+            # An integer on its own may be too big for any dtype.
+            if (small := values.small_operands(args)) and type(small[0]) is not int:
+                return wrap(self._numpy(*small))
         if len(args) == arity + 1 and "out" not in kwargs:
             args, kwargs = args[:arity], {**kwargs, "out": args[arity]}
         if len(args) != arity:
@@ -112,7 +128,8 @@ class Ufunc:
             return self._call(args, **kwargs)
         except NoKernel as missing:
             reason = str(missing)
-        if any(map(values.is_foreign, args)):
+        out = kwargs.get("out")
+        if any(map(values.is_foreign, (*args, *(out if type(out) is tuple else (out,))))):
             return self._numpy(*args, **kwargs)
         return hosted.fall_back(self._numpy, reason, args, kwargs)
 
@@ -126,8 +143,9 @@ class Ufunc:
             if type(out) is not np.ndarray or not values.is_supported(out.dtype):
                 raise NoKernel(f"out= is a {type(out).__name__} that kernels cannot fill")
         hosted.refuse_options({k: v for k, v in options.items() if k not in ("dtype", "casting")})
-        if all(type(x) in (int, float, complex) for x in inputs):
-            inputs = [values.numeric(np.asarray(x)) for x in inputs]
+        options = {k: v for k, v in options.items() if k in ("dtype", "casting")}
+        if len(inputs) == 1 and type(inputs[0]) is int:
+            inputs = [values.numeric(np.asarray(inputs[0]))]
         everything = inputs if out is None else [*inputs, out]
         device, shape = values.common_device(everything), broadcast_shape(everything)
         if out is not None and out.shape != shape:
@@ -139,8 +157,9 @@ class Ufunc:
             values.supported(options["dtype"])
         if values.is_small(device, math.prod(shape)):
             return self._call_small(inputs, out, options)
-        require_quiet_errors()
         signature = self._signature(inputs, out, **options)
+        if self.__name__ in _DIVISIONS or signature[-1].kind in "fc":
+            values.require_quiet_errors()
         view = self._settled(inputs, shape, device) or record(
             self._operation, signature, inputs, shape, device
         )
@@ -150,6 +169,9 @@ class Ufunc:
         operands = [values.for_numpy(x) for x in inputs]
         if out is None:
             return wrap(self._numpy(*operands, **options))
+        if self.__name__ == "power" and np.result_type(operands[1]).kind == "i":
+            # NumPy would meet a negative exponent only after writing the powers before it.
+            self._numpy(*operands, **options)
         self._numpy(*operands, out=values.writable_host(out), **options)
         return out
 
@@ -161,13 +183,22 @@ class Ufunc:
             signature = self._operation.signature(*types)
             if out is None or out.dtype == signature[-1]:
                 return signature
-        fixed = {} if dtype is None else {"signature": (*[None] * len(types), np.dtype(dtype))}
-        result = None if out is None else out.dtype
-        return self._numpy.resolve_dtypes((*types, result), casting=casting, **fixed)  # type: ignore[arg-type]
+        # Empty arrays draw NumPy's own errors and warnings, which `resolve_dtypes` does not all.
+        probes = [x if type(x) in PYTHON_NUMBERS else np.empty(0, x.dtype) for x in inputs]
+        target = None if out is None else np.empty(0, out.dtype)
+        ufunc: Any = self._numpy
+        ufunc(*probes, out=target, dtype=dtype, casting=casting)
+        if dtype is None:
+            return self._operation.signature(*types)
+        fixed = (*[None] * len(types), np.dtype(dtype))
+        found: Signature = ufunc.resolve_dtypes((*types, None), signature=fixed, casting="unsafe")
+        return found
 
     def _settled(self, inputs: list[Any], shape: Shape, device: Device) -> View | None:
         """A comparison with a Python integer that the other operand's dtype cannot hold."""
         if self.__name__ in _COMPARISONS:
+            if type(inputs[0]) is int and type(inputs[1]) is int:
+                return graph.convert(self._numpy(*inputs), ir.BOOL, shape, device)
             for number, other in (inputs, inputs[::-1]):
                 dtype = weak_type(other)
                 if type(number) is int and isinstance(dtype, np.dtype) and dtype.kind in "iu":

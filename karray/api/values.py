@@ -31,6 +31,11 @@ def supported(dtype: Any) -> DType:
     return checked
 
 
+def require_quiet_errors() -> None:
+    if not {"ignore", "warn", "print"}.issuperset(np.geterr().values()):
+        raise NoKernel("errstate asks for floating-point errors, which kernels do not detect")
+
+
 def is_small(device: Device, size: int) -> bool:
     return size < settings.small and device is CPU
 
@@ -77,7 +82,7 @@ def host_of(x: Array) -> Any:
     return resident(x) if part is view else host.numpy_view(part)
 
 
-def stand_in(x: Array) -> HostArray:
+def stand_in(x: Array | HostArray) -> HostArray:
     """Zeros of the array's shape and dtype that take no memory, to ask NumPy about."""
     return np.broadcast_to(x.dtype.type(0), x.shape)
 
@@ -140,15 +145,17 @@ def borrowed(array: HostArray, device: Device) -> View:
     return host.upload(array, device)
 
 
-def as_array(value: Any) -> Array:
-    """A function's array argument."""
+def as_array(value: Any, device: Device | None = None) -> Array:
+    """A function's array argument. What is not on a device yet goes to `device` or the default."""
     if isinstance(value, Array):
         return value
     array = np.asarray(numeric(value))
     supported(array.dtype.newbyteorder("="))
-    if type(value) in NUMBERS or type(value) in (list, tuple):
-        return from_numpy(array, resolve(None))
-    return from_view(borrowed(array, resolve(None)))
+    if type(value) in NUMBERS:
+        return from_numpy(array[()], resolve(device))
+    if type(value) in (list, tuple):
+        return from_numpy(array, resolve(device))
+    return from_view(borrowed(array, resolve(device)))
 
 
 def common_device(operands: Iterable[Any]) -> Device:
@@ -172,18 +179,38 @@ def common_device(operands: Iterable[Any]) -> Device:
 def operand_of(value: Any, dtype: DType, shape: Shape, device: Device) -> graph.Operand:
     """What `numeric` returned, for an operation over `shape` that takes it as `dtype`."""
     if isinstance(value, Array):
-        if type(value) is Scalar and (resident(value) is not None or value.device is not device):
-            number: np.generic = host_of(value)
-            return number
-        return view_of(value)
-    if not isinstance(value, np.ndarray | np.generic):
+        if type(value) is not Scalar or (resident(value) is None and value.device is device):
+            return view_of(value)
+        value = host_of(value)
+    elif not isinstance(value, np.ndarray | np.generic):
         value = dtype.type(value)
     if not value.ndim:
-        number = value[()]
+        number: np.generic = value[()]
         return number
     # Copying a small operand is cheaper than ending the fusion to consume it.
     large = 2 * value.size > math.prod(shape)
     return borrowed(value, device) if large else host.upload(value, device)
+
+
+def small_operands(operands: Iterable[Any]) -> list[Any] | None:
+    """What NumPy should get, if the operands are at hand on the CPU and broadcast to little."""
+    shown, shapes, size, on_cpu = [], set(), 1, False
+    for operand in operands:
+        kind = type(operand)
+        if kind is Array or kind is Scalar:
+            operand, on_cpu = operand._np, True
+            if operand is None:
+                return None
+        elif kind in NUMBERS:
+            shown.append(operand)
+            continue
+        elif kind is not np.ndarray or not is_supported(operand.dtype):
+            return None
+        shown.append(operand)
+        if operand.shape not in shapes:
+            shapes.add(operand.shape)
+            size *= operand.size
+    return shown if size < settings.small and (on_cpu or resolve(None) is CPU) else None
 
 
 def for_numpy(value: Any) -> Any:
@@ -205,6 +232,11 @@ def writable_host(x: Any) -> Any:
         writes.before_write(view_of(x).storage)
     x._before_small_write()
     return resident(x)
+
+
+def alias(x: Array, shown: HostArray) -> Array:
+    """The array for a NumPy view of the memory of `x`, which is resident."""
+    return wrap(shown, x if x._base is None else x._base)
 
 
 def mutable(x: Array) -> Array:

@@ -22,6 +22,7 @@ HostArray: TypeAlias = npt.NDArray[Any]
 # A strided view that spans no more than this is downloaded with its gaps, to spare a kernel.
 _GAPPY_DOWNLOAD_BYTES = 65536
 _BYTE, _NOTHING = np.dtype(np.uint8), np.dtype("V0")
+_ORIGIN = 1 << 62
 
 
 class _Window:
@@ -156,13 +157,18 @@ def download(view: View) -> HostArray:
     return array if array.flags.forc else array.copy("K")
 
 
+def outline(view: View) -> HostArray:
+    """An array that lies in an imaginary storage as the view does in its own. Never read it."""
+    address = _ORIGIN + view.offset * view.dtype.itemsize
+    return np.asarray(_Window(None, address, view.dtype, view.shape, _byte_strides(view), False))
+
+
 def rearranged(view: View, rearrange: Callable[[HostArray], HostArray]) -> View:
     """Apply one of NumPy's view-making functions, with its rules and errors, to any view.
 
     NumPy gets an array of the same geometry whose elements have no size, so nothing is read.
     """
-    origin = 1 << 62
-    phantom = np.asarray(_Window(None, origin, _NOTHING, view.shape, view.strides, True))
+    phantom = np.asarray(_Window(None, _ORIGIN, _NOTHING, view.shape, view.strides, True))
     result = rearrange(phantom)
-    offset = view.offset + _address(result) - origin if math.prod(result.shape) else 0
+    offset = view.offset + _address(result) - _ORIGIN if math.prod(result.shape) else 0
     return view.derive(result.shape, result.strides, offset, writable=result.flags.writeable)

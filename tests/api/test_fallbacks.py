@@ -1,0 +1,140 @@
+"""NumPy's dispatch protocols, and the calls that NumPy computes because no kernel does."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import karray as ka
+from karray.dispatch import fallback
+
+
+def test_results_come_back_as_karray_arrays(agree):
+    agree(
+        """
+        np.sort(a), np.concatenate([a, nb]), np.stack((v, v)), np.median(v), np.allclose(a, b)
+        i @ k, nk @ i.T, np.linalg.norm(v), np.unique_counts(k), np.modf(v), np.cbrt(v[0])
+        np.multiply.outer(v, k), xp.where(m[0])
+        xp.add(a, b, where=m, out=b), xp.add(F, 1, order="C")
+        np.stack(collections.deque([v, v])), np.atleast_1d(v), xp.linspace(v, 9, 3)
+        z.round(1), a.round(1, b), xp.arange(3, dtype=complex), xp.arange(4, dtype="f2")
+        a == None, a != "text", v == ["a", "b", "c", "d"], v == np.datetime64("2020")
+        r = np.diff(v, 0); s = np.real_if_close(a); r, s
+        """,
+        falls_back=True,
+    )
+
+
+def test_dtypes_that_kernels_lack_stay_with_numpy(agree):
+    agree(
+        """
+        xp.asarray(["a", "b"]), xp.zeros(2, object), k.astype(str), v.astype(">f8"), xp.full(2, "x")
+        xp.array([None], ndmin=2), xp.zeros_like(v, "m8[s]"), k * np.timedelta64(1, "s")
+        xp.ones(2, np.longdouble), xp.transpose(np.array([["a"]])), xp.where(m, "y", "n")
+        v + np.ma.masked_less(nv, 0), np.ma.masked_less(nk, 1) + k, xp.sum(np.ma.masked_less(nk, 1))
+        """,
+        falls_back=True,
+    )
+
+
+def test_fallbacks_that_write(agree):
+    agree(
+        """
+        r = a + 1; np.copyto(a, v); np.copyto(src=1, dst=b[1:]); np.put(v, [0], 5); r
+        r = a * 2; np.fill_diagonal(a, 0); np.putmask(b, m, 1); np.place(v, v > 0, [7]); r
+        r = v - 1; np.add.at(v, k, 1); np.cbrt(a, out=b); np.modf(a, a, b); r
+        np.take(a, [0, 1, 2], 0, b), np.dot(a, v, f[:3].astype(float)), np.concatenate([v], out=v)
+        a[0, 0] = np.nan; np.nan_to_num(a, False), np.nan_to_num(b, copy=False)
+        r = a[:, :3]; r @= b[:, :3]; np.copyto(v[1:], v[:-1])
+        np.median(v.copy(), overwrite_input=True)
+        """,
+        falls_back=True,
+    )
+
+
+def test_a_view_that_numpy_makes_is_a_view_or_else_read_only(regime, configure):
+    configure(fallback="allow")
+    x = ka.arange(6.0)
+    first, second = np.split(x, 2)
+    later = second + 1
+    if regime == "own memory":
+        with pytest.raises(ValueError, match="read-only"):
+            first[0] = 7
+    else:
+        first[0], x[3] = 7, 8
+        assert (x[0], second[0]) == (7, 8)
+    assert later.tolist() == [4, 5, 6]
+
+
+def test_overlap_is_judged_where_the_arrays_are(agree):
+    agree("""
+        np.shares_memory(a, a.T), np.shares_memory(a[:, 0], a[:, 1]), np.shares_memory(a, a + 0)
+        np.may_share_memory(a[:, 0], a[:, 1]), np.may_share_memory(a[0], a[2])
+        xp.shares_memory(z.real, z.imag), xp.shares_memory(z, z.imag), xp.shares_memory(v, v[0])
+        xp.shares_memory(a, nb), xp.may_share_memory(e, e), xp.may_share_memory(nb, nb.T)
+    """)
+
+
+def test_the_policy_counts_warns_or_refuses(configure, monkeypatch):
+    monkeypatch.setattr(fallback, "_warned", set())
+    small, large = ka.ones(3), ka.ones(40000)
+    with pytest.raises(ka.FallbackError, match="copyto"):
+        np.copyto(small, 0)
+    assert small.all()
+    with ka.profile() as profile:
+        configure(fallback="allow")
+        np.sort(large)
+        configure(fallback="warn")
+        np.sort(small)
+        with pytest.warns(ka.FallbackWarning, match="sort") as caught:
+            np.sort(large)
+        np.sort(large)
+    assert caught[0].filename == __file__
+    assert [event.name for event in profile.fallbacks] == ["sort"] * 4
+
+
+@pytest.mark.parametrize(
+    "line", ["1 / x", "x /= 0", "k // 0", "(x + 1e308).sum()", "(x + 1e300).astype('f4')"]
+)
+def test_errstate_raise_is_honoured_at_the_call(line, regime, configure):
+    configure(fallback="allow")
+    afterwards = []
+    for xp in np, ka:
+        scope = {"x": xp.arange(3.0), "k": xp.arange(3)}
+        with xp.errstate(all="raise"), pytest.raises(FloatingPointError):
+            exec(line, scope)
+        afterwards.append(np.array(scope["x"]))
+    np.testing.assert_equal(*afterwards)
+
+
+def test_errstate_leaves_kernels_what_cannot_raise():
+    k = ka.arange(3)
+    with np.errstate(all="raise"):
+        assert ka.explain((k + 1 < 2).sum())
+    with warnings.catch_warnings(action="error"):
+        assert (1.0 / k)[0] == np.inf
+
+
+class _Duck:
+    def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
+        return "duck"
+
+    def __array_function__(self, function, types, args, kwargs):
+        return "duck"
+
+
+class _OptsOut:
+    __array_ufunc__ = None
+
+    def __radd__(self, other):
+        return "reflected"
+
+
+def test_other_array_types_get_their_turn(regime):
+    x, duck = ka.ones(3), _Duck()
+    results = [x + duck, x < duck, ka.add(x, duck), np.add(x, duck), np.concatenate([x, duck])]
+    results += [np.where(x, x, duck), ka.where(x, x, duck), ka.sum(duck), ka.add(x, x, out=duck)]
+    assert results == ["duck"] * 9
+    assert x + _OptsOut() == "reflected"
+    with pytest.raises(TypeError):
+        x += _OptsOut()

@@ -1,0 +1,78 @@
+"""Basic indexing and assignment."""
+
+import numpy as np
+import pytest
+
+import karray as ka
+from tests.support import assert_same, sample
+
+
+def test_indexing(agree):
+    agree("""
+        t[1], t[-1, 2], t[1, 2, 3], t[1, 2, 3, ...], t[()]
+        t[...], t[..., 1], t[:, 1:, ::2], t[0][1][2]
+        t[::-1], t[:, ::-2, 3:0:-1], t[::-1, -1], t[1:100], t[-100:1], t[:, :: 2**70], v[2**70 :]
+        t[None], t[:, None, ..., None], t[1, 2, 3, None], o[()], o[...], o[None], v[None, 1]
+        t[2:], t[:, 2:1], t[:0, 1], e[:, 1], e[::-1], e[None], t[5:][..., ::-1]
+        t[np.int8(1)], t[k[1]], t[k[1], k[0], np.uint64(3)], v[k[1] : k[0]], v[v.argmax()]
+        xp.broadcast_to(v, (3, 4))[1:], xp.broadcast_to(v, (3, 4))[1, 1], z.imag[::-1, 1]
+    """)
+
+
+def test_assignment(agree):
+    agree("""
+        a[0] = 1; a[1] = v; a[2, ::-1] = v; b[...] = v; t[:, 1] = a[1:]; t[1, 2, 3] = 7
+        a[:, 1] = [1, 2, 3]; a[1:] = nb[1:]; a[0] = nv[::-1]; b[:] = [v, v, nv]; v[:2] = v[3], v[2]
+        a[None] = b; v[:] = t[:1, :1]; b[0] = nt[:1, :1]; a[0, 0, ...] = v[:1]; a[..., None] = 1
+        o[()] = 1; o[...] += 2; o[None] = [4]; v[0] = o; v[1] = no; v[k[0]] = k[0]
+        e[...] = v; a[3:] = 1; a[:, :0] = e[:, 0]
+        v[1:] = v[:-1]; a[::-1] = a; b[:, :3] = b[:, :3].T; t[0] = t[0, 1]
+        k[:] = v; u[:] = i[0]; m[0] = v; f[:] = 0.1; i[0, 0] = -2.7; i[1, 1] = v[0]; h[0] = v[0]
+        v[0] = "1.5"; v[1] = True; v[2:] = None; k[:] = nv.astype(">f8"); m[0, 0] = 1j; u[0] = k[0]
+        v[:] = z[0]
+        v[0] = z[0, 0]
+        a.fill(2); k.fill(2.7); v.fill(v[1]); o.fill(k[0]); e.fill(0); b[::2].fill(o)
+        r = a + 1; s = a[1].max(); a[1, 1] = 0; r, s
+        r = a.T * 2; a[1][1:][0] = 0; r
+    """)
+
+
+def test_index_arrays_are_left_to_numpy(agree):
+    agree(
+        """
+        v[k], a[m], a[[0, 2], 1], a[nk, :2], v[True]
+        v[[]], a[k[0, ...]], v[np.array(1)], v[m[0, 0]]
+        a[m] = 0; v[k] = f; b[[0, 2]] += 1; t[:, nk[:2]] = v
+    """,
+        falls_back=True,
+    )
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "x[3] = 0",
+        "x[2:5] = x[5:8]",
+        "x[:8][3] = 0",
+        "y = x[:8]; y += 1",
+        "y = x[:8].reshape(2, 4).T.ravel('K'); y *= 2",
+        "xp.negative(x[:8], out=x[:8])",
+        "x[:8].cumsum(out=x[:8])",
+        "x[:8][[1, 2]] = 0",
+        "x[:8].fill(1)",
+        "x[:8].real[0] = 0",
+        "np.asarray(x[:8])[0] = 0",
+        "np.copyto(x[:8], 1)",
+    ],
+)
+def test_a_small_write_to_a_large_array_waits_for_its_readers(write, configure):
+    configure(small=100, fallback="allow")
+    expected = sample(1000)
+    x = ka.asarray(expected)
+    x[0]  # Now NumPy sees the memory, and small operations take the short path.
+    doubled, before = x * 2, expected * 2
+    assert ka.explain(doubled)
+    exec(write, {"xp": ka, "np": np, "x": x})
+    exec(write, {"xp": np, "np": np, "x": expected})
+    assert_same(doubled, before)
+    assert_same(x, expected)
