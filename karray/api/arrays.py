@@ -286,20 +286,9 @@ class Array:
     __neg__, __pos__ = _unary("negative", operator.neg), _unary("positive", operator.pos)
     __abs__, __invert__ = _unary("absolute", operator.abs), _unary("invert", operator.invert)
 
-    def __divmod__(self, other: Any) -> tuple["Array", "Array"]:
-        return self // other, self % other
-
-    def __rdivmod__(self, other: Any) -> tuple["Array", "Array"]:
-        return other // self, other % self
-
-    def __matmul__(self, other: Any) -> Any:
-        return np.matmul(self, other)
-
-    def __rmatmul__(self, other: Any) -> Any:
-        return np.matmul(other, self)
-
-    def __imatmul__(self, other: Any) -> Any:
-        return hosted.fall_back(operator.imatmul, "no kernel", (self, other), {}, written=self)
+    __divmod__, __rdivmod__ = _methods(lambda: operators, "divmod", "reflected_divmod")
+    __matmul__, __rmatmul__ = _methods(lambda: operators, "matmul", "reflected_matmul")
+    (__imatmul__,) = _methods(lambda: operators, "matmul_in_place")
 
     __bool__, __index__ = _to_number(bool), _to_number(operator.index)
     __int__, __float__, __complex__ = _to_number(int), _to_number(float), _to_number(complex)

@@ -80,7 +80,8 @@ def _holds_arrays(nested: Any) -> bool:
 def _from_array(x: Array, dtype: Any, order: Any, device: Device, copy: bool | None) -> Array:
     dtype = x.dtype if dtype is None else values.supported(dtype)
     result = values.mutable(x)
-    if order in ("A", "a") and not copy and dtype == x.dtype:
+    if order in ("A", "a") and not (copy and dtype == x.dtype):
+        # Here, unlike in `astype`, any order will do unless a plain copy is asked for.
         order = None
     if order is not None or dtype != x.dtype:
         result = dtypes.cast(result, dtype, order, "unsafe", False)
@@ -128,7 +129,8 @@ def _unpickle(value: Any, device: str) -> Array:
 
 def _shape(shape: Any) -> Shape:
     """NumPy checks the argument, for elements that take no memory."""
-    return np.empty(values.for_numpy(shape), _NOTHING).shape
+    extents: Shape = np.empty(values.for_numpy(shape), _NOTHING).shape
+    return extents
 
 
 def _check_room(shape: Shape, dtype: ir.DType, device: Device) -> None:
@@ -278,7 +280,7 @@ def arange(
         return values.from_numpy(np.arange(start, stop, step, dtype=result), target)
     # NumPy converts the first two values, and steps by their difference.
     ends = np.empty(2, result)
-    ends[0], ends[1] = start, start + step
+    ends[0], ends[1] = (np.asarray(end).item() for end in (start, start + step))
     counter = _positions((length,), (1,), result, target)
     stepped: Array = counter.astype(result, copy=False) * np.diff(ends)[0] + ends[0]
     if result.kind == "f":

@@ -78,7 +78,15 @@ def has_order(x: Array, order: Any) -> bool:
     return {"C": c, "F": fortran, "A": c or fortran}[letter]
 
 
-def warn_if_imaginary_is_lost(source: DType, target: DType) -> None:
+def is_fortran(x: Array) -> bool:
+    return _contiguity(x) == (False, True)
+
+
+def before_cast(source: DType, target: DType) -> None:
+    """Do what NumPy does about a cast, apart from making it."""
+    can_overflow = (source.kind in "fc" and target.kind != "b") or target == FLOAT16
+    if can_overflow and not np.can_cast(source, target):
+        values.require_quiet_errors()
     if source.kind == "c" and target.kind not in "cb":
         message = "Casting complex values to real discards the imaginary part"
         fallback.warn(np.exceptions.ComplexWarning(message))
@@ -106,10 +114,8 @@ def _cast(x: Array, dtype: DType, order: str | None, casting: Any, copy: bool) -
         raise NoKernel("kernels do not check that a cast keeps values")
     if not np.can_cast(x.dtype, dtype, casting):
         raise TypeError(f"cannot cast from {x.dtype} to {dtype} according to the rule {casting!r}")
-    if not np.can_cast(x.dtype, dtype) and (x.dtype.kind in "fc" or dtype == FLOAT16):
-        values.require_quiet_errors()
     strides = ordered_strides(x.shape, order, x)
-    warn_if_imaginary_is_lost(x.dtype, dtype)
+    before_cast(x.dtype, dtype)
     view = graph.convert(values.view_of(x), dtype, x.shape, x.device, strides)
     return values.from_view(graph.release(view), type(x))
 

@@ -126,7 +126,8 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Array:
         # NumPy's own power of ten, which is rounded at each step.
         factor = math.prod([10.0] * min(abs(decimals), 400))
         scaled = UFUNCS["rint"](x * factor if decimals > 0 else x / factor)
-        rounded = (scaled / factor if decimals > 0 else scaled * factor).astype(x.dtype, copy=False)
+        rounded = scaled / factor if decimals > 0 else scaled * factor
+        rounded = rounded.astype(x.dtype, "F" if dtypes.is_fortran(x) else "C", copy=False)
     result: Array = rounded
     return result
 

@@ -88,14 +88,21 @@ def assign(x: Array, key: Any, value: Any) -> None:
     if values.is_small(x.device, target.size):
         value, memory = values.for_numpy(value), values.writable_host(x)
         memory[basic] = staged(memory[basic], value) if isinstance(value, list | tuple) else value
+        return
+    try:
+        source = _source_for(target, value, _is_element(x, basic))
+    except values.NoKernel as missing:
+        reason = str(missing)
     else:
-        writes.store(target, _source_for(target, value, _is_element(x, basic)))
+        writes.store(target, source)
+        return
+    hosted.fall_back(operator.setitem, reason, (x, basic, value), {}, written=x)
 
 
 def staged(target: Any, sequence: Any) -> Any:
     """A sequence converted apart from its target, which a bad item then leaves as it was."""
     converted = np.empty(target.shape, target.dtype)
-    converted[()] = sequence
+    converted[... if type(target) is np.ndarray else ()] = sequence
     return converted
 
 
@@ -123,7 +130,7 @@ def _needs_no_check(value: Any, target: View, is_element: bool) -> bool:
 def _source_for(target: View, value: Any, is_element: bool) -> graph.Operand:
     device = target.storage.device
     if _needs_no_check(value, target, is_element):
-        dtypes.warn_if_imaginary_is_lost(value.dtype, target.dtype)
+        dtypes.before_cast(value.dtype, target.dtype)
     else:
         value = values.for_numpy(value)
         # A nested sequence, unlike an array, may not have more axes than the target.

@@ -120,7 +120,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
     if type(x) is Scalar and not target:
         return x
     x = values.mutable(x)
-    if order in ("F", "f") or (order in ("A", "a") and _is_fortran(x)):
+    if order in ("F", "f") or (order in ("A", "a") and dtypes.is_fortran(x)):
         return reshape(x.T, target[::-1], copy=copy).T
     view = values.view_of(x)
     strides = None if copy else layout.reshaped_strides(view.shape, view.strides, target)
@@ -129,10 +129,6 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
             raise ValueError("Unable to avoid creating a copy while reshaping.")
         view, strides = values.view_of(x.copy()), layout.dense_strides(target)
     return values.from_view(view.derive(target, strides, view.offset))
-
-
-def _is_fortran(x: Array) -> bool:
-    return dtypes.has_order(x, "F") and not dtypes.has_order(x, "C")
 
 
 @mirrors(np.ravel)

@@ -1,5 +1,6 @@
 """Python's operators and NumPy's ufunc protocol, when the short path has not answered."""
 
+import operator
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -66,6 +67,26 @@ def binary(name: str, on_host: Callable[[Any, Any], Any], a: Any, b: Any) -> Any
 def in_place(name: str, target: Array, other: Any) -> Any:
     ufunc, *operands = _resolved(name, target, other)
     return ufunc(*operands, out=target)
+
+
+def divmod(a: Any, b: Any) -> Any:
+    return NotImplemented if _defers_to(b) else (a // b, a % b)
+
+
+def reflected_divmod(b: Array, a: Any) -> Any:
+    return divmod(a, b)
+
+
+def matmul(a: Any, b: Any) -> Any:
+    return NotImplemented if _defers_to(b) else np.matmul(a, b)
+
+
+def reflected_matmul(b: Array, a: Any) -> Any:
+    return matmul(a, b)
+
+
+def matmul_in_place(a: Array, b: Any) -> Any:
+    return hosted.fall_back(operator.imatmul, "no kernel", (a, b), {}, written=a)
 
 
 def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:

@@ -75,7 +75,7 @@ def fold(how: Fold, x: Array, result: ir.DType | None = None) -> Array:
         values.require_quiet_errors()
     view = values.view_of(x)
     if x.dtype != how.dtype:
-        dtypes.warn_if_imaginary_is_lost(x.dtype, how.dtype)
+        dtypes.before_cast(x.dtype, how.dtype)
         view = graph.convert(view, how.dtype, x.shape, x.device)
     return values.result_of(graph.fold(how, view, how.dtype if result is None else result))
 

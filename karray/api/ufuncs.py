@@ -118,7 +118,8 @@ class Ufunc:
             if a is not None and arity == 2 and (b := small_operand(a, args[1])) is not None:
                 return wrap(self._numpy(a, b))
             # An integer on its own may be too big for any dtype.
-            if (small := values.small_operands(args)) and type(small[0]) is not int:
+            small = values.small_operands(args)
+            if small and (type(small[0]) is not int or small[0].bit_length() < 64):
                 return wrap(self._numpy(*small))
         if len(args) == arity + 1 and "out" not in kwargs:
             args, kwargs = args[:arity], {**kwargs, "out": args[arity]}

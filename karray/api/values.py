@@ -183,7 +183,9 @@ def operand_of(value: Any, dtype: DType, shape: Shape, device: Device) -> graph.
             return view_of(value)
         value = host_of(value)
     elif not isinstance(value, np.ndarray | np.generic):
-        value = dtype.type(value)
+        # Only unsafe casting asks for a narrower kind, and then the number is cast as arrays are.
+        narrows = dtype.kind in {float: "iu", complex: "iuf"}.get(type(value), "")
+        value = np.asarray(value) if narrows else dtype.type(value)
     if not value.ndim:
         number: np.generic = value[()]
         return number

@@ -53,6 +53,7 @@ def test_from_python_and_from_arrays(agree):
         xp.asarray(F, order="C"), xp.asarray(F, order="F"), xp.asarray(a[:, ::2], order="A")
         xp.array(F), xp.array(a, copy=None), xp.array(v, ndmin=3)
         xp.array(F, order="A"), xp.array(v[0])
+        xp.asarray(F[::2], "f4", "A"), xp.array(F[::2], "f4", order="A")
         xp.copy(F), np.copy(a), xp.copy(F, "C"), xp.copy(v[0]), xp.array(1, ndmin=2)
         xp.ascontiguousarray(F), xp.ascontiguousarray(a)
         xp.asfortranarray(a), xp.ascontiguousarray(o)

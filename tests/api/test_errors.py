@@ -22,6 +22,7 @@ def test_shapes(refuse):
         v[:] = [1, 2]  # broadcast
         v[:] = [[1, 2, 3, 4]]  # sequence
         v[0] = [1]  # sequence
+        m[0, 0, ...] = [1, 2]  # sequence
         v[0] = v[:2]  # sequence
         v[0] = v[:1]  # sequence
         e[:] = v[:3]  # broadcast
@@ -148,6 +149,7 @@ def test_dtypes_and_values(refuse):
         xp.asarray(300, "u1")  # 300
         xp.full(2, 300, "u1")  # 300
         xp.arange(300, 310, dtype="u1")  # 300
+        xp.arange(np.int8(-6), 7, dtype="u1")  # -6
         u[0] = 300  # 300
         u[:] = [1, 2, 3, -4]  # -4
         k[0] = i[0, 0] * 2**40  # out of bounds

@@ -94,7 +94,15 @@ def test_the_policy_counts_warns_or_refuses(configure, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "line", ["1 / x", "x /= 0", "k // 0", "(x + 1e308).sum()", "(x + 1e300).astype('f4')"]
+    "line",
+    [
+        "1 / x",
+        "x /= 0",
+        "k // 0",
+        "k[:1] = x[:1] + 1e300",
+        "(x + 1e308).sum()",
+        "(x + 1e300).astype('f4')",
+    ],
 )
 def test_errstate_raise_is_honoured_at_the_call(line, regime, configure):
     configure(fallback="allow")

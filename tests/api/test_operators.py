@@ -57,7 +57,7 @@ def test_out_dtype_and_casting(agree):
         xp.add(a, v, out=b), xp.negative(v, a), xp.add(o, 1, out=(o,)), xp.add(v, v, out=None)
         xp.add(1, 2, out=a), xp.less(a, 0, out=b), xp.add(v, v, out=f), xp.add(a, b, out=na)
         xp.add(a, b, out=i, casting="unsafe"), xp.add(u, u, out=k), xp.add(a[::-1], 1, out=a)
-        xp.add(z, 1, out=a, casting="unsafe")
+        xp.add(z, 1, out=a, casting="unsafe"), xp.add(v, 1j, dtype=float, casting="unsafe")
         xp.add(u, u, dtype="i4"), xp.add(v, v, dtype="f4"), xp.divide(k, 2, dtype="f4")
         xp.add(u, 300, dtype="i4")
         xp.add(v, 1.5, dtype="i4", casting="unsafe"), xp.sqrt(u, dtype="f8")
@@ -73,6 +73,7 @@ def test_results_keep_the_order_of_axes(agree):
         F + 1, F + F, F + a, F * v, -a.T, F[::-1] + 1, F[:, ::2] + 1, F < 0, xp.where(m, F, F)
         p = t.transpose(1, 2, 0); p + 1, p + p.copy(), p + v[:, None], p[:, :1] + v[:, None]
         xp.broadcast_to(v, (3, 4)).T + 1, xp.where(F > 0, F, 0), F.clip(0, 1), F.round()
+        F.round(1), F[::2].round(1)
     """)
 
 
