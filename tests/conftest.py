@@ -27,6 +27,8 @@ def pytest_configure(config):
     cache = os.environ["KARRAY_TEST_CACHE"]
     settings.cache_dir = os.environ["KARRAY_CACHE_DIR"] = os.path.join(cache, "karray")
     os.environ["POCL_CACHE_DIR"] = os.path.join(cache, "pocl")
+    # Vectorising across work-items takes PoCL longer than these tests' kernels take to run.
+    os.environ.setdefault("POCL_WORK_GROUP_METHOD", "loops")
 
 
 def pytest_generate_tests(metafunc):

@@ -48,14 +48,15 @@ def _byte_range(read: Read, shape: Shape) -> tuple[int, int]:
     return base + low * read.dtype.itemsize, base + high * read.dtype.itemsize
 
 
+def _may_alias(one: Storage, other: Storage) -> bool:
+    """Two storages can show the same bytes only if both are shared with the outside."""
+    return one is other or bool(one.outsiders and other.outsiders)
+
+
 def _clobbers(write: Read, read: Read, shape: Shape) -> bool:
     """Whether one pass could overwrite an element before another position has read it."""
     assert write.storage is not None
-    if read.storage is None or read == write:
-        return False
-    if read.storage is not write.storage and not (
-        read.storage.outsiders and write.storage.outsiders
-    ):
+    if read.storage is None or read == write or not _may_alias(read.storage, write.storage):
         return False
     (start, stop), (other_start, other_stop) = _byte_range(write, shape), _byte_range(read, shape)
     return start < other_stop and other_start < stop
@@ -71,21 +72,25 @@ def _redefine(target: View, old: Node, source: Operand) -> None:
         return
     previous = Storage(storage.device, storage.nbytes, None, None)
     previous.define(old)
+    _hand_over_readers(storage, previous)
+    _repoint(new, storage, previous)
+    storage.define(new)
+    graph.release(target)
 
-    def repoint(node: Node) -> None:
-        node.sources = tuple(
-            s._replace(storage=previous) if isinstance(s, Read) and s.storage is storage else s
-            for s in node.sources
-        )
 
+def _hand_over_readers(storage: Storage, previous: Storage) -> None:
     for reader in storage.pending_readers():
         assert reader.node is not None
         previous.add_reader(reader)
-        repoint(reader.node)
-    repoint(new)
+        _repoint(reader.node, storage, previous)
     storage.readers = []
-    storage.define(new)
-    graph.release(target)
+
+
+def _repoint(node: Node, old: Storage, new: Storage) -> None:
+    node.sources = tuple(
+        s._replace(storage=new) if isinstance(s, Read) and s.storage is old else s
+        for s in node.sources
+    )
 
 
 def _plan_store(target: View, source: Operand) -> tuple[list[Stage], Stage]:

@@ -1,0 +1,80 @@
+"""Deferral is invisible: random programs read the same values from karray and from NumPy."""
+
+import operator
+
+import pytest
+
+import karray as ka
+from karray.dispatch import evaluation, graph, host, planner, writes
+from karray.dispatch.storage import View
+from tests.dispatch.programs import Writer, check
+
+LENGTH = 30
+SEEDS = range(120)
+# Rows and single elements then take the short path to NumPy, and whole arrays take kernels.
+MIXED = 30
+
+
+def program(seed):
+    return Writer(seed, shares_memory=True).program(LENGTH)
+
+
+@pytest.mark.parametrize("small", [0, MIXED])
+def test_random_programs_on_the_cpu(small, configure):
+    configure(small=small)
+    launches = [len(check(program(seed)).launches) for seed in SEEDS]
+    assert sum(launches) > 4 * len(SEEDS)
+
+
+@pytest.mark.parametrize("seed", [1000, 1001])
+def test_random_programs_on_every_device(device, seed):
+    assert check(Writer(seed, shares_memory=device == "cpu").program(LENGTH)).launches
+
+
+def _nothing(*_):
+    return None
+
+
+def _no_readers(storage, spared):
+    return [], spared is not None
+
+
+def _direct_readers(storage, spared, search=writes._live_readers):
+    live, found = search(storage, spared)
+    return [reader for reader in live if reader.reads(storage)], found
+
+
+def _never_urgent(node, measure=graph.measure):
+    measure(node).urgent = False
+    return node
+
+
+def _redefine_under_readers(target, old, source, redefine=writes._redefine):
+    # Readers that feed the new value must still be handed over, or the graph would have a cycle.
+    feeding = planner.pending_below([source.storage] if isinstance(source, View) else [])
+    left = [reader for reader in target.storage.pending_readers() if reader not in feeding]
+    target.storage.readers = [ref for ref in target.storage.readers if ref() in feeding]
+    redefine(target, old, source)
+    evaluation.evaluate(*left)
+
+
+RULES = {
+    "readers come before a write": (writes, "_live_readers", _no_readers),
+    "also through dead intermediates": (writes, "_live_readers", _direct_readers),
+    "an overlapping source is set aside": (writes, "_clobbers", _nothing),
+    "shared memory overlaps by its bytes": (writes, "_may_alias", operator.is_),
+    "a stored source becomes a copy": (writes, "_become_copy", _nothing),
+    "a redefined value keeps its readers": (writes, "_redefine", _redefine_under_readers),
+    "an export is a write": (host, "before_write", evaluation.evaluate),
+    "shared memory is read at once": (graph, "measure", _never_urgent),
+    "a small store is a write": (ka.Array, "_before_small_write", _nothing),
+}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_the_programs_notice_a_missing_rule(rule, configure, monkeypatch):
+    configure(small=MIXED if "small" in rule else 0)
+    monkeypatch.setattr(*RULES[rule])
+    with pytest.raises(AssertionError, match="differ"):
+        for seed in SEEDS:
+            check(program(seed))
