@@ -60,7 +60,8 @@ def _reinterpreted(view: View, stored: ir.DType) -> View:
 
 
 def _own_weight(node: Node) -> int:
-    return _NODE_WEIGHT + (node.operation.cost if isinstance(node.operation, Operation) else 0)
+    operation = node.operation
+    return _NODE_WEIGHT + (0 if isinstance(operation, Fold) else operation.cost(node.signature))
 
 
 def measure(node: Node) -> Node:

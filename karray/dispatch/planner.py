@@ -137,7 +137,7 @@ def _costs(graph: dict[Storage, Node]) -> dict[Storage | None, int]:
         if not isinstance(node.operation, Fold):
             reads = {source for source in node.sources if type(source) is Read}
             below = sum([costs.get(read.storage, _READ_COST) for read in reads])
-            costs[storage] = min(node.operation.cost + below, 2 * CHEAP)
+            costs[storage] = min(node.operation.cost(node.signature) + below, 2 * CHEAP)
     return costs
 
 

@@ -67,7 +67,7 @@ class Problem(NamedTuple):
     @property
     def cost(self) -> int:
         """Roughly the instructions for one position."""
-        costs = [term.operation.cost if isinstance(term, Apply) else 2 for term in self.terms]
+        costs = [t.operation.cost(t.signature) if isinstance(t, Apply) else 2 for t in self.terms]
         return sum(costs) + 2 * len(self.outputs)
 
     @property

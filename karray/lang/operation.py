@@ -18,7 +18,7 @@ class Operation:
 
     `definitions` are keyed on strings of dtype kinds. float16 is computed in float32 and
     rounded, as NumPy does, unless it has a definition of its own under `e`. `cost` is roughly
-    the number of instructions on real operands.
+    the number of instructions on real operands; complex ones take four times that by default.
     """
 
     def __init__(
@@ -26,10 +26,11 @@ class Operation:
         name: str,
         cost: int,
         resolve: Callable[..., Signature] | None = None,
+        complex_cost: int | None = None,
         **definitions: Callable[..., Symbol],
     ) -> None:
         self.name = name
-        self.cost = cost
+        self._costs = cost, complex_cost or 4 * cost
         self.ufunc: np.ufunc | None = None if resolve else getattr(np, name)
         self._resolve = resolve or self._resolve_as_ufunc
         self._definitions = {kind: f for kinds, f in definitions.items() for kind in kinds}
@@ -37,6 +38,9 @@ class Operation:
 
     def __repr__(self) -> str:
         return self.name
+
+    def cost(self, signature: Signature) -> int:
+        return self._costs[signature[-2].kind == "c"]
 
     def _resolve_as_ufunc(self, *types: Any) -> Signature:
         assert self.ufunc is not None

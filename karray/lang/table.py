@@ -62,8 +62,8 @@ _TABLE = (
     Operation("conjugate", 1, iufe=identity, c=z.conjugate),
     Operation("square", 1, iufc=lambda x: x * x),
     Operation("reciprocal", 4, iu=integer.reciprocal, f=lambda x: 1 / x, c=z.reciprocal),
-    Operation("maximum", 1, b=_or, iu=integer.maximum, f=real.maximum, c=z.maximum),
-    Operation("minimum", 1, b=_and, iu=integer.minimum, f=real.minimum, c=z.minimum),
+    Operation("maximum", 1, b=_or, iu=integer.maximum, f=real.maximum, ec=z.maximum),
+    Operation("minimum", 1, b=_and, iu=integer.minimum, f=real.minimum, ec=z.minimum),
     # Comparison
     Operation("equal", 1, biuf=comparison("eq"), c=z.equal),
     Operation("not_equal", 1, biuf=comparison("ne"), c=z.not_equal),
@@ -97,13 +97,14 @@ _TABLE = (
     Operation(
         "absolute",
         1,
+        complex_cost=26,
         bu=identity,
         i=integer.absolute,
         f=builtin("fabs"),
         c=complex_functions.absolute,
     ),
-    Operation("sign", 2, iu=integer.sign, f=real.sign, c=complex_functions.sign),
-    Operation("sqrt", 6, f=real.sqrt, c=complex_functions.sqrt),
+    Operation("sign", 2, complex_cost=45, iu=integer.sign, f=real.sign, c=complex_functions.sign),
+    Operation("sqrt", 6, complex_cost=70, f=real.sqrt, c=complex_functions.sqrt),
     Operation("hypot", 26, f=powers.hypot),
     Operation("power", 95, iu=integer.power, f=powers.power, c=complex_functions.power),
     # Exponentials and logarithms

@@ -70,6 +70,7 @@ def _real_part_less(a: Symbol, b: Symbol) -> Symbol:
 
 
 def maximum(a: Symbol, b: Symbol) -> Symbol:
+    """Keeps the first of equal values, as NumPy's loop for float16 also does."""
     return select(isnan(a) | (a >= b), a, b)
 
 
