@@ -47,7 +47,8 @@ def mirrors(*originals: Callable[..., Any]) -> Callable[[Callable[_P, _R]], Call
             return result
 
         mirror.__module__ = "karray"
-        mirror.__name__ = mirror.__qualname__ = originals[0].__name__
+        # Python names the inner function when a call's arguments do not fit.
+        mirror.__name__ = mirror.__qualname__ = function.__qualname__ = originals[0].__name__
         mirror.__doc__ = function.__doc__ or f"As `numpy.{originals[0].__name__}`."
         _MIRRORS.update(dict.fromkeys(originals, mirror))
         return mirror

@@ -1,6 +1,7 @@
 """Reductions over any set of axes."""
 
 import builtins
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -34,6 +35,9 @@ __all__ = [
 ]
 
 Axes: TypeAlias = tuple[int, ...]
+
+# Wrappers of NumPy's functions pass this default on, and it is true.
+_NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default
 
 
 def by_numpy(x: Array, function: Callable[..., Any], **options: Any) -> Array | None:
@@ -103,6 +107,7 @@ def _reduce(
     x = values.as_array(a, out.device if isinstance(out, Array) else None)
     if options.get("dtype") is not None:
         values.supported(options["dtype"])
+    keepdims = keepdims is not _NOT_GIVEN and keepdims
     result = by_numpy(x, function, axis=axis, keepdims=keepdims, **options)
     if result is None:
         axes = checked_axes(x, function, axis)

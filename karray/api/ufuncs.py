@@ -88,7 +88,7 @@ class Ufunc:
         assert operation.ufunc is not None
         self._operation = operation
         self._numpy = operation.ufunc
-        self._arity = operation.ufunc.nin
+        self._short_path = operation.ufunc, operation.ufunc.nin
         self.__name__ = operation.name
         self.__doc__ = operation.ufunc.__doc__
 
@@ -110,17 +110,19 @@ class Ufunc:
         return self._numpy.accumulate(_ours_if_possible(array), *args, **kwargs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        arity = self._arity
+        # `__getattr__` makes every attribute slower to read, so the short path reads just one.
+        ufunc, arity = self._short_path
         if not kwargs and len(args) == arity:
-            a = args[0]._np if isinstance(args[0], Array) else None
+            first = args[0]
+            a = first._np if isinstance(first, Array) else None
             if a is not None and arity == 1 and a.size < settings.small:
-                return wrap(self._numpy(a))
+                return wrap(ufunc(a))
             if a is not None and arity == 2 and (b := small_operand(a, args[1])) is not None:
-                return wrap(self._numpy(a, b))
+                return wrap(ufunc(a, b))
             # An integer on its own may be too big for any dtype.
             small = values.small_operands(args)
             if small and (type(small[0]) is not int or small[0].bit_length() < 64):
-                return wrap(self._numpy(*small))
+                return wrap(ufunc(*small))
         if len(args) == arity + 1 and "out" not in kwargs:
             args, kwargs = args[:arity], {**kwargs, "out": args[arity]}
         if len(args) != arity:

@@ -59,6 +59,13 @@ def _element_strides(array: HostArray) -> Strides:
     return tuple([stride // array.itemsize for stride in array.strides])
 
 
+def _is_writable(array: HostArray, strides: Strides) -> bool:
+    """Threads would race to write the elements of an array that overlaps itself."""
+    # The flag itself warns when it is read on a result of `broadcast_arrays`.
+    read_only = array.__array_interface__["data"][1]
+    return not read_only and layout.is_one_to_one(array.shape, strides)
+
+
 def is_addressable(array: HostArray) -> bool:
     """Whether kernels can walk an array where it lies."""
     strides = [s for n, s in zip(array.shape, array.strides, strict=True) if n > 1]
@@ -71,8 +78,7 @@ def adopt(array: HostArray, *, shared: bool = False) -> View:
     strides = _element_strides(array)
     low, high = layout.reach(array.shape, strides, 0) if array.size else (0, 0)
     address, nbytes = _address(array) + low * array.itemsize, (high - low) * array.itemsize
-    # Threads would race to write the elements of an array that overlaps itself.
-    writable = array.flags.writeable and layout.is_one_to_one(array.shape, strides)
+    writable = _is_writable(array, strides)
     data = np.asarray(_Window(array, address, _BYTE, (nbytes,), (1,), writable))
     storage = Storage(CPU, nbytes, HostBuffer(data, address), None)
     if shared:
@@ -84,7 +90,7 @@ def view_within(base: View, array: HostArray) -> View:
     """The view that `array`, a NumPy view of the memory of `base`, is."""
     start = _address(array) - base.storage.buffer.address if array.size else 0
     strides, offset = _element_strides(array), start // array.itemsize
-    return base.derive(array.shape, strides, offset, array.dtype, array.flags.writeable)
+    return base.derive(array.shape, strides, offset, array.dtype, _is_writable(array, strides))
 
 
 def _over(data: HostArray, view: View, offset: int) -> HostArray:

@@ -3,10 +3,16 @@ import functools
 import pytest
 
 import karray as ka
-from tests.api import differential
+from tests.api.differential import STATES, check_error, check_line, check_table
 
-# `cpu@nvidia` has memory of its own as far as the API can tell, and compiles in milliseconds.
-REGIMES = {"small": ("cpu", 32768), "kernels": ("cpu", 0), "own memory": ("cpu@nvidia", 32768)}
+REGIMES = {
+    "small": ("cpu", 32768),
+    "kernels": ("cpu", 0),
+    # Rows and elements of the operands are small, and the operands are not.
+    "mixed": ("cpu", 8),
+    # To the API this device has memory of its own, and it compiles in milliseconds.
+    "own memory": ("cpu@nvidia", 32768),
+}
 
 
 @pytest.fixture(params=REGIMES)
@@ -18,32 +24,28 @@ def regime(request, configure):
 
 
 @pytest.fixture
-def check_table(regime, configure):
-    def run(table, check, falls_back):
-        configure(fallback="allow" if falls_back else "error")
-        with ka.profile() as profile:
-            differential.check_table(table, check, differential.STATES)
-        return profile
-
-    return run
-
-
-@pytest.fixture
-def agree(check_table, regime):
+def agree(regime, configure):
     """Check that each line of a table does under karray what it does under NumPy."""
 
-    def run(table, *, ulps=0, falls_back=False):
-        check = functools.partial(differential.check_line, ulps=ulps)
-        profile = check_table(table, check, falls_back)
-        assert regime == "small" or profile.launches, "no kernel ran"
-        assert falls_back or regime != "small" or not profile.launches, (
-            "a small array took a kernel"
-        )
+    def run(table, *, ulps=0, falls_back=False, computes=True):
+        configure(fallback="allow" if falls_back else "error")
+        check = functools.partial(check_line, ulps=ulps)
+        with ka.profile() as profile:
+            check_table(table, check, STATES[:1])
+        # With operands in memory, any launch is the table's own.
+        if computes and not falls_back and regime != "mixed":
+            assert bool(profile.launches) == (regime != "small")
+        check_table(table, check, STATES[1:])
 
     return run
 
 
 @pytest.fixture
-def refuse(check_table):
+def refuse(regime, configure):
     """Check that each line raises NumPy's exception, names the cause and changes no operand."""
-    return lambda table, falls_back=False: check_table(table, differential.check_error, falls_back)
+
+    def run(table, *, falls_back=False):
+        configure(fallback="allow" if falls_back else "error")
+        check_table(table, check_error, STATES)
+
+    return run

@@ -97,7 +97,10 @@ def test_a_copy_for_numpy_is_independent(regime):
 
 
 def test_numpy_takes_karray_values_where_it_takes_its_own(agree):
-    agree("""
+    agree(
+        """
         nv[0] = v[1]; nv[1:] = v[:3]; na[k[0]] = o; na[0, k] = 1; nk[:] = k[::-1]
         np.array([v, v]).tolist(), np.array([v[0], k[1]]).tolist(), np.float32(v[0]), nv[k].tolist()
-    """)
+    """,
+        computes=False,
+    )

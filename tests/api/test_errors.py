@@ -38,6 +38,7 @@ def test_shapes(refuse):
         xp.broadcast_to(v, (-1, 4))  # negative
         xp.broadcast_arrays(a, v[:3])  # broadcast
         v.mT  # 2
+        xp.zeros(2, size=3)  # zeros()
         xp.zeros(-1)  # negative
         xp.ones((2, 1.5))  # integer
         xp.zeros(None)  # shape

@@ -19,6 +19,7 @@ def test_results_come_back_as_karray_arrays(agree):
         np.stack(collections.deque([v, v])), np.atleast_1d(v), xp.linspace(v, 9, 3)
         z.round(1), a.round(1, b), xp.arange(3, dtype=complex), xp.arange(4, dtype="f2")
         a == None, a != "text", v == ["a", "b", "c", "d"], v == np.datetime64("2020")
+        [x + 0 for x in np.meshgrid(v, k, copy=False)]
         r = np.diff(v, 0); s = np.real_if_close(a); r, s
         """,
         falls_back=True,
@@ -67,12 +68,15 @@ def test_a_view_that_numpy_makes_is_a_view_or_else_read_only(regime, configure):
 
 
 def test_overlap_is_judged_where_the_arrays_are(agree):
-    agree("""
+    agree(
+        """
         np.shares_memory(a, a.T), np.shares_memory(a[:, 0], a[:, 1]), np.shares_memory(a, a + 0)
         np.may_share_memory(a[:, 0], a[:, 1]), np.may_share_memory(a[0], a[2])
         xp.shares_memory(z.real, z.imag), xp.shares_memory(z, z.imag), xp.shares_memory(v, v[0])
         xp.shares_memory(a, nb), xp.may_share_memory(e, e), xp.may_share_memory(nb, nb.T)
-    """)
+    """,
+        computes=False,
+    )
 
 
 def test_the_policy_counts_warns_or_refuses(configure, monkeypatch):

@@ -2,7 +2,8 @@
 
 
 def test_axes(agree):
-    agree("""
+    agree(
+        """
         t.transpose(), t.transpose(1, 0, 2)
         t.transpose((-1, 0, 1)), t.transpose(None), o.transpose()
         xp.permute_dims(t, [2, 0, 1]), xp.matrix_transpose(t)
@@ -15,7 +16,9 @@ def test_axes(agree):
         xp.flip(t), xp.flip(t, 1), xp.flip(t, (0, -1)), xp.flip(e), xp.flip(o), xp.flip(v[0])
         xp.shape(t), xp.ndim(t), xp.size(t), xp.size(t, 1)
         np.shape(o), xp.shape([[1, 2]]), xp.ndim(1)
-    """)
+    """,
+        computes=False,
+    )
 
 
 def test_broadcasts(agree):

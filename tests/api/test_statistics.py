@@ -7,6 +7,7 @@ def test_axes_and_keepdims(agree):
         t.max(), t.max(0), t.max(-1), t.max((0, 2)), t.max((-1, 0, 1)), t.max(()), t.max(np.int8(1))
         t.max(keepdims=True), t.max((0, 2), keepdims=True)
         t.max(k[2]), xp.max(t, (k[1], 2)), v.max(0)
+        xp.max(t, keepdims=np._NoValue)
         t.argmax(), t.argmin(1), t.T.argmax()
         t.argmax(keepdims=True), xp.argmin(t, -1, keepdims=True)
         t.T.max(1), t.transpose(1, 2, 0).max(0), t.T.max(1, keepdims=True), t.T.argmax(1), F.max(())
