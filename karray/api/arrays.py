@@ -65,14 +65,18 @@ def _unary(name: str, on_host: Callable[[Any], Any]) -> Callable[["Array"], "Arr
 
 def _binary(name: str, on_host: Callable[[Any, Any], Any]) -> Callable[["Array", Any], Any]:
     def method(self: "Array", other: Any) -> Any:
+        # The commonest case of `small_operand`, and `wrap`, are inline: calls would add a third.
         a = self._np
-        if a is not None and (b := small_operand(a, other)) is not None:
-            # `wrap`, inline: a call costs a third of what NumPy's whole operation does.
-            value = on_host(a, b)
-            result = _new(Array if type(value) is _ndarray else Scalar)
-            result._np, result._view, result._base = value, None, None
-            return result
-        return operators.binary(name, on_host, self, other)
+        b = other._np if type(other) is Array else None
+        if a is None or (
+            (b is None or a.size * b.size >= settings.small)
+            and (b := small_operand(a, other)) is None
+        ):
+            return operators.binary(name, on_host, self, other)
+        value = on_host(a, b)
+        result = _new(Array if type(value) is _ndarray else Scalar)
+        result._np, result._view, result._base = value, None, None
+        return result
 
     return method
 
