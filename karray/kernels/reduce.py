@@ -27,11 +27,14 @@ from karray.kernels.fused import (
 )
 from karray.kernels.monoids import Monoid, State
 from karray.kernels.problem import Problem
+from karray.lang.collectives import team_reduce
 from karray.lang.items import unravel
 from karray.launch.arguments import Size
 from karray.launch.engine import Request, Schedule
 from karray.launch.planning import ceil_div, fit_workgroup, power_of_two_above
 from karray.launch.tuning import Tuning
+
+_PACKS_PER_ITEM = 4
 
 
 class Elements(NamedTuple):
@@ -126,15 +129,18 @@ def reduce_along_lanes(
 
 @lang.function
 def reduce_along_group(
-    source: Any, monoid: Monoid, sink: Sink, kept: Any, tiling: Tiling, pack: int
+    source: Any, monoid: Monoid, sink: Sink, kept: Any, tiling: Tiling, teams: Any, pack: int
 ) -> None:
-    """A workgroup takes one output, its items striding along the rows."""
-    split, flat = lang.group_index()
-    item, size = lang.local_linear_index(), lang.group_size()
+    """A team of a workgroup's items takes one output, and strides along its rows."""
+    split, group = lang.group_index()
+    count, size = teams
+    team, item = unravel(lang.local_linear_index(), teams)
+    flat = group * count + team
+    wanted = flat < math.prod(kept)
     top, bottom, left, length = tiling.bounds(split)
     output = unravel(flat, kept)
     state = monoid.neutral()
-    for row in range(top, bottom):
+    for row in range(top, bottom if wanted else top):
         outer = unravel(row, tiling.extents[:-1])
         rest = left
         if pack > 1 and aligned(source.fused.reads, (*output, *outer, left), pack):
@@ -143,8 +149,8 @@ def reduce_along_group(
                 state = source.fold_pack(monoid, state, (*output, *outer, column), pack)
         for column in range(rest + item, left + length, size):
             state = source.fold(monoid, state, output, (*outer, column))
-    total = lang.group_reduce(monoid.combine, state, monoid.identity)
-    if item == 0:
+    total = team_reduce(monoid.combine, state, size)
+    if wanted and item == 0:
         sink.put(monoid, split, output, total)
 
 
@@ -202,16 +208,16 @@ class _Pass:
     def along_group(
         self, source: Any, sink: Sink, tiling: Tiling, splits: int, pack: int
     ) -> Request:
-        bound = fit_workgroup(self.monoid.state_bytes, self.limits, self.tuning)
+        size = fit_workgroup(self.monoid.state_bytes, self.limits, self.tuning)
         length = min(tiling.tile_length.value, tiling.extents[-1].value)
-        size = min(bound, max(32, power_of_two_above(length // (4 * pack))))
+        team = min(size, power_of_two_above(length // (_PACKS_PER_ITEM * pack)))
+        teams, outputs = size // team, math.prod(axis.extent for axis in self.kept)
         return Request(
             reduce_along_group,
-            (source, self.monoid, sink, sizes(self.kept), tiling, pack),
-            (splits, math.prod(axis.extent for axis in self.kept) * size),
+            (source, self.monoid, sink, sizes(self.kept), tiling, (Size(teams), Size(team)), pack),
+            (splits, ceil_div(outputs, teams) * size),
             **scale_of(self.problem),
             workgroup=(1, size),
-            workgroup_bound=bound,
             masked=False,
         )
 
@@ -271,7 +277,7 @@ def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedul
 
     parts, whole, over = Parts(partials), Sink(result, None, None), [Axis(splits, ())]
     launched = int(splits > 1)
-    if tuning.cooperative and (walk.along or splits >= 32):
+    if tuning.cooperative:
         final = shared.along_group(parts, whole, _tiling(over, 1)[0], launched, pack=1)
     else:
         final = shared.across(parts, whole, over, splits, launched, lanes=8)

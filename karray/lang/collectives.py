@@ -12,7 +12,7 @@ import numpy as np
 from karray.lang.builder import current
 from karray.lang.convert import cast
 from karray.lang.frontend import function
-from karray.lang.items import as_index, group_size, local_linear_index
+from karray.lang.items import as_index, group_size, local_linear_index, unravel
 from karray.lang.memory import barrier, local_array
 from karray.lang.symbol import Symbol, common_dtype
 from karray.lang.trees import map_leaves
@@ -24,23 +24,27 @@ def _in_type_of(neutral: Any, value: Any) -> Any:
     return cast(value, neutral.dtype if strong else common_dtype(neutral, value))
 
 
-@function
 def group_reduce(op: Callable[[Any, Any], Any], value: Any, neutral: Any) -> Any:
     """Combine the values of the whole workgroup; every item gets the result."""
-    value = map_leaves(_in_type_of, neutral, value)
+    return team_reduce(op, map_leaves(_in_type_of, neutral, value), group_size())
+
+
+@function
+def team_reduce(op: Callable[[Any, Any], Any], value: Any, team: Any) -> Any:
+    """Combine the values of each run of `team` items: the whole group, or a power of two."""
     shared = local_array(current().kernel.workgroup_bound, value)
     item, size = local_linear_index(), group_size()
     shared[item] = value
     barrier()
     distance = as_index(1)
-    while distance < size:
+    while distance < team:
         # The first items do the work, so that whole sub-groups fall idle together.
         left = 2 * distance * item
         if left + distance < size:
             shared[left] = op(shared[left], shared[left + distance])
         barrier()
         distance *= 2
-    result = shared[0]
+    result = shared[item - unravel(item, (None, team))[1]]
     barrier()  # In a loop, the next call overwrites the array.
     return result
 

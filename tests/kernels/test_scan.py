@@ -1,0 +1,68 @@
+"""Cumulative sums and products in every shape that the schedule can choose."""
+
+import numpy as np
+import pytest
+
+import karray as ka
+from tests.support import DTYPES, compare, sample
+
+# A shape, a view of it, the axis, whether the kernel runs along it, and whether it is split.
+SHAPES = {
+    "one long row": ((1_000_003,), ..., 0, True, True),
+    "one short row": ((1025,), ..., 0, True, False),
+    "many rows": ((1100, 301), ..., 1, True, False),
+    "short rows": ((50_001, 3), ..., 1, False, False),
+    "columns": ((61, 5003), ..., 0, False, False),
+    "long columns": ((20_003, 70), ..., 0, False, True),
+    "few columns": ((1025, 3), ..., 0, True, False),
+    "middle axis, backwards": ((9, 80, 130), np.s_[::-1, ::-2, ::-1], 1, False, False),
+}
+
+
+@pytest.mark.parametrize("case", SHAPES)
+def test_every_shape_fuses_its_input(device, case):
+    shape, key, axis, along, split = SHAPES[case]
+    inputs = sample(shape, np.int64), sample(shape, np.int64, 1)
+    profile = compare(lambda xp, a, b: xp.cumsum(a[key] * b[key], axis), *inputs)
+    kernel = "scan_along_group" if device.tuning.cooperative else "scan_along_serial"
+    expected = [kernel if along else "scan_across"] * (1 + split)
+    assert [launch.name for launch in profile.launches] == expected
+
+
+@pytest.mark.parametrize("shape", [(1_000_003,), (20_003, 70), (1, 70)])
+def test_the_initial_value_comes_first(device, shape):
+    a = sample(shape, np.int64) | 1
+    compare(lambda xp, a: xp.cumulative_prod(a, axis=0, include_initial=True), a)
+
+
+def test_lengths_around_the_edges_of_blocks(device):
+    lengths = [2, 31, 32, 33, 255, 256, 257, 2047, 2048, 2049, 4097]
+    compare(lambda xp, a: [xp.cumsum(a[:n]) for n in lengths], sample(4097, np.int64))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_unsplit_scans_on_a_cpu_are_numpys_to_the_bit(dtype, axis):
+    compare(lambda xp, a: xp.cumsum(a, axis), sample((90, 301), dtype))
+    if dtype.kind != "c":
+        compare(lambda xp, a: xp.cumprod(a, axis), sample((90, 301), dtype))
+
+
+def test_a_split_sum_is_no_worse_than_numpys(device):
+    a = abs(sample(1_000_003, np.float32))
+    exact = np.cumsum(a, dtype=np.float64)
+    with ka.profile() as profile:
+        ours = np.asarray(ka.cumsum(ka.asarray(a)))
+    assert len(profile.launches) == 2
+    assert abs(ours / exact - 1).max() <= abs(np.cumsum(a) / exact - 1).max()
+
+
+def test_a_running_sum_of_weights_never_steps_down_on_a_cpu():
+    weights = sample(1_000_003, np.float32) ** 8
+    assert (np.diff(np.asarray(ka.cumsum(ka.asarray(weights)))) >= 0).all()
+
+
+def test_a_product_that_reaches_zero_stays_there(device):
+    a = np.full(100_000, 2.0**40)
+    a[5] = 0
+    compare(lambda xp, a: a.cumprod(), a)
