@@ -79,6 +79,12 @@ class Fused(NamedTuple):
     def evaluate(self, position: Sequence[Any]) -> list[Any]:
         return self._compute([operand.read(position) for operand in self.reads])
 
+    def prefetch(self, position: Sequence[Any]) -> None:
+        """For a walk that jumps between rows, which a processor's own prefetcher cannot follow."""
+        for operand in self.reads:
+            if operand.is_dense:
+                operand.pointer.prefetch(operand.locate(position))
+
     def evaluate_pack(self, position: Sequence[Any], count: int) -> list[list[Any]]:
         """The results at `count` consecutive positions, the first of which is aligned."""
         packs = [operand.read_pack(position, count) for operand in self.reads]

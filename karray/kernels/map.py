@@ -39,13 +39,21 @@ def _store(fused: Fused, outputs: tuple[Operand, ...], position: Any, streaming:
 
 @lang.function
 def map_tiles(
-    fused: Fused, outputs: tuple[Operand, ...], extents: Any, tile: Any, lanes: int, stream: Any
+    fused: Fused,
+    outputs: tuple[Operand, ...],
+    extents: Any,
+    tile: Any,
+    lanes: int,
+    stream: Any,
+    narrow: bool,
 ) -> None:
     *outer, row_tile, column_tile = lang.index()
     top, left = row_tile * tile[0], column_tile * tile[1]
     width, streaming = min(tile[1], extents[1] - left), stream != 0
     for row in range(top, min(top + tile[0], extents[0])):
         for column, _ in lang.simd(width, lanes):
+            if narrow:
+                fused.prefetch((*outer, row + 2, left + column))
             _store(fused, outputs, (*outer, row, left + column), streaming)
 
 
@@ -107,6 +115,6 @@ def _tiles(problem: Problem, axes: list[Axis], tuning: Tuning) -> Request:
     in_place = any(read.buffer_slot == problem.outputs[0].buffer_slot for read in problem.reads)
     stream = written >= tuning.streaming_bytes and not in_place
     extents, tile = (Size(height), Size(width)), (Size(rows), Size(columns))
-    arguments = (*bind(problem, axes), extents, tile, lanes, Size(stream))
+    arguments = (*bind(problem, axes), extents, tile, lanes, Size(stream), crosswise is not None)
     shape = (*outer, ceil_div(height, rows), ceil_div(width, columns))
     return Request(map_tiles, arguments, shape, **scale_of(problem), workgroup=(1,), masked=False)

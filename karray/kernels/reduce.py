@@ -52,6 +52,8 @@ class Elements(NamedTuple):
 
     def fold(self, monoid: Monoid, state: State, output: Any, reduced: Any) -> State:
         position = self._position(output, reduced)
+        if not self.along:
+            self.fused.prefetch(self._position(output, (*reduced[:-1], reduced[-1] + 1)))
         return monoid.accumulate(state, self.fused.evaluate(position)[0], self._number(position))
 
     def fold_pack(self, monoid: Monoid, state: State, first: Any, pack: int) -> State:

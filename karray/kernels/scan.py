@@ -45,6 +45,8 @@ class Scan(NamedTuple):
         return (*row, step) if self.along else (step, *row)
 
     def element(self, row: Any, step: Any) -> State:
+        if not self.along:
+            self.fused.prefetch(self._position(row, step + 1))
         return self.monoid.lift(self.fused.evaluate(self._position(row, step))[0], None)
 
     def put(self, row: Any, step: Any, state: State) -> None:

@@ -114,6 +114,14 @@ class Store:
 
 
 @dataclass(eq=False, slots=True)
+class Prefetch:
+    """A hint that this element will be read soon. The index need not be in bounds."""
+
+    buffer: Buffer
+    index: Value
+
+
+@dataclass(eq=False, slots=True)
 class If:
     condition: Value
     then: "Block"
@@ -148,7 +156,9 @@ class Barrier:
     """Wait for the whole workgroup, and make its writes to local memory visible."""
 
 
-Statement: TypeAlias = Let | Declare | Read | Write | Load | Store | If | Loop | Simd | Barrier
+Statement: TypeAlias = (
+    Let | Declare | Read | Write | Load | Store | Prefetch | If | Loop | Simd | Barrier
+)
 Block: TypeAlias = list[Statement]
 
 
@@ -204,7 +214,7 @@ def used(statement: Statement) -> tuple[Value, ...]:
             return statement.operands
         case Write():
             return (statement.value,)
-        case Load():
+        case Load() | Prefetch():
             return (statement.index,)
         case Store():
             hint = () if statement.streaming is None else (statement.streaming,)

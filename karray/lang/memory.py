@@ -42,6 +42,9 @@ class Pointer:
         hint = None if streaming is None else streaming.parts[0]
         current().append(ir.Store(self.buffer, self._scaled(index), parts, len(values) > 1, hint))
 
+    def prefetch(self, index: Any) -> None:
+        current().append(ir.Prefetch(self.buffer, self._scaled(index)))
+
     def _scaled(self, index: Any) -> ir.Value:
         return (cast(index, current().index_dtype) * self._parts).parts[0]
 

@@ -48,6 +48,7 @@ def compile_object(source: str) -> bytes:
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
         passes.add_instruction_combine_pass()
+        passes.add_sroa_pass()
         passes.add_loop_rotate_pass()
         passes.add_new_gvn_pass()
         passes.add_simplify_cfg_pass()

@@ -74,6 +74,11 @@ class ScalarEmitter:
 
     def simd(self, loop: ir.Simd) -> None:
         of = type_of(loop.index.dtype)
+        if self.operand(loop.count) == "1":
+            # Constant indices let private arrays become registers.
+            self.registers.update({loop.index: "0", loop.lane: "0"})
+            self.block(loop.body)
+            return
         with self.function.count("0", self.operand(loop.count), of=of) as index:
             self.registers[loop.index] = index
             self.registers[loop.lane] = self.function.let(f"urem {of} {index}, {loop.width}")

@@ -6,6 +6,7 @@ scalar plus the lane number times a stride) or a vector. Affine indices become w
 and stores, and conditions that vary become masks.
 """
 
+import dataclasses
 from collections.abc import Sequence
 
 from karray.codegen.llvm.scalar import ScalarEmitter
@@ -13,6 +14,7 @@ from karray.codegen.llvm.text import Function, literal, overload, type_of, vecto
 from karray.lang import ir
 
 WIDEST = 64
+_CACHE_LINE = 64
 
 # A longer body is emitted once, masked, instead of a second time for the last partial vector.
 _DUPLICATED_STATEMENTS = 100
@@ -20,25 +22,45 @@ _DUPLICATED_STATEMENTS = 100
 
 class VectorisingEmitter(ScalarEmitter):
     def simd(self, loop: ir.Simd) -> None:
-        statements = list(ir.walk(loop.body))
-        innermost = not any(isinstance(statement, ir.Simd) for statement in statements)
+        innermost = not any(isinstance(statement, ir.Simd) for statement in ir.walk(loop.body))
         if loop.width == 1 or not innermost or loop.index.dtype != ir.INT64:
             super().simd(loop)
             return
-        function, count = self.function, self.operand(loop.count)
+        count = self.operand(loop.count)
         if count == str(loop.width):
             _Lanes(self, loop, "0", None)
-        elif len(statements) > _DUPLICATED_STATEMENTS:
+            return
+        invariant, varying = _split_invariants(loop)
+        with self.function.when(self.function.let(f"icmp sgt i64 {count}, 0")):
+            self.block(invariant)
+            self.vector_loop(dataclasses.replace(loop, body=varying), count)
+
+    def vector_loop(self, loop: ir.Simd, count: str) -> None:
+        function = self.function
+        if len(list(ir.walk(loop.body))) > _DUPLICATED_STATEMENTS:
             with function.count("0", count, loop.width) as first:
                 _Lanes(self, loop, first, function.let(f"sub i64 {count}, {first}"))
         else:
-            count = function.call("i64", "llvm.smax.i64", ("i64", count), ("i64", "0"))
             whole = function.let(f"and i64 {count}, {-loop.width}")
             with function.count("0", whole, loop.width) as first:
                 _Lanes(self, loop, first, None)
             rest = function.let(f"sub i64 {count}, {whole}")
             with function.when(function.let(f"icmp sgt i64 {rest}, 0")):
                 _Lanes(self, loop, whole, rest)
+
+
+def _split_invariants(loop: ir.Simd) -> tuple[ir.Block, ir.Block]:
+    """What can run once, before the loop, and the rest. LLVM cannot know that loads may move."""
+    invariant: ir.Block = []
+    varying: ir.Block = []
+    changing = {loop.index, loop.lane}
+    for statement in loop.body:
+        if isinstance(statement, ir.Let | ir.Load) and changing.isdisjoint(ir.used(statement)):
+            invariant.append(statement)
+        else:
+            varying.append(statement)
+            changing.update(ir.defined(statement))
+    return invariant, varying
 
 
 class _Lanes:
@@ -126,6 +148,8 @@ class _Lanes:
                 self.load(statement)
             case ir.Store():
                 self.store(statement)
+            case ir.Prefetch():
+                self.prefetch(statement)
             case ir.If():
                 self.branch(statement)
             case ir.Loop():
@@ -292,6 +316,16 @@ class _Lanes:
             order = [lanes.index(lane) + part for lane in range(self.width)]
             unit = self.strides[index] == 1
             self.vectors[result] = whole if unit else self.shuffle(of, whole, "poison", order)
+
+    def prefetch(self, statement: ir.Prefetch) -> None:
+        stride, dtype = self.strides.get(statement.index), statement.buffer.dtype
+        if isinstance(stride, int):
+            first = self.scalar.address(statement.buffer, self.scalar.operand(statement.index))
+            for distance in range(0, self.width * abs(stride), _CACHE_LINE // dtype.itemsize):
+                line = ("ptr", self.scalar.element_after(first, dtype, distance))
+                # For reading, into the second-level data cache.
+                hints = ("i32", "0"), ("i32", "2"), ("i32", "1")
+                self.function.call("void", "llvm.prefetch.p0", line, *hints)
 
     def is_padded(self, buffer: ir.Buffer, index: ir.Value) -> bool:
         """Whether a whole vector may be accessed even if some lanes are masked."""

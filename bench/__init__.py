@@ -1,0 +1,1 @@
+"""karray beside its peers: `python -m bench --help`."""
