@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import time
+import timeit
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -53,7 +54,7 @@ def compare(
     title: str, cases: list[Case], ours: Karray, peers: list[Numpy], roofline: float, options: Any
 ) -> None:
     columns = "".join(f"{peer.name + ' ms':>14}{'ratio':>7}" for peer in peers)
-    print(f"\n{title:<20}{'karray ms':>10}{'GB/s':>7}{'of copy':>9}{columns}")
+    print(f"\n{title:<20}{'karray ms':>10}{'GB/s':>7}{'of roof':>9}{columns}")
     rng, ratios = np.random.default_rng(0), {peer.name: [] for peer in peers}
     for case in cases:
         inputs = [rng.random(shape, options.dtype) + 0.5 for shape in case.shapes]
@@ -92,10 +93,11 @@ def main() -> None:
     print(f"{options.megabytes} MiB arrays of {options.dtype}, median of {options.rounds} rounds")
     if not options.only:
         overheads.first_calls(options.device)
-    block = np.ones(elements, options.dtype)
-    (seconds,) = median_times([peers[-1].copier(block)], 2 * options.rounds)
-    roofline = 2 * block.nbytes / seconds
-    print(f"roofline: {peers[-1].name} copies at {roofline / 1e9:.1f} GB/s, reads plus writes")
+    roofline = max(
+        nbytes / min(timeit.repeat(run, number=1, repeat=3 * options.rounds))
+        for run, nbytes in peers[-1].streams(np.ones(elements, options.dtype))
+    )
+    print(f"roofline: {roofline / 1e9:.1f} GB/s, the best plain pass by {peers[-1].name}")
     for title, cases in (("single operations", singles), ("chains", chains)):
         chosen = [case for case in cases(elements) if (options.only or "") in case.name]
         compare(title, chosen, ours, peers, roofline, options)

@@ -26,12 +26,15 @@ class Numpy:
     def prepare(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda *arrays: function(self.namespace, *arrays)
 
-    def copier(self, array: np.ndarray) -> Callable[[], object]:
-        """The runtime's own copy between existing buffers, which is the memory roofline."""
+    def streams(self, array: np.ndarray) -> list[tuple[Callable[[], object], int]]:
+        """The runtime's plainest passes over memory, each with the bytes that it moves."""
         threads = thread_count()
         pool = ThreadPoolExecutor(threads)
-        halves = [np.array_split(x, threads) for x in (array.copy(), array)]
-        return lambda: list(pool.map(np.copyto, *halves))
+        targets, sources = (np.array_split(x, threads) for x in (array.copy(), array))
+        return [
+            (lambda: list(pool.map(np.copyto, targets, sources)), 2 * array.nbytes),
+            (lambda: list(pool.map(np.max, sources)), array.nbytes),
+        ]
 
 
 class Karray(Numpy):
