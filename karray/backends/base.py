@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -27,6 +27,23 @@ class Limits:
     max_grid_dims: Triple
     local_memory_bytes: int
     argument_bytes: int = 4096
+    subgroups: bool = False
+    """Whether the items of a sub-group can read each other's values, at a power-of-two width."""
+
+
+ALIGNMENT = 16
+"""Kernels take every GPU buffer to start at a multiple of this many bytes."""
+
+
+class Strided(NamedTuple):
+    """An array within a buffer. Its strides, and the offset of its first element, are bytes."""
+
+    buffer: Any
+    dtype: ir.DType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    writable: bool
 
 
 class Program(Protocol):
@@ -50,6 +67,8 @@ class Backend(ABC):
     has_float64: bool = True
     caveats: tuple[str, ...] = ()
     """Where the device's arithmetic departs from NumPy's."""
+    dlpack_device: tuple[int, int] | None = None
+    """DLPack's type and number for the device, if its runtime's arrays speak that protocol."""
 
     @classmethod
     @abstractmethod
@@ -69,6 +88,26 @@ class Backend(ABC):
     @abstractmethod
     def download(self, buffer: Any, offset: int, data: Bytes) -> None:
         """Fill `data` from a buffer, once all earlier work is done."""
+
+    @classmethod
+    def borrow(cls, array: Any) -> tuple[int, Strided]:
+        """Another library's array in this runtime's memory, and the index of its device.
+
+        The buffer keeps the array alive, and launches that use it are ordered against the
+        runtime's other work.
+        """
+        raise BufferError(f"karray cannot use the memory of a {type(array).__name__}")
+
+    def lend(self, view: Strided, owner: Any) -> Any:
+        """The runtime's own kind of array over a buffer, ordered after the work queued so far.
+
+        `owner` stays alive for as long as that array or any view of it.
+        """
+        raise BufferError(f"{self.name} has no array type to share memory through")
+
+    def address(self, buffer: Any) -> int | None:
+        """Where a buffer starts in the device's memory, if the runtime tells."""
+        return None
 
     @abstractmethod
     def render(self, kernel: ir.Kernel) -> str: ...

@@ -37,7 +37,7 @@ class _Renderer:
         self.packs: dict[str, str] = {}
         self.lines: list[str] = []
         self.depth = 0
-        self.uses_float64 = False
+        self.uses_float64 = self.uses_subgroups = False
 
     def kernel(self, kernel: ir.Kernel) -> str:
         dialect = self.dialect
@@ -49,6 +49,7 @@ class _Renderer:
                 self.line(f"{space}{self.declaration(buffer)}[{buffer.length}];")
             self.block(kernel.body)
         preamble = dialect.preamble + dialect.float64_preamble * self.uses_float64
+        preamble += dialect.subgroup_preamble * self.uses_subgroups
         return "\n".join([f"// {kernel.name}\n{preamble}", *self.packs.values(), *self.lines, ""])
 
     def line(self, text: str) -> None:
@@ -193,6 +194,9 @@ class _Renderer:
     def expression(self, let: ir.Let) -> str:
         dialect, primitive, dtype = self.dialect, let.primitive, let.result.dtype
         of, operands = self.type(dtype), [self.name(operand) for operand in let.operands]
+        if primitive in dialect.subgroups:
+            self.uses_subgroups = True
+            return f"({of}){dialect.subgroups[primitive].format(*operands)}"
         if isinstance(let.detail, int):
             query = dialect.queries[primitive].format(axis=let.detail, letter="xyz"[let.detail])
             return f"({of}){query}"

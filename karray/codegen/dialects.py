@@ -12,6 +12,7 @@ class Dialect:
     name: str
     preamble: str
     float64_preamble: str
+    subgroup_preamble: str
     entry: str
     long_type: str
     long_suffix: str
@@ -19,6 +20,7 @@ class Dialect:
     local_space: str
     barrier: str
     queries: Mapping[str, str]
+    subgroups: Mapping[str, str]
     bitcasts: Mapping[str, str]
     """By the dtype of the result."""
     rounded: Mapping[tuple[str, str], str]
@@ -32,6 +34,14 @@ OPENCL = Dialect(
     name="opencl",
     preamble="#pragma OPENCL FP_CONTRACT OFF\n",
     float64_preamble="#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
+    subgroup_preamble="""\
+#ifdef cl_intel_subgroups
+#define SHUFFLE intel_sub_group_shuffle
+#else
+#pragma OPENCL EXTENSION cl_khr_subgroups : enable
+#define SHUFFLE sub_group_shuffle
+#endif
+""",
     entry="__kernel void {name}",
     long_type="long",
     long_suffix="L",
@@ -43,6 +53,12 @@ OPENCL = Dialect(
         "group_count": "get_num_groups({axis})",
         "local_id": "get_local_id({axis})",
         "local_size": "get_local_size({axis})",
+    },
+    subgroups={
+        "subgroup_id": "get_sub_group_id()",
+        "subgroup_lane": "get_sub_group_local_id()",
+        "subgroup_width": "get_max_sub_group_size()",
+        "shuffle": "SHUFFLE({}, (unsigned int){})",
     },
     bitcasts={
         "float32": "as_float({})",
@@ -59,6 +75,13 @@ CUDA = Dialect(
     name="cuda",
     preamble="",
     float64_preamble="",
+    # Given the device's width as an option, the compiler can unroll the loops over lanes.
+    subgroup_preamble="""\
+#ifndef SUBGROUP_WIDTH
+#define SUBGROUP_WIDTH warpSize
+#endif
+#define THREAD (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z))
+""",
     entry='extern "C" __global__ void __launch_bounds__({bound}) {name}',
     long_type="long long",
     long_suffix="LL",
@@ -70,6 +93,12 @@ CUDA = Dialect(
         "group_count": "gridDim.{letter}",
         "local_id": "threadIdx.{letter}",
         "local_size": "blockDim.{letter}",
+    },
+    subgroups={
+        "subgroup_id": "(THREAD / SUBGROUP_WIDTH)",
+        "subgroup_lane": "(THREAD % SUBGROUP_WIDTH)",
+        "subgroup_width": "SUBGROUP_WIDTH",
+        "shuffle": "__shfl_sync(0xffffffffu, {}, {})",
     },
     bitcasts={
         "float32": "__int_as_float({})",
@@ -86,6 +115,12 @@ CUDA = Dialect(
     independent_loop="",
 )
 
-HIP = dataclasses.replace(CUDA, name="hip", preamble="#pragma clang fp contract(off)\n", rounded={})
+HIP = dataclasses.replace(
+    CUDA,
+    name="hip",
+    preamble="#pragma clang fp contract(off)\n",
+    rounded={},
+    subgroups={**CUDA.subgroups, "shuffle": "__shfl({}, {})"},
+)
 
 DIALECTS = {dialect.name: dialect for dialect in (OPENCL, CUDA, HIP)}

@@ -33,10 +33,12 @@ class Builder:
         workgroup: tuple[int, int, int] | None,
         workgroup_bound: int,
         vendor_math: bool,
+        subgroups: bool,
     ) -> None:
         self.kernel = ir.Kernel(name, [], [], [], workgroup, workgroup_bound)
         self.index_dtype = index_dtype
         self.vendor_math = vendor_math
+        self.subgroups = subgroups
         self.position: tuple[Any, ...] = ()
         self.group_position: tuple[Any, ...] = ()
         self._block = self.kernel.body

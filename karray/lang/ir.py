@@ -34,6 +34,8 @@ PRIMITIVES = {
     "bitcast": "between types of one size",
     "fma sqrt fabs floor ceil trunc rint copysign": "exact or correctly rounded",
     "call": "the function of the C math library that `detail` names",
+    "subgroup_id subgroup_lane subgroup_width": "the width is that of a full sub-group",
+    "shuffle": "an int32 of the given lane; the whole sub-group must be here",
     "group_id group_count local_id local_size": "along the hardware axis in `detail`",
 }
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
 from karray import backends
@@ -181,4 +182,6 @@ def offline_target(dialect: str) -> Target:
     if dialect not in DIALECTS:
         raise ValueError(f"target must be one of {', '.join(DIALECTS)}, not {dialect!r}")
     limits, tuning = FAMILIES[_FAMILY_OF_DIALECT[dialect]]
+    # OpenCL 1.2 has no sub-groups.
+    limits = replace(limits, subgroups=dialect != "opencl")
     return Target(dialect, limits, tuning, functools.partial(c.render, dialect=DIALECTS[dialect]))

@@ -148,6 +148,7 @@ class Target:
             workgroup=workgroup,
             workgroup_bound=workgroup_bound,
             vendor_math=self.tuning.vendor_math,
+            subgroups=self.limits.subgroups,
         )
         with builder.tracing():
             geometry, given = arguments.declare((geometry, given))

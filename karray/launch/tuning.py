@@ -1,5 +1,6 @@
 """What suits each kind of device. Algorithms read these records and never a back end's name."""
 
+import functools
 from dataclasses import dataclass, replace
 
 from karray.backends.base import Limits
@@ -44,21 +45,22 @@ CPU = Tuning(
 )
 
 _ANY = 2**31 - 1
+_limits = functools.partial(Limits, subgroups=True)
 
 # The fold thresholds are where KernelAbstractions.jl's published ratios of folded to linear
 # speed pass 1: at 16 items on an AMD gfx1036, an Arc A770 and an M1, and at 64 on an RTX 5080.
 FAMILIES: dict[str, tuple[Limits, Tuning]] = {
-    "nvidia": (Limits(1024, (1024, 1024, 64), (_ANY, 65535, 65535), 48 * 1024), GPU),
+    "nvidia": (_limits(1024, (1024, 1024, 64), (_ANY, 65535, 65535), 48 * 1024), GPU),
     "amd": (
-        Limits(1024, (1024, 1024, 1024), (_ANY, 65535, 65535), 64 * 1024),
+        _limits(1024, (1024, 1024, 1024), (_ANY, 65535, 65535), 64 * 1024),
         replace(GPU, fold_threshold=16),
     ),
     "intel": (
-        Limits(512, (512, 512, 512), (_ANY, _ANY, _ANY), 64 * 1024, argument_bytes=2048),
+        _limits(512, (512, 512, 512), (_ANY, _ANY, _ANY), 64 * 1024, argument_bytes=2048),
         replace(GPU, fold_threshold=16),
     ),
     "apple": (
-        Limits(256, (256, 256, 256), (_ANY, _ANY, _ANY), 32 * 1024),
+        _limits(256, (256, 256, 256), (_ANY, _ANY, _ANY), 32 * 1024),
         replace(GPU, fold_threshold=16),
     ),
 }

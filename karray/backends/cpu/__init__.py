@@ -35,6 +35,9 @@ class CpuBackend(Backend):
     def download(self, buffer: memory.HostBuffer, offset: int, data: Bytes) -> None:
         np.copyto(data, buffer.bytes[offset : offset + data.size])
 
+    def address(self, buffer: memory.HostBuffer) -> int:
+        return buffer.address
+
     def render(self, kernel: ir.Kernel) -> str:
         from karray.codegen import llvm
 
