@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from karray.kernels.axes import Axis, axes_of, longest_last, memory_order, merge
 from karray.kernels.monoids import Monoid, State
+from karray.kernels.packs import pack_length
 from karray.kernels.problem import Problem
 from karray.lang.memory import Records
 from karray.launch.arguments import BufferSlot, Size
@@ -19,8 +20,13 @@ from karray.launch.tuning import Tuning
 TASK_ELEMENTS = 16384
 """What a CPU's work-item or a GPU's workgroup must do to be worth splitting off."""
 
+ALONE: dict[str, Any] = {"workgroup": (1,), "masked": False}
+"""The launch options of a CPU's kernels, whose work-items are tasks."""
+
 # The accumulators of a CPU's tile of outputs stay in the first-level cache.
 _TILE_BYTES = 16384
+# Those of a GPU's work-item stay in registers.
+_MOST_ACCUMULATORS = 4
 
 
 class Walk(NamedTuple):
@@ -63,22 +69,24 @@ def choose_walk(problem: Problem, tuning: Tuning, *more_strides: Sequence[int]) 
     return Walk(longest_last(kept, short), folded, along)
 
 
-def tile_capacity(monoid: Monoid, tuning: Tuning) -> int:
+def tile_capacity(problem: Problem, walk: Walk, monoid: Monoid, tuning: Tuning) -> int:
     """The outputs that one work-item takes when walking across."""
-    return 1 if tuning.cooperative else max(64, _TILE_BYTES // monoid.state_bytes // 64 * 64)
+    if tuning.cooperative:
+        return min(_MOST_ACCUMULATORS, pack_length(problem, walk.axes[-1], tuning))
+    return max(64, _TILE_BYTES // monoid.state_bytes // 64 * 64)
 
 
 def split_count(walk: Walk, capacity: int, tuning: Tuning) -> int:
     """How many parts of the folded axes it takes to occupy the device."""
     if walk.along:
-        groups, shortest = walk.outputs, TASK_ELEMENTS
-    elif tuning.cooperative:
-        groups, shortest = ceil_div(walk.outputs, tuning.workgroup_size), 64
+        return max(1, min(tuning.saturating_groups // walk.outputs, walk.length // TASK_ELEMENTS))
+    columns = walk.kept[-1].extent
+    items = walk.outputs // columns * ceil_div(columns, capacity)
+    if tuning.cooperative:
+        wanted, shortest = tuning.saturating_groups * tuning.workgroup_size, 64
     else:
-        columns = walk.kept[-1].extent
-        groups = walk.outputs // columns * ceil_div(columns, capacity)
-        shortest = max(128, TASK_ELEMENTS // columns)
-    return max(1, min(tuning.saturating_groups // groups, walk.length // shortest))
+        wanted, shortest = tuning.saturating_groups, max(128, TASK_ELEMENTS // columns)
+    return max(1, min(wanted // items, walk.length // shortest))
 
 
 def outputs_per_item(walk: Walk) -> int:

@@ -3,7 +3,6 @@
 The named tuples here hold argument placeholders in a schedule, and symbols inside a kernel.
 """
 
-import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -19,7 +18,6 @@ from karray.launch.tuning import Tuning
 # Past this many instructions a loop body hides its own latency, and more copies of it only
 # lengthen the compilation.
 _UNROLLED_COST = 40
-_PACKED_COST = 800
 
 
 class Operand(NamedTuple):
@@ -38,6 +36,10 @@ class Operand(NamedTuple):
 
     def write(self, position: Sequence[Any], value: Any, streaming: Any = None) -> None:
         self.pointer.store(self.locate(position), [value], streaming)
+
+    @property
+    def dtype(self) -> ir.DType:
+        return ir.INT64 if self.pointer is None else self.pointer.dtype
 
     @property
     def is_dense(self) -> bool:
@@ -62,12 +64,6 @@ def consecutive(position: Sequence[Any], count: int) -> list[tuple[Any, ...]]:
     return [(*position[:-1], position[-1] + step) for step in range(count)]
 
 
-def aligned(operands: Sequence[Operand], position: Sequence[Any], count: int) -> Any:
-    """Whether packs of `count` elements can be accessed at `position`."""
-    places = [operand.locate(position) for operand in operands if operand.is_dense]
-    return not places or (functools.reduce(operator.or_, places) & (count - 1)) == 0
-
-
 class Fused(NamedTuple):
     terms: tuple[Any, ...]
     results: tuple[int, ...]
@@ -77,7 +73,7 @@ class Fused(NamedTuple):
         return [term for term in self.terms if isinstance(term, Operand)]
 
     def evaluate(self, position: Sequence[Any]) -> list[Any]:
-        return self._compute([operand.read(position) for operand in self.reads])
+        return self.compute([operand.read(position) for operand in self.reads])
 
     def prefetch(self, position: Sequence[Any]) -> None:
         """For a walk that jumps between rows, which a processor's own prefetcher cannot follow."""
@@ -88,9 +84,10 @@ class Fused(NamedTuple):
     def evaluate_pack(self, position: Sequence[Any], count: int) -> list[list[Any]]:
         """The results at `count` consecutive positions, the first of which is aligned."""
         packs = [operand.read_pack(position, count) for operand in self.reads]
-        return [self._compute([pack[step] for pack in packs]) for step in range(count)]
+        return [self.compute([pack[step] for pack in packs]) for step in range(count)]
 
-    def _compute(self, loaded: list[Any]) -> list[Any]:
+    def compute(self, loaded: list[Any]) -> list[Any]:
+        """The results, given the value of each of `reads`."""
         values: list[Any] = []
         for term in self.terms:
             if isinstance(term, Apply):
@@ -132,14 +129,6 @@ def vector_lanes(problem: Problem, tuning: Tuning) -> int:
     """The width of a CPU's inner loop: two registers where that hides latency."""
     registers = 2 if problem.cost <= _UNROLLED_COST else 1
     return min(64, registers * tuning.vector_bytes // problem.widest_item)
-
-
-def pack_length(problem: Problem, tuning: Tuning) -> int:
-    """The elements that a GPU's work-item takes in one access."""
-    arrays = [*problem.reads, *problem.outputs[: problem.fold is None]]
-    widest = max((array.dtype.itemsize for array in arrays), default=tuning.vector_bytes)
-    count = max(1, tuning.vector_bytes // widest)
-    return count if count * problem.cost <= _PACKED_COST else 1
 
 
 def scale_of(problem: Problem) -> dict[str, Any]:

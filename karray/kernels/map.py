@@ -1,28 +1,24 @@
 """Elementwise kernels.
 
 On a CPU each work-item takes a tile of the two fastest axes, with a vector loop inside. On a GPU
-neighbouring items take neighbouring packs of elements, so that a sub-group's accesses coalesce.
+neighbouring items take neighbouring packs of elements, so that a sub-group's accesses coalesce;
+operands that lie the other way round are turned in local memory.
 """
 
+import functools
 import math
 from typing import Any
 
 from karray import lang
 from karray.backends.base import Limits
 from karray.kernels.axes import Axis, axes_of, longest_last, memory_order, merge
-from karray.kernels.fused import (
-    Fused,
-    Operand,
-    aligned,
-    bind,
-    pack_length,
-    scale_of,
-    vector_lanes,
-)
+from karray.kernels.fused import Fused, Operand, bind, scale_of, vector_lanes
+from karray.kernels.packs import Columns, aligned, pack_length
 from karray.kernels.problem import Problem
+from karray.lang.items import unravel
 from karray.launch.arguments import Size
 from karray.launch.engine import Request, Schedule
-from karray.launch.planning import ceil_div
+from karray.launch.planning import ceil_div, power_of_two_below
 from karray.launch.tuning import Tuning
 
 _TILE_ELEMENTS = 8192
@@ -30,10 +26,13 @@ _TILE_ELEMENTS = 8192
 _TRANSPOSED_COLUMNS = 64
 # From this cost, idle lanes along a short axis lose more than strided access along a long one.
 _COMPUTE_BOUND = 30
+_SQUARE = 32
+# With one element of padding, a square's columns fall in different banks of local memory.
+_PITCH = _SQUARE + 1
 
 
-def _store(fused: Fused, outputs: tuple[Operand, ...], position: Any, streaming: Any) -> None:
-    for output, value in zip(outputs, fused.evaluate(position), strict=True):
+def _store(outputs: tuple[Operand, ...], position: Any, values: Any, streaming: Any = None) -> None:
+    for output, value in zip(outputs, values, strict=True):
         output.write(position, value, streaming)
 
 
@@ -54,22 +53,44 @@ def map_tiles(
         for column, _ in lang.simd(width, lanes):
             if narrow:
                 fused.prefetch((*outer, row + 2, left + column))
-            _store(fused, outputs, (*outer, row, left + column), streaming)
+            position = (*outer, row, left + column)
+            _store(outputs, position, fused.evaluate(position), streaming)
+
+
+def _store_pack(fused: Fused, outputs: Any, outer: Any, first: Any, count: int) -> None:
+    results = fused.evaluate_pack((*outer, first), count)
+    for output, values in zip(outputs, zip(*results, strict=True), strict=True):
+        output.write_pack((*outer, first), values)
+
+
+def map_packs(fused: Fused, outputs: tuple[Operand, ...], columns: Columns) -> None:
+    *outer, item = lang.index()
+    packed = aligned([*fused.reads, *outputs], (*outer, 0), columns.pack)
+    columns.visit(item, packed, functools.partial(_store_pack, fused, outputs, outer))
 
 
 @lang.function
-def map_packs(fused: Fused, outputs: tuple[Operand, ...], columns: Any, pack: int) -> None:
-    *outer, number = lang.index()
-    first = (*outer, number * pack)
-    if pack == 1:
-        _store(fused, outputs, first, None)
-    elif columns - first[-1] >= pack and aligned([*fused.reads, *outputs], first, pack):
-        results = fused.evaluate_pack(first, pack)
-        for which, output in enumerate(outputs):
-            output.write_pack(first, [values[which] for values in results])
-    else:
-        for column in range(first[-1], min(first[-1] + pack, columns)):
-            _store(fused, outputs, (*outer, column), None)
+def map_squares(fused: Fused, outputs: tuple[Operand, ...], extents: Any, turned: Any) -> None:
+    """A workgroup takes a square of the last two axes. It reads the `turned` operands down."""
+    *outer, top, left = lang.group_index()
+    top, left = top * _SQUARE, left * _SQUARE
+    y, x = unravel(lang.local_linear_index(), (None, _SQUARE))
+    step, reads = lang.group_size() // _SQUARE, fused.reads
+    squares = {n: lang.local_array(_SQUARE * _PITCH, reads[n].dtype.type(0)) for n in turned}
+    for n in turned:
+        for column in [y + ahead for ahead in range(0, _SQUARE, step)]:
+            # Past the edge it reads the last element again, so that no load waits on a branch.
+            inside = min(top + x, extents[0] - 1), min(left + column, extents[1] - 1)
+            squares[n][column * _PITCH + x] = reads[n].read((*outer, *inside))
+    lang.barrier()
+    if left + x < extents[1]:
+        for row in range(y, min(_SQUARE, extents[0] - top), step):
+            position = (*outer, top + row, left + x)
+            loaded = [
+                squares[n][x * _PITCH + row] if n in turned else operand.read(position)
+                for n, operand in enumerate(reads)
+            ]
+            _store(outputs, position, fused.compute(loaded))
 
 
 def schedule_map(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
@@ -77,17 +98,39 @@ def schedule_map(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
     axes = axes_of(problem.shape, strides)
     order = memory_order(problem.shape, [problem.outputs[0].strides])
     axes = merge([axes[axis] for axis in order]) or [Axis(1, tuple(map(any, strides)))]
-    request = _packs if tuning.cooperative else _tiles
-    return Schedule((request(problem, axes, tuning),))
+    if not tuning.cooperative:
+        return Schedule((_tiles(problem, axes, tuning),))
+    return Schedule((_squares(problem, axes, limits, tuning) or _packs(problem, axes, tuning),))
 
 
 def _packs(problem: Problem, axes: list[Axis], tuning: Tuning) -> Request:
-    fused, outputs = bind(problem, axes)
-    *outer, columns = (axis.extent for axis in axes)
-    strided = any(abs(stride) > 1 for stride in axes[-1].strides)
-    pack = 1 if strided else pack_length(problem, tuning)
-    arguments = (fused, outputs, Size(columns), pack)
-    return Request(map_packs, arguments, (*outer, ceil_div(columns, pack)), **scale_of(problem))
+    *outer, last = axes
+    columns = Columns.of(last.extent, pack_length(problem, last, tuning))
+    shape = (*(axis.extent for axis in outer), columns.items.value)
+    return Request(map_packs, (*bind(problem, axes), columns), shape, **scale_of(problem))
+
+
+def _squares(problem: Problem, axes: list[Axis], limits: Limits, tuning: Tuning) -> Request | None:
+    crosswise = _crosswise_axis(axes)
+    size = power_of_two_below(min(tuning.workgroup_size, limits.max_workgroup_size))
+    if crosswise is None or min(axes[crosswise].extent, axes[-1].extent, size // 2) < _SQUARE // 2:
+        return None
+    *others, down, across = *axes[:crosswise], *axes[crosswise + 1 : -1], axes[crosswise], axes[-1]
+    turned, room = [], min(tuning.local_memory_bytes, limits.local_memory_bytes)
+    for number, read in enumerate(problem.reads):
+        needed = _SQUARE * _PITCH * read.dtype.itemsize
+        if 0 < abs(down.strides[number]) < abs(across.strides[number]) and needed <= room:
+            turned.append(number)
+            room -= needed
+    extents, rows = (Size(down.extent), Size(across.extent)), size // _SQUARE
+    return Request(
+        map_squares,
+        (*bind(problem, [*others, down, across]), extents, tuple(turned)),
+        (*(axis.extent for axis in others), ceil_div(down.extent, _SQUARE) * rows, across.extent),
+        **scale_of(problem),
+        workgroup=(rows, _SQUARE),
+        masked=False,
+    )
 
 
 def _crosswise_axis(axes: list[Axis]) -> int | None:

@@ -65,6 +65,12 @@ class Problem(NamedTuple):
         return [term for term in self.terms if isinstance(term, Access)]
 
     @property
+    def streams(self) -> list[Access]:
+        """The arrays that have an element for every position."""
+        reduces = self.fold is not None and not self.fold.cumulative
+        return self.reads if reduces else [*self.reads, *self.outputs]
+
+    @property
     def cost(self) -> int:
         """Roughly the instructions for one position."""
         costs = [t.operation.cost(t.signature) if isinstance(t, Apply) else 2 for t in self.terms]
@@ -73,7 +79,7 @@ class Problem(NamedTuple):
     @property
     def widest_item(self) -> int:
         """The size of the widest real scalar that the computation holds."""
-        dtypes = [access.dtype for access in (*self.reads, *self.outputs[: self.fold is None])]
+        dtypes = [access.dtype for access in self.streams]
         dtypes += [d for term in self.terms if isinstance(term, Apply) for d in term.signature]
         dtypes += [self.fold.dtype] if self.fold else []
         return max(real_itemsize(dtype) for dtype in dtypes)

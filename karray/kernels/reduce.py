@@ -5,6 +5,7 @@ combines the parts. Splits depend on the shape alone, so results repeat on any n
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -17,18 +18,18 @@ from karray.kernels.folding import Partials, Walk, sizes
 from karray.kernels.fused import (
     Fused,
     Operand,
-    aligned,
     bind,
     consecutive,
-    pack_length,
     scale_of,
     stride_classes,
     vector_lanes,
 )
 from karray.kernels.monoids import Monoid, State
+from karray.kernels.packs import Columns, aligned, pack_length
 from karray.kernels.problem import Problem
 from karray.lang.collectives import team_reduce
 from karray.lang.items import unravel
+from karray.lang.subgroups import rank
 from karray.launch.arguments import Size
 from karray.launch.engine import Request, Schedule
 from karray.launch.planning import ceil_div, fit_workgroup, power_of_two_above
@@ -44,23 +45,20 @@ class Elements(NamedTuple):
     numbering: Operand | None
     along: bool
 
-    def _position(self, output: Sequence[Any], reduced: Sequence[Any]) -> tuple[Any, ...]:
-        return (*output, *reduced) if self.along else (*reduced, *output)
-
     def _number(self, position: Sequence[Any]) -> Any:
         return self.numbering.read(position) if self.numbering else None
 
     def fold(self, monoid: Monoid, state: State, output: Any, reduced: Any) -> State:
-        position = self._position(output, reduced)
-        if not self.along:
-            self.fused.prefetch(self._position(output, (*reduced[:-1], reduced[-1] + 1)))
+        position = (*output, *reduced) if self.along else (*reduced, *output)
         return monoid.accumulate(state, self.fused.evaluate(position)[0], self._number(position))
 
-    def fold_pack(self, monoid: Monoid, state: State, first: Any, pack: int) -> State:
-        results = self.fused.evaluate_pack(first, pack)
-        for position, (value,) in zip(consecutive(first, pack), results, strict=True):
-            state = monoid.accumulate(state, value, self._number(position))
-        return state
+    def pack(self, first: Sequence[Any], count: int) -> list[tuple[Any, Any]]:
+        """The value and number of each of `count` consecutive elements."""
+        pairs = zip(self.fused.evaluate_pack(first, count), consecutive(first, count), strict=True)
+        return [(value, self._number(position)) for (value,), position in pairs]
+
+    def prefetch(self, position: Sequence[Any]) -> None:
+        self.fused.prefetch(position)
 
 
 class Parts(NamedTuple):
@@ -70,6 +68,9 @@ class Parts(NamedTuple):
 
     def fold(self, monoid: Monoid, state: State, output: Any, reduced: Any) -> State:
         return monoid.combine(state, self.partials.read(reduced[-1], output))
+
+    def prefetch(self, position: Sequence[Any]) -> None:
+        """The first pass has left them in the cache."""
 
 
 class Sink(NamedTuple):
@@ -136,7 +137,7 @@ def reduce_along_group(
     """A team of a workgroup's items takes one output, and strides along its rows."""
     split, group = lang.group_index()
     count, size = teams
-    team, item = unravel(lang.local_linear_index(), teams)
+    team, item = unravel(rank(), teams)
     flat = group * count + team
     wanted = flat < math.prod(kept)
     top, bottom, left, length = tiling.bounds(split)
@@ -148,7 +149,8 @@ def reduce_along_group(
         if pack > 1 and aligned(source.fused.reads, (*output, *outer, left), pack):
             rest = left + (length & -pack)
             for column in range(left + item * pack, rest, size * pack):
-                state = source.fold_pack(monoid, state, (*output, *outer, column), pack)
+                for element in source.pack((*output, *outer, column), pack):
+                    state = monoid.accumulate(state, *element)
         for column in range(rest + item, left + length, size):
             state = source.fold(monoid, state, output, (*outer, column))
     total = team_reduce(monoid.combine, state, size)
@@ -157,23 +159,52 @@ def reduce_along_group(
 
 
 @lang.function
-def reduce_across(
-    source: Any, monoid: Monoid, sink: Sink, reduced: Any, span: Any, tile: Any, lanes: int
+def reduce_across_lanes(
+    source: Any, monoid: Monoid, sink: Sink, tiling: Tiling, columns: Columns, lanes: int
 ) -> None:
-    """A work-item takes a tile of neighbouring outputs (one, on a GPU) and `span` of their rows."""
+    """A work-item takes a tile of neighbouring outputs, and adds one row at a time to them."""
     split, *outer, number = lang.index()
-    capacity, columns = tile
-    left = number * capacity
-    width = 1 if capacity == 1 else min(capacity, columns - left)
-    states = lang.private_array(capacity, monoid.identity)
+    top, bottom, start, length = tiling.bounds(split)
+    left = number * columns.pack
+    width = min(columns.pack, columns.length - left)
+    states = lang.private_array(columns.pack, monoid.identity)
     for column, _ in lang.simd(width, lanes):
         states[column] = monoid.identity
-    for row in range(split * span, min((split + 1) * span, math.prod(reduced))):
-        position = unravel(row, reduced)
-        for column, _ in lang.simd(width, lanes):
-            states[column] = source.fold(monoid, states[column], (*outer, left + column), position)
+    for row in range(top, bottom):
+        slower = unravel(row, tiling.extents[:-1])
+        for step in range(start, start + length):
+            for column, _ in lang.simd(width, lanes):
+                output = (*outer, left + column)
+                source.prefetch((*slower, step + 1, *output))
+                states[column] = source.fold(monoid, states[column], output, (*slower, step))
     for column, _ in lang.simd(width, lanes):
         sink.put(monoid, split, (*outer, left + column), states[column])
+
+
+def reduce_across_packs(
+    source: Elements, monoid: Monoid, sink: Sink, tiling: Tiling, columns: Columns
+) -> None:
+    """A work-item takes a pack of neighbouring outputs."""
+    _, *outer, item = lang.index()
+    reduced = len(tiling.extents)
+    packed = aligned(source.fused.reads, (*[0] * reduced, *outer, 0), columns.pack, reduced)
+    columns.visit(item, packed, functools.partial(_reduce_pack, source, monoid, sink, tiling))
+
+
+@lang.function
+def _reduce_pack(
+    source: Elements, monoid: Monoid, sink: Sink, tiling: Tiling, first: Any, count: int
+) -> None:
+    split, *outer, _ = lang.index()
+    top, bottom, start, length = tiling.bounds(split)
+    states = [monoid.neutral()] * count
+    for row in range(top, bottom):
+        slower = unravel(row, tiling.extents[:-1])
+        for step in range(start, start + length):
+            pairs = zip(states, source.pack((*slower, step, *outer, first), count), strict=True)
+            states = [monoid.accumulate(state, *element) for state, element in pairs]
+    for output, state in zip(consecutive((*outer, first), count), states, strict=True):
+        sink.put(monoid, split, output, state)
 
 
 def _c_order_numbering(problem: Problem) -> list[int]:
@@ -223,20 +254,28 @@ class _Pass:
             masked=False,
         )
 
-    def across(
-        self, source: Any, sink: Sink, reduced: list[Axis], span: int, splits: int, lanes: int
+    def along_lanes(
+        self, source: Any, sink: Sink, tiling: Tiling, splits: int, batch: int
     ) -> Request:
-        *outer, columns = (axis.extent for axis in self.kept)
-        capacity = folding.tile_capacity(self.monoid, self.tuning)
-        tile, alone = (capacity, Size(columns)), not self.tuning.cooperative
+        lanes = vector_lanes(self.problem, self.tuning)
         return Request(
-            reduce_across,
-            (source, self.monoid, sink, sizes(reduced), Size(span), tile, lanes if alone else 1),
-            (splits, *outer, ceil_div(columns, capacity)),
+            reduce_along_lanes,
+            (source, self.monoid, sink, sizes(self.kept), tiling, Size(batch), lanes),
+            (splits, ceil_div(math.prod(axis.extent for axis in self.kept), batch)),
             **scale_of(self.problem),
-            workgroup=(1,) if alone else None,
-            masked=not alone,
+            **folding.ALONE,
         )
+
+    def across(
+        self, source: Any, sink: Sink, tiling: Tiling, splits: int, capacity: int, lanes: int
+    ) -> Request:
+        *outer, last = (axis.extent for axis in self.kept)
+        columns = Columns.of(last, capacity)
+        arguments = (source, self.monoid, sink, tiling, columns)
+        shape, scale = (splits, *outer, columns.items.value), scale_of(self.problem)
+        if self.tuning.cooperative:
+            return Request(reduce_across_packs, arguments, shape, **scale)
+        return Request(reduce_across_lanes, (*arguments, lanes), shape, **scale, **folding.ALONE)
 
 
 def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
@@ -252,36 +291,23 @@ def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedul
     result = result._replace(strides=stride_classes(walk.kept, len(problem.reads)))
     numbering = Operand(None, 0, stride_classes(walk.axes, -1)) if numbered else None
     source = Elements(fused, numbering, walk.along)
-    lanes = vector_lanes(problem, tuning)
 
-    splits = folding.split_count(walk, folding.tile_capacity(monoid, tuning), tuning)
-    span = ceil_div(walk.length, splits)
-    tiling, tiles = _tiling(walk.folded, splits)
-    splits = tiles if walk.along else ceil_div(walk.length, span)
+    capacity = folding.tile_capacity(problem, walk, monoid, tuning)
+    tiling, splits = _tiling(walk.folded, folding.split_count(walk, capacity, tuning))
     partials, scratch = folding.partials_for(problem, walk, monoid, splits)
-    sink = Sink(result, partials, Size(splits))
+    given = source, Sink(result, partials, Size(splits)), tiling, splits
     if not walk.along:
-        first = shared.across(source, sink, walk.folded, span, splits, lanes)
+        first = shared.across(*given, capacity, vector_lanes(problem, tuning))
     elif tuning.cooperative:
-        dense = all(abs(stride) <= 1 for stride in walk.folded[-1].strides[: len(problem.reads)])
-        pack = pack_length(problem, tuning) if dense else 1
-        first = shared.along_group(source, sink, tiling, splits, pack)
+        first = shared.along_group(*given, pack_length(problem, walk.folded[-1], tuning))
     else:
-        batch = folding.outputs_per_item(walk)
-        first = Request(
-            reduce_along_lanes,
-            (source, monoid, sink, sizes(walk.kept), tiling, Size(batch), lanes),
-            (splits, ceil_div(walk.outputs, batch)),
-            **scale_of(problem),
-            workgroup=(1,),
-            masked=False,
-        )
+        first = shared.along_lanes(*given, folding.outputs_per_item(walk))
 
-    parts, whole, over = Parts(partials), Sink(result, None, None), [Axis(splits, ())]
-    launched = int(splits > 1)
+    over = _tiling([Axis(splits, ())], 1)[0]
+    parts = Parts(partials), Sink(result, None, None), over, int(splits > 1)
     if tuning.cooperative:
-        final = shared.along_group(parts, whole, _tiling(over, 1)[0], launched, pack=1)
+        final = shared.along_group(*parts, pack=1)
     else:
-        final = shared.across(parts, whole, over, splits, launched, lanes=8)
+        final = shared.across(*parts, capacity, lanes=8)
     final = dataclasses.replace(final, work=8 * splits * walk.outputs, name="reduce_final")
     return Schedule((first, final), scratch)

@@ -8,6 +8,8 @@ A part's results are its own running values joined to the fold of the earlier to
 the running sum of non-negative numbers therefore never steps down at the edge of a part.
 """
 
+import functools
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -15,17 +17,24 @@ from karray import lang
 from karray.backends.base import Limits
 from karray.kernels import folding, monoids
 from karray.kernels.folding import Partials, sizes
-from karray.kernels.fused import Fused, Operand, bind, scale_of, vector_lanes
+from karray.kernels.fused import Fused, Operand, bind, consecutive, scale_of, vector_lanes
 from karray.kernels.monoids import Monoid, State
+from karray.kernels.packs import PACKED_COST, Columns, aligned, pack_length
 from karray.kernels.problem import Problem
+from karray.lang.collectives import scan_lanes, scan_subgroups, team_reduce
 from karray.lang.items import unravel
+from karray.lang.subgroups import rank, subgroup_index, subgroup_lane, subgroup_width
+from karray.lang.symbol import select
+from karray.lang.trees import map_leaves
 from karray.launch.arguments import Size
 from karray.launch.engine import Request, Schedule
 from karray.launch.planning import ceil_div, fit_workgroup, power_of_two_above
 from karray.launch.tuning import Tuning
 
 _BLOCK = 256
-_ELEMENTS_PER_ITEM = 8
+# Of running values that a GPU's work-item holds in registers.
+_BYTES_PER_ITEM = 64
+_MOST_ROUNDS = 4
 
 
 class Scan(NamedTuple):
@@ -44,14 +53,22 @@ class Scan(NamedTuple):
     def _position(self, row: Any, step: Any) -> tuple[Any, ...]:
         return (*row, step) if self.along else (step, *row)
 
-    def element(self, row: Any, step: Any) -> State:
-        if not self.along:
-            self.fused.prefetch(self._position(row, step + 1))
-        return self.monoid.lift(self.fused.evaluate(self._position(row, step))[0], None)
+    @property
+    def target(self) -> Operand:
+        """Where the running values go: after the initial one."""
+        step = self.result.strides[-1 if self.along else 0] * int(self.initial is not None)
+        return self.result._replace(offset=self.result.offset + step)
 
-    def put(self, row: Any, step: Any, state: State) -> None:
-        step = step + int(self.initial is not None)
-        self.result.write(self._position(row, step), self.monoid.finish(state))
+    def element(self, row: Any, step: Any) -> State:
+        return self.elements(row, step, 1)[0]
+
+    def elements(self, row: Any, step: Any, count: int) -> list[State]:
+        """An aligned pack: of steps when walking along, and of rows when walking across."""
+        values = self.fused.evaluate_pack(self._position(row, step), count)
+        return [self.monoid.lift(value, None) for (value,) in values]
+
+    def put(self, row: Any, step: Any, *states: State) -> None:
+        self.target.write_pack(self._position(row, step), [*map(self.monoid.finish, states)])
 
     @lang.function
     def bounds(self, split: Any) -> tuple[Any, Any, Any]:
@@ -60,9 +77,9 @@ class Scan(NamedTuple):
         return first, min(first + self.span, self.length), split * (1 - self.totals_only)
 
     @lang.function
-    def carried_into(self, row: Any, earlier: Any) -> State:
+    def carried_into(self, row: Any, earlier: Any, first: Any = 0) -> State:
         carry = self.monoid.neutral()
-        for split in range(earlier):
+        for split in range(first, earlier):
             carry = self.monoid.combine(carry, self.totals.read(split, row))
         return carry
 
@@ -103,41 +120,96 @@ def _joined(monoid: Monoid, split: Any, carry: State, running: State) -> State:
 
 
 @lang.function
-def scan_along_group(scan: Scan, kept: Any, each: int) -> None:
-    """A workgroup takes one row, in tiles of `each` consecutive elements for every item."""
+def scan_along_group(scan: Scan, kept: Any, pack: int, rounds: int) -> None:
+    """A workgroup takes one row, in tiles.
+
+    Each sub-group takes a stretch of the tile, in rounds of one pack for each lane. All loads
+    come first, so that they are in flight together.
+    """
     split, flat = lang.group_index()
-    item, size, monoid = lang.local_linear_index(), lang.group_size(), scan.monoid
+    monoid, size, row = scan.monoid, lang.group_size(), unravel(flat, kept)
     first, stop, earlier = scan.bounds(split)
-    row = unravel(flat, kept)
-    carry = scan.carried_into(row, earlier)
-    last = lang.local_array(1, monoid.identity)
-    running = lang.private_array(each, monoid.identity)
-    for tile in range(first, stop, size * each):
-        start = tile + item * each
-        total = monoid.neutral()
-        for step in range(each):
-            if start + step < stop:
-                total = monoid.combine(total, scan.element(row, start + step))
-            running[step] = total
-        before = lang.group_scan(monoid.combine, total, monoid.identity, inclusive=False)
-        before = monoid.combine(carry, before)
-        for step in range(each):
-            if start + step < stop and not scan.totals_only:
-                scan.put(row, start + step, monoid.combine(before, running[step]))
-        if item == size - 1:
-            last[0] = monoid.combine(before, total)
-        lang.barrier()
-        carry = last[0]
-    if item == 0:
+    share = unravel(earlier + size - 1, (None, size))[0]
+    carry = scan.carried_into(row, min((rank() + 1) * share, earlier), rank() * share)
+    carry = team_reduce(monoid.combine, carry, size)
+    stride, span = subgroup_width() * pack, size * pack * rounds
+    for tile in range(first, stop, span):
+        origin = tile + subgroup_index() * stride * rounds + subgroup_lane() * pack
+        starts, whole = [origin + n * stride for n in range(rounds)], stop - tile >= span
+        if whole and aligned(scan.fused.reads, (*row, tile), pack):
+            packs = [scan.elements(row, start, pack) for start in starts]
+        else:
+            packs = [[_padded(scan, row, s + n, stop) for n in range(pack)] for s in starts]
+        runs, total = _scan_stretch(monoid, packs)
+        before, total = scan_subgroups(monoid.combine, total, monoid.neutral())
+        before, carry = monoid.combine(carry, before), monoid.combine(carry, total)
+        if not scan.totals_only:
+            results = [[monoid.combine(before, state) for state in run] for run in runs]
+            packed = whole and aligned([scan.target], (*row, tile), pack)
+            _put_packs(scan, row, list(zip(starts, results, strict=True)), stop, packed)
+    if rank() == 0:
         scan.close(row, split, carry)
 
 
+def _padded(scan: Scan, row: Any, step: Any, stop: Any) -> State:
+    """An element, or past the end the neutral one. No load waits on a branch."""
+    inside = step < stop
+    state = scan.element(row, select(inside, step, stop - 1))
+    return tuple(map_leaves(functools.partial(select, inside), state, scan.monoid.neutral()))
+
+
+def _scan_stretch(monoid: Monoid, packs: list[list[State]]) -> tuple[list[list[State]], State]:
+    """This item's running values within its sub-group's stretch, and the stretch's total."""
+    runs, total = [], monoid.neutral()
+    for pack in packs:
+        running = list(itertools.accumulate(pack, monoid.combine))
+        before, of_round = scan_lanes(monoid.combine, running[-1], monoid.neutral())
+        before, total = monoid.combine(total, before), monoid.combine(total, of_round)
+        runs.append([monoid.combine(before, state) for state in running])
+    return runs, total
+
+
 @lang.function
-def scan_across(scan: Scan, capacity: int, columns: Any, lanes: int) -> None:
-    """A work-item takes a tile of neighbouring rows (one, on a GPU) and steps them together."""
+def _put_packs(scan: Scan, row: Any, packs: Any, stop: Any, packed: Any) -> None:
+    if packed:
+        for start, states in packs:
+            scan.put(row, start, *states)
+        return
+    for first, singles in packs:
+        for n, state in enumerate(singles):
+            if first + n < stop:
+                scan.put(row, first + n, state)
+
+
+def scan_across_packs(scan: Scan, columns: Columns) -> None:
+    """A work-item takes a pack of neighbouring rows."""
+    _, *outer, item = lang.index()
+    packed = aligned([*scan.fused.reads, scan.target], (0, *outer, 0), columns.pack, free=1)
+    columns.visit(item, packed, functools.partial(_scan_pack, scan))
+
+
+@lang.function
+def _scan_pack(scan: Scan, left: Any, count: int) -> None:
+    split, *outer, _ = lang.index()
+    monoid, rows = scan.monoid, consecutive((*outer, left), count)
+    first, stop, earlier = scan.bounds(split)
+    carries = [scan.carried_into(row, earlier) for row in rows]
+    totals = [monoid.neutral()] * count
+    for step in range(first, stop):
+        totals = list(map(monoid.combine, totals, scan.elements(rows[0], step, count)))
+        if not scan.totals_only:
+            scan.put(rows[0], step, *map(monoid.combine, carries, totals))
+    for row, total in zip(rows, totals, strict=True):
+        scan.close(row, split, total)
+
+
+@lang.function
+def scan_across_lanes(scan: Scan, columns: Columns, lanes: int) -> None:
+    """A work-item takes a tile of neighbouring rows and steps them together."""
     split, *outer, number = lang.index()
-    monoid, left = scan.monoid, number * capacity
-    width = 1 if capacity == 1 else min(capacity, columns - left)
+    monoid, capacity = scan.monoid, columns.pack
+    left = number * capacity
+    width = min(capacity, columns.length - left)
     first, stop, earlier = scan.bounds(split)
     carries = lang.private_array(capacity, monoid.identity)
     totals = lang.private_array(capacity, monoid.identity)
@@ -150,6 +222,7 @@ def scan_across(scan: Scan, capacity: int, columns: Any, lanes: int) -> None:
     for step in range(first, stop):
         for column, _ in lang.simd(width, lanes):
             row = (*outer, left + column)
+            scan.fused.prefetch((step + 1, *row))
             total = monoid.combine(totals[column], scan.element(row, step))
             totals[column] = total
             if not scan.totals_only:
@@ -167,7 +240,7 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
         step = problem.outputs[0].strides[fold.axes[0]]
         walk.folded[0] = walk.folded[0]._replace(strides=(*walk.folded[0].strides[:-1], step))
     monoid = monoids.for_scan(fold, regrouped=tuning.cooperative)
-    capacity = folding.tile_capacity(monoid, tuning)
+    capacity = folding.tile_capacity(problem, walk, monoid, tuning)
     splits = folding.split_count(walk, capacity, tuning)
     if not tuning.cooperative:
         # A running product is quicker whole than scaled, and rows that can be shared out as they
@@ -182,21 +255,25 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
     totals, scratch = folding.partials_for(problem, walk, monoid, splits)
     fused, (result,) = bind(problem, walk.axes)
     initial = int(fold.name == "multiply") if fold.include_initial else None
-    lanes = 1 if tuning.cooperative else vector_lanes(problem, tuning)
-
-    options: dict[str, Any] = {"workgroup": (1,), "masked": False}
+    lanes, options = vector_lanes(problem, tuning), folding.ALONE
+    kernel: Any
     extra: tuple[Any, ...]
     if not walk.along:
-        *outer, columns = (axis.extent for axis in walk.kept)
-        kernel: Any = scan_across
-        extra, shape = (capacity, Size(columns), lanes), (*outer, ceil_div(columns, capacity))
-        options = {} if tuning.cooperative else options
+        *outer, last = (axis.extent for axis in walk.kept)
+        columns = Columns.of(last, capacity)
+        kernel, extra, shape = scan_across_lanes, (columns, lanes), (*outer, columns.items.value)
+        if tuning.cooperative:
+            kernel, extra, options = scan_across_packs, (columns,), {}
     elif tuning.cooperative:
+        pack = pack_length(problem, walk.folded[-1], tuning)
+        held = min(_BYTES_PER_ITEM // monoid.state_bytes, PACKED_COST // problem.cost)
+        # Without shuffles an item's rounds are adjacent, and more of them coalesce less.
+        rounds = max(1, min(held // pack, _MOST_ROUNDS if limits.subgroups else 2))
         bound = fit_workgroup(3 * monoid.state_bytes, limits, tuning)
-        size = min(bound, max(32, power_of_two_above(span // _ELEMENTS_PER_ITEM)))
+        size = min(bound, max(32, power_of_two_above(span // (pack * rounds))))
         kernel = scan_along_group
-        extra, shape = (sizes(walk.kept), _ELEMENTS_PER_ITEM), (walk.outputs * size,)
-        options |= {"workgroup": (size,), "workgroup_bound": bound}
+        extra, shape = (sizes(walk.kept), pack, rounds), (walk.outputs * size,)
+        options = {"workgroup": (size,), "workgroup_bound": bound, "masked": False}
     else:
         batch = folding.outputs_per_item(walk)
         kernel = scan_along_serial

@@ -1,11 +1,12 @@
 """Reductions and scans across a workgroup. Every item of the group must reach the call.
 
-The operator need only be associative: both keep the order of the local linear index. Values
-may be aggregates, and are converted to the types of `neutral`.
+The operator need only be associative, and values may be aggregates. `group_reduce` and
+`group_scan` keep the order of the local linear index. The others keep the order of `rank`, use
+shuffles where the device has them, and need a workgroup whose size is a power of two.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,8 +15,11 @@ from karray.lang.convert import cast
 from karray.lang.frontend import function
 from karray.lang.items import as_index, group_size, local_linear_index, unravel
 from karray.lang.memory import barrier, local_array
+from karray.lang.subgroups import shuffle, subgroup_index, subgroup_lane, subgroup_width
 from karray.lang.symbol import Symbol, common_dtype
 from karray.lang.trees import map_leaves
+
+Operator: TypeAlias = Callable[[Any, Any], Any]
 
 
 def _in_type_of(neutral: Any, value: Any) -> Any:
@@ -24,14 +28,20 @@ def _in_type_of(neutral: Any, value: Any) -> Any:
     return cast(value, neutral.dtype if strong else common_dtype(neutral, value))
 
 
-def group_reduce(op: Callable[[Any, Any], Any], value: Any, neutral: Any) -> Any:
+def group_reduce(op: Operator, value: Any, neutral: Any) -> Any:
     """Combine the values of the whole workgroup; every item gets the result."""
-    return team_reduce(op, map_leaves(_in_type_of, neutral, value), group_size())
+    return _tree_reduce(op, map_leaves(_in_type_of, neutral, value), group_size())
+
+
+def group_scan(op: Operator, value: Any, neutral: Any, inclusive: bool = True) -> Any:
+    """Combine the values of the items before this one, and its own if `inclusive`."""
+    value = map_leaves(_in_type_of, neutral, value)
+    before, through, _ = _doubling_scan(op, value, map_leaves(_in_type_of, value, neutral))
+    return through if inclusive else before
 
 
 @function
-def team_reduce(op: Callable[[Any, Any], Any], value: Any, team: Any) -> Any:
-    """Combine the values of each run of `team` items: the whole group, or a power of two."""
+def _tree_reduce(op: Operator, value: Any, team: Any) -> Any:
     shared = local_array(current().kernel.workgroup_bound, value)
     item, size = local_linear_index(), group_size()
     shared[item] = value
@@ -50,11 +60,8 @@ def team_reduce(op: Callable[[Any, Any], Any], value: Any, team: Any) -> Any:
 
 
 @function
-def group_scan(
-    op: Callable[[Any, Any], Any], value: Any, neutral: Any, inclusive: bool = True
-) -> Any:
-    """Combine the values of the items before this one, and its own if `inclusive`."""
-    value = map_leaves(_in_type_of, neutral, value)
+def _doubling_scan(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any, Any]:
+    """The folds of the items before this one, of those and itself, and of all."""
     bound = current().kernel.workgroup_bound
     # Each round reads one half and writes the other, which saves it a barrier.
     shared = local_array(2 * bound, value)
@@ -70,7 +77,66 @@ def group_scan(
         shared[half + item] = value
         barrier()
         distance *= 2
-    if not inclusive:
-        value = shared[half + item - 1] if item > 0 else map_leaves(_in_type_of, value, neutral)
+    before, total = shared[half + item - 1] if item > 0 else neutral, shared[half + size - 1]
+    barrier()  # In a loop, the next call overwrites the array.
+    return before, value, total
+
+
+@function
+def team_reduce(op: Operator, value: Any, team: Any) -> Any:
+    """Combine the values of each run of `team` items, a power of two; all of them get it."""
+    if not current().subgroups:
+        return _tree_reduce(op, value, team)
+    width, lane, own = subgroup_width(), subgroup_lane(), subgroup_index()
+    distance = as_index(1)
+    while distance < width and distance < team:
+        other = shuffle(value, lane ^ distance)
+        value = op(*((other, value) if lane & distance else (value, other)))
+        distance *= 2
+    shared = local_array(current().kernel.workgroup_bound, value)
+    if lane == 0:
+        shared[own] = value
+    barrier()
+    count = unravel(team, (None, width))[0]
+    if count > 1:
+        first = own & -count
+        value = shared[first]
+        for subgroup in range(first + 1, first + count):
+            value = op(value, shared[subgroup])
     barrier()  # In a loop, the next call overwrites the array.
     return value
+
+
+@function
+def scan_lanes(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any]:
+    """The folds of the lanes before this one, and of the whole sub-group."""
+    if not current().subgroups:
+        return neutral, value
+    width, lane = subgroup_width(), subgroup_lane()
+    distance = as_index(1)
+    while distance < width:
+        other = shuffle(value, (lane - distance) & (width - 1))
+        if lane >= distance:
+            value = op(other, value)
+        distance *= 2
+    previous = shuffle(value, (lane - 1) & (width - 1))
+    return previous if lane > 0 else neutral, shuffle(value, width - 1)
+
+
+@function
+def scan_subgroups(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any]:
+    """Of one value for each sub-group: the folds of those before this one, and of all."""
+    if not current().subgroups:
+        before, _, total = _doubling_scan(op, value, neutral)
+        return before, total
+    shared, own = local_array(current().kernel.workgroup_bound, value), subgroup_index()
+    if subgroup_lane() == 0:
+        shared[own] = value
+    barrier()
+    before = total = neutral
+    for subgroup in range(unravel(group_size(), (None, subgroup_width()))[0]):
+        if subgroup == own:
+            before = total
+        total = op(total, shared[subgroup])
+    barrier()  # In a loop, the next call overwrites the array.
+    return before, total

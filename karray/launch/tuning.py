@@ -19,8 +19,11 @@ class Tuning:
     """Whether workgroups share a job (GPUs), or single items loop over tiles (CPUs)."""
     vector_bytes: int = 16
     """The width of one memory access, and on CPUs of one vector register."""
-    saturating_groups: int = 1024
-    """Reductions and scans with fewer workgroups than this split their axis."""
+    saturating_groups: int = 4096
+    """Reductions and scans with fewer workgroups than this split their axis.
+
+    Several times what a large GPU holds at once, so that the last wave is a small part.
+    """
     vendor_math: bool = True
     """Whether to call the device's math library instead of karray's vectorisable functions."""
     fast_float64: bool = False

@@ -41,7 +41,8 @@ def test_a_reduction_fuses_its_expression(device):
         return xp.sum(xp.exp(-x * x) * weights[:, None], axis=0)
 
     profile = compare(weighted, sample((4000, 100)), abs(sample(4000)), ulps=64)
-    assert [launch.name for launch in profile.launches] == ["reduce_across", "reduce_final"]
+    assert names(profile) == ["reduce", "reduce"]
+    assert profile.launches[1].name == "reduce_final"
 
 
 def test_a_new_shape_or_scalar_compiles_nothing(device):

@@ -31,8 +31,12 @@ def test_every_shape_fuses_its_input(device, case):
     shape, key, axis, along, split = SHAPES[case]
     inputs = sample(shape, np.int64), sample(shape, np.int64, 1)
     profile = compare(lambda xp, a, b: xp.sum(a[key] * b[key], axis), *inputs)
-    first = "reduce_along_group" if device.tuning.cooperative else "reduce_along_lanes"
-    expected = [first if along else "reduce_across"] + ["reduce_final"] * split
+    kernels = (
+        ("across_packs", "along_group")
+        if device.tuning.cooperative
+        else ("across_lanes", "along_lanes")
+    )
+    expected = [f"reduce_{kernels[along]}"] + ["reduce_final"] * split
     assert [launch.name for launch in profile.launches] == expected
 
 

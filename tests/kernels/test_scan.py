@@ -24,8 +24,12 @@ def test_every_shape_fuses_its_input(device, case):
     shape, key, axis, along, split = SHAPES[case]
     inputs = sample(shape, np.int64), sample(shape, np.int64, 1)
     profile = compare(lambda xp, a, b: xp.cumsum(a[key] * b[key], axis), *inputs)
-    kernel = "scan_along_group" if device.tuning.cooperative else "scan_along_serial"
-    expected = [kernel if along else "scan_across"] * (1 + split)
+    kernels = (
+        ("across_packs", "along_group")
+        if device.tuning.cooperative
+        else ("across_lanes", "along_serial")
+    )
+    expected = [f"scan_{kernels[along]}"] * (1 + split)
     assert [launch.name for launch in profile.launches] == expected
 
 
