@@ -325,6 +325,16 @@ class Array:
     (__array_ufunc__,) = _methods(lambda: operators, "array_ufunc")
     (__array_function__,) = _methods(lambda: hosted, "array_function")
 
+    __dlpack__, __dlpack_device__ = _methods(lambda: exchange, "to_dlpack", "dlpack_device")
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return exchange.describe(self, "__cuda_array_interface__")
+
+    @property
+    def __sycl_usm_array_interface__(self) -> dict[str, Any]:
+        return exchange.describe(self, "__sycl_usm_array_interface__")
+
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> "Array":
         if stream is not None:
             raise ValueError("the stream argument of to_device is not supported")
@@ -402,6 +412,7 @@ from karray.api import (  # noqa: E402
     cumulative,
     dtypes,
     elementwise,
+    exchange,
     hosted,
     indexing,
     manipulation,

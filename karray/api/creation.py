@@ -12,7 +12,7 @@ from karray.api.arrays import NUMBERS, Array, wrap
 from karray.api.hosted import mirrors
 from karray.api.ufuncs import UFUNCS
 from karray.api.values import NoKernel
-from karray.dispatch import graph, host, storage
+from karray.dispatch import graph, host, sharing, storage
 from karray.dispatch.layout import Shape, Strides
 from karray.lang import ir
 from karray.launch.device import CPU, Device, DeviceLike, resolve
@@ -36,6 +36,7 @@ __all__ = [
     "zeros_like",
 ]
 
+_ON_HOST = NUMBERS | {list, tuple, np.ndarray}
 _NOTHING = np.dtype("V0")
 
 
@@ -50,8 +51,11 @@ def asarray(
 ) -> Array:
     """As `numpy.asarray`, but a NumPy array is copied unless `copy=False`.
 
-    Data of a dtype that kernels do not have, such as text, stays a NumPy array.
+    An array of CuPy, dpnp or PyOpenCL stays where it is, and shares its memory. Data of a dtype
+    that kernels do not have, such as text, stays a NumPy array.
     """
+    if type(a) not in _ON_HOST and not isinstance(a, Array) and (runtime := sharing.runtime_of(a)):
+        a = values.from_view(sharing.borrow(a, runtime, resolve(device)))
     if isinstance(a, Array):
         return _from_array(a, dtype, order, a.device if device is None else Device(device), copy)
     target = resolve(device)

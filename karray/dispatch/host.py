@@ -11,8 +11,8 @@ from karray.backends.cpu.memory import HostBuffer
 from karray.dispatch import graph, layout
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Shape, Strides
+from karray.dispatch.sharing import Loan
 from karray.dispatch.storage import Storage, View, allocate, lock
-from karray.dispatch.writes import before_write
 from karray.lang.ir import DType
 from karray.launch import events
 from karray.launch.device import CPU, Device
@@ -39,11 +39,6 @@ class _Window:
             "shape": shape,
             "strides": strides,
         }
-
-
-class _Export(_Window):
-    def __del__(self) -> None:
-        self.owner.storage.outsiders.pop()
 
 
 def _address(array: HostArray) -> int:
@@ -82,7 +77,7 @@ def adopt(array: HostArray, *, shared: bool = False) -> View:
     data = np.asarray(_Window(array, address, _BYTE, (nbytes,), (1,), writable))
     storage = Storage(CPU, nbytes, HostBuffer(data, address), None)
     if shared:
-        storage.outsiders.append(None)
+        storage.outsiders.append("lender")
     return View(storage, array.dtype, array.shape, strides, -low, writable=writable)
 
 
@@ -108,11 +103,9 @@ def numpy_view(view: View) -> HostArray:
 
 def export(view: View) -> HostArray:
     """A NumPy array over a CPU view. Until it dies, no use of that memory is deferred."""
-    with lock:
-        before_write(view.storage)
-        view.storage.outsiders.append(None)
+    loan = Loan(view)
     address = view.storage.buffer.address + view.offset * view.dtype.itemsize
-    window = _Export(view, address, view.dtype, view.shape, _byte_strides(view), view.writable)
+    window = _Window(loan, address, view.dtype, view.shape, _byte_strides(view), view.writable)
     return np.asarray(window)
 
 

@@ -4,7 +4,7 @@ import math
 import os
 import threading
 import weakref
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class Storage:
         self.readers: list[weakref.ref[Storage]] = []
         self._prune_at = _FEWEST_READERS_PRUNED
         # An entry for each holder outside karray, which can use this memory at any time.
-        self.outsiders: list[None] = []
+        self.outsiders: list[Literal["lender", "loan", "pointer"]] = []
         self.owner: weakref.ref[View] | None = None
 
     @property

@@ -41,11 +41,13 @@ def _is_whole(view: View, node: Node) -> bool:
     return view.shape == node.shape and read[1:] == (node.signature[-1], node.strides, 0)
 
 
-def _byte_range(read: Read, shape: Shape) -> tuple[int, int]:
-    assert read.storage is not None
-    base = read.storage.buffer.address if read.storage.outsiders else 0
+def _byte_range(read: Read, shape: Shape, base: int) -> tuple[int, int]:
     low, high = layout.reach(shape, read.strides, read.offset)
     return base + low * read.dtype.itemsize, base + high * read.dtype.itemsize
+
+
+def _address(storage: Storage) -> int | None:
+    return storage.device._engine.backend.address(storage.buffer)
 
 
 def _may_alias(one: Storage, other: Storage) -> bool:
@@ -58,7 +60,14 @@ def _clobbers(write: Read, read: Read, shape: Shape) -> bool:
     assert write.storage is not None
     if read.storage is None or read == write or not _may_alias(read.storage, write.storage):
         return False
-    (start, stop), (other_start, other_stop) = _byte_range(write, shape), _byte_range(read, shape)
+    distance = 0
+    if read.storage is not write.storage:
+        ours, theirs = map(_address, (write.storage, read.storage))
+        if ours is None or theirs is None:
+            return True
+        distance = theirs - ours
+    start, stop = _byte_range(write, shape, 0)
+    other_start, other_stop = _byte_range(read, shape, distance)
     return start < other_stop and other_start < stop
 
 

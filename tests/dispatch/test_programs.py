@@ -5,7 +5,7 @@ import operator
 import pytest
 
 import karray as ka
-from karray.dispatch import evaluation, graph, host, planner, writes
+from karray.dispatch import evaluation, graph, planner, sharing, writes
 from karray.dispatch.storage import View
 from tests.dispatch.programs import Writer, check
 
@@ -65,7 +65,7 @@ RULES = {
     "shared memory overlaps by its bytes": (writes, "_may_alias", operator.is_),
     "a stored source becomes a copy": (writes, "_become_copy", _nothing),
     "a redefined value keeps its readers": (writes, "_redefine", _redefine_under_readers),
-    "an export is a write": (host, "before_write", evaluation.evaluate),
+    "an export is a write": (sharing, "before_write", evaluation.evaluate),
     "shared memory is read at once": (graph, "measure", _never_urgent),
     "a small store is a write": (ka.Array, "_before_small_write", _nothing),
 }

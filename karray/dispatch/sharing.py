@@ -1,0 +1,78 @@
+"""Memory that karray and another library both use. No read or write of it is deferred."""
+
+from typing import Any
+
+from karray import backends
+from karray.backends.base import Strided
+from karray.dispatch import layout
+from karray.dispatch.storage import Storage, View, lock
+from karray.dispatch.writes import before_write
+from karray.launch.device import Device
+
+# DLPack's device types: CUDA, ROCm, CUDA's managed memory, oneAPI.
+_RUNTIMES = {2: "cuda", 10: "cuda", 13: "cuda", 14: "sycl"}
+
+
+class Loan:
+    """Marks a view's storage as shared, until it is dropped."""
+
+    _view: View | None = None
+
+    def __init__(self, view: View) -> None:
+        with lock:
+            before_write(view.storage)
+            view.storage.outsiders.append("loan")
+            self._view = view
+
+    def __del__(self) -> None:
+        if self._view is not None:
+            self._view.storage.outsiders.remove("loan")
+
+
+def runtime_of(array: Any) -> str | None:
+    """The back end in whose memory another library's array lies, unless that is the host's."""
+    if type(array).__module__.startswith("pyopencl."):
+        return "opencl"
+    if hasattr(array, "__cuda_array_interface__"):
+        return "cuda"
+    if hasattr(array, "__sycl_usm_array_interface__"):
+        return "sycl"
+    if hasattr(array, "__dlpack_device__"):
+        return _RUNTIMES.get(int(array.__dlpack_device__()[0]))
+    return None
+
+
+def borrow(array: Any, runtime: str, preferred: Device) -> View:
+    """A view of the array's own memory, on `preferred` if that is the same hardware."""
+    with lock:
+        index, (buffer, dtype, shape, strides, offset, writable) = backends.load(runtime).borrow(
+            array
+        )
+    device = Device(f"{runtime}:{index}")
+    if preferred._engine.backend is device._engine.backend:
+        device = preferred
+    if dtype.kind not in "biufc" or not dtype.isnative:
+        raise BufferError(f"kernels do not compute in {dtype}")
+    size = dtype.itemsize
+    if offset % size or any(s % size for n, s in zip(shape, strides, strict=True) if n > 1):
+        raise BufferError(f"this {dtype} array is not aligned to its elements; copy it first")
+    strides, offset = tuple(stride // size for stride in strides), offset // size
+    end = 0 if 0 in shape else layout.reach(shape, strides, offset)[1]
+    storage = Storage(device, end * size, buffer, None)
+    storage.outsiders.append("lender")
+    writable = writable and layout.is_one_to_one(shape, strides)
+    return View(storage, dtype, shape, strides, offset, writable=writable)
+
+
+def lend(view: View, *, forever: bool = False) -> Any:
+    """The runtime's own kind of array over a view; `forever` if a raw pointer will be taken."""
+    storage, size = view.storage, view.dtype.itemsize
+    with lock:
+        loan = Loan(view)
+        if forever and "pointer" not in storage.outsiders:
+            storage.outsiders.append("pointer")
+        strides = tuple(stride * size for stride in view.strides)
+        shown = Strided(
+            storage.buffer, view.dtype, view.shape, strides, view.offset * size, view.writable
+        )
+        return storage.device._engine.backend.lend(shown, loan)
