@@ -1,0 +1,47 @@
+// What generated CUDA and HIP text needs in order to compile for the host. It includes nothing,
+// as it is read again for every kernel.
+
+struct dim3 { unsigned x, y, z; };
+
+extern "C" {
+extern dim3 threadIdx, blockIdx, blockDim, gridDim;
+extern int warpSize;
+void emulator_barrier(int line);
+int emulator_shuffle(int line, int value, int lane);
+}
+
+#define __global__ __attribute__((visibility("hidden")))
+#define __launch_bounds__(bound)
+// Blocks run one after another. Its own section lets the scheduler spoil this memory in between.
+#define __shared__ static __attribute__((section("shared_memory")))
+#define __syncthreads() emulator_barrier(__LINE__)
+
+template <class To, class From> static inline To emulator_bits(From x) {
+    return __builtin_bit_cast(To, x);
+}
+#define __int_as_float emulator_bits<float, int>
+#define __float_as_int emulator_bits<int, float>
+#define __longlong_as_double emulator_bits<double, long long>
+#define __double_as_longlong emulator_bits<long long, double>
+
+#ifdef EMULATE_HIP
+#define __shfl(value, lane) emulator_shuffle(__LINE__, value, lane)
+#else
+#define __shfl_sync(mask, value, lane) \
+    ({ static_assert(mask == 0xffffffffu); emulator_shuffle(__LINE__, value, lane); })
+#define __fadd_rn(a, b) ((float)(a) + (float)(b))
+#define __fsub_rn(a, b) ((float)(a) - (float)(b))
+#define __fmul_rn(a, b) ((float)(a) * (float)(b))
+#define __dadd_rn(a, b) ((double)(a) + (double)(b))
+#define __dsub_rn(a, b) ((double)(a) - (double)(b))
+#define __dmul_rn(a, b) ((double)(a) * (double)(b))
+#endif
+
+#define UNARY(name) extern "C" { double name(double); float name##f(float); }
+#define BINARY(name) extern "C" { double name(double, double); float name##f(float, float); }
+UNARY(sqrt) UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint)
+UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p)
+UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
+UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+BINARY(copysign) BINARY(atan2) BINARY(pow) BINARY(hypot) BINARY(fmod)
+extern "C" { double fma(double, double, double); float fmaf(float, float, float); }

@@ -1,0 +1,151 @@
+"""GPUs as their runtime shows them: limits, memory, and streams that run as late as they may.
+
+Work waits in its stream until something needs it, so a missing wait gives a wrong result.
+"""
+
+import collections
+import ctypes
+import mmap
+import threading
+import weakref
+from dataclasses import dataclass, field
+
+PER_THREAD = 2
+_DEEPEST_QUEUE = 256
+_MOST_BYTES_POOLED = 2**27
+_mprotect = ctypes.CDLL(None).mprotect
+_mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+class Timeline:
+    """The work of one stream. No stream waits for another unless told to."""
+
+    def __init__(self, device):
+        self.device = device
+        self.pending = collections.deque()
+        self.given = 0
+        self._lock = device.lock
+
+    def add(self, work):
+        with self._lock:
+            self.pending.append(work)
+            self.given += 1
+            self.run(self.given - _DEEPEST_QUEUE)
+
+    def run(self, through=None):
+        with self._lock:
+            through = self.given if through is None else through
+            while self.given - len(self.pending) < through:
+                self.pending.popleft()()
+
+
+class Block:
+    """Garbage between two inaccessible pages, and touching one of them."""
+
+    def __init__(self, nbytes, at_start):
+        page, self.nbytes = mmap.PAGESIZE, nbytes
+        inner = -(-nbytes // page) * page
+        self._map = mmap.mmap(-1, inner + 2 * page, flags=mmap.MAP_PRIVATE)
+        base = ctypes.addressof(ctypes.c_char.from_buffer(self._map))
+        for guard in (base, base + page + inner):
+            if _mprotect(guard, page, 0):
+                raise OSError("cannot protect a page")
+        self.address = base + page + (0 if at_start else inner - nbytes)
+        ctypes.memset(self.address, 0xA5, nbytes)
+
+
+class Gpu:
+    def __init__(self, machine, index):
+        self.index = index
+        self.lock = machine.lock
+        self.timelines = collections.defaultdict(lambda: Timeline(self))
+        self.blocks = weakref.WeakSet()
+        self._machine = machine
+        self._free = collections.defaultdict(list)
+        self._pooled = self._used = 0
+
+    def timeline(self, handle):
+        if handle > PER_THREAD and self._machine.stream_devices[handle] != self.index:
+            raise RuntimeError("invalid resource handle: the stream is another device's")
+        # Handle 1 is another name of the default stream.
+        return self.timelines[
+            threading.current_thread() if handle == PER_THREAD else handle * (handle != 1)
+        ]
+
+    def synchronize(self):
+        for timeline in list(self.timelines.values()):
+            timeline.run()
+
+    def take(self, nbytes, handle):
+        """As CuPy's pool does, reuse at once what was allocated on this stream and is now free."""
+        nbytes = -(-nbytes // 16) * 16
+        with self.lock:
+            if self._used + nbytes > self._machine.memory_bytes:
+                return None
+            if self._pooled > _MOST_BYTES_POOLED:
+                self.synchronize()
+                self._free.clear()
+                self._pooled = 0
+            arena = self.timeline(handle), nbytes
+            if self._free[arena]:
+                block = self._free[arena].pop()
+                self._pooled -= nbytes
+            else:
+                block = Block(nbytes, self._machine.reverse)
+                self.blocks.add(block)
+            block.arena = arena
+            self._used += nbytes
+            return block
+
+    def release(self, block):
+        with self.lock:
+            self._free[block.arena].append(block)
+            self._used -= block.nbytes
+            self._pooled += block.nbytes
+
+
+@dataclass
+class Machine:
+    """By default, one H100 with less memory."""
+
+    devices: int = 1
+    hip: bool = False
+    warp_width: int = 32
+    reverse: bool = False
+    """Whether blocks and threads run from the last to the first."""
+    architecture: str = "gfx90a:sramecc+:xnack-"
+    capability: tuple[int, int] = (9, 0)
+    memory_bytes: int = 2**33
+    kernel_threads: int = 1024
+    """What its registers allow any one kernel."""
+    pooled: bool = True
+    has_driver: bool = True
+    compiler: object = None
+    """What to use as CuPy's `nvrtc` module, instead of the emulator's compiler."""
+    launches: list = field(default_factory=lambda: collections.deque(maxlen=100))
+    """The device, stream handle and block of the latest launches."""
+
+    def __post_init__(self):
+        self.lock = threading.RLock()
+        self.gpus = [Gpu(self, index) for index in range(self.devices)]
+        self.stream_devices = {}
+
+    def properties(self):
+        return {
+            "name": b"Emulated GPU",
+            "totalGlobalMem": self.memory_bytes,
+            "sharedMemPerBlock": (64 if self.hip else 48) * 1024,
+            "warpSize": self.warp_width,
+            "maxThreadsPerBlock": 1024,
+            "maxThreadsDim": (1024, 1024, 1024 if self.hip else 64),
+            "maxGridSize": (2**31 - 1, 65535, 65535),
+            "major": self.capability[0],
+            "minor": self.capability[1],
+        } | ({"gcnArchName": self.architecture.encode()} if self.hip else {})
+
+    def device_of(self, address):
+        """As `cudaPointerGetAttributes` says: -2 for memory that it does not know."""
+        for gpu in self.gpus:
+            if any(0 <= address - block.address < block.nbytes for block in list(gpu.blocks)):
+                return gpu.index
+        return -2

@@ -1,0 +1,372 @@
+"""The part of CuPy that karray calls, over an emulated machine. It refuses what a GPU would.
+
+Every public name here is CuPy's, with its parameters; test_stand_in.py checks that.
+"""
+
+import ctypes
+import itertools
+import math
+import operator
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+
+from tests.toolchains.emulator import execution
+from tests.toolchains.emulator.machine import PER_THREAD
+
+_machine = _selection = None
+_handles = itertools.count(16)
+
+
+class _Selection(threading.local):
+    def __init__(self):
+        self.device = 0
+        self.devices_before = []
+        self.streams = {}
+
+
+def _attach(machine, selection=None):
+    """Serve another machine; returns the arguments that switch back."""
+    global _machine, _selection
+    before = _machine, _selection
+    _machine, _selection = machine, selection or _Selection()
+    return before
+
+
+def _gpu():
+    return _machine.gpus[_selection.device]
+
+
+# cupy.cuda.runtime
+
+streamPerThread = PER_THREAD
+memcpyHostToDevice, memcpyDeviceToHost = 1, 2
+
+
+class CUDARuntimeError(RuntimeError):
+    def __init__(self, status):
+        self.status = status
+        names = {2: "MemoryAllocation", 35: "InsufficientDriver", 100: "NoDevice"}
+        super().__init__(f"cudaError{names[status]}")
+
+
+def getDeviceCount():
+    if not (_machine.has_driver and _machine.gpus):
+        raise CUDARuntimeError(100 if _machine.has_driver else 35)
+    return len(_machine.gpus)
+
+
+def getDeviceProperties(device):
+    return _machine.properties()
+
+
+def runtimeGetVersion():
+    return 0
+
+
+def getDevice():
+    getDeviceCount()
+    return _selection.device
+
+
+def setDevice(device):
+    _selection.device = range(getDeviceCount()).index(device)
+
+
+def deviceSynchronize():
+    _gpu().synchronize()
+
+
+def streamSynchronize(stream):
+    _gpu().timeline(stream).run()
+
+
+def memcpyAsync(dst, src, size, kind, stream):
+    """It takes the host's memory to be pinned, and so does not even read it yet."""
+    first = dst if kind == memcpyHostToDevice else src
+    assert _machine.device_of(first) == _machine.device_of(first + size - 1) == getDevice()
+    _gpu().timeline(stream).add(lambda: ctypes.memmove(dst, src, size))
+
+
+# cupy.cuda.nvrtc
+
+
+class NVRTCError(RuntimeError):
+    def __init__(self, status):
+        self.status = status
+
+
+def getVersion():
+    return 0, execution.VERSION
+
+
+def getSupportedArchs():
+    assert not _machine.hip
+    return 75, 80, 86, 89, 90, 100, 120
+
+
+def createProgram(src, name, headers, include_names):
+    return SimpleNamespace(source=src, log="")
+
+
+def compileProgram(prog, options):
+    definitions = [option for option in options if option.startswith("-D")]
+    prog.is_cubin = any("=sm_" in option for option in options)
+    try:
+        prog.image = execution.build(prog.source, definitions + ["-DEMULATE_HIP"] * _machine.hip)
+    except execution.CompileError as error:
+        prog.log = str(error)
+        raise NVRTCError(6) from None
+
+
+def getCUBIN(prog):
+    assert prog.is_cubin
+    return getPTX(prog)
+
+
+def getPTX(prog):
+    return prog.image[:-1]
+
+
+def getProgramLog(prog):
+    return prog.log
+
+
+def destroyProgram(prog):
+    vars(prog).clear()
+
+
+# cupy.cuda.driver
+
+CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0
+
+
+def funcGetAttribute(attribute, f):
+    assert attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
+    return min(f.bound, _machine.kernel_threads)
+
+
+# cupy.cuda
+
+
+class Device:
+    def __init__(self, device=None):
+        self.id = getDevice() if device is None else device
+        self._gpu = _machine.gpus[self.id]
+
+    def __enter__(self):
+        _selection.devices_before.append(getDevice())
+        setDevice(self.id)
+        return self
+
+    def __exit__(self, *args):
+        setDevice(_selection.devices_before.pop())
+
+    def synchronize(self):
+        self._gpu.synchronize()
+
+
+class Event:
+    def __init__(self, block=False, disable_timing=False, interprocess=False):
+        self._device = getDevice()
+
+
+class Stream:
+    def __init__(self, null=False, non_blocking=False, ptds=False, priority=None):
+        self.ptr = 0 if null else PER_THREAD if ptds else next(_handles)
+        if self.ptr > PER_THREAD:
+            _machine.stream_devices[self.ptr] = getDevice()
+
+    def __eq__(self, other):
+        return self.ptr == other.ptr
+
+    def __enter__(self):
+        _selection.streams.setdefault(getDevice(), []).append(self)
+        return self
+
+    def __exit__(self, *args):
+        _selection.streams[getDevice()].pop()
+
+    def record(self, event=None):
+        event = event or Event()
+        assert event._device == getDevice()
+        event._timeline = _gpu().timeline(self.ptr)
+        event._through = event._timeline.given
+        return event
+
+    def wait_event(self, event):
+        _wait(self.ptr, event)
+
+    def synchronize(self):
+        streamSynchronize(self.ptr)
+
+
+def _wait(handle, event):
+    timeline, through = event._timeline, event._through
+    _gpu().timeline(handle).add(lambda: timeline.run(through))
+
+
+_DEFAULT_STREAM = Stream(null=True)
+
+
+def get_current_stream(device_id=-1):
+    stack = _selection.streams.get(getDevice() if device_id == -1 else device_id)
+    return stack[-1] if stack else _DEFAULT_STREAM
+
+
+class UnownedMemory:
+    def __init__(self, ptr, size, owner, device_id=-1):
+        assert size >= 0 and (ptr or device_id >= 0)
+        self.ptr, self.size, self._owner = ptr, size, owner
+        self.device_id = device_id if device_id >= 0 else _machine.device_of(ptr)
+
+
+class MemoryPointer:
+    def __init__(self, mem, offset):
+        assert mem.ptr or not offset
+        self.mem, self.ptr, self.device_id = mem, mem.ptr + offset, mem.device_id
+
+
+class _Lease:
+    def __init__(self, gpu, block):
+        self.gpu, self.block = gpu, block
+
+    def __del__(self):
+        self.gpu.release(self.block)
+
+
+def alloc(size):
+    block = _gpu().take(size, get_current_stream().ptr)
+    if block is None:
+        raise MemoryError("Out of memory") if _machine.pooled else CUDARuntimeError(2)
+    return MemoryPointer(UnownedMemory(block.address, size, _Lease(_gpu(), block), getDevice()), 0)
+
+
+class Module:
+    def load(self, cubin):
+        assert isinstance(cubin, bytes)
+        self._kernel, self._device = execution.Kernel(cubin), getDevice()
+
+    def get_function(self, name):
+        return Function(self, name)
+
+
+class Function:
+    def __init__(self, module, funcname):
+        assert funcname == module._kernel.name
+        self.module, self.ptr = module, module._kernel
+
+    def __call__(self, grid, block, args, shared_mem=0, stream=None):
+        machine, kernel, device = _machine, self.ptr, _machine.properties()
+        assert self.module._device == getDevice(), "the module is another device's"
+        assert type(grid) is type(block) is tuple and min(*grid, *block) > 0
+        if (
+            any(map(operator.gt, grid + block, device["maxGridSize"] + device["maxThreadsDim"]))
+            or math.prod(block) > funcGetAttribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernel)
+            or (machine.hip and max(map(operator.mul, grid, block)) >= 2**32)
+        ):
+            raise RuntimeError(f"CUDA_ERROR_INVALID_VALUE: a grid of {grid} blocks of {block}")
+        values = [_argument(*pair) for pair in zip(args, kernel.dtypes, strict=True)]
+        assert sum(value.nbytes for value in values) <= 4096
+        handle = (stream or get_current_stream()).ptr
+        machine.launches.append((getDevice(), handle, block))
+        order = machine.warp_width, machine.reverse
+        _gpu().timeline(handle).add(lambda: kernel.run(grid, block, values, *order))
+
+
+def _argument(value, dtype):
+    if dtype is None:
+        assert isinstance(value, MemoryPointer) and value.device_id == getDevice()
+        return np.uintp(value.ptr)
+    assert value.dtype == dtype
+    return value
+
+
+# cupy
+
+
+class ndarray:
+    def __init__(self, shape, dtype=float, memptr=None, strides=None, order="C"):
+        self.shape, self.dtype, self.size = tuple(shape), np.dtype(dtype), math.prod(shape)
+        self.data = memptr or alloc(max(1, self.size * self.dtype.itemsize))
+        dense = [self.dtype.itemsize * math.prod(shape[n + 1 :]) for n in range(len(shape))]
+        self.strides = tuple(dense if strides is None else strides)
+
+    def _host(self, writable=True):
+        """The same memory as a NumPy array, whatever work is still to be done on it."""
+        interface = self.__cuda_array_interface__ | {"data": (self.data.ptr or 16, not writable)}
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self))
+
+    def get(self, stream=None):
+        with Device(self.data.device_id):
+            (stream or get_current_stream()).synchronize()
+        return self._host().copy()
+
+    @property
+    def __cuda_array_interface__(self):
+        return {
+            "shape": self.shape,
+            "typestr": self.dtype.str,
+            "descr": self.dtype.descr,
+            "stream": get_current_stream().ptr or 1,
+            "version": 3,
+            "strides": self.strides,
+            "data": (self.data.ptr if self.size else 0, False),
+        }
+
+    def __dlpack_device__(self):
+        return 10 if _machine.hip else 2, self.data.device_id
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("unsupported device or copy requested")
+        assert stream not in ((1, 2) if _machine.hip else (0,))
+        if stream != -1:
+            _wait(stream or 0, get_current_stream().record())
+        capsule = self._host().__dlpack__(max_version=max_version)
+        _device_in(capsule)[:] = self.__dlpack_device__()
+        return capsule
+
+
+def _capsule_function(name, result, *parameters):
+    return ctypes.PYFUNCTYPE(result, ctypes.py_object, *parameters)((name, ctypes.pythonapi))
+
+
+def _device_in(capsule):
+    """The type and number of the device in a DLPack capsule, to read or change."""
+    name = _capsule_function("PyCapsule_GetName", ctypes.c_char_p)(capsule)
+    start = _capsule_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.c_char_p)
+    offset = 40 if name == b"dltensor_versioned" else 8
+    return (ctypes.c_int32 * 2).from_address(start(capsule, name) + offset)
+
+
+def from_dlpack(array, *, device=None, copy=None):
+    """NumPy unpacks the capsule, having been told that it is in the host's memory."""
+    kind, index = array.__dlpack_device__()
+    assert kind in ((10,) if _machine.hip else (2, 13))
+    stream = get_current_stream(index).ptr or int(not _machine.hip)
+    with Device(index):
+        try:
+            capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=copy)
+        except TypeError:
+            capsule = array.__dlpack__(stream=stream)
+    _device_in(capsule)[:] = 1, 0
+    host = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
+    memory = UnownedMemory(host.ctypes.data, 0, host, -1 if kind == 13 else index)
+    return ndarray(host.shape, host.dtype, MemoryPointer(memory, 0), host.strides)
+
+
+def asarray(a, dtype=None):
+    if hasattr(a, "__cuda_array_interface__"):
+        described = a.__cuda_array_interface__
+        if described.get("stream") is not None:
+            streamSynchronize(described["stream"])
+        first = described["data"][0]
+        memory = MemoryPointer(UnownedMemory(first, 0, a, -1 if first else getDevice()), 0)
+        return ndarray(described["shape"], described["typestr"], memory, described.get("strides"))
+    host = np.array(a, dtype, order="C")
+    result = ndarray(host.shape, host.dtype)
+    first, timeline = result.data.ptr, _gpu().timeline(get_current_stream().ptr)
+    timeline.add(lambda: ctypes.memmove(first, host.ctypes.data, host.nbytes))
+    return result
