@@ -1,6 +1,7 @@
 """Times karray beside its peers, interleaved in one process, and checks every result."""
 
 import argparse
+import contextlib
 import statistics
 import time
 import timeit
@@ -40,39 +41,59 @@ def runner(peer: Numpy, case: Case, inputs: list[np.ndarray]) -> Callable[[], An
     return run
 
 
-def check(case: Case, inputs: list[np.ndarray], result: np.ndarray, shown: np.ndarray) -> None:
-    """Against NumPy in float64, since its own float32 running sums drift further than ours."""
-    expected = case.function(np, *(x.astype(np.float64) for x in inputs))
-    if (result.shape, result.dtype) != (shown.shape, shown.dtype):
-        raise SystemExit(f"{case.name}: karray's result is {result.dtype}{result.shape}")
-    error = np.max(np.abs(result.astype(np.float64) - expected)) / np.max(np.abs(expected))
-    if not error <= _TOLERANCES.get(result.dtype.name, 0):
-        raise SystemExit(f"{case.name}: karray's result is wrong, by {error:.1e} of the largest")
+def agrees(result: np.ndarray, expected: np.ndarray, dtype: str) -> bool:
+    """`expected` is NumPy's result in float64, since its own float32 sums drift the most."""
+    if result.shape != expected.shape:
+        return False
+    if expected.dtype.kind != "f":
+        return np.array_equal(result, expected)
+    error = np.max(np.abs(result - expected)) / np.max(np.abs(expected))
+    return result.dtype == dtype and bool(error <= _TOLERANCES[dtype])
+
+
+def checked_runs(
+    case: Case, ours: Karray, peers: list[Numpy], dtype: str
+) -> tuple[dict[str, Callable[[], Any]], int]:
+    """The warm runs of all who get the right answer, and the least traffic that it takes."""
+    rng = np.random.default_rng(0)
+    inputs = [rng.random(shape, dtype) + 0.5 for shape in case.shapes]
+    expected = np.asarray(case.function(np, *(np.asarray(x, np.float64) for x in inputs)))
+    runs = {ours.name: runner(ours, case, inputs)}
+    with ka.profile() as profile:
+        result = ours.download(runs[ours.name]())
+    if profile.fallbacks or not profile.launches:
+        raise SystemExit(f"{case.name}: NumPy computed this, not karray's kernels")
+    if not agrees(result, expected, dtype):
+        raise SystemExit(f"{case.name}: karray's result is wrong")
+    for peer in peers:
+        # Not every library can express every case, and each refuses in its own way.
+        with contextlib.suppress(Exception):
+            run = runner(peer, case, inputs)
+            theirs = peer.download(run())
+            if type(peer) is Numpy or agrees(theirs, expected, dtype):
+                runs[peer.name] = run
+    return runs, result.nbytes + sum(x.nbytes for x in inputs)
 
 
 def compare(
     title: str, cases: list[Case], ours: Karray, peers: list[Numpy], roofline: float, options: Any
 ) -> None:
     columns = "".join(f"{peer.name + ' ms':>14}{'ratio':>7}" for peer in peers)
-    print(f"\n{title:<20}{'karray ms':>10}{'GB/s':>7}{'of roof':>9}{columns}")
-    rng, ratios = np.random.default_rng(0), {peer.name: [] for peer in peers}
+    print(f"\n{title:<20}{'karray ms':>10}{'GB/s':>8}{'of roof':>9}{columns}")
+    ratios: dict[str, list[float]] = {peer.name: [] for peer in peers}
     for case in cases:
-        inputs = [rng.random(shape, options.dtype) + 0.5 for shape in case.shapes]
-        runs = {peer.name: runner(peer, case, inputs) for peer in (ours, *peers)}
-        with ka.profile() as profile:
-            result = ours.download(runs[ours.name]())
-        if profile.fallbacks or not profile.launches:
-            raise SystemExit(f"{case.name}: NumPy computed this, not karray's kernels")
-        check(case, inputs, result, np.asarray(runs["numpy"]()))
-        speed = result.nbytes + sum(x.nbytes for x in inputs)
-        del result
-        own, *others = median_times(list(runs.values()), options.rounds)
-        speed /= own
-        row = f"{case.name:<20}{1000 * own:>10.2f}{speed / 1e9:>7.1f}{speed / roofline:>9.0%}"
-        for peer, seconds in zip(peers, others, strict=True):
-            ratios[peer.name].append(seconds / own)
-            row += f"{1000 * seconds:>14.2f}{seconds / own:>7.2f}"
-        print(row, flush=True)
+        runs, nbytes = checked_runs(case, ours, peers, options.dtype)
+        times = dict(zip(runs, median_times(list(runs.values()), options.rounds), strict=True))
+        own = times[ours.name]
+        speed = nbytes / own
+        row = f"{case.name:<20}{1000 * own:>10.2f}{speed / 1e9:>8.1f}{speed / roofline:>9.0%}"
+        for name, each in ratios.items():
+            if name in times:
+                each.append(times[name] / own)
+                row += f"{1000 * times[name]:>14.2f}{each[-1]:>7.2f}"
+            else:
+                row += f"{'-':>14}{'':>7}"
+        print(row.rstrip(), flush=True)
     for name, each in ratios.items():
         if each:
             mean = statistics.geometric_mean(each)
@@ -86,6 +107,9 @@ def main() -> None:
     parser.add_argument("--dtype", default="float64", choices=("float32", "float64"))
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--only", help="run just the rows whose names contain this")
+    parser.add_argument(
+        "--skip-numpy", action="store_true", help="check against it, but do not time it"
+    )
     options = parser.parse_args()
     ours, peers = Karray(options.device), peers_of(options.device)
     elements = options.megabytes * 2**20 // np.dtype(options.dtype).itemsize
@@ -98,6 +122,7 @@ def main() -> None:
         for run, nbytes in peers[-1].streams(np.ones(elements, options.dtype))
     )
     print(f"roofline: {roofline / 1e9:.1f} GB/s, the best plain pass by {peers[-1].name}")
+    peers = peers[options.skip_numpy :]
     for title, cases in (("single operations", singles), ("chains", chains)):
         chosen = [case for case in cases(elements) if (options.only or "") in case.name]
         compare(title, chosen, ours, peers, roofline, options)

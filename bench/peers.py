@@ -1,7 +1,9 @@
 """The libraries that are timed, behind one interface."""
 
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -51,6 +53,85 @@ class Karray(Numpy):
         ka.evaluate(result)
 
 
+class DeviceLibrary(Numpy):
+    def upload(self, array: np.ndarray) -> Any:
+        return self.namespace.asarray(array)
+
+    def download(self, result: Any) -> np.ndarray:
+        return self.namespace.asnumpy(result)
+
+    def copy(self, target: Any, source: Any) -> None:
+        self.namespace.copyto(target, source)
+
+    def streams(self, array: np.ndarray) -> list[tuple[Callable[[], object], int]]:
+        target, source = self.upload(array), self.upload(array)
+        return [(lambda: (self.copy(target, source), self.wait(target)), 2 * array.nbytes)]
+
+
+class Cupy(DeviceLibrary):
+    name = "cupy"
+
+    def __init__(self, device: ka.Device) -> None:
+        import cupy
+
+        self.namespace = cupy
+        self.device = cupy.cuda.Device(ka.empty(1, device=device).__dlpack_device__()[1])
+        self.device.use()
+
+    def wait(self, result: Any) -> None:
+        self.device.synchronize()
+
+
+class CupyFuse(Cupy):
+    name = "cupy.fuse"
+
+    def prepare(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return self.namespace.fuse(kernel_name="fused")(super().prepare(function))
+
+
+class Dpnp(DeviceLibrary):
+    name = "dpnp"
+
+    def __init__(self, device: ka.Device) -> None:
+        import dpnp
+
+        self.namespace = dpnp
+        self.queue = dpnp.from_dlpack(ka.empty(1, np.float32, device=device)).sycl_queue
+
+    def upload(self, array: np.ndarray) -> Any:
+        return self.namespace.asarray(array, sycl_queue=self.queue)
+
+    def wait(self, result: Any) -> None:
+        self.queue.wait()
+
+
+class Pyopencl(DeviceLibrary):
+    name = "pyopencl"
+
+    def __init__(self, device: ka.Device) -> None:
+        from pyopencl import array, clmath, tools
+
+        self.queue = device._engine.backend.queue
+        self.pool = tools.MemoryPool(tools.ImmediateAllocator(self.queue))
+        self.namespace = SimpleNamespace(**vars(array) | vars(clmath), arcsin=clmath.asin)
+
+    def upload(self, array: np.ndarray) -> Any:
+        return self.namespace.to_device(self.queue, array, self.pool)
+
+    def download(self, result: Any) -> np.ndarray:
+        return result.get()
+
+    def wait(self, result: Any) -> None:
+        self.queue.finish()
+
+    def copy(self, target: Any, source: Any) -> None:
+        target[:] = source
+
+
+_PEERS = {"cuda": (Cupy, CupyFuse), "sycl": (Dpnp,), "opencl": (Pyopencl,), "cpu": ()}
+
+
 def peers_of(device: ka.Device) -> list[Numpy]:
     """NumPy, then the other libraries that run on this device."""
-    return [Numpy()]
+    runtime = re.split("[:@]", str(device))[0]
+    return [Numpy(), *(peer(device) for peer in _PEERS[runtime])]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from karray import lang
-from tests.launching import launch
+from karray.conformance.launches import launch
 from tests.support import sample
 
 IDENTITY = np.int64(1), np.int64(0)

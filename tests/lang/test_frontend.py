@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from karray import lang
+from karray.conformance.launches import launch
 from karray.lang.builder import KernelError
-from tests.launching import launch
 
 
 def collatz(n):

@@ -11,9 +11,9 @@ import pytest
 
 import karray as ka
 from karray import lang
+from karray.conformance.launches import launch
 from karray.launch import diskcache
 from karray.launch.engine import Engine
-from tests.launching import launch
 from tests.support import compare, sample
 
 

@@ -1,0 +1,34 @@
+"""`python -m karray check`: does a device compute what NumPy does, up to its reported limits?"""
+
+import dataclasses
+import time
+
+import numpy as np
+
+from karray.conformance import launches, results
+from karray.launch.device import Device, default_device
+from karray.settings import settings
+
+CHECKS = launches.CHECKS | results.CHECKS
+"""Each takes the device, raises if it finds a fault, and may return a remark."""
+
+
+def run(device: Device) -> int:
+    """Print one line for each check as it ends; returns the number that failed."""
+    kept, failures = dataclasses.replace(settings), 0
+    settings.small, settings.lazy, settings.fallback = 0, True, "error"
+    try:
+        for number, (name, check) in enumerate(CHECKS.items(), 1):
+            print(f"[{number:2}/{len(CHECKS)}] {name:<44}", end="", flush=True)
+            start = time.perf_counter()
+            try:
+                with default_device(device), np.errstate(all="ignore"):
+                    verdict, remark = "ok", check(device)
+            except Exception as error:
+                verdict, remark = "FAILED", f"{type(error).__name__}: {error}"
+                failures += 1
+            print(f"{verdict:<7}{time.perf_counter() - start:5.1f} s  {remark or ''}".rstrip())
+    finally:
+        settings.small, settings.lazy, settings.fallback = kept.small, kept.lazy, kept.fallback
+    print(f"{len(CHECKS) - failures} of {len(CHECKS)} checks passed on {device}")
+    return failures

@@ -1,0 +1,183 @@
+"""Checks that run array code on karray and on NumPy, and compare the results."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import karray as ka
+from karray.launch.device import Device
+
+_INTEGER = "add subtract multiply floor_divide remainder left_shift right_shift maximum less"
+_EXACT = "add subtract multiply remainder minimum copysign nextafter less_equal"
+_MATH = "exp expm1 log log1p log2 sin cos tan tanh sinh arctan arcsinh"
+# Our own functions are within 4 ULP; OpenCL allows a vendor's 6 for these, and CUDA 4.
+_MATH_ULPS = {False: 4, True: 6}
+
+# A shape and the axis to fold, one for each way that a schedule can go.
+_FOLDS = (
+    ((3_000_017,), 0),
+    ((3, 70_001), 1),
+    ((1200, 301), 1),
+    ((50_001, 3), 1),
+    ((61, 5004), 0),
+    ((20_003, 70), 0),
+    ((9, 40, 131), 1),
+)
+
+
+def _sample(shape: Any, dtype: Any, seed: int = 0) -> Any:
+    rng = np.random.default_rng(seed)
+    if np.dtype(dtype).kind in "iu":
+        return (rng.integers(-(2**63), 2**63, shape) >> rng.integers(0, 64, shape)).astype(dtype)
+    values = rng.normal(size=shape) * np.exp(rng.normal(size=shape))
+    return (values + 1j * values[::-1] if np.dtype(dtype).kind == "c" else values).astype(dtype)
+
+
+def _compare(
+    function: Callable[..., Any], *inputs: Any, ulps: float = 0, wide: Any = None
+) -> float:
+    """`function(namespace, *arrays)` returns named arrays. Returns the worst error, in ULP.
+
+    With `wide`, NumPy computes in that dtype, so that its own error does not count.
+    """
+    expected = function(np, *(x.astype(wide or x.dtype) for x in inputs))
+    with ka.profile() as profile:
+        actual = function(ka, *map(ka.asarray, inputs))
+        ka.evaluate(*actual.values())
+    if not profile.launches:
+        raise AssertionError("no kernel ran")
+    worst = 0.0
+    for name, result in actual.items():
+        ours, theirs = np.asarray(result), np.asarray(expected[name])
+        if ours.shape != theirs.shape or (wide is None and ours.dtype != theirs.dtype):
+            raise AssertionError(f"{name} gave {ours.dtype}{ours.shape}")
+        rounded = theirs.astype(ours.dtype)
+        wrong = (ours != rounded) & ~(np.isnan(ours) & np.isnan(theirs))
+        if ulps and wrong.any():
+            errors = abs(ours - theirs) / np.spacing(abs(rounded))
+            worst = max(worst, float(errors[wrong].max()))
+            wrong &= ~(errors <= ulps)
+        if wrong.any():
+            raise AssertionError(
+                f"{name} of {inputs[0].dtype}{inputs[0].shape}: {wrong.sum()} of {wrong.size} "
+                f"differ, the first being {ours[wrong][0]} and not {theirs[wrong][0]}"
+            )
+    return worst
+
+
+def _each(names: str) -> Callable[..., Any]:
+    return lambda xp, *arrays: {name: getattr(xp, name)(*arrays) for name in names.split()}
+
+
+def _floats(device: Device) -> list[Any]:
+    return [np.float32, np.float64][: 1 + device._engine.backend.has_float64]
+
+
+def integers(device: Device) -> None:
+    for dtype in (np.int8, np.uint16, np.int32, np.int64, np.uint64):
+        _compare(_each(_INTEGER), _sample(50_001, dtype), _sample(50_001, dtype, 1))
+
+
+def floats(device: Device) -> None:
+    for dtype in (np.float16, *_floats(device)):
+        a, b = _sample(50_001, dtype), _sample(50_001, dtype, 1)
+        a[:4], b[3:6] = (np.nan, np.inf, -np.inf, 0), (1, np.nan, np.inf)
+        _compare(_each(_EXACT), a, b)
+
+
+def rounding(device: Device) -> str:
+    """A device that declares a departure is held to what OpenCL asks of it."""
+    caveats = device._engine.backend.caveats
+    for dtype in _floats(device):
+        a, b = _sample(50_001, dtype), _sample(50_001, dtype, 1)
+        _compare(lambda xp, a, b: {"a * b + a": a * b + a}, a, b)
+        declared = " ".join(caveats) if dtype is np.float32 else ""
+        inexact = 3 * ("division" in declared)
+        _compare(lambda xp, a, b: {"a / b": a / b, "sqrt": xp.sqrt(abs(a))}, a, b, ulps=inexact)
+        if "subnormals" not in declared:
+            tiny = a * np.finfo(dtype).smallest_normal
+            _compare(lambda xp, a, b: {"subnormal a * b + a": a * b + a}, tiny, b)
+    return "; ".join(caveats)
+
+
+def functions(device: Device) -> str:
+    worst = []
+    for dtype in _floats(device):
+        # Where NumPy has nothing wider than float64, its own error of 1 ULP or so counts too.
+        wide = np.float64 if dtype is np.float32 else np.longdouble
+        ulps = _MATH_ULPS[device.tuning.vendor_math] + (np.finfo(wide).eps == np.finfo(dtype).eps)
+        a = np.clip(_sample(50_001, dtype), -80, 80)
+        worst.append(f"{dtype.__name__} {_compare(_each(_MATH), a, ulps=ulps, wide=wide):.1f} ULP")
+    return ", ".join(worst)
+
+
+def complex_numbers(device: Device) -> None:
+    a, b = _sample(50_001, np.complex64), _sample(50_001, np.complex64, 1)
+    _compare(_each("multiply divide"), a, b, ulps=8, wide=np.complex128)
+    _compare(_each("abs sqrt"), a, ulps=8, wide=np.complex128)
+
+
+def layouts(device: Device) -> None:
+    def views(xp: Any, a: Any, b: Any) -> Any:
+        return {
+            "misaligned": a[1:, 1:] - b[:-1, :-1],
+            "reversed": a[::-1, ::-3] - 1,
+            "transposed": a - b.T,
+            "five axes": a[:9, None, :7, None, :1] - b[:11, None, :40, None],
+        }
+
+    _compare(views, _sample((516, 516), np.float32), _sample((516, 516), np.float32, 1))
+
+
+def writes(device: Device) -> None:
+    def overlapping(xp: Any, a: Any) -> Any:
+        before = a * 2
+        a += a.T
+        a[1:] += a[:-1]
+        return {"the earlier read": before, "the target": a}
+
+    _compare(overlapping, _sample((300, 300), np.int32))
+
+
+def _folds(name: str, dtype: Any, device: Device) -> None:
+    for shape, axis in _FOLDS:
+        function = functools.partial(lambda xp, a, n: {name: getattr(xp, name)(a, n)}, n=axis)
+        _compare(function, _sample(shape, dtype))
+
+
+def accurate_sums(device: Device) -> None:
+    a = abs(_sample((4096, 2048), np.float32))
+    for axis in (None, 0, 1):
+        function = functools.partial(lambda xp, a, n: {"sum": a.sum(n)}, n=axis)
+        _compare(function, a, ulps=2, wide=np.float64)
+
+
+def repeats(device: Device) -> None:
+    x = ka.asarray(_sample(3_000_017, np.float32))
+    if len({(x.sum().tobytes(), x.cumsum().tobytes()) for _ in range(5)}) > 1:
+        raise AssertionError("the same sum gave different bits")
+
+
+def long_indices(device: Device) -> None:
+    rows, columns = ka.asarray(np.ones((2**16, 1), bool)), ka.asarray(np.ones(2**15 + 1, bool))
+    if (count := int(ka.count_nonzero(rows & columns))) != rows.size * columns.size:
+        raise AssertionError(f"counted {count}")
+
+
+CHECKS: dict[str, Callable[[Device], str | None]] = {
+    "integer arithmetic": integers,
+    "floating-point arithmetic": floats,
+    "no contraction, division, subnormals": rounding,
+    "math functions": functions,
+    "complex numbers": complex_numbers,
+    "strided, transposed and broadcast operands": layouts,
+    "overlapping writes": writes,
+    "sums in every shape": functools.partial(_folds, "sum", np.int64),
+    "argmax in every shape, with ties": functools.partial(_folds, "argmax", np.int8),
+    "cumulative sums in every shape": functools.partial(_folds, "cumsum", np.int64),
+    "accuracy of float32 sums": accurate_sums,
+    "results repeat": repeats,
+    "more than 2**31 positions": long_indices,
+}
