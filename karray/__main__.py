@@ -5,6 +5,8 @@ import importlib.metadata
 import platform
 
 import karray
+from karray.backends import icd
+from karray.backends.base import DeviceUnavailableError
 from karray.launch.device import Device, resolve, survey
 from karray.settings import settings
 
@@ -13,7 +15,8 @@ def _describe(device: Device) -> list[str]:
     backend, limits = device._engine.backend, device.limits
     return [
         f"workgroups of up to {limits.max_workgroup_size} items, "
-        f"{limits.local_memory_bytes // 1024} KiB of local memory",
+        f"{limits.local_memory_bytes // 1024} KiB of local memory, "
+        f"{'with' if limits.subgroups else 'without'} sub-group shuffles",
         f"arrays of up to {backend.memory_bytes / 2**30:.1f} GiB, "
         f"{'with' if backend.has_float64 else 'without'} float64",
         *(f"unlike NumPy: {caveat}" for caveat in backend.caveats),
@@ -23,7 +26,10 @@ def _describe(device: Device) -> list[str]:
 def info() -> None:
     versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "llvmlite")]
     print(f"karray {karray.__version__}, Python {platform.python_version()}, {', '.join(versions)}")
-    print(f"default device: {resolve(None)}")
+    try:
+        print(f"default device: {resolve(None)}")
+    except DeviceUnavailableError:
+        print(f"default device: {settings.device} (not available)")
     print(f"NumPy computes below {settings.small} elements; fallbacks: {settings.fallback}")
     print(f"kernel cache: {settings.cache_dir}")
     for spec, found in survey():
@@ -31,6 +37,8 @@ def info() -> None:
             print(f"\n{spec}: {found.name}", *_describe(found), sep="\n  ")
         else:
             print(f"\n{spec}: not available\n  {found}")
+    if problems := icd.problems():
+        print("\nOpenCL drivers that are left out:", *problems, sep="\n  ")
 
 
 def main() -> None:

@@ -1,26 +1,53 @@
 """The device runtimes. Each reports limits, allocates, copies, compiles and launches."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from karray.backends.base import Backend, DeviceUnavailableError
 
 NAMES = ("cpu", "opencl", "cuda", "sycl")
 
+_REMEDIES = {
+    "cpu": "Reinstall karray with its dependencies.",
+    "opencl": (
+        "It needs: pip install pyopencl (the extra 'opencl'), "
+        "or for a CPU device too: pip install 'pyopencl[pocl]' (the extra 'pocl')"
+    ),
+    "cuda": (
+        "It needs the CuPy that matches the driver: pip install cupy-cuda13x (the extra 'cuda13'), "
+        "pip install cupy-cuda12x (the extra 'cuda12'), or CuPy's build for ROCm"
+    ),
+    "sycl": "It needs: pip install dpnp dpctl intel-opencl-rt (the extra 'sycl')",
+}
+
+
+@contextmanager
+def starting(what: str, remedy: str = "") -> Iterator[None]:
+    """Turn whatever a runtime raises, even `SystemExit`, into `DeviceUnavailableError`."""
+    try:
+        yield
+    except (DeviceUnavailableError, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        kind = "" if isinstance(error, ModuleNotFoundError) else f"{type(error).__name__}: "
+        reason = f"{kind}{error}".strip().rstrip(".:")
+        raise DeviceUnavailableError(f"{what} cannot start: {reason}. {remedy}".strip()) from error
+
 
 def load(name: str) -> type[Backend]:
-    """Import a back end and its runtime; raises `DeviceUnavailableError` if that fails."""
-    try:
+    """Start a back end's runtime; raises `DeviceUnavailableError` unless it has a device."""
+    with starting(f"the {name} back end", _REMEDIES[name]):
         backend: type[Backend] = importlib.import_module(f"karray.backends.{name}").BACKEND
-    except ImportError as error:
-        raise DeviceUnavailableError(
-            f"the {name} back end cannot start: {error}. {_REMEDIES[name]}"
-        ) from error
+        backend.count()
     return backend
 
 
-_REMEDIES = {
-    "cpu": "Reinstall karray with its dependencies.",
-    "opencl": "Install it with: pip install pyopencl (or 'pyopencl[pocl]' to get a CPU device too)",
-    "cuda": "This release does not have it yet; use the GPU through the opencl device.",
-    "sycl": "This release does not have it yet; use the GPU through the opencl device.",
-}
+def gpu_runtimes() -> Iterator[str]:
+    """The back ends worth starting in search of a GPU, best first."""
+    yield "cuda"
+    from karray.backends import icd
+
+    if icd.may_have_gpu("Intel"):
+        yield "sycl"
+    yield "opencl"

@@ -2,46 +2,75 @@
 
 import functools
 import os
-from collections.abc import Sequence
-from typing import Any
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyopencl as cl
 from pyopencl.characterize import has_src_build_cache
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
-from karray.backends.base import Backend, Bytes, DeviceUnavailableError, Limits, Program, Triple
+from karray.backends import icd
+from karray.backends.base import (
+    ALIGNMENT,
+    Backend,
+    Bytes,
+    DeviceUnavailableError,
+    Program,
+    Strided,
+    Triple,
+)
+from karray.backends.queued import ForkGuard, InFlight
+from karray.backends.traits import CPU, GPU, traits_of
 from karray.codegen import c
 from karray.codegen.dialects import OPENCL
 from karray.lang import ir
 
-_VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x1022: "amd", 0x8086: "intel"}
+_guard = ForkGuard("an OpenCL")
+_adopting = threading.RLock()
+_contexts: dict[int, Any] = {}
+"""By device index: karray's own contexts, once opened, and those of borrowed arrays."""
 
 
 @functools.cache
 def _devices() -> list[Any]:
-    """Every device of every working platform, GPUs first."""
+    """Every device of every working platform, GPUs first; `borrow` adds to the end."""
+    _guard.enter()
     found, problems = [], []
     try:
-        platforms = cl.get_platforms()
+        with icd.first_call():
+            platforms = cl.get_platforms()
     except cl.Error as error:
         platforms, problems = [], [str(error)]
     for platform in platforms:
         try:
             found += [d for d in platform.get_devices() if d.available and d.compiler_available]
         except cl.Error as error:
-            problems.append(f"{platform.name}: {error}")
+            problems.append(str(error))
     if not found:
+        reasons = "; ".join(icd.problems() + problems) or "no driver offers one"
         raise DeviceUnavailableError(
-            f"OpenCL has no device ({'; '.join(problems) or 'no driver offers one'}). Install "
+            f"OpenCL has no device ({reasons}). Install "
             "your GPU's OpenCL driver, or for a CPU device: pip install 'pyopencl[pocl]'"
         )
-    return sorted(found, key=lambda device: not device.type & cl.device_type.GPU)
+    return sorted(found, key=lambda device: (not device.type & GPU, _added_for_sycl(device)))
 
 
-def family_of(is_cpu: bool, vendor_id: int, vendor: str) -> str:
-    if is_cpu:
-        return "cpu"
-    return "apple" if "Apple" in vendor else _VENDORS.get(vendor_id, "unknown")
+def _added_for_sycl(device: Any) -> bool:
+    """A PyOpenCL that shares SYCL's loader sees this device too. It must not renumber others."""
+    return bool(icd.added and device.type & CPU and device.platform.name.startswith("Intel"))
+
+
+def _is_over(event: Any) -> bool:
+    return bool(event.command_execution_status <= cl.command_execution_status.COMPLETE)
+
+
+class _Borrowed(NamedTuple):
+    """The buffer of a `pyopencl.array.Array`, whose queue and events order the work on it."""
+
+    data: Any
+    array: Any
 
 
 class OpenclBackend(Backend):
@@ -50,48 +79,31 @@ class OpenclBackend(Backend):
         return len(_devices())
 
     def __init__(self, index: int) -> None:
+        _guard.enter()
         device = self._device = _devices()[index]
         self.name = f"{device.name.strip()} ({device.platform.name})"
-        is_cpu = bool(device.type & cl.device_type.CPU)
-        self.family = family_of(is_cpu, device.vendor_id, device.vendor)
-        x, y, z = device.max_work_item_sizes[:3]
-        # OpenCL reports no limit on the grid, but NVIDIA's driver keeps CUDA's.
-        grid = (2**31 - 1, 65535, 65535) if self.family == "nvidia" else (2**31 - 1,) * 3
-        self.limits = Limits(
-            device.max_work_group_size,
-            (x, y, z),
-            grid,
-            device.local_mem_size,
-            device.max_parameter_size,
-        )
+        traits = traits_of(device, device.platform.name)
+        self.family, self.limits, self.has_float64, self.caveats, options = traits
+        self._options = ["-w", *options]
         self.memory_bytes = device.max_mem_alloc_size
-        self.has_float64 = "cl_khr_fp64" in device.extensions
-        float32 = device.single_fp_config
-        exact_division = bool(float32 & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
-        self._options = ["-w"] + ["-cl-fp32-correctly-rounded-divide-sqrt"] * exact_division
-        caveats = {
-            "float32 subnormals are flushed to zero": not float32 & cl.device_fp_config.DENORM,
-            "float32 division and sqrt are not correctly rounded": not exact_division,
-        }
-        self.caveats = tuple(caveat for caveat, applies in caveats.items() if applies)
         # Asking PoCL for a binary makes it compile a second, slower version of the kernel.
         self._caches_builds = bool(has_src_build_cache(device))
-        self._context = cl.Context([device])
-        self._queue = cl.CommandQueue(self._context)
+        with _adopting:
+            if index not in _contexts:
+                _contexts[index] = cl.Context([device])
+        self._queue = cl.CommandQueue(_contexts[index], device)
         self._pool = MemoryPool(ImmediateAllocator(self._queue))
         self._pool_bytes = device.global_mem_size // 8
-        self._process = os.getpid()
+        self._borrowed = InFlight(_is_over)
 
     @property
     def queue(self) -> Any:
-        if os.getpid() != self._process:
-            raise DeviceUnavailableError(
-                "an OpenCL device does not survive fork; start the process with the 'spawn' method"
-            )
+        _guard.enter()
         return self._queue
 
     def allocate(self, nbytes: int) -> Any:
-        self.queue  # noqa: B018  The allocator uses it.
+        _guard.enter()
+        self._borrowed.release()
         pool = self._pool
         if pool.managed_bytes - pool.active_bytes > self._pool_bytes:
             pool.free_held()
@@ -100,11 +112,76 @@ class OpenclBackend(Backend):
         except cl.Error as error:
             raise MemoryError(str(error)) from error
 
+    def enqueue_shared(self, command: Callable[..., Any], shared: list[_Borrowed]) -> None:
+        """Put `command(wait_for=...)` between the earlier and the later work on some arrays."""
+        queue, arrays = self.queue, [buffer.array for buffer in shared]
+        others = {array.queue for array in arrays} - {None, queue}
+        earlier = [event for array in arrays for event in array.events]
+        # Kernels that the user enqueues on an array's data leave no event with the array.
+        earlier += [cl.enqueue_marker(other) for other in others]
+        # A queue may wait for another's event only once that one is flushed.
+        for other in {*others, *(event.command_queue for event in earlier)} - {None}:
+            other.flush()
+        event = command(wait_for=earlier)
+        queue.flush()
+        for other in others:
+            cl.enqueue_barrier(other, wait_for=[event])
+        for array in arrays:
+            array.add_event(event)
+        self._borrowed.hold(event, arrays)
+        self._borrowed.release()
+
     def upload(self, buffer: Any, data: Bytes) -> None:
-        cl.enqueue_copy(self.queue, buffer, data)
+        if isinstance(buffer, _Borrowed):
+            copy = functools.partial(cl.enqueue_copy, self.queue, buffer.data, data)
+            self.enqueue_shared(copy, [buffer])
+        else:
+            cl.enqueue_copy(self.queue, buffer, data)
 
     def download(self, buffer: Any, offset: int, data: Bytes) -> None:
-        cl.enqueue_copy(self.queue, data, buffer, src_offset=offset)
+        copy = functools.partial(cl.enqueue_copy, self.queue, data, src_offset=offset)
+        if isinstance(buffer, _Borrowed):
+            self.enqueue_shared(functools.partial(copy, buffer.data), [buffer])
+        else:
+            copy(buffer)
+            self._borrowed.release()
+
+    @classmethod
+    def borrow(cls, array: Any) -> tuple[int, Strided]:
+        from pyopencl.array import Array
+
+        if not isinstance(array, Array):
+            return super().borrow(array)
+        devices = _devices()
+        _guard.enter()
+        context, data = array.context, array.base_data
+        if data is None:
+            data = cl.Buffer(context, cl.mem_flags.READ_WRITE, 1)
+        if not isinstance(data, cl.MemoryObjectHolder):
+            raise BufferError("karray shares PyOpenCL's buffers, but not shared virtual memory")
+        if data.flags & cl.mem_flags.USE_HOST_PTR:
+            host = data.get_host_array((1,), np.uint8)
+            if host.ctypes.data % ALIGNMENT:
+                raise BufferError(f"the buffer's host memory is not aligned to {ALIGNMENT} bytes")
+        device = context.devices[0] if array.queue is None else array.queue.device
+        with _adopting:
+            known = (n for n in _contexts if _contexts[n] == context and devices[n] == device)
+            index = next(known, len(devices))
+            if index == len(devices):
+                _contexts[index] = context
+                devices.append(device)
+        shape, strides = tuple(map(int, array.shape)), tuple(map(int, array.strides))
+        writable = not data.flags & cl.mem_flags.READ_ONLY
+        buffer = _Borrowed(data, array)
+        return index, Strided(buffer, array.dtype, shape, strides, int(array.offset), writable)
+
+    def address(self, buffer: Any) -> int | None:
+        """OpenCL hides addresses. These are made up, and overlap only where the memory does."""
+        if not isinstance(buffer, _Borrowed):
+            return None
+        parent = buffer.data.associated_memobject
+        whole = buffer.data if parent is None else parent
+        return int((whole.int_ptr << 64) + buffer.data.offset)
 
     def render(self, kernel: ir.Kernel) -> str:
         return c.render(kernel, OPENCL)
@@ -117,16 +194,20 @@ class OpenclBackend(Backend):
     def compile(self, source: str) -> bytes:
         if self._caches_builds:
             return source.encode()
-        program = cl.Program(self.queue.context, source).build(self._options, cache_dir=False)
-        return bytes(program.binaries[0])
+        program = self._build(source)
+        return bytes(program.binaries[program.devices.index(self._device)])
+
+    def _build(self, *given: Any) -> Any:
+        program = cl.Program(self.queue.context, *given)
+        return program.build(self._options, [self._device], cache_dir=False)
 
     def load(self, binary: bytes, kernel: ir.Kernel) -> Program:
         given = (binary.decode(),) if self._caches_builds else ([self._device], [binary])
-        program = cl.Program(self.queue.context, *given).build(self._options, cache_dir=False)
-        return _OpenclProgram(self, cl.Kernel(program, c.ENTRY), kernel)
+        return _OpenclProgram(self, cl.Kernel(self._build(*given), c.ENTRY), kernel)
 
     def synchronize(self) -> None:
         self.queue.finish()
+        self._borrowed.release()
 
 
 class _OpenclProgram:
@@ -139,12 +220,20 @@ class _OpenclProgram:
         )
 
     def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:
-        queue, compiled = self._backend.queue, self._compiled
+        queue, compiled, shared = self._backend.queue, self._compiled, []
         for position, (scalar, argument) in enumerate(zip(self._types, arguments, strict=True)):
+            if type(argument) is _Borrowed:
+                shared.append(argument)
+                argument = argument.data
             compiled.set_arg(position, scalar(argument) if scalar else argument)
         items = tuple(groups * size for groups, size in zip(grid, workgroup, strict=True))
-        cl.enqueue_nd_range_kernel(queue, compiled, items, workgroup)
-        queue.flush()
+        given = queue, compiled, items, workgroup
+        if shared:
+            command = functools.partial(cl.enqueue_nd_range_kernel, *given)
+            self._backend.enqueue_shared(command, shared)
+        else:
+            cl.enqueue_nd_range_kernel(*given)
+            queue.flush()
 
 
 BACKEND = OpenclBackend

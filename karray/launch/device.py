@@ -3,7 +3,7 @@
 import functools
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -24,7 +24,8 @@ class Device:
 
     A spec is `cpu`, `opencl`, `cuda` or `sycl`, then optionally `:N` for the Nth device, then
     optionally `@nvidia`, `@amd`, `@intel` or `@apple` to imitate that GPU family's limits and
-    tuning. `auto` is the first working GPU that has float64, else `cpu`.
+    tuning. `auto` is the first working GPU that has float64, through `cuda`, `sycl` or `opencl`
+    in that order, else `cpu`.
     """
 
     __slots__ = ("_engine", "_spec")
@@ -114,7 +115,8 @@ def _backend(name: str, index: int) -> Backend:
     count = backend.count()
     if index >= count:
         raise ValueError(f"there is no device {name}:{index}; the last is {name}:{count - 1}")
-    return backend(index)
+    with backends.starting(f"device {_spell(name, index, None)}"):
+        return backend(index)
 
 
 def _within_both(a: Limits, b: Limits) -> Limits:
@@ -124,15 +126,21 @@ def _within_both(a: Limits, b: Limits) -> Limits:
     return Limits(*map(least, vars(a).values(), vars(b).values()))
 
 
-def survey() -> Iterator[tuple[str, Device | DeviceUnavailableError]]:
-    """Each device of this machine, or why a back end has none."""
-    for name in backends.NAMES:
+def survey(
+    names: Iterable[str] = backends.NAMES,
+) -> Iterator[tuple[str, Device | DeviceUnavailableError]]:
+    """Each device, or why it or its whole back end is unavailable. Starts them one by one."""
+    for name in names:
         try:
-            for index in range(backends.load(name).count()):
-                device = Device(f"{name}:{index}")
-                yield str(device), device
+            count = backends.load(name).count()
         except DeviceUnavailableError as error:
             yield name, error
+            continue
+        for spec in (_spell(name, index, None) for index in range(count)):
+            try:
+                yield spec, Device(spec)
+            except DeviceUnavailableError as error:
+                yield spec, error
 
 
 def devices() -> list[Device]:
@@ -141,10 +149,11 @@ def devices() -> list[Device]:
 
 
 def _first_gpu() -> Device:
-    for device in devices():
-        backend = device._engine.backend
-        if backend.family != "cpu" and backend.has_float64:
-            return device
+    for _, found in survey(backends.gpu_runtimes()):
+        if isinstance(found, Device):
+            backend = found._engine.backend
+            if backend.family != "cpu" and backend.has_float64:
+                return found
     return CPU
 
 

@@ -1,0 +1,51 @@
+"""What the back ends need to look after work that a driver has queued."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from karray.backends.base import DeviceUnavailableError
+
+
+class ForkGuard:
+    """A driver's threads are gone in a forked child, where a call would hang."""
+
+    def __init__(self, runtime: str) -> None:
+        self._runtime = runtime
+        self._process: int | None = None
+
+    @property
+    def forked(self) -> bool:
+        return self._process not in (None, os.getpid())
+
+    def enter(self) -> None:
+        """Call this before the driver: the first process to do so owns it."""
+        if self._process is None:
+            self._process = os.getpid()
+        elif self._process != os.getpid():
+            raise DeviceUnavailableError(
+                f"{self._runtime} device does not survive fork; "
+                "start the process with the 'spawn' method"
+            )
+
+
+class InFlight:
+    """Keeps other libraries' arrays alive until the launches that use them are over."""
+
+    def __init__(self, is_over: Callable[[Any], bool]) -> None:
+        self._is_over = is_over
+        self._held: deque[tuple[Any, Any]] = deque()
+        self._lock = threading.RLock()
+
+    def hold(self, event: Any, arrays: Any) -> None:
+        self._held.append((event, arrays))
+
+    def release(self) -> None:
+        while self._held:
+            with self._lock:
+                if not (self._held and self._is_over(self._held[0][0])):
+                    return
+                done = self._held.popleft()
+            del done  # The arrays' finalisers run outside the lock.

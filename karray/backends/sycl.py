@@ -1,0 +1,355 @@
+"""Intel's GPUs and any x86 CPU through dpctl, on the memory and the queue that dpnp uses.
+
+dpctl compiles source only on SYCL's OpenCL back end, so the kernels are OpenCL C. dpnp's queue is
+out of order: each command here waits for the one before, and those on shared memory also join
+dpnp's own chain of events.
+"""
+
+import atexit
+import contextlib
+import ctypes
+import functools
+import importlib.metadata
+import importlib.util
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import dpctl
+import dpctl.program
+import numpy as np
+from dpctl.memory import MemoryUSMDevice, USMAllocationError, as_usm_memory
+from dpctl.utils import SequentialOrderManager
+
+from karray.backends import icd, libopencl
+from karray.backends.base import (
+    ALIGNMENT,
+    Backend,
+    Bytes,
+    DeviceUnavailableError,
+    Program,
+    Strided,
+    Triple,
+)
+from karray.backends.queued import ForkGuard, InFlight
+from karray.backends.traits import traits_of
+from karray.codegen import c
+from karray.codegen.dialects import OPENCL
+from karray.lang import ir
+
+_DLPACK_ONEAPI = 14
+_guard = ForkGuard("a SYCL")
+# Later releases of dpctl rename it.
+_build = getattr(dpctl.program, "create_kernel_bundle_from_source", None) or (
+    dpctl.program.create_program_from_source
+)
+
+
+def _wheel_driver() -> Path | None:
+    """The library of the `intel-opencl-rt` wheel, whose own `.icd` file names a wrong path."""
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        for file in importlib.metadata.files("intel-opencl-rt") or ():
+            if file.name in ("libintelocl.so", "intelocl64.dll"):
+                return Path(file.locate()).resolve()
+    return None
+
+
+@functools.cache
+def _devices() -> list[Any]:
+    """The devices of Intel's OpenCL platforms, GPUs first. On others, such as PoCL, dpnp aborts."""
+    _guard.enter()
+    if importlib.util.find_spec("dpnp") is None:
+        raise ModuleNotFoundError("No module named 'dpnp'")
+    driver = _wheel_driver()
+    with icd.first_call(driver):
+        listed = dpctl.get_devices(backend="opencl")
+    found = [
+        device
+        for device in listed
+        if device.sycl_platform.name.startswith("Intel")
+        and (device.is_gpu or device.is_cpu)
+        and device.has_aspect_usm_device_allocations
+    ]
+    if found:
+        return sorted(found, key=lambda device: not device.is_gpu)
+    if driver is None:
+        raise DeviceUnavailableError(
+            "SYCL has no device on an Intel OpenCL driver. Install your Intel GPU's "
+            "(intel-opencl-icd), or for a CPU device: pip install intel-opencl-rt"
+        )
+    raise DeviceUnavailableError(
+        "SYCL does not list Intel's CPU driver. If dpnp or dpctl looked for devices first, it "
+        f'is too late to add it: call karray.Device("sycl") before them, or set '
+        f"OCL_ICD_FILENAMES={driver}"
+    )
+
+
+def _is_over(event: Any) -> bool:
+    return bool(event.execution_status == dpctl.event_status_type.complete)
+
+
+class _Span:
+    """Bytes of USM memory, described for dpctl. What dpctl makes of it keeps `owner` alive."""
+
+    def __init__(self, address: int, nbytes: int, queue: Any, owner: Any) -> None:
+        self.owner = owner
+        self.__sycl_usm_array_interface__ = {
+            "version": 1,
+            "data": (address, False),
+            "shape": (max(nbytes, 1),),
+            "typestr": "|u1",
+            "syclobj": queue,
+        }
+
+
+class _Buffer:
+    __slots__ = ("memory", "queue", "spares")
+
+    def __init__(self, memory: Any, spares: list[Any] | None, queue: Any = None) -> None:
+        self.memory = memory
+        self.spares = spares
+        """The list of the pool that the memory goes back to; None if it is borrowed."""
+        self.queue = queue
+        """Where dpnp works on this memory, if it is shared."""
+
+    def __del__(self) -> None:
+        # Its next user's commands come after those that are still queued. dpnp holds on to a
+        # lent buffer until its own are over, and drops it from another thread.
+        if self.spares is not None:
+            self.spares.append(self.memory)
+
+
+class SyclBackend(Backend):
+    @classmethod
+    def count(cls) -> int:
+        return len(_devices())
+
+    def __init__(self, index: int) -> None:
+        _guard.enter()
+        device = self._device = _devices()[index]
+        platform = device.sycl_platform.name
+        self.name = f"{device.name.strip()} ({platform})"
+        self._native = libopencl.find_device(platform, device.name)
+        traits = traits_of(self._native, platform)
+        self.family, self.limits, self.has_float64, self.caveats, options = traits
+        self._options = " ".join(options)
+        self.memory_bytes = device.max_mem_alloc_size
+        self.dlpack_device = _DLPACK_ONEAPI, device.get_device_id()
+        self._queue = self._last_queue = dpctl.get_device_cached_queue(device)
+        self._last: list[Any] = []
+        self._lock = threading.RLock()
+        self._borrowed = InFlight(_is_over)
+        self._spares: defaultdict[int, list[Any]] = defaultdict(list)
+        self._pool_bytes = device.global_mem_size // 8
+        atexit.register(self._finish)
+
+    def _finish(self) -> None:
+        """The interpreter must not free memory under a running kernel."""
+        if not _guard.forked:
+            self.synchronize()
+
+    def allocate(self, nbytes: int) -> Any:
+        _guard.enter()
+        self._borrowed.release()
+        if nbytes > self.memory_bytes:
+            raise MemoryError(f"the largest allocation is {self.memory_bytes:,} bytes")
+        # Eight sizes to each doubling waste at most an eighth.
+        step = max(256, 1 << max(0, nbytes.bit_length() - 4))
+        size = min(max(step, -(-nbytes // step) * step), self.memory_bytes)
+        with self._lock:
+            spares = self._spares[size]
+            return _Buffer(spares.pop() if spares else self._fresh(size), spares)
+
+    def _fresh(self, size: int) -> Any:
+        if sum(n * len(spares) for n, spares in list(self._spares.items())) > self._pool_bytes:
+            self._free_spares()
+        with contextlib.suppress(USMAllocationError):
+            return MemoryUSMDevice(size, queue=self._queue, alignment=256)
+        self._free_spares()
+        try:
+            return MemoryUSMDevice(size, queue=self._queue, alignment=256)
+        except USMAllocationError as error:
+            raise MemoryError(str(error)) from error
+
+    def _free_spares(self) -> None:
+        # Freeing does not wait for kernels. Under the lock, no new one is queued.
+        self.synchronize()
+        for spares in list(self._spares.values()):
+            spares.clear()
+
+    def submit(self, command: Callable[..., Any], given: Any, shared: list[_Buffer]) -> Any:
+        """Call a method of the queue, after all earlier work and dpnp's on `shared`."""
+        _guard.enter()
+        with self._lock:
+            if not shared:
+                event = command(self._queue, *given, self._last)
+                self._last, self._last_queue = [event], self._queue
+                return event
+            first, *others = queues = {buffer.queue for buffer in shared}
+            orders = [SequentialOrderManager[queue] for queue in queues]
+            earlier = [event for order in orders for event in order.submitted_events]
+            # To read an array, dpnp waits for its queue and not for the chain of events.
+            event = command(first, *given, self._last + earlier)
+            self._last, self._last_queue = [event], first
+            for order in orders:
+                order.add_event_pair(event, event)
+            self._borrowed.hold(event, [buffer for buffer in shared if buffer.spares is None])
+        if others:
+            event.wait()
+        self._borrowed.release()
+        return event
+
+    def _copy(self, target: Any, source: Any, nbytes: int, buffer: _Buffer) -> None:
+        shared = [buffer] * (buffer.queue is not None)
+        self.submit(dpctl.SyclQueue.memcpy_async, (target, source, nbytes), shared).wait()
+        self._borrowed.release()
+
+    def upload(self, buffer: Any, data: Bytes) -> None:
+        if data.nbytes:
+            self._copy(buffer.memory, data, data.nbytes, buffer)
+
+    def download(self, buffer: Any, offset: int, data: Bytes) -> None:
+        if data.nbytes:
+            _guard.enter()
+            source = self._part(buffer, offset, buffer) if offset else buffer.memory
+            self._copy(data, source, data.nbytes, buffer)
+
+    def _part(self, buffer: _Buffer, offset: int, owner: Any) -> Any:
+        queue = self._queue if buffer.queue is None else buffer.queue
+        nbytes = buffer.memory.nbytes - offset
+        return as_usm_memory(_Span(self.address(buffer) + offset, nbytes, queue, owner))
+
+    def address(self, buffer: Any) -> int:
+        return int(buffer.memory._pointer)
+
+    @classmethod
+    def borrow(cls, array: Any) -> tuple[int, Strided]:
+        devices = _devices()
+        _guard.enter()
+        import dpnp
+
+        if not hasattr(array, "__sycl_usm_array_interface__"):
+            array = dpnp.tensor.from_dlpack(array)
+        try:
+            interface, memory = array.__sycl_usm_array_interface__, as_usm_memory(array)
+        except (ValueError, TypeError) as error:
+            raise BufferError(f"karray cannot use this SYCL memory: {error}") from error
+        queue = memory.sycl_queue
+        device = queue.sycl_device
+        if device not in devices or queue.sycl_context != device.sycl_platform.default_context:
+            usable = ", ".join(repr(device.filter_string) for device in devices)
+            raise BufferError(
+                f"karray cannot share memory in this context of {device.name} "
+                f"({device.backend.name}); move the array to one of dpnp's devices {usable}"
+            )
+        if not isinstance(array, dpnp.ndarray | dpnp.tensor.usm_ndarray):
+            queue.wait()  # Other producers' work is not in dpnp's chain of events.
+        dtype, shape = np.dtype(interface["typestr"]), tuple(map(int, interface["shape"]))
+        steps = interface.get("strides")
+        if steps is None:
+            steps = [np.prod(shape[axis + 1 :], dtype=np.int64) for axis in range(len(shape))]
+        address, read_only = interface["data"]
+        first = address + interface.get("offset", 0) * dtype.itemsize
+        start = memory._pointer // ALIGNMENT * ALIGNMENT
+        span = _Span(start, memory._pointer + memory.nbytes - start, queue, array)
+        buffer = _Buffer(as_usm_memory(span), None, queue)
+        strides = tuple(int(step) * dtype.itemsize for step in steps)
+        # dpctl's own memory objects set the flag to mean the opposite.
+        writable = not read_only or isinstance(array, type(memory))
+        return devices.index(device), Strided(
+            buffer, dtype, shape, strides, first - start, writable
+        )
+
+    def lend(self, view: Strided, owner: Any) -> Any:
+        _guard.enter()
+        import dpnp
+
+        buffer, size = view.buffer, view.dtype.itemsize
+        if any(stride % size for stride in view.strides):
+            raise BufferError("dpnp's strides must be whole elements")
+        with self._lock:
+            if buffer.queue is None:
+                buffer.queue = self._queue
+            for event in self._last:
+                if buffer.queue != self._last_queue:
+                    event.wait()
+                SequentialOrderManager[buffer.queue].add_event_pair(event, event)
+        offset, spare_bytes = divmod(view.offset, size)
+        try:
+            array = dpnp.tensor.usm_ndarray(
+                view.shape,
+                view.dtype,
+                tuple(stride // size for stride in view.strides) or None,
+                self._part(buffer, spare_bytes, (owner, buffer)),
+                offset,
+            )
+        except (ValueError, TypeError) as error:
+            raise BufferError(f"dpnp cannot hold this array: {error}") from error
+        array.flags.writable = view.writable
+        return dpnp.asarray(array)
+
+    def render(self, kernel: ir.Kernel) -> str:
+        return c.render(kernel, OPENCL)
+
+    def compiler_identity(self) -> str:
+        return f"sycl {self.name} {self._device.driver_version} {self._options}"
+
+    def compile(self, source: str) -> bytes:
+        """dpctl neither returns nor loads a device's binary."""
+        return source.encode()
+
+    def load(self, binary: bytes, kernel: ir.Kernel) -> Program:
+        _guard.enter()
+        source = binary.decode()
+        try:
+            built = _build(self._queue, source, self._options)
+        except Exception as error:
+            log = libopencl.build_log(self._native.handle, source, self._options)
+            raise RuntimeError(
+                f"kernel {kernel.name} does not compile for {self.name}:\n{log}"
+            ) from error
+        return _SyclProgram(self, built, kernel)
+
+    def synchronize(self) -> None:
+        _guard.enter()
+        for event in self._last:
+            event.wait()
+        self._borrowed.release()
+
+
+def _scalar_type(dtype: ir.DType) -> Callable[[Any], Any]:
+    if dtype.itemsize == 1:
+        # dpctl does not know `c_int8`; the bits are the same.
+        return ctypes.c_uint8
+    scalar: Callable[[Any], Any] = np.ctypeslib.as_ctypes_type(dtype)
+    return scalar
+
+
+class _SyclProgram:
+    def __init__(self, backend: SyclBackend, built: Any, kernel: ir.Kernel) -> None:
+        self._backend = backend
+        self._built = built
+        self._compiled = built.get_sycl_kernel(c.ENTRY)
+        self._types = [
+            _scalar_type(p.dtype) if isinstance(p, ir.Value) else None for p in kernel.parameters
+        ]
+        self.max_workgroup_size: int = self._compiled.work_group_size
+
+    def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:
+        values, shared = [], []
+        for scalar, argument in zip(self._types, arguments, strict=True):
+            if scalar:
+                values.append(scalar(argument))
+            else:
+                values.append(argument.memory)
+                if argument.queue is not None:
+                    shared.append(argument)
+        # SYCL's last dimension is the fastest.
+        x, y, z = workgroup
+        given = self._compiled, values, [grid[2] * z, grid[1] * y, grid[0] * x], [z, y, x]
+        self._backend.submit(dpctl.SyclQueue.submit_async, given, shared)
+
+
+BACKEND = SyclBackend

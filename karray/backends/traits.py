@@ -1,0 +1,68 @@
+"""What a device's answers to OpenCL's queries mean, for both back ends that compile OpenCL C."""
+
+from typing import Any, NamedTuple
+
+from karray.backends.base import Limits
+
+CPU, GPU = 1 << 1, 1 << 2
+"""Bits of a device's `type`."""
+_DENORM, _CORRECTLY_ROUNDED_DIVIDE_SQRT = 1 << 0, 1 << 7
+_VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x1022: "amd", 0x8086: "intel"}
+
+
+class Traits(NamedTuple):
+    family: str
+    limits: Limits
+    has_float64: bool
+    caveats: tuple[str, ...]
+    build_options: list[str]
+
+
+def traits_of(device: Any, platform_name: str) -> Traits:
+    """`device` has the attributes of a `pyopencl.Device`."""
+    if device.type & CPU:
+        family = "cpu"
+    else:
+        family = "apple" if "Apple" in device.vendor else _VENDORS.get(device.vendor_id, "unknown")
+    intel_runtime = platform_name.startswith("Intel")
+    shuffle_options = _shuffle_options(device, intel_runtime)
+    x, y, z = device.max_work_item_sizes[:3]
+    # OpenCL reports no limit on the grid, but NVIDIA's driver keeps CUDA's.
+    grid = (2**31 - 1, 65535, 65535) if family == "nvidia" else (2**31 - 1,) * 3
+    limits = Limits(
+        device.max_work_group_size,
+        (x, y, z),
+        grid,
+        device.local_mem_size,
+        device.max_parameter_size,
+        subgroups=shuffle_options is not None,
+    )
+    float32 = device.single_fp_config
+    # Intel's CPU runtime takes the option and rounds correctly, without claiming to.
+    exact = bool(float32 & _CORRECTLY_ROUNDED_DIVIDE_SQRT) or (intel_runtime and family == "cpu")
+    caveats = {
+        "float32 subnormals are flushed to zero": not float32 & _DENORM,
+        "float32 division and sqrt are not correctly rounded": not exact,
+    }
+    return Traits(
+        family,
+        limits,
+        "cl_khr_fp64" in device.extensions.split(),
+        tuple(caveat for caveat, applies in caveats.items() if applies),
+        ["-cl-fp32-correctly-rounded-divide-sqrt"] * exact + (shuffle_options or []),
+    )
+
+
+def _shuffle_options(device: Any, intel_runtime: bool) -> list[str] | None:
+    """The options that enable shuffles, or None unless sub-groups are a power of two wide."""
+    # PoCL lists the extensions too, but on a CPU its sub-group is a row of the workgroup.
+    if not (intel_runtime or device.type & GPU):
+        return None
+    extensions = device.extensions.split()
+    if "cl_intel_subgroups" in extensions:
+        return []
+    major = int(device.version.split()[1].split(".")[0])
+    if "cl_khr_subgroup_shuffle" in extensions and major >= 2:
+        # The default language is 1.2, which has no sub-groups and only uniform workgroups.
+        return [f"-cl-std=CL{major}.0", "-cl-uniform-work-group-size"]
+    return None
