@@ -109,8 +109,9 @@ class Pyopencl(DeviceLibrary):
     name = "pyopencl"
 
     def __init__(self, device: ka.Device) -> None:
-        from pyopencl import array, clmath, tools
+        from pyopencl import array, clmath, enqueue_copy, tools
 
+        self.enqueue_copy = enqueue_copy
         self.queue = device._engine.backend.queue
         self.pool = tools.MemoryPool(tools.ImmediateAllocator(self.queue))
         self.namespace = SimpleNamespace(**vars(array) | vars(clmath), arcsin=clmath.asin)
@@ -125,7 +126,7 @@ class Pyopencl(DeviceLibrary):
         self.queue.finish()
 
     def copy(self, target: Any, source: Any) -> None:
-        target[:] = source
+        self.enqueue_copy(self.queue, target.data, source.data, byte_count=source.nbytes)
 
 
 _PEERS = {"cuda": (Cupy, CupyFuse), "sycl": (Dpnp,), "opencl": (Pyopencl,), "cpu": ()}

@@ -75,7 +75,7 @@ def accumulator(x: Array, dtype: Any) -> ir.DType:
 
 
 def fold(how: Fold, x: Array, result: ir.DType | None = None) -> Array:
-    if how.dtype.kind in "fc" and how.name in ("add", "multiply"):
+    if how.rounds:
         values.require_quiet_errors()
     view = values.view_of(x)
     if x.dtype != how.dtype:

@@ -6,10 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from karray.dispatch import layout
-from karray.dispatch.evaluation import evaluate
+from karray.dispatch import layout, retention
+from karray.dispatch.evaluation import evaluate, fix_grouping
 from karray.dispatch.layout import Shape, Strides
-from karray.dispatch.planner import pending_below
 from karray.dispatch.storage import Node, Read, Source, Storage, View, allocate, lock, storages_of
 from karray.kernels.problem import Fold
 from karray.lang import ir
@@ -20,13 +19,6 @@ from karray.settings import settings
 
 Operand: TypeAlias = View | np.generic
 
-# A graph is computed when it passes either cap, which keeps long loops in constant memory and
-# their kernels quick to compile. The first allows about 100 cheap operations, or 15 costly ones.
-MOST_WEIGHT = 400
-PINNED_BYTES = 64 * 2**20
-"""Memory that only the graph keeps alive, unless two of its results take more."""
-
-_NODE_WEIGHT = 3
 _LARGEST_BYTES = 2**63 - 1
 _ASTYPE = OPERATIONS["astype"]
 
@@ -38,7 +30,7 @@ def check_float64(device: Device, *dtypes: ir.DType) -> None:
                 raise TypeError(f"{device} cannot compute in {dtype}; use float32 or complex64")
 
 
-def _source(operand: Operand, domain: Shape) -> Source:
+def _source(operand: Operand | Read, domain: Shape) -> Source:
     if not isinstance(operand, View):
         return operand
     node = operand.storage.node
@@ -59,14 +51,9 @@ def _reinterpreted(view: View, stored: ir.DType) -> View:
     return apply(part, signature, [whole], view.shape, view.storage.device)
 
 
-def _own_weight(node: Node) -> int:
-    operation = node.operation
-    return _NODE_WEIGHT + (0 if isinstance(operation, Fold) else operation.cost(node.signature))
-
-
 def measure(node: Node) -> Node:
     """Fill in the node's bounds from those of its sources."""
-    weight, pinned, urgent = _own_weight(node), 0, False
+    weight, pinned, urgent = retention.own_weight(node), 0, False
     for storage in storages_of(node):
         below = storage.node
         if below is None:
@@ -121,7 +108,7 @@ def copy(view: View, strides: Strides | None = None) -> View:
     return convert(view, view.dtype, view.shape, view.storage.device, strides)
 
 
-def copy_node(operand: Operand, dtype: ir.DType, shape: Shape, strides: Strides) -> Node:
+def copy_node(operand: Operand | Read, dtype: ir.DType, shape: Shape, strides: Strides) -> Node:
     """The node of `convert`, for a storage that exists already."""
     return measure(Node(_ASTYPE, (dtype, dtype), (_source(operand, shape),), shape, shape, strides))
 
@@ -144,20 +131,9 @@ def fold(how: Fold, view: View, dtype: ir.DType) -> View:
         shape = tuple(view.shape[a] + (how.include_initial and a in how.axes) for a in axes)
         strides = layout.strides_like(shape, [tuple(source.strides[a] for a in axes)])
         node = Node(how, (how.dtype, dtype), (source,), view.shape, shape, strides)
+        if how.rounds and view.storage.node is not None:
+            fix_grouping(node)
         return _pending(node, view.storage.device, strides)
-
-
-def _within_caps(storage: Storage, node: Node) -> bool:
-    allowance = max(PINNED_BYTES, 2 * storage.nbytes)
-    if node.weight <= MOST_WEIGHT and node.pinned <= allowance:
-        return True
-    # The bounds count what is shared once for each use. Count properly before giving up.
-    nodes = pending_below([storage]).values()
-    inputs = {s for below in nodes for s in storages_of(below) if s.node is None}
-    node.weight = sum(map(_own_weight, nodes))
-    node.pinned = sum(s.nbytes for s in inputs)
-    pinned = sum(s.nbytes for s in inputs if not s.is_live)
-    return node.weight <= MOST_WEIGHT and pinned <= allowance
 
 
 def release(view: View) -> View:
@@ -165,8 +141,8 @@ def release(view: View) -> View:
     storage = view.storage
     with lock:
         node = storage.node
-        if node is not None and (
-            node.urgent or not settings.lazy or not _within_caps(storage, node)
-        ):
+        if node is not None and (node.urgent or not settings.lazy):
             evaluate(storage)
+        elif node is not None:
+            retention.enforce(storage, node)
     return view

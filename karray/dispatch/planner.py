@@ -6,7 +6,7 @@ which then ask for its sources in turn, or stored by a stage of its own.
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from karray.dispatch.layout import Shape, Strides, as_positions
@@ -113,14 +113,14 @@ class Stage:
         return bindings
 
 
-def pending_below(roots: Iterable[Storage]) -> dict[Storage, Node]:
-    """Every pending storage that `roots` need, each after its sources."""
+def pending_below(roots: Iterable[Storage], done: Container[Any] = ()) -> dict[Storage, Node]:
+    """Every pending storage that `roots` need, each after its sources, but for those `done`."""
     ordered: dict[Storage, Node] = {}
     stack = [(root, False) for root in roots][::-1]
     while stack:
         storage, expanded = stack.pop()
         node = storage.node
-        if node is None or storage in ordered:
+        if node is None or storage in ordered or storage in done:
             continue
         if expanded:
             ordered[storage] = node
@@ -192,9 +192,9 @@ def _result_of(storage: Storage, node: Node) -> Read:
     return Read(storage, node.signature[-1], strides, 0)
 
 
-def plan(roots: Sequence[Storage], argument_bytes: int) -> list[Stage]:
+def plan(roots: Sequence[Storage], argument_bytes: int, done: Container[Any] = ()) -> list[Stage]:
     """The stages that compute `roots`, all on one device, in the order they must run."""
-    graph = pending_below(roots)
+    graph = pending_below(roots, done)
     costs = _costs(graph)
     wanted = set(roots)
     stages: list[Stage] = []
@@ -255,13 +255,15 @@ def _stage_to_join(
 ) -> Stage | None:
     """A stage of the same shape and layout that can store the node as one more output.
 
-    Only that stage may read the node, and only in place; so no order of stages changes.
+    It must be the first to run of those that read the node, and read it only in place; so no
+    order of stages changes.
     """
-    for stage in [stage for stage, _ in asked] or stages:
+    readers = {stage for stage, _ in asked}
+    for stage in [stage for stage in stages if stage in readers][-1:] or stages:
         if (
             stage.fold is None
             and (stage.shape, stage.layout) == (node.shape, node.strides)
-            and asked in ([], [(stage, result)])
+            and all(read == result for reader, read in asked if reader is stage)
             and stage.has_room(node.sources, stored=True)
         ):
             return stage

@@ -40,6 +40,7 @@ class Node:
     """How to compute a pending storage, which will be dense with `shape` and `strides`."""
 
     __slots__ = (
+        "__weakref__",
         "domain",
         "operation",
         "pinned",

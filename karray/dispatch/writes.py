@@ -2,13 +2,16 @@
 
 import math
 
-from karray.dispatch import graph, layout, planner
-from karray.dispatch.evaluation import evaluate, prepare, run_stages
+from karray.dispatch import graph, layout, planner, retention
+from karray.dispatch.evaluation import evaluate, prepare, run_fixed_folds, run_stages
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape
 from karray.dispatch.planner import Stage
 from karray.dispatch.storage import Node, Read, Storage, View, lock
 from karray.kernels.problem import Fold
+from karray.lang import ir
+
+_COPY_RATIO = 16
 
 
 def _live_readers(storage: Storage, spared: Storage | None) -> tuple[list[Storage], bool]:
@@ -27,11 +30,26 @@ def _live_readers(storage: Storage, spared: Storage | None) -> tuple[list[Storag
     return live, spared in seen
 
 
+def _secure(storage: Storage, readers: list[Storage]) -> bool:
+    """Compute the readers; or if they are far larger, give all readers a copy, and return True."""
+    needed = sum([reader.nbytes for reader in readers])
+    if needed <= max(retention.PINNED_BYTES, _COPY_RATIO * storage.nbytes):
+        evaluate(*readers)
+        return False
+    shape = (storage.nbytes,)
+    everything = Read(storage, ir.UINT8, (1,), 0)
+    previous = Storage(storage.device, storage.nbytes, None, None)
+    previous.define(graph.copy_node(everything, ir.UINT8, shape, (1,)))
+    evaluate(previous)
+    _hand_over_readers(storage, previous)
+    return True
+
+
 def before_write(storage: Storage) -> None:
     """Bring a storage into memory, and compute everything that needs its present values."""
     with lock:
         evaluate(storage)
-        evaluate(*_live_readers(storage, None)[0])
+        _secure(storage, _live_readers(storage, None)[0])
         storage.readers = []
 
 
@@ -68,7 +86,12 @@ def _clobbers(write: Read, read: Read, shape: Shape) -> bool:
         distance = theirs - ours
     start, stop = _byte_range(write, shape, 0)
     other_start, other_stop = _byte_range(read, shape, distance)
-    return start < other_stop and other_start < stop
+    if start >= other_stop or other_start >= stop:
+        return False
+    # Views that interleave, such as two columns, keep to their own part of a common period.
+    period = math.gcd(*(s * each.dtype.itemsize for each in (write, read) for s in each.strides))
+    gap = (other_start - start) % period if period else 0
+    return not write.dtype.itemsize <= gap <= period - read.dtype.itemsize
 
 
 def _redefine(target: View, old: Node, source: Operand) -> None:
@@ -143,11 +166,14 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
             _redefine(target, storage.node, source)
             return
         evaluate(storage)
+        if isinstance(source, View):
+            run_fixed_folds(source.storage)
         spared = _takes_target_values(source, target)
         if disposable and isinstance(source, View):
             spared = source.storage
         readers, source_reads_target = _live_readers(storage, spared)
-        evaluate(*readers)
+        if _secure(storage, readers):
+            source_reads_target = False
         earlier, last = _plan_store(target, source)
         if any(_clobbers(write, read, shape) for read in last.inputs):
             source = _set_aside(source)

@@ -125,10 +125,12 @@ def bind(problem: Problem, axes: Sequence[Axis]) -> tuple[Fused, tuple[Operand, 
     return fused, tuple(map(argument, problem.outputs))
 
 
-def vector_lanes(problem: Problem, tuning: Tuning) -> int:
+def vector_lanes(problem: Problem, axis: Axis, tuning: Tuning) -> int:
     """The width of a CPU's inner loop: two registers where that hides latency."""
     registers = 2 if problem.cost <= _UNROLLED_COST else 1
-    return min(64, registers * tuning.vector_bytes // problem.widest_item)
+    # Each lane of a strided access is an instruction of its own, to run and to compile.
+    strided = any(abs(stride) > 1 for stride in axis.strides[: len(problem.streams)])
+    return min(16 if strided else 64, registers * tuning.vector_bytes // problem.widest_item)
 
 
 def scale_of(problem: Problem) -> dict[str, Any]:

@@ -143,9 +143,9 @@ def _crosswise_axis(axes: list[Axis]) -> int | None:
 
 
 def _tiles(problem: Problem, axes: list[Axis], tuning: Tuning) -> Request:
-    lanes = vector_lanes(problem, tuning)
     if problem.cost >= _COMPUTE_BOUND:
-        axes = longest_last(axes, lanes // 2 + 1)
+        axes = longest_last(axes, vector_lanes(problem, axes[-1], tuning) // 2 + 1)
+    lanes = vector_lanes(problem, axes[-1], tuning)
     columns = _TILE_ELEMENTS
     if (crosswise := _crosswise_axis(axes)) is not None:
         axes.insert(len(axes) - 2, axes.pop(crosswise))

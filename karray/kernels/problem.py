@@ -44,6 +44,11 @@ class Fold(NamedTuple):
     cumulative: bool = False
     include_initial: bool = False
 
+    @property
+    def rounds(self) -> bool:
+        """Whether the result depends on how the elements are grouped."""
+        return self.dtype.kind in "fc" and self.name in ("add", "multiply")
+
 
 class Problem(NamedTuple):
     """The terms numbered in `results` go to `outputs`, through `fold` if there is one.

@@ -255,9 +255,8 @@ class _Pass:
         )
 
     def along_lanes(
-        self, source: Any, sink: Sink, tiling: Tiling, splits: int, batch: int
+        self, source: Any, sink: Sink, tiling: Tiling, splits: int, batch: int, lanes: int
     ) -> Request:
-        lanes = vector_lanes(self.problem, self.tuning)
         return Request(
             reduce_along_lanes,
             (source, self.monoid, sink, sizes(self.kept), tiling, Size(batch), lanes),
@@ -295,13 +294,14 @@ def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedul
     capacity = folding.tile_capacity(problem, walk, monoid, tuning)
     tiling, splits = _tiling(walk.folded, folding.split_count(walk, capacity, tuning))
     partials, scratch = folding.partials_for(problem, walk, monoid, splits)
+    lanes = vector_lanes(problem, walk.axes[-1], tuning)
     given = source, Sink(result, partials, Size(splits)), tiling, splits
     if not walk.along:
-        first = shared.across(*given, capacity, vector_lanes(problem, tuning))
+        first = shared.across(*given, capacity, lanes)
     elif tuning.cooperative:
         first = shared.along_group(*given, pack_length(problem, walk.folded[-1], tuning))
     else:
-        first = shared.along_lanes(*given, folding.outputs_per_item(walk))
+        first = shared.along_lanes(*given, folding.outputs_per_item(walk), lanes)
 
     over = _tiling([Axis(splits, ())], 1)[0]
     parts = Parts(partials), Sink(result, None, None), over, int(splits > 1)

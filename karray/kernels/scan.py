@@ -242,12 +242,11 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
     monoid = monoids.for_scan(fold, regrouped=tuning.cooperative)
     capacity = folding.tile_capacity(problem, walk, monoid, tuning)
     splits = folding.split_count(walk, capacity, tuning)
-    if not tuning.cooperative:
-        # A running product is quicker whole than scaled, and rows that can be shared out as they
-        # are should not be read twice.
-        inexact_product = fold.name == "multiply" and fold.dtype.kind in "fc"
-        if inexact_product or splits <= tuning.saturating_groups // 8:
-            splits = 1
+    # On a CPU a running product is quicker whole than scaled, and rows that can be shared out as
+    # they are should not be read twice.
+    whole = (fold.rounds and fold.name == "multiply") or splits <= tuning.saturating_groups // 8
+    if whole and not tuning.cooperative:
+        splits = 1
     # Each part folds all earlier totals, which should not outweigh its own elements.
     splits = min(splits, math.isqrt(walk.length))
     span = ceil_div(walk.length, 64 * splits) * 64
@@ -255,7 +254,7 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
     totals, scratch = folding.partials_for(problem, walk, monoid, splits)
     fused, (result,) = bind(problem, walk.axes)
     initial = int(fold.name == "multiply") if fold.include_initial else None
-    lanes, options = vector_lanes(problem, tuning), folding.ALONE
+    lanes, options = vector_lanes(problem, walk.axes[-1], tuning), folding.ALONE
     kernel: Any
     extra: tuple[Any, ...]
     if not walk.along:

@@ -32,7 +32,7 @@ def hardware(query: str, axis: int) -> Any:
     return wrap(builder.emit(query, builder.index_dtype, detail=axis))
 
 
-def local_linear_index() -> Symbol:
+def local_linear_index() -> Any:
     """This item's rank within its workgroup, with the last axis fastest."""
     x, y, z = (hardware("local_id", axis) for axis in range(3))
     return as_index(x + hardware("local_size", 0) * (y + hardware("local_size", 1) * z))

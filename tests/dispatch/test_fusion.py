@@ -2,12 +2,13 @@
 
 import gc
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
 
 import karray as ka
-from karray.dispatch import graph
+from karray.dispatch import retention
 from tests.support import assert_same, compare, sample
 
 
@@ -80,7 +81,9 @@ def test_a_cheap_value_that_is_broadcast_is_not(device):
     assert names(compare(lambda xp, a, b: a * (b + 7), sample((400, 300)), sample(300))) == ["map"]
 
 
-@pytest.mark.parametrize("statement", ["a[5:] += b[5:]", "a[::2] = a[::2] * a[::2] + 1"])
+@pytest.mark.parametrize(
+    "statement", ["a[5:] += b[5:]", "a[::2] += a[1::2]", "a[::2] = a[::2] * a[::2] + 1"]
+)
 def test_an_update_in_place_is_one_pass_with_no_temporary(device, statement):
     def update(xp, a, b):
         exec(statement)
@@ -138,13 +141,60 @@ def test_a_long_loop_keeps_a_bounded_graph():
 
 
 def test_a_graph_does_not_pin_inputs_without_bound(monkeypatch):
-    monkeypatch.setattr(graph, "PINNED_BYTES", 2**20)
+    monkeypatch.setattr(retention, "PINNED_BYTES", 2**20)
     total = ka.zeros(60_000)
     with ka.profile() as profile:
         for _ in range(20):
             total = total + ka.asarray(np.ones(60_000))
     assert len(profile.launches) >= 6
     assert_same(total, np.full(60_000, 20.0))
+
+
+@pytest.mark.parametrize("summary", [ka.sum, lambda frame: (frame * 2)[0]])
+def test_small_pending_results_do_not_keep_their_inputs_without_bound(monkeypatch, summary):
+    monkeypatch.setattr(retention, "PINNED_BYTES", 2**20)
+    inputs, results = [], []
+    for number in range(50):
+        frame = ka.asarray(np.full(60_000, float(number)))
+        inputs.append(weakref.ref(frame._view.storage))
+        results.append(summary(frame))
+        assert sum(storage() is not None for storage in inputs) < 8
+    assert [float(result / results[1]) for result in results] == list(range(50))
+
+
+def test_coupled_recurrences_stay_fused():
+    def oscillate(xp, x, v):
+        for _ in range(300):
+            v = v - 0.01 * x
+            x = x + 0.01 * v
+        return x, v
+
+    assert len(compare(oscillate, sample(1000), sample(1000, seed=1)).launches) < 20
+
+
+@pytest.mark.parametrize("small", [0, 1000])
+def test_a_write_does_not_force_a_far_larger_reader(configure, small):
+    configure(small=small)
+    a = sample(200_000)
+    x = ka.asarray(a)
+    differences = x[:, None] - x
+    x[:5] = x[:5] * 0
+    assert_same(differences[3], a[3] - a)
+    assert not np.any(np.array(x[:5]))
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "cumsum"])
+def test_a_folds_bits_do_not_depend_on_what_is_evaluated_after_it_is_recorded(device, name):
+    data = ka.asarray(1 + sample((20, 100_000), np.float32) / 1000)
+
+    def fold(operand_first):
+        operand = data.T.copy()
+        result = getattr(ka, name)(operand, axis=0)
+        if operand_first:
+            ka.evaluate(operand)
+        return np.array(result)
+
+    assert_same(fold(True), fold(False))
 
 
 def test_dropped_results_are_never_computed_and_need_no_collector():

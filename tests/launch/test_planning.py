@@ -93,7 +93,7 @@ def test_workgroups_shrink_to_fit_local_memory(item_bytes, size):
 
 def test_a_requested_size_is_kept_or_refused():
     assert fit_workgroup(648, *NVIDIA, requested=70) == 70
-    with pytest.raises(ValueError, match="needs 165888 bytes .* has 49152"):
+    with pytest.raises(ValueError, match=r"needs 165888 bytes .* has 49152"):
         fit_workgroup(648, *NVIDIA, requested=256)
     with pytest.raises(ValueError, match="limit of 128"):
         fit_workgroup(4, replace(NVIDIA[0], max_workgroup_size=128), NVIDIA[1], requested=256)

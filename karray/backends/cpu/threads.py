@@ -15,7 +15,7 @@ import threading
 from karray.settings import settings
 
 # Estimated instructions below which waking other threads costs more than it saves.
-_PARALLEL_WORK = 200_000
+_PARALLEL_WORK = 500_000
 _BATCHES_PER_THREAD = 8
 _SPINS = 20_000
 
@@ -67,12 +67,18 @@ define void @serve(ptr %job) {{
 entry:
   br label %look
 look:
-  %spins = phi i64 [0, %entry], [0, %look], [%more, %wait]
+  %spins = phi i64 [0, %entry], [0, %look], [%more, %wait], [%more, %yield]
   %worked = call i1 @run_batch(ptr %job)
   br i1 %worked, label %look, label %wait
 wait:
   {pause}
   %more = add i64 %spins, 1
+  %since_yield = and i64 %more, 127
+  %due = icmp eq i64 %since_yield, 0
+  br i1 %due, label %yield, label %look
+yield:
+  ; The caller may be waiting for this very core.
+  call i32 @sched_yield()
   %patient = icmp ult i64 %more, {spins}
   br i1 %patient, label %look, label %sleep
 sleep:
