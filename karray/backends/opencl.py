@@ -24,7 +24,6 @@ from karray.backends.base import (
 from karray.backends.queued import ForkGuard, InFlight
 from karray.backends.traits import CPU, GPU, traits_of
 from karray.codegen import c
-from karray.codegen.dialects import OPENCL
 from karray.lang import ir
 
 _guard = ForkGuard("an OpenCL")
@@ -82,9 +81,10 @@ class OpenclBackend(Backend):
         _guard.enter()
         device = self._device = _devices()[index]
         self.name = f"{device.name.strip()} ({device.platform.name})"
-        traits = traits_of(device, device.platform.name)
-        self.family, self.limits, self.has_float64, self.caveats, options = traits
-        self._options = ["-w", *options]
+        traits = self._traits = traits_of(device, device.platform.name)
+        self.family, self.limits = traits.family, traits.limits
+        self.has_float64, self.caveats = traits.has_float64, traits.caveats
+        self._options = ["-w", *traits.build_options]
         self.memory_bytes = device.max_mem_alloc_size
         # Asking PoCL for a binary makes it compile a second, slower version of the kernel.
         self._caches_builds = bool(has_src_build_cache(device))
@@ -175,16 +175,8 @@ class OpenclBackend(Backend):
         buffer = _Borrowed(data, array)
         return index, Strided(buffer, array.dtype, shape, strides, int(array.offset), writable)
 
-    def address(self, buffer: Any) -> int | None:
-        """OpenCL hides addresses. These are made up, and overlap only where the memory does."""
-        if not isinstance(buffer, _Borrowed):
-            return None
-        parent = buffer.data.associated_memobject
-        whole = buffer.data if parent is None else parent
-        return int((whole.int_ptr << 64) + buffer.data.offset)
-
     def render(self, kernel: ir.Kernel) -> str:
-        return c.render(kernel, OPENCL)
+        return self._traits.render(kernel)
 
     def compiler_identity(self) -> str:
         device = self._device

@@ -36,7 +36,6 @@ from karray.backends.base import (
 from karray.backends.queued import ForkGuard, InFlight
 from karray.backends.traits import traits_of
 from karray.codegen import c
-from karray.codegen.dialects import OPENCL
 from karray.lang import ir
 
 _DLPACK_ONEAPI = 14
@@ -132,9 +131,10 @@ class SyclBackend(Backend):
         platform = device.sycl_platform.name
         self.name = f"{device.name.strip()} ({platform})"
         self._native = libopencl.find_device(platform, device.name)
-        traits = traits_of(self._native, platform)
-        self.family, self.limits, self.has_float64, self.caveats, options = traits
-        self._options = " ".join(options)
+        traits = self._traits = traits_of(self._native, platform)
+        self.family, self.limits = traits.family, traits.limits
+        self.has_float64, self.caveats = traits.has_float64, traits.caveats
+        self._options = " ".join(traits.build_options)
         self.memory_bytes = device.max_mem_alloc_size
         self.dlpack_device = _DLPACK_ONEAPI, device.get_device_id()
         self._queue = self._last_queue = dpctl.get_device_cached_queue(device)
@@ -291,7 +291,7 @@ class SyclBackend(Backend):
         return dpnp.asarray(array)
 
     def render(self, kernel: ir.Kernel) -> str:
-        return c.render(kernel, OPENCL)
+        return self._traits.render(kernel)
 
     def compiler_identity(self) -> str:
         return f"sycl {self.name} {self._device.driver_version} {self._options}"

@@ -1,13 +1,19 @@
 """What a device's answers to OpenCL's queries mean, for both back ends that compile OpenCL C."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from karray.backends.base import Limits
+from karray.codegen import c
+from karray.codegen.dialects import OPENCL
+from karray.lang import ir
 
 CPU, GPU = 1 << 1, 1 << 2
 """Bits of a device's `type`."""
 _DENORM, _CORRECTLY_ROUNDED_DIVIDE_SQRT = 1 << 0, 1 << 7
 _VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x1022: "amd", 0x8086: "intel"}
+# This hint turns off the vectoriser of Intel's CPU compiler.
+_UNVECTORISED = replace(OPENCL, entry=f"__attribute__((vec_type_hint(float4))) {OPENCL.entry}")
 
 
 class Traits(NamedTuple):
@@ -16,6 +22,25 @@ class Traits(NamedTuple):
     has_float64: bool
     caveats: tuple[str, ...]
     build_options: list[str]
+    intel_cpu: bool
+
+    def render(self, kernel: ir.Kernel) -> str:
+        # Version 2026.2 of that vectoriser crashes on some such loops, which run only once.
+        risky = self.intel_cpu and any(map(_stores_to_one_place, ir.walk(kernel.body)))
+        return c.render(kernel, _UNVECTORISED if risky else OPENCL)
+
+
+def _stores_to_one_place(loop: ir.Statement) -> bool:
+    """Whether this is a vector loop with a store whose index is the same in all iterations."""
+    if not isinstance(loop, ir.Simd):
+        return False
+    varying = set(ir.defined(loop))
+    for statement in ir.walk(loop.body):
+        if isinstance(statement, ir.Store) and statement.index not in varying:
+            return True
+        if isinstance(statement, ir.Read) or not varying.isdisjoint(ir.used(statement)):
+            varying.update(ir.defined(statement))
+    return False
 
 
 def traits_of(device: Any, platform_name: str) -> Traits:
@@ -25,6 +50,7 @@ def traits_of(device: Any, platform_name: str) -> Traits:
     else:
         family = "apple" if "Apple" in device.vendor else _VENDORS.get(device.vendor_id, "unknown")
     intel_runtime = platform_name.startswith("Intel")
+    intel_cpu = intel_runtime and family == "cpu"
     shuffle_options = _shuffle_options(device, intel_runtime)
     x, y, z = device.max_work_item_sizes[:3]
     # OpenCL reports no limit on the grid, but NVIDIA's driver keeps CUDA's.
@@ -39,7 +65,7 @@ def traits_of(device: Any, platform_name: str) -> Traits:
     )
     float32 = device.single_fp_config
     # Intel's CPU runtime takes the option and rounds correctly, without claiming to.
-    exact = bool(float32 & _CORRECTLY_ROUNDED_DIVIDE_SQRT) or (intel_runtime and family == "cpu")
+    exact = bool(float32 & _CORRECTLY_ROUNDED_DIVIDE_SQRT) or intel_cpu
     caveats = {
         "float32 subnormals are flushed to zero": not float32 & _DENORM,
         "float32 division and sqrt are not correctly rounded": not exact,
@@ -50,6 +76,7 @@ def traits_of(device: Any, platform_name: str) -> Traits:
         "cl_khr_fp64" in device.extensions.split(),
         tuple(caveat for caveat, applies in caveats.items() if applies),
         ["-cl-fp32-correctly-rounded-divide-sqrt"] * exact + (shuffle_options or []),
+        intel_cpu,
     )
 
 
