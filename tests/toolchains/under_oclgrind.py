@@ -1,0 +1,196 @@
+"""Runs the cases named on the command line; `test_oclgrind.py` starts it under Oclgrind."""
+
+import functools
+import sys
+
+import numpy as np
+import pyopencl as cl
+
+import karray as ka
+from karray import lang
+from karray.conformance.launches import launch
+from tests.support import compare, sample
+
+DEVICE = "opencl@nvidia"
+# Two parts of a split row, and a ragged end.
+LONG = 2 * 16384 + 77
+
+
+def _case(function, *shapes, kernels, dtype=np.int32, mode=None, ulps=0):
+    def run():
+        inputs = [sample(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+        launches = compare(function, *inputs, ulps=ulps).launches
+        assert [launch.name for launch in launches] == kernels.split(), launches
+        assert mode in (None, launches[0].mode), launches
+
+    return run
+
+
+def _map(function, *shapes, kernels="map_packs", **options):
+    return _case(lambda xp, *arrays: function(*arrays), *shapes, kernels=kernels, **options)
+
+
+def _turn(function, *shapes, **options):
+    return _map(function, *shapes, kernels="map_squares", **options)
+
+
+def _fold(name, shape, key, axis, kernels, **options):
+    """Sums keep their input's type, so that they take the longest packs."""
+    same = {"dtype": options.get("dtype", np.int32)} if name in ("sum", "cumsum") else {}
+
+    def function(xp, a):
+        return getattr(xp, name)(a[key], axis, **same)
+
+    return _case(function, shape, kernels=kernels, **options)
+
+
+def _with_initial(shape, kernels):
+    def function(xp, a):
+        return xp.cumulative_sum(a, axis=0, dtype=np.int32, include_initial=True)
+
+    return _case(function, shape, kernels=kernels)
+
+
+def _assign(a, b):
+    a[1:, 3:-2] += b
+    return a
+
+
+def _minus(a, b):
+    return a - b
+
+
+ALONG, ACROSS, FINAL = "reduce_along_group", "reduce_across_packs", " reduce_final"
+SCAN, SCAN_ACROSS = "scan_along_group ", "scan_across_packs "
+S = np.s_
+
+MAPS = {
+    "whole packs": _map(_minus, 2048, 2048, mode="nd"),
+    "a partial pack": _map(_minus, 1031, 1031),
+    "packs of bytes": _map(_minus, 4099, 4099, dtype=np.int8),
+    "complex": _map(_minus, 259, 259, dtype=np.complex64),
+    "misaligned": _map(lambda a, b: a[1:-2] - b[3:], 1031, 1031),
+    "rows of every alignment": _map(_minus, (9, 67), 67),
+    "reversed": _map(lambda a, b: a[::-1] - b, 1031, 1031),
+    "stepped": _map(lambda a, b: a[::3] - b, 1030, 344),
+    "in place": _map(_assign, (9, 67), (8, 62)),
+    "no axes": _map(_minus, (), ()),
+    "three axes": _map(_minus, (5, 1, 70), (7, 1), mode="nd"),
+    "folded": _map(_minus, (3, 1, 5, 1, 35), (2, 1, 3, 1), mode="folded"),
+    "linear": _map(_minus, (11, 1, 2, 1, 2), (7, 1, 3, 1), mode="linear"),
+    "whole squares": _turn(lambda a, b: a - b.T, (64, 32), (32, 64)),
+    "partial squares": _turn(lambda a, b: a - b.T, (45, 71), (71, 45)),
+    "two turned": _turn(lambda a, b: a - b.T * b[::-1].T, (33, 17), (17, 33), dtype=np.float64),
+    "permuted": _turn(lambda a, b: a - b.transpose(0, 2, 1), (3, 19, 35), (3, 35, 19)),
+}
+REDUCTIONS = {
+    "full": _fold("sum", 5003, ..., None, ALONG),
+    "full, tiny": _fold("sum", 3, ..., None, ALONG),
+    "full, misaligned": _fold("sum", 5003, S[1:], None, ALONG),
+    "full, split": _fold("sum", LONG, ..., None, ALONG + FINAL),
+    "full, split and misaligned": _fold("sum", LONG, S[3:], None, ALONG + FINAL),
+    "window, split": _fold("sum", (131, 260), S[1:, 2:], None, ALONG + FINAL),
+    "rows": _fold("sum", (37, 131), ..., 1, ALONG),
+    "rows, split": _fold("sum", (2, LONG), ..., 1, ALONG + FINAL),
+    "few columns": _fold("sum", (1001, 3), ..., 0, ALONG),
+    "outer and inner axes": _fold("sum", (5, 7, 70), ..., (0, 2), ALONG),
+    "short rows": _fold("sum", (1001, 3), ..., 1, ACROSS),
+    "columns": _fold("sum", (13, 132), ..., 0, ACROSS),
+    "columns, a partial pack": _fold("sum", (13, 132), S[:, :-1], 0, ACROSS),
+    "columns, misaligned": _fold("sum", (13, 131), ..., 0, ACROSS),
+    "columns, split": _fold("sum", (131, 36), ..., 0, ACROSS + FINAL),
+    "columns, split and misaligned": _fold("sum", (131, 35), ..., 0, ACROSS + FINAL),
+    "middle axis, backwards": _fold("sum", (3, 21, 35), S[::-1, ::-2, ::-1], 1, ACROSS),
+    "argmax, split": _fold("argmax", LONG, ..., None, ALONG + FINAL, dtype=np.float32),
+    "argmin of columns": _fold("argmin", (131, 36), ..., 0, ACROSS + FINAL, dtype=np.int8),
+}
+SCANS = {
+    "a partial tile": _fold("cumsum", 77, ..., 0, SCAN),
+    "several tiles": _fold("cumsum", 5003, ..., 0, SCAN),
+    "misaligned": _fold("cumsum", 5003, S[1:], 0, SCAN),
+    "bytes": _fold("cumsum", 9001, ..., 0, SCAN, dtype=np.int8),
+    "split": _fold("cumsum", LONG, ..., 0, SCAN * 2),
+    "split, with the initial value": _with_initial(LONG, SCAN * 2),
+    "rows": _fold("cumsum", (5, 515), ..., 1, SCAN),
+    "few columns": _fold("cumsum", (301, 3), ..., 0, SCAN),
+    "short rows": _fold("cumsum", (301, 3), ..., 1, SCAN_ACROSS),
+    "columns": _fold("cumsum", (13, 132), ..., 0, SCAN_ACROSS),
+    "columns, misaligned": _fold("cumsum", (13, 131), ..., 0, SCAN_ACROSS),
+    "columns, split": _fold("cumsum", (131, 36), ..., 0, SCAN_ACROSS * 2),
+    "columns, with the initial value": _with_initial((131, 35), SCAN_ACROSS * 2),
+    "middle axis, backwards": _fold("cumsum", (3, 21, 35), S[::-1, ::-2, ::-1], 1, SCAN_ACROSS),
+}
+
+
+@lang.function
+def _no_barrier(out):
+    shared, item = lang.local_array(32, np.int32(0)), lang.local_linear_index()
+    shared[item] = out[item]
+    lang.barrier()
+    shared[item] = shared[31 - item]
+
+
+@lang.function
+def _one_past_the_end(out):
+    out[lang.local_linear_index() + 1] = 1
+
+
+@lang.function
+def _half_filled(out):
+    shared, item = lang.local_array(64, np.int32(0)), lang.local_linear_index()
+    shared[item] = out[item]
+    lang.barrier()
+    out[item] = shared[item + 1]
+
+
+def _plant(kernel, length=32):
+    return lambda: launch(
+        DEVICE, kernel, (length,), np.zeros(length, np.int32), workgroup=(length,)
+    )
+
+
+def _read_unwritten():
+    # A pool would hand this block out again, and it would count as written.
+    ka.evaluate(ka.arange(32) + 1)
+    ka.evaluate(ka.empty(32, dtype=np.int64) + 1)
+
+
+PLANTED = {
+    "race": _plant(_no_barrier),
+    # A pool would round these 33 elements up.
+    "bounds": _plant(_one_past_the_end, 33),
+    "uninitialised local": _plant(_half_filled),
+    "uninitialised global": _read_unwritten,
+}
+GROUPS = {"maps": MAPS, "reductions": REDUCTIONS, "scans": SCANS, "planted": PLANTED}
+
+
+_buffers = []
+
+
+def _exact_buffer(context, nbytes):
+    """The pool's buffers are rounded up and reused, which hides faults.
+
+    None is ever freed: Oclgrind would give the next one its record of what is initialised.
+    """
+    _buffers.append(cl.Buffer(context, cl.mem_flags.READ_WRITE, max(nbytes, 1)))
+    return _buffers[-1]
+
+
+def main(log, group, *names):
+    with ka.default_device(DEVICE) as device:
+        assert "Oclgrind" in device.name, device.name
+        backend = device._engine.backend
+        backend.allocate = functools.partial(_exact_buffer, backend.queue.context)
+        for name in names or GROUPS[group]:
+            print(f"{group}: {name}", flush=True)
+            GROUPS[group][name]()
+            backend.synchronize()
+            with open(log) as file:
+                if file.read(1):
+                    return
+    print("all done")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
