@@ -24,15 +24,27 @@ class Dialect:
     bitcasts: Mapping[str, str]
     """By the dtype of the result."""
     rounded: Mapping[tuple[str, str], str]
-    """Spellings of float operators, by primitive and dtype, that a compiler may not contract."""
+    """Special spellings of the float primitives that round at most once, by name and dtype."""
     float32_suffix: str
     """What the name of a math function ends with in single precision."""
     independent_loop: str
 
 
+_EXACT_FUNCTIONS = {"fma": 3, "copysign": 2} | dict.fromkeys(
+    ("sqrt", "fabs", "floor", "ceil", "trunc", "rint"), 1
+)
+
 OPENCL = Dialect(
     name="opencl",
-    preamble="#pragma OPENCL FP_CONTRACT OFF\n",
+    # PoCL links its library after vectorising, so one call into it keeps a whole loop scalar.
+    preamble="""\
+#pragma OPENCL FP_CONTRACT OFF
+#if defined(POCL_DEVICE_ADDRESS_BITS) && (defined(__x86_64__) || defined(__aarch64__))
+#define EXACT(name, builtin) builtin
+#else
+#define EXACT(name, builtin) name
+#endif
+""",
     float64_preamble="#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
     subgroup_preamble="""\
 #ifdef cl_intel_subgroups
@@ -66,7 +78,11 @@ OPENCL = Dialect(
         "int32": "as_int({})",
         "int64": "as_long({})",
     },
-    rounded={},
+    rounded={
+        (name, dtype): f"EXACT({name}, __builtin_{name}{suffix})({', '.join(['{}'] * arity)})"
+        for name, arity in _EXACT_FUNCTIONS.items()
+        for dtype, suffix in (("float32", "f"), ("float64", ""))
+    },
     float32_suffix="",
     independent_loop="#pragma clang loop vectorize(assume_safety) vectorize_width({width})",
 )
@@ -82,7 +98,13 @@ CUDA = Dialect(
 #endif
 #define THREAD (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z))
 """,
-    entry='extern "C" __global__ void __launch_bounds__({bound}) {name}',
+    # Registers always suffice for 256 threads, and given a bound, ptxas may spill to use fewer.
+    entry="""\
+extern "C" __global__ void
+#if {bound} > 256
+__launch_bounds__({bound})
+#endif
+{name}""",
     long_type="long long",
     long_suffix="LL",
     global_space="",
@@ -119,6 +141,7 @@ HIP = dataclasses.replace(
     CUDA,
     name="hip",
     preamble="#pragma clang fp contract(off)\n",
+    entry='extern "C" __global__ void __launch_bounds__({bound}) {name}',
     rounded={},
     subgroups={**CUDA.subgroups, "shuffle": "__shfl({}, {})"},
 )
