@@ -4,8 +4,6 @@ Kernels are compiled here and not by `cupy.RawKernel`, which always flushes floa
 """
 
 import ctypes
-import functools
-import os
 import threading
 import weakref
 from collections.abc import Sequence
@@ -25,6 +23,7 @@ from karray.backends.base import (
     Strided,
     Triple,
 )
+from karray.backends.queued import ForkGuard
 from karray.codegen import c
 from karray.codegen.dialects import CUDA, HIP
 from karray.lang import ir
@@ -39,19 +38,9 @@ _HIPRTC_OPTIONS = (
 _OUT_OF_MEMORY = 2
 _DLPACK_CUDA, _DLPACK_ROCM, _DLPACK_MANAGED = 2, 10, 13
 _DLPACK_TYPES = (_DLPACK_ROCM,) if runtime.is_hip else (_DLPACK_CUDA, _DLPACK_MANAGED)
+_DLPACK_READ_ONLY = 1
 _RUNTIME = "ROCm" if runtime.is_hip else "CUDA"
-
-
-@functools.cache
-def _starting_process() -> int:
-    return os.getpid()
-
-
-def _refuse_fork() -> None:
-    if os.getpid() != _starting_process():
-        raise DeviceUnavailableError(
-            f"a {_RUNTIME} device does not survive fork; start the process with the 'spawn' method"
-        )
+_fork_guard = ForkGuard(f"a {_RUNTIME}")
 
 
 class _Stream(NamedTuple):
@@ -75,7 +64,7 @@ class _Queue:
         self._devices_before: list[int] = []
 
     def __enter__(self) -> _Stream:
-        _refuse_fork()
+        _fork_guard.enter()
         before = runtime.getDevice()
         self._lock.acquire()
         self._devices_before.append(before)
@@ -131,7 +120,7 @@ class _Buffer:
 class CudaBackend(Backend):
     @classmethod
     def count(cls) -> int:
-        _refuse_fork()
+        _fork_guard.enter()
         try:
             count: int = runtime.getDeviceCount()
             reason = "the driver reports none"
@@ -221,7 +210,7 @@ class CudaBackend(Backend):
 
     @classmethod
     def borrow(cls, array: Any) -> tuple[int, Strided]:
-        _refuse_fork()
+        _fork_guard.enter()
         shared, writable = (array, True) if isinstance(array, cupy.ndarray) else _as_cupy(array)
         index, first = shared.data.device_id, shared.data.ptr
         spans = [(n - 1) * stride for n, stride in zip(shared.shape, shared.strides, strict=True)]
@@ -232,7 +221,8 @@ class CudaBackend(Backend):
         memory = cupy.cuda.UnownedMemory(start, end - start, shared, index)
         with _queue(index) as stream:
             buffer = _Buffer(cupy.cuda.MemoryPointer(memory, 0), end - start, stream)
-        weakref.finalize(buffer, _give_back, memory).atexit = False
+        if shared is not array:
+            weakref.finalize(buffer, _give_back, memory).atexit = False
         offset = first - start
         return index, Strided(buffer, shared.dtype, shared.shape, shared.strides, offset, writable)
 
@@ -246,7 +236,8 @@ class CudaBackend(Backend):
         start = buffer.pointer.ptr
         memory = cupy.cuda.UnownedMemory(start, buffer.nbytes, (buffer, owner), self._index)
         first = cupy.cuda.MemoryPointer(memory, view.offset if start else 0)
-        return cupy.ndarray(view.shape, view.dtype, first, view.strides)
+        kind = cupy.ndarray if view.writable else _ReadOnlyArray
+        return kind(view.shape, view.dtype, first, view.strides)
 
     def address(self, buffer: _Buffer) -> int:
         return int(buffer.pointer.ptr)
@@ -306,8 +297,8 @@ class _CudaProgram:
 
 
 def _give_back(memory: Any) -> None:
-    """Wait for the kernels on borrowed memory, whose owner may reuse it on any stream."""
-    if os.getpid() == _starting_process():
+    """Wait for the kernels on memory that is not CuPy's: its owner may reuse it on any stream."""
+    if not _fork_guard.forked:
         cupy.cuda.Device(memory.device_id).synchronize()
 
 
@@ -344,14 +335,27 @@ def _from_interface(interface: dict[str, Any], owner: Any) -> Any:
     return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), interface.get("strides"))
 
 
-class _Producer:
-    """Passes a DLPack export on to CuPy, and notes the read-only flag that CuPy ignores."""
+_QUERY = ctypes.py_object, ctypes.c_char_p
+_is_named = ctypes.PYFUNCTYPE(ctypes.c_int, *_QUERY)(("PyCapsule_IsValid", ctypes.pythonapi))
+_contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, *_QUERY)(("PyCapsule_GetPointer", ctypes.pythonapi))
 
-    _NAME = b"dltensor_versioned"
-    _FLAGS_OFFSET = 24
-    _QUERY = ctypes.py_object, ctypes.c_char_p
-    _is_valid = ctypes.PYFUNCTYPE(ctypes.c_int, *_QUERY)(("PyCapsule_IsValid", ctypes.pythonapi))
-    _open = ctypes.PYFUNCTYPE(ctypes.c_void_p, *_QUERY)(("PyCapsule_GetPointer", ctypes.pythonapi))
+
+def _flags(capsule: Any) -> ctypes.c_uint64:
+    """The flags of a DLPack capsule, which CuPy neither sets nor reads. Old capsules have none."""
+    if not _is_named(capsule, b"dltensor_versioned"):
+        return ctypes.c_uint64()
+    return ctypes.c_uint64.from_address(_contents(capsule, b"dltensor_versioned") + 24)
+
+
+class _ReadOnlyArray(cupy.ndarray):  # type: ignore[misc]
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = super().__dlpack__(**options)
+        _flags(capsule).value |= _DLPACK_READ_ONLY
+        return capsule
+
+
+class _Producer:
+    """Passes a DLPack export on to CuPy, and notes whether it may be written."""
 
     def __init__(self, array: Any) -> None:
         self._array = array
@@ -362,9 +366,7 @@ class _Producer:
 
     def __dlpack__(self, **options: Any) -> Any:
         capsule = self._array.__dlpack__(**options)
-        if self._is_valid(capsule, self._NAME):
-            flags = self._open(capsule, self._NAME) + self._FLAGS_OFFSET
-            self.writable = not ctypes.c_uint64.from_address(flags).value & 1
+        self.writable = not _flags(capsule).value & _DLPACK_READ_ONLY
         return capsule
 
 
