@@ -15,12 +15,12 @@ _HERE = Path(__file__).parent
 VERSION = zlib.crc32((_HERE / "kernel.h").read_bytes() + Path(__file__).read_bytes())
 
 _COMMON = "-std=c++17 -shared -fPIC -pipe -fcf-protection=none -U_FORTIFY_SOURCE"
-# -Og compiles in half the time of -O1, and runs as fast under the sanitizer.
+# Most kernels take longer to compile than to run, hence -Og.
 _KERNEL = (
     "-Og -w -nostdlib -ffp-contract=off -fno-strict-aliasing -fno-exceptions -fno-math-errno "
     "-fsanitize=alignment,bounds -fno-sanitize-recover=all"
 )
-_SIGNATURE = re.compile(r"(?:__launch_bounds__\((\d+)\) )?(\w+)\(([^)]*)\) {")
+_SIGNATURE = re.compile(r"__launch_bounds__\((\d+)\)(?:\s|#endif)+(\w+)\(([^)]*)\) {")
 _ENTRY = """
 extern "C" [[gnu::weak]] char __start_shared_memory[], __stop_shared_memory[];
 extern "C" {{
@@ -77,7 +77,7 @@ def _scheduler():
 
 def build(source, definitions=()):
     """An image of the one kernel in `source`: a line that describes it, and a shared library."""
-    bound, name, parameters = _SIGNATURE.search(source, source.index("__global__")).groups()
+    bound, name, parameters = _SIGNATURE.search(source).groups()
     types = [re.sub(r"\w+$", "", p).strip() for p in parameters.split(",") if p.strip()]
     entry = _ENTRY.format(
         name=name,
@@ -86,7 +86,7 @@ def build(source, definitions=()):
         cooperative=int("__syncthreads" in source or "__shfl" in source),
     )
     options = *_KERNEL.split(), *definitions, "-include", _HERE / "kernel.h", "-lm"
-    description = json.dumps([name, int(bound or 1024), types])
+    description = json.dumps([name, int(bound), types])
     return description.encode() + b"\n" + _gxx(source + entry, *options)
 
 

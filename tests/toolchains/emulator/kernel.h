@@ -41,7 +41,12 @@ template <class To, class From> static inline To emulator_bits(From x) {
 #define BINARY(name) extern "C" { double name(double, double); float name##f(float, float); }
 UNARY(sqrt) UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint)
 UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p)
-UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
+UNARY(asin) UNARY(acos) UNARY(atan)
 UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
 BINARY(copysign) BINARY(atan2) BINARY(pow) BINARY(hypot) BINARY(fmod)
+// Beside a multiple of pi/2, glibc's double versions are further off than CUDA's 2 ULP.
+#define WIDENED(name) \
+    extern "C" { long double name##l(long double); float name##f(float); } \
+    static inline double name(double x) { return name##l(x); }
+WIDENED(sin) WIDENED(cos) WIDENED(tan)
 extern "C" { double fma(double, double, double); float fmaf(float, float, float); }

@@ -35,8 +35,14 @@ class Timeline:
     def run(self, through=None):
         with self._lock:
             through = self.given if through is None else through
-            while self.given - len(self.pending) < through:
-                self.pending.popleft()()
+            try:
+                while self.given - len(self.pending) < through:
+                    self.pending.popleft()()
+            except BaseException:
+                # A copy that waited behind the fault would outlive its host array.
+                for timeline in self.device.timelines.values():
+                    timeline.pending.clear()
+                raise
 
 
 class Block:
