@@ -1,0 +1,192 @@
+"""The cuda back end's own Python, over the stand-in for CuPy."""
+
+import math
+import os
+import sys
+import threading
+import warnings
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import karray as ka
+from karray import lang
+from karray.backends.base import DeviceUnavailableError
+from karray.launch.planning import plan_launch
+from tests.launching import launch
+from tests.support import assert_same, compare, sample
+from tests.toolchains.emulator import emulated
+from tests.toolchains.emulator import stand_in as cupy
+from tests.toolchains.emulator.execution import KernelFault
+
+A = sample(5000, np.int64)
+ROCM = {"hip": True, "warp_width": 64}
+
+
+def advance(x, steps=1):
+    """Launch work that shows if it is lost or out of order, and do not wait for it."""
+    for _ in range(steps):
+        x[1:] = x[1:] * 3 + 1
+    return x
+
+
+@pytest.mark.parametrize(
+    ("features", "family", "dlpack", "shuffle"),
+    [({}, "nvidia", 2, "__shfl_sync("), (ROCM, "amd", 10, "__shfl(")],
+)
+def test_each_build_of_cupy(features, family, dlpack, shuffle):
+    with emulated(**features) as machine, ka.default_device("cuda") as device:
+        backend = device._engine.backend
+        assert (backend.family, backend.dlpack_device) == (family, (dlpack, 0))
+        assert device.limits.subgroups and device in ka.devices()
+        assert f"-DSUBGROUP_WIDTH={machine.warp_width}" in backend.compiler_identity()
+        assert shuffle in compare(lambda xp, a: a.sum(), A).launches[0].source
+
+
+def test_an_amd_grid_stays_below_two_to_the_32_items():
+    with emulated(**ROCM):
+        device = ka.Device("cuda")
+        for workgroup in (None, 1024):
+            plan = plan_launch((2**33,), device.limits, device.tuning, workgroup)
+            assert plan.grid[0] * plan.workgroup[0] < 2**32
+
+
+def test_binaries_are_cached_for_each_kind_of_gpu(configure, tmp_path):
+    def compiles(**features):
+        with emulated(**features), ka.default_device("cuda"):
+            return len(compare(lambda xp, a: a + 1, A).compiles)
+
+    configure(cache_dir=str(tmp_path))
+    others = [compiles(capability=(8, 0)), compiles(capability=(13, 0)), compiles(warp_width=64)]
+    assert [compiles(), compiles(devices=2), *others] == [1, 0, 1, 1, 1]
+
+
+def test_a_kernel_that_allows_fewer_threads_is_planned_again():
+    with emulated(kernel_threads=96) as machine, ka.default_device("cuda"):
+        compare(lambda xp, a: (a.sum(), a.cumsum(), a.reshape(50, 100).T.copy()), A)
+        assert max(math.prod(block) for *_, block in machine.launches) <= 96
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+def test_out_of_memory(pooled):
+    with emulated(memory_bytes=2**20, pooled=pooled), ka.default_device("cuda"):
+        held = ka.asarray(np.ones(100_000))
+        with pytest.raises(MemoryError, match="800,000 bytes on cuda"):
+            ka.evaluate(held + 1)
+        assert float(held.sum()) == 100_000
+
+
+def _no_compiler():
+    raise RuntimeError("libnvrtc.so.13 not found")
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        ({"has_driver": False}, "InsufficientDriver.*an NVIDIA GPU, and a driver"),
+        ({"devices": 0}, "CUDA has no device .*NoDevice"),
+        ({"devices": 0, **ROCM}, "ROCm has no device.*amdgpu driver"),
+        ({"compiler": SimpleNamespace(getVersion=_no_compiler)}, r"libnvrtc.*pip install.*\[ctk\]"),
+        ({"capability": (7, 0)}, r"capability 7\.0\) is too old.*cupy-cuda12x"),
+    ],
+)
+def test_what_is_missing_is_named_and_other_devices_remain(features, message):
+    with emulated(**features):
+        with pytest.raises(DeviceUnavailableError, match=message):
+            ka.Device("cuda")
+        assert "cpu" in ka.devices()
+
+
+def test_a_forked_child_is_refused():
+    with emulated():
+        x = ka.asarray(A, device="cuda")
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            child = os.fork()
+        if not child:
+            try:
+                x.tolist()
+            finally:
+                os._exit(0 if "'spawn'" in str(sys.exception()) else 1)
+        assert os.waitpid(child, 0)[1] == 0
+        assert_same(x, A)
+
+
+def test_several_devices_whichever_is_current():
+    with emulated(devices=3) as machine, cupy.Device(2):
+        assert {"cuda", "cuda:1", "cuda:2"} <= set(map(str, ka.devices()))
+        x = advance(ka.asarray(A, device="cuda:1"))
+        y = advance(x.to_device("cuda"))
+        assert_same(y, advance(A.copy(), 2))
+        assert [device for device, *_ in machine.launches] == [1, 0]
+        with pytest.raises(MemoryError):
+            x.device._engine.allocate(2**40)
+        assert cupy.getDevice() == 2
+
+
+@pytest.mark.parametrize("device_index", [0, 1])
+def test_program_order_holds_across_streams(device_index):
+    with emulated(devices=2) as machine:
+        x, handles = ka.asarray(A, device=f"cuda:{device_index}"), []
+        for _ in range(3):
+            with cupy.Device(device_index), cupy.Stream(non_blocking=True) as stream:
+                # A buffer of this stream's own, so that only the change of stream orders it.
+                x = x * 5
+                advance(x)
+                handles.append(stream.ptr)
+        expected = A
+        for _ in range(3):
+            expected = advance(expected * 5)
+        assert_same(x, expected)
+        assert list(dict.fromkeys(handle for _, handle, _ in machine.launches)) == handles
+
+
+def test_program_order_holds_across_per_thread_streams():
+    def work():
+        with cupy.Stream(ptds=True):
+            results.append(advance(results[-1] * 5))
+
+    with emulated():
+        results = [ka.asarray(A, device="cuda")]
+        for _ in range(2):
+            thread = threading.Thread(target=work)
+            thread.start()
+            thread.join()
+        assert_same(results[-1], advance(advance(A * 5) * 5))
+
+
+def test_the_pool_does_not_reuse_memory_that_another_stream_still_reads():
+    with emulated():
+        x = ka.asarray(A, device="cuda")
+        address = x.device._engine.backend.address(x._view.storage.buffer)
+        with cupy.Stream():
+            y = advance(x * 5)
+        del x
+        intruder = cupy.asarray(np.zeros_like(A))
+        assert intruder.data.ptr == address and not intruder.get().any()
+        assert_same(y, advance(A * 5))
+
+
+@lang.function
+def mirror(out, wait):
+    item, shared = lang.local_linear_index(), lang.local_array(128, np.int64(0))
+    shared[item] = out[item]
+    if wait:
+        lang.barrier()
+    out[item] = shared[127 - item]
+
+
+@lang.function
+def load_packs(out, start):
+    out[0] = out.load(start + 2 * lang.local_linear_index(), 2)[1]
+
+
+def test_faults_planted_in_generated_kernels_are_caught():
+    with emulated():
+        for wait in (True, False):
+            out = A[:128].copy()
+            launch("cuda", mirror, (128,), out, wait, workgroup=(128,), masked=False)
+            assert (out == A[127::-1]).all() == wait
+        launch("cuda", load_packs, (4,), out, 0)
+        with pytest.raises(KernelFault, match="misaligned"):
+            launch("cuda", load_packs, (4,), out, 1)
