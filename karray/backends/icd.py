@@ -128,7 +128,8 @@ def first_call(extra: Path | None = None) -> Iterator[None]:
         names = [driver.library for driver in listed if not driver.fatal]
         working = {Path(driver.library).name for driver in drivers() if not driver.problem}
         if extra and extra.name not in working:
-            names.append(str(extra))
+            # Among equals, the first device becomes dpnp's default.
+            names.insert(0, str(extra))
             added.append(str(extra))
         if names != [driver.library for driver in listed]:
             stack.enter_context(_variable("OCL_ICD_FILENAMES", os.pathsep.join(names)))

@@ -85,6 +85,18 @@ def _devices() -> list[Any]:
     )
 
 
+@functools.cache
+def _dpnp() -> Any:
+    """dpctl's extensions abort on first use, for any queue, if the default device has no USM."""
+    default = dpctl.select_default_device()
+    if not default.has_aspect_usm_host_allocations:
+        raise BufferError(
+            f"dpnp cannot run while its default device is {default.name} "
+            f"({default.sycl_platform.name}); name Intel's driver first in OCL_ICD_FILENAMES"
+        )
+    return importlib.import_module("dpnp")
+
+
 def _is_over(event: Any) -> bool:
     return bool(event.execution_status == dpctl.event_status_type.complete)
 
@@ -228,8 +240,7 @@ class SyclBackend(Backend):
     def borrow(cls, array: Any) -> tuple[int, Strided]:
         devices = _devices()
         _guard.enter()
-        import dpnp
-
+        dpnp = _dpnp()
         if not hasattr(array, "__sycl_usm_array_interface__"):
             array = dpnp.tensor.from_dlpack(array)
         try:
@@ -264,8 +275,7 @@ class SyclBackend(Backend):
 
     def lend(self, view: Strided, owner: Any) -> Any:
         _guard.enter()
-        import dpnp
-
+        dpnp = _dpnp()
         buffer, size = view.buffer, view.dtype.itemsize
         if any(stride % size for stride in view.strides):
             raise BufferError("dpnp's strides must be whole elements")

@@ -1,5 +1,6 @@
 """PyOpenCL's arrays in karray, and what a device's answers are taken to mean."""
 
+import functools
 import gc
 import os
 import threading
@@ -13,8 +14,9 @@ import pyopencl.array as cla
 import pytest
 
 import karray as ka
-from karray.backends import traits
+from karray.backends import opencl, traits
 from karray.backends.base import DeviceUnavailableError
+from karray.launch import device as devices
 from tests.support import assert_same
 
 DATA = np.arange(64, dtype=np.int32)
@@ -22,6 +24,20 @@ DATA = np.arange(64, dtype=np.int32)
 
 def _own_queue():
     return ka.Device("opencl")._engine.backend.queue
+
+
+@pytest.fixture(scope="module", autouse=True)
+def forget_contexts():
+    """The devices that these tests add must not show in other modules."""
+    ka.Device("opencl")
+    found, lasting = list(opencl._devices()), devices._backend
+    count, passing = len(found), functools.cache(lasting.__wrapped__)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(opencl, "_devices", lambda: found)
+        patch.setattr(opencl, "_contexts", dict(opencl._contexts))
+        patch.setattr(ka.Device, "_known", dict(ka.Device._known))
+        patch.setattr(devices, "_backend", lambda x, n: (lasting if n < count else passing)(x, n))
+        yield
 
 
 @pytest.fixture(scope="module")
