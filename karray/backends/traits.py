@@ -25,22 +25,10 @@ class Traits(NamedTuple):
     intel_cpu: bool
 
     def render(self, kernel: ir.Kernel) -> str:
-        # Version 2026.2 of that vectoriser crashes on some such loops, which run only once.
-        risky = self.intel_cpu and any(map(_stores_to_one_place, ir.walk(kernel.body)))
+        # Version 2026.2 of that vectoriser segfaults on several of the CPU schedules' loops: those
+        # that store to one place, and some that call math functions.
+        risky = self.intel_cpu and any(isinstance(s, ir.Simd) for s in ir.walk(kernel.body))
         return c.render(kernel, _UNVECTORISED if risky else OPENCL)
-
-
-def _stores_to_one_place(loop: ir.Statement) -> bool:
-    """Whether this is a vector loop with a store whose index is the same in all iterations."""
-    if not isinstance(loop, ir.Simd):
-        return False
-    varying = set(ir.defined(loop))
-    for statement in ir.walk(loop.body):
-        if isinstance(statement, ir.Store) and statement.index not in varying:
-            return True
-        if isinstance(statement, ir.Read) or not varying.isdisjoint(ir.used(statement)):
-            varying.update(ir.defined(statement))
-    return False
 
 
 def traits_of(device: Any, platform_name: str) -> Traits:
