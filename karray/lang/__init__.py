@@ -1,6 +1,6 @@
 """The kernel language: Python functions traced into a small typed IR."""
 
-from karray.lang import table as table
+from karray.lang import callees as callees
 from karray.lang.collectives import group_reduce, group_scan
 from karray.lang.control import simd, unrolled
 from karray.lang.frontend import function

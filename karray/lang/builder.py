@@ -6,11 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from karray.lang import ir
-
-
-class KernelError(TypeError):
-    """A kernel does something that the language cannot express."""
-
+from karray.lang.errors import KernelError, Location
 
 _current: ContextVar["Builder"] = ContextVar("karray.builder")
 
@@ -41,6 +37,9 @@ class Builder:
         self.subgroups = subgroups
         self.position: tuple[Any, ...] = ()
         self.group_position: tuple[Any, ...] = ()
+        self.location: Location | None = None
+        """The statement of the user's that is being traced."""
+        self.calls: list[Any] = []
         self._block = self.kernel.body
         self._computed: dict[Hashable, ir.Value] = {}
         self._constants: dict[Hashable, ir.Constant] = {}
@@ -62,6 +61,11 @@ class Builder:
             yield
         finally:
             self._block, self._computed = outer
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether the code being traced runs depending on a kernel value."""
+        return self._block is not self.kernel.body
 
     def append(self, statement: ir.Statement) -> None:
         self._block.append(statement)

@@ -3,6 +3,7 @@
 State is a dict of named aggregates. A leaf that differs between paths lives in IR variables.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,9 +12,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from karray.lang import ir
-from karray.lang.builder import KernelError, current
+from karray.lang.builder import current
 from karray.lang.convert import cast
-from karray.lang.symbol import Symbol, common_dtype, part_dtypes, wrap
+from karray.lang.errors import KernelError
+from karray.lang.symbol import OPERATORS, Symbol, common_dtype, is_weak, part_dtypes, weakened, wrap
 from karray.lang.trees import leaves, map_leaves
 
 State: TypeAlias = dict[str, Any]
@@ -22,8 +24,9 @@ State: TypeAlias = dict[str, Any]
 class _Cell:
     """The variables that hold one leaf."""
 
-    def __init__(self, dtype: ir.DType) -> None:
+    def __init__(self, dtype: ir.DType, weak: bool) -> None:
         self.dtype = dtype
+        self.weak = weak
         self.variables = [ir.Variable(part) for part in part_dtypes(dtype)]
 
     def declare(self) -> None:
@@ -38,7 +41,11 @@ class _Cell:
         reads = [ir.Read(ir.Value(variable.dtype), variable) for variable in self.variables]
         for read in reads:
             current().append(read)
-        return Symbol(self.dtype, *(read.result for read in reads))
+        return self.symbol(*(read.result for read in reads))
+
+    def symbol(self, *parts: ir.Value) -> Symbol:
+        value = Symbol(self.dtype, *parts)
+        return weakened(value) if self.weak else value
 
 
 def _is_number(value: Any) -> bool:
@@ -48,9 +55,18 @@ def _is_number(value: Any) -> bool:
 def _cell_for(*values: Any) -> Any:
     """A cell wide enough for all of `values`, or the value itself if it is not a number."""
     if all(map(_is_number, values)):
-        return _Cell(common_dtype(*values))
+        dtype = common_dtype(*values)
+        if dtype.kind == "f" and all(common_dtype(value).kind in "iu" for value in values):
+            raise KernelError(
+                "a name is a signed integer on one path and a uint64 on another, and no integer "
+                "type holds both; convert one of them"
+            )
+        return _Cell(dtype, all(map(is_weak, values)))
     if any(value is not values[0] for value in values):
-        raise KernelError(f"only numbers can depend on a kernel value, not {values[0]!r}")
+        raise KernelError(
+            f"a name is {values[0]!r} on one path and {values[-1]!r} on another, but only numbers "
+            "and tuples of them can depend on a kernel value; use two names"
+        )
     return values[0]
 
 
@@ -108,6 +124,17 @@ def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
     return branch(condition, lambda: {"": then()}, lambda: {"": otherwise()})[""]
 
 
+def item(container: Any, key: Any) -> Any:
+    """`container[key]`. A kernel value picks from a tuple by comparing with each position."""
+    if not (isinstance(key, Symbol) and isinstance(container, tuple | list)):
+        return container[key]
+    chosen = container[0]
+    for position, candidate in enumerate(container[1:], 1):
+        here = (key == position) | (key == position - len(container))
+        chosen = map_leaves(functools.partial(OPERATORS["where"], here), candidate, chosen)
+    return chosen
+
+
 def loop(initial: State, test: Callable[[State], Any], body: Callable[[State], State]) -> State:
     """Trace a loop, again with wider types until its body leaves the state's types as they are."""
     builder = current()
@@ -141,16 +168,18 @@ def loop(initial: State, test: Callable[[State], Any], body: Callable[[State], S
 def _wider(old: Any, new: Any) -> Any:
     """A stand-in for a value of the type that holds both."""
     cell = _cell_for(old, new)
-    return cell.dtype.type(0) if isinstance(cell, _Cell) else cell
+    return cell.symbol() if isinstance(cell, _Cell) else cell
 
 
-def _dtypes(cells: State) -> dict[str, list[ir.DType]]:
-    return {name: [cell.dtype for cell in _cells(tree)] for name, tree in cells.items()}
+def _dtypes(cells: State) -> dict[str, list[tuple[ir.DType, bool]]]:
+    return {
+        name: [(cell.dtype, cell.weak) for cell in _cells(tree)] for name, tree in cells.items()
+    }
 
 
 @dataclass(frozen=True)
 class Range:
-    """`range` with symbolic bounds. A symbolic step must be positive."""
+    """`range` with symbolic bounds."""
 
     start: Any
     stop: Any

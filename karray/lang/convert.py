@@ -23,7 +23,7 @@ def cast(x: Any, dtype: ir.DType) -> Symbol:
     if not isinstance(x, Symbol):
         return constant(x, dtype)
     if x.dtype == dtype:
-        return x
+        return x if x.weak is None else Symbol(dtype, *x.parts)
     if x.dtype == ir.FLOAT16:
         return cast(wrap(x.parts[0]), dtype)
     if dtype.kind == "b":

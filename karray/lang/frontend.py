@@ -5,16 +5,20 @@ become flags that guard the statements after them, so the IR needs no jumps.
 """
 
 import ast
+import builtins
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, ParamSpec, TypeVar, cast
 
-from karray.lang import control, convert, source
-from karray.lang.builder import KernelError, current
+import numpy as np
+
+from karray.lang import control, convert, ir, source
+from karray.lang.builder import current
 from karray.lang.control import Range, SimdRange, State
-from karray.lang.symbol import OPERATORS, Symbol, common_dtype
+from karray.lang.errors import KernelError, Location
+from karray.lang.symbol import Symbol, common_dtype, weakened
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -22,11 +26,28 @@ _R = TypeVar("_R")
 _SKIP, _STOP, _RETURNED = "$skip", "$stop", "$returned"
 _RESULT, _COUNTER = "$result", "$counter"
 _RUNNING = {_SKIP: False, _STOP: False, _RETURNED: False}
-_SIMPLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Pass, ast.Assert)
+_SIMPLE = (
+    ast.Assign,
+    ast.AugAssign,
+    ast.AnnAssign,
+    ast.Expr,
+    ast.Pass,
+    ast.Assert,
+    ast.FunctionDef,
+)
+_DEEPEST_RECURSION = 16
+
+# Filled by `callees`, whose definitions need the operation table, which needs this module.
+TRANSLATIONS: dict[int, Callable[..., Any]] = {}
+COLLECTIVES: set[Callable[..., Any]] = set()
+
+# Any other compiled function could have an effect or a state, and would run only while tracing.
+_PURE_MODULES = {"math", "cmath", "_operator", "_functools", "itertools", "builtins"}
+_IMPURE = {"print", "input", "open", "exec", "eval", "setattr", "delattr", "id", "breakpoint"}
 
 
 def function(definition: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Mark a function whose `if`, `for` and `while` may depend on kernel values."""
+    """Mark a function of karray's whose `if`, `for` and `while` may depend on kernel values."""
 
     @functools.wraps(definition)
     def traced(*args: _P.args, **kwargs: _P.kwargs) -> _R:
@@ -35,45 +56,106 @@ def function(definition: Callable[_P, _R]) -> Callable[_P, _R]:
     return traced
 
 
+def _package_of(definition: FunctionType) -> str:
+    return str(definition.__globals__.get("__name__")).partition(".")[0]
+
+
 def _call(definition: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
-    tree = source.definition_of(definition.__code__)
-    if tree is None:
-        return definition(*args, **kwargs)
-    bound = inspect.signature(definition).bind(*args, **kwargs)
-    bound.apply_defaults()
-    frame = _Frame(definition, bound.arguments)
-    frame.run(tree.body)
-    return frame.names.get(_RESULT)
+    builder, code = current(), definition.__code__
+    if builder.calls.count(code) >= _DEEPEST_RECURSION:
+        raise KernelError(f"{code.co_name} calls itself, which a kernel cannot do; use a loop")
+    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
+        raise KernelError(f"{code.co_name} yields or awaits, which a kernel cannot do")
+    tree = None if "$callee" in code.co_names else source.definition_of(code)
+    caller = builder.location
+    builder.calls.append(code)
+    try:
+        if tree is None:
+            return _translated(definition)(*args, **kwargs)
+        bound = inspect.signature(definition, follow_wrapped=False).bind(*args, **kwargs)
+        bound.apply_defaults()
+        frame = _Frame(definition, tree, bound.arguments)
+        frame.run(tree.body)
+        return frame.names.get(_RESULT)
+    finally:
+        builder.calls.pop()
+        builder.location = caller
 
 
-def _extreme(builtin: Callable[..., Any], operation: str) -> Callable[..., Any]:
-    def extreme(*values: Any, **options: Any) -> Any:
-        if any(isinstance(value, Symbol) for value in values):
-            return functools.reduce(OPERATORS[operation], values)
-        return builtin(*values, **options)
+class _TranslatedModule:
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
 
-    return extreme
-
-
-def _range(*bounds: Any) -> range | Range:
-    if not any(isinstance(bound, Symbol) for bound in bounds):
-        return range(*bounds)
-    return Range(0, *bounds) if len(bounds) == 1 else Range(*bounds)
+    def __getattr__(self, name: str) -> Any:
+        return _translated_value(getattr(self._module, name))
 
 
-_BUILTINS = {
-    id(min): _extreme(min, "minimum"),
-    id(max): _extreme(max, "maximum"),
-    id(range): _range,
-}
+def _translated_value(value: Any) -> Any:
+    if isinstance(value, ModuleType):
+        return _TranslatedModule(value)
+    return (
+        callee(value, True)
+        if isinstance(value, FunctionType | BuiltinFunctionType)
+        else (TRANSLATIONS.get(id(value), value))
+    )
 
 
-def _callee(target: Any) -> Any:
-    """What a call inside a kernel really calls. karray marks its own functions for tracing."""
+def _translated(definition: FunctionType) -> FunctionType:
+    """Without its source a function is simply called, with what it names put in our terms."""
+    if "$callee" in definition.__globals__:
+        return definition
+    known = vars(builtins) | definition.__globals__
+    names = [name for name in definition.__code__.co_names if name in known]
+    scope = definition.__globals__ | {name: _translated_value(known[name]) for name in names}
+    defaults, closure = definition.__defaults__, definition.__closure__
+    copy = FunctionType(definition.__code__, scope, None, defaults, closure)
+    copy.__kwdefaults__ = definition.__kwdefaults__
+    return copy
+
+
+def _refused(name: str) -> Callable[..., Any]:
+    def refuse(*_: Any, **__: Any) -> None:
+        raise KernelError(
+            f"a kernel cannot call {name}; it can call Python functions, `math`, NumPy's "
+            "elementwise functions and `karray.lang`"
+        )
+
+    return refuse
+
+
+def callee(target: Any, assigned: bool = False) -> Any:
+    """What a call in a user's function really calls. karray marks its own for tracing."""
+    if id(target) in TRANSLATIONS:
+        return TRANSLATIONS[id(target)]
+    if isinstance(target, MethodType):
+        return functools.partial(callee(target.__func__), target.__self__)
+    if isinstance(target, functools.partial):
+        return functools.partial(callee(target.func, assigned), *target.args, **target.keywords)
     if isinstance(target, FunctionType):
-        package = target.__globals__.get("__name__", "").partition(".")[0]
-        return target if package == "karray" else functools.partial(_call, target)
-    return _BUILTINS.get(id(target), target)
+        if target in COLLECTIVES and not assigned:
+            raise KernelError(
+                f"{target.__name__} must be the whole right-hand side of an assignment to a name, "
+                f"as in `result = lang.{target.__name__}(...)`"
+            )
+        package = _package_of(target)
+        if package in ("karray", "collections"):
+            return target
+        if package in ("numpy", "random", "scipy", "time"):
+            return _refused(f"{package}'s {target.__name__}")
+        return functools.partial(_call, target)
+    if isinstance(target, np.ufunc | type) or not callable(target):
+        return target
+    if isinstance(call := type(target).__call__, FunctionType):
+        return functools.partial(callee(call), target)
+    name, owner = getattr(target, "__name__", repr(target)), getattr(target, "__self__", None)
+    pure = getattr(target, "__module__", None) in _PURE_MODULES and name not in _IMPURE
+    return (
+        target if pure or isinstance(owner, tuple | list | dict | int | float) else _refused(name)
+    )
+
+
+def _own_callee(target: Any, _: bool) -> Any:
+    return TRANSLATIONS.get(id(target), target)
 
 
 def _not(value: Any) -> Any:
@@ -89,17 +171,23 @@ def _or(left: Any, right: Callable[[], Any]) -> Any:
     return control.choose(left, lambda: left, right)
 
 
-_HELPERS = {"$callee": _callee, "$and": _and, "$or": _or, "$not": _not, "$choose": control.choose}
+def _items(container: Any) -> list[int]:
+    return [id(item) for item in (container.values() if type(container) is dict else container)]
 
 
 class _Frame:
     """One call in progress. Globals and locals share a dict, which comprehensions also see."""
 
-    def __init__(self, definition: FunctionType, arguments: State) -> None:
+    def __init__(self, definition: FunctionType, tree: ast.FunctionDef, arguments: State) -> None:
         code = definition.__code__
-        self.filename = code.co_filename
-        self.names: State = {**definition.__globals__, **_HELPERS, **_RUNNING, _COUNTER: None}
-        for name in (*code.co_varnames, *code.co_cellvars):
+        self.filename, self.tree = code.co_filename, tree
+        self.is_users = _package_of(definition) != "karray"
+        self.locals = (*code.co_varnames, *code.co_cellvars)
+        helpers: State = {"$and": _and, "$or": _or, "$not": _not, "$choose": control.choose}
+        helpers |= {"$callee": callee if self.is_users else _own_callee, "$item": control.item}
+        self.names: State = {**definition.__globals__, **helpers, **_RUNNING, _COUNTER: None}
+        self.names.pop(_RESULT, None)
+        for name in self.locals:
             self.names.pop(name, None)
         for name, cell in zip(code.co_freevars, definition.__closure__ or (), strict=True):
             self.names[name] = cell.cell_contents
@@ -133,15 +221,44 @@ class _Frame:
             step()
 
     def statement(self, node: ast.stmt) -> None:
+        if not self.is_users:
+            self.interpret(node)
+            return
+        location = current().location = Location(self.filename, node.lineno)
+        containers = self.containers() if current().is_conditional else {}
         try:
             self.interpret(node)
+            for name, (container, items) in containers.items():
+                if _items(container) != items:
+                    raise KernelError(
+                        f"{name} is a Python {type(container).__name__}, and cannot change in a "
+                        "loop or depending on a kernel value; use a tuple or lang.private_array"
+                    )
         except KernelError as error:
-            if not hasattr(error, "__notes__"):
-                error.add_note(f'in "{self.filename}", line {node.lineno}')
+            error.location = error.location or location
             raise
+        except (
+            TypeError,
+            NameError,
+            AttributeError,
+            LookupError,
+            AssertionError,
+            OverflowError,
+        ) as error:
+            raise KernelError(f"{type(error).__name__}: {error}", location) from error
+
+    def containers(self) -> dict[str, tuple[Any, list[int]]]:
+        held = {name: value for name, value in self.names.items() if name[0] not in "$_"}
+        return {n: (v, _items(v)) for n, v in held.items() if type(v) in (list, dict, set)}
 
     def interpret(self, node: ast.stmt) -> None:
         match node:
+            case ast.Assign(targets=[ast.Attribute()]) | ast.AugAssign(target=ast.Attribute()):
+                raise KernelError(
+                    "a kernel cannot set an attribute; use a name or an array element"
+                )
+            case ast.Raise() if not current().is_conditional:
+                self.evaluate(node)
             case _ if isinstance(node, _SIMPLE):
                 self.evaluate(node)
             case ast.If():
@@ -161,7 +278,10 @@ class _Frame:
                 self.names[_SKIP] = True
             case _:
                 first_line = ast.unparse(node).splitlines()[0]
-                raise KernelError(f"a kernel cannot contain this statement: {first_line}")
+                raise KernelError(
+                    f"a kernel cannot contain `{first_line}`; it can assign, call, and use `if`, "
+                    "`for`, `while`, `break`, `continue` and `return`"
+                )
 
     def branch(self, test: Any, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
         condition = control.truth(test)
@@ -188,6 +308,8 @@ class _Frame:
         flags = [_STOP] * (breaks or returns) + [_RETURNED, _RESULT] * returns
         before = dict(self.names)
         carried = [name for name in (*assigned, *also_carried) if name in before] + flags
+        if self.is_users:
+            carried += source.read_after(node, self.tree)
 
         def present() -> State:
             return {name: self.names[name] for name in carried if name in self.names}
@@ -216,19 +338,30 @@ class _Frame:
             self.unroll(node, iterable)
 
     def count(self, node: ast.For, bounds: range | Range) -> None:
-        symbols = [b for b in (bounds.start, bounds.stop, bounds.step) if isinstance(b, Symbol)]
+        numbers = (bounds.start, bounds.stop, bounds.step)
+        symbols = [number for number in numbers if isinstance(number, Symbol)]
         dtype = common_dtype(*symbols) if symbols else current().index_dtype
-        descending = not isinstance(bounds.step, Symbol) and bounds.step < 0
+        if dtype.kind not in "iu":
+            raise KernelError(f"range takes integers of one signedness, not {dtype}")
+        if self.is_users:
+            # Python's counter never wraps.
+            fits = np.can_cast(dtype, current().index_dtype)
+            dtype = current().index_dtype if fits else ir.INT64
+        forwards = bounds.step > 0 if self.is_users or not isinstance(bounds.step, Symbol) else True
 
         def test() -> Any:
             counter = self.names[_COUNTER]
-            return counter > bounds.stop if descending else counter < bounds.stop
+            if isinstance(forwards, Symbol):
+                return (forwards & (counter < bounds.stop)) | (
+                    (bounds.step < 0) & (counter > bounds.stop)
+                )
+            return counter < bounds.stop if forwards else counter > bounds.stop
 
         def body() -> None:
             counter = self.names[_COUNTER]
-            self.assign(node.target, counter)
+            self.assign(node.target, weakened(counter) if self.is_users else counter)
             self.run(node.body)
-            self.names[_COUNTER] = counter + bounds.step
+            self.names[_COUNTER] = counter + convert.cast(bounds.step, dtype)
 
         outer = self.names[_COUNTER]
         self.names[_COUNTER] = convert.cast(bounds.start, dtype)

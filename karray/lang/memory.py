@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from karray.lang import ir
-from karray.lang.builder import KernelError, current
+from karray.lang.builder import current
 from karray.lang.convert import cast, from_stored, stored_dtypes, to_stored
+from karray.lang.errors import KernelError
 from karray.lang.symbol import Symbol, common_dtype
 from karray.lang.trees import leaves, map_leaves
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from karray.lang import ir
 from karray.lang.convert import cast
-from karray.lang.symbol import Symbol, dtype_or_weak
+from karray.lang.symbol import Symbol, dtype_or_weak, is_weak, weakened
 
 Signature: TypeAlias = tuple[ir.DType, ...]
 """The dtypes that the operands are converted to, then the result's."""
@@ -66,4 +66,19 @@ class Operation:
         return cast(self._definitions[kind](*values), signature[-1])
 
     def __call__(self, *operands: Any) -> Symbol:
-        return self.evaluate(self.signature(*map(dtype_or_weak, operands)), operands)
+        types = [dtype_or_weak(x) for x in operands]
+        if not any(type(x) is Symbol and x.weak is not None for x in operands):
+            return self._on_values(types, operands)
+        typed = [x.dtype if type(x) is Symbol else t for x, t in zip(operands, types, strict=True)]
+        if all(map(is_weak, operands)):
+            # Python's integers are wide; its floats are as wide as the device has.
+            types = [int if t is int else own for t, own in zip(types, typed, strict=True)]
+        elif (signature := self.signature(*types))[-1] == ir.BOOL and signature[0].kind in "iu":
+            # NumPy compares with a Python integer exactly, even if the other type cannot hold it.
+            types = typed
+        return self._on_values(types, operands)
+
+    def _on_values(self, types: Sequence[Any], operands: Sequence[Any]) -> Symbol:
+        result = self.evaluate(self.signature(*types), operands)
+        numbers = operands[self.name == "where" :]
+        return weakened(result, *operands) if all(map(is_weak, numbers)) else result

@@ -1,15 +1,19 @@
 """Symbolic scalars: what a kernel's expressions are evaluated on."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from karray.lang import ir
-from karray.lang.builder import KernelError, current
+from karray.lang.builder import current
+from karray.lang.errors import KernelError, NeedsConstant
+
+if TYPE_CHECKING:
+    from karray.lang.operation import Operation
 
 # Filled from the operation table, whose definitions are written with these very operators.
-OPERATORS: dict[str, Callable[..., "Symbol"]] = {}
+OPERATORS: dict[str, "Operation"] = {}
 
 
 def _unary(name: str) -> Callable[["Symbol"], "Symbol"]:
@@ -17,7 +21,11 @@ def _unary(name: str) -> Callable[["Symbol"], "Symbol"]:
 
 
 def _binary(name: str) -> Callable[["Symbol", Any], "Symbol"]:
-    return lambda self, other: OPERATORS[name](self, other)
+    def method(self: "Symbol", other: Any) -> Any:
+        # An aggregate, such as a subarray field, has operators of its own.
+        return NotImplemented if isinstance(other, tuple) else OPERATORS[name](self, other)
+
+    return method
 
 
 def _reflected(name: str) -> Callable[["Symbol", Any], "Symbol"]:
@@ -29,14 +37,17 @@ class Symbol:
 
     Its operators follow NumPy's promotion and arithmetic. `parts` are its IR values: two for a
     complex number, and for float16 the float32 of equal value.
+
+    A *weak* symbol stands for a Python number, and promotes as one. `weak` then holds the numbers
+    of the kernel's arguments that decide its value, if nothing else does.
     """
 
-    __slots__ = ("dtype", "parts")
-    __array_ufunc__ = None
+    __slots__ = ("dtype", "parts", "weak")
 
     def __init__(self, dtype: ir.DType, *parts: ir.Value) -> None:
         self.dtype = dtype
         self.parts = parts
+        self.weak: frozenset[int] | None = None
 
     @property
     def real(self) -> "Symbol":
@@ -49,11 +60,47 @@ class Symbol:
     def __repr__(self) -> str:
         return f"<symbolic {self.dtype}>"
 
+    def conjugate(self) -> "Symbol":
+        return OPERATORS["conjugate"](self)
+
+    def astype(self, dtype: Any) -> "Symbol":
+        return OPERATORS["astype"].evaluate((np.dtype(dtype),) * 2, [self])
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or options or ufunc.__name__ not in OPERATORS:
+            raise KernelError(f"a kernel cannot call numpy.{ufunc.__name__} in this way")
+        return OPERATORS[ufunc.__name__](*(x[()] if type(x) is np.ndarray else x for x in inputs))
+
+    def _unknown(self, message: str) -> NoReturn:
+        raise NeedsConstant(message, self.weak) if self.weak else KernelError(message)
+
     def __bool__(self) -> NoReturn:
-        raise KernelError(
+        self._unknown(
             "the truth of a kernel value is not known while compiling; "
             "use it in the `if` or `while` of a function whose source is available"
         )
+
+    def __index__(self) -> NoReturn:
+        self._unknown(
+            "this needs a number that is known while compiling, and got a kernel value; "
+            "use a constant, or one of the functions that kernels have"
+        )
+
+    def __pow__(self, exponent: Any) -> "Symbol":
+        """NumPy's `**` has exact paths for these exponents."""
+        if type(exponent) is int and exponent == 2:
+            return OPERATORS["square"](self)
+        if type(exponent) is float and exponent == 0.5:
+            return OPERATORS["sqrt"](self)
+        if type(exponent) is int and exponent < 0 and self.dtype.kind in "iu":
+            raise KernelError("an integer cannot be raised to a negative power; convert it first")
+        return OPERATORS["power"](self, exponent)
+
+    def __divmod__(self, other: Any) -> tuple["Symbol", "Symbol"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple["Symbol", "Symbol"]:
+        return other // self, other % self
 
     __add__, __radd__ = _binary("add"), _reflected("add")
     __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")
@@ -61,7 +108,7 @@ class Symbol:
     __truediv__, __rtruediv__ = _binary("divide"), _reflected("divide")
     __floordiv__, __rfloordiv__ = _binary("floor_divide"), _reflected("floor_divide")
     __mod__, __rmod__ = _binary("remainder"), _reflected("remainder")
-    __pow__, __rpow__ = _binary("power"), _reflected("power")
+    __rpow__ = _reflected("power")
     __and__, __rand__ = _binary("bitwise_and"), _reflected("bitwise_and")
     __or__, __ror__ = _binary("bitwise_or"), _reflected("bitwise_or")
     __xor__, __rxor__ = _binary("bitwise_xor"), _reflected("bitwise_xor")
@@ -89,13 +136,37 @@ def dtype_or_weak(value: Any) -> Any:
         return kind
     if kind is bool:
         return ir.BOOL
+    if kind is Symbol and value.weak is not None:
+        return _PYTHON_TYPES[value.dtype.kind]
     if isinstance(value, Symbol | np.generic):
         return value.dtype
-    raise KernelError(f"expected a number, got {kind.__name__}")
+    raise KernelError(f"expected a number, got {value!r}")
+
+
+_PYTHON_TYPES = {"i": int, "f": float, "c": complex, "b": ir.BOOL}
+
+
+def is_weak(value: Any) -> bool:
+    return value.weak is not None if type(value) is Symbol else type(value) in (int, float, complex)
+
+
+def weakened(result: Symbol, *operands: Any) -> Symbol:
+    """`result` as the Python number that was computed from `operands`."""
+    origins = [x.weak or None for x in operands if isinstance(x, Symbol)]
+    weak = Symbol(result.dtype, *result.parts)
+    weak.weak = frozenset() if None in origins else frozenset().union(*filter(None, origins))
+    return weak
 
 
 def common_dtype(*values: Any) -> ir.DType:
-    return np.result_type(*(v.dtype if isinstance(v, Symbol) else v for v in values))
+    strong = not all(map(is_weak, values))
+
+    def example(value: Any) -> Any:
+        if not isinstance(value, Symbol):
+            return value
+        return value.dtype.type(0).item() if strong and is_weak(value) else value.dtype
+
+    return np.result_type(*map(example, values))
 
 
 def wrap(value: ir.Value) -> Symbol:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from karray.lang.builder import KernelError
+from karray.lang.errors import KernelError
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -17,7 +17,7 @@ def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     length = _length(tree)
     if any(_length(other) != length for other in others):
         shown = " and ".join(map(repr, (tree, *others)))
-        raise KernelError(f"values of different shapes meet here: {shown}")
+        raise KernelError(f"values of different shapes meet here: {shown}; give them one shape")
     if length is None:
         return function(tree, *others)
     mapped = [map_leaves(function, *branches) for branches in zip(tree, *others, strict=True)]

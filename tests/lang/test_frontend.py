@@ -5,7 +5,7 @@ import pytest
 
 from karray import lang
 from karray.conformance.launches import launch
-from karray.lang.builder import KernelError
+from karray.lang.errors import KernelError
 
 
 def collatz(n):
@@ -85,10 +85,10 @@ def test_an_unsupported_statement_is_reported_with_its_line():
     def kernel(out):
         del out
 
-    with pytest.raises(KernelError, match="cannot contain this statement: del out") as caught:
+    with pytest.raises(KernelError, match="cannot contain `del out`") as caught:
         launch("cpu", kernel, (1,), np.zeros(1))
     line = kernel.__wrapped__.__code__.co_firstlineno + 2
-    assert caught.value.__notes__ == [f'in "{__file__}", line {line}']
+    assert f'File "{__file__}", line {line}' in str(caught.value)
 
 
 def test_a_kernels_name_stays_text():
