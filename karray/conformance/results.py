@@ -125,7 +125,7 @@ def layouts(device: Device) -> None:
             "misaligned": a[1:, 1:] - b[:-1, :-1],
             "reversed": a[::-1, ::-3] - 1,
             "transposed": a - b.T,
-            "five axes": a[:9, None, :7, None, :1] - b[:11, None, :40, None],
+            "five axes": a[:9, None, :7, None, None] - b[:11, None, :40, None],
         }
 
     _compare(views, _sample((516, 516), np.float32), _sample((516, 516), np.float32, 1))

@@ -31,7 +31,7 @@ class Pointer:
         """Read `count` elements in one access. `index` must be a multiple of `count`."""
         parts = self._parts
         values = tuple(ir.Value(self.buffer.dtype) for _ in range(count * parts))
-        current().append(ir.Load(values, self.buffer, self._scaled(index), aligned=count > 1))
+        current().append(ir.Load(values, self.buffer, self._scaled(index), self._is_aligned(count)))
         return [from_stored(values[i * parts : (i + 1) * parts], self.dtype) for i in range(count)]
 
     def store(self, index: Any, values: Sequence[Any], streaming: Symbol | None = None) -> None:
@@ -40,10 +40,16 @@ class Pointer:
             raise KernelError("assignment destination is read-only")
         parts = tuple(part for value in values for part in to_stored(cast(value, self.dtype)))
         hint = None if streaming is None else streaming.parts[0]
-        current().append(ir.Store(self.buffer, self._scaled(index), parts, len(values) > 1, hint))
+        current().append(
+            ir.Store(self.buffer, self._scaled(index), parts, self._is_aligned(len(values)), hint)
+        )
 
     def prefetch(self, index: Any) -> None:
         current().append(ir.Prefetch(self.buffer, self._scaled(index)))
+
+    def _is_aligned(self, count: int) -> bool:
+        """In a device's buffer, a complex number is aligned to its whole size."""
+        return count > 1 or (self._parts > 1 and self.buffer.space == "global")
 
     def _scaled(self, index: Any) -> ir.Value:
         return (cast(index, current().index_dtype) * self._parts).parts[0]
