@@ -3,6 +3,7 @@
 import functools
 import os
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -191,7 +192,9 @@ class OpenclBackend(Backend):
 
     def _build(self, *given: Any) -> Any:
         program = cl.Program(self.queue.context, *given)
-        return program.build(self._options, [self._device], cache_dir=False)
+        # Intel's compiler reports its progress, which PyOpenCL turns into a warning.
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            return program.build(self._options, [self._device], cache_dir=False)
 
     def load(self, binary: bytes, kernel: ir.Kernel) -> Program:
         given = (binary.decode(),) if self._caches_builds else ([self._device], [binary])

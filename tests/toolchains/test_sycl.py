@@ -422,7 +422,7 @@ def test_opencl_shuffles_on_intels_runtime_too():
             assert int(x.sum()) == data.sum() and x.cumsum().tolist() == data.cumsum().tolist()
         print(all("SHUFFLE(" in launch.source for launch in profile.launches))
     """
-    assert _python(script, OCL_ICD_FILENAMES=_wheel_driver()) == "True"
+    assert _python(script, OCL_ICD_FILENAMES=_wheel_driver(), PYTHONWARNINGS="error") == "True"
 
 
 @pytest.mark.parametrize("spec", ["sycl", "sycl@intel"])
