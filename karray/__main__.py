@@ -1,10 +1,11 @@
-"""The command line: `python -m karray info`."""
+"""The command line: `python -m karray info` and `python -m karray check`."""
 
 import argparse
 import importlib.metadata
 import platform
 
 import karray
+from karray import conformance
 from karray.backends import icd
 from karray.backends.base import DeviceUnavailableError
 from karray.launch.device import Device, resolve, survey
@@ -23,9 +24,21 @@ def _describe(device: Device) -> list[str]:
     ]
 
 
-def info() -> None:
+def _print_versions() -> None:
     versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "llvmlite")]
     print(f"karray {karray.__version__}, Python {platform.python_version()}, {', '.join(versions)}")
+
+
+def check(device: Device) -> int:
+    _print_versions()
+    print(platform.platform())
+    compiler = f"compiler: {device._engine.backend.compiler_identity()[:160]}"
+    print(f"{device}: {device.name}", *_describe(device), compiler, sep="\n  ", end="\n\n")
+    return conformance.run(device)
+
+
+def info() -> None:
+    _print_versions()
     try:
         print(f"default device: {resolve(None)}")
     except DeviceUnavailableError:
@@ -45,9 +58,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m karray")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show the devices, their limits and the settings")
-    parser.parse_args()
+    checking = commands.add_parser("check", help="test a device against NumPy and its own limits")
+    checking.add_argument("--device", help="a device spec (default: the default device)")
+    options = parser.parse_args()
     try:
-        info()
+        if options.command == "info":
+            info()
+        elif check(resolve(options.device)):
+            parser.exit(1)
     except ValueError as error:
         parser.exit(1, f"karray: {error}\n")
 

@@ -15,8 +15,8 @@ _REMEDIES = {
         "or for a CPU device too: pip install 'pyopencl[pocl]' (the extra 'pocl')"
     ),
     "cuda": (
-        "It needs the CuPy that matches the driver: pip install cupy-cuda13x (the extra 'cuda13'), "
-        "pip install cupy-cuda12x (the extra 'cuda12'), or CuPy's build for ROCm"
+        "It needs the CuPy that matches the driver: pip install 'cupy-cuda13x[ctk]' (the extra "
+        "'cuda13'), pip install 'cupy-cuda12x[ctk]' (the extra 'cuda12'), or CuPy's build for ROCm"
     ),
     "sycl": "It needs: pip install dpnp dpctl intel-opencl-rt (the extra 'sycl')",
 }

@@ -64,7 +64,7 @@ def test_each_kind_of_reduction(device, axis):
 
 
 def _all_reductions(xp, a, axis):
-    names = "sum min max any all argmin argmax count_nonzero".split()
+    names = ["sum", "min", "max", "any", "all", "argmin", "argmax", "count_nonzero"]
     exact = {name: getattr(xp, name)(a, axis) for name in names}
     return exact | {"prod": xp.prod(a[:9, :9], axis)}
 

@@ -13,8 +13,8 @@ import pytest
 import karray as ka
 from karray import lang
 from karray.backends.base import DeviceUnavailableError
+from karray.conformance.launches import launch
 from karray.launch.planning import plan_launch
-from tests.launching import launch
 from tests.support import assert_same, compare, sample
 from tests.toolchains.emulator import emulated
 from tests.toolchains.emulator import stand_in as cupy
