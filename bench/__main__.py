@@ -105,7 +105,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", type=ka.Device)
     parser.add_argument("--megabytes", type=int, default=128, help="of each large array")
     parser.add_argument("--dtype", default="float64", choices=("float32", "float64"))
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--only", help="run just the rows whose names contain this")
     parser.add_argument(
         "--skip-numpy", action="store_true", help="check against it, but do not time it"
