@@ -1,10 +1,14 @@
 """Conversions between dtypes, and between a value and its form in memory."""
 
+import functools
+import math
+import operator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from karray.lang import ir
+from karray.lang import ir, records
 from karray.lang.symbol import (
     Symbol,
     constant,
@@ -16,10 +20,15 @@ from karray.lang.symbol import (
     to_bits,
     wrap,
 )
+from karray.lang.trees import leaves
 
 
 def cast(x: Any, dtype: ir.DType) -> Symbol:
-    """Convert as `astype` does."""
+    """Convert as `astype` does. A structured dtype takes a tuple, and gives a `Record`."""
+    if dtype.names is not None:
+        pairs = zip(records.matching_leaves(x, dtype), records.scalars(dtype), strict=True)
+        record: Symbol = records.from_leaves((cast(a, leaf) for a, (_, leaf) in pairs), dtype)
+        return record
     if not isinstance(x, Symbol):
         return constant(x, dtype)
     if x.dtype == dtype:
@@ -63,6 +72,9 @@ def _round_to_half(x: Symbol) -> Symbol:
 
 def stored_dtypes(dtype: ir.DType) -> tuple[ir.DType, ...]:
     """The scalars that hold a value of this dtype in memory or in a kernel argument."""
+    if dtype.names is not None:
+        unit = _unit_of(dtype)
+        return (unit,) * (dtype.itemsize // unit.itemsize)
     if dtype == ir.BOOL:
         return (ir.UINT8,)
     return (ir.UINT16,) if dtype == ir.FLOAT16 else part_dtypes(dtype)
@@ -70,6 +82,8 @@ def stored_dtypes(dtype: ir.DType) -> tuple[ir.DType, ...]:
 
 def stored_numbers(value: Any) -> tuple[Any, ...]:
     """A NumPy scalar as numbers of its `stored_dtypes`."""
+    if value.dtype.kind == "V":
+        return tuple(np.frombuffer(value.tobytes(), _unit_of(value.dtype)))
     if value.dtype.kind == "c":
         return value.real, value.imag
     if value.dtype.kind == "b":
@@ -78,6 +92,9 @@ def stored_numbers(value: Any) -> tuple[Any, ...]:
 
 
 def from_stored(values: tuple[ir.Value, ...], dtype: ir.DType) -> Symbol:
+    if dtype.names is not None:
+        record: Symbol = records.from_leaves(_unpacked(values, dtype), dtype)
+        return record
     if dtype == ir.BOOL:
         return cast(wrap(values[0]), dtype)
     if dtype != ir.FLOAT16:
@@ -90,6 +107,8 @@ def from_stored(values: tuple[ir.Value, ...], dtype: ir.DType) -> Symbol:
 
 
 def to_stored(x: Symbol) -> tuple[ir.Value, ...]:
+    if x.dtype.names is not None:
+        return _packed(x, x.dtype)
     if x.dtype == ir.BOOL:
         return cast(x, ir.UINT8).parts
     if x.dtype != ir.FLOAT16:
@@ -105,3 +124,66 @@ def to_stored(x: Symbol) -> tuple[ir.Value, ...]:
 def _rebias() -> Symbol:
     """The difference between the exponent biases of float32 and float16, in float32's field."""
     return constant((127 - 15) << 23, ir.INT32)
+
+
+@functools.lru_cache(maxsize=256)
+def _unit_of(dtype: ir.DType) -> ir.DType:
+    """What a structure's memory is an array of: its one kind of scalar, or unsigned words."""
+    scalars = records.scalars(dtype)
+    kinds = {stored_dtypes(leaf)[0] for _, leaf in scalars}
+    size = math.gcd(dtype.itemsize, max(kind.itemsize for kind in kinds))
+    if len(kinds) == 1 and not any(offset % size for offset, _ in scalars):
+        (only,) = kinds
+        if only.itemsize == size:
+            return only
+    return _unsigned(size)
+
+
+def _unsigned(size: int) -> ir.DType:
+    return np.dtype(f"u{size}")
+
+
+def _overlaps(start: int, part: ir.DType, unit: ir.DType) -> list[tuple[int, int]]:
+    """The units that a scalar lies in, and how many bits after the scalar's start each begins."""
+    size = unit.itemsize
+    numbers = range(start // size, (start + part.itemsize - 1) // size + 1)
+    return [(number, 8 * (number * size - start)) for number in numbers]
+
+
+def _shifted(value: ir.Value, left: int, dtype: ir.DType) -> Symbol:
+    """The bits of a scalar, moved left or right, in an unsigned type."""
+    bits = to_bits(wrap(value)) if value.dtype.kind == "f" else wrap(value)
+    bits = cast(bits, _unsigned(value.dtype.itemsize))
+    bits = cast(primitive("shr", bits, -left) if left < 0 else bits, dtype)
+    return primitive("shl", bits, left) if left > 0 else bits
+
+
+def _unpacked(units: tuple[ir.Value, ...], dtype: ir.DType) -> Iterator[Symbol]:
+    unit = units[0].dtype
+
+    def scalar(start: int, part: ir.DType) -> ir.Value:
+        if part == unit and not start % unit.itemsize:
+            return units[start // unit.itemsize]
+        word = _unsigned(part.itemsize)
+        pieces = [_shifted(units[n], shift, word) for n, shift in _overlaps(start, part, unit)]
+        bits = functools.reduce(operator.or_, pieces)
+        if part.kind == "f":
+            return from_bits(cast(bits, np.dtype(f"i{part.itemsize}"))).parts[0]
+        return cast(bits, part).parts[0]
+
+    for offset, leaf in records.scalars(dtype):
+        parts = enumerate(stored_dtypes(leaf))
+        yield from_stored(tuple(scalar(offset + n * p.itemsize, p) for n, p in parts), leaf)
+
+
+def _packed(record: Any, dtype: ir.DType) -> tuple[ir.Value, ...]:
+    """Padding is written as zeros."""
+    unit = _unit_of(dtype)
+    pieces: list[list[Symbol]] = [[] for _ in stored_dtypes(dtype)]
+    for value, (offset, _) in zip(leaves(record), records.scalars(dtype), strict=True):
+        for n, part in enumerate(to_stored(value)):
+            for number, shift in _overlaps(offset + n * part.dtype.itemsize, part.dtype, unit):
+                whole = part.dtype == unit and not shift
+                pieces[number].append(wrap(part) if whole else _shifted(part, -shift, unit))
+    zero = constant(0, unit)
+    return tuple(functools.reduce(operator.or_, each or [zero]).parts[0] for each in pieces)

@@ -1,14 +1,17 @@
 """Memory as a kernel sees it: global arrays, and scratch arrays of any aggregate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from karray.lang import ir
 from karray.lang.builder import current
 from karray.lang.convert import cast, from_stored, stored_dtypes, to_stored
 from karray.lang.errors import KernelError
+from karray.lang.records import Record
 from karray.lang.symbol import Symbol, common_dtype
-from karray.lang.trees import leaves, map_leaves
+from karray.lang.trees import leaves, map_branches
 
 
 class Pointer:
@@ -50,6 +53,8 @@ class Pointer:
 
     def _is_aligned(self, count: int) -> bool:
         """In a device's buffer, a complex number is aligned to its whole size."""
+        if self.dtype.names is not None:
+            return False
         return count > 1 or (self._parts > 1 and self.buffer.space == "global")
 
     def _scaled(self, index: Any) -> ir.Value:
@@ -57,20 +62,31 @@ class Pointer:
 
 
 class Records:
-    """An array of aggregates, kept as one array for each leaf."""
+    """An array of aggregates, kept as one array for each scalar or structure in them."""
 
     def __init__(self, pointers: Any) -> None:
         self._pointers = pointers
 
     def __getitem__(self, index: Any) -> Any:
-        return map_leaves(lambda pointer: pointer[index], self._pointers)
+        return _map_elements(lambda pointer: pointer[index], self._pointers)
 
     def __setitem__(self, index: Any, record: Any) -> None:
-        map_leaves(lambda pointer, value: pointer.store(index, [value]), self._pointers, record)
+        _map_elements(lambda pointer, value: pointer.store(index, [value]), self._pointers, record)
+
+
+def _map_elements(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """As `map_leaves`, but a structure of the first tree is one element, as it is in memory."""
+    if isinstance(tree, Record) or not isinstance(tree, tuple | list):
+        return function(tree, *others)
+    return map_branches(lambda *branches: _map_elements(function, *branches), tree, *others)
 
 
 def _scratch(space: ir.Space, length: int, like: Any) -> Records:
-    pointers = map_leaves(lambda leaf: Pointer(common_dtype(leaf), space, length), like)
+    def pointer_for(element: Any) -> Pointer:
+        structured = isinstance(element, Record | np.void)
+        return Pointer(element.dtype if structured else common_dtype(element), space, length)
+
+    pointers = _map_elements(pointer_for, like)
     current().kernel.scratch.extend(pointer.buffer for pointer in leaves(pointers))
     return Records(pointers)
 

@@ -1,5 +1,6 @@
 """Aggregates: nested tuples whose leaves are scalars."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,14 +15,23 @@ def leaves(tree: Any) -> list[Any]:
 
 def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """Apply `function` to the matching leaves of trees of one shape."""
-    length = _length(tree)
-    if any(_length(other) != length for other in others):
+    if isinstance(tree, tuple | list):
+        return map_branches(functools.partial(map_leaves, function), tree, *others)
+    _require_one_length(tree, others)
+    return function(tree, *others)
+
+
+def map_branches(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Apply `function` to the matching items of sequences, making one of the first's type."""
+    _require_one_length(tree, others)
+    mapped = [function(*branches) for branches in zip(tree, *others, strict=True)]
+    return tree._make(mapped) if hasattr(tree, "_make") else type(tree)(mapped)
+
+
+def _require_one_length(tree: Any, others: tuple[Any, ...]) -> None:
+    if any(_length(other) != _length(tree) for other in others):
         shown = " and ".join(map(repr, (tree, *others)))
         raise KernelError(f"values of different shapes meet here: {shown}; give them one shape")
-    if length is None:
-        return function(tree, *others)
-    mapped = [map_leaves(function, *branches) for branches in zip(tree, *others, strict=True)]
-    return tree._make(mapped) if hasattr(tree, "_make") else type(tree)(mapped)
 
 
 def _length(tree: Any) -> int | None:
