@@ -10,7 +10,9 @@ from karray.api.dtypes import *
 from karray.api.elementwise import *
 from karray.api.elementwise import BY_NUMPY_NAME as _UFUNCS
 from karray.api.exchange import *
+from karray.api.folds import *
 from karray.api.inspection import *
+from karray.api.kernels import *
 from karray.api.manipulation import *
 from karray.api.statistics import *
 

@@ -13,6 +13,7 @@ class Settings:
     num_threads: int
     """0 means every core that the process may use."""
     cache_dir: str
+    check_bounds: bool
 
 
 def _count(name: str, default: int) -> int:
@@ -41,4 +42,5 @@ settings = Settings(
     fallback=_choice("KARRAY_FALLBACK", "warn", "allow", "error"),
     num_threads=_count("KARRAY_NUM_THREADS", 0),
     cache_dir=os.path.expanduser(os.environ.get("KARRAY_CACHE_DIR") or _default_cache_dir()),
+    check_bounds=_choice("KARRAY_CHECK_BOUNDS", "0", "1") == "1",
 )

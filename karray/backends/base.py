@@ -29,6 +29,8 @@ class Limits:
     argument_bytes: int = 4096
     subgroups: bool = False
     """Whether the items of a sub-group can read each other's values, at a power-of-two width."""
+    float_atomics: bool = False
+    """Whether it adds floats atomically by itself."""
 
 
 ALIGNMENT = 16
@@ -52,7 +54,10 @@ class Program(Protocol):
     max_workgroup_size: int
 
     def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:
-        """Queue a launch after all earlier work. `work` estimates its instructions."""
+        """Queue a launch after all earlier work. `work` estimates its instructions.
+
+        If the kernel has a dynamic local buffer, the last argument is its size in bytes.
+        """
 
 
 class Backend(ABC):

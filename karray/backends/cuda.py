@@ -172,6 +172,7 @@ class CudaBackend(Backend):
             grid,
             device["sharedMemPerBlock"],
             subgroups=True,
+            float_atomics=True,
         )
 
     def _architecture(self, capability: int) -> str:
@@ -287,10 +288,11 @@ class _CudaProgram:
         )
 
     def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:
-        pairs = zip(self._types, arguments, strict=True)
+        pairs = zip(self._types, arguments, strict=False)
+        local_bytes = sum(arguments[len(self._types) :])
         values = [scalar(argument) if scalar else argument.pointer for scalar, argument in pairs]
         with self._queue as stream:
-            self._function(grid, workgroup, values, stream=stream.handle)
+            self._function(grid, workgroup, values, shared_mem=local_bytes, stream=stream.handle)
             for position in self._buffers:
                 if arguments[position].home != stream:
                     _order(stream, arguments[position].home)

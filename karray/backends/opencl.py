@@ -210,6 +210,7 @@ class _OpenclProgram:
         self._backend = backend
         self._compiled = compiled
         self._types = [p.dtype.type if isinstance(p, ir.Value) else None for p in kernel.parameters]
+        self._types += [cl.LocalMemory] * bool(kernel.dynamic_local)
         self.max_workgroup_size: int = compiled.get_work_group_info(
             cl.kernel_work_group_info.WORK_GROUP_SIZE, backend.queue.device
         )

@@ -337,6 +337,11 @@ def _scalar_type(dtype: ir.DType) -> Callable[[Any], Any]:
     return scalar
 
 
+def _local_memory(nbytes: int) -> Any:
+    """Counted in the widest integers, which align it for any element."""
+    return dpctl.LocalAccessor("i8", (-(-nbytes // 8),))
+
+
 class _SyclProgram:
     def __init__(self, backend: SyclBackend, built: Any, kernel: ir.Kernel) -> None:
         self._backend = backend
@@ -345,6 +350,7 @@ class _SyclProgram:
         self._types = [
             _scalar_type(p.dtype) if isinstance(p, ir.Value) else None for p in kernel.parameters
         ]
+        self._types += [_local_memory] * bool(kernel.dynamic_local)
         self.max_workgroup_size: int = self._compiled.work_group_size
 
     def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:

@@ -37,19 +37,29 @@ class _Renderer:
         self.packs: dict[str, str] = {}
         self.lines: list[str] = []
         self.depth = 0
-        self.uses_float64 = self.uses_subgroups = False
+        self.uses_float64 = self.uses_subgroups = self.uses_atomics = False
 
     def kernel(self, kernel: ir.Kernel) -> str:
         dialect = self.dialect
         entry = dialect.entry.format(name=ENTRY, bound=kernel.workgroup_bound)
-        parameters = ",".join(f"\n    {self.parameter(p)}" for p in kernel.parameters)
-        with self.braces(f"{entry}({parameters})"):
+        parameters = [self.parameter(parameter) for parameter in kernel.parameters]
+        dynamic = kernel.dynamic_local
+        if dynamic and not dialect.dynamic_local:
+            parameters.append(
+                f"{dialect.local_space}{self.type(dynamic.dtype)} *{self.name(dynamic)}"
+            )
+        listed = ",".join(f"\n    {parameter}" for parameter in parameters)
+        with self.braces(f"{entry}({listed})"):
             for buffer in kernel.scratch:
                 space = dialect.local_space if buffer.space == "local" else ""
-                self.line(f"{space}{self.declaration(buffer)}[{buffer.length}];")
+                if buffer is not dynamic:
+                    self.line(f"{space}{self.declaration(buffer)}[{buffer.length}];")
+                elif dialect.dynamic_local:
+                    self.line(dialect.dynamic_local.format(self.declaration(buffer)))
             self.block(kernel.body)
         preamble = dialect.preamble + dialect.float64_preamble * self.uses_float64
         preamble += dialect.subgroup_preamble * self.uses_subgroups
+        preamble += dialect.atomic_preamble * self.uses_atomics
         return "\n".join([f"// {kernel.name}\n{preamble}", *self.packs.values(), *self.lines, ""])
 
     def line(self, text: str) -> None:
@@ -141,8 +151,19 @@ class _Renderer:
                     self.block(body)
             case ir.Simd():
                 self.simd(statement)
-            case ir.Barrier():
-                self.line(self.dialect.barrier)
+            case ir.Atomic():
+                self.atomic(statement)
+            case ir.Barrier(global_memory):
+                self.line(self.dialect.global_barrier if global_memory else self.dialect.barrier)
+
+    def atomic(self, atomic: ir.Atomic) -> None:
+        self.uses_atomics = True
+        dtype, buffer = atomic.result.dtype, atomic.buffer
+        pointer = f"({self.dialect.atomic_spaces[buffer.space]}{self.type(dtype)} *)"
+        operands = [f"{pointer}({self.name(buffer)} + {self.name(atomic.index)})"]
+        operands += map(self.name, atomic.operands)
+        function = self.dialect.atomics[atomic.operation, dtype.itemsize]
+        self.line(f"{self.declaration(atomic.result)} = {function}({', '.join(operands)});")
 
     def pack(self, access: ir.Load | ir.Store, count: int) -> tuple[str, str]:
         """A type that makes one aligned access of several elements, and their place as one."""

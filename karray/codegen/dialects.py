@@ -13,12 +13,19 @@ class Dialect:
     preamble: str
     float64_preamble: str
     subgroup_preamble: str
+    atomic_preamble: str
     entry: str
     long_type: str
     long_suffix: str
     global_space: str
     local_space: str
+    dynamic_local: str
+    """How the kernel declares a local buffer that the launch sizes; if empty, as a parameter."""
     barrier: str
+    global_barrier: str
+    atomics: Mapping[tuple[str, int], str]
+    """By operation and element size."""
+    atomic_spaces: Mapping[str, str]
     queries: Mapping[str, str]
     subgroups: Mapping[str, str]
     bitcasts: Mapping[str, str]
@@ -33,6 +40,8 @@ class Dialect:
 _EXACT_FUNCTIONS = {"fma": 3, "copysign": 2} | dict.fromkeys(
     ("sqrt", "fabs", "floor", "ceil", "trunc", "rint"), 1
 )
+
+_PLAIN_ATOMICS = {name: name for name in ("add", "min", "max", "and", "or", "xor")}
 
 OPENCL = Dialect(
     name="opencl",
@@ -54,12 +63,28 @@ OPENCL = Dialect(
 #define SHUFFLE sub_group_shuffle
 #endif
 """,
+    atomic_preamble="""\
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#endif
+#ifdef cl_khr_int64_extended_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+#endif
+""",
     entry="__kernel void {name}",
     long_type="long",
     long_suffix="L",
     global_space="__global ",
     local_space="__local ",
+    dynamic_local="",
     barrier="barrier(CLK_LOCAL_MEM_FENCE);",
+    global_barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
+    atomics={
+        (name, size): f"{prefix}_{own}"
+        for name, own in (_PLAIN_ATOMICS | {"exchange": "xchg", "cas": "cmpxchg"}).items()
+        for size, prefix in ((4, "atomic"), (8, "atom"))
+    },
+    atomic_spaces={"global": "volatile __global ", "local": "volatile __local "},
     queries={
         "group_id": "get_group_id({axis})",
         "group_count": "get_num_groups({axis})",
@@ -70,6 +95,8 @@ OPENCL = Dialect(
         "subgroup_id": "get_sub_group_id()",
         "subgroup_lane": "get_sub_group_local_id()",
         "subgroup_width": "get_max_sub_group_size()",
+        "subgroup_size": "get_sub_group_size()",
+        "subgroup_count": "get_num_sub_groups()",
         "shuffle": "SHUFFLE({}, (unsigned int){})",
     },
     bitcasts={
@@ -97,7 +124,9 @@ CUDA = Dialect(
 #define SUBGROUP_WIDTH warpSize
 #endif
 #define THREAD (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z))
+#define THREADS (blockDim.x * blockDim.y * blockDim.z)
 """,
+    atomic_preamble="",
     # Registers always suffice for 256 threads, and given a bound, ptxas may spill to use fewer.
     entry="""\
 extern "C" __global__ void
@@ -109,7 +138,15 @@ __launch_bounds__({bound})
     long_suffix="LL",
     global_space="",
     local_space="__shared__ ",
+    dynamic_local="extern __shared__ {}[];",
     barrier="__syncthreads();",
+    global_barrier="__syncthreads();",
+    atomics={
+        (name, size): f"atomic{own[0].upper()}{own[1:]}"
+        for name, own in (_PLAIN_ATOMICS | {"exchange": "Exch", "cas": "CAS"}).items()
+        for size in (4, 8)
+    },
+    atomic_spaces={"global": "", "local": ""},
     queries={
         "group_id": "blockIdx.{letter}",
         "group_count": "gridDim.{letter}",
@@ -120,6 +157,11 @@ __launch_bounds__({bound})
         "subgroup_id": "(THREAD / SUBGROUP_WIDTH)",
         "subgroup_lane": "(THREAD % SUBGROUP_WIDTH)",
         "subgroup_width": "SUBGROUP_WIDTH",
+        "subgroup_size": (
+            "(THREAD / SUBGROUP_WIDTH < THREADS / SUBGROUP_WIDTH "
+            "? SUBGROUP_WIDTH : THREADS % SUBGROUP_WIDTH)"
+        ),
+        "subgroup_count": "((THREADS + SUBGROUP_WIDTH - 1) / SUBGROUP_WIDTH)",
         "shuffle": "__shfl_sync(0xffffffffu, {}, {})",
     },
     bitcasts={

@@ -1,23 +1,81 @@
-"""The kernel language: Python functions traced into a small typed IR."""
+"""What a kernel can call: index queries, local memory, barriers, atomics and collectives."""
 
 from karray.lang import callees as callees
-from karray.lang.collectives import group_reduce, group_scan
-from karray.lang.control import simd, unrolled
-from karray.lang.frontend import function
-from karray.lang.items import group_index, group_size, index, local_linear_index
-from karray.lang.memory import barrier, local_array, private_array
+from karray.lang.arrays import local_array, private_array
+from karray.lang.atomics import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_exchange,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_xor,
+)
+from karray.lang.config import Config
+from karray.lang.control import simd as simd
+from karray.lang.control import unrolled
+from karray.lang.cooperation import (
+    barrier,
+    group_reduce,
+    group_scan,
+    subgroup_reduce,
+    subgroup_scan,
+)
+from karray.lang.errors import KernelError
+from karray.lang.frontend import function as function
+from karray.lang.items import (
+    group_index,
+    group_shape,
+    group_size,
+    index,
+    local_index,
+    local_linear_index,
+)
+from karray.lang.lanes import (
+    shuffle,
+    shuffle_down,
+    shuffle_up,
+    shuffle_xor,
+    subgroup_count,
+    subgroup_index,
+    subgroup_lane,
+    subgroup_size,
+    subgroup_width,
+)
 
 __all__ = [
+    "Config",
+    "KernelError",
+    "atomic_add",
+    "atomic_and",
+    "atomic_cas",
+    "atomic_exchange",
+    "atomic_max",
+    "atomic_min",
+    "atomic_or",
+    "atomic_xor",
     "barrier",
-    "function",
     "group_index",
     "group_reduce",
     "group_scan",
+    "group_shape",
     "group_size",
     "index",
     "local_array",
+    "local_index",
     "local_linear_index",
     "private_array",
-    "simd",
+    "shuffle",
+    "shuffle_down",
+    "shuffle_up",
+    "shuffle_xor",
+    "subgroup_count",
+    "subgroup_index",
+    "subgroup_lane",
+    "subgroup_reduce",
+    "subgroup_scan",
+    "subgroup_size",
+    "subgroup_width",
     "unrolled",
 ]

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from karray.lang import ir
 from karray.lang.errors import KernelError, Location
@@ -18,6 +18,26 @@ def current() -> "Builder":
         raise KernelError("this function can only be called inside a kernel") from None
 
 
+class Features(NamedTuple):
+    """What a kernel's code may depend on of the device."""
+
+    vendor_math: bool
+    subgroups: bool
+    lanes: int
+    """The width of sub-groups where they are emulated."""
+    float_atomics: bool
+    serial_groups: bool
+    """Whether a workgroup's items run one after another."""
+
+
+class Groups(NamedTuple):
+    """Along each axis of the launch: this item's workgroup, its place in it, and its extent."""
+
+    number: tuple[Any, ...]
+    within: tuple[Any, ...]
+    shape: tuple[Any, ...]
+
+
 class Builder:
     """A kernel under construction, and what its code may ask about the launch and the device."""
 
@@ -28,15 +48,21 @@ class Builder:
         index_dtype: ir.DType,
         workgroup: tuple[int, int, int] | None,
         workgroup_bound: int,
-        vendor_math: bool,
-        subgroups: bool,
+        features: Features,
     ) -> None:
         self.kernel = ir.Kernel(name, [], [], [], workgroup, workgroup_bound)
         self.index_dtype = index_dtype
-        self.vendor_math = vendor_math
-        self.subgroups = subgroups
+        self.features = features
+        self.vendor_math, self.subgroups = features.vendor_math, features.subgroups
         self.position: tuple[Any, ...] = ()
-        self.group_position: tuple[Any, ...] = ()
+        self.groups: Groups | None = None
+        """None if workgroups are runs of the flattened shape."""
+        self.active: Any = None
+        """Whether this item is not padding; None if every item runs everything."""
+        self.faults: Any = None
+        """Where to report an index out of bounds, if indices are checked."""
+        self.joint_steps: dict[ir.Statement, tuple[str, Location | None]] = {}
+        self.non_negative: set[ir.Value] = set()
         self.location: Location | None = None
         """The statement of the user's that is being traced."""
         self.calls: list[Any] = []
@@ -62,6 +88,17 @@ class Builder:
         finally:
             self._block, self._computed = outer
 
+    @contextmanager
+    def jointly(self, name: str) -> Iterator[None]:
+        """What is appended here is run by the whole workgroup, padding included."""
+        block, start, location = self._block, len(self._block), self.location
+        yield
+        self.joint_steps.update(dict.fromkeys(block[start:], (name, location)))
+
+    def is_non_negative(self, value: ir.Value) -> bool:
+        """As far as is known, and barring overflow."""
+        return value.value >= 0 if isinstance(value, ir.Constant) else value in self.non_negative
+
     @property
     def is_conditional(self) -> bool:
         """Whether the code being traced runs depending on a kernel value."""
@@ -84,6 +121,9 @@ class Builder:
         if result is None:
             result = self._computed[key] = ir.Value(dtype)
             self._block.append(ir.Let(result, primitive, operands, detail))
+            keeps_sign = primitive in ("add", "mul") or not operands
+            if dtype.kind == "i" and keeps_sign and all(map(self.is_non_negative, operands)):
+                self.non_negative.add(result)
         return result
 
 

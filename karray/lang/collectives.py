@@ -1,6 +1,6 @@
 """Reductions and scans across a workgroup. Every item of the group must reach the call.
 
-The operator need only be associative, and values may be aggregates. `group_reduce` and
+The operator need only be associative, and values may be aggregates of one type. `group_reduce` and
 `group_scan` keep the order of the local linear index. The others keep the order of `rank`, use
 shuffles where the device has them, and need a workgroup whose size is a power of two.
 """
@@ -8,36 +8,49 @@ shuffles where the device has them, and need a workgroup whose size is a power o
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from karray.lang.builder import current
-from karray.lang.convert import cast
 from karray.lang.frontend import function
 from karray.lang.items import as_index, group_size, local_linear_index, unravel
 from karray.lang.memory import barrier, local_array
 from karray.lang.subgroups import shuffle, subgroup_index, subgroup_lane, subgroup_width
-from karray.lang.symbol import Symbol, common_dtype
-from karray.lang.trees import map_leaves
 
 Operator: TypeAlias = Callable[[Any, Any], Any]
 
 
-def _in_type_of(neutral: Any, value: Any) -> Any:
-    """`value` in the type of `neutral`, unless that is a Python number, which is weak."""
-    strong = isinstance(neutral, Symbol | np.generic)
-    return cast(value, neutral.dtype if strong else common_dtype(neutral, value))
-
-
 def group_reduce(op: Operator, value: Any, neutral: Any) -> Any:
     """Combine the values of the whole workgroup; every item gets the result."""
-    return _tree_reduce(op, map_leaves(_in_type_of, neutral, value), group_size())
+    if current().features.serial_groups:
+        return _serial_scan(op, value, neutral)[2]
+    return _tree_reduce(op, value, None)
 
 
 def group_scan(op: Operator, value: Any, neutral: Any, inclusive: bool = True) -> Any:
     """Combine the values of the items before this one, and its own if `inclusive`."""
-    value = map_leaves(_in_type_of, neutral, value)
-    before, through, _ = _doubling_scan(op, value, map_leaves(_in_type_of, value, neutral))
+    scan = _serial_scan if current().features.serial_groups else _doubling_scan
+    before, through, _ = scan(op, value, neutral)
     return through if inclusive else before
+
+
+@function
+def _serial_scan(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any, Any]:
+    """Where items run in turn anyway, one of them does all the work in a single pass."""
+    shared = local_array(current().kernel.workgroup_bound + 1, value)
+    item, size = local_linear_index(), group_size()
+    shared[item + 1] = value
+    barrier()
+    if item == 0:
+        _accumulate(op, shared, size, neutral)
+    barrier()
+    results = shared[item], shared[item + 1], shared[size]
+    barrier()  # In a loop, the next call overwrites the array.
+    return results
+
+
+@function
+def _accumulate(op: Operator, shared: Any, count: Any, neutral: Any) -> None:
+    shared[0], total = neutral, shared[1]
+    for place in range(2, count + 1):
+        total = shared[place] = op(total, shared[place])
 
 
 @function
@@ -47,14 +60,14 @@ def _tree_reduce(op: Operator, value: Any, team: Any) -> Any:
     shared[item] = value
     barrier()
     distance = as_index(1)
-    while distance < team:
+    while distance < (size if team is None else team):
         # The first items do the work, so that whole sub-groups fall idle together.
         left = 2 * distance * item
         if left + distance < size:
             shared[left] = op(shared[left], shared[left + distance])
         barrier()
         distance *= 2
-    result = shared[item - unravel(item, (None, team))[1]]
+    result = shared[0 if team is None else item - unravel(item, (None, team))[1]]
     barrier()  # In a loop, the next call overwrites the array.
     return result
 
@@ -72,7 +85,7 @@ def _doubling_scan(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any, An
     distance = as_index(1)
     while distance < size:
         if item >= distance:
-            value = map_leaves(_in_type_of, value, op(shared[half + item - distance], value))
+            value = op(shared[half + item - distance], value)
         half = bound - half
         shared[half + item] = value
         barrier()

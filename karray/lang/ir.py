@@ -35,6 +35,7 @@ PRIMITIVES = {
     "fma sqrt fabs floor ceil trunc rint copysign": "exact or correctly rounded",
     "call": "the function of the C math library that `detail` names",
     "subgroup_id subgroup_lane subgroup_width": "the width is that of a full sub-group",
+    "subgroup_size subgroup_count": "the items of this sub-group; the sub-groups of the workgroup",
     "shuffle": "an int32 of the given lane; the whole sub-group must be here",
     "group_id group_count local_id local_size": "along the hardware axis in `detail`",
 }
@@ -61,7 +62,10 @@ class Variable:
 
 @dataclass(eq=False, slots=True)
 class Buffer:
-    """Scalars in memory. Global buffers are parameters and have no static length."""
+    """Scalars in memory. Global buffers are parameters and have no static length.
+
+    Nor has one local buffer at most, which each launch sizes.
+    """
 
     dtype: DType
     space: Space
@@ -116,6 +120,21 @@ class Store:
 
 
 @dataclass(eq=False, slots=True)
+class Atomic:
+    """`add min max and or xor exchange`, or `cas` of an expected and a new value.
+
+    The element is taken to have the result's type, which has its size. Of floats there is only
+    `add`, and only `min` and `max` take signed integers.
+    """
+
+    result: Value
+    operation: str
+    buffer: Buffer
+    index: Value
+    operands: tuple[Value, ...]
+
+
+@dataclass(eq=False, slots=True)
 class Prefetch:
     """A hint that this element will be read soon. The index need not be in bounds."""
 
@@ -157,9 +176,12 @@ class Simd:
 class Barrier:
     """Wait for the whole workgroup, and make its writes to local memory visible."""
 
+    global_memory: bool = False
+    """Whether its writes to global memory become visible to it too."""
+
 
 Statement: TypeAlias = (
-    Let | Declare | Read | Write | Load | Store | Prefetch | If | Loop | Simd | Barrier
+    Let | Declare | Read | Write | Load | Store | Atomic | Prefetch | If | Loop | Simd | Barrier
 )
 Block: TypeAlias = list[Statement]
 
@@ -178,6 +200,10 @@ class Kernel:
     @property
     def local_bytes(self) -> int:
         return sum(b.length * b.dtype.itemsize for b in self.scratch if b.space == "local")
+
+    @property
+    def dynamic_local(self) -> Buffer | None:
+        return next((b for b in self.scratch if b.space == "local" and not b.length), None)
 
 
 def children(statement: Statement) -> tuple[Block, ...]:
@@ -201,7 +227,7 @@ def walk(block: Block) -> Iterator[Statement]:
 
 def defined(statement: Statement) -> tuple[Value, ...]:
     match statement:
-        case Let() | Read():
+        case Let() | Read() | Atomic():
             return (statement.result,)
         case Load():
             return statement.results
@@ -218,6 +244,8 @@ def used(statement: Statement) -> tuple[Value, ...]:
             return (statement.value,)
         case Load() | Prefetch():
             return (statement.index,)
+        case Atomic():
+            return statement.index, *statement.operands
         case Store():
             hint = () if statement.streaming is None else (statement.streaming,)
             return statement.index, *statement.values, *hint

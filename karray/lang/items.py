@@ -6,19 +6,53 @@ from typing import Any
 
 import numpy as np
 
-from karray.lang.builder import current
+from karray.lang.builder import Groups, current
 from karray.lang.convert import cast
+from karray.lang.errors import KernelError
 from karray.lang.symbol import Symbol, primitive, wrap
 
 
-def index() -> tuple[Any, ...]:
+class NeedsGroups(Exception):
+    """A kernel asks where its workgroup lies, so the launch must give workgroups a shape."""
+
+
+def _groups() -> Groups:
+    if (groups := current().groups) is None:
+        raise NeedsGroups
+    return groups
+
+
+def _typed(indices: tuple[Any, ...], dtype: Any) -> tuple[Any, ...]:
+    if dtype is not None and np.dtype(dtype).kind not in "iu":
+        raise KernelError(f"an index has an integer type, not {np.dtype(dtype)}")
+    wanted = current().index_dtype if dtype is None else np.dtype(dtype)
+    typed = tuple(cast(each, wanted) for each in indices)
+    current().non_negative.update(each.parts[0] for each in typed)
+    return typed
+
+
+def index(dtype: Any = None) -> tuple[Any, ...]:
     """This item's position, one entry for each axis of the launch."""
-    return current().position
+    builder = current()
+    if builder.groups is None or dtype is None:
+        return _typed(builder.position, dtype)
+    number, within, shape = (_typed(each, dtype) for each in builder.groups)
+    return tuple(g * n + i for g, n, i in zip(number, shape, within, strict=True))
 
 
-def group_index() -> tuple[Any, ...]:
+def group_index(dtype: Any = None) -> tuple[Any, ...]:
     """This item's workgroup, one entry for each axis of the launch."""
-    return current().group_position
+    return _typed(_groups().number, dtype)
+
+
+def local_index(dtype: Any = None) -> tuple[Any, ...]:
+    """This item's position in its workgroup, one entry for each axis of the launch."""
+    return _typed(_groups().within, dtype)
+
+
+def group_shape() -> tuple[Any, ...]:
+    """The workgroup's extent along each axis of the launch; Python ints if it is static."""
+    return _groups().shape
 
 
 def hardware(query: str, axis: int) -> Any:
@@ -32,10 +66,11 @@ def hardware(query: str, axis: int) -> Any:
     return wrap(builder.emit(query, builder.index_dtype, detail=axis))
 
 
-def local_linear_index() -> Any:
+def local_linear_index(dtype: Any = None) -> Any:
     """This item's rank within its workgroup, with the last axis fastest."""
     x, y, z = (hardware("local_id", axis) for axis in range(3))
-    return as_index(x + hardware("local_size", 0) * (y + hardware("local_size", 1) * z))
+    linear = x + hardware("local_size", 0) * (y + hardware("local_size", 1) * z)
+    return _typed((linear,), dtype)[0]
 
 
 def group_size() -> Any:

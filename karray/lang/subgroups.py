@@ -13,22 +13,22 @@ from karray.lang.symbol import OPERATORS, Symbol, from_bits, primitive, to_bits,
 from karray.lang.trees import map_leaves
 
 
-def _query(name: str) -> Symbol:
+def query(name: str) -> Symbol:
     return wrap(current().emit(name, current().index_dtype))
 
 
 def subgroup_width() -> Any:
     if not current().subgroups:
         return 1
-    return OPERATORS["minimum"](_query("subgroup_width"), group_size())
+    return OPERATORS["minimum"](query("subgroup_width"), group_size())
 
 
 def subgroup_index() -> Symbol:
-    return _query("subgroup_id") if current().subgroups else local_linear_index()
+    return query("subgroup_id") if current().subgroups else local_linear_index()
 
 
 def subgroup_lane() -> Any:
-    return _query("subgroup_lane") if current().subgroups else 0
+    return query("subgroup_lane") if current().subgroups else 0
 
 
 def rank() -> Any:

@@ -1,7 +1,8 @@
 """Launch planning, tuning, the kernel caches and the engine that launches."""
 
 from karray.backends.base import Limits
+from karray.lang.config import Config
 from karray.launch.planning import LaunchPlan, plan_launch
 from karray.launch.tuning import FAMILIES, Tuning
 
-__all__ = ["FAMILIES", "LaunchPlan", "Limits", "Tuning", "plan_launch"]
+__all__ = ["FAMILIES", "Config", "LaunchPlan", "Limits", "Tuning", "plan_launch"]

@@ -191,6 +191,6 @@ def offline_target(dialect: str) -> Target:
     if dialect not in DIALECTS:
         raise ValueError(f"target must be one of {', '.join(DIALECTS)}, not {dialect!r}")
     limits, tuning = FAMILIES[_FAMILY_OF_DIALECT[dialect]]
-    # OpenCL 1.2 has no sub-groups.
-    limits = replace(limits, subgroups=dialect != "opencl")
+    # OpenCL 1.2 has neither.
+    limits = replace(limits, subgroups=dialect != "opencl", float_atomics=dialect != "opencl")
     return Target(dialect, limits, tuning, functools.partial(c.render, dialect=DIALECTS[dialect]))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from karray.backends.base import Backend, Limits, Program, Triple
 from karray.lang import ir
-from karray.lang.builder import Builder
+from karray.lang.builder import Builder, Features
 from karray.launch import arguments, diskcache, events
 from karray.launch.indexing import Geometry, geometry_of, run_item
 from karray.launch.planning import plan_launch
@@ -19,6 +19,7 @@ from karray.launch.tuning import Tuning
 
 _KERNELS_KEPT = 1024
 _SCHEDULES_KEPT = 4096
+_UNKNOWN_COST = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -27,17 +28,19 @@ class Request:
 
     With a `workgroup_bound`, the kernel serves every workgroup size up to it. Without one, an
     explicit `workgroup` is a compile-time constant. An unmasked kernel checks its own bounds.
+    `local_bytes` sizes the kernel's dynamic local buffer. With no `work`, its code is the guide.
     """
 
     kernel: Callable[..., None]
     arguments: tuple[Any, ...]
     shape: tuple[int, ...]
     largest_offset: int
-    work: int
+    work: int | None
     workgroup: tuple[int, ...] | None = None
     workgroup_bound: int | None = None
     masked: bool = True
     name: str | None = None
+    local_bytes: int = 0
 
 
 class Schedule(NamedTuple):
@@ -60,6 +63,9 @@ class _Kernel:
         self.local_bytes = code.local_bytes
         self.uses_float64 = _uses_float64(code)
         self.source = source
+        statements = list(ir.walk(code.body))
+        loops = any(isinstance(statement, ir.Loop) for statement in statements)
+        self.cost = _UNKNOWN_COST if loops else len(statements)
         self.interface = replace(code, body=[])
         self.program: Program | None = None
 
@@ -87,6 +93,13 @@ class Target:
         self.limits = limits
         self.tuning = tuning
         self._render = render
+        self.features = Features(
+            tuning.vendor_math,
+            limits.subgroups,
+            tuning.subgroup_width,
+            limits.float_atomics,
+            serial_groups=not tuning.cooperative,
+        )
         self._kernel = functools.lru_cache(_KERNELS_KEPT)(self._trace)
 
     def explain(self, algorithm: Algorithm, problem: Hashable) -> list[events.Launch]:
@@ -114,23 +127,32 @@ class Target:
             plan.workgroup if static else None,
             bound,
         )
-        if kernel.local_bytes > limits.local_memory_bytes:
+        dynamic = kernel.interface.dynamic_local is not None
+        local_bytes = kernel.local_bytes + request.local_bytes * dynamic
+        if local_bytes > limits.local_memory_bytes:
             raise ValueError(
-                f"kernel {kernel.name} needs {kernel.local_bytes} bytes of local memory, "
+                f"kernel {kernel.name} needs {local_bytes} bytes of local memory, "
                 f"but {self.name} has {limits.local_memory_bytes}"
             )
-        sizes, positions = arguments.layout((geometry, request.arguments))
+        if (argument_bytes := 8 * len(kernel.interface.parameters)) > limits.argument_bytes:
+            raise ValueError(
+                f"kernel {kernel.name} needs {argument_bytes} bytes of arguments, "
+                f"but {self.name} takes {limits.argument_bytes}"
+            )
+        dynamic_size = [arguments.Size(max(request.local_bytes, 1))] * dynamic
+        sizes, positions = arguments.layout((geometry, request.arguments, dynamic_size))
         launch = events.Launch(
             kernel.name,
             self.name,
             plan.mode,
             plan.workgroup,
             plan.grid,
-            kernel.local_bytes,
+            local_bytes,
             plan.index_dtype,
             kernel.source,
         )
-        return _Step(kernel, launch, sizes, _picker(positions), request.work)
+        work = math.prod(shape) * kernel.cost if request.work is None else request.work
+        return _Step(kernel, launch, sizes, _picker(positions), work)
 
     def _trace(
         self,
@@ -147,13 +169,16 @@ class Target:
             index_dtype=index_dtype,
             workgroup=workgroup,
             workgroup_bound=workgroup_bound,
-            vendor_math=self.tuning.vendor_math,
-            subgroups=self.limits.subgroups,
+            features=self.features,
         )
         with builder.tracing():
             geometry, given = arguments.declare((geometry, given))
             run_item(geometry, function, given)
-        return _Kernel(builder.kernel, self._render(builder.kernel))
+        # A loop's body is traced again until its types settle, and asks for its arrays each time.
+        kernel = builder.kernel
+        used = {getattr(statement, "buffer", None) for statement in ir.walk(kernel.body)}
+        kernel.scratch = [buffer for buffer in kernel.scratch if buffer in used]
+        return _Kernel(kernel, self._render(kernel))
 
 
 def _picker(positions: list[int]) -> Callable[[list[Any]], tuple[Any, ...]]:

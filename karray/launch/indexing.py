@@ -1,13 +1,16 @@
 """The start of every kernel: from hardware ids to a position in the launch's shape."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from karray.lang import function
-from karray.lang.builder import current
-from karray.lang.items import as_index, hardware, unravel
+from karray.lang import ir
+from karray.lang.builder import Groups, current
+from karray.lang.frontend import callee
+from karray.lang.items import hardware, unravel
+from karray.lang.masking import masked
 from karray.launch.arguments import Size
 from karray.launch.planning import LaunchPlan, ceil_div
 
@@ -46,33 +49,37 @@ def _per_axis(query: str, extents: tuple[Any, ...]) -> tuple[Any, ...]:
     return ids[len(ids) - len(extents) :]
 
 
-def _locate(geometry: Geometry) -> list[Any]:
-    """Set this item's position, and return the conditions under which it is not padding."""
+def _locate(geometry: Geometry) -> tuple[list[Any], list[Any]]:
+    """Set this item's position. Returns when it is not padding, and when its group is not."""
     builder = current()
     tile, counts, rank = geometry.tile, geometry.counts, len(geometry.shape)
     if geometry.linear:
         x, y, z = (hardware("group_id", axis) for axis in range(3))
         number = x + hardware("group_count", 0) * (y + hardware("group_count", 1) * z)
     if tile is None or counts is None:
-        flat = number * hardware("local_size", 0) + hardware("local_id", 0)
-        builder.position = tuple(map(as_index, unravel(flat, geometry.shape)))
-        return [builder.position[0] < geometry.shape[0]]
+        first, size = number * hardware("local_size", 0), math.prod(geometry.shape)
+        flat = first + hardware("local_id", 0)
+        builder.position = unravel(flat, geometry.shape)
+        return [flat < size], [first < size]
     groups = unravel(number, counts) if geometry.linear else _per_axis("group_id", counts)
-    sizes = [
+    sizes = tuple(
         hardware("local_size", rank - 1 - axis) if size is None else size
         for axis, size in enumerate(tile)
-    ]
+    )
     within = _per_axis("local_id", tile)
-    builder.group_position = groups
+    builder.groups = Groups(groups, within, sizes)
     builder.position = tuple(g * n + i for g, n, i in zip(groups, sizes, within, strict=True))
-    if geometry.masked:
-        return list(map(operator.lt, builder.position, geometry.shape))
+    inside = list(map(operator.lt, builder.position, geometry.shape)) if geometry.masked else []
     # A linear grid can have whole groups to spare.
-    return [groups[0] < counts[0]] if geometry.linear else []
+    return inside, [groups[0] < counts[0]] if geometry.linear else []
 
 
-@function
 def run_item(geometry: Geometry, kernel: Callable[..., None], arguments: tuple[Any, ...]) -> None:
-    conditions = _locate(geometry)
-    if not conditions or functools.reduce(operator.and_, conditions):
-        kernel(*arguments)
+    builder = current()
+    inside, occupied = _locate(geometry)
+    builder.active = functools.reduce(operator.and_, inside) if inside else None
+    body, start = builder.kernel.body, len(builder.kernel.body)
+    callee(kernel)(*arguments)
+    body[start:] = masked(builder, body[start:], builder.active.parts[0] if inside else None)
+    for condition in occupied:
+        body[start:] = [ir.If(condition.parts[0], body[start:], [])]

@@ -19,6 +19,8 @@ class Tuning:
     """Whether workgroups share a job (GPUs), or single items loop over tiles (CPUs)."""
     vector_bytes: int = 16
     """The width of one memory access, and on CPUs of one vector register."""
+    subgroup_width: int = 32
+    """Of emulated sub-groups. A device that can shuffle has a width of its own."""
     saturating_groups: int = 4096
     """Reductions and scans with fewer workgroups than this split their axis.
 
@@ -41,6 +43,7 @@ CPU = Tuning(
     narrow_indices=False,
     cooperative=False,
     vector_bytes=64,
+    subgroup_width=16,
     saturating_groups=256,
     vendor_math=False,
     fast_float64=True,
@@ -48,7 +51,7 @@ CPU = Tuning(
 )
 
 _ANY = 2**31 - 1
-_limits = functools.partial(Limits, subgroups=True)
+_limits = functools.partial(Limits, subgroups=True, float_atomics=True)
 
 # The fold thresholds are where KernelAbstractions.jl's published ratios of folded to linear
 # speed pass 1: at 16 items on an AMD gfx1036, an Arc A770 and an M1, and at 64 on an RTX 5080.
@@ -56,11 +59,11 @@ FAMILIES: dict[str, tuple[Limits, Tuning]] = {
     "nvidia": (_limits(1024, (1024, 1024, 64), (_ANY, 65535, 65535), 48 * 1024), GPU),
     "amd": (
         _limits(1024, (1024, 1024, 1024), (_ANY, 65535, 65535), 64 * 1024),
-        replace(GPU, fold_threshold=16),
+        replace(GPU, fold_threshold=16, subgroup_width=64),
     ),
     "intel": (
         _limits(512, (512, 512, 512), (_ANY, _ANY, _ANY), 64 * 1024, argument_bytes=2048),
-        replace(GPU, fold_threshold=16),
+        replace(GPU, fold_threshold=16, subgroup_width=16),
     ),
     "apple": (
         _limits(256, (256, 256, 256), (_ANY, _ANY, _ANY), 32 * 1024),

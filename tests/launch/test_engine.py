@@ -66,7 +66,7 @@ def test_a_compiled_kernels_own_limit_binds(cramped, monkeypatch):
 
 def test_too_much_local_memory_is_refused_with_the_numbers():
     def greedy(out):
-        lang.local_array(7000, np.float64(0))
+        out[0] = lang.local_array(7000, np.float64)[5]
 
     with pytest.raises(ValueError, match="56000 bytes of local memory, but cpu@nvidia has 49152"):
         launch("cpu@nvidia", greedy, (1,), np.zeros(1))

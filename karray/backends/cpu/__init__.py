@@ -16,7 +16,7 @@ class CpuBackend(Backend):
     """Imports LLVM on first use, so that programs with small arrays only never pay for it."""
 
     family = "cpu"
-    limits = Limits(1024, (1024, 1024, 1024), (2**62, 2**62, 2**62), 256 * 1024)
+    limits = Limits(1024, (1024, 1024, 1024), (2**62, 2**62, 2**62), 256 * 1024, float_atomics=True)
 
     @classmethod
     def count(cls) -> int:

@@ -1,17 +1,21 @@
 """Turns what one work-item does into what one workgroup does, for a processor without groups.
 
-The code between two barriers becomes a loop over the group's items. What an item carries across
-a barrier moves into an array with one element for each item.
+The code between two barriers, a *region*, becomes a vector loop over the group's items. What all
+items would compute alike runs once, before that loop. An index that an item needs in a later
+region is computed again there, which keeps it recognisably adjacent from lane to lane. Anything
+else that crosses a barrier moves into an array with an element for each item.
 """
 
 import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from karray.lang import ir
+from karray.lang.uniformity import Held, is_per_item
 
-_Held = ir.Value | ir.Variable
+_LANES = 16
 
 
 def serialise_items(kernel: ir.Kernel) -> ir.Kernel:
@@ -36,32 +40,99 @@ def _regions(block: ir.Block) -> Iterator[ir.Block]:
                 yield from _regions(child)
 
 
-def _touched(statement: ir.Statement) -> Iterator[_Held]:
+def _touched(statement: ir.Statement) -> Iterator[Held]:
     yield from ir.defined(statement)
     yield from ir.used(statement)
     if isinstance(statement, ir.Declare | ir.Read | ir.Write):
         yield statement.variable
 
 
+def may_overwrite(statement: ir.Statement, load: ir.Load) -> bool:
+    """Two global buffers may be the same memory."""
+    return isinstance(statement, ir.Store | ir.Atomic) and (
+        statement.buffer is load.buffer or statement.buffer.space == load.buffer.space == "global"
+    )
+
+
+def _run_once(regions: list[ir.Block]) -> set[ir.Statement]:
+    """The statements at the top of a region that can run before its items do."""
+    once: set[ir.Statement] = set()
+    for region in regions:
+        for position, statement in enumerate(region):
+            if isinstance(statement, ir.Load):
+                if not any(may_overwrite(s, statement) for s in ir.walk(region[:position])):
+                    once.add(statement)
+            elif isinstance(statement, ir.Let | ir.Declare | ir.Read | ir.Write):
+                once.add(statement)
+    once -= {statement for statement in once if is_per_item(statement)}
+    statements = [statement for region in regions for statement in ir.walk(region)]
+    while True:
+        per_item: set[Held] = set()
+        for statement in statements:
+            if statement not in once:
+                per_item.update(set(_touched(statement)).difference(ir.used(statement)))
+        tainted = {statement for statement in once if not per_item.isdisjoint(_touched(statement))}
+        if not tainted:
+            return once
+        once -= tainted
+
+
+class _Item(NamedTuple):
+    number: ir.Value
+    lane: ir.Value
+    ids: tuple[ir.Value, ...]
+
+
 class _Serialiser:
     def __init__(self, kernel: ir.Kernel) -> None:
         self.kernel = kernel
-        regions_of: dict[_Held, set[int]] = defaultdict(set)
-        for number, region in enumerate(_regions(kernel.body)):
+        regions = list(_regions(kernel.body))
+        self.once = _run_once(regions)
+        shared = {held for statement in self.once for held in _touched(statement)}
+        shared.update(p for p in kernel.parameters if isinstance(p, ir.Value))
+        self.recipes: dict[ir.Value, ir.Let] = {}
+        regions_of: dict[Held | ir.Buffer, set[int]] = defaultdict(set)
+        for number, region in enumerate(regions):
+            for statement in region:
+                if isinstance(statement, ir.Let) and statement not in self.once:
+                    self.note_recipe(statement, shared)
             for statement in ir.walk(region):
                 for held in _touched(statement):
                     regions_of[held].add(number)
-        parameters = set(kernel.parameters)
-        self.spills = {
-            held: ir.Buffer(held.dtype, "private", kernel.workgroup_bound)
-            for held, regions in regions_of.items()
-            if len(regions) > 1 and not isinstance(held, ir.Constant) and held not in parameters
+                if isinstance(statement, ir.Load | ir.Store):
+                    regions_of[statement.buffer].add(number)
+        self.crossing = {held for held, numbers in regions_of.items() if len(numbers) > 1}
+        self.conditions = {
+            value for s in ir.walk(kernel.body) if _has_barrier(s) for value in ir.used(s)
         }
+        self.spills = {
+            held: ir.Buffer(_in_memory(held.dtype), "private", kernel.workgroup_bound)
+            for held in regions_of
+            if held in self.crossing
+            and not isinstance(held, ir.Constant | ir.Buffer)
+            and held not in shared
+            and (held not in self.recipes or held in self.conditions)
+        }
+        # Narrow indices mark a GPU's kernel, which runs here only to be tested.
+        wide = all(s.result.dtype == ir.INT64 for s in self.recipes.values() if not s.operands)
+        row = kernel.workgroup[0] if kernel.workgroup else _LANES
+        self.lanes = min(_LANES, 1 << (row - 1).bit_length()) if wide else 1
         self.per_item = {
-            buffer: dataclasses.replace(buffer, length=buffer.length * kernel.workgroup_bound)
+            buffer: dataclasses.replace(buffer, length=buffer.length * self.copies(buffer))
             for buffer in kernel.scratch
             if buffer.space == "private"
         }
+
+    def note_recipe(self, let: ir.Let, shared: set[Held]) -> None:
+        at_hand = (
+            x in shared or x in self.recipes or isinstance(x, ir.Constant) for x in let.operands
+        )
+        if let.result.dtype.kind != "f" and let.primitive != "div" and all(at_hand):
+            self.recipes[let.result] = let
+
+    def copies(self, buffer: ir.Buffer) -> int:
+        """A private array that one region has to itself is needed by one vector at a time."""
+        return self.kernel.workgroup_bound if buffer in self.crossing else self.lanes
 
     def result(self) -> ir.Kernel:
         scratch = [self.per_item.get(buffer, buffer) for buffer in self.kernel.scratch]
@@ -73,10 +144,12 @@ class _Serialiser:
     def group_block(self, block: ir.Block) -> ir.Block:
         result: ir.Block = []
         for synchronises, run in itertools.groupby(block, _has_barrier):
+            statements = list(run)
             if not synchronises:
-                result += self.item_loop(list(run))
+                result += [statement for statement in statements if statement in self.once]
+                result += self.item_loop([s for s in statements if s not in self.once])
                 continue
-            for statement in run:
+            for statement in statements:
                 blocks = [self.group_block(child) for child in ir.children(statement)]
                 if isinstance(statement, ir.If):
                     condition = self.of_first_item(statement.condition, result)
@@ -91,59 +164,106 @@ class _Serialiser:
         if value not in self.spills:
             return value
         shared = ir.Value(value.dtype)
-        block.append(ir.Load((shared,), self.spills[value], ir.Constant(ir.INT64, 0)))
+        block += self.restore(value, shared, ir.Constant(ir.INT64, 0))
         return shared
 
+    def restore(self, held: Held, result: ir.Value, item: ir.Value) -> ir.Block:
+        stored = result if result.dtype != ir.BOOL else ir.Value(ir.UINT8)
+        narrowing = [ir.Let(result, "cast", (stored,))] * (stored is not result)
+        return [ir.Load((stored,), self.spills[held], item), *narrowing]
+
+    def save(self, held: Held, value: ir.Value, item: ir.Value) -> ir.Block:
+        stored = value if value.dtype != ir.BOOL else ir.Value(ir.UINT8)
+        widening = [ir.Let(stored, "cast", (value,))] * (stored is not value)
+        return [*widening, ir.Store(self.spills[held], item, (stored,))]
+
     def item_loop(self, region: ir.Block) -> ir.Block:
+        if not region:
+            return []
         prologue: ir.Block = []
-        sizes = [_let(prologue, "local_size", detail=axis) for axis in range(3)]
+        static: list[ir.Value] = [
+            ir.Constant(ir.INT64, size) for size in self.kernel.workgroup or ()
+        ]
+        sizes = static or [_let(prologue, "local_size", detail=axis) for axis in range(3)]
         x, y, z = (ir.Simd(ir.Value(ir.INT64), ir.Value(ir.INT64), size, 1, []) for size in sizes)
+        x.width = self.lanes
         z.body.append(y)
+        row = _let(y.body, "add", _let(y.body, "mul", z.index, sizes[1]), y.index)
+        number = _let(x.body, "add", _let(y.body, "mul", row, sizes[0]), x.index)
         y.body.append(x)
-        row = _let(x.body, "add", _let(x.body, "mul", z.index, sizes[1]), y.index)
-        item = _let(x.body, "add", _let(x.body, "mul", row, sizes[0]), x.index)
+        item = _Item(number, x.lane, (x.index, y.index, z.index))
         statements = list(ir.walk(region))
-        made_here = {value for statement in statements for value in ir.defined(statement)}
-        for value in dict.fromkeys(v for statement in statements for v in ir.used(statement)):
-            if value in self.spills and value not in made_here:
-                x.body.append(ir.Load((value,), self.spills[value], item))
-        x.body += self.item_block(region, item, (x.index, y.index, z.index))
+        present = {value for statement in statements for value in ir.defined(statement)}
+
+        def bring(value: ir.Value) -> None:
+            if value not in present:
+                present.add(value)
+                if value in self.recipes:
+                    for operand in self.recipes[value].operands:
+                        bring(operand)
+                    x.body += self.item_statement(self.recipes[value], item)
+                elif value in self.spills:
+                    x.body += self.restore(value, value, number)
+
+        for statement in statements:
+            for value in ir.used(statement):
+                bring(value)
+        x.body += self.item_block(region, item)
         return [*prologue, z]
 
-    def item_block(self, block: ir.Block, item: ir.Value, ids: tuple[ir.Value, ...]) -> ir.Block:
+    def item_block(self, block: ir.Block, item: _Item) -> ir.Block:
         result: ir.Block = []
         for statement in block:
-            result.append(self.item_statement(statement, item, ids, result))
+            result += self.item_statement(statement, item)
             for value in ir.defined(statement):
                 if value in self.spills:
-                    result.append(ir.Store(self.spills[value], item, (value,)))
+                    result += self.save(value, value, item.number)
         return result
 
-    def item_statement(
-        self, statement: ir.Statement, item: ir.Value, ids: tuple[ir.Value, ...], before: ir.Block
-    ) -> ir.Statement:
-        blocks = [self.item_block(child, item, ids) for child in ir.children(statement)]
+    def item_statement(self, statement: ir.Statement, item: _Item) -> ir.Block:
+        blocks = [self.item_block(child, item) for child in ir.children(statement)]
         match statement:
+            case ir.Let(result, "local_id", _, int(axis)) if result.dtype == ir.INT64:
+                return [ir.Let(result, "add", (item.ids[axis], ir.Constant(ir.INT64, 0)))]
             case ir.Let(result, "local_id", _, int(axis)):
-                return ir.Let(result, "cast", (ids[axis],))
+                return [ir.Let(result, "cast", (item.ids[axis],))]
             case ir.Declare(variable) if variable in self.spills:
-                return ir.Store(self.spills[variable], item, (ir.Constant(variable.dtype, 0),))
+                return self.save(variable, ir.Constant(variable.dtype, 0), item.number)
             case ir.Read(result, variable) if variable in self.spills:
-                return ir.Load((result,), self.spills[variable], item)
+                return self.restore(variable, result, item.number)
             case ir.Write(variable, value) if variable in self.spills:
-                return ir.Store(self.spills[variable], item, (value,))
+                return self.save(variable, value, item.number)
             case ir.Load() | ir.Store() if statement.buffer in self.per_item:
-                start = _let(before, "mul", item, ir.Constant(ir.INT64, statement.buffer.length))
-                index = _let(before, "add", start, _let(before, "cast", statement.index))
-                buffer = self.per_item[statement.buffer]
-                return dataclasses.replace(statement, buffer=buffer, index=index)
+                return self.private_access(statement, item)
             case ir.If():
-                return ir.If(statement.condition, *blocks)
+                return [ir.If(statement.condition, *blocks)]
             case ir.Loop():
-                return ir.Loop(blocks[0], statement.condition, blocks[1])
+                return [ir.Loop(blocks[0], statement.condition, blocks[1])]
             case ir.Simd():
-                return dataclasses.replace(statement, body=blocks[0])
-        return statement
+                return [dataclasses.replace(statement, body=blocks[0])]
+        return [statement]
+
+    def private_access(self, access: ir.Load | ir.Store, item: _Item) -> ir.Block:
+        """The items' copies of each element lie side by side, so that lanes read them at once."""
+        block: ir.Block = []
+        buffer, copies = self.per_item[access.buffer], self.copies(access.buffer)
+        index = (
+            access.index if access.index.dtype == ir.INT64 else _let(block, "cast", access.index)
+        )
+        own = item.number if access.buffer in self.crossing else item.lane
+        first = _let(block, "add", _let(block, "mul", index, ir.Constant(ir.INT64, copies)), own)
+        for part, value in enumerate(ir.defined(access) or getattr(access, "values", ())):
+            place = _let(block, "add", first, ir.Constant(ir.INT64, part * copies))
+            loads = isinstance(access, ir.Load)
+            block.append(
+                ir.Load((value,), buffer, place) if loads else ir.Store(buffer, place, (value,))
+            )
+        return block
+
+
+def _in_memory(dtype: ir.DType) -> ir.DType:
+    """LLVM packs a vector of booleans into bits, but gives a single one a byte."""
+    return ir.UINT8 if dtype == ir.BOOL else dtype
 
 
 def _let(

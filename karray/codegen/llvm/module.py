@@ -1,16 +1,18 @@
 """The function that a kernel becomes: `void kernel(ptr arguments, i64 first, i64 last)`.
 
 It runs the workgroups numbered from `first` up to `last`. The arguments fill 8-byte slots: the
-grid, the workgroup size, then the kernel's parameters.
+grid, the workgroup size, the kernel's parameters, then the size of any dynamic local buffer.
 """
 
 from karray.codegen.llvm.groups import serialise_items
+from karray.codegen.llvm.lanes import WIDEST
 from karray.codegen.llvm.text import Function, type_of
-from karray.codegen.llvm.vector import WIDEST, VectorisingEmitter
+from karray.codegen.llvm.vector import VectorisingEmitter
 from karray.lang import ir
 
 ENTRY = "kernel"
 _LAUNCH_SLOTS = 6
+_STACK_BYTES = 2**21
 
 
 def argument_format(kernel: ir.Kernel) -> str:
@@ -19,7 +21,7 @@ def argument_format(kernel: ir.Kernel) -> str:
         "P" if isinstance(p, ir.Buffer) else p.dtype.char + "x" * (8 - p.dtype.itemsize)
         for p in kernel.parameters
     ]
-    return f"@{_LAUNCH_SLOTS}q" + "".join(slots)
+    return f"@{_LAUNCH_SLOTS}q" + "".join(slots) + "q" * bool(kernel.dynamic_local)
 
 
 def render(kernel: ir.Kernel) -> str:
@@ -38,7 +40,17 @@ def render(kernel: ir.Kernel) -> str:
     for slot, parameter in enumerate(kernel.parameters, _LAUNCH_SLOTS):
         of = "ptr" if isinstance(parameter, ir.Buffer) else type_of(parameter.dtype)
         emitter.registers[parameter] = argument(slot, of)
+    stack_bytes = sum(buffer.length * buffer.dtype.itemsize for buffer in kernel.scratch)
+    if stack_bytes > _STACK_BYTES:
+        raise ValueError(
+            f"a workgroup of kernel {kernel.name} needs {stack_bytes} bytes of private arrays, "
+            f"but a thread has {_STACK_BYTES}; use smaller workgroups or arrays"
+        )
     for buffer in kernel.scratch:
+        if buffer is kernel.dynamic_local:
+            nbytes = argument(_LAUNCH_SLOTS + len(kernel.parameters), "i64")
+            emitter.registers[buffer] = function.let(f"alloca i8, i64 {nbytes}, align 64")
+            continue
         # The padding lets masked lanes be read and written back as part of a whole vector.
         padded = buffer.length + 2 * WIDEST
         emitter.registers[buffer] = function.allocate(f"[{padded} x {type_of(buffer.dtype)}]")

@@ -3,6 +3,13 @@
 from karray.codegen.llvm.text import Function, literal, type_of
 from karray.lang import ir
 
+_ATOMICS = {
+    ("add", "f"): "fadd",
+    ("min", "u"): "umin",
+    ("max", "u"): "umax",
+    ("exchange", "u"): "xchg",
+}
+
 
 class ScalarEmitter:
     def __init__(self, function: Function) -> None:
@@ -52,6 +59,9 @@ class ScalarEmitter:
                 first = self.address(buffer, self.operand(index), index.dtype)
                 for distance, value in enumerate(values):
                     self.store(value, self.element_after(first, buffer.dtype, distance))
+            case ir.Atomic(result, _, buffer, index, operands):
+                address = self.address(buffer, self.operand(index), index.dtype)
+                registers[result] = self.atomic(statement, address, *map(self.operand, operands))
             case ir.If(condition, then, otherwise):
                 function.branch(
                     self.operand(condition), lambda: self.block(then), lambda: self.block(otherwise)
@@ -67,6 +77,31 @@ class ScalarEmitter:
 
     def store(self, value: ir.Value, address: str) -> None:
         self.function.do(f"store {type_of(value.dtype)} {self.operand(value)}, ptr {address}")
+
+    def atomic(self, atomic: ir.Atomic, address: str, *operands: str) -> str:
+        function, name, dtype = self.function, atomic.operation, atomic.result.dtype
+        of = type_of(dtype)
+        if atomic.buffer.space == "local":
+            # One thread runs the whole workgroup.
+            old = function.let(f"load {of}, ptr {address}")
+            function.do(f"store {of} {self.updated(name, dtype, old, *operands)}, ptr {address}")
+            return old
+        if name == "cas":
+            expected, new = (f"{of} {operand}" for operand in operands)
+            pair = function.let(f"cmpxchg ptr {address}, {expected}, {new} monotonic monotonic")
+            return function.let(f"extractvalue {{ {of}, i1 }} {pair}, 0")
+        spelling = _ATOMICS.get((name, dtype.kind), name)
+        return function.let(f"atomicrmw {spelling} ptr {address}, {of} {operands[0]} monotonic")
+
+    def updated(self, name: str, dtype: ir.DType, old: str, *operands: str) -> str:
+        def apply(primitive: str, a: str, b: str) -> str:
+            value = ir.Value(dtype)
+            return self.function.primitive(ir.Let(value, primitive, (value, value)), (a, b), 1)
+
+        tests = {"min": ("lt", operands[0], old), "max": ("lt", old, operands[0])}
+        if test := (tests | {"cas": ("eq", old, operands[0])}).get(name):
+            return self.function.select(dtype, 1, apply(*test), operands[-1], old)
+        return operands[0] if name == "exchange" else apply(name, old, operands[0])
 
     def loop_test(self, loop: ir.Loop) -> str:
         self.block(loop.test)

@@ -79,6 +79,10 @@ def build(source, definitions=()):
     """An image of the one kernel in `source`: a line that describes it, and a shared library."""
     bound, name, parameters = _SIGNATURE.search(source).groups()
     types = [re.sub(r"\w+$", "", p).strip() for p in parameters.split(",") if p.strip()]
+    # Dynamic shared memory gets the most that a launch may ask for.
+    source, dynamic = re.subn(
+        r"extern (__shared__ (.*) \w+)\[\];", r"\1[49152 / sizeof(\2)];", source
+    )
     entry = _ENTRY.format(
         name=name,
         arguments=", ".join(f"*({of} *)given[{n}]" for n, of in enumerate(types)),
@@ -86,14 +90,14 @@ def build(source, definitions=()):
         cooperative=int("__syncthreads" in source or "__shfl" in source),
     )
     options = *_KERNEL.split(), *definitions, "-include", _HERE / "kernel.h", "-lm"
-    description = json.dumps([name, int(bound), types])
+    description = json.dumps([name, int(bound), types, bool(dynamic)])
     return description.encode() + b"\n" + _gxx(source + entry, *options)
 
 
 class Kernel:
     def __init__(self, image):
         description, library = image.split(b"\n", 1)
-        self.name, self.bound, types = json.loads(description)
+        self.name, self.bound, types, self.dynamic = json.loads(description)
         # None stands for a pointer.
         self.dtypes = [None if of.endswith("*") else np.dtype(_SCALARS[of]) for of in types]
         self._launch = _scheduler()

@@ -37,10 +37,25 @@ template <class To, class From> static inline To emulator_bits(From x) {
 #define __dmul_rn(a, b) ((double)(a) * (double)(b))
 #endif
 
+// Only one thread runs at a time, and none is interrupted.
+#define ATOMIC(name, update) \
+    template <class T> static inline T name(T *place, T value) { \
+        T old = *place; \
+        *place = update; \
+        return old; \
+    }
+ATOMIC(atomicAdd, old + value) ATOMIC(atomicExch, value)
+ATOMIC(atomicMin, value < old ? value : old) ATOMIC(atomicMax, value > old ? value : old)
+ATOMIC(atomicAnd, old & value) ATOMIC(atomicOr, old | value) ATOMIC(atomicXor, old ^ value)
+template <class T> static inline T atomicCAS(T *place, T expected, T value) {
+    return atomicExch(place, *place == expected ? value : *place);
+}
+
 #define UNARY(name) extern "C" { double name(double); float name##f(float); }
 #define BINARY(name) extern "C" { double name(double, double); float name##f(float, float); }
 UNARY(sqrt) UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint)
 UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p)
+UNARY(erf) UNARY(erfc) UNARY(lgamma) UNARY(tgamma) UNARY(cbrt) UNARY(exp2)
 UNARY(asin) UNARY(acos) UNARY(atan)
 UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
 BINARY(copysign) BINARY(atan2) BINARY(pow) BINARY(hypot) BINARY(fmod)

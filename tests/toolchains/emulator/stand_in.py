@@ -267,6 +267,7 @@ class Function:
             or (machine.hip and max(map(operator.mul, grid, block)) >= 2**32)
         ):
             raise RuntimeError(f"CUDA_ERROR_INVALID_VALUE: a grid of {grid} blocks of {block}")
+        assert bool(shared_mem) == kernel.dynamic and shared_mem <= device["sharedMemPerBlock"]
         values = [_argument(*pair) for pair in zip(args, kernel.dtypes, strict=True)]
         assert sum(value.nbytes for value in values) <= 4096
         handle = (stream or get_current_stream()).ptr

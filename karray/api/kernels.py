@@ -1,0 +1,148 @@
+"""`@karray.kernel`: a Python function that runs once for each position of a launch."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from karray.api import values
+from karray.api.arrays import Array, Scalar
+from karray.dispatch import calls, host
+from karray.kernels.custom import Variant
+from karray.lang import captures
+from karray.lang.config import Config, completed
+from karray.lang.errors import KernelError, Location, NeedsConstant
+from karray.launch.device import Device
+from karray.settings import settings
+
+__all__ = ["kernel"]
+
+_variant = functools.lru_cache(maxsize=1024)(Variant)
+
+
+def kernel(
+    function: Any = None,
+    /,
+    *,
+    masked: bool = True,
+    workgroup: Any = None,
+    check_bounds: bool = False,
+) -> Any:
+    """Make a kernel of a function, a lambda, a callable object, or a class of such objects.
+
+    Launch it with `k[shape](*args)` or `k[Config(...)](*args)`. Unless it is `masked`, items
+    beyond the shape run too. A `workgroup` given here is required. `check_bounds` makes an index
+    out of bounds an `IndexError`.
+    """
+    options = {"masked": masked, "workgroup": workgroup, "check_bounds": check_bounds}
+    if function is None:
+        return functools.partial(kernel, **options)
+    if isinstance(function, type):
+        launchable: Any = function
+        launchable.__getitem__ = lambda self, config: kernel(self, **options)[config]
+        return function
+    if not callable(function):
+        raise TypeError(f"a kernel is made of something callable, not a {type(function).__name__}")
+    return Kernel(function, masked, Config(workgroup=workgroup), check_bounds)
+
+
+def _describe(value: Any) -> Hashable | None:
+    return "array" if isinstance(value, Array | np.ndarray) else None
+
+
+def _takes_config(function: Any) -> bool:
+    first = next(iter(inspect.signature(function).parameters.values()), None)
+    annotation = first.annotation if first else None
+    return annotation is Config or str(annotation).strip("'\"").rpartition(".")[2] == "Config"
+
+
+def _call_site() -> Location:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("karray."):
+        frame = frame.f_back
+    return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+class Kernel:
+    __module__ = "karray"
+
+    def __init__(self, function: Any, masked: bool, required: Config, check_bounds: bool) -> None:
+        self.py_func = function
+        self.__name__: str = getattr(function, "__name__", type(function).__name__)
+        self.__doc__ = function.__doc__
+        self._masked = masked
+        self._required = required
+        self._check_bounds = check_bounds
+        self._takes_config = _takes_config(function)
+        self._constants: frozenset[int] = frozenset()
+
+    def __repr__(self) -> str:
+        return f"<karray kernel {self.__name__}>"
+
+    def __getitem__(self, config: Any) -> Callable[..., None]:
+        return functools.partial(self._launch, config if type(config) is Config else Config(config))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        """Launch as `default_config()` says."""
+        self._launch(Config(), *args, **kwargs)
+
+    def _configured(self, config: Config) -> Config:
+        if required := self._required.workgroup:
+            if config.workgroup not in (None, required) or config.workgroup_bound:
+                raise ValueError(
+                    f"kernel {self.__name__} requires the static workgroup {required}; "
+                    "leave the workgroup out of the launch"
+                )
+            config = completed(config, self._required)
+        if default := getattr(self.py_func, "default_config", None):
+            config = completed(config, default())
+        if config.shape is None:
+            raise ValueError(f"give the launch a shape, as in {self.__name__}[x.shape](...)")
+        return config
+
+    def _launch(self, config: Config, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            config = self._configured(config)
+            while True:
+                try:
+                    return self._run(config, args, kwargs)
+                except NeedsConstant as needed:
+                    if needed.arguments <= self._constants:
+                        raise
+                    self._constants |= needed.arguments
+        except KernelError as error:
+            error.location = error.location or _call_site()
+            raise
+        except (TypeError, ValueError) as error:
+            if type(error) not in (TypeError, ValueError):
+                raise
+            raise type(error)(_call_site().report(str(error))) from error
+
+    def _run(self, config: Config, args: Any, kwargs: Any) -> None:
+        snapshot = captures.Snapshot(_describe, numbers=True, constants=self._constants)
+        form = snapshot.take((self.py_func, args, kwargs))
+        variant = _variant(form, self.__name__, self._masked, self._takes_config)
+        leaves = snapshot.leaves
+        device = values.common_device(leaves)
+        given = [self._argument(number, leaf, device) for number, leaf in enumerate(leaves)]
+        calls.launch(variant, given, config, device, self._check_bounds or settings.check_bounds)
+        for number in variant.written:
+            view = given[number]
+            if isinstance(leaves[number], np.ndarray) and not view.storage.outsiders:
+                leaves[number][...] = host.download(view)
+
+    def _argument(self, number: int, leaf: Any, device: Device) -> Any:
+        if type(leaf) is Scalar:
+            return values.host_of(leaf)
+        if isinstance(leaf, Array):
+            return values.view_of(leaf)
+        if not isinstance(leaf, np.ndarray):
+            return None if number in self._constants else leaf
+        if leaf.dtype.hasobject or leaf.dtype.kind not in "biufcV" or leaf.dtype.char in "gG":
+            raise TypeError(f"a kernel cannot take an array of {leaf.dtype}")
+        view = values.borrowed(leaf, device)
+        view.writable &= leaf.flags.writeable
+        return view

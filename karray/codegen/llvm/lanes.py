@@ -1,0 +1,75 @@
+"""The values of one vector of iterations, and the mask of those that count."""
+
+from collections.abc import Sequence
+
+from karray.codegen.llvm.scalar import ScalarEmitter
+from karray.codegen.llvm.text import Function, literal, type_of, vector_literal
+from karray.lang import ir
+
+WIDEST = 64
+
+
+class Lanes:
+    """The iterations of `loop` from `first` on, of which `active` count, or all if that is None."""
+
+    def __init__(self, scalar: ScalarEmitter, loop: ir.Simd, first: str, active: str | None):
+        self.scalar = scalar
+        self.function: Function = scalar.function
+        self.width = loop.width
+        self.vectors: dict[ir.Value | ir.Variable, str] = {}
+        # An affine value's first lane is in `scalar.registers`.
+        self.strides: dict[ir.Value, int | str] = {loop.index: 1, loop.lane: 1}
+        scalar.registers.update({loop.index: first, loop.lane: "0"})
+        self.mask = None if active is None else self.first_lanes(active)
+
+    def of(self, dtype: ir.DType) -> str:
+        return type_of(dtype, self.width)
+
+    def first_lanes(self, count: str) -> str:
+        # Narrow lane numbers keep the comparison within one register.
+        bounded = self.function.call("i64", "llvm.smin.i64", ("i64", count), ("i64", str(WIDEST)))
+        limit = self.splat(self.function.let(f"trunc i64 {bounded} to i8"), ir.UINT8)
+        numbers = vector_literal("i8", range(self.width))
+        return self.function.let(f"icmp slt {self.of(ir.UINT8)} {numbers}, {limit}")
+
+    def shuffle(self, of: str, first: str, second: str, order: Sequence[int]) -> str:
+        picks = f"<{len(order)} x i32> {vector_literal('i32', order)}"
+        return self.function.let(f"shufflevector {of} {first}, {of} {second}, {picks}")
+
+    def splat(self, scalar: str, dtype: ir.DType) -> str:
+        one = self.insert("poison", scalar, dtype, 0)
+        return self.shuffle(self.of(dtype), one, "poison", [0] * self.width)
+
+    def insert(self, vector: str, scalar: str, dtype: ir.DType, lane: int) -> str:
+        return self.function.let(
+            f"insertelement {self.of(dtype)} {vector}, {type_of(dtype)} {scalar}, i32 {lane}"
+        )
+
+    def extract(self, vector: str, dtype: ir.DType, lane: int) -> str:
+        return self.function.let(f"extractelement {self.of(dtype)} {vector}, i32 {lane}")
+
+    def is_uniform(self, value: ir.Value) -> bool:
+        return value not in self.vectors and value not in self.strides
+
+    def vector(self, value: ir.Value) -> str:
+        if value in self.vectors:
+            return self.vectors[value]
+        if isinstance(value, ir.Constant):
+            return vector_literal(type_of(value.dtype), [literal(value)] * self.width)
+        first = self.splat(self.scalar.operand(value), value.dtype)
+        if value not in self.strides:
+            return first
+        of, numbers = self.of(ir.INT64), vector_literal("i64", range(self.width))
+        stride = self.splat(str(self.strides[value]), ir.INT64)
+        return self.function.let(
+            f"add {of} {first}, {self.function.let(f'mul {of} {numbers}, {stride}')}"
+        )
+
+    def restricted(self, condition: str) -> str:
+        if self.mask is None:
+            return condition
+        return self.function.let(f"and {self.of(ir.BOOL)} {self.mask}, {condition}")
+
+    def lanes_agree(self, test: str, mask: str, bits: int) -> str:
+        packed = self.function.let(f"bitcast {self.of(ir.BOOL)} {mask} to i{self.width}")
+        return self.function.let(f"icmp {test} i{self.width} {packed}, {bits}")

@@ -1,0 +1,99 @@
+"""Launches a user's kernel, in order with the deferred work on its arrays."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from karray.dispatch import host
+from karray.dispatch.evaluation import evaluate
+from karray.dispatch.storage import View, lock
+from karray.dispatch.writes import before_write
+from karray.kernels.custom import ArrayArgument, Call, NumberArgument, Variant, schedule_call
+from karray.lang import ir
+from karray.lang.config import Config
+from karray.lang.convert import stored_dtypes, stored_numbers
+from karray.lang.items import NeedsGroups
+from karray.launch.arguments import BufferSlot, IndexSlot, ScalarSlot
+from karray.launch.device import Device
+
+_LARGE_OFFSET = 2**31 - 2**24
+
+
+class _Arguments:
+    """The slots of a launch's leaves, and their values. A view stands for its buffer."""
+
+    def __init__(self, device: Device) -> None:
+        self.bindings: list[Any] = []
+        self.large_offsets = False
+        self._narrow = not device._engine.backend.has_float64
+
+    def _index(self, value: int) -> IndexSlot:
+        self.bindings.append(value)
+        self.large_offsets |= value >= _LARGE_OFFSET
+        return IndexSlot(len(self.bindings) - 1)
+
+    def buffer(self, view: View) -> BufferSlot:
+        self.bindings.append(view)
+        units = view.storage.nbytes // stored_dtypes(view.dtype)[0].itemsize
+        self.large_offsets |= units >= _LARGE_OFFSET
+        return BufferSlot(len(self.bindings) - 1, view.dtype, view.writable)
+
+    def array(self, view: View) -> ArrayArgument:
+        pointer, offset = self.buffer(view), self._index(view.offset)
+        strides: list[Any] = [self._index(stride) for stride in view.strides]
+        if strides and (view.strides[-1] == 1 or view.shape[-1] <= 1):
+            strides[-1] = 1
+        return ArrayArgument(pointer, offset, tuple(map(self._index, view.shape)), tuple(strides))
+
+    def number(self, value: Any) -> NumberArgument:
+        weak = not isinstance(value, np.generic)
+        if weak and isinstance(value, int):
+            # One that 32-bit index arithmetic would truncate keeps its own type.
+            weak, value = abs(value) < 2**31, (np.int64 if value < 2**63 else np.uint64)(value)
+        elif weak:
+            types = (np.float32, np.complex64) if self._narrow else (np.float64, np.complex128)
+            value = types[isinstance(value, complex)](value)
+        slot = ScalarSlot(len(self.bindings), value.dtype)
+        self.bindings += stored_numbers(value)
+        return NumberArgument(slot, weak)
+
+
+def launch(
+    variant: Variant, leaves: Sequence[Any], config: Config, device: Device, check_bounds: bool
+) -> None:
+    """`leaves` are views and numbers, and None where a number is compiled in."""
+    given = _Arguments(device)
+    slots = tuple(
+        given.array(x) if isinstance(x, View) else None if x is None else given.number(x)
+        for x in leaves
+    )
+    types = (ir.UINT32, ir.INT64) if check_bounds else ()
+    faults = [host.upload(np.zeros(2, dtype), device) for dtype in types]
+    reports = tuple(map(given.buffer, faults)) or None
+    shape, workgroup = config.shape or (1,), config.workgroup
+    options = shape, workgroup, config.workgroup_bound, config.local
+    call = Call(variant, slots, reports, given.large_offsets, *options)
+    with lock:
+        try:
+            run = device._engine.prepare(schedule_call, call)
+        except NeedsGroups:
+            variant.needs_groups = True
+            run = device._engine.prepare(schedule_call, call)
+        if not math.prod(shape):
+            return
+        evaluate(*(leaf.storage for leaf in leaves if isinstance(leaf, View)))
+        for number in variant.written:
+            before_write(leaves[number].storage)
+        run([x.storage.buffer if isinstance(x, View) else x for x in given.bindings])
+    if faults:
+        _raise_any_fault(variant, *faults)
+
+
+def _raise_any_fault(variant: Variant, claim: View, details: View) -> None:
+    site, (index, extent) = host.download(claim)[0], host.download(details)
+    if site:
+        location, axis = variant.sites[site - 1]
+        message = f"index {index} is out of bounds for axis {axis} with size {extent}"
+        raise IndexError(location.report(message) if location else message)

@@ -1,0 +1,175 @@
+"""N-dimensional arrays as users' kernels see them, and the check of their bounds."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from karray.lang import control, ir, memory
+from karray.lang.builder import current
+from karray.lang.convert import cast
+from karray.lang.errors import KernelError, Location
+from karray.lang.items import as_index
+from karray.lang.memory import Pointer
+from karray.lang.symbol import Symbol, constant, select, wrap
+
+PRIVATE_BYTES = 65536
+"""The most that one private array may take."""
+
+
+class Faults(NamedTuple):
+    """Where a kernel reports its first index out of bounds: a site's number plus one, then the
+    index and the extent. `sites` gets the location and axis of each check."""
+
+    claim: Pointer
+    details: Pointer
+    sites: list[tuple[Location | None, int]]
+
+    def report(self, axis: int, index: Any, extent: Any) -> dict[str, Any]:
+        self.sites.append((current().location, axis))
+        numbers = constant(0, ir.UINT32), constant(len(self.sites), ir.UINT32)
+        earlier = atomic("cas", self.claim, 0, *numbers)
+
+        def describe() -> None:
+            self.details[0], self.details[1] = index, extent
+
+        control.choose(earlier == 0, describe, lambda: None)
+        return {}
+
+
+def atomic(operation: str, pointer: Pointer, place: Any, *operands: Symbol) -> Symbol:
+    result = ir.Value(operands[0].dtype)
+    values = tuple(operand.parts[0] for operand in operands)
+    current().append(ir.Atomic(result, operation, pointer.buffer, as_index(place).parts[0], values))
+    return wrap(result)
+
+
+class KernelArray:
+    """Indexed by integers. Fewer than its axes give a view; negative ones count from the end."""
+
+    def __init__(
+        self, pointer: Pointer, shape: Sequence[Any], strides: Sequence[Any], offset: Any = 0
+    ) -> None:
+        self._pointer = pointer
+        self._strides = tuple(strides)
+        self._offset = offset
+        self._checks: tuple[tuple[Any, Any], ...] = ()
+        self.shape = tuple(shape)
+        self.dtype = pointer.dtype
+
+    @classmethod
+    def dense(cls, pointer: Pointer, shape: Sequence[Any]) -> "KernelArray":
+        return cls(pointer, shape, [math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    def __len__(self) -> Any:
+        if not self.shape:
+            raise KernelError("len() of an array with no axes")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"<{self.ndim}-d array of {self.dtype}>"
+
+    def __iter__(self) -> NoReturn:
+        raise KernelError("a kernel cannot iterate over an array; use `for i in range(len(x))`")
+
+    def __getitem__(self, key: Any) -> Any:
+        part = self._select(key)
+        return part if part.shape else part._access(Pointer.__getitem__)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.access(key, lambda pointer, place: pointer.store(place, [value]))
+
+    def access(self, key: Any, action: Callable[[Pointer, Any], Any]) -> Any:
+        """`action(pointer, place)` on one element."""
+        part = self._select(key)
+        if part.shape:
+            raise KernelError(
+                f"this array has {self.ndim} axes, and a kernel writes one element at a time; "
+                "give an index for each axis"
+            )
+        return part._access(action)
+
+    def _select(self, key: Any) -> "KernelArray":
+        indices = key if isinstance(key, tuple) else (key,)
+        if len(indices) > self.ndim:
+            raise KernelError(
+                f"{len(indices)} indices are too many for an array of {self.ndim} axes"
+            )
+        offset, checks = self._offset, self._checks
+        for index, extent, stride in zip(indices, self.shape, self._strides, strict=False):
+            offset = offset + _from_start(index, extent) * stride
+            checks += ((index, extent),)
+        rest = slice(len(indices), None)
+        part = KernelArray(self._pointer, self.shape[rest], self._strides[rest], offset)
+        part._checks = checks
+        return part
+
+    def _access(self, action: Callable[[Pointer, Any], Any], axis: int = 0) -> Any:
+        faults = current().faults
+        if faults is None or axis == len(self._checks):
+            return action(self._pointer, self._offset)
+        index, extent = self._checks[axis]
+        index = index if isinstance(index, Symbol) else constant(index, ir.INT64)
+        size = cast(extent, ir.INT64)
+        return control.branch(
+            (index >= -size) & (index < size),
+            lambda: {"": self._access(action, axis + 1)},
+            lambda: faults.report(axis, index, extent),
+        )[""]
+
+
+def _from_start(index: Any, extent: Any) -> Any:
+    if isinstance(index, int | np.integer) and not isinstance(index, bool):
+        if isinstance(extent, int) and not -extent <= index < extent:
+            raise KernelError(f"index {index} is out of bounds for an axis of size {extent}")
+        return int(index) + extent if index < 0 else int(index)
+    if not isinstance(index, Symbol) or index.dtype.kind not in "iu":
+        raise KernelError(
+            f"a kernel indexes an array with integers, not {index!r}; "
+            "use int() for a float, `//` to divide, and a loop instead of a slice"
+        )
+    place = as_index(index)
+    if index.dtype.kind == "u" or current().is_non_negative(index.parts[0]):
+        return place
+    return select(place < 0, place + extent, place)
+
+
+def _scratch(space: ir.Space, shape: Any, dtype: Any) -> KernelArray:
+    extents = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else (shape,)))
+    dtype, length = np.dtype(dtype), math.prod(extents)
+    if min(extents, default=1) < 1:
+        raise KernelError(f"every extent of a {space} array must be at least 1, not {extents}")
+    if space == "private" and length * dtype.itemsize > PRIVATE_BYTES:
+        raise KernelError(
+            f"a private array may take {PRIVATE_BYTES} bytes, not {length * dtype.itemsize}; "
+            "pass an array with a row for each item"
+        )
+    pointer = Pointer(dtype, space, length)
+    current().kernel.scratch.append(pointer.buffer)
+    return KernelArray.dense(pointer, extents)
+
+
+def _is_dtype(value: Any) -> bool:
+    return isinstance(value, np.dtype | type | str)
+
+
+def local_array(shape: Any, dtype: Any) -> Any:
+    """An uninitialised array that the workgroup shares. Its shape must be known while compiling."""
+    return _scratch("local", shape, dtype) if _is_dtype(dtype) else memory.local_array(shape, dtype)
+
+
+def private_array(shape: Any, dtype: Any) -> Any:
+    """An uninitialised array for this item alone. Its shape must be known while compiling."""
+    if _is_dtype(dtype):
+        return _scratch("private", shape, dtype)
+    return memory.private_array(shape, dtype)

@@ -1,0 +1,49 @@
+"""Finds which values can differ between the items, or the lanes, that run the same code."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+from karray.lang import ir
+
+Held: TypeAlias = ir.Value | ir.Variable
+
+_PER_ITEM = {"local_id", "subgroup_id", "subgroup_lane", "subgroup_size", "shuffle"}
+
+
+def is_per_item(statement: ir.Statement) -> bool:
+    """Whether the items of a workgroup can get different results from the same operands."""
+    if isinstance(statement, ir.Load):
+        return statement.buffer.space == "private"
+    return isinstance(statement, ir.Let) and statement.primitive in _PER_ITEM
+
+
+def varying(
+    block: ir.Block,
+    seeds: Iterable[ir.Value] = (),
+    is_source: Callable[[ir.Statement], bool] = lambda _: False,
+) -> set[Held]:
+    """A variable varies if what is written to it does, or whether it is written."""
+    found: set[Held] = set(seeds)
+    declared_under: dict[ir.Variable, int] = {}
+
+    def visit(statements: ir.Block, divergences: int) -> None:
+        for statement in statements:
+            differs = not found.isdisjoint(ir.used(statement))
+            match statement:
+                case ir.Declare(variable):
+                    declared_under[variable] = divergences
+                case ir.Write(variable):
+                    if differs or divergences > declared_under.get(variable, 0):
+                        found.add(variable)
+                case ir.Read(result, variable):
+                    found.update([result] * (variable in found))
+                case _ if differs or isinstance(statement, ir.Atomic) or is_source(statement):
+                    found.update(ir.defined(statement))
+            for child in ir.children(statement):
+                visit(child, divergences + differs)
+
+    size = -1
+    while size != len(found):
+        size = len(found)
+        visit(block, 0)
+    return found
