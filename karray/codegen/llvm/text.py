@@ -178,4 +178,4 @@ def _conversion(source: ir.DType, result: ir.DType) -> str:
         return "sitofp" if source.kind == "i" else "uitofp"
     if source.kind == "b" or result.itemsize > source.itemsize:
         return "sext" if source.kind == "i" else "zext"
-    return "trunc" if result.itemsize < source.itemsize else "bitcast"
+    return "trunc" if result.kind == "b" or result.itemsize < source.itemsize else "bitcast"
