@@ -18,7 +18,7 @@ __all__ = ["Array", "Scalar", "ndarray"]
 
 _Method: TypeAlias = Callable[..., Any]
 
-_new, _ndarray = object.__new__, np.ndarray
+_new, _ndarray, _void = object.__new__, np.ndarray, np.void
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 NUMBERS = PYTHON_NUMBERS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
 """The Python and NumPy scalar types that kernels compute in."""
@@ -247,6 +247,8 @@ class Array:
         part = a[key]
         if type(part) is _ndarray:
             return wrap(part, self if self._base is None else self._base)
+        if type(part) is _void:
+            return indexing.get(self, key)
         result: Array = _new(Scalar)
         result._np, result._view, result._base = part, None, None
         return result

@@ -15,6 +15,7 @@ from karray.api.values import NoKernel
 from karray.dispatch import graph, host, sharing, storage
 from karray.dispatch.layout import Shape, Strides
 from karray.lang import ir
+from karray.lang.records import is_structure
 from karray.launch.device import CPU, Device, DeviceLike, resolve
 
 __all__ = [
@@ -62,7 +63,9 @@ def asarray(
     if type(a) in (list, tuple):
         a = hosted.map_nested(values.for_numpy, a) if _holds_arrays(a) else a
     data = np.asarray(a, dtype, order, copy=False if copy is False else None)
-    if not values.is_supported(data.dtype):
+    if data.dtype.type is np.record:
+        data = data.view((np.void, data.dtype))
+    if not (values.is_supported(data.dtype) or is_structure(data.dtype)):
         values.supported(data.dtype.newbyteorder("=") if dtype is None else data.dtype)
     if copy is False:
         if target is not CPU or not host.is_addressable(data):
@@ -82,7 +85,7 @@ def _holds_arrays(nested: Any) -> bool:
 
 
 def _from_array(x: Array, dtype: Any, order: Any, device: Device, copy: bool | None) -> Array:
-    dtype = x.dtype if dtype is None else values.supported(dtype)
+    dtype = x.dtype if dtype is None else dtypes.castable(x, dtype)
     result = values.mutable(x)
     if order in ("A", "a") and not (copy and dtype == x.dtype):
         # Here, unlike in `astype`, any order will do unless a plain copy is asked for.
@@ -152,7 +155,7 @@ def _check_room(shape: Shape, dtype: ir.DType, device: Device) -> None:
 
 def _filled(shape: Shape, value: Any, dtype: Any, strides: Strides, device: Device) -> Array:
     """An array of `value`, broadcast; or if that is None, of whatever its memory holds."""
-    dtype = values.supported(dtype)
+    dtype = values.storable(dtype)
     if values.is_small(device, math.prod(shape)):
         bytewise = [stride * dtype.itemsize for stride in strides]
         small = (
@@ -165,6 +168,11 @@ def _filled(shape: Shape, value: Any, dtype: Any, strides: Strides, device: Devi
     if value is None:
         with storage.lock:
             return values.from_view(storage.allocate(device, dtype, shape, strides))
+    if dtype.names is not None:
+        pattern = np.asarray(values.for_numpy(value)).astype(dtype)
+        np.broadcast_to(pattern, shape)
+        filled = graph.convert(host.upload(pattern, device), dtype, shape, device, strides)
+        return values.from_view(graph.release(filled))
     if isinstance(value, Array) or np.ndim(value):
         result = values.from_view(graph.convert(dtype.type(0), dtype, shape, device, strides))
         # As an array, a value is cast as `copyto` does it, without assignment's checks.
@@ -198,12 +206,13 @@ def _new(shape: Any, value: Any, dtype: Any, order: Any, device: DeviceLike | No
 def _like(
     a: Any, value: Any, dtype: Any, order: Any, shape: Any, device: DeviceLike | None
 ) -> Array:
-    model = values.numeric(a)
+    model = a if isinstance(a, Array) else values.numeric(a)
     model = np.asarray(model) if type(model) in NUMBERS else model
     extents = model.shape if shape is None else _shape(shape)
     strides = dtypes.ordered_strides(extents, order, model)
     target = model.device if device is None and isinstance(model, Array) else resolve(device)
-    dtype = model.dtype.newbyteorder("=") if dtype is None else dtype
+    if dtype is None:
+        dtype = model.dtype if model.dtype.names else model.dtype.newbyteorder("=")
     return _filled(extents, value, dtype, strides, target)
 
 
@@ -229,7 +238,7 @@ def _constant(original: Any, original_like: Any, value: int | None) -> tuple[Any
     ) -> Array:
         extents = _shape(shape)
         if values.is_small(resolve(device), math.prod(extents)):
-            return wrap(original(extents, values.supported(dtype), order))
+            return wrap(original(extents, values.storable(dtype), order))
         return _new(extents, value, dtype, order, device)
 
     def like(

@@ -92,10 +92,17 @@ def before_cast(source: DType, target: DType) -> None:
         fallback.warn(np.exceptions.ComplexWarning(message))
 
 
+def castable(x: Array, dtype: Any) -> DType:
+    """`dtype`, if kernels can convert `x` to it. Structures they can only copy."""
+    if x.dtype.names is not None and np.dtype(dtype) != x.dtype:
+        raise NoKernel("kernels do not convert structures")
+    return x.dtype if x.dtype.names else values.supported(dtype)
+
+
 def cast(x: Array, dtype: Any, order: str | None, casting: Any, copy: bool) -> Array:
     """`x.astype`."""
     try:
-        return _cast(x, values.supported(dtype), order, casting, copy)
+        return _cast(x, castable(x, dtype), order, casting, copy)
     except NoKernel as missing:
         reason = str(missing)
     arguments = (x, dtype, order, casting)
@@ -122,8 +129,8 @@ def _cast(x: Array, dtype: DType, order: str | None, casting: Any, copy: bool) -
 
 @mirrors(np.astype)
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: DeviceLike | None = None) -> Array:
-    array = values.as_array(x)
+    array = values.any_array(x)
     if device is None or Device(device) is array.device:
         return cast(array, dtype, "K", "unsafe", copy)
     # Converting first lets float64 values reach a device that lacks that type.
-    return values.moved(cast(array, values.supported(dtype), "K", "unsafe", False), Device(device))
+    return values.moved(cast(array, castable(array, dtype), "K", "unsafe", False), Device(device))

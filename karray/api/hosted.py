@@ -12,6 +12,7 @@ from karray.api.arrays import Array, Scalar
 from karray.api.values import NoKernel
 from karray.dispatch import fallback, host, writes
 from karray.dispatch.host import HostArray
+from karray.lang.records import is_structure
 from karray.launch.device import CPU, Device
 
 _P = ParamSpec("_P")
@@ -178,7 +179,7 @@ class _HostCall:
         for x, shown in self.pairs.values():
             if result is shown and type(x) is not Scalar:
                 return x
-        if not values.is_supported(result.dtype):
+        if not (values.is_supported(result.dtype) or is_structure(result.dtype)):
             return result
         for x, shown in self.pairs.values():
             if np.may_share_memory(result, shown):
@@ -187,10 +188,12 @@ class _HostCall:
         return values.from_numpy(result if result.base is None else result.copy("K"), self.device)
 
     def _view_into(self, x: Any, result: HostArray) -> Array:
-        if self.device is not CPU or not host.is_addressable(result):
+        # Kernels write a structure's padding, where the array under it may have other values.
+        retyped = result.dtype.names is not None and result.dtype != x.dtype
+        if self.device is not CPU or retyped or not host.is_addressable(result):
             # NumPy's result is a view and this is a copy, so a write to it would be lost.
             copy = host.upload(result, self.device)
             return values.from_view(copy.derive(copy.shape, copy.strides, 0, writable=False))
-        if isinstance(x, Array) and x.itemsize % result.itemsize == 0:
+        if isinstance(x, Array) and x.itemsize % result.itemsize == 0 and not x.dtype.names:
             return values.from_view(host.view_within(values.view_of(x), result))
         return values.from_view(host.adopt(result, shared=True))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, hosted, values
-from karray.api.arrays import Array, Scalar, wrap
+from karray.api import dtypes, fields, hosted, values
+from karray.api.arrays import Array, Scalar
 from karray.api.ufuncs import spell_shape
 from karray.dispatch import graph, host, writes
 from karray.dispatch.storage import View
@@ -59,13 +59,18 @@ def _small_key(x: Array, key: Any) -> Any:
 def get(x: Array, key: Any) -> Array:
     if type(key) is Scalar and isinstance(key._np, np.integer):
         return x[int(key._np)]
+    if fields.is_key(x, key):
+        return fields.get(x, key)
     basic = _basic(key)
     if basic is None:
         if (small := _small_key(x, key)) is not None:
-            return wrap(values.host_of(x)[small])
+            return values.from_numpy(values.host_of(x)[small], CPU)
         result: Array = hosted.fall_back(operator.getitem, _ADVANCED, (x, key), {})
         return result
     x = values.mutable(x)
+    if x.dtype.names is not None and _is_element(x, basic):
+        # As in NumPy, a structured element is a view.
+        basic = (*basic, ...)
     if values.resident(x) is not None:
         return x[basic]
     part = _select(values.view_of(x), basic)
@@ -76,6 +81,9 @@ def get(x: Array, key: Any) -> Array:
 
 def assign(x: Array, key: Any, value: Any) -> None:
     values.common_device((x, value))
+    if fields.is_key(x, key):
+        fields.assign(x, key, value)
+        return
     basic = _basic(key)
     if basic is None:
         if (small := _small_key(x, key)) is not None:
@@ -129,7 +137,11 @@ def _needs_no_check(value: Any, target: View, is_element: bool) -> bool:
 
 def _source_for(target: View, value: Any, is_element: bool) -> graph.Operand:
     device = target.storage.device
-    if _needs_no_check(value, target, is_element):
+    if isinstance(value, Array) and (value.dtype.names or target.dtype.names):
+        dtypes.castable(value, target.dtype)
+    elif target.dtype.names:
+        value = np.asarray(value, target.dtype)
+    elif _needs_no_check(value, target, is_element):
         dtypes.before_cast(value.dtype, target.dtype)
     else:
         value = values.for_numpy(value)

@@ -33,7 +33,7 @@ __all__ = [
 
 
 def _rearranged(a: Any, rearrange: Callable[[Any], Any]) -> Array:
-    x = values.as_array(a)
+    x = values.any_array(a)
     if type(x) is Scalar:
         rearrange(values.stand_in(x))
         return x
@@ -72,13 +72,13 @@ def squeeze(a: Any, axis: Any = None) -> Array:
 
 @mirrors(np.expand_dims)
 def expand_dims(a: Any, axis: Any = 0) -> Array:
-    x = values.as_array(a)
+    x = values.any_array(a)
     return reshape(values.mutable(x), np.expand_dims(values.stand_in(x), axis).shape)
 
 
 @mirrors(np.flip)
 def flip(m: Any, axis: Any = None) -> Array:
-    x = values.as_array(m)
+    x = values.any_array(m)
     if not x.shape:
         np.flip(values.stand_in(x), axis)
         return x[()]
@@ -87,7 +87,7 @@ def flip(m: Any, axis: Any = None) -> Array:
 
 @mirrors(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
-    x = values.mutable(values.as_array(array))
+    x = values.mutable(values.any_array(array))
     view, target = values.view_of(x), np.broadcast_to(values.stand_in(x), shape).shape
     strides = layout.broadcast_strides(view.shape, view.strides, target)
     return values.from_view(view.derive(target, strides, view.offset, writable=False))
@@ -95,7 +95,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
 
 @mirrors(np.broadcast_arrays)
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
-    arrays = [values.mutable(values.as_array(x)) for x in args]
+    arrays = [values.mutable(values.any_array(x)) for x in args]
     common = ufuncs.broadcast_shape(arrays)
     return tuple(x if x.shape == common else broadcast_to(x, common) for x in arrays)
 
@@ -113,7 +113,7 @@ def _view_or_copy(x: Array, shaped: Any) -> Array:
 
 @mirrors(np.reshape)
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Array:
-    x = values.as_array(a)
+    x = values.any_array(a)
     if _is_small_and_resident(x):
         return _view_or_copy(x, x._np.reshape(shape, order=order, copy=copy))
     target = values.stand_in(x).reshape(shape, order=order).shape
@@ -133,7 +133,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
 
 @mirrors(np.ravel)
 def ravel(a: Any, order: Any = "C") -> Array:
-    x = values.as_array(a)
+    x = values.any_array(a)
     if _is_small_and_resident(x):
         return _view_or_copy(x, x._np.ravel(order))
     strides = dtypes.ordered_strides(x.shape, "C" if order is None else order, x)

@@ -12,6 +12,7 @@ from karray.dispatch.host import HostArray
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View, lock
 from karray.lang.ir import DType
+from karray.lang.records import is_structure
 from karray.launch.device import CPU, Device, resolve
 from karray.settings import settings
 
@@ -31,6 +32,12 @@ def supported(dtype: Any) -> DType:
     return checked
 
 
+def storable(dtype: Any) -> DType:
+    """A dtype that arrays can hold: one that kernels compute in, or a structure of those."""
+    checked: DType = np.dtype(dtype)
+    return checked if is_structure(checked) else supported(checked)
+
+
 def require_quiet_errors() -> None:
     if not {"ignore", "warn", "print"}.issuperset(np.geterr().values()):
         raise NoKernel("errstate asks for floating-point errors, which kernels do not detect")
@@ -47,8 +54,8 @@ def from_view(view: View, kind: type[Array] = Array) -> Array:
 
 
 def result_of(view: View) -> Array:
-    """A recorded result as the user gets it: with no axes it is a scalar."""
-    return from_view(graph.release(view), Array if view.shape else Scalar)
+    """A recorded result as the user gets it: a number with no axes is a scalar."""
+    return from_view(graph.release(view), Array if view.shape or view.dtype.names else Scalar)
 
 
 def view_of(x: Array) -> View:
@@ -84,7 +91,7 @@ def host_of(x: Array) -> Any:
 
 def stand_in(x: Array | HostArray) -> HostArray:
     """Zeros of the array's shape and dtype that take no memory, to ask NumPy about."""
-    return np.broadcast_to(x.dtype.type(0), x.shape)
+    return np.broadcast_to(np.zeros((), x.dtype), x.shape)
 
 
 def to_numpy(x: Array, dtype: Any, copy: bool | None) -> HostArray:
@@ -104,6 +111,7 @@ def to_numpy(x: Array, dtype: Any, copy: bool | None) -> HostArray:
 
 def from_numpy(fresh: Any, device: Device) -> Array:
     """An array or scalar with the values of a NumPy result that nothing else can reach."""
+    fresh = np.array(fresh) if isinstance(fresh, np.void) else fresh
     if device is CPU and (type(fresh) is not np.ndarray or host.is_addressable(fresh)):
         return wrap(fresh)
     kind = Scalar if isinstance(fresh, np.generic) else Array
@@ -125,7 +133,11 @@ def is_foreign(value: Any) -> bool:
 
 def numeric(value: Any) -> Any:
     """An operand as a karray array, a number or a NumPy array, of a dtype that kernels have."""
-    if type(value) in NUMBERS or isinstance(value, Array):
+    if type(value) in NUMBERS:
+        return value
+    if isinstance(value, Array):
+        if value.dtype.names is not None:
+            raise NoKernel("kernels do no arithmetic on structures")
         return value
     if is_foreign(value) or (isinstance(value, np.ndarray) and not is_plain(value)):
         raise NoKernel(f"a {type(value).__name__} has rules of its own")
@@ -148,14 +160,24 @@ def borrowed(array: HostArray, device: Device) -> View:
 def as_array(value: Any, device: Device | None = None) -> Array:
     """A function's array argument. What is not on a device yet goes to `device` or the default."""
     if isinstance(value, Array):
-        return value
-    array = np.asarray(numeric(value))
-    supported(array.dtype.newbyteorder("="))
+        array: Array = numeric(value)
+        return array
+    data = np.asarray(numeric(value))
+    supported(data.dtype.newbyteorder("="))
     if type(value) in NUMBERS:
-        return from_numpy(array[()], resolve(device))
+        return from_numpy(data[()], resolve(device))
     if type(value) in (list, tuple):
-        return from_numpy(array, resolve(device))
-    return from_view(borrowed(array, resolve(device)))
+        return from_numpy(data, resolve(device))
+    return from_view(borrowed(data, resolve(device)))
+
+
+def any_array(value: Any, device: Device | None = None) -> Array:
+    """As `as_array`, for a function that also takes structures."""
+    if isinstance(value, Array):
+        return value
+    if type(value) is np.ndarray and is_structure(value.dtype):
+        return from_view(borrowed(value, resolve(device)))
+    return as_array(value, device)
 
 
 def common_device(operands: Iterable[Any]) -> Device:
@@ -186,7 +208,7 @@ def operand_of(value: Any, dtype: DType, shape: Shape, device: Device) -> graph.
         # Only unsafe casting asks for a narrower kind, and then the number is cast as arrays are.
         narrows = dtype.kind in {float: "iu", complex: "iuf"}.get(type(value), "")
         value = np.asarray(value) if narrows else dtype.type(value)
-    if not value.ndim:
+    if not value.ndim and value.dtype.names is None:
         number: np.generic = value[()]
         return number
     # Copying a small operand is cheaper than ending the fusion to consume it.

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from karray.dispatch import layout, retention
+from karray.dispatch import layout, retention, structures
 from karray.dispatch.evaluation import evaluate, fix_grouping
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Node, Read, Source, Storage, View, allocate, lock, storages_of
@@ -21,6 +21,7 @@ Operand: TypeAlias = View | np.generic
 
 _LARGEST_BYTES = 2**63 - 1
 _ASTYPE = OPERATIONS["astype"]
+_ZIP = Operation("zip", 0, lambda *signature: signature, biufec=cast(Any, lambda *fields: fields))
 
 
 def check_float64(device: Device, *dtypes: ir.DType) -> None:
@@ -34,7 +35,8 @@ def _source(operand: Operand | Read, domain: Shape) -> Source:
     if not isinstance(operand, View):
         return operand
     node = operand.storage.node
-    if node is not None and node.signature[-1] != operand.dtype:
+    # A fold is always stored before it is read, so its bytes can be read as anything.
+    if node and node.signature[-1] != operand.dtype and not isinstance(node.operation, Fold):
         return _reinterpreted(operand, node.signature[-1]).read_over(domain)
     return operand.read_over(domain)
 
@@ -100,8 +102,23 @@ def apply(
 def convert(
     operand: Operand, dtype: ir.DType, shape: Shape, device: Device, strides: Strides | None = None
 ) -> View:
-    """A copy of `operand`, cast to `dtype` and broadcast to `shape`."""
-    return apply(_ASTYPE, (dtype, dtype), [operand], shape, device, strides)
+    """A copy of `operand`, broadcast to `shape` and cast to `dtype`, which structures keep."""
+    if dtype.names is None:
+        return apply(_ASTYPE, (dtype, dtype), [operand], shape, device, strides)
+    assert isinstance(operand, View)
+    if strides is None:
+        strides = layout.strides_like(shape, [operand.read_over(shape).strides])
+    words = structures.words(operand)
+    count = words.shape[-1]
+    spread = (*(stride * count for stride in strides), 1)
+    return convert(words, words.dtype, (*shape, count), device, spread).derive(
+        shape, strides, 0, dtype
+    )
+
+
+def zipped(fields: Sequence[Operand], dtype: ir.DType, shape: Shape, device: Device) -> View:
+    """The structures whose fields are these operands."""
+    return apply(_ZIP, (*(field.dtype for field in fields), dtype), fields, shape, device)
 
 
 def copy(view: View, strides: Strides | None = None) -> View:

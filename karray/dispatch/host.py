@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from karray.backends.cpu.memory import HostBuffer
-from karray.dispatch import graph, layout
+from karray.dispatch import graph, layout, structures
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.sharing import Loan
@@ -65,6 +65,9 @@ def is_addressable(array: HostArray) -> bool:
     """Whether kernels can walk an array where it lies."""
     strides = [s for n, s in zip(array.shape, array.strides, strict=True) if n > 1]
     whole_steps = not any(stride % array.itemsize for stride in strides)
+    if array.dtype.names is not None:
+        # NumPy takes a packed structure to be aligned anywhere.
+        return whole_steps and not _address(array) % structures.word_of(array.dtype).itemsize
     return array.dtype.isnative and array.flags.aligned and whole_steps
 
 
@@ -106,12 +109,12 @@ def export(view: View) -> HostArray:
     loan = Loan(view)
     address = view.storage.buffer.address + view.offset * view.dtype.itemsize
     window = _Window(loan, address, view.dtype, view.shape, _byte_strides(view), view.writable)
-    return np.asarray(window)
+    return np.asarray(window) if view.dtype.names is None else np.asarray(window).view(view.dtype)
 
 
 def upload(array: HostArray, device: Device, strides: Strides | None = None) -> View:
     """A dense copy on `device`, in native byte order; by default it keeps the order of axes."""
-    dtype = array.dtype.newbyteorder("=")
+    dtype = array.dtype if array.dtype.names else array.dtype.newbyteorder("=")
     graph.check_float64(device, dtype)
     if strides is None:
         strides = layout.strides_like(array.shape, [array.strides])

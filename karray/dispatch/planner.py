@@ -12,7 +12,7 @@ from typing import Any
 from karray.dispatch.layout import Shape, Strides, as_positions
 from karray.dispatch.storage import Node, Read, Source, Storage, storages_of
 from karray.kernels.problem import Access, Apply, Fold, Problem, Scalar, Term
-from karray.lang.convert import stored_numbers
+from karray.lang.convert import stored_dtypes, stored_numbers
 
 # Up to this many instructions, computing a value again beats storing it and reading it back.
 CHEAP = 12
@@ -66,7 +66,7 @@ class Stage:
         if storage is None:
             span = abs(offset) + sum(abs(s) * n for s, n in zip(strides, self.shape, strict=True))
         else:
-            span = storage.nbytes * (1 + (dtype.kind == "c")) // dtype.itemsize
+            span = storage.nbytes * len(stored_dtypes(dtype)) // dtype.itemsize
             slot = self._slots.setdefault((storage, dtype), len(bindings))
             if slot == len(bindings):
                 bindings.append(storage)

@@ -2,7 +2,7 @@
 
 import math
 
-from karray.dispatch import graph, layout, planner, retention
+from karray.dispatch import graph, layout, planner, retention, structures
 from karray.dispatch.evaluation import evaluate, prepare, run_fixed_folds, run_stages
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape
@@ -155,6 +155,9 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
 
     `disposable` says that no array shows the source, which then need not outlive the write.
     """
+    if target.dtype.names is not None:
+        assert isinstance(source, View)
+        target, source = structures.words(target), structures.words(source)
     storage, shape = target.storage, target.shape
     if not math.prod(shape):
         return

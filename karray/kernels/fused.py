@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 from karray.kernels.axes import Axis
 from karray.kernels.problem import Access, Apply, Problem, Scalar
 from karray.lang import ir
-from karray.lang.convert import cast
+from karray.lang.convert import cast, stored_dtypes
 from karray.launch.arguments import BufferSlot, IndexSlot, ScalarSlot, Size
 from karray.launch.tuning import Tuning
 
 # Past this many instructions a loop body hides its own latency, and more copies of it only
 # lengthen the compilation.
 _UNROLLED_COST = 40
+# Structures of more scalars than this take more shuffles to turn into vectors than those save.
+_VECTORISED_SCALARS = 4
 
 
 class Operand(NamedTuple):
@@ -127,9 +129,14 @@ def bind(problem: Problem, axes: Sequence[Axis]) -> tuple[Fused, tuple[Operand, 
 
 def vector_lanes(problem: Problem, axis: Axis, tuning: Tuning) -> int:
     """The width of a CPU's inner loop: two registers where that hides latency."""
+    scalars = max(len(stored_dtypes(dtype)) for dtype in problem.dtypes)
+    given = problem.fold and problem.fold.operator
+    if scalars > _VECTORISED_SCALARS or (given and not given.vectorises):
+        return 1
     registers = 2 if problem.cost <= _UNROLLED_COST else 1
     # Each lane of a strided access is an instruction of its own, to run and to compile.
     strided = any(abs(stride) > 1 for stride in axis.strides[: len(problem.streams)])
+    strided |= any(dtype.names for dtype in problem.dtypes)
     return min(16 if strided else 64, registers * tuning.vector_bytes // problem.widest_item)
 
 

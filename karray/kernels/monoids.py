@@ -1,13 +1,13 @@
-"""What reductions and scans fold with. A state is a tuple of scalars."""
+"""What reductions and scans fold with. A state is a tuple of scalars or structures."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from karray.kernels.problem import Fold, real_itemsize
-from karray.lang import ir
+from karray.kernels.problem import Fold, Operator, real_itemsize
+from karray.lang import captures, control, frontend, ir
 from karray.lang.convert import cast
 from karray.lang.math import complex_arithmetic, real
 from karray.lang.symbol import Symbol, make_complex, select
@@ -21,6 +21,8 @@ State: TypeAlias = tuple[Any, ...]
 @dataclass(frozen=True)
 class Monoid(ABC):
     dtype: ir.DType
+    commutes: ClassVar[bool] = True
+    """Whether kernels may take the elements in any order."""
 
     @property
     @abstractmethod
@@ -68,6 +70,8 @@ class Plain(Monoid):
     def identity(self) -> State:
         if self.operation in ("maximum", "minimum"):
             return (_extreme(self.dtype, self.operation == "minimum"),)
+        if self.operation == "bitwise_and":
+            return (~self.dtype.type(0),)
         value = self.dtype.type(self.operation == "multiply")
         # Only -0.0 leaves every float unchanged when added.
         return (-value if self.signed_zero else value,)
@@ -173,6 +177,52 @@ class FirstExtreme(Monoid):
         return state[1]
 
 
+@dataclass(frozen=True)
+class Custom(Monoid):
+    """A user's operator and its neutral element."""
+
+    operator: Operator
+    commutes = False
+
+    @property
+    def identity(self) -> State:
+        data = self.operator.neutral or bytes(self.dtype.itemsize)
+        return (np.frombuffer(data, self.dtype)[0],)
+
+    def apply(self, a: Any, b: Any) -> Any:
+        return cast(frontend.callee(captures.rebuild(self.operator.form))(a, b), self.dtype)
+
+    def combine(self, a: State, b: State) -> State:
+        return (self.apply(a[0], b[0]),)
+
+
+@dataclass(frozen=True)
+class Flagged(Custom):
+    """An operator without a neutral element: a flag says whether the state holds anything.
+
+    It branches, so that the operator never sees a value that is not made of elements.
+    """
+
+    @property
+    def identity(self) -> State:
+        return *super().identity, np.False_
+
+    def lift(self, value: Symbol, index: Any) -> State:
+        return cast(value, self.dtype), cast(True, ir.BOOL)
+
+    def accumulate(self, state: State, value: Symbol, index: Any) -> State:
+        joined = control.choose(state[1], lambda: self.apply(state[0], value), lambda: value)
+        return self.lift(joined, index)
+
+    def combine(self, a: State, b: State) -> State:
+        joined = control.choose(b[1], lambda: self.accumulate(a, b[0], None)[0], lambda: a[0])
+        return joined, a[1] | b[1]
+
+
+def _custom(operator: Operator, dtype: ir.DType) -> Monoid:
+    return (Flagged if operator.neutral is None else Custom)(dtype, operator)
+
+
 def _pick(condition: Symbol, a: State, b: State) -> State:
     return tuple(map_leaves(lambda x, y: select(condition, x, y), a, b))
 
@@ -183,6 +233,8 @@ def _at_least(dtype: ir.DType, itemsize: int) -> ir.DType:
 
 def for_reduction(fold: Fold, tuning: Tuning, in_order: bool) -> Monoid:
     name, dtype = fold.name, fold.dtype
+    if fold.operator:
+        return _custom(fold.operator, dtype)
     if name in ("argmax", "argmin"):
         return FirstExtreme(dtype, name == "argmax", in_order)
     if dtype.kind not in "fc" or name not in ("add", "multiply"):
@@ -196,6 +248,8 @@ def for_reduction(fold: Fold, tuning: Tuning, in_order: bool) -> Monoid:
 
 def for_scan(fold: Fold, regrouped: bool) -> Monoid:
     """Unless it is regrouped, a scan does NumPy's operations in NumPy's order."""
+    if fold.operator:
+        return _custom(fold.operator, fold.dtype)
     inexact = fold.dtype.kind in "fc"
     if inexact and fold.name == "multiply" and regrouped:
         return ScaledProduct(_at_least(fold.dtype, 4))

@@ -22,6 +22,8 @@ def pack_length(problem: Problem, axis: Axis, tuning: Tuning) -> int:
     arrays = problem.streams
     if any(abs(stride) > 1 for stride in axis.strides[: len(arrays)]):
         return 1
+    if any(array.dtype.names for array in arrays):
+        return 1
     widest = max((array.dtype.itemsize for array in arrays), default=tuning.vector_bytes)
     count = max(1, tuning.vector_bytes // widest)
     return count if count * problem.cost <= PACKED_COST else 1

@@ -6,7 +6,8 @@ supplies, so equal problems share one schedule.
 
 from typing import NamedTuple, TypeAlias
 
-from karray.lang import ir
+from karray.lang import ir, records
+from karray.lang.captures import Form
 from karray.lang.operation import Operation, Signature
 
 
@@ -35,19 +36,32 @@ class Apply(NamedTuple):
 Term: TypeAlias = Access | Scalar | Apply
 
 
+class Operator(NamedTuple):
+    """A user's associative function, with the bytes of its neutral element if it has one."""
+
+    form: Form
+    neutral: bytes | None
+    cost: int
+    vectorises: bool
+
+
 class Fold(NamedTuple):
-    """A reduction or scan: `name` is an operation, `argmin` or `argmax`, computed in `dtype`."""
+    """A reduction or scan in `dtype`: by `operator`, or by the operation, `argmin` or `argmax`
+    that `name` gives."""
 
     name: str
     dtype: ir.DType
     axes: tuple[int, ...]
     cumulative: bool = False
     include_initial: bool = False
+    operator: Operator | None = None
+    workgroup: int | None = None
 
     @property
     def rounds(self) -> bool:
         """Whether the result depends on how the elements are grouped."""
-        return self.dtype.kind in "fc" and self.name in ("add", "multiply")
+        inexact = self.dtype.kind in "fc" and self.name in ("add", "multiply")
+        return inexact or self.operator is not None
 
 
 class Problem(NamedTuple):
@@ -79,19 +93,26 @@ class Problem(NamedTuple):
     def cost(self) -> int:
         """Roughly the instructions for one position."""
         costs = [t.operation.cost(t.signature) if isinstance(t, Apply) else 2 for t in self.terms]
-        return sum(costs) + 2 * len(self.outputs)
+        operator = self.fold and self.fold.operator
+        return sum(costs) + 2 * len(self.outputs) + (operator.cost if operator else 0)
+
+    @property
+    def dtypes(self) -> list[ir.DType]:
+        """Of all that the computation holds for each position."""
+        dtypes = [access.dtype for access in self.streams]
+        dtypes += [d for term in self.terms if isinstance(term, Apply) for d in term.signature]
+        return dtypes + ([self.fold.dtype] if self.fold else [])
 
     @property
     def widest_item(self) -> int:
         """The size of the widest real scalar that the computation holds."""
-        dtypes = [access.dtype for access in self.streams]
-        dtypes += [d for term in self.terms if isinstance(term, Apply) for d in term.signature]
-        dtypes += [self.fold.dtype] if self.fold else []
-        return max(real_itemsize(dtype) for dtype in dtypes)
+        return max(map(real_itemsize, self.dtypes))
 
 
 def real_itemsize(dtype: ir.DType) -> int:
     """The size of the registers that hold a value: half a complex number, float32 for float16."""
+    if dtype.names is not None:
+        return max(real_itemsize(leaf) for _, leaf in records.scalars(dtype))
     if dtype.kind == "c":
         return dtype.itemsize // 2
     return max(dtype.itemsize, 4) if dtype.kind == "f" else dtype.itemsize

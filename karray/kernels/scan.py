@@ -1,4 +1,4 @@
-"""Cumulative sums and products.
+"""Scans: cumulative sums and products, and those of users' operators. All keep order.
 
 When rows are too few to occupy the device, each is split, and one kernel runs twice: first for
 the total of each part, then for the results. That reads the input twice, but needs none of the
@@ -28,7 +28,7 @@ from karray.lang.symbol import select
 from karray.lang.trees import map_leaves
 from karray.launch.arguments import Size
 from karray.launch.engine import Request, Schedule
-from karray.launch.planning import ceil_div, fit_workgroup, power_of_two_above
+from karray.launch.planning import ceil_div, power_of_two_above
 from karray.launch.tuning import Tuning
 
 _BLOCK = 256
@@ -97,12 +97,13 @@ def scan_along_serial(scan: Scan, kept: Any, batch: Any, lanes: int) -> None:
     split, number = lang.index()
     monoid = scan.monoid
     first, stop, earlier = scan.bounds(split)
-    block = lang.private_array(_BLOCK, monoid.identity)
+    size = min(_BLOCK, folding.cached_states(monoid))
+    block = lang.private_array(size, monoid.identity)
     for flat in range(number * batch, min((number + 1) * batch, math.prod(kept))):
         row = unravel(flat, kept)
         carry, total = scan.carried_into(row, earlier), monoid.neutral()
-        for start in range(first, stop, _BLOCK):
-            count = min(_BLOCK, stop - start)
+        for start in range(first, stop, size):
+            count = min(size, stop - start)
             for step, _ in lang.simd(count, lanes):
                 block[step] = scan.element(row, start + step)
             for step in range(count):
@@ -181,6 +182,33 @@ def _put_packs(scan: Scan, row: Any, packs: Any, stop: Any, packed: Any) -> None
                 scan.put(row, first + n, state)
 
 
+@lang.function
+def scan_along_runs(scan: Scan, kept: Any) -> None:
+    """A workgroup takes one row, and each item a run of it: once for its total, then for results.
+
+    This suits any size of workgroup, and keeps just one state for each item in local memory.
+    """
+    split, flat = lang.group_index()
+    monoid, size, row = scan.monoid, lang.group_size(), unravel(flat, kept)
+    first, stop, earlier = scan.bounds(split)
+    item, run = lang.local_linear_index(), unravel(stop - first + size - 1, (None, size))[0]
+    start, end = first + item * run, min(first + (item + 1) * run, stop)
+    state = monoid.neutral()
+    for step in range(start, end):
+        state = monoid.combine(state, scan.element(row, step))
+    totals = lang.local_array(size, monoid.identity)
+    totals[item] = state
+    lang.barrier()
+    state = scan.carried_into(row, earlier)
+    for other in range(item + scan.totals_only):
+        state = monoid.combine(state, totals[other])
+    for step in range(start, start if scan.totals_only else end):
+        state = monoid.combine(state, scan.element(row, step))
+        scan.put(row, step, state)
+    if item == size - 1:
+        scan.close(row, split, state)
+
+
 def scan_across_packs(scan: Scan, columns: Columns) -> None:
     """A work-item takes a pack of neighbouring rows."""
     _, *outer, item = lang.index()
@@ -231,9 +259,17 @@ def scan_across_lanes(scan: Scan, columns: Columns, lanes: int) -> None:
         scan.close((*outer, left + column), split, totals[column])
 
 
+def _suits_tiles(size: int, monoid: Monoid, limits: Limits, tuning: Tuning) -> bool:
+    """The collectives of `scan_along_group` keep up to three states for each item."""
+    room = min(tuning.local_memory_bytes, limits.local_memory_bytes)
+    return folding.suits_shuffles(size, monoid) and 3 * monoid.state_bytes * size <= room
+
+
 def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
     fold = problem.fold
     assert fold is not None
+    bound = folding.workgroup_for(fold, limits, tuning)
+    tuning = folding.tuning_for(fold, tuning)
     walk = folding.choose_walk(problem, tuning)
     if walk.length == 1:
         # Merging dropped the axis, but `include_initial` still steps along it.
@@ -262,14 +298,17 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
         columns = Columns.of(last, capacity)
         kernel, extra, shape = scan_across_lanes, (columns, lanes), (*outer, columns.items.value)
         if tuning.cooperative:
-            kernel, extra, options = scan_across_packs, (columns,), {}
+            kernel, extra = scan_across_packs, (columns,)
+            options = folding.across_workgroup(fold, bound, tuning)
+    elif tuning.cooperative and not _suits_tiles(bound, monoid, limits, tuning):
+        kernel, extra, shape = scan_along_runs, (sizes(walk.kept),), (walk.outputs * bound,)
+        options = {"workgroup": (bound,), "masked": False}
     elif tuning.cooperative:
         pack = pack_length(problem, walk.folded[-1], tuning)
         held = min(_BYTES_PER_ITEM // monoid.state_bytes, PACKED_COST // problem.cost)
         # Without shuffles an item's rounds are adjacent, and more of them coalesce less.
         rounds = max(1, min(held // pack, _MOST_ROUNDS if limits.subgroups else 2))
-        bound = fit_workgroup(3 * monoid.state_bytes, limits, tuning)
-        size = min(bound, max(32, power_of_two_above(span // (pack * rounds))))
+        size = fold.workgroup or min(bound, max(32, power_of_two_above(span // (pack * rounds))))
         kernel = scan_along_group
         extra, shape = (sizes(walk.kept), pack, rounds), (walk.outputs * size,)
         options = {"workgroup": (size,), "workgroup_bound": bound, "masked": False}

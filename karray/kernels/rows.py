@@ -1,0 +1,147 @@
+"""Reductions that walk along the reduced axes.
+
+If the operator commutes, neighbouring lanes or work-items take neighbouring elements. Otherwise
+each takes a run of consecutive ones, and the runs are joined from left to right.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from karray import lang
+from karray.kernels.monoids import Monoid, State
+from karray.kernels.packs import aligned
+from karray.kernels.passes import Elements, Sink, Tiling
+from karray.lang.collectives import group_reduce, team_reduce
+from karray.lang.items import unravel
+from karray.lang.subgroups import rank
+
+# A team joins its runs after this many elements each: longer ones coalesce less.
+_RUN = 16
+# Runs that are a power of two apart would compete for one set of a CPU's cache.
+_SKEW = 8
+
+
+@lang.function
+def reduce_along_lanes(
+    source: Elements, monoid: Monoid, sink: Sink, kept: Any, tiling: Tiling, batch: Any, lanes: int
+) -> None:
+    """A work-item takes some outputs, and for each keeps a vector of accumulators."""
+    split, number = lang.index()
+    fold = _interleaved_lanes if monoid.commutes else _consecutive_lanes
+    for flat in range(number * batch, min((number + 1) * batch, math.prod(kept))):
+        output = unravel(flat, kept)
+        sink.put(monoid, split, output, fold(source, monoid, output, tiling, split, lanes))
+
+
+@lang.function
+def _interleaved_lanes(
+    source: Elements, monoid: Monoid, output: Any, tiling: Tiling, split: Any, lanes: int
+) -> Any:
+    top, bottom, left, length = tiling.bounds(split)
+    states = lang.private_array(lanes, monoid.identity)
+    for _, lane in lang.simd(lanes, lanes):
+        states[lane] = monoid.identity
+    for row in range(top, bottom):
+        outer = unravel(row, tiling.extents[:-1])
+        for column, lane in lang.simd(length, lanes):
+            states[lane] = source.fold(monoid, states[lane], output, (*outer, left + column))
+    for half in [lanes >> level for level in range(1, lanes.bit_length())]:
+        for _, lane in lang.simd(half, half):
+            states[lane] = monoid.combine(states[lane], states[lane + half])
+    return states[0]
+
+
+@lang.function
+def _consecutive_lanes(
+    source: Elements, monoid: Monoid, output: Any, tiling: Tiling, split: Any, lanes: int
+) -> State:
+    _, _, left, length = tiling.bounds(split)
+    total, rest = monoid.neutral(), left
+    run = unravel(length, (None, lanes))[0] - _SKEW
+    if lanes > 1 and run > 0:
+        states = lang.private_array(lanes, monoid.identity)
+        for _, lane in lang.simd(lanes, lanes):
+            states[lane] = monoid.identity
+        for step in range(left, left + run):
+            for _, lane in lang.simd(lanes, lanes):
+                states[lane] = source.fold(monoid, states[lane], output, (step + lane * run,))
+        for lane in range(lanes):
+            total = monoid.combine(total, states[lane])
+        rest = left + lanes * run
+    for column in range(rest, left + length):
+        total = source.fold(monoid, total, output, (column,))
+    return total
+
+
+class Teams(NamedTuple):
+    """A workgroup as `number` teams of `size` items. Unless `shuffled`, it is one team."""
+
+    number: Any
+    size: Any
+    shuffled: bool
+
+    def place(self) -> tuple[Any, ...]:
+        """This item's team, and its rank in that."""
+        if self.shuffled:
+            return unravel(rank(), (self.number, self.size))
+        return 0, lang.local_linear_index()
+
+    def join(self, monoid: Monoid, state: State) -> Any:
+        if self.shuffled:
+            return team_reduce(monoid.combine, state, self.size)
+        return group_reduce(monoid.combine, state, monoid.neutral())
+
+
+class _Row(NamedTuple):
+    source: Any
+    monoid: Monoid
+    output: Any
+    outer: Any
+    pack: int
+
+    @lang.function
+    def fold(self, state: State, left: Any, length: Any, item: Any = 0, items: Any = 1) -> State:
+        """Add one item's share of the `length` columns from `left` on."""
+        source, monoid, output, outer, pack = self
+        rest = left
+        if pack > 1 and aligned(source.fused.reads, (*output, *outer, left), pack):
+            rest = left + (length & -pack)
+            for column in range(left + item * pack, rest, items * pack):
+                for element in source.pack((*output, *outer, column), pack):
+                    state = monoid.accumulate(state, *element)
+        for column in range(rest + item, left + length, items):
+            state = source.fold(monoid, state, output, (*outer, column))
+        return state
+
+
+@lang.function
+def reduce_along_group(
+    source: Any, monoid: Monoid, sink: Sink, kept: Any, tiling: Tiling, teams: Teams, pack: int
+) -> None:
+    """A team of a workgroup's items takes one output, and strides along its rows."""
+    split, group = lang.group_index()
+    team, item = teams.place()
+    flat = group * teams.number + team
+    wanted = flat < math.prod(kept)
+    top, bottom, left, length = tiling.bounds(split)
+    output = unravel(flat, kept)
+    state = monoid.neutral()
+
+    def run_from(start: Any, run: Any) -> Any:
+        first = start + item * run
+        count = max(min(run, left + length - first), 0) * wanted
+        own = _Row(source, monoid, output, (), pack).fold(monoid.neutral(), first, count)
+        return teams.join(monoid, own)
+
+    if monoid.commutes:
+        for row in range(top, bottom if wanted else top):
+            walked = _Row(source, monoid, output, unravel(row, tiling.extents[:-1]), pack)
+            state = walked.fold(state, left, length, item, teams.size)
+        state = teams.join(monoid, state)
+    elif teams.shuffled:
+        for tile in range(left, left + length, teams.size * _RUN):
+            state = monoid.combine(state, run_from(tile, _RUN))
+    else:
+        state = run_from(left, unravel(length + teams.size - 1, (None, teams.size))[0])
+    if wanted and item == 0:
+        sink.put(monoid, split, output, state)
