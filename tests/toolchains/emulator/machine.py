@@ -7,7 +7,6 @@ import collections
 import ctypes
 import mmap
 import threading
-import weakref
 from dataclasses import dataclass, field
 
 PER_THREAD = 2
@@ -65,7 +64,7 @@ class Gpu:
         self.index = index
         self.lock = machine.lock
         self.timelines = collections.defaultdict(lambda: Timeline(self))
-        self.blocks = weakref.WeakSet()
+        self.blocks = set()
         self._machine = machine
         self._free = collections.defaultdict(list)
         self._pooled = self._used = 0
@@ -90,6 +89,7 @@ class Gpu:
                 return None
             if self._pooled > _MOST_BYTES_POOLED:
                 self.synchronize()
+                self.blocks.difference_update(*self._free.values())
                 self._free.clear()
                 self._pooled = 0
             arena = self.timeline(handle), nbytes
