@@ -160,7 +160,7 @@ def _fold(
     if not how.name:
         _check_size(how.dtype, device)
         form = captures.Snapshot().take(op)
-        traced, uses_float64 = operators.examine(form, how.dtype, device._engine._features)
+        traced, uses_float64 = operators.examine(form, how.dtype, device._engine.features)
         graph.check_float64(device, *[ir.FLOAT64] * uses_float64, *stored_dtypes(how.dtype)[:1])
         data = None if neutral is None else neutral.tobytes()
         how = how._replace(name="operator", operator=traced._replace(neutral=data))
