@@ -26,6 +26,8 @@ TASK_ELEMENTS = 16384
 ALONE: dict[str, Any] = {"workgroup": (1,), "masked": False}
 """The launch options of a CPU's kernels, whose work-items are tasks."""
 
+# Fewer large elements make a task.
+_TASK_BYTES = 2**20
 # The accumulators of a CPU's tile of outputs stay in the first-level cache.
 _TILE_BYTES = 16384
 # Those of a GPU's work-item stay in registers.
@@ -120,16 +122,17 @@ def tile_capacity(problem: Problem, walk: Walk, monoid: Monoid, tuning: Tuning) 
     return count // 64 * 64 or count
 
 
-def split_count(walk: Walk, capacity: int, tuning: Tuning) -> int:
+def split_count(walk: Walk, capacity: int, monoid: Monoid, tuning: Tuning) -> int:
     """How many parts of the folded axes it takes to occupy the device."""
+    task = max(64, min(TASK_ELEMENTS, _TASK_BYTES // monoid.state_bytes))
     if walk.along:
-        return max(1, min(tuning.saturating_groups // walk.outputs, walk.length // TASK_ELEMENTS))
+        return max(1, min(tuning.saturating_groups // walk.outputs, walk.length // task))
     columns = walk.kept[-1].extent
     items = walk.outputs // columns * ceil_div(columns, capacity)
     if tuning.cooperative:
         wanted, shortest = tuning.saturating_groups * tuning.workgroup_size, 64
     else:
-        wanted, shortest = tuning.saturating_groups, max(128, TASK_ELEMENTS // columns)
+        wanted, shortest = tuning.saturating_groups, max(128, task // columns)
     return max(1, min(wanted // items, walk.length // shortest))
 
 

@@ -189,7 +189,7 @@ def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedul
     reduced = [Axis(walk.length, ())] if flatten else walk.folded
 
     capacity = folding.tile_capacity(problem, walk, monoid, tuning)
-    tiling, splits = _tiling(reduced, folding.split_count(walk, capacity, tuning))
+    tiling, splits = _tiling(reduced, folding.split_count(walk, capacity, monoid, tuning))
     partials, scratch = folding.partials_for(problem, walk, monoid, splits)
     lanes = vector_lanes(problem, walk.axes[-1], tuning)
     given = source, Sink(result, partials, Size(splits)), tiling, splits

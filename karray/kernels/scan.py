@@ -277,7 +277,7 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
         walk.folded[0] = walk.folded[0]._replace(strides=(*walk.folded[0].strides[:-1], step))
     monoid = monoids.for_scan(fold, regrouped=tuning.cooperative)
     capacity = folding.tile_capacity(problem, walk, monoid, tuning)
-    splits = folding.split_count(walk, capacity, tuning)
+    splits = folding.split_count(walk, capacity, monoid, tuning)
     # On a CPU a running product is quicker whole than scaled, and rows that can be shared out as
     # they are should not be read twice.
     whole = (fold.rounds and fold.name == "multiply") or splits <= tuning.saturating_groups // 8

@@ -4,7 +4,7 @@ import numpy as np
 
 import karray as ka
 from karray.lang.table import OPERATIONS
-from tests.kernels import test_map, test_reduce, test_scan
+from tests.kernels import operators, test_map, test_reduce, test_scan
 from tests.support import DTYPES
 
 _PLAIN = "f4"
@@ -67,6 +67,36 @@ def _standard_folds():
         yield f"sum, across, {dtype}", _folding("sum", (5000, 512), ..., 0, dtype)
 
 
+def _by_operator(fold, op, shape, axis, dtype=_PLAIN, **options):
+    def function(x):
+        if x.dtype.names:
+            return fold(op, x, axis, **options)
+        return list(fold(op, (x, x + 1), axis, **options))
+
+    return _over(function, shape, dtype=dtype)
+
+
+def _ordered_folds():
+    for fold in (ka.reduce, ka.scan):
+        for walk, shape in (("along", _LONG), ("across", (5000, 512))):
+            name, maps = f"{fold.__name__} {walk}", (fold, operators.compose, shape, 0)
+            yield f"{name}, maps", _by_operator(*maps)
+            yield f"{name}, maps and a neutral one", _by_operator(*maps, neutral=(1, 0))
+            yield f"{name}, maps in groups of 24", _by_operator(*maps, workgroup=24)
+            yield (
+                f"{name}, matrices",
+                _by_operator(fold, operators.matmul, shape, 0, operators.MATRIX),
+            )
+
+
+def _large_folds():
+    for dtype in map(operators.dual, (80, 259)):
+        for fold in (ka.reduce, ka.scan):
+            for walk, shape in (("along", 5000), ("across", (200, 40))):
+                case = _by_operator(fold, operators.dual_product, shape, 0, dtype)
+                yield f"{fold.__name__} {walk}, {dtype.itemsize} bytes", case
+
+
 CONTIGUOUS = {
     **{f"a * b + a, {d}": _over(lambda a, b: a * b + a, _LONG, _LONG, dtype=d) for d in DTYPES},
     **{f"sum, {d}": _folding("sum", _LONG, ..., None, d) for d in DTYPES},
@@ -92,12 +122,14 @@ TABLE = {name: _operation(op) for name, op in OPERATIONS.items() if op.ufunc} | 
         for source in ("?", "i8", "u8", "f2", "f4", "f8")
     },
 }
-CASES = STANDARD | TABLE
+CASES = STANDARD | TABLE | dict(_ordered_folds())
+LARGE = dict(_large_folds())
+"""Elements that no register file holds."""
 
 
 def launches(case, target):
     """The distinct launches of a case."""
-    function, described = CASES[case]
+    function, described = (CASES | LARGE)[case]
     # Untouched memory costs nothing. While the inputs live, no result is computed to free them.
     inputs = [ka.empty(shape, dtype) for shape, dtype in described]
     results = function(*inputs)

@@ -9,7 +9,8 @@ import pyopencl as cl
 import karray as ka
 from karray import lang
 from karray.conformance.launches import launch
-from tests.support import compare, sample
+from tests.kernels import operators
+from tests.support import assert_same, compare, sample
 
 DEVICE = "opencl@nvidia"
 # Two parts of a split row, and a ragged end.
@@ -49,6 +50,32 @@ def _with_initial(shape, kernels):
         return xp.cumulative_sum(a, axis=0, dtype=np.int32, include_initial=True)
 
     return _case(function, shape, kernels=kernels)
+
+
+def _ordered(fold, shape, axis, kernels, **options):
+    def run():
+        a, b = sample(shape, np.uint32) | 1, sample(shape, np.uint32, 1)
+        axes = tuple(range(a.ndim)) if axis is None else (axis,)
+        folds = operators.running(operators.plain_compose, np.stack((a, b), -1), axes)
+        # The second lies the other way round, so that several axes do not merge.
+        given = ka.asarray(a), ka.asarray(b, order="F" if axis is None else "C")
+        with ka.profile() as profile:
+            result = fold(operators.compose, given, axis, **options)
+            ka.evaluate(*result)
+        assert [launch.name for launch in profile.launches] == kernels.split(), profile.launches
+        expected = folds[..., -1, :] if fold is ka.reduce else np.moveaxis(folds, -2, axis)
+        assert_same(np.stack([*map(np.array, result)], -1), expected)
+
+    return run
+
+
+def _duals(fold, length):
+    def run():
+        x = operators.duals((length,), 80)
+        expected = operators.dual_products(x, 0, fold is ka.scan)
+        assert_same(fold(operators.dual_product, x), expected)
+
+    return run
 
 
 def _assign(a, b):
@@ -121,6 +148,23 @@ SCANS = {
     "middle axis, backwards": _fold("cumsum", (3, 21, 35), S[::-1, ::-2, ::-1], 1, SCAN_ACROSS),
 }
 
+RUNS = "scan_along_runs "
+OPERATORS = {
+    "tiny": _ordered(ka.reduce, 3, 0, ALONG),
+    "split": _ordered(ka.reduce, LONG, 0, ALONG + FINAL),
+    "rows": _ordered(ka.reduce, (37, 131), 1, ALONG, neutral=(1, 0)),
+    "two axes": _ordered(ka.reduce, (37, 131), None, ALONG),
+    "groups of 24": _ordered(ka.reduce, LONG, 0, ALONG + FINAL, workgroup=24),
+    "columns, split": _ordered(ka.reduce, (131, 35), 0, ACROSS + FINAL),
+    "scan, split": _ordered(ka.scan, LONG, 0, SCAN * 2, neutral=(1, 0)),
+    "scan of rows": _ordered(ka.scan, (5, 515), 1, SCAN),
+    "scan in groups of 24": _ordered(ka.scan, LONG, 0, RUNS * 2, workgroup=24),
+    "scan of fewer than a group": _ordered(ka.scan, 7, 0, RUNS, workgroup=24),
+    "scan of columns, split": _ordered(ka.scan, (131, 35), 0, SCAN_ACROSS * 2),
+    "dual numbers": _duals(ka.reduce, 77),
+    "scan of dual numbers": _duals(ka.scan, 77),
+}
+
 
 @lang.function
 def _no_barrier(out):
@@ -162,7 +206,13 @@ PLANTED = {
     "uninitialised local": _plant(_half_filled),
     "uninitialised global": _read_unwritten,
 }
-GROUPS = {"maps": MAPS, "reductions": REDUCTIONS, "scans": SCANS, "planted": PLANTED}
+GROUPS = {
+    "maps": MAPS,
+    "reductions": REDUCTIONS,
+    "scans": SCANS,
+    "operators": OPERATORS,
+    "planted": PLANTED,
+}
 
 
 _buffers = []
