@@ -15,6 +15,7 @@ from karray.kernels.custom import Variant
 from karray.lang import captures
 from karray.lang.config import Config, completed
 from karray.lang.errors import KernelError, Location, NeedsConstant
+from karray.lang.records import is_structure
 from karray.launch.device import Device
 from karray.settings import settings
 
@@ -141,7 +142,7 @@ class Kernel:
             return values.view_of(leaf)
         if not isinstance(leaf, np.ndarray):
             return None if number in self._constants else leaf
-        if leaf.dtype.hasobject or leaf.dtype.kind not in "biufcV" or leaf.dtype.char in "gG":
+        if not (values.is_supported(leaf.dtype.newbyteorder("=")) or is_structure(leaf.dtype)):
             raise TypeError(f"a kernel cannot take an array of {leaf.dtype}")
         view = values.borrowed(leaf, device)
         view.writable &= leaf.flags.writeable

@@ -60,7 +60,7 @@ class Variant:
         if self.takes_config:
             fields = {"workgroup": group_shape(), "workgroup_bound": bound, "local": local}
             args = (as_seen_inside(shape=shape, **fields), *args)
-        if callee(function)(*args, **kwargs) is not None:
+        if callee(function)(*args, **kwargs) is not None and self.name != "<lambda>":
             raise TypeError(f"kernel {self.name} returns a value; store it in an array instead")
         stores = [s for s in ir.walk(builder.kernel.body) if isinstance(s, ir.Store | ir.Atomic)]
         buffers = {store.buffer for store in stores}

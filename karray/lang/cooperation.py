@@ -8,7 +8,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from karray.lang import collectives, ir, lanes, memory
+import numpy as np
+
+from karray.lang import collectives, ir, lanes, memory, records
 from karray.lang.builder import current
 from karray.lang.collectives import Operator
 from karray.lang.convert import cast
@@ -37,6 +39,8 @@ def _collective(
     name: str, algorithm: Callable[..., Any], op: Operator, value: Any, neutral: Any, *options: Any
 ) -> Any:
     builder, combine = current(), callee(op)
+    if isinstance(neutral, np.void):
+        neutral, value = records.from_numpy(neutral), cast(value, neutral.dtype)
     value = map_leaves(_converted, value, neutral)
     neutral = _like(value, neutral)
     if builder.active is not None:
