@@ -14,6 +14,8 @@ class Settings:
     """0 means every core that the process may use."""
     cache_dir: str
     check_bounds: bool
+    fold_threshold: int
+    """0 means each device's own."""
 
 
 def _count(name: str, default: int) -> int:
@@ -43,4 +45,5 @@ settings = Settings(
     num_threads=_count("KARRAY_NUM_THREADS", 0),
     cache_dir=os.path.expanduser(os.environ.get("KARRAY_CACHE_DIR") or _default_cache_dir()),
     check_bounds=_choice("KARRAY_CHECK_BOUNDS", "0", "1") == "1",
+    fold_threshold=_count("KARRAY_FOLD_THRESHOLD", 0),
 )

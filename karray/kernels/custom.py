@@ -96,12 +96,13 @@ class Call(NamedTuple):
 
 def _automatic_workgroup(call: Call, limits: Limits, tuning: Tuning) -> tuple[int, ...] | None:
     """The planner's own choice, unless the kernel or a CPU's threads need another."""
+    any_groups_do = call.variant.masked and not call.variant.needs_groups
+    if any_groups_do and (tuning.cooperative or not plan_launch(call.shape, limits, tuning).tile):
+        return None
     if not tuning.cooperative:
         # Each item may do a lot, so few items make small groups, which threads can share out.
         share = power_of_two_below(max(_FEWEST_ITEMS, math.prod(call.shape) // 64))
         limits = replace(limits, max_workgroup_size=min(limits.max_workgroup_size, share))
-    elif call.variant.masked and not call.variant.needs_groups:
-        return None
     unbounded = replace(limits, max_grid_dims=(2**62,) * 3)
     return plan_launch(call.shape, unbounded, replace(tuning, fold_threshold=0)).tile
 

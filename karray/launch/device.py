@@ -51,6 +51,9 @@ class Device:
         if spec not in cls._known:
             backend = _backend(name, index)
             limits, tuning = backend.limits, tuning_of(family or backend.family)
+            tuning = replace(
+                tuning, fold_threshold=settings.fold_threshold or tuning.fold_threshold
+            )
             if family:
                 limits = _within_both(limits, FAMILIES[family][0])
             device = object.__new__(cls)

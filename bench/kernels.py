@@ -1,0 +1,122 @@
+"""Times users' kernels on `cpu` beside the same loops under `numba.njit(parallel=True)`."""
+
+import argparse
+import operator
+import tempfile
+import time
+
+import numba
+import numpy as np
+
+import karray as ka
+from bench.__main__ import median_times
+from karray import lang
+from karray.launch import Config
+from karray.settings import settings
+
+
+@ka.kernel
+def stencil(out, u):
+    i, j = lang.index()
+    if 0 < i < u.shape[0] - 1 and 0 < j < u.shape[1] - 1:
+        out[i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+
+
+@numba.njit(parallel=True)
+def numba_stencil(out, u):
+    for i in numba.prange(1, u.shape[0] - 1):
+        for j in range(1, u.shape[1] - 1):
+            out[i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+
+
+@ka.kernel
+def row_norms(out, u):
+    """A workgroup for each row, whose items stride along it."""
+    i, item = lang.index()
+    own = 0.0
+    for j in range(item, u.shape[1], lang.group_size()):
+        own += u[i, j] * u[i, j]
+    total = lang.group_reduce(operator.add, own, 0.0)
+    if item == 0:
+        out[i] = total
+
+
+@numba.njit(parallel=True)
+def numba_row_norms(out, u):
+    for i in numba.prange(u.shape[0]):
+        total = 0.0
+        for j in range(u.shape[1]):
+            total += u[i, j] * u[i, j]
+        out[i] = total
+
+
+@ka.kernel
+def sum_of_squares(out, u):
+    """As above, but each workgroup adds its row to one total."""
+    i, item = lang.index()
+    own = 0.0
+    for j in range(item, u.shape[1], lang.group_size()):
+        own += u[i, j] * u[i, j]
+    total = lang.group_reduce(operator.add, own, 0.0)
+    if item == 0:
+        lang.atomic_add(out, 0, total)
+
+
+@numba.njit(parallel=True)
+def numba_sum_of_squares(out, u):
+    total = 0.0
+    for i in numba.prange(u.shape[0]):
+        for j in range(u.shape[1]):
+            total += u[i, j] * u[i, j]
+    out[0] += total
+
+
+def first_call(run):
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def compare(name, launch, jitted, shape, u, rounds):
+    ours, theirs, x = ka.asarray(np.zeros(shape)), np.zeros(shape), ka.asarray(u)
+    runs = [lambda: (launch(ours, x), ka.evaluate(ours)), lambda: jitted(theirs, u)]
+    compiles = [first_call(run) for run in runs]
+    np.testing.assert_allclose(np.array(ours), theirs, rtol=1e-11)
+
+    def rested(run):
+        # Each library's idle workers spin for a while, and would take the other's cores.
+        time.sleep(0.05)
+        return median_times([run], 3)[0]
+
+    own, other = np.median([[rested(run) for run in runs] for _ in range(rounds)], axis=0)
+    cells = [f"{1000 * seconds:.1f}" for seconds in (own, other)] + [f"{own / other:.2f}"]
+    cells += [f"{1000 * seconds:.0f}" for seconds in compiles]
+    print(f"{name:<22}" + "".join(f"{cell:>12}" for cell in cells))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench.kernels", description=__doc__)
+    parser.add_argument("--side", type=int, default=4104, help="of the square float64 array")
+    parser.add_argument("--rounds", type=int, default=15)
+    options = parser.parse_args()
+    side = options.side
+    u = np.random.default_rng(0).random((side, side))
+    cases = [("stencil", stencil[u.shape], numba_stencil, u.shape)]
+    for size in (16, 256):
+        rows = Config((side, size), (1, size))
+        cases.append((f"row norms, {size}", row_norms[rows], numba_row_norms, side))
+    cases.append(
+        ("sum of squares, 16", sum_of_squares[Config((side, 16), (1, 16))], numba_sum_of_squares, 1)
+    )
+    headings = "karray ms", "numba ms", "time ratio", "first call", "numba's"
+    print(f"{'kernel, workgroup':<22}" + "".join(f"{heading:>12}" for heading in headings))
+    with tempfile.TemporaryDirectory() as settings.cache_dir, ka.default_device("cpu"):
+        # Both compilers start up first, so that neither is charged for that.
+        ka.evaluate(ka.asarray(u) + 1)
+        numba.njit(parallel=True)(lambda a: a + 1)(u)
+        for case in cases:
+            compare(*case, u, options.rounds)
+
+
+if __name__ == "__main__":
+    main()
