@@ -16,6 +16,7 @@ from karray.kernels import folding, operators
 from karray.kernels.problem import Fold
 from karray.lang import captures, ir, records
 from karray.lang.convert import stored_dtypes
+from karray.lang.errors import KernelError
 from karray.launch.device import Device
 from karray.launch.planning import fit_workgroup
 
@@ -159,13 +160,24 @@ def _fold(
             how = how._replace(name=name)
     if not how.name:
         _check_size(how.dtype, device)
-        form = captures.Snapshot().take(op)
+        form = _snapshot(op)
         traced, uses_float64 = operators.examine(form, how.dtype, device._engine.features)
         graph.check_float64(device, *[ir.FLOAT64] * uses_float64, *stored_dtypes(how.dtype)[:1])
         data = None if neutral is None else neutral.tobytes()
         how = how._replace(name="operator", operator=traced._replace(neutral=data))
     folding.workgroup_for(how, device.limits, device.tuning)
     return how
+
+
+def _snapshot(op: Any) -> captures.Form:
+    snapshot = captures.Snapshot(lambda value: type(value) is Array or None)
+    form = snapshot.take(op)
+    if snapshot.leaves:
+        raise KernelError(
+            "an operator cannot capture a karray array; pass it with the elements, in a tuple",
+            operators.definition_of(op),
+        )
+    return form
 
 
 def _check_size(dtype: ir.DType, device: Device) -> None:

@@ -11,7 +11,7 @@ from karray.lang.convert import from_stored, stored_dtypes
 from karray.lang.errors import KernelError, Location
 
 
-def _definition_of(function: Any) -> Location | None:
+def definition_of(function: Any) -> Location | None:
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
     return code and Location(code.co_filename, code.co_firstlineno)
 
@@ -31,11 +31,11 @@ def examine(form: captures.Form, dtype: ir.DType, features: Features) -> tuple[O
             if kernel.local_bytes or any(isinstance(s, ir.Barrier) for s in statements):
                 raise KernelError("an operator cannot use barriers, collectives or local memory")
         except KernelError as error:
-            error.location = error.location or _definition_of(captures.rebuild(form))
+            error.location = error.location or definition_of(captures.rebuild(form))
             raise
         except (TypeError, ValueError, OverflowError) as error:
             message = f"this operator cannot combine two elements of {dtype}: {error}"
-            raise KernelError(message, _definition_of(captures.rebuild(form))) from error
+            raise KernelError(message, definition_of(captures.rebuild(form))) from error
     cost = sum(isinstance(statement, ir.Let) for statement in statements)
     wide = any(value.dtype == ir.FLOAT64 for s in statements for value in ir.defined(s))
     # The lanes of a vector would share one private array.

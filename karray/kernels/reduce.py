@@ -123,14 +123,11 @@ class _Pass:
         self, source: Any, sink: Sink, tiling: Tiling, splits: int, pack: int, fewer: int = 0
     ) -> Request:
         """A launch may have `fewer` items than its kernel serves, which compiles nothing."""
-        size, shuffled = (
-            fewer or self.workgroup,
-            folding.suits_shuffles(self.workgroup, self.monoid),
-        )
+        size = fewer or self.workgroup
+        shuffled = folding.suits_shuffles(size, self.monoid)
         length = min(tiling.tile_length.value, tiling.extents[-1].value)
-        team = (
-            min(size, power_of_two_above(length // (_PACKS_PER_ITEM * pack))) if shuffled else size
-        )
+        needed = power_of_two_above(length // (_PACKS_PER_ITEM * pack))
+        team = min(size, needed) if shuffled else size
         teams, outputs = size // team, math.prod(axis.extent for axis in self.kept)
         division = Teams(Size(teams), Size(team), shuffled)
         return Request(
@@ -207,7 +204,8 @@ def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedul
         final = shared.across(*parts, capacity, lanes=8 if lanes > 1 else 1)
     elif first.workgroup is None:
         chosen = math.prod(plan_launch(first.shape, limits, tuning).workgroup)
-        final = shared.along_group(*parts, pack=1, fewer=min(chosen, workgroup))
+        fewer = min(chosen, workgroup) if splits > 1 else workgroup
+        final = shared.along_group(*parts, pack=1, fewer=fewer)
     else:
         final = shared.along_group(*parts, pack=1)
     final = dataclasses.replace(final, work=8 * splits * walk.outputs, name="reduce_final")

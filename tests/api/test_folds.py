@@ -150,6 +150,8 @@ def test_wrong_arguments(fold):
     x = ka.empty(10)
     with pytest.raises(TypeError, match="function of two elements"):
         fold("add", x)
+    with pytest.raises(KernelError, match="capture a karray array"):
+        fold(lambda a, b: a + b + float(x[0]), x)
     with pytest.raises(TypeError, match="elements must be numbers"):
         fold(last, np.array(["text"]))
     with pytest.raises(np.exceptions.AxisError):

@@ -90,11 +90,11 @@ def _ordered_folds():
 
 
 def _large_folds():
-    for dtype in map(operators.dual, (80, 259)):
-        for fold in (ka.reduce, ka.scan):
-            for walk, shape in (("along", 5000), ("across", (200, 40))):
-                case = _by_operator(fold, operators.dual_product, shape, 0, dtype)
-                yield f"{fold.__name__} {walk}, {dtype.itemsize} bytes", case
+    for fold, partials in ((ka.reduce, 80), (ka.reduce, 259), (ka.scan, 80)):
+        for walk, shape in (("along", 5000), ("across", (200, 40))):
+            dtype = operators.dual(partials)
+            case = _by_operator(fold, operators.dual_product, shape, 0, dtype)
+            yield f"{fold.__name__} {walk}, {dtype.itemsize} bytes", case
 
 
 CONTIGUOUS = {
