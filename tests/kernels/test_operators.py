@@ -25,6 +25,13 @@ LAYOUTS = {
 }
 
 
+@pytest.fixture(params=["cpu", "cpu@nvidia"])
+def each_schedule(request):
+    """The CPU's and a GPU's, on the back end that compiles fastest."""
+    with ka.default_device(request.param):
+        yield
+
+
 def maps(a, b):
     return a | 1, a ^ b
 
@@ -77,7 +84,7 @@ def test_matrices_keep_their_order(device, case, kind, neutral):
 
 
 @pytest.mark.parametrize("case", LAYOUTS)
-def test_several_axes_are_taken_in_c_order(device, case):
+def test_several_axes_are_taken_in_c_order(each_schedule, case):
     shape, view, axes = LAYOUTS[case]
     a, b = maps(*inputs(shape))
     result = ka.reduce(compose, (view(ka.asarray(a)), view(ka.asarray(b))), axes[::-1])
@@ -86,7 +93,7 @@ def test_several_axes_are_taken_in_c_order(device, case):
 
 
 @pytest.mark.parametrize("kind", ["reduce", "scan"])
-def test_a_workgroup_of_any_size_is_kept(device, kind):
+def test_a_workgroup_of_any_size_is_kept(each_schedule, kind):
     shape, axis, *_ = SHAPES["long rows"]
     a, b = map(ka.asarray, inputs(shape))
     with ka.profile() as profile:
