@@ -1,0 +1,128 @@
+"""Users' kernels as small cases that check their own results on the default device.
+
+`test_oclgrind_kernels.py` starts this module under Oclgrind, as it would `under_oclgrind`.
+"""
+
+import contextlib
+import functools
+import io
+import operator
+import sys
+
+import numpy as np
+
+import karray as ka
+from karray import lang
+from karray.launch import Config
+from tests import test_examples
+from tests.api import test_kernels as kernels
+from tests.lang import test_collectives as collectives
+from tests.support import assert_same, sample
+
+
+def _case(test, *parameters):
+    """A test of the main suite, whose `device` fixture only sets the default."""
+    return functools.partial(test, None, *parameters)
+
+
+@ka.kernel
+def _all_four_in_a_loop(out, x, turns):
+    """Each turn overwrites the local memory that the last one read."""
+    position = lang.index()
+    for turn in range(turns):
+        value = x[position] + turn
+        total = lang.group_reduce(operator.add, value, 0, subgroups=True)
+        before = lang.group_scan(operator.add, value, 0, inclusive=False)
+        lanes = lang.subgroup_reduce(operator.add, value, 0)
+        through = lang.subgroup_scan(operator.add, value, 0)
+        for which, result in enumerate((total, before, lanes, through, lang.subgroup_index())):
+            out[turn][position][which] = result
+        out[turn][position][5] = lang.subgroup_lane()
+
+
+def _looped(config):
+    x, out = sample(config.shape, np.int8).astype(np.int32), np.zeros((2, *config.shape, 6), int)
+    _all_four_in_a_loop[config](out, ka.asarray(x), 2)
+    for turn, results in enumerate(out):
+        for group in collectives.workgroups(config):
+            where = tuple(np.transpose(group))
+            values, (*found, subgroup, lane) = x[where] + turn, results[where].T
+            together = subgroup[:, None] == subgroup
+            earlier = together & (lane[:, None] >= lane)
+            sums = np.full(len(group), values.sum()), values.cumsum() - values
+            assert_same(found, [*sums, together @ values, earlier @ values])
+
+
+@ka.kernel
+def _update(cells, x):
+    """Every kind of atomic in local memory, and then in global memory."""
+    (i,), item = lang.index(), lang.local_linear_index()
+    shared = lang.local_array(len(_UPDATES), x.dtype)
+    if item < len(_UPDATES):
+        shared[item] = 0
+    lang.barrier()
+    for place, update in enumerate(_UPDATES):
+        if place < 5 or x.dtype.kind != "f":
+            update(shared, place, x[i])
+    lang.barrier()
+    if item == 0:
+        for place, update in enumerate(_UPDATES):
+            if place < 5 or x.dtype.kind != "f":
+                update(cells, place, shared[place])
+
+
+def _claim(array, place, value):
+    return lang.atomic_cas(array, place, 0, value)
+
+
+_UPDATES = (
+    *(lang.atomic_add, lang.atomic_min, lang.atomic_max, lang.atomic_exchange, _claim),
+    *(lang.atomic_and, lang.atomic_or, lang.atomic_xor),
+)
+
+
+def _atomics(dtype):
+    x, cells = (sample(90, np.int8) | 1).astype(dtype), np.zeros(len(_UPDATES), dtype)
+    _update[Config(x.shape, 24)](cells, ka.asarray(x))
+    assert cells[:3].tolist() == [x.sum(dtype=dtype), x.min(initial=0), x.max()]
+    assert cells[3] in x and cells[4] in x
+    if x.dtype.kind != "f":
+        assert cells[5:].tolist() == [0, np.bitwise_or.reduce(x), np.bitwise_xor.reduce(x)]
+
+
+def _example(name):
+    with contextlib.redirect_stdout(io.StringIO()):
+        test_examples.run_example(name)
+
+
+GROUPS = {
+    "collectives": {
+        **{
+            f"groups, {launch}": _case(
+                collectives.test_group_collectives_keep_order_and_skip_padding, launch
+            )
+            for launch in collectives.LAUNCHES
+        },
+        "sub-groups": _case(collectives.test_subgroup_collectives_keep_lane_order, "two axes"),
+        "pairs in a loop": _case(collectives.test_value_and_index_pairs_in_a_loop_with_padding),
+        "structures": _case(collectives.test_structures_are_values_too),
+        "all in a loop": functools.partial(_looped, Config((3, 25), (2, 21))),
+        "all in a loop, dynamic": functools.partial(_looped, Config((3, 25), (2, 21), 64)),
+    },
+    "memory": {
+        "shuffles": _case(collectives.test_a_shuffle_reads_another_lane_or_else_its_own),
+        "dynamic local memory": _case(kernels.test_dynamic_sizes_compile_once),
+        "private arrays": _case(kernels.test_views_negative_indices_and_private_arrays),
+        **{
+            f"atomics, {dtype}": functools.partial(_atomics, dtype)
+            for dtype in ("i4", "u4", "i8", "u8", "f4", "f8")
+        },
+    },
+    "examples": {name: functools.partial(_example, name) for name in test_examples.EXAMPLES},
+}
+
+if __name__ == "__main__":
+    from tests.toolchains import under_oclgrind
+
+    under_oclgrind.GROUPS.update(GROUPS)
+    under_oclgrind.main(*sys.argv[1:])
