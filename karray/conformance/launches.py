@@ -103,7 +103,7 @@ def largest_grids(device: Device) -> str:
 
 @lang.function
 def _reverse(data: Any, length: int) -> None:
-    shared = lang.local_array(length, np.int32(0))
+    shared = lang.local_array(length, np.int32)
     item, size = lang.local_linear_index(), lang.group_size()
     for place in range(item, length, size):
         shared[length - 1 - place] = data[place]

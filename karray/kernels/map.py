@@ -15,6 +15,7 @@ from karray.kernels.axes import Axis, axes_of, longest_last, memory_order, merge
 from karray.kernels.fused import Fused, Operand, bind, scale_of, vector_lanes
 from karray.kernels.packs import Columns, aligned, pack_length
 from karray.kernels.problem import Problem
+from karray.lang import memory
 from karray.lang.items import unravel
 from karray.launch.arguments import Size
 from karray.launch.engine import Request, Schedule
@@ -76,13 +77,13 @@ def map_squares(fused: Fused, outputs: tuple[Operand, ...], extents: Any, turned
     top, left = top * _SQUARE, left * _SQUARE
     y, x = unravel(lang.local_linear_index(), (None, _SQUARE))
     step, reads = lang.group_size() // _SQUARE, fused.reads
-    squares = {n: lang.local_array(_SQUARE * _PITCH, reads[n].dtype.type(0)) for n in turned}
+    squares = {n: memory.local_array(_SQUARE * _PITCH, reads[n].dtype.type(0)) for n in turned}
     for n in turned:
         for column in [y + ahead for ahead in range(0, _SQUARE, step)]:
             # Past the edge it reads the last element again, so that no load waits on a branch.
             inside = min(top + x, extents[0] - 1), min(left + column, extents[1] - 1)
             squares[n][column * _PITCH + x] = reads[n].read((*outer, *inside))
-    lang.barrier()
+    memory.barrier()
     if left + x < extents[1]:
         for row in range(y, min(_SQUARE, extents[0] - top), step):
             position = (*outer, top + row, left + x)

@@ -28,6 +28,7 @@ from karray.kernels.packs import Columns, aligned, pack_length
 from karray.kernels.passes import Elements, Parts, Sink, Tiling
 from karray.kernels.problem import Problem
 from karray.kernels.rows import Teams, reduce_along_group, reduce_along_lanes
+from karray.lang import memory
 from karray.lang.items import unravel
 from karray.launch.arguments import Size
 from karray.launch.engine import Request, Schedule
@@ -48,7 +49,7 @@ def reduce_across_lanes(
     top, bottom, start, length = tiling.bounds(split)
     left = number * columns.pack
     width = min(columns.pack, columns.length - left)
-    states = lang.private_array(columns.pack, monoid.identity)
+    states = memory.private_array(columns.pack, monoid.identity)
     for column, _ in lang.simd(width, lanes):
         states[column] = monoid.identity
     for row in range(top, bottom):

@@ -11,6 +11,7 @@ from karray import lang
 from karray.kernels.monoids import Monoid, State
 from karray.kernels.packs import aligned
 from karray.kernels.passes import Elements, Sink, Tiling
+from karray.lang import memory
 from karray.lang.collectives import group_reduce, team_reduce
 from karray.lang.items import unravel
 from karray.lang.subgroups import rank
@@ -38,7 +39,7 @@ def _interleaved_lanes(
     source: Elements, monoid: Monoid, output: Any, tiling: Tiling, split: Any, lanes: int
 ) -> Any:
     top, bottom, left, length = tiling.bounds(split)
-    states = lang.private_array(lanes, monoid.identity)
+    states = memory.private_array(lanes, monoid.identity)
     for _, lane in lang.simd(lanes, lanes):
         states[lane] = monoid.identity
     for row in range(top, bottom):
@@ -59,7 +60,7 @@ def _consecutive_lanes(
     total, rest = monoid.neutral(), left
     run = unravel(length, (None, lanes))[0] - _SKEW
     if lanes > 1 and run > 0:
-        states = lang.private_array(lanes, monoid.identity)
+        states = memory.private_array(lanes, monoid.identity)
         for _, lane in lang.simd(lanes, lanes):
             states[lane] = monoid.identity
         for step in range(left, left + run):

@@ -21,6 +21,7 @@ from karray.kernels.fused import Fused, Operand, bind, consecutive, scale_of, ve
 from karray.kernels.monoids import Monoid, State
 from karray.kernels.packs import PACKED_COST, Columns, aligned, pack_length
 from karray.kernels.problem import Problem
+from karray.lang import memory
 from karray.lang.collectives import scan_lanes, scan_subgroups, team_reduce
 from karray.lang.items import unravel
 from karray.lang.subgroups import rank, subgroup_index, subgroup_lane, subgroup_width
@@ -98,7 +99,7 @@ def scan_along_serial(scan: Scan, kept: Any, batch: Any, lanes: int) -> None:
     monoid = scan.monoid
     first, stop, earlier = scan.bounds(split)
     size = min(_BLOCK, folding.cached_states(monoid))
-    block = lang.private_array(size, monoid.identity)
+    block = memory.private_array(size, monoid.identity)
     for flat in range(number * batch, min((number + 1) * batch, math.prod(kept))):
         row = unravel(flat, kept)
         carry, total = scan.carried_into(row, earlier), monoid.neutral()
@@ -196,9 +197,9 @@ def scan_along_runs(scan: Scan, kept: Any) -> None:
     state = monoid.neutral()
     for step in range(start, end):
         state = monoid.combine(state, scan.element(row, step))
-    totals = lang.local_array(size, monoid.identity)
+    totals = memory.local_array(size, monoid.identity)
     totals[item] = state
-    lang.barrier()
+    memory.barrier()
     state = scan.carried_into(row, earlier)
     for other in range(item + scan.totals_only):
         state = monoid.combine(state, totals[other])
@@ -239,8 +240,8 @@ def scan_across_lanes(scan: Scan, columns: Columns, lanes: int) -> None:
     left = number * capacity
     width = min(capacity, columns.length - left)
     first, stop, earlier = scan.bounds(split)
-    carries = lang.private_array(capacity, monoid.identity)
-    totals = lang.private_array(capacity, monoid.identity)
+    carries = memory.private_array(capacity, monoid.identity)
+    totals = memory.private_array(capacity, monoid.identity)
     for column, _ in lang.simd(width, lanes):
         carries[column] = totals[column] = monoid.identity
     for part in range(earlier):

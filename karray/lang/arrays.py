@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from karray.lang import control, ir, memory
+from karray.lang import control, ir
 from karray.lang.builder import current
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError, Location
@@ -133,6 +133,11 @@ def _from_start(index: Any, extent: Any) -> Any:
         if isinstance(extent, int) and not -extent <= index < extent:
             raise KernelError(f"index {index} is out of bounds for an axis of size {extent}")
         return int(index) + extent if index < 0 else int(index)
+    if isinstance(index, str):
+        raise KernelError(
+            f"read a field of an element, as in x[i][{index!r}], and write a whole element as a "
+            f"tuple; or pass x[{index!r}] to the kernel"
+        )
     if not isinstance(index, Symbol) or index.dtype.kind not in "iu":
         raise KernelError(
             f"a kernel indexes an array with integers, not {index!r}; "
@@ -159,17 +164,11 @@ def _scratch(space: ir.Space, shape: Any, dtype: Any) -> KernelArray:
     return KernelArray.dense(pointer, extents)
 
 
-def _is_dtype(value: Any) -> bool:
-    return isinstance(value, np.dtype | type | str)
-
-
-def local_array(shape: Any, dtype: Any) -> Any:
+def local_array(shape: Any, dtype: Any) -> KernelArray:
     """An uninitialised array that the workgroup shares. Its shape must be known while compiling."""
-    return _scratch("local", shape, dtype) if _is_dtype(dtype) else memory.local_array(shape, dtype)
+    return _scratch("local", shape, dtype)
 
 
-def private_array(shape: Any, dtype: Any) -> Any:
+def private_array(shape: Any, dtype: Any) -> KernelArray:
     """An uninitialised array for this item alone. Its shape must be known while compiling."""
-    if _is_dtype(dtype):
-        return _scratch("private", shape, dtype)
-    return memory.private_array(shape, dtype)
+    return _scratch("private", shape, dtype)

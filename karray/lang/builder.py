@@ -15,7 +15,9 @@ def current() -> "Builder":
     try:
         return _current.get()
     except LookupError:
-        raise KernelError("this function can only be called inside a kernel") from None
+        raise KernelError(
+            "this can only be called inside a kernel; launch one as k[shape](...)"
+        ) from None
 
 
 class Features(NamedTuple):

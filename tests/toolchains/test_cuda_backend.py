@@ -169,7 +169,7 @@ def test_the_pool_does_not_reuse_memory_that_another_stream_still_reads():
 
 @lang.function
 def mirror(out, wait):
-    item, shared = lang.local_linear_index(), lang.local_array(128, np.int64(0))
+    item, shared = lang.local_linear_index(), lang.local_array(128, np.int64)
     shared[item] = out[item]
     if wait:
         lang.barrier()

@@ -20,11 +20,11 @@ def grind(tmp_path):
     assert shutil.which("oclgrind"), "Oclgrind is missing: apt-get install oclgrind"
     log = tmp_path / "log"
 
-    def run(*cases):
+    def run(*cases, module="tests.toolchains.under_oclgrind"):
         checks = ["--data-races", "--uniform-writes", "--uninitialized", "--max-errors", "10"]
         # Optimised code has instructions that the check for uninitialised values cannot follow.
         options = ["--build-options", "-cl-opt-disable", "--log", log]
-        script = [sys.executable, "-m", "tests.toolchains.under_oclgrind", log, *cases]
+        script = [sys.executable, "-m", module, log, *cases]
         own = {"KARRAY_FALLBACK": "error", "KARRAY_CACHE_DIR": str(tmp_path / "cache")}
         done = subprocess.run(
             ["oclgrind", *checks, *options, *script],

@@ -167,7 +167,7 @@ OPERATORS = {
 
 @lang.function
 def _no_barrier(out):
-    shared, item = lang.local_array(32, np.int32(0)), lang.local_linear_index()
+    shared, item = lang.local_array(32, np.int32), lang.local_linear_index()
     shared[item] = out[item]
     lang.barrier()
     shared[item] = shared[31 - item]
@@ -180,7 +180,7 @@ def _one_past_the_end(out):
 
 @lang.function
 def _half_filled(out):
-    shared, item = lang.local_array(64, np.int32(0)), lang.local_linear_index()
+    shared, item = lang.local_array(64, np.int32), lang.local_linear_index()
     shared[item] = out[item]
     lang.barrier()
     out[item] = shared[item + 1]

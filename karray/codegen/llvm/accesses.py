@@ -116,6 +116,9 @@ class AccessingLanes(Lanes):
         def whole(where: tuple[str, str], mask: str) -> None:
             loaded = self.masked_access("load", dtype, self.width, where, mask, "zeroinitializer")
             function.do(f"store {of} {loaded}, ptr {cell}")
+            # In a loop that strides by the workgroup, later items want what follows.
+            if buffer.space == "global":
+                self.prefetch_lines(where[1], dtype, 2 * self.width, self.width)
 
         def apart() -> None:
             function.do(f"store {of} {self.gather(buffer, index, 0)}, ptr {cell}")
@@ -152,11 +155,14 @@ class AccessingLanes(Lanes):
         stride, dtype = self.strides.get(statement.index), statement.buffer.dtype
         if isinstance(stride, int):
             first = self.scalar.address(statement.buffer, self.scalar.operand(statement.index))
-            for distance in range(0, self.width * abs(stride), _CACHE_LINE // dtype.itemsize):
-                line = ("ptr", self.scalar.element_after(first, dtype, distance))
-                # For reading, into the second-level data cache.
-                hints = ("i32", "0"), ("i32", "2"), ("i32", "1")
-                self.function.call("void", "llvm.prefetch.p0", line, *hints)
+            self.prefetch_lines(first, dtype, 0, self.width * abs(stride))
+
+    def prefetch_lines(self, address: str, dtype: ir.DType, ahead: int, count: int) -> None:
+        for distance in range(ahead, ahead + count, _CACHE_LINE // dtype.itemsize):
+            line = ("ptr", self.scalar.element_after(address, dtype, distance))
+            # For reading, into the second-level data cache.
+            hints = ("i32", "0"), ("i32", "2"), ("i32", "1")
+            self.function.call("void", "llvm.prefetch.p0", line, *hints)
 
     def is_padded(self, buffer: ir.Buffer, index: ir.Value) -> bool:
         """Whether a whole vector may be accessed even if some lanes are masked."""
