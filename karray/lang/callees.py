@@ -9,38 +9,47 @@ from typing import Any
 import numpy as np
 
 from karray.lang import ir
+from karray.lang.calls import TRANSLATIONS, WIDE_MATH, callee
 from karray.lang.control import Range
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError
-from karray.lang.frontend import TRANSLATIONS
 from karray.lang.math import real
 from karray.lang.math.common import library
-from karray.lang.symbol import Symbol, common_dtype, make_complex, weakened
+from karray.lang.symbol import Symbol, common_dtype, is_weak, make_complex, weakened
 from karray.lang.table import OPERATIONS
 
 _Function = Callable[..., Any]
 
 
 def _inexact(x: Any) -> Any:
-    """`math` takes integers as float64. Unlike Python, it leaves float32 as it is."""
+    """`math` works on Python's floats, but leaves float32 as it is unless told otherwise."""
     if not isinstance(x, Symbol):
-        return x if isinstance(x, complex) else float(x)
-    if x.dtype.kind in "fc":
+        return complex(x) if isinstance(x, complex | np.complexfloating) else float(x)
+    if x.dtype.char in "efF" and not WIDE_MATH.get():
         return x
-    return weakened(cast(x, ir.FLOAT64), x) if x.weak is not None else cast(x, ir.FLOAT64)
+    return weakened(cast(x, np.promote_types(x.dtype, ir.FLOAT64)), x)
+
+
+def _as_weak_as(result: Symbol, *values: Any) -> Symbol:
+    return weakened(result, *values) if all(map(is_weak, values)) else result
 
 
 def _of_reals(operation: _Function) -> _Function:
-    return lambda *values: operation(*map(_inexact, values))
+    def call(*values: Any) -> Any:
+        if common_dtype(*values).kind == "c":
+            raise KernelError("`math` takes real numbers; use `cmath` or NumPy's function")
+        return operation(*map(_inexact, values))
+
+    return call
 
 
 def _in_one_type(definition: _Function) -> _Function:
     def call(*values: Any) -> Symbol:
-        dtype = common_dtype(*map(_inexact, values))
+        dtype = common_dtype(*values)
         computed = np.promote_types(dtype, ir.FLOAT32)
-        return cast(definition(*(cast(x, computed) for x in values)), dtype)
+        return _as_weak_as(cast(definition(*(cast(x, computed) for x in values)), dtype), *values)
 
-    return call
+    return _of_reals(call)
 
 
 def _to_python(dtype: ir.DType, before: str = "positive") -> _Function:
@@ -48,6 +57,11 @@ def _to_python(dtype: ir.DType, before: str = "positive") -> _Function:
 
     def convert(x: Symbol) -> Symbol:
         whole = x.dtype.kind in "biu"
+        if x.dtype.kind == "c":
+            raise KernelError("this needs a real number; take `.real` or `abs()` first")
+        if x.dtype == ir.UINT64 and dtype == ir.INT64:
+            # No other type holds it.
+            return x
         return weakened(cast(x if whole else OPERATIONS[before](x), dtype), x)
 
     return convert
@@ -65,11 +79,45 @@ def _log(x: Any, *base: Any) -> Symbol:
     return functools.reduce(OPERATIONS["divide"], logarithms)
 
 
-def _complex(x: Any, y: Any = None) -> Symbol:
-    dtype = np.promote_types(common_dtype(_inexact(x), _inexact(0 if y is None else y)), "f4")
-    if y is None:
-        return cast(x, np.promote_types(dtype, "c8"))
-    return make_complex(cast(x, dtype), cast(y, dtype))
+def _complex(*given: Any) -> Symbol:
+    parts = [_inexact(x) for x in given]
+    dtype = np.promote_types(common_dtype(*parts), "f4")
+    if len(parts) == 1:
+        return _as_weak_as(cast(parts[0], np.promote_types(dtype, "c8")), *parts)
+    if dtype.kind == "c":
+        raise KernelError("complex(real, imag) takes real numbers in a kernel; write a + 1j * b")
+    return _as_weak_as(make_complex(*(cast(x, dtype) for x in parts)), *parts)
+
+
+def _phase(z: Any) -> Symbol:
+    z = _complex(z)
+    return OPERATIONS["arctan2"](z.imag, z.real)
+
+
+def _example(value: Any) -> Any:
+    """A number of the type that a symbol stands for."""
+    if not isinstance(value, Symbol):
+        return value
+    zero = value.dtype.type(0)
+    return zero.item() if is_weak(value) else zero
+
+
+def _is_instance(value: Any, kinds: Any) -> bool:
+    if isinstance(kinds, tuple):
+        return any(_is_instance(value, kind) for kind in kinds)
+    # A captured class is a copy.
+    return isinstance(_example(value), getattr(kinds, "$original", kinds))
+
+
+def _constant_array(make: _Function) -> _Function:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if _has_symbol(args):
+            raise KernelError("a kernel cannot make a NumPy array of its values; use a tuple")
+        array = np.array(make(*args, **kwargs))
+        array.flags.writeable = False
+        return array
+
+    return call
 
 
 def _extreme(beats: str) -> _Function:
@@ -102,10 +150,15 @@ def _math_functions() -> dict[Any, _Function]:
         table[getattr(math, name)] = _to_python(ir.INT64, name)
     return table | {
         math.log: _log,
+        math.hypot: _of_reals(
+            lambda x, *rest: functools.reduce(OPERATIONS["hypot"], rest or (0,), x)
+        ),
+        cmath.phase: _phase,
+        cmath.polar: lambda z: (abs(_complex(z)), _phase(z)),
         math.gamma: _in_one_type(library("tgamma")),
         math.fmod: _in_one_type(real.fmod),
-        math.degrees: lambda x: x * (180 / math.pi),
-        math.radians: lambda x: x * (math.pi / 180),
+        math.degrees: lambda x: _inexact(x) * (180 / math.pi),
+        math.radians: lambda x: _inexact(x) * (math.pi / 180),
     }
 
 
@@ -117,12 +170,12 @@ _SYMBOLIC: dict[Any, _Function] = {
     all: _all_or_any("logical_and", True),
     any: _all_or_any("logical_or", False),
     range: lambda *bounds: Range(0, *bounds) if len(bounds) == 1 else Range(*bounds),
-    bool: functools.partial(cast, dtype=ir.BOOL),
+    bool: lambda x: weakened(cast(x, ir.BOOL), x),
     int: _to_python(ir.INT64),
     float: _to_python(ir.FLOAT64),
     complex: _complex,
     round: _round,
-    np.where: OPERATIONS["where"],
+    np.where: lambda *values: cast(picked := OPERATIONS["where"](*values), picked.dtype),
     np.clip: lambda x, low, high: OPERATIONS["minimum"](OPERATIONS["maximum"](x, low), high),
     np.real: lambda z: z.real,
     np.imag: lambda z: z.imag,
@@ -149,4 +202,10 @@ def _length(value: Any) -> Any:
 
 
 TRANSLATIONS.update({id(old): _translate(old, new) for old, new in _SYMBOLIC.items()})
+TRANSLATIONS.update({id(make): _constant_array(make) for make in (np.array, np.asarray, np.arange)})
 TRANSLATIONS[id(len)] = _length
+TRANSLATIONS[id(isinstance)] = _is_instance
+TRANSLATIONS[id(type)] = lambda x: getattr(type(_example(x)), "$original", type(_example(x)))
+TRANSLATIONS[id(reversed)] = lambda x: x.__reversed__() if type(x) is Range else reversed(x)
+TRANSLATIONS[id(map)] = lambda f, *columns: map(callee(f), *columns)
+TRANSLATIONS[id(functools.reduce)] = lambda f, *rest: functools.reduce(callee(f), *rest)

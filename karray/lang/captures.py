@@ -5,40 +5,44 @@ arrays and numbers that become arguments. `rebuild` makes the callable again aro
 the leaves. So a changed global, closure cell or field is never missed.
 """
 
-import dis
+import collections
+import enum
 import functools
-import sys
+import operator
 from collections.abc import Callable, Hashable, Sequence
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any, TypeAlias
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    GenericAlias,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any
 
 import numpy as np
 
-from karray.lang import frontend
-from karray.lang.errors import KernelError
-
-Form: TypeAlias = tuple[Any, ...]
-"""A function that rebuilds the value, then its arguments."""
+from karray.lang import calls, frontend, jitted, replicas, source
+from karray.lang.calls import is_library
+from karray.lang.replicas import Form as Form
+from karray.lang.replicas import Same
 
 _LONGEST_CONTAINER = 4096
-_LIBRARIES = (sys.stdlib_module_names | {"numpy", "karray", "numba", "scipy"}) - {"__main__"}
-_ATOMS = (int, str, bytes, type(None), np.dtype)
+_MOST_OBJECTS = 1000
+_DEEPEST = 60
+_ATOMS = (str, bytes, type(None), np.dtype, range, enum.Enum)
 _NUMBERS = (int, float, complex, np.number, np.bool_)
-
-
-class _Same:
-    """Equal only for one and the same object, which it keeps alive."""
-
-    __slots__ = ("value",)
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.value is self.value
+_INEXACT = (float, complex, np.inexact)
+_UNCHANGING = (
+    *(type, ModuleType, FunctionType, BuiltinFunctionType, GenericAlias, slice, type(...)),
+    *(np.ufunc, type(np.where), np.finfo, np.iinfo, operator.itemgetter, operator.attrgetter),
+)
+_MARKED = frontend.function(id).__code__
+_FIELDS = (MemberDescriptorType, type(vars(collections.namedtuple("_", "a"))["a"]))
+_BOOKKEEPING = {"_abc_impl", "_fields", "_field_defaults", "_make", "_replace", "_asdict"}
+_CONSTRUCTORS = {"__init__", "__post_init__"}
 
 
 class Snapshot:
@@ -59,18 +63,27 @@ class Snapshot:
         self._describe = describe
         self._numbers = numbers
         self._constants = constants
+        self._seen: dict[Hashable, tuple[int, Any]] = {}
         self._open: set[int] = set()
+        self._attributes: dict[str, None] = {}
 
-    def take(self, value: Any, varying: tuple[type, ...] = _NUMBERS) -> Form:
+    def take(self, value: Any) -> Form:
+        self._seen.clear()
+        return self._take(value, _NUMBERS)
+
+    def _take(self, value: Any, varying: tuple[type, ...]) -> Form:
+        if isinstance(value, _ATOMS):
+            return replicas.constant, type(value), value, None
         if isinstance(value, _NUMBERS):
             return self._number(value, isinstance(value, varying) and type(value) is not bool)
-        if isinstance(value, _ATOMS):
-            return _constant, type(value), value, None
         if (key := self._describe(value)) is not None:
             self.leaves.append(value)
-            return _leaf, len(self.leaves) - 1, key
-        if id(value) in self._open:
-            return _original, _Same(value)
+            return replicas.leaf, len(self.leaves) - 1, key
+        if seen := self._seen.get(id(value)) or self._seen.get((id(value), True)):
+            return replicas.again, seen[0]
+        excessive = len(self._open) > _DEEPEST or len(self._seen) > _MOST_OBJECTS
+        if id(value) in self._open or excessive:
+            return _unusable(value, "it holds itself, or too much else")
         self._open.add(id(value))
         form = self._compound(value, varying)
         self._open.remove(id(value))
@@ -80,167 +93,164 @@ class Snapshot:
         if varies and self._numbers:
             self.leaves.append(value)
             if len(self.leaves) - 1 not in self._constants:
-                return _leaf, len(self.leaves) - 1, type(value)
+                return replicas.leaf, len(self.leaves) - 1, type(value)
         # repr tells 0.0 from -0.0, and makes one NaN equal another.
-        return _constant, type(value), value if value == value else _NAN, repr(value)
+        if value != value and not isinstance(value, complex | np.complexfloating):
+            return replicas.constant, type(value), replicas.NAN, None
+        return replicas.constant, type(value), value, repr(value)
 
     def _captured(self, value: Any) -> Form:
         """The numbers in a captured table stay constants, however many they are."""
-        return self.take(value, (float, complex, np.inexact) if isinstance(value, _NUMBERS) else ())
+        return self._take(value, _INEXACT if isinstance(value, _NUMBERS) else ())
 
-    def _named(self, names: Any, values: Any) -> tuple[tuple[str, Form], ...]:
-        return tuple((name, self._captured(values[name])) for name in names if name in values)
+    def _register(self, key: Hashable, value: Any) -> int:
+        self._seen[key] = len(self._seen), value
+        return len(self._seen) - 1
 
     def _compound(self, value: Any, varying: tuple[type, ...]) -> Form:
         kind = type(value)
-        if isinstance(value, tuple | list | dict | set | np.ndarray):
-            return self._container(value, varying)
         if kind is FunctionType:
-            if value.__code__ is _MARKED:
-                return self.take(value.__wrapped__)
-            if not _is_library(value.__globals__.get("__name__")):
-                return self._function(value)
-        elif kind is MethodType:
-            return _method, self.take(value.__func__), self.take(value.__self__)
-        elif kind is functools.partial:
-            return _partial, self.take(value.func), self.take((value.args, value.keywords))
-        elif hasattr(value, "py_func"):
-            return self.take(value.py_func)
-        elif kind is SimpleNamespace or not _is_library(kind.__module__):
+            definition = value.__wrapped__ if value.__code__ is _MARKED else value
+            if is_library(definition):
+                return replicas.original, Same(value)
+            return self._function(value) if definition is value else self._captured(definition)
+        if isinstance(value, ModuleType | type) and not is_library(value):
+            return self._class(value, True) if isinstance(value, type) else self._module(value)
+        if kind is BuiltinFunctionType and not isinstance(value.__self__, ModuleType | type | None):
+            return replicas.attribute, self._captured(value.__self__), value.__name__
+        if isinstance(value, _UNCHANGING):
+            return replicas.original, Same(value)
+        if numbas := jitted.of(value):
+            return replicas.jitted, self._captured(numbas.definition), numbas.signatures
+        if isinstance(value, tuple | list | dict | set | frozenset):
+            return self._container(value, varying)
+        if kind is MethodType:
+            return replicas.method, self._captured(value.__func__), self._captured(value.__self__)
+        if kind is functools.partial:
+            function, given = self._captured(value.func), (value.args, value.keywords)
+            return replicas.partial, function, self._take(given, _NUMBERS)
+        if kind in (staticmethod, classmethod):
+            return replicas.descriptor, kind, self._captured(value.__func__)
+        if kind in (property, functools.cached_property):
+            getter = value.fget if kind is property else value.func
+            return replicas.descriptor, property, self._captured(getter)
+        if (inner := calls.scalar_function(value)) is not None:
+            return self._captured(inner)
+        if kind is SimpleNamespace or not is_library(kind):
             return self._instance(value)
-        return _original, _Same(value)
+        own = kind.__module__.startswith("karray")
+        if isinstance(value, np.ndarray | np.void) or (own and hasattr(kind, "__array__")):
+            return _table(value)
+        if own:
+            return replicas.original, Same(value)
+        return _unusable(value, "it could change unseen")
 
     def _container(self, value: Any, varying: tuple[type, ...]) -> Form:
-        if (value.size if isinstance(value, np.ndarray) else len(value)) > _LONGEST_CONTAINER:
-            raise KernelError(
-                f"this {type(value).__name__} has more than {_LONGEST_CONTAINER} items, too many "
-                "to compile in; pass it as an array argument"
-            )
-        if isinstance(value, np.ndarray):
-            return self.take(_nested(value), ())
+        kind = type(value)
+        if len(value) > _LONGEST_CONTAINER:
+            return _unusable(value, f"it has more than {_LONGEST_CONTAINER} items")
         if isinstance(value, dict):
-            return _dict, tuple((key, self.take(item, varying)) for key, item in value.items())
-        return _sequence, type(value), tuple([self.take(item, varying) for item in value])
+            pairs = [(key, self._take(item, varying)) for key, item in value.items()]
+            return replicas.mapping, tuple(pairs)
+        plain = kind is tuple or is_library(kind)
+        if not (plain or isinstance(value, tuple)):
+            return _unusable(value, "it could change unseen")
+        owner = kind if plain else self._class(kind, False)
+        items = tuple([self._take(item, varying) for item in value])
+        return replicas.sequence if plain else replicas.own_tuple, owner, items
 
     def _function(self, function: FunctionType) -> Form:
         code, scope = function.__code__, function.__globals__
-        loaded, attributes = _names_in(code)
+        number = self._register(id(function), function)
+        loaded, attributes = source.names_in(code)
+        self._attributes.update(dict.fromkeys(attributes))
+        names = tuple([(name, self._captured(scope[name])) for name in loaded if name in scope])
+        cells = tuple(map(self._cell, code.co_freevars, function.__closure__ or ()))
+        given = function.__defaults__, function.__kwdefaults__
+        defaults = self._container(given, _INEXACT) if any(given) else None
+        return replicas.function, number, Same(code), scope.get("__name__"), names, cells, defaults
 
-        def captured(value: Any) -> Form:
-            own = isinstance(value, ModuleType | type)
-            if own and not _is_library(getattr(value, "__module__", value.__name__)):
-                members = {name: getattr(value, name) for name in attributes if name in vars(value)}
-                return _namespace, _Same(value), self._named(members, members)
-            return self._captured(value)
+    def _cell(self, name: str, cell: CellType) -> Form | None:
+        try:
+            value = cell.cell_contents
+        except ValueError:
+            return None
+        if name == "__class__":
+            # `super()` needs the class that the copies derive from.
+            return replicas.original, Same(value)
+        return self._captured(value)
 
-        names = tuple((name, captured(scope[name])) for name in loaded if name in scope)
-        cells = tuple(captured(_contents(cell)) for cell in function.__closure__ or ())
-        defaults = self.take((function.__defaults__, function.__kwdefaults__), ())
-        return _function, _Same(code), scope.get("__name__"), names, cells, defaults
+    def _module(self, module: ModuleType) -> Form:
+        """Only the members that the functions met so far can name."""
+        members = vars(module)
+        names = [name for name in self._attributes if name in members]
+        taken = tuple([(name, self._captured(members[name])) for name in names])
+        return replicas.module, module.__name__, taken
+
+    def _class(self, kind: type, callable_too: bool) -> Form:
+        """An instance's class needs no constructor, whose captures could be anything."""
+        if issubclass(kind, enum.Enum | BaseException):
+            return replicas.original, Same(kind)
+        if (key := (id(kind), callable_too)) in self._seen:
+            return replicas.again, self._seen[key][0]
+        number = self._register(key, kind)
+        members: dict[str, Any] = {}
+        for owner in kind.__mro__[-2::-1]:
+            if not is_library(owner):
+                members.update(vars(owner))
+        kept = [
+            (name, self._captured(member))
+            for name, member in members.items()
+            if _is_captured(name, member) and (callable_too or name not in _CONSTRUCTORS)
+        ]
+        return replicas.subclass, number, kind, tuple(kept)
 
     def _instance(self, value: Any) -> Form:
-        owners = [kind for kind in type(value).__mro__ if not _is_library(kind.__module__)]
-        shared = {
-            name: member
-            for kind in reversed(owners)
-            for name, member in vars(kind).items()
-            if name == "__call__" or not name.startswith(("__", "_abc_"))
-        }
-        slots = [name for name, member in shared.items() if type(member) is _SLOT]
-        fields = {name: getattr(value, name) for name in slots if hasattr(value, name)}
+        kind: Any = type(value)
+        plain = kind is SimpleNamespace
+        number = self._register(id(value), value)
+        owner = (replicas.original, Same(kind)) if plain else self._class(kind, False)
+        fields = {name: getattr(value, name) for name in _slots(kind) if hasattr(value, name)}
         fields |= getattr(value, "__dict__", {})
-        members = self._named([name for name in shared if name not in slots], shared)
-        own = tuple((name, self.take(field)) for name, field in fields.items())
-        return _instance, type(value), members, own
+        cached = functools.cached_property
+        own = [
+            (name, self._take(field, _NUMBERS))
+            for name, field in fields.items()
+            if type(getattr(kind, name, None)) is not cached
+        ]
+        return replicas.instance, number, owner, tuple(own)
 
 
-_NAN = float("nan")
-_MARKED = frontend.function(id).__code__
-_SLOT = type(vars(_Same)["value"])
+def _is_captured(name: str, member: Any) -> bool:
+    if not name.startswith("__"):
+        return name not in _BOOKKEEPING and type(member) not in _FIELDS
+    if type(member) is not FunctionType:
+        return name == "__call__"
+    # What dataclasses generate captures nothing of the user's.
+    written = member.__code__.co_qualname.rpartition(".")[0] != "__create_fn__.<locals>"
+    return written and not is_library(member)
 
 
-def _is_library(module: Any) -> bool:
-    return str(module).partition(".")[0] in _LIBRARIES
+@functools.lru_cache(maxsize=256)
+def _slots(kind: type) -> list[str]:
+    members = [pair for owner in kind.__mro__ for pair in vars(owner).items()]
+    return [n for n, member in members if type(member) is MemberDescriptorType and n[:2] != "__"]
 
 
-def _nested(array: Any) -> Any:
-    return tuple(map(_nested, array)) if array.ndim else array[()]
+def _unusable(value: Any, reason: str) -> Form:
+    return replicas.unusable, (
+        f"a kernel cannot capture this {type(value).__name__}, as {reason}; "
+        "pass numbers or arrays as arguments instead"
+    )
 
 
-def _contents(cell: CellType) -> Any:
-    return None if cell == CellType() else cell.cell_contents
-
-
-@functools.lru_cache(maxsize=1024)
-def _names_in(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The globals that a function and those inside it read, and the attributes that they may."""
-    loaded = [i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"]
-    attributes = list(code.co_names)
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            loaded += _names_in(inner)[0]
-            attributes += _names_in(inner)[1]
-    return tuple(dict.fromkeys(loaded)), tuple(dict.fromkeys(attributes))
+def _table(value: Any) -> Form:
+    if value.size > _LONGEST_CONTAINER:
+        return _unusable(value, f"it has more than {_LONGEST_CONTAINER} items")
+    if value.dtype.hasobject or (isinstance(value, np.ndarray) and type(value) is not np.ndarray):
+        return _unusable(value, "it is not a plain array of numbers")
+    return replicas.table, value.dtype, value.shape, np.array(value).tobytes()
 
 
 def rebuild(form: Form, leaves: Sequence[Any] = ()) -> Any:
-    return form[0](leaves, *form[1:])
-
-
-def _each(pairs: Any, leaves: Sequence[Any]) -> dict[Any, Any]:
-    return {name: rebuild(form, leaves) for name, form in pairs}
-
-
-def _leaf(leaves: Sequence[Any], number: int, _: Hashable) -> Any:
-    return leaves[number]
-
-
-def _constant(_: Sequence[Any], kind: type, value: Any, spelling: str | None) -> Any:
-    return kind(value) if value is _NAN else value
-
-
-def _original(_: Sequence[Any], same: _Same) -> Any:
-    return same.value
-
-
-def _sequence(leaves: Sequence[Any], kind: Any, items: Any) -> Any:
-    return getattr(kind, "_make", kind)([rebuild(item, leaves) for item in items])
-
-
-def _dict(leaves: Sequence[Any], pairs: Any) -> Any:
-    return _each(pairs, leaves)
-
-
-def _method(leaves: Sequence[Any], function: Form, owner: Form) -> Any:
-    return MethodType(rebuild(function, leaves), rebuild(owner, leaves))
-
-
-def _partial(leaves: Sequence[Any], function: Form, given: Form) -> Any:
-    args, keywords = rebuild(given, leaves)
-    return functools.partial(rebuild(function, leaves), *args, **keywords)
-
-
-def _namespace(leaves: Sequence[Any], same: _Same, members: Any) -> Any:
-    """A class stays itself, so that it can be called; its members are part of the key."""
-    if isinstance(same.value, type) and not any(form[0] is _leaf for _, form in members):
-        return same.value
-    return SimpleNamespace(**_each(members, leaves))
-
-
-def _function(
-    leaves: Sequence[Any], code: _Same, module: Any, names: Any, cells: Any, defaults: Form
-) -> Any:
-    scope = {"__name__": module, **_each(names, leaves)}
-    closure = tuple(CellType(rebuild(cell, leaves)) for cell in cells)
-    function = FunctionType(code.value, scope, closure=closure)
-    function.__defaults__, function.__kwdefaults__ = rebuild(defaults, leaves)
-    return function
-
-
-def _instance(leaves: Sequence[Any], kind: type, members: Any, fields: Any) -> Any:
-    if kind is SimpleNamespace:
-        return SimpleNamespace(**_each(fields, leaves))
-    copy: Any = object.__new__(type(kind)(kind.__name__, (kind,), _each(members, leaves)))
-    for name, value in _each(fields, leaves).items():
-        object.__setattr__(copy, name, value)
-    return copy
+    return replicas.Rebuilding(leaves)(form)

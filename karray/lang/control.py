@@ -3,7 +3,7 @@
 State is a dict of named aggregates. A leaf that differs between paths lives in IR variables.
 """
 
-import functools
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,10 +15,21 @@ from karray.lang import ir
 from karray.lang.builder import current
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError
-from karray.lang.symbol import OPERATORS, Symbol, common_dtype, is_weak, part_dtypes, weakened, wrap
+from karray.lang.symbol import Symbol, common_dtype, is_weak, part_dtypes, weakened, wrap
 from karray.lang.trees import leaves, map_leaves
 
 State: TypeAlias = dict[str, Any]
+
+
+_PLAIN = (type(None), str, type, range, np.dtype, np.ufunc, np.ndarray)
+
+
+class Conflict(KernelError):
+    """No one type holds the values that a loop gives to `name`."""
+
+    def __init__(self, message: str, name: str) -> None:
+        super().__init__(message)
+        self.name = name
 
 
 class _Cell:
@@ -48,26 +59,44 @@ class _Cell:
         return weakened(value) if self.weak else value
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return isinstance(value, Symbol | int | float | complex | np.number | np.bool_)
 
 
 def _cell_for(*values: Any) -> Any:
     """A cell wide enough for all of `values`, or the value itself if it is not a number."""
-    if all(map(_is_number, values)):
+    if all(map(is_number, values)):
         dtype = common_dtype(*values)
+        if dtype.kind in "iu" and not all(_holds(dtype, x) for x in values if type(x) is int):
+            dtype = np.promote_types(dtype, ir.INT64)
+        if dtype.kind == "O":
+            raise KernelError("this integer does not fit in 64 bits; use a float")
         if dtype.kind == "f" and all(common_dtype(value).kind in "iu" for value in values):
             raise KernelError(
-                "a name is a signed integer on one path and a uint64 on another, and no integer "
+                "it is a signed integer on one path and a uint64 on another, and no integer "
                 "type holds both; convert one of them"
             )
-        return _Cell(dtype, all(map(is_weak, values)))
+        return _Cell(dtype, dtype.kind != "u" and all(map(is_weak, values)))
     if any(value is not values[0] for value in values):
         raise KernelError(
-            f"a name is {values[0]!r} on one path and {values[-1]!r} on another, but only numbers "
+            f"it is {values[0]!r} on one path and {values[-1]!r} on another, but only numbers "
             "and tuples of them can depend on a kernel value; use two names"
         )
     return values[0]
+
+
+def _holds(dtype: ir.DType, number: int) -> bool:
+    return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
+
+
+def _escaping(value: Any) -> Any:
+    """The cell of a value that one path made. An object could hide that path's symbols."""
+    if not (is_number(value) or isinstance(value, _PLAIN)):
+        raise KernelError(
+            f"a {type(value).__name__} cannot leave a branch or loop on a kernel value; "
+            "use numbers, tuples or named tuples"
+        )
+    return _cell_for(value)
 
 
 def _cells(tree: Any) -> list[_Cell]:
@@ -93,8 +122,16 @@ def truth(value: Any) -> Symbol | bool:
     return cast(value, ir.BOOL) if isinstance(value, Symbol) else bool(value)
 
 
-def branch(condition: Symbol, then: Callable[[], State], otherwise: Callable[[], State]) -> State:
-    """Trace both paths and merge their states. A name that one path lacks is zero on it."""
+def branch(
+    condition: Symbol,
+    then: Callable[[], State],
+    otherwise: Callable[[], State],
+    conflicts: dict[str, KernelError] | None = None,
+) -> State:
+    """Trace both paths and merge their states. A name that one path lacks is zero on it.
+
+    Given `conflicts`, a name that cannot be merged goes there instead of raising.
+    """
     builder = current()
     statement = ir.If(condition.parts[0], [], [])
     with builder.inside(statement.then):
@@ -102,11 +139,18 @@ def branch(condition: Symbol, then: Callable[[], State], otherwise: Callable[[],
     with builder.inside(statement.otherwise):
         second = otherwise()
     merged = first | second
-    cells = {
-        name: map_leaves(_cell_for, first.get(name, value), value)
-        for name, value in merged.items()
-        if name not in first or name not in second or first[name] is not value
-    }
+    cells = {}
+    for name, value in list(merged.items()):
+        try:
+            if name not in first or name not in second:
+                cells[name] = map_leaves(_cell_for if conflicts is None else _escaping, value)
+            elif first[name] is not value:
+                cells[name] = map_leaves(_cell_for, first[name], value)
+        except KernelError as error:
+            if conflicts is None:
+                raise
+            conflicts[name] = error
+            del merged[name]
     for cell in _cells(list(cells.values())):
         cell.declare()
     for block, state in ((statement.then, first), (statement.otherwise, second)):
@@ -124,17 +168,6 @@ def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
     return branch(condition, lambda: {"": then()}, lambda: {"": otherwise()})[""]
 
 
-def item(container: Any, key: Any) -> Any:
-    """`container[key]`. A kernel value picks from a tuple by comparing with each position."""
-    if not (isinstance(key, Symbol) and isinstance(container, tuple | list)):
-        return container[key]
-    chosen = container[0]
-    for position, candidate in enumerate(container[1:], 1):
-        here = (key == position) | (key == position - len(container))
-        chosen = map_leaves(functools.partial(OPERATORS["where"], here), candidate, chosen)
-    return chosen
-
-
 def loop(initial: State, test: Callable[[State], Any], body: Callable[[State], State]) -> State:
     """Trace a loop, again with wider types until its body leaves the state's types as they are."""
     builder = current()
@@ -148,10 +181,7 @@ def loop(initial: State, test: Callable[[State], Any], body: Callable[[State], S
             condition = cast(test(state), ir.BOOL)
             with builder.inside(body_block):
                 final = body(state)
-        examples = {
-            name: map_leaves(_wider, examples.get(name, value), value)
-            for name, value in final.items()
-        }
+        examples = {name: _example(name, examples, value) for name, value in final.items()}
         wider = {name: map_leaves(_cell_for, value) for name, value in examples.items()}
         if _dtypes(wider) == _dtypes(cells):
             break
@@ -163,6 +193,15 @@ def loop(initial: State, test: Callable[[State], Any], body: Callable[[State], S
     _write(cells, initial)
     builder.append(ir.Loop(test_block, condition.parts[0], body_block))
     return _read(cells)
+
+
+def _example(name: str, examples: State, value: Any) -> Any:
+    try:
+        if name not in examples:
+            map_leaves(_escaping, value)
+        return map_leaves(_wider, examples.get(name, value), value)
+    except KernelError as error:
+        raise Conflict(error.args[0], name) from None
 
 
 def _wider(old: Any, new: Any) -> Any:
@@ -184,6 +223,18 @@ class Range:
     start: Any
     stop: Any
     step: Any = 1
+
+    def __iter__(self) -> Iterator[int]:
+        """Anything but a `for` statement needs the bounds while compiling."""
+        return iter(range(*map(operator.index, (self.start, self.stop, self.step))))
+
+    def __reversed__(self) -> "Range":
+        start, stop, step = (
+            weakened(cast(x, ir.INT64), x) if isinstance(x, Symbol) else x
+            for x in (self.start, self.stop, self.step)
+        )
+        count = -((start - stop) // step)
+        return Range(start + (count - 1) * step, start - step, -step)
 
 
 @dataclass(frozen=True)

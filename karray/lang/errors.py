@@ -1,6 +1,9 @@
 """What goes wrong while a kernel is traced, and where in the user's source."""
 
+import dis
 import linecache
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 
@@ -35,3 +38,30 @@ class NeedsConstant(KernelError):
     def __init__(self, message: str, arguments: frozenset[int]) -> None:
         super().__init__(message)
         self.arguments = arguments
+
+
+@contextmanager
+def located(location: Location) -> Iterator[None]:
+    """Report what goes wrong in tracing a statement of the user's as an error at that line."""
+    try:
+        yield
+    except KernelError as error:
+        error.location = error.location or location
+        raise
+    except Exception as error:
+        if _was_raised(error) and not isinstance(error, _MISTAKES):
+            if not hasattr(error, "__notes__"):
+                error.add_note(location.report("while compiling a kernel"))
+            raise
+        raise KernelError(f"{type(error).__name__}: {error}", location) from error
+
+
+_MISTAKES = (TypeError, NameError, AttributeError, LookupError, AssertionError, OverflowError)
+
+
+def _was_raised(error: Exception) -> bool:
+    """Whether a `raise` statement chose this exception, which a caller may then want to catch."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    return bool(last and last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"])

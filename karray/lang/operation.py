@@ -72,11 +72,22 @@ class Operation:
         typed = [x.dtype if type(x) is Symbol else t for x, t in zip(operands, types, strict=True)]
         if all(map(is_weak, operands)):
             # Python's integers are wide; its floats are as wide as the device has.
-            types = [int if t is int else own for t, own in zip(types, typed, strict=True)]
+            types = self._python_types(types, typed)
         elif (signature := self.signature(*types))[-1] == ir.BOOL and signature[0].kind in "iu":
             # NumPy compares with a Python integer exactly, even if the other type cannot hold it.
             types = typed
         return self._on_values(types, operands)
+
+    def _python_types(self, types: Sequence[Any], typed: Sequence[Any]) -> list[Any]:
+        if any(t is float or t is complex for t in types):
+            chosen: list[Any] = [
+                int if t is int else own for t, own in zip(types, typed, strict=True)
+            ]
+            whole = [type(t) is type or t.kind == "b" for t in chosen]
+            return [ir.FLOAT64 if t is float else t for t in chosen] if all(whole) else chosen
+        # In arithmetic, Python's booleans are integers.
+        logical = self.name.startswith(("bitwise", "logical", "invert", "where"))
+        return [ir.BOOL if logical and t is not int else ir.INT64 for t in types]
 
     def _on_values(self, types: Sequence[Any], operands: Sequence[Any]) -> Symbol:
         result = self.evaluate(self.signature(*types), operands)

@@ -51,14 +51,27 @@ class Symbol:
 
     @property
     def real(self) -> "Symbol":
-        return wrap(self.parts[0]) if self.dtype.kind == "c" else self
+        return self._like(wrap(self.parts[0])) if self.dtype.kind == "c" else self
 
     @property
     def imag(self) -> "Symbol":
-        return wrap(self.parts[1]) if self.dtype.kind == "c" else constant(0, self.dtype)
+        return self._like(
+            wrap(self.parts[1]) if self.dtype.kind == "c" else constant(0, self.dtype)
+        )
+
+    def _like(self, part: "Symbol") -> "Symbol":
+        part.weak = self.weak
+        return part
 
     def __repr__(self) -> str:
         return f"<symbolic {self.dtype}>"
+
+    def __str__(self) -> NoReturn:
+        raise KernelError("a kernel cannot turn a number into text")
+
+    def is_integer(self) -> "Symbol":
+        whole: Symbol = self - OPERATORS["trunc"](self) == 0
+        return whole
 
     def conjugate(self) -> "Symbol":
         return OPERATORS["conjugate"](self)
@@ -69,19 +82,23 @@ class Symbol:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options or ufunc.__name__ not in OPERATORS:
             raise KernelError(f"a kernel cannot call numpy.{ufunc.__name__} in this way")
-        return OPERATORS[ufunc.__name__](*(x[()] if type(x) is np.ndarray else x for x in inputs))
+        result = OPERATORS[ufunc.__name__](*(x[()] if type(x) is np.ndarray else x for x in inputs))
+        # NumPy's result is never a Python number.
+        return Symbol(result.dtype, *result.parts)
 
-    def _unknown(self, message: str) -> NoReturn:
-        raise NeedsConstant(message, self.weak) if self.weak else KernelError(message)
+    def unknown(self, message: str) -> KernelError:
+        """The error for code that needs this value while compiling."""
+        return NeedsConstant(message, self.weak) if self.weak else KernelError(message)
 
     def __bool__(self) -> NoReturn:
-        self._unknown(
+        raise self.unknown(
             "the truth of a kernel value is not known while compiling; "
-            "use it in the `if` or `while` of a function whose source is available"
+            "use it in the `if` or `while` of a function whose source is available, and has not "
+            "been edited since it was imported"
         )
 
     def __index__(self) -> NoReturn:
-        self._unknown(
+        raise self.unknown(
             "this needs a number that is known while compiling, and got a kernel value; "
             "use a constant, or one of the functions that kernels have"
         )
@@ -91,8 +108,10 @@ class Symbol:
         if type(exponent) is int and exponent == 2:
             return OPERATORS["square"](self)
         if type(exponent) is float and exponent == 0.5:
-            return OPERATORS["sqrt"](self)
+            return OPERATORS["sqrt"](self if self.dtype.kind in "fc" else self * 1.0)
         if type(exponent) is int and exponent < 0 and self.dtype.kind in "iu":
+            if self.weak is not None:
+                return OPERATORS["power"](self, float(exponent))
             raise KernelError("an integer cannot be raised to a negative power; convert it first")
         return OPERATORS["power"](self, exponent)
 
@@ -140,14 +159,15 @@ def dtype_or_weak(value: Any) -> Any:
         return _PYTHON_TYPES[value.dtype.kind]
     if isinstance(value, Symbol | np.generic):
         return value.dtype
-    raise KernelError(f"expected a number, got {value!r}")
+    raise KernelError(f"expected a number, got {value!r:.80}; a kernel computes on single numbers")
 
 
+_PYTHON_NUMBERS = (bool, int, float, complex)
 _PYTHON_TYPES = {"i": int, "f": float, "c": complex, "b": ir.BOOL}
 
 
 def is_weak(value: Any) -> bool:
-    return value.weak is not None if type(value) is Symbol else type(value) in (int, float, complex)
+    return value.weak is not None if type(value) is Symbol else type(value) in _PYTHON_NUMBERS
 
 
 def weakened(result: Symbol, *operands: Any) -> Symbol:

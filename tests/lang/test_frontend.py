@@ -77,7 +77,7 @@ def test_control_flow(device, kernel, items):
 
 def test_a_branch_in_a_function_without_source_is_refused():
     with pytest.raises(KernelError, match="truth of a kernel value"):
-        launch("cpu", lambda out: 1 if out[0] else 2, (1,), np.zeros(1))
+        launch("cpu", eval("lambda out: 1 if out[0] else 2"), (1,), np.zeros(1))
 
 
 def test_an_unsupported_statement_is_reported_with_its_line():

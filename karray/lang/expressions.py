@@ -1,0 +1,156 @@
+"""What the helpers in rewritten expressions do."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from karray.lang import control, ir, jitted, records
+from karray.lang.convert import cast
+from karray.lang.errors import KernelError
+from karray.lang.symbol import OPERATORS, Symbol, common_dtype, is_weak, weakened
+from karray.lang.syntax import Dialect
+from karray.lang.trees import map_leaves
+
+GUARDED: ContextVar[bool] = ContextVar("karray.guarded", default=False)
+"""Whether a condition of the user's on a kernel value decides if the present code runs."""
+
+
+class Unset:
+    """What a name holds while it cannot be read."""
+
+    def __init__(self, refuse: Callable[[], KernelError]) -> None:
+        self.refuse = refuse
+
+
+def _read(value: Any) -> Any:
+    if type(value) is Unset:
+        raise value.refuse()
+    return value
+
+
+def logical_not(value: Any) -> Any:
+    known = control.truth(value)
+    return weakened(~known, value) if isinstance(known, Symbol) else not known
+
+
+def _contains(container: Any, value: Any) -> Any:
+    if isinstance(value, Symbol) and isinstance(container, range) and container.step == 1:
+        return (value >= container.start) & (value < container.stop) & (value % 1 == 0)
+    listed = isinstance(container, tuple | list | set | frozenset | dict | range | np.ndarray)
+    if listed and (isinstance(value, Symbol) or any(isinstance(x, Symbol) for x in container)):
+        return functools.reduce(operator.or_, (value == x for x in container), False)
+    return value in container
+
+
+def _operate(name: str, *operands: Any) -> Any:
+    if name in ("in", "not in"):
+        found = _contains(operands[1], operands[0])
+        return found if name == "in" else logical_not(found)
+    symbolic = any(isinstance(x, Symbol) for x in operands)
+    if name in ("is_", "is_not") and symbolic and all(map(control.is_number, operands)):
+        raise KernelError("`is` cannot compare kernel values; use `==`")
+    return getattr(operator, name)(*operands)
+
+
+def _negative_power(base: Any, exponent: Any) -> Any:
+    """Python's integers give a float, as in `2 ** -k`."""
+    pair = base, exponent
+    if isinstance(exponent, Symbol) and all(map(is_weak, pair)) and common_dtype(*pair).kind == "i":
+        base = base * 1.0
+    return base**exponent
+
+
+def _item(container: Any, key: Any) -> Any:
+    """`container[key]`. A kernel value picks from a table by comparing with each position."""
+    table = isinstance(container, np.ndarray)
+    gridded = table or isinstance(container, records.Subarray)
+    if gridded and type(key) is tuple and any(isinstance(part, Symbol) for part in key):
+        return functools.reduce(_item, key, container)
+    if isinstance(key, Symbol) and isinstance(container, dict):
+        raise KernelError("a kernel value cannot be the key of a dict; use a tuple, or `if`")
+    if not (isinstance(key, Symbol) and (table or isinstance(container, tuple | list))):
+        return container[key]
+    if key.dtype.kind not in "biu":
+        raise KernelError(f"an index must be an integer, not {key.dtype}; convert it with int()")
+    items = records.from_numpy(container) if table else container
+    key = cast(key, ir.INT64)
+    key = OPERATORS["where"](key < 0, key + len(items), key)
+    chosen = items[0]
+    for position, candidate in enumerate(items[1:], 1):
+        pick = functools.partial(OPERATORS["where"], key == position)
+        chosen = map_leaves(pick, candidate, chosen)
+    return chosen
+
+
+def _containers_in(names: dict[str, Any]) -> list[tuple[str, Any, Any]]:
+    """The lists, dicts and sets that `names` reach, each with its name and a copy."""
+    found, seen = [], set()
+    pending = [(name, value) for name, value in names.items() if name[:2] != "__"]
+    while pending:
+        name, value = pending.pop()
+        if type(value) in (tuple, list, dict, set) and id(value) not in seen:
+            seen.add(id(value))
+            pending += [(name, item) for item in _members(value)]
+            if type(value) is not tuple:
+                found.append((name, value, value.copy()))
+    return found
+
+
+def _members(container: Any) -> list[Any]:
+    return list(container.values() if type(container) is dict else container)
+
+
+@contextmanager
+def guard(names: dict[str, Any]) -> Iterator[None]:
+    """Trace code that may run any number of times. Python's containers would change just once."""
+    containers, token, changed = _containers_in(names), GUARDED.set(True), None
+    try:
+        yield
+    finally:
+        GUARDED.reset(token)
+        for name, container, old in containers:
+            if list(map(id, _members(container))) != list(map(id, _members(old))):
+                changed = f"{name} holds a Python {type(container).__name__}"
+                container.clear()
+                (container.extend if type(container) is list else container.update)(old)
+    if changed:
+        raise KernelError(
+            f"{changed}, which cannot change in a loop or depending on a kernel value; "
+            "use a tuple or lang.private_array"
+        )
+
+
+def helpers(dialect: Dialect, names: dict[str, Any]) -> dict[str, Any]:
+    """The `$` functions for a frame whose names are `names`."""
+    operate = functools.partial(jitted.operate, _operate) if dialect == "numba" else _operate
+
+    def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        if dialect == "karray" or not isinstance(condition, Symbol):
+            return control.choose(condition, then, otherwise)
+        with guard(names):
+            return control.choose(condition, then, otherwise)
+
+    def both(left: Any, right: Callable[[], Any]) -> Any:
+        return choose(left, right, lambda: left)
+
+    def compare(left: Any, name: str, delayed: Callable[[], Any], *rest: Any) -> Any:
+        right = delayed()
+        holds = operate(name, left, right)
+        return both(holds, lambda: compare(right, *rest)) if rest else holds
+
+    return {
+        "$and": both,
+        "$or": lambda left, right: choose(left, lambda: left, right),
+        "$not": logical_not,
+        "$choose": choose,
+        "$compare": compare,
+        "$operate": operate,
+        "$negative_power": _negative_power,
+        "$item": _item,
+        "$read": (lambda value: jitted.typed(_read(value))) if dialect == "numba" else _read,
+    }

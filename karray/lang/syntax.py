@@ -1,0 +1,215 @@
+"""Compiles a function's expressions for symbolic evaluation, and says what its statements bind.
+
+Python cannot overload `and`, `or`, `not`, `in`, chained comparisons or conditional expressions,
+so they are rewritten into calls. The helpers' names start with `$`, which no identifier can.
+"""
+
+import ast
+import copy
+import functools
+from collections.abc import Iterator
+from types import CodeType
+from typing import Literal, TypeAlias
+
+from karray.lang.errors import KernelError
+
+Dialect: TypeAlias = Literal["karray", "user", "numba"]
+"""Whose function it is. Users' names are checked when read; Numba's operators have its types."""
+
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.Pow: "pow",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and_",
+    ast.BitOr: "or_",
+    ast.BitXor: "xor",
+    ast.MatMult: "matmul",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Invert: "invert",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Is: "is_",
+    ast.IsNot: "is_not",
+    ast.In: "in",
+    ast.NotIn: "not in",
+}
+_SCOPES = (ast.FunctionDef, ast.Lambda, ast.comprehension)
+
+
+@functools.lru_cache(maxsize=8192)
+def compiled(node: ast.expr | ast.stmt, filename: str, dialect: Dialect) -> CodeType:
+    """Code that evaluates an expression, runs a statement, or assigns `$value` to a target."""
+    rewritten = _Rewriter(node, dialect).visit(copy.deepcopy(node))
+    if isinstance(getattr(node, "ctx", None), ast.Store):
+        rewritten = ast.copy_location(ast.Assign([rewritten], _name("$value")), node)
+    ast.fix_missing_locations(rewritten)
+    if isinstance(rewritten, ast.stmt):
+        return compile(ast.Module([rewritten], []), filename, "exec")
+    return compile(ast.Expression(rewritten), filename, "eval")
+
+
+def _own_nodes(root: ast.AST) -> Iterator[ast.AST]:
+    """The nodes that run in the same scope as `root`."""
+    yield root
+    if not isinstance(root, _SCOPES):
+        for child in ast.iter_child_nodes(root):
+            yield from _own_nodes(child)
+
+
+@functools.lru_cache(maxsize=8192)
+def bound_by(root: ast.AST) -> tuple[str, ...]:
+    names = []
+    for node in _own_nodes(root):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.append(node.id)
+        elif isinstance(node, ast.FunctionDef):
+            names.append(node.name)
+        elif isinstance(node, ast.alias):
+            names.append(node.asname or node.name.partition(".")[0])
+    return tuple(dict.fromkeys(names))
+
+
+@functools.lru_cache(maxsize=1024)
+def effects(loop: ast.For | ast.While) -> tuple[tuple[str, ...], bool, bool]:
+    """The names that a loop's body assigns, and whether it holds a `break` and a `return`."""
+    names = {name: None for statement in loop.body for name in bound_by(statement)}
+    kinds = {type(node) for statement in loop.body for node in _own_nodes(statement)}
+    return tuple(names), ast.Break in kinds, ast.Return in kinds
+
+
+@functools.lru_cache(maxsize=1024)
+def outliving(loop: ast.For | ast.While, definition: ast.FunctionDef) -> tuple[str, ...]:
+    """The names that a loop assigns, its own variable included, and that others may read."""
+    inside = {node for statement in loop.body for node in ast.walk(statement)}
+    others = [node for node in ast.walk(definition) if node not in inside]
+    read = {n.id for n in others if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+    updated = [node.target for node in others if isinstance(node, ast.AugAssign)]
+    read.update(target.id for target in updated if isinstance(target, ast.Name))
+    return tuple(name for name in bound_by(loop) if name in read)
+
+
+@functools.lru_cache(maxsize=1024)
+def signature_of(definition: ast.FunctionDef) -> ast.expr:
+    """A lambda with the parameters of a nested function, which returns them by name."""
+    parameters = copy.deepcopy(definition.args)
+    named = [*parameters.posonlyargs, *parameters.args, *parameters.kwonlyargs]
+    named += filter(None, (parameters.vararg, parameters.kwarg))
+    for parameter in named:
+        parameter.annotation = None
+    body = ast.Dict([ast.Constant(p.arg) for p in named], [_name(p.arg) for p in named])
+    return ast.fix_missing_locations(ast.copy_location(ast.Lambda(parameters, body), definition))
+
+
+def _name(identifier: str) -> ast.Name:
+    return ast.Name(identifier, ast.Load())
+
+
+def _helper(identifier: str, origin: ast.AST, *arguments: ast.expr) -> ast.expr:
+    return ast.copy_location(ast.Call(_name(identifier), list(arguments), []), origin)
+
+
+def _delayed(expression: ast.expr) -> ast.expr:
+    return ast.Lambda(ast.arguments([], [], None, [], [], None, []), expression)
+
+
+def _spelled(operator: ast.AST) -> ast.expr:
+    return ast.Constant(_OPERATORS[type(operator)])
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, root: ast.AST, dialect: Dialect) -> None:
+        self._dialect = dialect
+        to_names = isinstance(root, ast.Assign | ast.AnnAssign) and not any(
+            isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store)
+            for node in ast.walk(root)
+        )
+        # The outermost call is the first one visited.
+        self._assigned = to_names and isinstance(getattr(root, "value", None), ast.Call)
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if self._dialect == "karray" or not isinstance(node.ctx, ast.Load):
+            return node
+        return _helper("$read", node, node)
+
+    def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        typed = self._dialect == "numba" and type(node.value) in (int, float, complex)
+        return _helper("$read", node, node) if typed else node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if isinstance(node.ctx, ast.Store):
+            raise KernelError("a kernel cannot set an attribute; use a name or an array element")
+        return self.generic_visit(node)
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
+        raise KernelError(f"a kernel cannot use `:=`; assign {node.target.id} on a line of its own")
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        """Python never evaluates a local name's annotation."""
+        plain = ast.Assign([node.target], node.value) if node.value else ast.Pass()
+        return self.generic_visit(ast.copy_location(plain, node))
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        if self._dialect == "karray" or not isinstance(node.target, ast.Name):
+            return self.generic_visit(node)
+        old, change = self.visit(_name(node.target.id)), self.visit(node.value)
+        in_place = ast.Constant("i" + _OPERATORS[type(node.op)].rstrip("_"))
+        value = _helper("$operate", node, in_place, old, change)
+        return ast.copy_location(ast.Assign([node.target], value), node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        negated = isinstance(node.right, ast.UnaryOp) and isinstance(node.right.op, ast.USub)
+        self.generic_visit(node)
+        if self._dialect == "numba":
+            return _helper("$operate", node, _spelled(node.op), node.left, node.right)
+        if self._dialect == "user" and negated and isinstance(node.op, ast.Pow):
+            return _helper("$negative_power", node, node.left, node.right)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        """The helper learns whether the call is the whole right-hand side of an assignment."""
+        assigned, self._assigned = self._assigned, False
+        self.generic_visit(node)
+        node.func = _helper("$callee", node, node.func, ast.Constant(assigned))
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        keys = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        if isinstance(node.ctx, ast.Load) and not any(isinstance(k, ast.Slice) for k in keys):
+            return _helper("$item", node, node.value, node.slice)
+        return node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        self.generic_visit(node)
+        helper = "$and" if isinstance(node.op, ast.And) else "$or"
+        return functools.reduce(lambda a, b: _helper(helper, node, a, _delayed(b)), node.values)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Not):
+            return _helper("$not", node, node.operand)
+        if self._dialect == "numba":
+            return _helper("$operate", node, _spelled(node.op), node.operand)
+        return node
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
+        self.generic_visit(node)
+        return _helper("$choose", node, node.test, _delayed(node.body), _delayed(node.orelse))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        if len(node.ops) == 1 and self._dialect == "karray":
+            return node
+        pairs = zip(map(_spelled, node.ops), map(_delayed, node.comparators), strict=True)
+        return _helper("$compare", node, node.left, *(part for pair in pairs for part in pair))
