@@ -15,6 +15,7 @@ from karray.api.inspection import *
 from karray.api.kernels import *
 from karray.api.manipulation import *
 from karray.api.statistics import *
+from karray.api.vectorize import *
 
 __version__ = "0.1.0"
 

@@ -1,0 +1,222 @@
+"""`vectorize`: a scalar Python function as an elementwise operation."""
+
+import functools
+import inspect
+from collections.abc import Hashable
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from karray.api import hosted, ufuncs, values
+from karray.api.arrays import Array
+from karray.api.values import NoKernel
+from karray.dispatch import graph
+from karray.lang import captures, jitted, source, vectorized
+from karray.lang.errors import KernelError, Location, NeedsConstant
+from karray.lang.vectorized import Call, Vectorized
+
+__all__ = ["vectorize"]
+
+# Every operand is an argument of the fused kernel, and devices limit those.
+_MOST_NUMBERS = 48
+_WEAK = (int, float, complex)
+
+
+class _Elements:
+    """An argument that broadcasts, as opposed to a table that the function may index."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+
+def _describe(value: Any) -> Any:
+    if type(value) is _Elements:
+        return _kind(value.array)
+    # A captured result, such as a mean, is an operand and need not be computed yet.
+    number = isinstance(value, Array) and not value.shape and values.is_supported(value.dtype)
+    return _kind(value) if number else None
+
+
+def _numeric(value: Any) -> Any:
+    return np.bool_(value) if type(value) is bool else values.numeric(value)
+
+
+def _kind(leaf: Any) -> Any:
+    if type(leaf) in _WEAK:
+        return type(leaf)
+    # A dtype equals the Python type of its scalars, so a key needs its name instead.
+    return values.supported(np.result_type(getattr(leaf, "dtype", leaf)).newbyteorder("=")).str
+
+
+@functools.lru_cache(maxsize=1024)
+def _operations(call: Call) -> list[Vectorized] | KernelError:
+    """A refusal is remembered too, so that a fallback does not trace at every call."""
+    try:
+        return vectorized.operations(call)
+    except KernelError as error:
+        return error.with_traceback(None)
+    except Exception as error:
+        # Whether the function really raises this is for the call on the host to show.
+        return KernelError(f"tracing it raised {error!r}")
+
+
+class vectorize:
+    """As `numpy.vectorize`, but compiled: the function fuses with the operations around it.
+
+    It may be decorated with `numba.njit`. One outside the kernel language is run on the host.
+    """
+
+    __module__ = "karray"
+
+    def __init__(
+        self,
+        pyfunc: Any = None,
+        otypes: Any = None,
+        doc: str | None = None,
+        excluded: Any = None,
+        cache: bool = False,
+        signature: str | None = None,
+    ) -> None:
+        if pyfunc is not None and not callable(pyfunc):
+            raise TypeError("When used as a decorator, vectorize only accepts keyword arguments.")
+        checked = np.vectorize(abs, otypes, doc, excluded, cache, signature)
+        self.otypes, self.excluded = checked.otypes, checked.excluded
+        self.cache, self.signature = cache, signature
+        self.pyfunc, self._doc = pyfunc, doc
+        if pyfunc is not None:
+            self._wrap(pyfunc)
+
+    def _wrap(self, pyfunc: Any) -> None:
+        self.pyfunc = pyfunc
+        functools.update_wrapper(self, pyfunc, updated=())
+        self.__name__: str = getattr(pyfunc, "__name__", type(pyfunc).__name__)
+        self.__doc__ = self._doc or pyfunc.__doc__
+        if isinstance(definition := getattr(pyfunc, "py_func", pyfunc), FunctionType):
+            # The file may be edited before the first call.
+            source.definition_of(definition.__code__)
+
+    @property
+    def py_func(self) -> Any:
+        return self.pyfunc
+
+    def __repr__(self) -> str:
+        return f"<karray vectorize {getattr(self, '__name__', '')}>"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Used as a decorator, this has taken the name by which its function would be found."""
+        name = getattr(self, "__qualname__", "")
+        if getattr(inspect.getmodule(self.pyfunc), name, None) is self:
+            return name
+        options = self.otypes, self._doc, self.excluded, self.cache, self.signature
+        return vectorize, (self.pyfunc, *options)
+
+    def on_symbols(self) -> Any:
+        """What a call in a kernel means."""
+        if self.otypes is None:
+            return self.pyfunc
+        otypes = tuple(map(np.dtype, self.otypes))
+        return functools.partial(vectorized.converted, self.pyfunc, otypes)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.pyfunc is None:
+            self._wrap(*args, **kwargs)
+            return self
+        given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+        elements = tuple(key for key in given if key not in self.excluded)
+        if not elements:
+            return self.pyfunc(*args, **kwargs)
+        try:
+            return self._record(given, len(args), elements)
+        except NoKernel as missing:
+            reason = str(missing)
+        return self._on_host(reason, args, kwargs, {key: given[key] for key in elements})
+
+    def _record(self, given: dict[Any, Any], count: int, elements: tuple[Hashable, ...]) -> Any:
+        if self.signature is not None:
+            raise NoKernel("kernels do not take signature=")
+        values.require_quiet_errors()
+        otypes = None if self.otypes is None else tuple(map(values.supported, self.otypes))
+        inputs = {key: _numeric(given[key]) for key in elements}
+        shape = ufuncs.broadcast_shape(list(inputs.values()))
+        device = values.common_device(inputs.values())
+        # Python numbers can be compiled in if need be, but one operand must remain.
+        arrays = {key: x for key, x in inputs.items() if type(x) not in _WEAK}
+        arrays = arrays or {elements[0]: _numeric(np.asarray(inputs[elements[0]]))}
+        held = given | {key: _Elements(x) for key, x in arrays.items()}
+        whole = self.pyfunc, tuple([held.pop(n) for n in range(count)]), held
+        constants: frozenset[int] = frozenset()
+        while True:
+            snapshot = captures.Snapshot(_describe, numbers=True, constants=constants)
+            form = snapshot.take(whole)
+            leaves = [x.array if type(x) is _Elements else x for x in snapshot.leaves]
+            numbers = [n for n, x in enumerate(snapshot.leaves) if _describe(x) is None]
+            needed = frozenset(numbers[_MOST_NUMBERS:])
+            if needed <= constants:
+                kinds = tuple([None if n in constants else _kind(x) for n, x in enumerate(leaves)])
+                wide = device._engine.backend.has_float64
+                found = _operations(Call(form, elements, kinds, otypes, wide))
+                if isinstance(found, list):
+                    break
+                needed = found.arguments if isinstance(found, NeedsConstant) else frozenset()
+                if needed <= constants:
+                    raise NoKernel(self._explained(found))
+            constants |= needed
+        pairs = zip(leaves, kinds, strict=True)
+        leaves = [x for x, kind in pairs if kind is not None]
+        if any(type(x) is int and not -(2**63) <= x < 2**63 for x in leaves):
+            raise NoKernel("an integer does not fit in 64 bits")
+        leaves = [self._beside(x, device) for x in leaves]
+        dtypes = found[0].signature()[:-1]
+        operands = [
+            values.operand_of(x, d, shape, device) for x, d in zip(leaves, dtypes, strict=True)
+        ]
+        views = [graph.apply(each, each.signature(), operands, shape, device) for each in found]
+        # As from NumPy, a result without axes is an array and not a scalar.
+        results = tuple([values.from_view(graph.release(view)) for view in views])
+        return results if len(results) > 1 else results[0]
+
+    @staticmethod
+    def _beside(leaf: Any, device: Any) -> Any:
+        """A captured scalar may be on another device than the arguments."""
+        return values.host_of(leaf) if isinstance(leaf, Array) and leaf.device != device else leaf
+
+    def _explained(self, error: KernelError) -> str:
+        definition = getattr(self.pyfunc, "py_func", self.pyfunc)
+        where = error.location
+        if where is None and isinstance(definition, FunctionType | MethodType):
+            where = Location(definition.__code__.co_filename, definition.__code__.co_firstlineno)
+        return f"{error.args[0]}" + (
+            f' (File "{where.filename}", line {where.line})' if where else ""
+        )
+
+    def _on_host(self, reason: str, args: Any, kwargs: Any, elements: dict[Any, Any]) -> Any:
+        function = self.pyfunc
+        if jitted.of(function) and self.signature is None:
+            function = _typed(function, elements)
+        plain = np.vectorize(function, self.otypes, None, self.excluded, self.cache, self.signature)
+        # `fall_back` would take a keyword `device` or `out` for its own.
+        return hosted.fall_back(
+            lambda args, kwargs: plain(*args, **kwargs),
+            reason,
+            (args, kwargs),
+            {},
+            name=self.__name__,
+        )
+
+
+def _typed(function: Any, elements: dict[Any, Any]) -> Any:
+    """NumPy passes Python numbers, but Numba must see the arrays' own types."""
+    dtypes = {key: getattr(x, "dtype", None) for key, x in elements.items()}
+    kinds = {key: d.type for key, d in dtypes.items() if d is not None and values.is_supported(d)}
+
+    def restored(key: Any, value: Any) -> Any:
+        return kinds[key](value) if key in kinds else value
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        named = {key: restored(key, value) for key, value in kwargs.items()}
+        return function(*map(restored, range(len(args)), args), **named)
+
+    return call
