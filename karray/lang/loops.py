@@ -188,12 +188,16 @@ def _count(frame: "Frame", node: ast.For, bounds: range | Range) -> None:
 
     def body() -> None:
         counter = frame.names[COUNTER]
+        if frame.is_users and rises and current().is_non_negative(first.parts[0]):
+            # As an index, it then needs no wrapping from the end.
+            current().non_negative.add(counter.parts[0])
         frame.assign(node.target, weakened(counter, counter) if frame.is_users else counter)
         frame.run(node.body)
         frame.names[COUNTER] = counter + cast(step, dtype)
 
     outer = frame.names[COUNTER]
-    frame.names[COUNTER] = cast(start, dtype)
+    first = frame.names[COUNTER] = cast(start, dtype)
+    rises = not isinstance(step, Symbol) and step > 0
     _loop(frame, node, enters, lambda: within(frame.names[COUNTER]), body)
     frame.names[COUNTER] = outer
 
