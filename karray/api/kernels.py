@@ -51,7 +51,9 @@ def kernel(
 
 
 def _describe(value: Any) -> Hashable | None:
-    return "array" if isinstance(value, Array | np.ndarray) else None
+    if isinstance(value, Array | np.ndarray):
+        return type(value) is Scalar, value.dtype, value.ndim
+    return None
 
 
 def _takes_config(function: Any) -> bool:

@@ -80,6 +80,8 @@ class Symbol:
         return OPERATORS["astype"].evaluate((np.dtype(dtype),) * 2, [self])
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(x, tuple) and hasattr(x, "__array_ufunc__") for x in inputs):
+            return NotImplemented
         if method != "__call__" or options or ufunc.__name__ not in OPERATORS:
             raise KernelError(f"a kernel cannot call numpy.{ufunc.__name__} in this way")
         result = OPERATORS[ufunc.__name__](*(x[()] if type(x) is np.ndarray else x for x in inputs))
@@ -105,6 +107,8 @@ class Symbol:
 
     def __pow__(self, exponent: Any) -> "Symbol":
         """NumPy's `**` has exact paths for these exponents."""
+        if isinstance(exponent, tuple):
+            return NotImplemented
         if type(exponent) is int and exponent == 2:
             return OPERATORS["square"](self)
         if type(exponent) is float and exponent == 0.5:

@@ -234,6 +234,19 @@ def test_atomics(device, dtype):
         assert cells[5:].tolist() == bits
 
 
+@ka.kernel
+def halvings(out, n):
+    while n > 0:
+        n //= 2
+        out[0] += 1
+
+
+def test_python_integers_compare_with_each_other(device):
+    out = ka.zeros(1, int)
+    halvings[1](out, 32)
+    assert int(out[0]) == 6
+
+
 def line_of(function, marker="# here"):
     lines, first = inspect.getsourcelines(function)
     return first + next(n for n, line in enumerate(lines) if line.rstrip().endswith(marker))

@@ -182,6 +182,14 @@ def multiply_duals(out, duals):
         out[0] = product
 
 
+def test_a_scalar_field_can_come_before_a_subarray():
+    def combine(a, b):
+        return a["v"], np.maximum(a["v"], b["d"]) + a["v"] ** b["d"]
+
+    pair = np.array([(2, 0), (0, (1, 2, 3))], DUAL)
+    assert ka.reduce(combine, ka.asarray(pair))["d"].tolist() == [4, 6, 11]
+
+
 def test_structures_are_values_too(device):
     duals, out = np.zeros(11, DUAL), np.zeros(1, DUAL)
     duals["v"], duals["d"] = 2, sample((11, 3), np.int8)
