@@ -118,6 +118,19 @@ def test_views_negative_indices_and_private_arrays(device):
     assert_same(out, np.choose(np.arange(50) % 3, shifted) + shifted[2] + 50 + 250)
 
 
+def test_a_private_array_lasts_from_one_iteration_to_the_next_across_a_barrier(device):
+    @ka.kernel
+    def accumulate(out, x, n):
+        (i,), total = lang.index(), lang.private_array(1, x.dtype)
+        for step in range(n):
+            out[i] = total[0] = x[i] + (total[0] if step else 0)
+            lang.barrier()
+
+    x, out = np.arange(50), ka.zeros(50, int)
+    accumulate[Config(50, 64)](out, x, 3)
+    assert_same(out, 3 * x)
+
+
 @ka.kernel(masked=False, workgroup=(8, 8))
 def transpose(out, x):
     (top, left), (y, z) = lang.group_index(), lang.local_index()

@@ -102,6 +102,10 @@ class _Serialiser:
                 if isinstance(statement, ir.Load | ir.Store):
                     regions_of[statement.buffer].add(number)
         self.crossing = {held for held, numbers in regions_of.items() if len(numbers) > 1}
+        for loop in ir.walk(kernel.body):
+            if isinstance(loop, ir.Loop) and _has_barrier(loop):
+                # An array also crosses a barrier on its way from one iteration to the next.
+                self.crossing.update(s.buffer for s in ir.walk([loop]) if isinstance(s, ir.Load))
         self.conditions = {
             value for s in ir.walk(kernel.body) if _has_barrier(s) for value in ir.used(s)
         }
