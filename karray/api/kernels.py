@@ -11,6 +11,7 @@ import numpy as np
 from karray.api import values
 from karray.api.arrays import Array, Scalar
 from karray.dispatch import calls, host
+from karray.dispatch.storage import View
 from karray.kernels.custom import Variant
 from karray.lang import captures
 from karray.lang.config import Config, completed
@@ -130,14 +131,15 @@ class Kernel:
         variant = _variant(form, self.__name__, self._masked, self._takes_config)
         leaves = snapshot.leaves
         device = values.common_device(leaves)
-        given = [self._argument(number, leaf, device) for number, leaf in enumerate(leaves)]
+        lent: dict[Hashable, View] = {}
+        given = [self._argument(number, leaf, device, lent) for number, leaf in enumerate(leaves)]
         calls.launch(variant, given, config, device, self._check_bounds or settings.check_bounds)
         for number in variant.written:
             view = given[number]
             if isinstance(leaves[number], np.ndarray) and not view.storage.outsiders:
                 leaves[number][...] = host.download(view)
 
-    def _argument(self, number: int, leaf: Any, device: Device) -> Any:
+    def _argument(self, number: int, leaf: Any, device: Device, lent: dict[Hashable, View]) -> Any:
         if type(leaf) is Scalar:
             return values.host_of(leaf)
         if isinstance(leaf, Array):
@@ -146,6 +148,9 @@ class Kernel:
             return None if number in self._constants else leaf
         if not (values.is_supported(leaf.dtype.newbyteorder("=")) or is_structure(leaf.dtype)):
             raise TypeError(f"a kernel cannot take an array of {leaf.dtype}")
-        view = values.borrowed(leaf, device)
-        view.writable &= leaf.flags.writeable
-        return view
+        # Two copies of an array given twice would miss, and then undo, each other's writes.
+        key = leaf.__array_interface__["data"], leaf.shape, leaf.strides, leaf.dtype
+        if key not in lent:
+            lent[key] = values.borrowed(leaf, device)
+            lent[key].writable &= leaf.flags.writeable
+        return lent[key]

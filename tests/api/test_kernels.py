@@ -57,6 +57,18 @@ def test_reading_an_array_leaves_its_readers_pending():
     assert ka.explain(reader)
 
 
+def test_a_numpy_array_given_twice_is_one_array(device):
+    @ka.kernel
+    def halves(first, second):
+        (i,) = lang.index()
+        first[i] = 1
+        second[i + 2] = second[i] + 1
+
+    x = np.zeros(4, int)
+    halves[2](x, x[:])
+    assert x.tolist() == [1, 1, 2, 2]
+
+
 def test_numpy_arrays_are_read_and_written_on_any_device(device):
     x, out = sample(100), np.zeros(200)
     axpy[100](out[::2], ka.sum(ka.ones(3)), x.astype(">f8"), ka.asarray(x))
