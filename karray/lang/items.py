@@ -27,7 +27,8 @@ def _typed(indices: tuple[Any, ...], dtype: Any) -> tuple[Any, ...]:
         raise KernelError(f"an index has an integer type, not {np.dtype(dtype)}")
     wanted = current().index_dtype if dtype is None else np.dtype(dtype)
     typed = tuple(cast(each, wanted) for each in indices)
-    current().non_negative.update(each.parts[0] for each in typed)
+    if wanted.itemsize >= 4:  # Narrower ones wrap in launches of ordinary sizes.
+        current().non_negative.update(each.parts[0] for each in typed)
     return typed
 
 

@@ -102,6 +102,16 @@ def test_index_queries(device, config):
     assert (linear == li * width + lj).all() and (wide == (i + 1) << 40).all()
 
 
+def test_a_narrow_index_that_wraps_counts_from_the_end(device):
+    @ka.kernel
+    def gather(out, x):
+        out[lang.index()] = x[lang.index(np.int8)]
+
+    x, out = np.arange(1000), ka.zeros(200, int)
+    gather[200](out, ka.asarray(x)[500:700])
+    assert_same(out, x[500:700][np.arange(200).astype(np.int8)])
+
+
 def test_a_kernel_that_asks_for_its_group_gets_shaped_groups_where_others_are_flat():
     @ka.kernel
     def locate(out):
