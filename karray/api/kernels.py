@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 import sys
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -133,11 +134,25 @@ class Kernel:
         device = values.common_device(leaves)
         lent: dict[Hashable, View] = {}
         given = [self._argument(number, leaf, device, lent) for number, leaf in enumerate(leaves)]
-        calls.launch(variant, given, config, device, self._check_bounds or settings.check_bounds)
-        for number in variant.written:
-            view = given[number]
-            if isinstance(leaves[number], np.ndarray) and not view.storage.outsiders:
-                leaves[number][...] = host.download(view)
+        checked = self._check_bounds or settings.check_bounds
+        launch = calls.prepare(variant, given, config, device, checked)
+        pairs = zip(given, leaves, strict=True)
+        hosts = {view: leaf for view, leaf in pairs if isinstance(leaf, np.ndarray)}
+        copies = [view for view in hosts if not view.storage.outsiders]
+        written = {given[number] for number in variant.written}
+        for one, other in itertools.product(copies, hosts):
+            if (
+                one is not other
+                and {one, other} & written
+                and np.shares_memory(hosts[one], hosts[other])
+            ):
+                raise ValueError(
+                    f"two NumPy arguments overlap, and {device} would get a separate copy of "
+                    "each; pass views of one karray array instead"
+                )
+        launch()
+        for view in written.intersection(copies):
+            hosts[view][...] = host.download(view)
 
     def _argument(self, number: int, leaf: Any, device: Device, lent: dict[Hashable, View]) -> Any:
         if type(leaf) is Scalar:

@@ -1,7 +1,7 @@
 """Launches a user's kernel, in order with the deferred work on its arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,8 @@ class _Arguments:
     def number(self, value: Any) -> NumberArgument:
         weak = not isinstance(value, np.generic)
         if weak and isinstance(value, int):
+            if not -(2**63) <= value < 2**64:
+                raise ValueError(f"the integer {value} does not fit a kernel's 64 bits")
             # One that 32-bit index arithmetic would truncate keeps its own type.
             weak, value = abs(value) < 2**31, (np.int64 if value < 2**63 else np.uint64)(value)
         elif weak:
@@ -60,10 +62,13 @@ class _Arguments:
         return NumberArgument(slot, weak)
 
 
-def launch(
+def prepare(
     variant: Variant, leaves: Sequence[Any], config: Config, device: Device, check_bounds: bool
-) -> None:
-    """`leaves` are views and numbers, and None where a number is compiled in."""
+) -> Callable[[], None]:
+    """Compile a launch; the result runs it.
+
+    `leaves` are views and numbers, and None where a number is compiled in.
+    """
     given = _Arguments(device)
     slots = tuple(
         given.array(x) if isinstance(x, View) else None if x is None else given.number(x)
@@ -72,8 +77,8 @@ def launch(
     types = (ir.UINT32, ir.INT64) if check_bounds else ()
     faults = [host.upload(np.zeros(2, dtype), device) for dtype in types]
     reports = tuple(map(given.buffer, faults)) or None
-    shape, workgroup = config.shape or (1,), config.workgroup
-    options = shape, workgroup, config.workgroup_bound, config.local
+    shape = config.shape
+    options = shape, config.workgroup, config.workgroup_bound, config.local
     call = Call(variant, slots, reports, given.large_offsets, *options)
     with lock:
         try:
@@ -81,14 +86,19 @@ def launch(
         except NeedsGroups:
             variant.needs_groups = True
             run = device._engine.prepare(schedule_call, call)
+
+    def launch() -> None:
         if not math.prod(shape):
             return
-        evaluate(*(leaf.storage for leaf in leaves if isinstance(leaf, View)))
-        for number in variant.written:
-            before_write(leaves[number].storage)
-        run([x.storage.buffer if isinstance(x, View) else x for x in given.bindings])
-    if faults:
-        _raise_any_fault(variant, *faults)
+        with lock:
+            evaluate(*(leaf.storage for leaf in leaves if isinstance(leaf, View)))
+            for number in variant.written:
+                before_write(leaves[number].storage)
+            run([x.storage.buffer if isinstance(x, View) else x for x in given.bindings])
+        if faults:
+            _raise_any_fault(variant, *faults)
+
+    return launch
 
 
 def _raise_any_fault(variant: Variant, claim: View, details: View) -> None:

@@ -97,7 +97,9 @@ class Call(NamedTuple):
 def _automatic_workgroup(call: Call, limits: Limits, tuning: Tuning) -> tuple[int, ...] | None:
     """The planner's own choice, unless the kernel or a CPU's threads need another."""
     any_groups_do = call.variant.masked and not call.variant.needs_groups
-    if any_groups_do and (tuning.cooperative or not plan_launch(call.shape, limits, tuning).tile):
+    if any_groups_do and (
+        tuning.cooperative or plan_launch(call.shape, limits, tuning).tile is None
+    ):
         return None
     if not tuning.cooperative:
         # Each item may do a lot, so few items make small groups, which threads can share out.

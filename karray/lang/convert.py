@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from karray.lang import ir, records
+from karray.lang.errors import KernelError
 from karray.lang.symbol import (
     Symbol,
     constant,
@@ -29,6 +30,11 @@ def cast(x: Any, dtype: ir.DType) -> Symbol:
         pairs = zip(records.matching_leaves(x, dtype), records.scalars(dtype), strict=True)
         record: Symbol = records.from_leaves((cast(a, leaf) for a, (_, leaf) in pairs), dtype)
         return record
+    if not isinstance(x, Symbol | int | float | complex | np.generic | np.ndarray):
+        raise KernelError(
+            f"expected one number, got {x!r}; index an array, as in `x[i]` or `x[()]`, and unpack "
+            "a tuple, as in `(i,) = lang.index()`"
+        )
     if not isinstance(x, Symbol):
         return constant(x, dtype)
     if x.dtype == dtype:

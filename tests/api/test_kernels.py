@@ -76,6 +76,22 @@ def test_numpy_arrays_are_read_and_written_on_any_device(device):
     assert not out[1::2].any()
 
 
+def test_numpy_views_that_overlap_are_refused_where_they_would_be_copied():
+    x = sample(9)
+    kept, ones = x.copy(), ka.ones(8, device="cpu@nvidia")
+    with pytest.raises(ValueError, match="two NumPy arguments overlap"):
+        axpy[8](x[1:], 1.0, x[:-1], ones)
+    assert_same(x, kept)
+    axpy[4](x[1::2], 1.0, x[::2], ones)
+    assert_same(x[1::2], kept[:-1:2] + 1)
+
+
+def test_a_launch_with_no_axes_has_one_item(device):
+    out = ka.zeros(())
+    axpy[()](out, 2.0, ka.ones(()), ka.ones(()))
+    assert float(out) == 3
+
+
 def test_an_empty_launch_runs_nothing(device):
     with ka.profile() as profile:
         axpy[0, 5](ka.empty((0, 5)), 1.0, ka.empty((0, 5)), ka.empty((0, 5)))
@@ -343,6 +359,11 @@ def float_index(x):
     x[lang.index()[0] / 2] = 1  # here
 
 
+def index_left_as_a_tuple(x):
+    i = lang.index()
+    x[i] = i * 2  # here
+
+
 def slice_index(x):
     x[1:] = 1  # here
 
@@ -380,6 +401,7 @@ MISTAKES = {
     collective_of_the_wrong_shape: "different shapes",
     masked_shuffle: r"masked=False",
     float_index: "use int",
+    index_left_as_a_tuple: "unpack a tuple",
     slice_index: "a loop instead of a slice",
     too_many_indices: "too many",
     local_array_of_unknown_size: "known while compiling",
@@ -422,6 +444,7 @@ def test_wrong_arguments_are_refused():
         (KernelError, "read-only", (ka.broadcast_to(x, (4,)), 1, x, x)),
         (TypeError, "missing a required argument", (x, 1, x)),
         (TypeError, "cannot take an array of <U1", (x, 1, x, np.array(["a"]))),
+        (ValueError, "does not fit a kernel's 64 bits", (x, 2**64, x, x)),
         (ValueError, "different devices", (x, 1, x, x.to_device("cpu@amd"))),
     ]:
         with pytest.raises(error, match=message):
