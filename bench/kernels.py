@@ -79,6 +79,7 @@ def first_call(run):
 
 def compare(name, launch, jitted, shape, u, rounds):
     ours, theirs, x = ka.asarray(np.zeros(shape)), np.zeros(shape), ka.asarray(u)
+    jitted = numba.njit(parallel=True)(jitted.py_func)  # Compiled afresh for each row.
     runs = [lambda: (launch(ours, x), ka.evaluate(ours)), lambda: jitted(theirs, u)]
     compiles = [first_call(run) for run in runs]
     np.testing.assert_allclose(np.array(ours), theirs, rtol=1e-11)

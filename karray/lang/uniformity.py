@@ -1,6 +1,6 @@
 """Finds which values can differ between the items, or the lanes, that run the same code."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import TypeAlias
 
 from karray.lang import ir
@@ -21,14 +21,18 @@ def varying(
     block: ir.Block,
     seeds: Iterable[ir.Value] = (),
     is_source: Callable[[ir.Statement], bool] = lambda _: False,
+    agreed: Container[ir.Statement] = (),
 ) -> set[Held]:
-    """A variable varies if what is written to it does, or whether it is written."""
+    """A variable varies if what is written to it does, or whether it is written.
+
+    The results of the `agreed` statements are known to be the same everywhere.
+    """
     found: set[Held] = set(seeds)
     declared_under: dict[ir.Variable, int] = {}
 
     def visit(statements: ir.Block, divergences: int) -> None:
         for statement in statements:
-            differs = not found.isdisjoint(ir.used(statement))
+            differs = statement not in agreed and not found.isdisjoint(ir.used(statement))
             match statement:
                 case ir.Declare(variable):
                     declared_under[variable] = divergences

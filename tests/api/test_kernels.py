@@ -286,6 +286,21 @@ def test_atomics(device, dtype):
 
 
 @ka.kernel
+def compare_positions(out):
+    i, j = lang.index()
+    for which, holds in enumerate((j < i, j <= i, j == i, i != j + 3, 40 - j > i)):
+        if holds:
+            out[which, i, j] = True
+
+
+def test_bounds_tests_may_change_their_answer_at_any_lane(device):
+    out = ka.zeros((5, 70, 70), bool)
+    compare_positions[Config((70, 70), 64)](out)
+    i, j = np.indices((70, 70))
+    assert_same(out, np.stack([j < i, j <= i, j == i, i != j + 3, 40 - j > i]))
+
+
+@ka.kernel
 def halvings(out, n):
     while n > 0:
         n //= 2

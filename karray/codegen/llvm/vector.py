@@ -7,14 +7,17 @@ and stores, and conditions that vary become masks.
 """
 
 import dataclasses
+from collections.abc import Container
 
 from karray.codegen.llvm.accesses import AccessingLanes
+from karray.codegen.llvm.bounds import bounds_in
 from karray.codegen.llvm.groups import may_overwrite
 from karray.codegen.llvm.scalar import ScalarEmitter
 from karray.lang import ir, uniformity
 
 # A longer body is emitted once, masked, instead of a second time for the last partial vector.
 _DUPLICATED_STATEMENTS = 100
+_VERSIONED_STATEMENTS = 400
 
 
 class VectorisingEmitter(ScalarEmitter):
@@ -25,7 +28,7 @@ class VectorisingEmitter(ScalarEmitter):
             return
         count = self.operand(loop.count)
         if count == str(loop.width):
-            _Lanes(self, loop, "0", None)
+            self.whole_vector(loop, "0")
             return
         invariant, varying = _split_invariants(loop)
         with self.function.when(self.function.let(f"icmp sgt i64 {count}, 0")):
@@ -34,16 +37,52 @@ class VectorisingEmitter(ScalarEmitter):
 
     def vector_loop(self, loop: ir.Simd, count: str) -> None:
         function = self.function
-        if len(list(ir.walk(loop.body))) > _DUPLICATED_STATEMENTS:
+        if len(list(ir.walk(loop.body))) > _DUPLICATED_STATEMENTS and not _has_bounds(loop):
             with function.count("0", count, loop.width) as first:
                 _Lanes(self, loop, first, function.let(f"sub i64 {count}, {first}"))
         else:
             whole = function.let(f"and i64 {count}, {-loop.width}")
             with function.count("0", whole, loop.width) as first:
-                _Lanes(self, loop, first, None)
+                self.whole_vector(loop, first)
             rest = function.let(f"sub i64 {count}, {whole}")
             with function.when(function.let(f"icmp sgt i64 {rest}, 0")):
                 _Lanes(self, loop, whole, rest)
+
+    def whole_vector(self, loop: ir.Simd, first: str) -> None:
+        """Masks are slow, and a bounds test has one answer for nearly every vector."""
+        if not _has_bounds(loop):
+            _Lanes(self, loop, first, None)
+            return
+        function, (tests, steps) = self.function, bounds_in(loop)
+        ends = []
+        for lane in (0, loop.width - 1):
+            self.registers[loop.index] = function.let(f"add i64 {first}, {lane}")
+            self.registers[loop.lane] = str(lane)
+            self.block([*steps])
+            ends.append([answer for test in tests for answer in self.orderings(test)])
+        agree = "1"
+        for at_first, at_last in zip(*ends, strict=True):
+            agree = function.let(
+                f"and i1 {agree}, {function.let(f'icmp eq i1 {at_first}, {at_last}')}"
+            )
+        function.branch(
+            agree,
+            lambda: _Lanes(self, loop, first, None, set(tests)),
+            lambda: _Lanes(self, loop, first, None),
+        )
+
+    def orderings(self, test: ir.Let) -> list[str]:
+        """Two numbers differ all along a vector only if they are ordered alike at its ends."""
+        a, b = map(self.operand, test.operands)
+        names = [test.primitive] if test.primitive in ("lt", "le") else ["lt", "le"]
+        return [self.function.let(f"icmp s{name} i64 {a}, {b}") for name in names]
+
+
+def _has_bounds(loop: ir.Simd) -> bool:
+    """Whether a second version of the body, without masks, is worth its compilation."""
+    statements = list(ir.walk(loop.body))
+    branches = any(isinstance(statement, ir.If) for statement in statements)
+    return branches and len(statements) <= _VERSIONED_STATEMENTS and bool(bounds_in(loop).tests)
 
 
 def _split_invariants(loop: ir.Simd) -> tuple[ir.Block, ir.Block]:
@@ -67,9 +106,18 @@ def _split_invariants(loop: ir.Simd) -> tuple[ir.Block, ir.Block]:
 class _Lanes(AccessingLanes):
     """Emits the body of a loop for one vector of iterations."""
 
-    def __init__(self, scalar: ScalarEmitter, loop: ir.Simd, first: str, active: str | None):
+    def __init__(
+        self,
+        scalar: ScalarEmitter,
+        loop: ir.Simd,
+        first: str,
+        active: str | None,
+        agreed: Container[ir.Statement] = (),
+    ):
+        """The `agreed` comparisons have one answer on all lanes."""
         super().__init__(scalar, loop, first, active)
-        self.varying = uniformity.varying(loop.body, (loop.index, loop.lane))
+        self.agreed = agreed
+        self.varying = uniformity.varying(loop.body, (loop.index, loop.lane), agreed=agreed)
         self.block(loop.body)
 
     def block(self, block: ir.Block) -> None:
@@ -117,7 +165,7 @@ class _Lanes(AccessingLanes):
                 self.loop(statement)
 
     def compute(self, statement: ir.Let) -> None:
-        if all(map(self.is_uniform, statement.operands)):
+        if statement in self.agreed or all(map(self.is_uniform, statement.operands)):
             self.scalar.statement(statement)
         elif (stride := self.stride_of(statement)) is not None:
             self.scalar.statement(statement)
@@ -134,6 +182,9 @@ class _Lanes(AccessingLanes):
 
     def stride_of(self, statement: ir.Let) -> int | str | None:
         name, operands = statement.primitive, statement.operands
+        if name == "select" and self.is_uniform(operands[0]):
+            one, other = (self.strides.get(operand) for operand in operands[1:])
+            return one if one == other else None
         if name not in ("add", "sub", "mul") or any(x in self.vectors for x in operands):
             return None
         a, b = (self.strides.get(operand, 0) for operand in operands)
@@ -170,20 +221,7 @@ class _Lanes(AccessingLanes):
                 self.masked_block(mask, block)
                 continue
             with function.when(self.lanes_agree("ne", mask, 0)):
-                self.some_lanes(mask, block)
-
-    def some_lanes(self, mask: str, block: ir.Block) -> None:
-        """Masked access is slow on many processors, and a bounds test mostly passes whole."""
-        statements = list(ir.walk(block))
-        accesses = any(isinstance(statement, ir.Load | ir.Store) for statement in statements)
-        if self.mask or not accesses or len(statements) > 2 * _DUPLICATED_STATEMENTS:
-            self.masked_block(mask, block)
-            return
-        self.function.branch(
-            self.lanes_agree("eq", mask, -1),
-            lambda: self.block(block),
-            lambda: self.masked_block(mask, block),
-        )
+                self.masked_block(mask, block)
 
     def loop_test(self, loop: ir.Loop) -> str:
         self.block(loop.test)

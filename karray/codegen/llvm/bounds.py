@@ -1,0 +1,36 @@
+"""Finds the bounds tests in a vector loop's body."""
+
+from typing import NamedTuple
+
+from karray.lang import ir
+
+_COMPARISONS = ("lt", "le", "eq", "ne")
+
+
+class Bounds(NamedTuple):
+    """Comparisons of a lane's index with a fixed number, and the steps that compute them."""
+
+    tests: list[ir.Let]
+    steps: list[ir.Let]
+
+
+def bounds_in(loop: ir.Simd) -> Bounds:
+    """If such a test agrees on the first and last lanes, it does on all: it is a scalar one."""
+    statements = list(ir.walk(loop.body))
+    inside = {value for statement in statements for value in ir.defined(statement)}
+    stepping = {loop.index, loop.lane}
+    fixed: set[ir.Value] = set()
+    found = Bounds([], [])
+    for let in statements:
+        if not isinstance(let, ir.Let) or any(x.dtype != ir.INT64 for x in let.operands):
+            continue
+        moving = [x for x in let.operands if x in stepping]
+        known = all(x in stepping or x in fixed or x not in inside for x in let.operands)
+        if not known or len(moving) > 1:
+            continue
+        if moving and let.primitive in _COMPARISONS:
+            found.tests.append(let)
+        elif let.primitive in ("add", "sub") or (let.primitive == "mul" and not moving):
+            (stepping if moving else fixed).add(let.result)
+            found.steps.append(let)
+    return found
