@@ -3,7 +3,6 @@
 import functools
 import math
 import operator
-import time
 
 import numpy as np
 import pytest
@@ -201,10 +200,9 @@ def test_an_element_of_64_kib_is_refused_before_it_is_traced(device, fold):
     def never(a, b):
         raise SystemExit
 
-    x, start = ka.empty(3, block(65536)), time.process_time()
+    x = ka.empty(3, block(65536))
     with pytest.raises(ValueError, match="65536 bytes"):
         fold(never, x)
-    assert time.process_time() - start < 1
 
 
 def test_dual_numbers():

@@ -1,5 +1,6 @@
 """Every position is visited once in every mode, and compiled kernels are kept."""
 
+import math
 import os
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from karray import lang
 from karray.conformance.launches import launch
 from karray.launch import diskcache
 from karray.launch.engine import Engine
-from tests.support import compare, sample
+from tests.support import assert_same, compare, sample
 
 
 def count_visits(visits, shape):
@@ -118,3 +119,21 @@ def test_trimming_drops_the_entries_longest_unused(tmp_path, configure):
         os.utime(tmp_path / "kernels" / key, (1e6 - age, 1e6))
     diskcache.trim(2500)
     assert [diskcache.read(key) is not None for key in keys] == [True, True, False]
+
+
+def test_users_code_needs_no_float64_for_its_python_floats(monkeypatch):
+    @ka.kernel
+    def weigh(out, x, weight):
+        total = 0.0
+        for j in range(len(x)):
+            total += 2 * weight * x[j]
+        result = lang.group_reduce(max, total, -math.inf)
+        out[0] = result
+
+    device, a = ka.Device("cpu@apple"), np.arange(8, dtype=np.float32)
+    monkeypatch.setattr(device._engine.backend, "has_float64", False)
+    x, out = ka.asarray(a, device=device), ka.zeros(1, np.float32, device=device)
+    weigh[1](out, x, 0.25)
+    assert_same(out, np.float32([14]))
+    assert_same(ka.vectorize(lambda v: v / 2 if v > 3 else 0.5 * v)(x), a / 2)
+    assert_same(ka.reduce(lambda p, q: p + q + 0.5, x), np.float32(31.5))
