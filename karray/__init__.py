@@ -2,6 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from karray import fft as fft
+from karray import linalg as linalg
+from karray import special as special
 from karray.api.arrays import *
 from karray.api.constants import *
 from karray.api.creation import *
@@ -14,10 +17,15 @@ from karray.api.folds import *
 from karray.api.inspection import *
 from karray.api.kernels import *
 from karray.api.manipulation import *
+from karray.api.namespace_info import *
+from karray.api.products import *
+from karray.api.sets import *
+from karray.api.sorting import *
 from karray.api.statistics import *
 from karray.api.vectorize import *
 
 __version__ = "0.1.0"
+__array_api_version__ = "2025.12"
 
 globals().update(_UFUNCS)
 
@@ -32,7 +40,8 @@ else:
     __all__ = sorted(
         name
         for name, value in globals().items()
-        if name[0] != "_" and not hasattr(value, "__spec__")
+        if name in ("fft", "linalg", "special")
+        or (name[0] != "_" and not hasattr(value, "__spec__"))
     )
 
     def __dir__() -> list[str]:

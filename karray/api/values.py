@@ -47,6 +47,11 @@ def is_small(device: Device, size: int) -> bool:
     return size < settings.small and device is CPU
 
 
+def calls_numpy(device: Device) -> bool:
+    """Whether a routine of NumPy's that beats our kernel may run on the arrays' own memory."""
+    return device is CPU and settings.small > 0
+
+
 def from_view(view: View, kind: type[Array] = Array) -> Array:
     array = object.__new__(kind)
     array._np, array._view, array._base = None, view, None

@@ -1,0 +1,3 @@
+"""namespace_info."""
+
+__all__: list[str] = []

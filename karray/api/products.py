@@ -1,0 +1,3 @@
+"""products."""
+
+__all__: list[str] = []

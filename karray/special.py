@@ -1,0 +1,3 @@
+"""special."""
+
+__all__: list[str] = []
