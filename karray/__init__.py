@@ -14,11 +14,15 @@ from karray.api.elementwise import *
 from karray.api.elementwise import BY_NUMPY_NAME as _UFUNCS
 from karray.api.exchange import *
 from karray.api.folds import *
+from karray.api.gathering import *
 from karray.api.inspection import *
+from karray.api.joining import *
 from karray.api.kernels import *
 from karray.api.manipulation import *
 from karray.api.namespace_info import *
 from karray.api.products import *
+from karray.api.rearranging import *
+from karray.api.searching import *
 from karray.api.sets import *
 from karray.api.sorting import *
 from karray.api.statistics import *

@@ -375,6 +375,8 @@ class Array:
     conj = conjugate
     (fill,) = _methods(lambda: indexing, "fill")
     ravel, squeeze, swapaxes = _methods(lambda: manipulation, "ravel", "squeeze", "swapaxes")
+    take, repeat = _methods(lambda: gathering, "take", "repeat")
+    nonzero, searchsorted = _methods(lambda: searching, "nonzero", "searchsorted")
     clip, round = _methods(lambda: elementwise, "clip", "round")
     sum, prod, min, max = _along_axes(lambda: statistics, "sum", "prod", "min", "max")
     any, all, argmin, argmax = _along_axes(lambda: statistics, "any", "all", "argmin", "argmax")
@@ -415,10 +417,12 @@ from karray.api import (  # noqa: E402
     dtypes,
     elementwise,
     exchange,
+    gathering,
     hosted,
     indexing,
     manipulation,
     operators,
+    searching,
     statistics,
     ufuncs,
     values,

@@ -1,40 +1,19 @@
 """Indexing and assignment."""
 
+import math
 import operator
 from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, fields, hosted, values
+from karray.api import dtypes, fields, hosted, selection, values
 from karray.api.arrays import Array, Scalar
 from karray.api.ufuncs import spell_shape
 from karray.dispatch import graph, host, writes
+from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View
+from karray.lang.ir import DType
 from karray.launch.device import CPU
-
-_ADVANCED = "kernels do not take index arrays or masks"
-
-
-def _basic(key: Any) -> tuple[Any, ...] | None:
-    """The key with Python integers for its integers, or None if it holds arrays or masks."""
-    entries: list[Any] = []
-    for entry in key if isinstance(key, tuple) else (key,):
-        if entry is None or entry is ... or isinstance(entry, slice):
-            entries.append(entry)
-        elif type(entry) is Scalar and entry.dtype.kind in "iu":
-            entries.append(int(entry))
-        elif isinstance(entry, Array | np.ndarray | bool | np.bool):
-            return None
-        elif hasattr(entry, "__index__") and not hasattr(entry, "__len__"):
-            entries.append(operator.index(entry))
-        elif np.ndim(entry):
-            return None
-        else:
-            raise IndexError(
-                "only integers, slices, ellipsis, newaxis and integer or boolean arrays "
-                f"are valid indices, not {type(entry).__name__}"
-            )
-    return tuple(entries)
 
 
 def _is_element(x: Array, key: tuple[Any, ...]) -> bool:
@@ -47,26 +26,14 @@ def _select(view: View, key: tuple[Any, ...]) -> View:
     return host.rearranged(view, lambda phantom: phantom[key])
 
 
-def _small_key(x: Array, key: Any) -> Any:
-    """The key for NumPy, if the array and the index arrays are all small."""
-    entries = key if isinstance(key, tuple) else (key,)
-    arrays = [x, *(entry for entry in entries if isinstance(entry, Array))]
-    if all(values.is_small(array.device, array.size) for array in arrays):
-        return tuple(map(values.for_numpy, entries))
-    return None
-
-
 def get(x: Array, key: Any) -> Array:
     if type(key) is Scalar and isinstance(key._np, np.integer):
         return x[int(key._np)]
     if fields.is_key(x, key):
         return fields.get(x, key)
-    basic = _basic(key)
-    if basic is None:
-        if (small := _small_key(x, key)) is not None:
-            return values.from_numpy(values.host_of(x)[small], CPU)
-        result: Array = hosted.fall_back(operator.getitem, _ADVANCED, (x, key), {})
-        return result
+    basic = tuple(selection.entries_of(key))
+    if any(map(selection.is_array, basic)):
+        return _gather(x, basic)
     x = values.mutable(x)
     if x.dtype.names is not None and _is_element(x, basic):
         # As in NumPy, a structured element is a view.
@@ -79,32 +46,83 @@ def get(x: Array, key: Any) -> Array:
     return values.from_view(part)
 
 
+def _for_numpy(entries: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(values.for_numpy, entries))
+
+
+def _gather(x: Array, entries: tuple[Any, ...]) -> Array:
+    if selection.is_small(x, entries):
+        return values.from_numpy(values.host_of(x)[_for_numpy(entries)], CPU)
+    x = values.mutable(x)
+    if selection.is_whole_mask(x, entries) and (kept := selection.compress(x, *entries)):
+        return values.from_view(kept)
+    selected = selection.Selection(x, entries)
+    selected.check_bounds()
+    found = selected.gather()
+    if any(entry is ... for entry in entries):
+        return values.from_view(graph.release(found))
+    return values.result_of(found)
+
+
+def _scatter(x: Array, entries: tuple[Any, ...], value: Any) -> None:
+    masks_only = all(selection.is_mask(entry) for entry in entries if selection.is_array(entry))
+    # One thread that writes in order beats finding out first which write to an element is last.
+    in_order = not masks_only and _size(value) > 1 and values.calls_numpy(x.device)
+    if selection.is_small(x, entries) or (in_order and selection.is_on_cpu(x, entries)):
+        # NumPy writes in the order in which the indices lie in memory.
+        key = [
+            np.asarray(e, order="C") if type(e) is np.ndarray else e for e in _for_numpy(entries)
+        ]
+        value = values.for_numpy(value)
+        values.writable_host(x)[tuple(key)] = value
+        return
+    values.writable_view(x)
+    if selection.is_whole_mask(x, entries):
+        if np.ndim(value) > 1:
+            raise TypeError(
+                "boolean array indexing assignment requires a 0 or 1-dimensional input, "
+                f"input has {np.ndim(value)} dimensions"
+            )
+        if _size(value) == 1 and x.dtype.names is None:
+            selection.fill_where(x, entries[0], _source_for(x, (), _as_array(value, x.dtype)))
+            return
+    selected = selection.Selection(x, entries)
+    source = _source_for(x, selected.shape, _as_array(value, x.dtype))
+    selected.check_bounds()
+    selected.scatter(source)
+
+
+def _size(value: Any) -> int:
+    return math.prod(np.shape(value))
+
+
+def _as_array(value: Any, dtype: DType) -> Any:
+    """Unlike in a slice, a sequence is converted before its shape is looked at."""
+    return value if isinstance(value, Array | np.ndarray) else np.asarray(value, dtype)
+
+
 def assign(x: Array, key: Any, value: Any) -> None:
     values.common_device((x, value))
     if fields.is_key(x, key):
         fields.assign(x, key, value)
         return
-    basic = _basic(key)
-    if basic is None:
-        if (small := _small_key(x, key)) is not None:
-            value = values.for_numpy(value)
-            values.writable_host(x)[small] = value
-        else:
-            hosted.fall_back(operator.setitem, _ADVANCED, (x, key, value), {}, written=x)
+    entries = tuple(selection.entries_of(key))
+    try:
+        (_scatter if any(map(selection.is_array, entries)) else _store)(x, entries, value)
+    except values.NoKernel as missing:
+        reason = str(missing)
+    else:
         return
+    hosted.fall_back(operator.setitem, reason, (x, entries, value), {}, written=x)
+
+
+def _store(x: Array, basic: tuple[Any, ...], value: Any) -> None:
     target = _select(values.writable_view(x), basic)
     if values.is_small(x.device, target.size):
         value, memory = values.for_numpy(value), values.writable_host(x)
         memory[basic] = staged(memory[basic], value) if isinstance(value, list | tuple) else value
-        return
-    try:
-        source = _source_for(target, value, _is_element(x, basic))
-    except values.NoKernel as missing:
-        reason = str(missing)
     else:
-        writes.store(target, source)
-        return
-    hosted.fall_back(operator.setitem, reason, (x, basic, value), {}, written=x)
+        writes.store(target, _source_for(x, target.shape, value, _is_element(x, basic)))
 
 
 def staged(target: Any, sequence: Any) -> Any:
@@ -123,44 +141,43 @@ def fill(x: Array, value: Any) -> None:
         x[...] = value
 
 
-def _needs_no_check(value: Any, target: View, is_element: bool) -> bool:
+def _needs_no_check(value: Any, dtype: DType, is_element: bool) -> bool:
     """Whether any values of this array can be cast. NumPy refuses a scalar that does not fit."""
     if type(value) is Scalar:
-        return np.can_cast(
-            value.dtype, target.dtype, "safe" if target.dtype.kind in "iu" else "same_kind"
-        )
+        return np.can_cast(value.dtype, dtype, "safe" if dtype.kind in "iu" else "same_kind")
     is_array = type(value) is Array or (
         type(value) is np.ndarray and values.is_supported(value.dtype)
     )
     return is_array and not (is_element and value.shape)
 
 
-def _source_for(target: View, value: Any, is_element: bool) -> graph.Operand:
-    device = target.storage.device
-    if isinstance(value, Array) and (value.dtype.names or target.dtype.names):
-        dtypes.castable(value, target.dtype)
-    elif target.dtype.names:
-        value = np.asarray(value, target.dtype)
-    elif _needs_no_check(value, target, is_element):
-        dtypes.before_cast(value.dtype, target.dtype)
+def _source_for(x: Array, wanted: Shape, value: Any, is_element: bool = False) -> graph.Operand:
+    """The value, checked for writing to a part of `x` of the `wanted` shape."""
+    device, dtype = x.device, x.dtype
+    if isinstance(value, Array) and (value.dtype.names or dtype.names):
+        dtypes.castable(value, dtype)
+    elif dtype.names:
+        value = np.asarray(value, dtype)
+    elif _needs_no_check(value, dtype, is_element):
+        dtypes.before_cast(value.dtype, dtype)
     else:
         value = values.for_numpy(value)
         # A nested sequence, unlike an array, may not have more axes than the target.
         own = np.shape(value)
-        converted = np.empty(own[max(len(own) - len(target.shape), 0) :], target.dtype)
+        converted = np.empty(own[max(len(own) - len(wanted), 0) :], dtype)
         converted[() if is_element else ...] = value
         value = converted
     shape = value.shape
-    while len(shape) > len(target.shape) and shape[0] == 1:
+    while len(shape) > len(wanted) and shape[0] == 1:
         shape = shape[1:]
-    pairs = zip(shape[::-1], target.shape[::-1], strict=False)
-    if len(shape) > len(target.shape) or any(n not in (1, wanted) for n, wanted in pairs):
+    pairs = zip(shape[::-1], wanted[::-1], strict=False)
+    if len(shape) > len(wanted) or any(n not in (1, extent) for n, extent in pairs):
         raise ValueError(
             f"could not broadcast input array from shape {spell_shape(value.shape)} "
-            f"into shape {spell_shape(target.shape)}"
+            f"into shape {spell_shape(wanted)}"
         )
     if device is not CPU and type(value) is np.ndarray:
         # The device may lack the value's own dtype.
-        value = value.real.astype(target.dtype) if value.dtype.kind == "f" else value
+        value = value.real.astype(dtype) if value.dtype.kind == "f" else value
     value = value if shape == value.shape else value.reshape(shape)
-    return values.operand_of(value, target.dtype, target.shape, device)
+    return values.operand_of(value, dtype, wanted, device)

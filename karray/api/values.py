@@ -185,6 +185,12 @@ def any_array(value: Any, device: Device | None = None) -> Array:
     return as_array(value, device)
 
 
+def together(*operands: Any) -> list[Array]:
+    """A function's array arguments, all on the device where it runs."""
+    device = common_device(operands)
+    return [moved(any_array(operand, device), device) for operand in operands]
+
+
 def common_device(operands: Iterable[Any]) -> Device:
     """Where an operation runs. Scalars on the CPU go anywhere, as numbers do."""
     found = loose = None

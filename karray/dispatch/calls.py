@@ -11,14 +11,13 @@ from karray.dispatch.evaluation import evaluate
 from karray.dispatch.storage import View, lock
 from karray.dispatch.writes import before_write
 from karray.kernels.custom import ArrayArgument, Call, NumberArgument, Variant, schedule_call
+from karray.kernels.problem import LARGE_OFFSET
 from karray.lang import ir
 from karray.lang.config import Config
 from karray.lang.convert import stored_dtypes, stored_numbers
 from karray.lang.items import NeedsGroups
 from karray.launch.arguments import BufferSlot, IndexSlot, ScalarSlot
 from karray.launch.device import Device
-
-_LARGE_OFFSET = 2**31 - 2**24
 
 
 class _Arguments:
@@ -31,13 +30,13 @@ class _Arguments:
 
     def _index(self, value: int) -> IndexSlot:
         self.bindings.append(value)
-        self.large_offsets |= value >= _LARGE_OFFSET
+        self.large_offsets |= value >= LARGE_OFFSET
         return IndexSlot(len(self.bindings) - 1)
 
     def buffer(self, view: View) -> BufferSlot:
         self.bindings.append(view)
         units = view.storage.nbytes // stored_dtypes(view.dtype)[0].itemsize
-        self.large_offsets |= units >= _LARGE_OFFSET
+        self.large_offsets |= units >= LARGE_OFFSET
         return BufferSlot(len(self.bindings) - 1, view.dtype, view.writable)
 
     def array(self, view: View) -> ArrayArgument:

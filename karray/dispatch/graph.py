@@ -130,9 +130,9 @@ def copy_node(operand: Operand | Read, dtype: ir.DType, shape: Shape, strides: S
     return measure(Node(_ASTYPE, (dtype, dtype), (_source(operand, shape),), shape, shape, strides))
 
 
-def positions(shape: Shape, weights: Strides, device: Device) -> View:
-    """The int64 array whose element at a position is that position's dot product with `weights`."""
-    source = Read(None, ir.INT64, layout.broadcast_strides(shape, weights, shape), 0)
+def positions(shape: Shape, weights: Strides, device: Device, start: int = 0) -> View:
+    """The int64 array of `start` plus each position's dot product with `weights`."""
+    source = Read(None, ir.INT64, layout.broadcast_strides(shape, weights, shape), start)
     strides = layout.dense_strides(shape)
     node = Node(_ASTYPE, (ir.INT64, ir.INT64), (source,), shape, shape, strides)
     with lock:

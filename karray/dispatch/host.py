@@ -159,6 +159,11 @@ def download(view: View) -> HostArray:
     return array if array.flags.forc else array.copy("K")
 
 
+def read(view: View) -> HostArray:
+    """A view's present values, on any device, for karray's own use at once."""
+    return numpy_view(computed(view)) if view.storage.device is CPU else download(view)
+
+
 def outline(view: View) -> HostArray:
     """An array that lies in an imaginary storage as the view does in its own. Never read it."""
     address = _ORIGIN + view.offset * view.dtype.itemsize

@@ -11,8 +11,20 @@ from typing import Any
 
 from karray.dispatch.layout import Shape, Strides, as_positions
 from karray.dispatch.storage import Node, Read, Source, Storage, storages_of
-from karray.kernels.problem import Access, Apply, Fold, Problem, Scalar, Term
+from karray.kernels.lookups import Lookup
+from karray.kernels.problem import (
+    LARGE_OFFSET,
+    Access,
+    Apply,
+    Fold,
+    Problem,
+    Scalar,
+    Scatter,
+    Term,
+    Whole,
+)
 from karray.lang.convert import stored_dtypes, stored_numbers
+from karray.lang.ir import DType
 
 # Up to this many instructions, computing a value again beats storing it and reading it back.
 CHEAP = 12
@@ -21,7 +33,6 @@ _READ_COST = 2
 _LAUNCH_ELEMENTS = 65536
 # More streams than this defeat the prefetchers, whatever the device's own limit.
 _MOST_ARGUMENT_BYTES = 2048
-_LARGE_OFFSET = 2**31 - 2**24
 
 
 class Stage:
@@ -34,6 +45,8 @@ class Stage:
         self.fold = fold
         self.outputs: list[Read] = []
         self.inputs: list[Read] = []
+        self.tables: dict[Read, int] = {}
+        self.scatter: Scatter | None = None
         self.inlined: list[Node] = []
         self._results: list[int] = []
         self._terms: list[Term] = []
@@ -60,19 +73,30 @@ class Stage:
         self._words_left -= self._words(sources, stored)
         self._asked.update(source for source in sources if type(source) is Read)
 
+    def _slot(self, storage: Storage, dtype: DType) -> int:
+        slot = self._slots.setdefault((storage, dtype), len(self._bindings))
+        if slot == len(self._bindings):
+            self._bindings.append(storage)
+        self._large |= storage.nbytes * len(stored_dtypes(dtype)) // dtype.itemsize >= LARGE_OFFSET
+        return slot
+
     def _access(self, read: Read) -> Access:
         storage, dtype, strides, offset = read
-        bindings, slot = self._bindings, None
         if storage is None:
             span = abs(offset) + sum(abs(s) * n for s, n in zip(strides, self.shape, strict=True))
-        else:
-            span = storage.nbytes * len(stored_dtypes(dtype)) // dtype.itemsize
-            slot = self._slots.setdefault((storage, dtype), len(bindings))
-            if slot == len(bindings):
-                bindings.append(storage)
-        self._large |= span >= _LARGE_OFFSET
-        bindings.append(offset)
-        return Access(slot, dtype, len(bindings) - 1, strides)
+            self._large |= span >= LARGE_OFFSET
+        slot = None if storage is None else self._slot(storage, dtype)
+        self._bindings.append(offset)
+        return Access(slot, dtype, len(self._bindings) - 1, strides)
+
+    def _table(self, source: Source) -> int:
+        assert isinstance(source, Read) and source.storage is not None
+        if source not in self.tables:
+            self.tables[source] = len(self._terms)
+            slot = self._slot(source.storage, source.dtype)
+            self._terms.append(Whole(slot, source.dtype, len(self._bindings)))
+            self._bindings.append(source.storage.nbytes // source.dtype.itemsize - 1)
+        return self.tables[source]
 
     def _term(self, source: Source) -> int:
         if not isinstance(source, Read):
@@ -87,7 +111,10 @@ class Stage:
 
     def compute(self, node: Node, sources: Sequence[Source], value: Read, stored: bool) -> None:
         """Add the terms of `node`, which later terms know as `value`."""
-        operands = tuple([self._term(source) for source in sources])
+        if type(node.operation) is Lookup:
+            operands = self._table(sources[0]), *map(self._term, sources[1:])
+        else:
+            operands = tuple([self._term(source) for source in sources])
         if isinstance(node.operation, Fold):
             number = operands[0]
         else:
@@ -103,7 +130,9 @@ class Stage:
         """Call once, when all terms are in."""
         outputs = tuple([self._access(output) for output in self.outputs])
         terms, results, slots = tuple(self._terms), tuple(self._results), len(self._bindings)
-        return Problem(self.shape, terms, results, outputs, self.fold, slots, self._large)
+        return Problem(
+            self.shape, terms, results, outputs, self.fold, slots, self._large, self.scatter
+        )
 
     def bindings(self, fresh: dict[Storage, Any]) -> list[Any]:
         """The run's arguments, given the buffers of the storages that it fills."""

@@ -10,6 +10,7 @@ from karray.dispatch.planner import Stage
 from karray.dispatch.storage import Node, Read, Storage, View, lock
 from karray.kernels.problem import Fold
 from karray.lang import ir
+from karray.launch.device import Device
 
 _COPY_RATIO = 16
 
@@ -68,7 +69,7 @@ def _address(storage: Storage) -> int | None:
     return storage.device._engine.backend.address(storage.buffer)
 
 
-def _may_alias(one: Storage, other: Storage) -> bool:
+def may_alias(one: Storage, other: Storage) -> bool:
     """Two storages can show the same bytes only if both are shared with the outside."""
     return one is other or bool(one.outsiders and other.outsiders)
 
@@ -76,7 +77,7 @@ def _may_alias(one: Storage, other: Storage) -> bool:
 def _clobbers(write: Read, read: Read, shape: Shape) -> bool:
     """Whether one pass could overwrite an element before another position has read it."""
     assert write.storage is not None
-    if read.storage is None or read == write or not _may_alias(read.storage, write.storage):
+    if read.storage is None or read == write or not may_alias(read.storage, write.storage):
         return False
     distance = 0
     if read.storage is not write.storage:
@@ -125,13 +126,18 @@ def _repoint(node: Node, old: Storage, new: Storage) -> None:
     )
 
 
-def _plan_store(target: View, source: Operand) -> tuple[list[Stage], Stage]:
-    """The stages that must run first, and the one that writes the target."""
-    device, shape = target.storage.device, target.shape
+def plan_into(node: Node, device: Device) -> tuple[list[Stage], Stage]:
+    """The stages that must run first, and the one for the node, whose output is yet to be set."""
     # No layout equals these strides, so no other value joins the writing stage as an output.
-    node = graph.copy_node(source, target.dtype, shape, (-1,) * len(shape))
+    node.strides = layout.broadcast_strides(node.shape, (-1,) * len(node.shape), node.shape)
     *earlier, last = planner.plan([Storage(device, 0, None, node)], device.limits.argument_bytes)
-    last.outputs[-1] = target.read_over(shape)
+    return earlier, last
+
+
+def _plan_store(target: View, source: Operand) -> tuple[list[Stage], Stage]:
+    node = graph.copy_node(source, target.dtype, target.shape, target.strides)
+    earlier, last = plan_into(node, target.storage.device)
+    last.outputs[-1] = target.read_over(target.shape)
     return earlier, last
 
 
@@ -178,7 +184,8 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
         if _secure(storage, readers):
             source_reads_target = False
         earlier, last = _plan_store(target, source)
-        if any(_clobbers(write, read, shape) for read in last.inputs):
+        looks_up = any(table.storage and may_alias(table.storage, storage) for table in last.tables)
+        if looks_up or any(_clobbers(write, read, shape) for read in last.inputs):
             source = _set_aside(source)
             earlier, last = _plan_store(target, source)
         run_stages(earlier, storage.device)

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from karray.kernels.axes import Axis
-from karray.kernels.problem import Access, Apply, Problem, Scalar
+from karray.kernels.lookups import Scattered, Table
+from karray.kernels.problem import LARGE_OFFSET, Access, Apply, Problem, Scalar, Whole
 from karray.lang import ir
 from karray.lang.convert import cast, stored_dtypes
 from karray.launch.arguments import BufferSlot, IndexSlot, ScalarSlot, Size
@@ -117,6 +118,8 @@ def bind(problem: Problem, axes: Sequence[Axis]) -> tuple[Fused, tuple[Operand, 
     def argument(term: Any) -> Any:
         if isinstance(term, Scalar):
             return ScalarSlot(*term)
+        if isinstance(term, Whole):
+            return Table(BufferSlot(term.buffer_slot, term.dtype), IndexSlot(term.last_slot))
         if not isinstance(term, Access):
             return term
         slot = term.buffer_slot
@@ -124,7 +127,10 @@ def bind(problem: Problem, axes: Sequence[Axis]) -> tuple[Fused, tuple[Operand, 
         return Operand(pointer, IndexSlot(term.offset_slot), stride_classes(axes, next(arrays)))
 
     fused = Fused(tuple(map(argument, problem.terms)), problem.results)
-    return fused, tuple(map(argument, problem.outputs))
+    outputs = tuple(map(argument, problem.outputs))
+    if problem.scatter:
+        outputs = (*outputs[:-1], Scattered(outputs[-1].pointer, problem.scatter == "greatest"))
+    return fused, outputs
 
 
 def vector_lanes(problem: Problem, axis: Axis, tuning: Tuning) -> int:
@@ -137,12 +143,12 @@ def vector_lanes(problem: Problem, axis: Axis, tuning: Tuning) -> int:
     # Each lane of a strided access is an instruction of its own, to run and to compile.
     strided = any(abs(stride) > 1 for stride in axis.strides[: len(problem.streams)])
     strided |= any(dtype.names for dtype in problem.dtypes)
+    strided |= problem.scatter is not None or any(type(term) is Whole for term in problem.terms)
     return min(16 if strided else 64, registers * tuning.vector_bytes // problem.widest_item)
 
 
 def scale_of(problem: Problem) -> dict[str, Any]:
     """The fields of a `Request` that say how large a problem is."""
     size = math.prod(problem.shape)
-    # Loop counters step past the end by up to a tile, hence the margin below 2**31.
-    large = problem.large_offsets or size >= 2**31 - 2**24
+    large = problem.large_offsets or size >= LARGE_OFFSET
     return {"largest_offset": 2**31 * large, "work": size * problem.cost}

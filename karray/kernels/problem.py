@@ -4,11 +4,14 @@ A problem holds no data. It names positions (*slots*) in the list of bindings th
 supplies, so equal problems share one schedule.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from karray.lang import ir, records
 from karray.lang.captures import Form
 from karray.lang.operation import Operation, Signature
+
+LARGE_OFFSET = 2**31 - 2**24
+"""From here on indices take 64 bits. Loop counters step past the end, hence the margin."""
 
 
 class Access(NamedTuple):
@@ -25,6 +28,14 @@ class Scalar(NamedTuple):
     dtype: ir.DType
 
 
+class Whole(NamedTuple):
+    """A buffer that a `Lookup` reads anywhere, with the place of its last element."""
+
+    buffer_slot: int
+    dtype: ir.DType
+    last_slot: int
+
+
 class Apply(NamedTuple):
     """An operation on earlier terms, named by their numbers."""
 
@@ -33,7 +44,8 @@ class Apply(NamedTuple):
     operands: tuple[int, ...]
 
 
-Term: TypeAlias = Access | Scalar | Apply
+Term: TypeAlias = Access | Scalar | Whole | Apply
+Scatter: TypeAlias = Literal["store", "greatest"]
 
 
 class Operator(NamedTuple):
@@ -78,6 +90,8 @@ class Problem(NamedTuple):
     slots: int
     large_offsets: bool
     """Whether some offset may come near 2**31."""
+    scatter: Scatter | None = None
+    """If given, the result is an `UPDATE`, and the output's strides only order the walk."""
 
     @property
     def reads(self) -> list[Access]:

@@ -1,4 +1,4 @@
-"""Basic indexing and assignment."""
+"""Indexing and assignment."""
 
 import numpy as np
 import pytest
@@ -37,15 +37,65 @@ def test_assignment(agree):
     """)
 
 
-def test_index_arrays_are_left_to_numpy(agree):
-    agree(
-        """
-        v[k], a[m], a[[0, 2], 1], a[nk, :2], v[True]
-        v[[]], a[k[0, ...]], v[np.array(1)], v[m[0, 0]]
-        a[m] = 0; v[k] = f; b[[0, 2]] += 1; t[:, nk[:2]] = v
-    """,
-        falls_back=True,
-    )
+def test_index_arrays_and_masks(agree):
+    agree("""
+        v[k], a[m], a[[0, 2], 1], a[nk, :2], v[True], v[False], a[nm], F[m], z[m], v[k - 4], h[k]
+        v[[]], a[k[0, ...]], v[np.array(1)], v[np.array(1), ...], v[m[0, 0]], o[True], v[0][True]
+        t[:, k, k], t[k // 2, :, k], t[1, :, k], t[..., k], t[None, :, k, None], t[:, k, ..., k]
+        t[:, m], t[[True, False]], t[..., m[0]], t[m[0, :2], :, 1], t[:, :, ::-1][:, m], t.T[m.T]
+        a[k[:, None], k], v[i % 4], v[(i % 4).T], F[k], F[:, k], a[(0, 1), (1, 2)], v[range(2)]
+        v[u % 4], v[k.astype(np.uint64)], v[nk.astype(">i2")], m[m], u[k], v[[k[0], k[1]]]
+        e[e > 0], e[:, k], a[k[:0]], a[k[:0] + 9, [7]], a[m & ~m], a[m | ~m], a[:, :0][k]
+        r = v[k]; v[:] = 0; k[:] = 0; r
+    """)
+
+
+def test_assignment_through_index_arrays_and_masks(agree):
+    agree("""
+        a[m] = 0; v[nk] = f; b[[0, 2]] += 1; t[:, nk[:2]] = v; F[m] = o; z[m] = [1j]; i[nm] = 2.7
+        a[m] = b[m]; b[m] *= 2; F[m] = a[m]; t[:, m] = v[:2, None]; v[True] = f; f[False] = 1
+        k = k.copy(); a[k, k] = v; b[k] = t[0, 0]; F[k] = v[:, None]; t[k // 2, :, k] = a.T
+        z[:, k - 4] = a
+        v[nk] = v; a[[1, 0]] = a[:2]; k[nk] = k[::-1]; b[b > 0] = b[0, 0]; m[m] = False
+        v[:] = v[k]; a[...] = a[::-1][[0, 2, 1]]; k[:] = k[k]; f += f[k]
+        r = a * 2; a[m] = 7; s = v + 1; v[k] = 0; r, s
+        v[[]] = 1; e[e > 0] = 1; a[m & ~m] = v[:0]; o[True] = 4; v[k] = [[1, 2, 3, 4]]; f[k] = "1.5"
+    """)
+
+
+def test_the_last_write_wins_however_the_indices_lie_in_memory(regime):
+    index, value = np.arange(120).reshape(10, 12) % 7, np.arange(120.0).reshape(10, 12)
+    for lay_out in (lambda x: x[::-1, ::-1], np.transpose):
+        expected, x = np.zeros(7), ka.zeros(7)
+        for place, each in zip(lay_out(index).flat, lay_out(value).flat, strict=True):
+            expected[place] = each
+        x[lay_out(ka.asarray(index))] = lay_out(ka.asarray(value))
+        assert_same(x, expected)
+
+
+def test_bad_index_arrays_and_masks(refuse):
+    refuse("""
+        v[k + 2]  # index 4 is out of bounds for axis 0 with size 4
+        t[0, None, k - 5]  # index -5 is out of bounds for axis 1 with size 3
+        v[u]  # index 7
+        a[k, 4]  # index 4
+        e[k]  # out of bounds
+        v[k + 2] = 1  # index 4
+        v[k + 2] = f  # index 4
+        v[v]  # integer
+        v[[0.5]]  # integer
+        a[m.T]  # boolean index did not match
+        t[:, m[:2]] = 0  # along axis 1
+        a[k, k[:3]]  # shape mismatch
+        a[m, k]  # too many indices
+        t[..., k, ...]  # single ellipsis
+        v[k] = f[:3]  # broadcast
+        a[m] = t[0, :1, :1]  # dimension
+        a[m] = t.ravel()
+        u[k] = 300  # 300
+        xp.broadcast_to(v, (3, 4))[m] = 0  # read-only
+        xp.broadcast_to(v, (3, 4))[k] = v  # read-only
+    """)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_arithmetic_is_numpys(device, configure):
         assert_same(x == x[::-1], a == a[::-1])
         assert_holds(x[[3, 1]], a[[3, 1]])
         assert_holds(x.astype(PACKED), a.astype(PACKED))
-    assert len(profile.fallbacks) == 3
+    assert len(profile.fallbacks) == 2
 
 
 def test_structures_of_other_things_stay_numpys(configure):

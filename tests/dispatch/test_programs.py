@@ -62,7 +62,7 @@ RULES = {
     "readers come before a write": (writes, "_live_readers", _no_readers),
     "also through dead intermediates": (writes, "_live_readers", _direct_readers),
     "an overlapping source is set aside": (writes, "_clobbers", _nothing),
-    "shared memory overlaps by its bytes": (writes, "_may_alias", operator.is_),
+    "shared memory overlaps by its bytes": (writes, "may_alias", operator.is_),
     "a stored source becomes a copy": (writes, "_become_copy", _nothing),
     "a redefined value keeps its readers": (writes, "_redefine", _redefine_under_readers),
     "an export is a write": (sharing, "before_write", evaluation.evaluate),

@@ -1,0 +1,125 @@
+"""Functions that pick elements along an axis. Their results are pending, and fuse."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from karray.api import creation, cumulative, manipulation, searching, selection, statistics, values
+from karray.api.arrays import Array, wrap
+from karray.api.hosted import mirrors
+from karray.dispatch import graph, layout
+
+__all__ = ["repeat", "take", "take_along_axis"]
+
+
+def _along(x: Array, axis: Any) -> tuple[Array, int]:
+    """With no axis, an array is flattened. One with no axes counts as having one."""
+    if axis is None or not x.shape:
+        x = x.reshape(x.size)
+    return x, 0 if axis is None else normalize_axis_index(axis, x.ndim)
+
+
+def _integers(given: Any, x: Array) -> Array:
+    """NumPy converts a sequence of any numbers, but an array only if that loses nothing much."""
+    if not isinstance(given, Array | np.ndarray):
+        given = np.asarray(given, np.intp)
+    elif given.dtype.kind not in "biu":
+        raise TypeError(f"cannot cast from {given.dtype} to int64: integers are needed here")
+    array = values.together(x, given)[1]
+    return array.astype(np.intp) if array.dtype.kind == "b" else array
+
+
+def _pick(x: Array, key: tuple[Any, ...], checked: bool = True) -> Array:
+    """`x[key]` in C order."""
+    selected = selection.Selection(x, key)
+    if checked:
+        selected.check_bounds()
+    found = selected.gather()
+    if not layout.is_contiguous(found.shape, found.strides):
+        found = graph.copy(found, layout.dense_strides(found.shape))
+    return values.result_of(found)
+
+
+def _is_small(x: Array, axis: int, count: int) -> bool:
+    return values.is_small(x.device, count * math.prod((*x.shape[:axis], *x.shape[axis + 1 :])))
+
+
+@mirrors(np.take)
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Array:
+    x, axis = _along(values.any_array(a, values.common_device((a, indices))), axis)
+    steps, extent = _integers(indices, x), x.shape[axis]
+    if _is_small(x, axis, steps.size) and values.is_small(x.device, steps.size):
+        small = np.take(values.host_of(x), values.host_of(steps), axis, mode=mode)
+        result = values.from_numpy(small, x.device)
+    else:
+        if mode not in ("raise", "wrap", "clip"):
+            np.take([0], 0, mode=mode)
+            raise values.NoKernel("its mode is not given by name")
+        if mode != "raise" and extent:
+            steps = steps.astype(np.intp, copy=False)
+            steps = steps % extent if mode == "wrap" else steps.clip(0, extent - 1)
+        checked = (mode == "raise" or not extent) and 0 not in x.shape[:axis]
+        result = _pick(x, (*[slice(None)] * axis, values.mutable(steps)), checked)
+    final: Array = statistics.into(out, result)
+    return final
+
+
+@mirrors(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
+    device = values.common_device((arr, indices))
+    x, steps = values.any_array(arr, device), values.as_array(indices, device)
+    if values.is_small(device, steps.size) and values.is_small(device, x.size):
+        return values.from_numpy(
+            np.take_along_axis(values.host_of(x), values.host_of(steps), axis), device
+        )
+    if axis is None:
+        x, axis = x.reshape(x.size), 0
+    axis = normalize_axis_index(axis, x.ndim)
+    if steps.dtype.kind not in "iu":
+        raise IndexError(f"`indices` must be an integer array, not {steps.dtype}")
+    if steps.ndim != x.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    key = [
+        creation.arange(extent, device=device).reshape(-1 if extent else 0, *[1] * (x.ndim - 1 - n))
+        for n, extent in enumerate(x.shape)
+    ]
+    key[axis] = steps
+    selected = selection.Selection(x, key)
+    selected.check_bounds(axis)
+    return values.result_of(selected.gather())
+
+
+@mirrors(np.repeat)
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
+    x, axis = _along(values.any_array(a, values.common_device((a, repeats))), axis)
+    extent, shape = x.shape[axis], np.shape(repeats)
+    if shape not in ((), (1,), (extent,)):
+        raise ValueError(
+            f"operands could not be broadcast together: {extent} elements, but repeats of {shape}"
+        )
+    if isinstance(repeats, Array | np.ndarray) and not np.can_cast(repeats.dtype, np.intp):
+        raise TypeError(f"cannot cast repeats from {repeats.dtype} to int64 safely")
+    if math.prod(shape) == 1:
+        return _repeat_evenly(x, int(np.asarray(values.for_numpy(repeats), np.intp).item()), axis)
+    counts = _integers(repeats, x)
+    if extent and (least := int(counts.min())) < 0:
+        raise ValueError(f"repeats may not contain negative values, such as {least}")
+    if values.calls_numpy(x.device):
+        return wrap(np.repeat(values.host_of(x), values.host_of(counts), axis))
+    ends = cumulative.cumsum(counts, dtype=np.intp)
+    positions = creation.arange(int(ends[-1]) if extent else 0, device=x.device)
+    steps = searching.searchsorted(ends, positions, "right")
+    return _pick(x, (*[slice(None)] * axis, steps), checked=False)
+
+
+def _repeat_evenly(x: Array, count: int, axis: int) -> Array:
+    if count < 0:
+        raise ValueError(f"negative dimensions are not allowed: repeats is {count}")
+    if values.is_small(x.device, x.size * count):
+        return wrap(np.repeat(values.host_of(x), count, axis))
+    before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    spread = manipulation.expand_dims(x, axis + 1)
+    copies = manipulation.broadcast_to(spread, (*before, extent, count, *after)).copy()
+    return copies.reshape(*before, extent * count, *after)

@@ -1,0 +1,163 @@
+"""Reads and writes at computed places, which count elements from the start of a storage."""
+
+import math
+
+import numpy as np
+
+from karray.dispatch import graph, host, layout, writes
+from karray.dispatch.evaluation import evaluate, prepare, run_fixed_folds, run_stages
+from karray.dispatch.graph import Operand
+from karray.dispatch.layout import Shape, Strides
+from karray.dispatch.storage import Read, Storage, View, allocate, lock
+from karray.kernels import compaction, lookups
+from karray.kernels.problem import LARGE_OFFSET, Fold
+from karray.lang import ir
+from karray.lang.table import OPERATIONS
+from karray.launch.device import Device
+from karray.launch.planning import ceil_div
+
+_INDEX = ir.INT64
+_ADD, _EQUAL, _WHERE = (OPERATIONS[name] for name in ("add", "equal", "where"))
+
+
+def _shape_of(*operands: Operand) -> Shape:
+    return np.broadcast_shapes(*(operand.shape for operand in operands))
+
+
+def advance(place: Operand, index: Operand, extent: int, stride: int, device: Device) -> View:
+    """The places `index` steps further along an axis."""
+    operands = place, index, np.int64(extent), np.int64(stride)
+    return graph.apply(lookups.ADVANCE, (_INDEX,) * 5, operands, _shape_of(place, index), device)
+
+
+def _table(view: View) -> View:
+    """Stands for the whole storage, which a kernel can look into only once it is in memory."""
+    evaluate(view.storage)
+    return view.derive((), (), 0)
+
+
+def spread(firsts: View, shape: Shape, strides: Strides) -> View:
+    """From each of the places, a walk over further axes."""
+    added, device = len(shape), firsts.storage.device
+    firsts = firsts.derive((*firsts.shape, *[1] * added), (*firsts.strides, *[0] * added), 0)
+    if math.prod(shape) == 1:
+        return firsts
+    walk = graph.positions(shape, strides, device)
+    return graph.apply(_ADD, (_INDEX,) * 3, [firsts, walk], _shape_of(firsts, walk), device)
+
+
+def gather(table: View, places: View, strides: Strides) -> View:
+    """The pending elements of a view's storage at `places`, laid out by `strides`."""
+    signature, device = (table.dtype, _INDEX, table.dtype), table.storage.device
+    with lock:
+        operands = _table(table), places
+        return graph.apply(lookups.GATHER, signature, operands, places.shape, device, strides)
+
+
+def search(ordered: View, values: Operand, dtype: ir.DType, side: str) -> View:
+    """Where `values` belong in a sorted non-empty line, with both compared as `dtype`."""
+    walk = map(np.int64, (ordered.offset, *ordered.strides, *ordered.shape))
+    signature = ordered.dtype, _INDEX, _INDEX, _INDEX, dtype, _INDEX
+    shape, device = values.shape, ordered.storage.device
+    with lock:
+        operands = [_table(ordered), *walk, values]
+        strides = layout.dense_strides(shape)
+        return graph.apply(lookups.SEARCHES[side], signature, operands, shape, device, strides)
+
+
+def scatter(
+    target: View,
+    places: Operand,
+    values: Operand,
+    wanted: Operand = np.True_,
+    *,
+    greatest: bool = False,
+) -> None:
+    """Write `values` at those `places` of a view's storage that are `wanted`, in any order.
+
+    With `greatest`, a place keeps the largest of its old value and those that go there.
+    """
+    storage, shape = target.storage, _shape_of(places, values, wanted)
+    if not math.prod(shape):
+        return
+    device, signature = storage.device, (_INDEX, target.dtype, ir.BOOL, target.dtype)
+    with lock:
+        writes.before_write(storage)
+        operands = [_apart_from(storage, operand) for operand in (places, values, wanted)]
+        updates = graph.apply(lookups.UPDATE, signature, operands, shape, device)
+        run_fixed_folds(updates.storage)
+        assert updates.storage.node is not None
+        earlier, last = writes.plan_into(updates.storage.node, device)
+        last.outputs[-1] = Read(storage, target.dtype, updates.read_over(shape).strides, 0)
+        last.scatter = "greatest" if greatest else "store"
+        run_stages(earlier, device)
+        prepare(last, device)()
+
+
+def store_where(target: View, mask: View, value: Operand) -> None:
+    """Write one value where a mask of the target's shape is true."""
+    shape, dtype, device = target.shape, target.dtype, target.storage.device
+    with lock:
+        if target.storage.node is not None:
+            # A pending target stays so, and the update fuses with what makes it.
+            signature = ir.BOOL, dtype, dtype, dtype
+            chosen = graph.apply(_WHERE, signature, [mask, value, target], shape, device)
+            writes.store(target, chosen, disposable=True)
+        elif target.size:
+            places = graph.positions(shape, target.strides, device, target.offset)
+            scatter(target, places, value, mask)
+
+
+def _apart_from(storage: Storage, operand: Operand) -> Operand:
+    """What still reads the target after `before_write` is a view of it, or of shared memory."""
+    if not isinstance(operand, View):
+        return operand
+    if operand.storage.node is None and writes.may_alias(operand.storage, storage):
+        operand = graph.copy(operand)
+        evaluate(operand.storage)
+    elif storage.outsiders:
+        graph.release(operand)
+    return operand
+
+
+def last_occurrences(keys: View, count: int) -> View:
+    """Which of `keys`, all below `count`, do not occur again later in C order."""
+    device, shape = keys.storage.device, keys.shape
+    dtype = ir.INT32 if keys.size < 2**31 else ir.INT64
+    with lock:
+        numbers = graph.positions(shape, layout.dense_strides(shape), device)
+        # Only the entries that the keys name are touched, so few keys cost little.
+        latest = allocate(device, dtype, (count,), (1,))
+        scatter(latest, keys, dtype.type(0))
+        scatter(latest, keys, numbers, greatest=True)
+        found = gather(latest, keys, layout.dense_strides(shape))
+        signature = _INDEX, _INDEX, ir.BOOL
+        return graph.apply(_EQUAL, signature, [found, numbers], shape, device)
+
+
+def compact(mask: View, source: View | None = None) -> View:
+    """The elements of the line `source` where a dense line of booleans is true, or with no
+    source their positions."""
+    device, (length,) = mask.storage.device, mask.shape
+    engine, dtype = device._engine, _INDEX if source is None else source.dtype
+    views = [mask] if source is None else [mask, source]
+    # Complex numbers are addressed by their parts.
+    reach = max(2 * length, *(2 * view.storage.nbytes // view.dtype.itemsize for view in views))
+    problem = compaction.Compaction(length, reach >= LARGE_OFFSET)
+    with lock:
+        if not length:
+            return allocate(device, dtype, (0,), (1,))
+        evaluate(*(view.storage for view in views))
+        counts = allocate(device, _INDEX, (ceil_div(length, compaction.CHUNK),), (1,))
+        bindings = [mask.storage.buffer, mask.offset]
+        engine.prepare(compaction.schedule_count, problem)([*bindings, counts.storage.buffer])
+        starts = graph.fold(Fold("add", _INDEX, (0,), True, True), counts, _INDEX)
+        total = int(host.read(starts.derive((), (), counts.size)))
+        result = allocate(device, dtype, (total,), (1,))
+        bindings += starts.storage.buffer, result.storage.buffer
+        if source is not None:
+            problem = problem._replace(dtype=dtype)
+            bindings += source.storage.buffer, source.offset, source.strides[0]
+        if total:
+            engine.prepare(compaction.schedule_compaction, problem)(bindings)
+        return result

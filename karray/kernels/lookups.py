@@ -1,0 +1,108 @@
+"""Operations that read a buffer at computed places, and outputs that write one so.
+
+They are terms of an expression like any other, so a gather fuses with what computes its indices
+and with what uses its values.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from karray import lang
+from karray.lang import ir
+from karray.lang.arrays import atomic
+from karray.lang.convert import cast
+from karray.lang.items import as_index
+from karray.lang.operation import Operation, Signature
+from karray.lang.symbol import Symbol, select
+
+
+class Table(NamedTuple):
+    """A whole buffer, whose final element is at `last`."""
+
+    pointer: Any
+    last: Any
+
+    def at(self, place: Any) -> Symbol:
+        """Indices are checked when recorded. The clamp covers padding, and racing writers."""
+        unsigned = ir.UINT32 if self.last.dtype == ir.INT32 else ir.UINT64
+        place, last = cast(place, unsigned), cast(self.last, unsigned)
+        element: Symbol = self.pointer[as_index(select(place < last, place, last))]
+        return element
+
+
+class Internal(Operation):
+    """An operation that no user calls, so whoever records it gives its signature."""
+
+    def __init__(self, name: str, cost: int, definition: Callable[..., Any]) -> None:
+        super().__init__(name, cost, lambda *signature: signature, cost)
+        self._definition = definition
+
+    def evaluate(self, signature: Signature, operands: Sequence[Any]) -> Any:
+        pairs = zip(operands, signature, strict=False)
+        return self._definition(*(x if type(x) is Table else cast(x, t) for x, t in pairs))
+
+
+class Lookup(Internal):
+    """Its first operand is a `Table`."""
+
+
+def _advance(place: Symbol, index: Symbol, extent: Symbol, stride: Symbol) -> Any:
+    return place + select(index < 0, index + extent, index) * stride
+
+
+def _sorts_before(a: Any, b: Any) -> Any:
+    """NumPy's order: NaN last, and complex numbers first by which of their parts are NaN."""
+    if a.dtype.kind == "f":
+        return (a < b) | ((b != b) & (a == a))
+    if a.dtype.kind != "c":
+        return a < b
+    ours, theirs = (2 * cast(z.real != z.real, ir.INT32) + (z.imag != z.imag) for z in (a, b))
+    by_parts = (a.real < b.real) | (~(b.real < a.real) & (a.imag < b.imag))
+    return (ours < theirs) | ((ours == theirs) & by_parts)
+
+
+def _search(goes_after: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    @lang.function
+    def search(table: Table, start: Any, stride: Any, length: Any, value: Any) -> Any:
+        """Every value takes the same number of steps, so lanes and sub-groups stay together."""
+        low = cast(0, ir.INT64)
+        while length > 1:
+            half = length >> 1
+            entry = cast(table.at(start + (low + half - 1) * stride), value.dtype)
+            low = select(goes_after(entry, value), low + half, low)
+            length -= half
+        return low + goes_after(cast(table.at(start + low * stride), value.dtype), value)
+
+    return search
+
+
+ADVANCE = Internal("advance", 3, _advance)
+"""From a place, `index` steps along an axis; a negative one counts from its end."""
+GATHER = Lookup("gather", 14, Table.at)
+SEARCHES = {
+    "left": Lookup("search_left", 60, _search(_sorts_before)),
+    "right": Lookup("search_right", 60, _search(lambda a, b: ~_sorts_before(b, a))),
+}
+UPDATE = Internal("update", 4, lambda *update: update)
+"""What a `Scattered` output takes: a place, a value, and whether to write it."""
+
+
+class Scattered(NamedTuple):
+    """An output whose every position says where it goes. `greatest` keeps the maximum there."""
+
+    pointer: Any
+    greatest: bool
+    is_dense: bool = False
+
+    @lang.function
+    def write(self, position: Sequence[Any], update: Any, streaming: Any = None) -> None:
+        place, value, wanted = update
+        if wanted:
+            if self.greatest:
+                atomic("max", self.pointer, place, value)
+            else:
+                self.pointer[place] = value
+
+    def write_pack(self, position: Sequence[Any], updates: Sequence[Any]) -> None:
+        for update in updates:
+            self.write(position, update)
