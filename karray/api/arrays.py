@@ -377,6 +377,7 @@ class Array:
     ravel, squeeze, swapaxes = _methods(lambda: manipulation, "ravel", "squeeze", "swapaxes")
     take, repeat = _methods(lambda: gathering, "take", "repeat")
     nonzero, searchsorted = _methods(lambda: searching, "nonzero", "searchsorted")
+    dot, diagonal, trace = _methods(lambda: products, "dot", "diagonal", "trace")
     clip, round = _methods(lambda: elementwise, "clip", "round")
     sum, prod, min, max = _along_axes(lambda: statistics, "sum", "prod", "min", "max")
     any, all, argmin, argmax = _along_axes(lambda: statistics, "any", "all", "argmin", "argmax")
@@ -422,6 +423,7 @@ from karray.api import (  # noqa: E402
     indexing,
     manipulation,
     operators,
+    products,
     searching,
     statistics,
     ufuncs,

@@ -20,6 +20,7 @@ _R = TypeVar("_R")
 
 _MIRRORS: dict[Callable[..., Any], Callable[..., Any]] = {}
 _DEFAULTS = {"where": True, "order": "K", "subok": True, "casting": "same_kind", "dtype": None}
+_EXTENSIONS = {"numpy.fft": ".fft", "numpy.linalg": ".linalg"}
 _WRITE_FIRST_ARGUMENT = {
     np.copyto,
     np.fill_diagonal,
@@ -47,10 +48,11 @@ def mirrors(*originals: Callable[..., Any]) -> Callable[[Callable[_P, _R]], Call
             result: _R = fall_back(originals[0], reason, args, kwargs, written=out)
             return result
 
-        mirror.__module__ = "karray"
+        home = _EXTENSIONS.get(getattr(originals[0], "__module__", ""), "")
+        mirror.__module__ = f"karray{home}"
         # Python names the inner function when a call's arguments do not fit.
         mirror.__name__ = mirror.__qualname__ = function.__qualname__ = originals[0].__name__
-        mirror.__doc__ = function.__doc__ or f"As `numpy.{originals[0].__name__}`."
+        mirror.__doc__ = function.__doc__ or f"As `numpy{home}.{originals[0].__name__}`."
         _MIRRORS.update(dict.fromkeys(originals, mirror))
         return mirror
 

@@ -1,15 +1,15 @@
 """Python's operators and NumPy's ufunc protocol, when the short path has not answered."""
 
-import operator
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from karray.api import cumulative, hosted, statistics, values
+from karray.api import cumulative, hosted, products, statistics, values
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.ufuncs import UFUNCS
+from karray.settings import settings
 
 _REDUCTION, _ACCUMULATION = {"axis", "out", "keepdims"}, {"axis", "out", "dtype"}
 # The function that does a ufunc's method, and the options that it does it with.
@@ -78,7 +78,12 @@ def reflected_divmod(b: Array, a: Any) -> Any:
 
 
 def matmul(a: Any, b: Any) -> Any:
-    return NotImplemented if _defers_to(b) else np.matmul(a, b)
+    if type(a) is Array is type(b):
+        # `matmul`'s short path is inline too: loops over short rows spend their time here.
+        p, q, small = a._np, b._np, settings.small
+        if p is not None and q is not None and p.size < small and q.size < small:
+            return wrap(p @ q)
+    return NotImplemented if _defers_to(b) else products.matmul(a, b)
 
 
 def reflected_matmul(b: Array, a: Any) -> Any:
@@ -86,7 +91,9 @@ def reflected_matmul(b: Array, a: Any) -> Any:
 
 
 def matmul_in_place(a: Array, b: Any) -> Any:
-    return hosted.fall_back(operator.imatmul, "no kernel", (a, b), {}, written=a)
+    if not a.shape or np.ndim(b) < 2:
+        raise ValueError("`a @= b` needs at least one axis in a, and at least two in b")
+    return products.matmul(a, b, out=a)
 
 
 def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -98,6 +105,8 @@ def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: 
         return NotImplemented
     if ours:
         return ours(*inputs, **kwargs)
+    if ufunc in (np.matmul, np.vecdot) and method == "__call__":
+        return getattr(products, ufunc.__name__)(*inputs, **kwargs)
     if (ufunc, method) in _METHODS and isinstance(inputs[0], Array) and inputs[0].shape:
         module, name, options = _METHODS[ufunc, method]
         if options.issuperset(kwargs):

@@ -1,3 +1,224 @@
-"""products."""
+"""Products of vectors, matrices and tensors, and the diagonals of matrices."""
 
-__all__: list[str] = []
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from karray.api import creation, dtypes, library, manipulation, statistics, ufuncs, values
+from karray.api.arrays import Array, Scalar, wrap
+from karray.api.hosted import mirrors, refuse_options
+from karray.api.ufuncs import UFUNCS, spell_shape
+from karray.api.values import NoKernel
+from karray.dispatch import host, products, vendor
+from karray.dispatch.layout import Shape
+from karray.lang.ir import DType
+from karray.launch.device import CPU, Device
+from karray.settings import settings
+
+__all__ = ["cross", "diagonal", "dot", "matmul", "outer", "tensordot", "trace", "vecdot"]
+
+
+def _is_at_hand(x: Any) -> bool:
+    return type(x) is Array and x._np is not None and x._np.size < settings.small
+
+
+def _are_small(a: Array, b: Array) -> bool:
+    return values.is_small(a.device, max(a.size, b.size))
+
+
+def _suits_blas(a: Array, b: Array) -> bool:
+    """Whether NumPy's function is the fastest. Outside BLAS's dtypes, its loops are naive."""
+    dtype = np.promote_types(a.dtype, b.dtype)
+    return _are_small(a, b) or (
+        values.calls_numpy(a.device) and vendor.offers("matmul", CPU, dtype)
+    )
+
+
+def _result_dtype(a: Array, b: Array) -> DType:
+    dtype = np.promote_types(a.dtype, b.dtype)
+    if dtype.kind in "fc":
+        values.require_quiet_errors()
+    return dtype
+
+
+def _checked_out(out: Any) -> Any:
+    if type(out) is tuple and len(out) == 1:
+        (out,) = out
+    if type(out) is Scalar:
+        raise TypeError("return arrays must be of ArrayType")
+    if out is not None and type(out) not in (Array, np.ndarray):
+        raise NoKernel(f"out= is a {type(out).__name__} that kernels cannot fill")
+    if out is not None:
+        values.supported(out.dtype)
+    return out
+
+
+def _on_host(function: Any, a: Array, b: Array, out: Any, **options: Any) -> Any:
+    shown = values.host_of(a), values.host_of(b)
+    if out is None:
+        return wrap(function(*shown, **options))
+    function(*shown, out=values.writable_host(out), **options)
+    return out
+
+
+def _delivered(name: str, result: Array, out: Any, core_axes: int) -> Any:
+    """The result, or `out` filled by a ufunc's rules: it may be wider, and stack more results."""
+    if out is None:
+        return result
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(
+            f"Cannot cast ufunc '{name}' output from {result.dtype!r} to {out.dtype!r} "
+            "with casting rule 'same_kind'"
+        )
+    pairs = enumerate(zip(result.shape[::-1], out.shape[::-1], strict=False))
+    if out.ndim < result.ndim or any(n != m and (n != 1 or i < core_axes) for i, (n, m) in pairs):
+        raise ValueError(
+            f"{name}: mismatch between out= of shape {spell_shape(out.shape)} "
+            f"and a result of shape {spell_shape(result.shape)}"
+        )
+    dtypes.before_cast(result.dtype, out.dtype)
+    return ufuncs.deliver(values.view_of(result), out)
+
+
+def _zeros(shape: Shape, dtype: DType, device: Device) -> Array:
+    return library.scalar_if_0d(creation.zeros(shape, dtype, device=device))
+
+
+def matrix_product(a: Array, b: Array) -> Array:
+    if _suits_blas(a, b):
+        return wrap(np.matmul(values.host_of(a), values.host_of(b)))
+    if not (a.shape and b.shape and a.shape[-1] == b.shape[-min(b.ndim, 2)]):
+        np.matmul(values.stand_in(a), values.stand_in(b))
+    left, right = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
+    batch, dtype = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), _result_dtype(a, b)
+    shape = (*batch, *a.shape[-2:-1], *b.shape[-1:] * (b.ndim > 1))
+    if not (a.size and b.size):
+        return _zeros(shape, dtype, a.device)
+    view = products.matrix_product(values.view_of(left), values.view_of(right), batch, dtype)
+    return library.scalar_if_0d(
+        values.result_of(view).astype(dtype, "C", copy=False).reshape(shape)
+    )
+
+
+@mirrors(np.matmul)
+def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    if out is None and not options and _is_at_hand(x1) and _is_at_hand(x2):
+        return wrap(x1._np @ x2._np)
+    refuse_options(options)
+    out = _checked_out(out)
+    a, b = library.operands(x1, x2, out=out)
+    if _suits_blas(a, b):
+        return _on_host(np.matmul, a, b, out)
+    return _delivered("matmul", matrix_product(a, b), out, (a.ndim > 1) + (b.ndim > 1))
+
+
+@mirrors(np.vecdot)
+def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, **options: Any) -> Any:
+    if options.get("keepdims") is False:
+        del options["keepdims"]
+    refuse_options(options)
+    out = _checked_out(out)
+    a, b = library.operands(x1, x2, out=out)
+    if _are_small(a, b):
+        return _on_host(np.vecdot, a, b, out, axis=axis)
+    a, b = manipulation.moveaxis(a, axis, -1), manipulation.moveaxis(b, axis, -1)
+    if a.shape[-1] != b.shape[-1]:
+        np.vecdot(values.stand_in(a), values.stand_in(b))
+    shape, dtype = ufuncs.broadcast_shape((a, b)), _result_dtype(a, b)
+    if 0 in shape:
+        sums = _zeros(shape[:-1], dtype, a.device)
+    else:
+        views = values.view_of(a.conj()), values.view_of(b)
+        sums = values.result_of(products.inner(*views, shape, dtype))
+    return _delivered("vecdot", sums, out, 0)
+
+
+def _contracted(a: Array, b: Array, first: tuple[int, ...], second: tuple[int, ...]) -> Array:
+    """The sums of products over the `first` axes of `a` and the `second` axes of `b`."""
+    summed = [a.shape[axis] for axis in first]
+    if summed != [b.shape[axis] for axis in second]:
+        raise ValueError(
+            f"shape-mismatch for sum: axes {first} of shape {spell_shape(a.shape)} are not "
+            f"aligned with axes {second} of shape {spell_shape(b.shape)}"
+        )
+    down = [axis for axis in range(a.ndim) if axis not in first]
+    across = [axis for axis in range(b.ndim) if axis not in second]
+    rows, columns = [a.shape[axis] for axis in down], [b.shape[axis] for axis in across]
+    left = a.transpose([*down, *first]).reshape(math.prod(rows), math.prod(summed))
+    right = b.transpose([*second, *across]).reshape(math.prod(summed), math.prod(columns))
+    return matrix_product(left, right).reshape([*rows, *columns])
+
+
+@mirrors(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
+    x, y = library.operands(a, b)
+    if _are_small(x, y):
+        return wrap(np.tensordot(values.host_of(x), values.host_of(y), axes))
+    first, second = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    first, second = normalize_axis_tuple(first, x.ndim), normalize_axis_tuple(second, y.ndim)
+    return _contracted(x, y, first, second)
+
+
+@mirrors(np.dot)
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    if out is None and _is_at_hand(a) and _is_at_hand(b):
+        return wrap(a._np.dot(b._np))
+    x, y = library.operands(a, b, out=_checked_out(out))
+    # Beyond matrices, NumPy's `dot` calls BLAS for each element of the result.
+    if _are_small(x, y) or (_suits_blas(x, y) and {x.ndim, y.ndim} <= {1, 2}):
+        return _on_host(np.dot, x, y, out)
+    if x.shape and y.shape:
+        result = library.scalar_if_0d(_contracted(x, y, (x.ndim - 1,), (max(y.ndim - 2, 0),)))
+    else:
+        result = x * y
+    if out is not None and (out.dtype != result.dtype or not dtypes.has_order(out, "C")):
+        raise ValueError(f"output array is not acceptable: it must be {result.dtype}, in C order")
+    return statistics.into(out, result)
+
+
+@mirrors(np.outer)
+def outer(a: Any, b: Any, out: Any = None) -> Array:
+    x, y = library.operands(a, b, out=out)
+    result: Array = UFUNCS["multiply"](x.reshape(x.size, 1), y.reshape(1, y.size), out=out)
+    return result
+
+
+@mirrors(np.diagonal)
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    x = values.mutable(values.any_array(a))
+    if values.resident(x) is not None:
+        return values.alias(x, x._np.diagonal(offset, axis1, axis2))
+    view = host.rearranged(values.view_of(x), lambda array: array.diagonal(offset, axis1, axis2))
+    return values.from_view(view)
+
+
+@mirrors(np.trace)
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+) -> Array:
+    return statistics.sum(diagonal(values.as_array(a), offset, axis1, axis2), -1, dtype, out)
+
+
+@mirrors(np.cross)
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    x, y = library.operands(a, b)
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    if not (x.shape and y.shape):
+        raise ValueError("At least one array has zero dimension")
+    u, v = manipulation.moveaxis(x, axisa, -1), manipulation.moveaxis(y, axisb, -1)
+    if not {u.shape[-1], v.shape[-1]} <= {2, 3}:
+        raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
+    if 2 in (u.shape[-1], v.shape[-1]):
+        raise NoKernel("NumPy has deprecated it for vectors of two elements")
+    if _are_small(x, y):
+        return wrap(np.cross(values.host_of(x), values.host_of(y), axisa, axisb, axisc))
+    parts = [u[..., i] * v[..., j] - u[..., j] * v[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    result = creation.empty((*parts[0].shape, 3), parts[0].dtype, device=x.device)
+    for number, part in enumerate(parts):
+        result[..., number] = part
+    return manipulation.moveaxis(result, -1, axisc)

@@ -1,8 +1,9 @@
 """What every back end provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -46,6 +47,10 @@ class Strided(NamedTuple):
     strides: tuple[int, ...]
     offset: int
     writable: bool
+
+
+LibraryCall: TypeAlias = Callable[..., Sequence[Any]]
+"""Reads arrays of a runtime's own kind, and returns new ones."""
 
 
 class Program(Protocol):
@@ -109,6 +114,15 @@ class Backend(ABC):
         `owner` stays alive for as long as that array or any view of it.
         """
         raise BufferError(f"{self.name} has no array type to share memory through")
+
+    @property
+    def library(self) -> ModuleType | None:
+        """The runtime's counterpart of NumPy, with its tuned `matmul`, `linalg` and `fft`."""
+        return None
+
+    def call(self, routine: LibraryCall, operands: Sequence[Strided]) -> list[Strided]:
+        """Queue a routine of `library` as a launch would be, and take over its results' memory."""
+        raise NotImplementedError(f"{self.name} has no library")
 
     def address(self, buffer: Any) -> int | None:
         """Where a buffer starts in the device's memory, if the runtime tells."""

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import cupy
+import cupyx
 import numpy as np
 from cupy.cuda import driver, nvrtc, runtime
 
@@ -18,6 +19,7 @@ from karray.backends.base import (
     Backend,
     Bytes,
     DeviceUnavailableError,
+    LibraryCall,
     Limits,
     Program,
     Strided,
@@ -118,6 +120,8 @@ class _Buffer:
 
 
 class CudaBackend(Backend):
+    library = cupy
+
     @classmethod
     def count(cls) -> int:
         _fork_guard.enter()
@@ -239,6 +243,17 @@ class CudaBackend(Backend):
         first = cupy.cuda.MemoryPointer(memory, view.offset if start else 0)
         kind = cupy.ndarray if view.writable else _ReadOnlyArray
         return kind(view.shape, view.dtype, first, view.strides)
+
+    def call(self, routine: LibraryCall, operands: Sequence[Strided]) -> list[Strided]:
+        # By default CuPy does not look at the status of a factorisation, and returns garbage.
+        with self._queue as stream, cupyx.errstate(linalg="raise"):
+            try:
+                results = routine(*(self.lend(x._replace(writable=True), None) for x in operands))
+            finally:
+                for operand in operands:
+                    if operand.buffer.home != stream:
+                        _order(stream, operand.buffer.home)
+            return [self.borrow(result)[1] for result in results]
 
     def address(self, buffer: _Buffer) -> int:
         return int(buffer.pointer.ptr)

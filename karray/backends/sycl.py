@@ -29,6 +29,7 @@ from karray.backends.base import (
     Backend,
     Bytes,
     DeviceUnavailableError,
+    LibraryCall,
     Program,
     Strided,
     Triple,
@@ -154,6 +155,7 @@ class SyclBackend(Backend):
         self._lock = threading.RLock()
         self._borrowed = InFlight(_is_over)
         self._spares: defaultdict[int, list[Any]] = defaultdict(list)
+        self._retired: list[Any] = []
         self._pool_bytes = device.global_mem_size // 8
         atexit.register(self._finish)
 
@@ -164,7 +166,7 @@ class SyclBackend(Backend):
 
     def allocate(self, nbytes: int) -> Any:
         _guard.enter()
-        self._borrowed.release()
+        self._free_retired()
         if nbytes > self.memory_bytes:
             raise MemoryError(f"the largest allocation is {self.memory_bytes:,} bytes")
         # Eight sizes to each doubling waste at most an eighth.
@@ -173,6 +175,13 @@ class SyclBackend(Backend):
         with self._lock:
             spares = self._spares[size]
             return _Buffer(spares.pop() if spares else self._fresh(size), spares)
+
+    def _free_retired(self) -> None:
+        """Let go of the dropped results of dpnp's, once the commands queued so far are over."""
+        with self._lock:
+            while self._retired:
+                self._borrowed.hold(self._last[0], self._retired.pop())
+        self._borrowed.release()
 
     def _fresh(self, size: int) -> Any:
         if sum(n * len(spares) for n, spares in list(self._spares.items())) > self._pool_bytes:
@@ -299,6 +308,35 @@ class SyclBackend(Backend):
             raise BufferError(f"dpnp cannot hold this array: {error}") from error
         array.flags.writable = view.writable
         return dpnp.asarray(array)
+
+    @functools.cached_property
+    def library(self) -> Any:
+        try:
+            return _dpnp()
+        except BufferError:
+            return None
+
+    def call(self, routine: LibraryCall, operands: Sequence[Strided]) -> list[Strided]:
+        """The buffers join dpnp's chain of events, which slows launches, only for this call."""
+        _guard.enter()
+        self._free_retired()
+        others = {operand.buffer.queue for operand in operands} - {None, self._queue}
+        with self._lock:
+            for queue in others:
+                queue.wait()
+            arrays = [
+                self.lend(x._replace(buffer=_Buffer(x.buffer.memory, None)), x.buffer)
+                for x in operands
+            ]
+            try:
+                results = [self.borrow(result)[1] for result in routine(*arrays)]
+            finally:
+                queued = SequentialOrderManager[self._queue].submitted_events
+                self._last = [self._queue.submit_barrier(self._last + queued)]
+                self._last_queue = self._queue
+                if others:
+                    self._last[0].wait()
+        return [x._replace(buffer=_Buffer(x.buffer.memory, self._retired)) for x in results]
 
     def render(self, kernel: ir.Kernel) -> str:
         return self._traits.render(kernel)

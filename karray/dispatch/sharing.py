@@ -45,12 +45,28 @@ def runtime_of(array: Any) -> str | None:
 def borrow(array: Any, runtime: str, preferred: Device) -> View:
     """A view of the array's own memory, on `preferred` if that is the same hardware."""
     with lock:
-        index, (buffer, dtype, shape, strides, offset, writable) = backends.load(runtime).borrow(
-            array
-        )
+        index, shown = backends.load(runtime).borrow(array)
     device = Device(f"{runtime}:{index}")
     if preferred._engine.backend is device._engine.backend:
         device = preferred
+    view = in_elements(shown, device)
+    view.storage.outsiders.append("lender")
+    return view
+
+
+def lend(view: View, *, forever: bool = False) -> Any:
+    """The runtime's own kind of array over a view; `forever` if a raw pointer will be taken."""
+    storage = view.storage
+    with lock:
+        loan = Loan(view)
+        if forever and "pointer" not in storage.outsiders:
+            storage.outsiders.append("pointer")
+        return storage.device._engine.backend.lend(in_bytes(view), loan)
+
+
+def in_elements(array: Strided, device: Device) -> View:
+    """The view, of a new storage, that a back end's description stands for."""
+    buffer, dtype, shape, strides, offset, writable = array
     if dtype.kind not in "biufc" or not dtype.isnative:
         raise BufferError(f"kernels do not compute in {dtype}")
     size = dtype.itemsize
@@ -59,20 +75,14 @@ def borrow(array: Any, runtime: str, preferred: Device) -> View:
     strides, offset = tuple(stride // size for stride in strides), offset // size
     end = 0 if 0 in shape else layout.reach(shape, strides, offset)[1]
     storage = Storage(device, end * size, buffer, None)
-    storage.outsiders.append("lender")
     writable = writable and layout.is_one_to_one(shape, strides)
     return View(storage, dtype, shape, strides, offset, writable=writable)
 
 
-def lend(view: View, *, forever: bool = False) -> Any:
-    """The runtime's own kind of array over a view; `forever` if a raw pointer will be taken."""
-    storage, size = view.storage, view.dtype.itemsize
-    with lock:
-        loan = Loan(view)
-        if forever and "pointer" not in storage.outsiders:
-            storage.outsiders.append("pointer")
-        strides = tuple(stride * size for stride in view.strides)
-        shown = Strided(
-            storage.buffer, view.dtype, view.shape, strides, view.offset * size, view.writable
-        )
-        return storage.device._engine.backend.lend(shown, loan)
+def in_bytes(view: View) -> Strided:
+    """A view in memory, as back ends describe one."""
+    size = view.dtype.itemsize
+    strides = tuple(stride * size for stride in view.strides)
+    return Strided(
+        view.storage.buffer, view.dtype, view.shape, strides, view.offset * size, view.writable
+    )

@@ -13,8 +13,8 @@ def test_results_come_back_as_karray_arrays(agree):
     agree(
         """
         np.sort(a), np.concatenate([a, nb]), np.stack((v, v)), np.median(v), np.allclose(a, b)
-        i @ k, nk @ i.T, np.linalg.norm(v), np.unique_counts(k), np.modf(v), np.cbrt(v[0])
-        np.multiply.outer(v, k), xp.where(m[0])
+        np.linalg.cond(a), np.unique_counts(k), np.modf(v), np.cbrt(v[0])
+        np.matmul(i, k, dtype=float), np.multiply.outer(v, k), xp.where(m[0])
         xp.add(a, b, where=m, out=b), xp.add(F, 1, order="C")
         np.stack(collections.deque([v, v])), np.atleast_1d(v), xp.linspace(v, 9, 3)
         z.round(1), a.round(1, b), xp.arange(3, dtype=complex), xp.arange(4, dtype="f2")
@@ -44,7 +44,7 @@ def test_fallbacks_that_write(agree):
         r = a + 1; np.copyto(a, v); np.copyto(src=1, dst=b[1:]); np.put(v, [0], 5); r
         r = a * 2; np.fill_diagonal(a, 0); np.putmask(b, m, 1); np.place(v, v > 0, [7]); r
         r = v - 1; np.add.at(v, k, 1); np.cbrt(a, out=b); np.modf(a, a, b); r
-        np.take(a, [0, 1, 2], 0, b), np.dot(a, v, f[:3].astype(float)), np.concatenate([v], out=v)
+        np.take(a, [0, 1, 2], 0, b), np.choose(k % 2, [v, f], v), np.concatenate([v], out=v)
         a[0, 0] = np.nan; np.nan_to_num(a, False), np.nan_to_num(b, copy=False)
         r = a[:, :3]; r @= b[:, :3]; np.copyto(v[1:], v[:-1])
         np.median(v.copy(), overwrite_input=True)

@@ -1,6 +1,7 @@
 """The stand-in agrees with the real CuPy, as far as that can be asked without a driver."""
 
 import ast
+import importlib
 import inspect
 import os
 import re
@@ -22,8 +23,9 @@ _SLOTS = {"__call__", "__enter__", "__exit__", "__eq__"}
 
 def real(path):
     assert cupy.__version__, "the emulator's plugin must be off"
-    found = cupy
-    for name in path.split(".")[1:]:
+    package, *names = path.split(".")
+    found = importlib.import_module(package)
+    for name in names:
         found = getattr(found, name)
     return found
 
@@ -31,7 +33,8 @@ def real(path):
 def parameters(function):
     """Each parameter's name, whether it is optional, and whether it is keyword-only."""
     first_line = (function.__doc__ or "").strip().split("\n")[0]
-    if embedded := re.match(r"[\w.]+\((.*)\)", first_line):
+    first_line = first_line.replace(r", \*\*kwargs", "")
+    if not inspect.isfunction(function) and (embedded := re.match(r"[\w.]+\((.*)\)", first_line)):
         untyped = re.sub(r"(^|, )(?:\w+ )+(\w+)", r"\1\2", embedded[1])
         signature = inspect.signature(eval(f"lambda {re.sub('=[^,]+', '=None', untyped)}: 0"))
     else:
@@ -49,7 +52,7 @@ def assert_calls_carry_over(ours, theirs):
 @pytest.mark.parametrize("path", NAMES)
 def test_each_name(path):
     ours, theirs = getattr(stand_in, path.rpartition(".")[2]), real(path)
-    if not callable(ours):
+    if ours is theirs or not callable(ours):
         assert ours == theirs
         return
     assert inspect.isclass(ours) == inspect.isclass(theirs)
@@ -68,6 +71,10 @@ def test_each_name(path):
             assert hasattr(theirs, name)
 
 
+def _is_cupys_class(value):
+    return inspect.isclass(value) and value.__module__.startswith("cupy")
+
+
 def _public_attributes(kind):
     assigned = ast.walk(ast.parse(inspect.getsource(kind)))
     return {
@@ -78,7 +85,7 @@ def _public_attributes(kind):
     }
 
 
-@pytest.mark.parametrize("path", [path for path in NAMES if inspect.isclass(real(path))])
+@pytest.mark.parametrize("path", [path for path in NAMES if _is_cupys_class(real(path))])
 def test_attributes_of_instances(path):
     theirs = real(path)
     if issubclass(theirs, Exception):

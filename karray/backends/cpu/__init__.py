@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.backends.base import Backend, Bytes, Limits, Program, Triple
+from karray.backends.base import Backend, Bytes, LibraryCall, Limits, Program, Strided, Triple
 from karray.backends.cpu import memory, threads
 from karray.lang import ir
 
@@ -17,6 +17,7 @@ class CpuBackend(Backend):
 
     family = "cpu"
     limits = Limits(1024, (1024, 1024, 1024), (2**62, 2**62, 2**62), 256 * 1024, float_atomics=True)
+    library = np
 
     @classmethod
     def count(cls) -> int:
@@ -34,6 +35,12 @@ class CpuBackend(Backend):
 
     def download(self, buffer: memory.HostBuffer, offset: int, data: Bytes) -> None:
         np.copyto(data, buffer.bytes[offset : offset + data.size])
+
+    def call(self, routine: LibraryCall, operands: Sequence[Strided]) -> list[Strided]:
+        arrays = [
+            np.ndarray(x.shape, x.dtype, x.buffer.bytes, x.offset, x.strides) for x in operands
+        ]
+        return [_taken_over(np.asarray(result)) for result in routine(*arrays)]
 
     def address(self, buffer: memory.HostBuffer) -> int:
         return buffer.address
@@ -58,6 +65,15 @@ class CpuBackend(Backend):
 
     def synchronize(self) -> None:
         """A launch is over when it returns."""
+
+
+def _taken_over(array: Any) -> Strided:
+    if not np.may_share_memory(array, array.ravel("K")):
+        # It has gaps, or runs backwards.
+        array = array.copy()
+    data = array.ravel("K").view(np.uint8)
+    buffer = memory.HostBuffer(data, data.ctypes.data)
+    return Strided(buffer, array.dtype, array.shape, array.strides, 0, writable=True)
 
 
 class _CpuProgram:

@@ -10,7 +10,11 @@ from tests.toolchains.emulator import stand_in
 from tests.toolchains.emulator.machine import Machine
 
 CONTENTS = {
-    "cupy": "asarray from_dlpack ndarray",
+    "cupy": "asarray from_dlpack matmul ndarray",
+    "cupy.fft": "fftn ifftn irfft rfftn",
+    "cupy.linalg": """LinAlgError cholesky det eig eigh eigvals eigvalsh inv qr slogdet solve
+        svd""",
+    "cupyx": "errstate",
     "cupy.cuda": """Device Event Function MemoryPointer Module Stream UnownedMemory alloc
         get_current_stream""",
     "cupy.cuda.driver": "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK funcGetAttribute",

@@ -3,6 +3,7 @@
 Every public name here is CuPy's, with its parameters; test_stand_in.py checks that.
 """
 
+import contextlib
 import ctypes
 import itertools
 import math
@@ -24,6 +25,7 @@ class _Selection(threading.local):
         self.device = 0
         self.devices_before = []
         self.streams = {}
+        self.linalg = "ignore"
 
 
 def _attach(machine, selection=None):
@@ -371,3 +373,146 @@ def asarray(a, dtype=None):
     first, timeline = result.data.ptr, _gpu().timeline(get_current_stream().ptr)
     timeline.add(lambda: ctypes.memmove(first, host.ctypes.data, host.nbytes))
     return result
+
+
+# cupyx
+
+
+@contextlib.contextmanager
+def errstate(*, divide=None, over=None, under=None, invalid=None, linalg=None):
+    before, _selection.linalg = _selection.linalg, linalg or _selection.linalg
+    try:
+        yield
+    finally:
+        _selection.linalg = before
+
+
+# cupy.matmul, cupy.linalg and cupy.fft. NumPy does the arithmetic, as late as the stream allows.
+
+LinAlgError = np.linalg.LinAlgError
+
+
+def _queued(function, *arrays, has_status=False):
+    """The results lie in Fortran order, as many of cuSOLVER's do. A failure leaves garbage."""
+    assert all(type(x) is ndarray and x.data.device_id == getDevice() for x in arrays)
+    assert all(x.size and x.dtype.char in "fdFD" for x in arrays)
+    harmless = [np.ones(x.shape, x.dtype) for x in arrays]
+    if has_status:
+        harmless[0] *= np.eye(*arrays[0].shape[-2:], dtype=arrays[0].dtype)
+    models = function(*harmless)
+    several = isinstance(models, tuple)
+    results = [
+        ndarray(model.shape, model.dtype, None, np.array(model, order="F").strides)
+        for model in (models if several else [models])
+    ]
+    # Only addresses wait in a stream, so memory that is dropped too soon is reused.
+    sources, targets = ([_unowned(x) for x in group] for group in (arrays, results))
+    failures = []
+
+    def work():
+        try:
+            with np.errstate(all="ignore"):
+                found = function(*sources)
+        except LinAlgError:
+            failures.append(LinAlgError("Error reported in cuSOLVER"))
+            return
+        for target, value in zip(targets, found if several else [found], strict=True):
+            target[...] = value
+
+    _gpu().timeline(get_current_stream().ptr).add(work)
+    if has_status and _selection.linalg == "raise":
+        get_current_stream().synchronize()
+        if failures:
+            raise failures[0]
+    return tuple(results) if several else results[0]
+
+
+def _unowned(array):
+    return np.asarray(SimpleNamespace(__array_interface__=array.__cuda_array_interface__))
+
+
+def _factorised(name, *arrays, **options):
+    return _queued(lambda *x: getattr(np.linalg, name)(*x, **options), *arrays, has_status=True)
+
+
+def matmul(x1, x2, /):
+    return _queued(np.matmul, x1, x2)
+
+
+def cholesky(a):
+    return _factorised("cholesky", a)
+
+
+def det(a):
+    return _queued(np.linalg.det, a)
+
+
+def slogdet(a):
+    return _queued(np.linalg.slogdet, a)
+
+
+def _complex_eig(a):
+    if _machine.hip:
+        raise NotImplementedError("geev is not implemented for HIP")
+
+    def compute(x):
+        return tuple(part.astype(x.dtype.char.upper()) for part in np.linalg.eig(x))
+
+    return _queued(compute, a, has_status=True)
+
+
+def eig(a):
+    return _complex_eig(a)
+
+
+def eigvals(a):
+    return _complex_eig(a)[0]
+
+
+def eigh(a, UPLO="L"):
+    assert UPLO in ("L", "U")
+    return _factorised("eigh", a, UPLO=UPLO)
+
+
+def eigvalsh(a, UPLO="L"):
+    assert UPLO in ("L", "U")
+    return _factorised("eigvalsh", a, UPLO=UPLO)
+
+
+def inv(a):
+    return _factorised("inv", a)
+
+
+def qr(a, mode="reduced"):
+    return _factorised("qr", a, mode=mode)
+
+
+def solve(a, b):
+    assert a.shape[:-1] == b.shape[:-1], "CuPy does not broadcast these"
+    return _factorised("solve", a, b)
+
+
+def svd(a, full_matrices=True, compute_uv=True):
+    return _factorised("svd", a, full_matrices=full_matrices, compute_uv=compute_uv)
+
+
+def fftn(a, s=None, axes=None, norm=None):
+    return _queued(lambda x: np.fft.fftn(x, s, axes, norm), a)
+
+
+def ifftn(a, s=None, axes=None, norm=None):
+    return _queued(lambda x: np.fft.ifftn(x, s, axes, norm), a)
+
+
+def rfftn(a, s=None, axes=None, norm=None):
+    return _queued(lambda x: np.fft.rfftn(x, s, axes, norm), a)
+
+
+def irfft(a, n=None, axis=-1, norm=None):
+    """cuFFT's result is undefined unless the input is half of a Hermitian sequence."""
+
+    def compute(x):
+        unpaired = [0, n // 2] if n % 2 == 0 and n // 2 < x.shape[axis] else [0]
+        return np.fft.irfft(x, n, axis, norm) + np.nan_to_num(x.take(unpaired, axis).imag).any()
+
+    return _queued(compute, a)

@@ -1,0 +1,65 @@
+"""What the functions that rest on a tuned library share.
+
+On the CPU, NumPy's own function gets the arrays' memory. Elsewhere NumPy rehearses the call on
+an empty stack of the operands, which costs nothing and settles every error, dtype and shape; the
+device's library then has only the values to supply.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from karray.api import hosted, values
+from karray.api.arrays import Array, Scalar
+from karray.api.values import NoKernel
+from karray.dispatch import graph, vendor
+from karray.dispatch.host import HostArray
+from karray.lang.ir import DType
+
+
+def operands(*given: Any, out: Any = None) -> list[Array]:
+    """A function's array arguments, all on one device."""
+    device = values.common_device((*given, out))
+    return [values.moved(values.as_array(x, device), device) for x in given]
+
+
+def is_for_numpy(*arrays: Array) -> bool:
+    """Whether NumPy can use the arrays where they are, or they have no values to fetch."""
+    return values.calls_numpy(arrays[0].device) or not any(x.size for x in arrays)
+
+
+def by_numpy(function: Callable[..., Any], arrays: Sequence[Array], *args: Any, **kw: Any) -> Any:
+    """NumPy's answer, for arrays that `is_for_numpy` accepts."""
+    device = arrays[0].device
+    shown = [values.host_of(x) for x in arrays]
+
+    def adopted(result: Any) -> Any:
+        if not isinstance(result, np.ndarray | np.generic):
+            return result
+        same = [x for x, seen in zip(arrays, shown, strict=True) if seen is result]
+        return same[0] if same else values.from_numpy(result, device)
+
+    return hosted.map_nested(adopted, function(*shown, *args, **kw))
+
+
+def empty_stack(x: Array) -> HostArray:
+    """None of such arrays, along a new first axis."""
+    return np.empty((0, *x.shape), x.dtype)
+
+
+def call(name: str, arrays: Sequence[Array], dtype: DType, **options: Any) -> list[Array]:
+    """The results of a routine of the device's library, on the arrays as `dtype`."""
+    device = arrays[0].device
+    graph.check_float64(device, dtype)
+    if not vendor.offers(name, device, dtype):
+        raise NoKernel(f"{device} has no library for it")
+    views = [values.view_of(x.astype(dtype, copy=False)) for x in arrays]
+    try:
+        return [values.from_view(view) for view in vendor.call(name, views, **options)]
+    except NotImplementedError as error:
+        raise NoKernel(f"the library of {device} lacks it: {error}") from error
+
+
+def scalar_if_0d(x: Array) -> Array:
+    return x if x.shape or type(x) is Scalar else values.from_view(values.view_of(x), Scalar)

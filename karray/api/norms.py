@@ -1,0 +1,98 @@
+"""Norms, as reductions that fuse with what feeds them."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from karray.api import decompositions, library, manipulation, statistics, values
+from karray.api.arrays import Array
+from karray.api.hosted import mirrors
+from karray.api.statistics import Axes
+from karray.api.ufuncs import UFUNCS
+from karray.lang import ir
+
+
+def _extreme(ord: float) -> Callable[..., Array]:
+    return statistics.max if ord > 0 else statistics.min
+
+
+def _of_vectors(x: Array, axes: Axes, ord: Any) -> Array:
+    result: Array
+    if ord in (None, 2):
+        squares = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+        result = UFUNCS["sqrt"](squares.sum(axes))
+    elif ord == 0:
+        result = (x != 0).sum(axes, x.real.dtype)
+    elif ord == 1:
+        result = abs(x).sum(axes)
+    elif math.isinf(ord):
+        result = _extreme(ord)(abs(x), axes)
+    else:
+        result = (abs(x) ** float(ord)).sum(axes) ** np.reciprocal(ord, dtype=x.real.dtype)
+    return result
+
+
+def _of_matrices(x: Array, axes: Axes, ord: Any) -> Array:
+    if ord in (None, "fro", "f"):
+        return _of_vectors(x, axes, 2)
+    x = manipulation.moveaxis(x, axes, (-2, -1))
+    if ord in ("nuc", 2, -2):
+        spectrum = decompositions.singular(x, compute_uv=False)
+        return statistics.sum(spectrum, -1) if ord == "nuc" else _extreme(ord)(spectrum, -1)
+    return _extreme(ord)(abs(x).sum(-2 if abs(ord) == 1 else -1), -1)
+
+
+def _norm(
+    function: Callable[..., Any],
+    kernel: Callable[[Array, Axes, Any], Array],
+    x: Array,
+    axes: Any,
+    **options: Any,
+) -> Array:
+    """What the norms share. `function` is NumPy's, and takes `options`."""
+    if (answer := statistics.by_numpy(x, function, **options)) is not None:
+        return answer
+    # One element draws all of NumPy's errors.
+    dtype = function(np.ones((1,) * x.ndim, x.dtype), **options).dtype
+    if axes is None:
+        axes = range(x.ndim)
+    axes = normalize_axis_tuple(axes if isinstance(axes, tuple | range) else int(axes), x.ndim)
+    inexact = x if x.dtype.kind in "fc" else x.astype(ir.FLOAT64)
+    result = kernel(inexact, axes, values.for_numpy(options["ord"])).astype(dtype, copy=False)
+    if options["keepdims"]:
+        result = result.reshape([1 if axis in axes else n for axis, n in enumerate(x.shape)])
+    return library.scalar_if_0d(result)
+
+
+def _of_everything(x: Array, axes: Axes, ord: Any) -> Array:
+    """NumPy takes a dot product here, which does not round each square to float16."""
+    if x.dtype != ir.FLOAT16:
+        return _of_vectors(x, axes, 2)
+    wide = x.astype(ir.FLOAT32)
+    result: Array = UFUNCS["sqrt"]((wide * wide).sum().astype(x.dtype))
+    return result
+
+
+@mirrors(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+    array = values.as_array(x)
+    count = array.ndim if axis is None else len(axis) if isinstance(axis, tuple) else 1
+    kernel = _of_vectors if count == 1 else _of_matrices
+    if axis is None and (ord is None or ord in ((2,) if count == 1 else ("f", "fro"))):
+        kernel = _of_everything
+    return _norm(np.linalg.norm, kernel, array, axis, ord=ord, axis=axis, keepdims=keepdims)
+
+
+@mirrors(np.linalg.vector_norm)
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
+    options = {"axis": axis, "keepdims": keepdims, "ord": ord}
+    return _norm(np.linalg.vector_norm, _of_vectors, values.as_array(x), axis, **options)
+
+
+@mirrors(np.linalg.matrix_norm)
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+    options = {"keepdims": keepdims, "ord": ord}
+    return _norm(np.linalg.matrix_norm, _of_matrices, values.as_array(x), (-2, -1), **options)

@@ -1,0 +1,72 @@
+"""Calls the tuned library of a device's runtime on karray's own memory: NumPy, CuPy or dpnp.
+
+A routine only reads its operands, and nothing but karray sees its results. So no memory counts
+as shared, and work on both stays deferred.
+"""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from karray.dispatch import sharing
+from karray.dispatch.evaluation import evaluate
+from karray.dispatch.storage import View, lock
+from karray.lang.ir import DType
+from karray.launch.device import Device
+
+
+class Routine(NamedTuple):
+    failure: str | None = None
+    """NumPy's words for a matrix that the routine cannot handle."""
+    lacking: tuple[str, ...] = ()
+    """The libraries whose version is NumPy's on a copy, which karray would rather count."""
+
+
+_SINGULAR, _DIVERGED = "Singular matrix", "Eigenvalues did not converge"
+
+ROUTINES = {
+    "matmul": Routine(),
+    "linalg.cholesky": Routine("Matrix is not positive definite"),
+    "linalg.det": Routine(),
+    "linalg.eig": Routine(_DIVERGED, lacking=("dpnp",)),
+    "linalg.eigh": Routine(_DIVERGED),
+    "linalg.eigvals": Routine(_DIVERGED, lacking=("dpnp",)),
+    "linalg.eigvalsh": Routine(_DIVERGED),
+    "linalg.inv": Routine(_SINGULAR),
+    "linalg.qr": Routine(),
+    "linalg.slogdet": Routine(),
+    "linalg.solve": Routine(_SINGULAR),
+    "linalg.svd": Routine("SVD did not converge"),
+    "fft.fftn": Routine(),
+    "fft.ifftn": Routine(),
+    "fft.irfft": Routine(),
+    "fft.rfftn": Routine(),
+}
+"""By their path in each library. Callers pass only the options on which the libraries agree."""
+
+
+def offers(name: str, device: Device, dtype: DType) -> bool:
+    library = device._engine.backend.library
+    return bool(library and dtype.char in "fdFD" and library.__name__ not in ROUTINES[name].lacking)
+
+
+def call(name: str, operands: Sequence[View], **options: Any) -> list[View]:
+    """The results of a routine that the device `offers`, on operands that are not empty."""
+    device = operands[0].storage.device
+    backend = device._engine.backend
+    library: Any = backend.library
+    routine = operator.attrgetter(name)(library)
+
+    def run(*arrays: Any) -> Sequence[Any]:
+        results = routine(*arrays, **options)
+        return results if isinstance(results, tuple) else (results,)
+
+    with lock:
+        evaluate(*(view.storage for view in operands))
+        try:
+            results = backend.call(run, [sharing.in_bytes(view) for view in operands])
+        except library.linalg.LinAlgError as error:
+            raise np.linalg.LinAlgError(ROUTINES[name].failure or str(error)) from error
+    return [sharing.in_elements(result, device) for result in results]
