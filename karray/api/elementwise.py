@@ -24,9 +24,11 @@ __all__ = ["around", "clip", "imag", "real", "round", "where"]
 
 
 @mirrors(np.where)
-def where(condition: Any, /, *choices: Any) -> Array:
+def where(condition: Any, /, *choices: Any) -> Any:
+    if not choices:
+        return values.as_array(condition).nonzero()
     if len(choices) != 2:
-        raise NoKernel("it is given no choices")
+        np.where(True, *[0] * len(choices))
     if small := values.small_operands((condition, *choices)):
         return wrap(np.where(*small))
     inputs = [values.numeric(x) for x in (condition, *choices)]

@@ -28,6 +28,8 @@ class Writer:
             self.update: 3,
             self.store_back: 2,
             self.element: 1,
+            self.gather: 1,
+            self.scatter: 1,
             self.forget: 3,
             self.read: 1,
         }
@@ -148,6 +150,33 @@ class Writer:
                 f"{name}{[self.random.randrange(n) for n in self.names[name].shape]}" for _ in "ab"
             )
             self.emit(f"{one}, {other} = {other}, {one}")
+
+    def indices(self, name):
+        """Rows of `name`, with repeats, computed from any array, `name` itself included."""
+        return f"{self.fitting((self.random.randint(1, SIDE),))} % {len(self.names[name])}"
+
+    def mask(self, name):
+        return f"xp.broadcast_to({self.fitting(self.names[name].shape)}, {name}.shape) % 3 > 0"
+
+    def gather(self):
+        name = self.pick()
+        forms = (
+            f"{name}[{self.indices(name)}]",
+            f"xp.concat([{name}[{self.mask(name)}], {name}.ravel()])[:{SIDE}]",
+            f"xp.roll({name}, 3, 0)",
+        )
+        self.define(self.random.choice(forms))
+
+    def scatter(self):
+        if name := self.pick(writable=True):
+            if self.random.random() < 0.5:
+                mask = self.mask(name)
+                self.emit(f"{name}[{mask}] {self.random.choice(('=', '+='))} 13")
+                return
+            target = f"{name}[{self.indices(name)}]"
+            source = self.fitting(self.value(target).shape, self.random.choice((name, None)))
+            # NumPy's last write follows the memory order of its operands, and karray's C order.
+            self.emit(f"{target} = {source}.copy()")
 
     def forget(self):
         names = self.exports if self.exports and self.random.random() < 0.4 else self.arrays
