@@ -1,3 +1,113 @@
-"""sorting."""
+"""Sorting along an axis, with the arguments of both NumPy and the standard."""
 
-__all__: list[str] = []
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from karray.api import dtypes, hosted, values
+from karray.api.arrays import Array, wrap
+from karray.api.hosted import mirrors
+from karray.dispatch import host, host_sorting, layout, sorting, writes
+from karray.dispatch.storage import allocate
+
+__all__ = ["argsort", "sort"]
+
+
+def _is_stable(kind: Any, order: Any, stable: Any) -> bool:
+    """A sort is stable unless it is asked not to be, as in the standard."""
+    if kind is None and order is None:
+        return stable is None or bool(stable)
+    np.empty(0).sort(kind=kind, order=order, stable=stable)  # NumPy's checks and errors
+    return kind[:1].lower() not in ("q", "h", b"q", b"h")
+
+
+def _along(x: Array, axis: Any) -> tuple[Array, int]:
+    if axis is None:
+        return x.reshape(x.size), 0
+    return x, normalize_axis_index(operator.index(axis), x.ndim)
+
+
+def _numpy_argsorts(x: Array, axis: int) -> bool:
+    if values.is_small(x.device, x.size):
+        return True
+    return values.calls_numpy(x.device) and host_sorting.suits_argsort(values.host_of(x), axis)
+
+
+@mirrors(np.sort)
+def sort(
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = None,
+) -> Array:
+    """A sorted copy, with NaNs last in either direction. Stable unless asked otherwise."""
+    x, axis = _along(values.as_array(a), axis)
+    stable, descending = _is_stable(kind, order, stable), bool(descending)
+    if values.is_small(x.device, x.size):
+        source = values.host_of(x)
+        target = np.empty_like(source)
+        host_sorting.sort(source, target, axis, descending, stable)
+        return wrap(target)
+    strides = dtypes.ordered_strides(x.shape, "K", x)
+    if values.calls_numpy(x.device):
+        # Pooled memory spares the page faults of a fresh array.
+        view = allocate(x.device, x.dtype, x.shape, strides)
+        host_sorting.sort(values.host_of(x), host.numpy_view(view), axis, descending, stable)
+        return values.from_view(view)
+    view, _ = sorting.sort(values.view_of(x), axis, descending, indexed=False)
+    return values.result_of(sorting.laid_out(view, strides))
+
+
+@mirrors(np.argsort)
+def argsort(
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = None,
+) -> Array:
+    """The indices that sort, with NaNs last in either direction. Stable unless asked otherwise."""
+    x = values.as_array(a)
+    x, axis = _along(x if x.shape else x.reshape(1), axis)
+    stable, descending = _is_stable(kind, order, stable), bool(descending)
+    if _numpy_argsorts(x, axis):
+        return wrap(host_sorting.argsort(values.host_of(x), axis, descending, stable))
+    _, indices = sorting.sort(values.view_of(x), axis, descending, indexed=True)
+    assert indices is not None
+    return values.result_of(sorting.laid_out(indices, layout.dense_strides(x.shape)))
+
+
+def sort_in_place(
+    x: Array,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = None,
+) -> None:
+    """`x.sort`."""
+    if x.dtype.names is not None:
+        options: dict[str, Any] = {"descending": descending} if descending else {}
+        method = functools.partial(np.ndarray.sort, stable=stable, **options)
+        reason = "kernels do not compare structures"
+        hosted.fall_back(method, reason, (x, axis, kind, order), {}, written=x, name="sort")
+        return
+    _, axis = _along(x, operator.index(axis))
+    stable, descending = _is_stable(kind, order, stable), bool(descending)
+    if not (x._np.flags.writeable if x._view is None else x._view.writable):
+        raise ValueError("sort array is read-only")
+    if values.calls_numpy(x.device):
+        memory = values.writable_host(x)
+        host_sorting.sort(memory, memory, axis, descending, stable)
+    else:
+        result = sorting.sort(values.view_of(x), axis, descending, indexed=False)[0]
+        writes.store(values.view_of(x), result, disposable=True)

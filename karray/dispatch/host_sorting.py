@@ -1,0 +1,109 @@
+"""Stable sorts by NumPy's vectorised routines, which are unstable but up to twenty times faster.
+
+Equal elements can be told apart only if they are zeros or NaNs, or by their positions, so putting
+those in order afterwards costs little or nothing.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from karray.dispatch.host import HostArray
+
+_Ties: TypeAlias = list[tuple[Callable[[HostArray], HostArray], HostArray]]
+"""Elements that are equal but differ in their bits, in order, with the test that finds them."""
+
+# Below these sizes, a check for ties takes longer than NumPy's stable sort.
+_CHECKED_SORT, _CHECKED_ARGSORT = 256, 2048
+# And it is the faster one for rows as short as this.
+_SHORT_ROW = 16
+# From this length NumPy's argsort misses the cache, and the radix kernels overtake it.
+_LONG_ROW = 2**19
+_SAMPLES = 64
+
+
+def _mirrored(a: HostArray, out: HostArray | None = None) -> HostArray:
+    """Numbers in the opposite order. NaNs stay NaNs, and doing it twice restores every bit."""
+    mirrored: HostArray = (np.negative if a.dtype.kind in "fc" else np.invert)(a, out=out)
+    return mirrored
+
+
+def sort(source: HostArray, target: HostArray, axis: int, descending: bool, stable: bool) -> None:
+    """`target` is `source` itself, or other memory of its shape and dtype."""
+    kind, in_place = source.dtype.kind, source is target
+    stable = stable and kind in "fc"
+    if stable and kind == "c" and source.size >= _CHECKED_SORT:
+        stable = bool(_ties(source.real) or _ties(source.imag))
+    repairs = stable and kind == "f" and source.size >= _CHECKED_SORT
+    ties = _ties(source.swapaxes(axis, -1)) if repairs and in_place else []
+    if descending:
+        _mirrored(source, target)
+    elif not in_place:
+        target[...] = source
+    # For bytes, NumPy's stable sort is a single counting pass.
+    target.sort(axis, stable=target.itemsize == 1 or (stable and not repairs))
+    if repairs and not in_place:
+        ties = _ties(source.swapaxes(axis, -1), target.swapaxes(axis, -1))
+    if descending:
+        _mirrored(target, target)
+    for test, elements in ties:
+        rows = target.swapaxes(axis, -1)
+        rows[test(rows)] = elements
+
+
+def _ties(rows: HostArray, ascending: HostArray | None = None) -> _Ties:
+    """The NaNs, and the zeros if one is negative. The sorted rows tell faster that none is."""
+    has_nan = np.isnan(rows.max() if ascending is None else ascending[..., -1]).any()
+    ties: _Ties = [(np.isnan, rows[np.isnan(rows)])] if has_nan else []
+    if ascending is not None and rows.ndim == 1:
+        first = ascending.searchsorted(rows.dtype.type(0))
+        if first == len(rows) or ascending[first] != 0:
+            return ties
+    # As a signed integer, -0.0 is the least of all.
+    if rows.view(f"i{rows.itemsize}").min() == -(1 << (8 * rows.itemsize - 1)):
+        ties.append((lambda a: a == 0, rows[rows == 0]))
+    return ties
+
+
+def suits_argsort(source: HostArray, axis: int) -> bool:
+    """Whether `argsort` is likely to beat the kernels."""
+    if source.itemsize <= 2:
+        return False
+    return source.shape[axis] < _LONG_ROW or _looks_ordered(source.swapaxes(axis, -1))
+
+
+def _looks_ordered(rows: HostArray) -> bool:
+    """NumPy's stable sort takes linear time on rows that rise or fall, which is worth a look."""
+    some = rows[(0,) * (rows.ndim - 1)][:: max(1, rows.shape[-1] // _SAMPLES)]
+    rises = np.count_nonzero(some[:-1] < some[1:])
+    return rises == len(some) - 1 or not (rises or (some[:-1] == some[1:]).any())
+
+
+def argsort(source: HostArray, axis: int, descending: bool, stable: bool) -> HostArray:
+    keys = _mirrored(source) if descending else source
+    if keys.itemsize <= 2:
+        # For integers NumPy's stable sort is a radix sort, and the faster.
+        return keys.argsort(axis, stable=stable or keys.dtype.kind != "f")
+    repairs = _CHECKED_ARGSORT <= keys.size < 2**31 and keys.shape[axis] > _SHORT_ROW
+    rows = keys.swapaxes(axis, -1)
+    if not (stable and repairs) or keys.dtype.kind == "c" or _looks_ordered(rows):
+        return keys.argsort(axis, stable=stable)
+    order = keys.argsort(axis)
+    # Sorting again is quicker than gathering by the order.
+    _order_ties(np.sort(rows), order.swapaxes(axis, -1))
+    return order
+
+
+def _order_ties(ascending: HostArray, order: HostArray) -> None:
+    """Sort the positions within each run of equal elements."""
+    repeats = np.zeros(ascending.shape, bool)
+    np.equal(ascending[..., :-1], ascending[..., 1:], out=repeats[..., 1:])
+    if np.isnan(ascending[..., -1]).any():
+        repeats[..., 1:] |= np.isnan(ascending[..., :-1])
+    if repeats.any():
+        tied = repeats.copy()
+        tied[..., :-1] |= repeats[..., 1:]
+        runs_and_positions = (~repeats[tied]).cumsum() << 32 | order[tied]
+        runs_and_positions.sort()
+        order[tied] = runs_and_positions & (2**32 - 1)

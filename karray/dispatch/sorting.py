@@ -1,0 +1,47 @@
+"""Launches sorts. They run at once, on dense rows; copies fuse whatever else the layouts need."""
+
+import math
+
+from karray.dispatch import graph, layout
+from karray.dispatch.evaluation import evaluate
+from karray.dispatch.layout import Strides
+from karray.dispatch.storage import View, allocate, lock
+from karray.kernels.sort import schedule_sort
+from karray.kernels.sort_keys import Ordering, Sort, word_of
+from karray.lang import ir
+
+# Kernels index two words for each element, or two arrays in one buffer, and a tile past the end.
+_LARGE_REACH = 2**30 - 2**24
+
+
+def laid_out(view: View, strides: Strides) -> View:
+    """The same bits with these dense strides: the view itself if it has them, or a pending copy."""
+    shape = view.shape
+    if view.read_over(shape).strides == layout.broadcast_strides(shape, strides, shape):
+        return view.derive(shape, strides, view.offset)
+    if view.dtype == ir.FLOAT16 and view.storage.node is None:
+        # Kernels hold a float16 as a float32, and would not keep the payload of a NaN.
+        bits = graph.copy(view.derive(shape, view.strides, view.offset, ir.UINT16), strides)
+        return bits.derive(shape, strides, 0, view.dtype)
+    return graph.copy(view, strides)
+
+
+def sort(view: View, axis: int, descending: bool, indexed: bool) -> tuple[View, View | None]:
+    """A stable sort's elements, and if `indexed` where each came from. `axis` is their fastest."""
+    shape, dtype, device = view.shape, view.dtype, view.storage.device
+    others = sorted(set(range(len(shape))) - {axis}, key=lambda a: (-abs(view.strides[a]), a))
+    strides = layout.dense_strides(shape, [*others, axis])
+    with lock:
+        result = allocate(device, dtype, shape, strides)
+        order = allocate(device, ir.INT64, shape, strides) if indexed else None
+        if not view.size:
+            return result, order
+        source = laid_out(view, strides)
+        evaluate(source.storage)
+        word, rows = word_of(dtype), math.prod(shape) // shape[axis]
+        large = source.offset + source.size >= _LARGE_REACH
+        problem = Sort(word, dtype.itemsize // word.itemsize, rows, shape[axis], indexed, large)
+        targets = result.storage.buffer, (order or result).storage.buffer
+        bindings = [source.storage.buffer, source.offset, *targets, *Ordering.of(dtype, descending)]
+        device._engine.prepare(schedule_sort, problem)([*bindings, 0])
+    return result, order

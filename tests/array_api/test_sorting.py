@@ -1,0 +1,225 @@
+"""`sort` and `argsort` give NumPy's stable order, bit for bit, on every path."""
+
+import numpy as np
+import pytest
+
+import karray as ka
+from karray.api.sorting import sort_in_place
+from tests.array_api.ordering import assert_identical, awkward, check_sorts, stable_order
+from tests.support import DTYPES, assert_same, sample
+
+# Rows that are merged, over several workgroups, and rows that take a radix sort.
+SHORT, LONG = (700, 29), (3, 4999)
+VIEWS = {
+    "transposed": lambda a: a.transpose(2, 0, 1),
+    "stepped": lambda a: a[::-1, 1::2, ::3],
+    "offset": lambda a: a[2:],
+    "one row": lambda a: a[1:2, 3:4],
+}
+
+
+@pytest.fixture(params=["kernels", "large for NumPy", "small"])
+def path(request, configure):
+    """Each way in which the CPU sorts."""
+    configure(small={"kernels": 0, "large for NumPy": 1, "small": 2**30}[request.param])
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_kernels_sort_every_dtype_in_both_directions(device, dtype):
+    for shape, kernel in ((SHORT, "sort_merge"), (LONG, "sort_move")):
+        a = awkward(shape, dtype)
+        with ka.profile() as profile:
+            for descending in (False, True):
+                check_sorts(ka, ka.asarray(a), a, descending=descending)
+        assert profile.launches[-1].name.startswith(kernel)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_the_cpu_sorts_every_dtype_in_both_directions(path, dtype):
+    for shape, axis in ((50, 0), (3001, 0), ((40, 90), 0), ((40, 90), 1), ((900, 5), 1)):
+        for a in (awkward(shape, dtype), sample(shape, dtype)):
+            for descending in (False, True):
+                check_sorts(ka, ka.asarray(a), a, axis, descending)
+                x = ka.asarray(a)
+                assert sort_in_place(x, axis, descending=descending) is None
+                assert_identical(x, np.take_along_axis(a, stable_order(a, axis, descending), axis))
+
+
+@pytest.mark.parametrize("special", [-0.0, np.nan])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c8"])
+def test_one_kind_of_tie_alone_keeps_its_order(path, dtype, special):
+    a = sample(3000, dtype)
+    a[::7], a[::21] = special, -special
+    check_sorts(ka, ka.asarray(a), a)
+    check_sorts(ka, ka.asarray(a), a, descending=True)
+
+
+def test_rows_that_are_ordered_or_only_look_so(path):
+    rising = np.arange(5000.0)
+    for a in (rising, rising[::-1], rising // 3, np.where(rising % 78, 7, rising), rising * 0):
+        check_sorts(ka, ka.asarray(a), a)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_any_axis_of_a_view_has_numpys_layout(path, view):
+    a = awkward((7, 20, 45), np.float32)
+    a, x = VIEWS[view](a), VIEWS[view](ka.asarray(a))
+    for axis in range(-1, 2):
+        check_sorts(ka, x, a, axis)
+        for name in ("sort", "argsort"):
+            ours, theirs = getattr(ka, name)(x, axis), getattr(np, name)(a, axis)
+            assert np.asarray(ours).squeeze().strides == theirs.squeeze().strides
+    assert_identical(ka.sort(x, None), np.sort(a, None, stable=True))
+    assert_identical(ka.argsort(x, None), np.argsort(a, None, stable=True))
+
+
+def test_columns_and_pending_inputs_stay_on_the_device(device):
+    a = sample((2500, 40), np.int32)
+    x = ka.asarray(a)
+    with ka.profile() as profile:
+        columns, pending, part = ka.sort(x, 0), ka.argsort(x ^ 5), ka.sort(x[3:])
+        ka.evaluate(columns, pending, part)
+    assert not profile.transfers
+    assert_same(columns, np.sort(a, 0))
+    assert_same(pending, np.argsort(a ^ 5, stable=True))
+    assert_same(part, np.sort(a[3:]))
+
+
+def test_a_copy_for_the_layout_keeps_the_payloads_of_float16(path):
+    a = awkward((300, 9), np.float16)
+    x = ka.asarray(a)
+    check_sorts(ka, x, a, 0)
+    sort_in_place(x, 0)
+    assert_identical(x, np.sort(a, 0, stable=True))
+
+
+def test_broadcast_input(path):
+    a = sample((5, 1), np.int16)
+    for axis in (0, 1):
+        check_sorts(
+            ka, ka.broadcast_to(ka.asarray(a), (5, 600)), np.broadcast_to(a, (5, 600)), axis
+        )
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 3), (3, 0), (1,), (4, 1)])
+def test_empty_and_single_elements(device, shape):
+    a = sample(shape, np.float32)
+    check_sorts(ka, ka.asarray(a), a)
+    sort_in_place(ka.asarray(a))
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 3000), (3000, 0), (3000, 1)])
+def test_empty_and_single_elements_on_the_cpu(path, shape):
+    a = sample(shape, np.float32)
+    check_sorts(ka, ka.asarray(a), a)
+    sort_in_place(ka.asarray(a))
+
+
+def test_in_place_writes_through_a_view_after_pending_readers(device):
+    a = sample((20, 30), np.int32)
+    x = ka.asarray(a)
+    before = x ^ 5
+    sort_in_place(x[2:])
+    assert_same(before, a ^ 5)
+    a[2:].sort()
+    assert_same(x, a)
+
+
+def test_numpy_sorts_in_place_after_pending_readers(configure):
+    configure(small=100)
+    a = sample(1000)
+    x = ka.asarray(a) + 1
+    before = x * 2
+    sort_in_place(x[::-1])
+    assert_same(before, (a + 1) * 2)
+    assert_same(x, np.sort(a + 1)[::-1])
+
+
+def test_a_result_does_not_see_later_writes(path):
+    a = sample((30, 20))
+    x = ka.asarray(a)
+    results = ka.sort(x, 0), ka.argsort(x, 0)
+    x[...] = 0
+    assert_same(results[0], np.sort(a, 0))
+    assert_same(results[1], np.argsort(a, 0))
+
+
+def test_numpys_routines_cost_no_launch_and_do_not_end_deferral(configure):
+    configure(small=100)
+    x = ka.asarray(sample(5000))
+    with ka.profile() as profile:
+        y, _ = ka.sort(x), ka.argsort(x)
+        pending = x + y
+    assert not (profile.launches or profile.transfers or profile.fallbacks)
+    assert ka.explain(pending)
+
+
+def test_long_rows_take_the_kernels_unless_they_are_in_order(configure):
+    configure(small=100)
+    for a, by_kernels in ((sample(2**19, np.int32), True), (np.arange(2**19), False)):
+        with ka.profile() as profile:
+            assert_same(ka.argsort(ka.asarray(a)), np.argsort(a, stable=True))
+        assert bool(profile.launches) == by_kernels
+
+
+@pytest.mark.parametrize(
+    "options", [{"kind": "quicksort"}, {"kind": "heap"}, {"stable": False}, {"kind": "mergesort"}]
+)
+def test_numpys_own_functions_and_arguments(path, options):
+    a = sample((3, 1000))
+    assert_same(np.sort(ka.asarray(a), **options), np.sort(a))
+    order = np.argsort(ka.asarray(a), **options)
+    assert type(order) is ka.Array
+    assert_same(order, np.argsort(a))
+
+
+def test_lists_and_arrays_without_axes(path):
+    assert_same(ka.sort([3, 1, 2]), np.array([1, 2, 3]))
+    for x in (ka.asarray(2.0), ka.asarray([2.0])[0], 2.0):
+        assert_same(ka.argsort(x), np.array([0]))
+        assert_same(ka.sort(x, None), np.array([2.0]))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"axis": 2},
+        {"axis": -3},
+        {"axis": (0,)},
+        {"axis": 1.0},
+        {"kind": "bubble"},
+        {"kind": 3},
+        {"kind": "stable", "stable": True},
+        {"order": "x"},
+    ],
+    ids=str,
+)
+def test_bad_arguments_raise_numpys_errors(path, options):
+    a = sample((3, 4))
+    for ours, theirs in ((ka.sort, np.sort), (ka.argsort, np.argsort), (sort_in_place, a.sort)):
+        with pytest.raises((TypeError, ValueError)) as expected:
+            theirs(**options) if ours is sort_in_place else theirs(a, **options)
+        with pytest.raises(expected.type):
+            ours(ka.asarray(a), **options)
+
+
+def test_what_cannot_be_sorted(path):
+    x = ka.ones(3)
+    for function in (ka.sort, sort_in_place):
+        with pytest.raises(np.exceptions.AxisError):
+            function(ka.asarray(1.0))
+    with pytest.raises(TypeError, match="integer"):
+        sort_in_place(x, None)
+    with pytest.raises(ValueError, match="read-only"):
+        sort_in_place(ka.broadcast_to(x, (2, 3)))
+
+
+def test_structures_fall_back(device, configure):
+    configure(fallback="allow")
+    a = np.array([(1, 5), (0, 7), (2, 3)], [("p", "i4"), ("q", "i4")])
+    x = ka.asarray(a)
+    with ka.profile() as profile:
+        assert_identical(ka.argsort(x, order="q"), np.argsort(a, order="q"))
+        sort_in_place(x, order="q")
+    assert len(profile.fallbacks) == 2
+    assert_identical(x, np.sort(a, order="q"))
