@@ -378,6 +378,7 @@ class Array:
     take, repeat = _methods(lambda: gathering, "take", "repeat")
     nonzero, searchsorted = _methods(lambda: searching, "nonzero", "searchsorted")
     dot, diagonal, trace = _methods(lambda: products, "dot", "diagonal", "trace")
+    sort, argsort = _methods(lambda: sorting, "sort_in_place", "argsort")
     clip, round = _methods(lambda: elementwise, "clip", "round")
     sum, prod, min, max = _along_axes(lambda: statistics, "sum", "prod", "min", "max")
     any, all, argmin, argmax = _along_axes(lambda: statistics, "any", "all", "argmin", "argmax")
@@ -425,6 +426,7 @@ from karray.api import (  # noqa: E402
     operators,
     products,
     searching,
+    sorting,
     statistics,
     ufuncs,
     values,

@@ -1,3 +1,189 @@
-"""sets."""
+"""Distinct values and membership, composed of sorts, compactions and gathers."""
 
-__all__: list[str] = []
+import functools
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from karray.api import creation, searching, sorting, values
+from karray.api.arrays import Array, wrap
+from karray.api.hosted import mirrors
+from karray.dispatch import indirect
+
+__all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+
+# Up to this many test elements, comparing with each in turn fuses and beats any lookup.
+_FEW = 8
+# A table of the integers' range may have this many entries for each element of the operands.
+_TABLE_ENTRIES = 8
+
+
+class UniqueAllResult(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Array
+    inverse_indices: Array
+
+
+def _at(line: Array, positions: Array) -> Array:
+    """`line[positions]` for positions that need no check, which would wait for the device."""
+    table, steps = values.view_of(line), values.view_of(positions)
+    first, stride = np.int64(table.offset), table.strides[0]
+    places = indirect.advance(first, steps, line.size, stride, line.device)
+    return values.from_view(indirect.gather(table, places, places.strides))
+
+
+def _run_starts(ordered: Array, equal_nan: bool) -> Array:
+    """Which elements of a sorted line differ from the one before."""
+    starts: Array = creation.empty(ordered.size, bool, device=ordered.device)
+    earlier = ordered[:-1]
+    differs = ordered[1:] != earlier
+    starts[:1] = True
+    # Only NaNs follow a NaN.
+    starts[1:] = differs & (earlier == earlier) if equal_nan else differs
+    return starts
+
+
+def _inverse(order: Array, starts: Array) -> Array:
+    inverse: Array = creation.empty(order.size, np.intp, device=order.device)
+    indirect.scatter(*map(values.view_of, (inverse, order, starts.cumsum() - 1)))
+    return inverse
+
+
+def _run_lengths(firsts: Array, total: int) -> Array:
+    lengths: Array = creation.empty_like(firsts)
+    lengths[:-1] = firsts[1:] - firsts[:-1]
+    lengths[-1:] = total - firsts[-1:]
+    return lengths
+
+
+def _distinct(x: Array, index: bool, inverse: bool, counts: bool, equal_nan: bool) -> list[Array]:
+    """The sorted distinct values, then whichever of the others are asked for."""
+    if values.is_small(x.device, x.size) or not x.size:
+        shown = values.host_of(x) if x.size else values.stand_in(x)
+        found = np.unique(shown, index, inverse, counts, equal_nan=equal_nan)  # type: ignore[call-overload]
+        parts = found if isinstance(found, tuple) else [found]
+        return [values.from_numpy(part, x.device) for part in parts]
+    line = x.reshape(x.size)
+    if index or inverse:
+        ordered, order = sorting.sorted_with_order(line)
+    else:
+        ordered = sorting.sort(line)
+    starts = _run_starts(ordered, equal_nan and x.dtype.kind in "fc")
+    results = [ordered[starts]]
+    if index:
+        results.append(order[starts])
+    if inverse:
+        results.append(_inverse(order, starts).reshape(x.shape))
+    if counts:
+        results.append(_run_lengths(searching.flatnonzero(starts), x.size))
+    return results
+
+
+@mirrors(np.unique)
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    """As `numpy.unique`. The values are always sorted, and zero has the sign of the first one."""
+    x = values.as_array(ar)
+    if axis is not None and (x.ndim != 1 or operator.index(axis) not in (0, -1)):
+        raise values.NoKernel("kernels do not compare whole rows")
+    wanted = map(bool, (return_index, return_inverse, return_counts, equal_nan))
+    results = _distinct(x, *wanted)
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+@mirrors(np.unique_values)
+def unique_values(x: Any, /) -> Array:
+    """The distinct values, sorted. Each NaN is distinct."""
+    return _distinct(values.as_array(x), False, False, False, False)[0]
+
+
+@mirrors(np.unique_counts)
+def unique_counts(x: Any, /) -> UniqueCountsResult:
+    return UniqueCountsResult(*_distinct(values.as_array(x), False, False, True, False))
+
+
+@mirrors(np.unique_inverse)
+def unique_inverse(x: Any, /) -> UniqueInverseResult:
+    return UniqueInverseResult(*_distinct(values.as_array(x), False, True, False, False))
+
+
+@mirrors(np.unique_all)
+def unique_all(x: Any, /) -> UniqueAllResult:
+    return UniqueAllResult(*_distinct(values.as_array(x), True, True, True, False))
+
+
+def _by_table(x: Array, tests: Array) -> Array | None:
+    """Look integers up in a table of the tests' range, unless that is too wide."""
+    low, high = int(tests.min()), int(tests.max())
+    span = high - low + 1
+    if span > _TABLE_ENTRIES * (x.size + tests.size):
+        return None
+    table: Array = creation.zeros(span + 1, bool, device=x.device)
+
+    def entry(numbers: Array) -> Array:
+        # Differences wrap around, so whatever is out of range gets the last entry.
+        distance = numbers.astype(np.uint64, copy=False) - np.uint64(low % 2**64)
+        clipped: Array = distance.clip(None, span)
+        return clipped.astype(np.intp)
+
+    indirect.scatter(values.view_of(table), values.view_of(entry(tests)), np.True_)
+    return _at(table, entry(x))
+
+
+def _by_search(x: Array, tests: Array) -> Any:
+    ordered = sorting.sort(tests, stable=False)
+    # Leaving out the last keeps every position inside.
+    return _at(ordered, searching.searchsorted(ordered[:-1], x)) == x
+
+
+def _members(x: Array, tests: Array) -> Any:
+    integers = x.dtype.kind in "iu" and tests.dtype.kind in "iu"
+    if integers and np.promote_types(x.dtype, tests.dtype).kind == "f":
+        # Signed with uint64 would be compared as floats. Only what both can hold can match.
+        tests = tests[(tests >= 0) & (tests <= np.iinfo(x.dtype).max)].astype(x.dtype)
+    if not tests.size:
+        return creation.zeros(x.shape, bool, device=x.device)
+    if tests.size <= _FEW:
+        return functools.reduce(operator.or_, (x == tests[n, ...] for n in range(tests.size)))
+    found = _by_table(x, tests) if integers else None
+    return _by_search(x, tests) if found is None else found
+
+
+@mirrors(np.isin)
+def isin(
+    element: Any,
+    test_elements: Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: Any = None,
+) -> Array:
+    """As `numpy.isin`. `assume_unique` and `kind` are only hints."""
+    x, tests = values.together(*map(values.numeric, (element, test_elements)))
+    if values.is_small(x.device, max(x.size, tests.size)):
+        shown = values.host_of(x), values.host_of(tests)
+        return wrap(np.isin(*shown, assume_unique, invert, kind=kind))
+    if kind is not None:
+        np.isin(np.zeros(1, x.dtype), np.zeros(1, tests.dtype), kind=kind)  # NumPy's errors
+    found: Array = _members(x if x.shape else x.reshape(1), tests.reshape(tests.size))
+    return (~found if invert else found).reshape(x.shape)

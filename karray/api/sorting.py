@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from karray.api import dtypes, hosted, values
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import mirrors
-from karray.dispatch import host, host_sorting, layout, sorting, writes
+from karray.dispatch import host, host_sorting, layout, sorting
 from karray.dispatch.storage import allocate
 
 __all__ = ["argsort", "sort"]
@@ -85,6 +85,15 @@ def argsort(
     return values.result_of(sorting.laid_out(indices, layout.dense_strides(x.shape)))
 
 
+def sorted_with_order(line: Array) -> tuple[Array, Array]:
+    """The stable `sort` and `argsort` of an array with one axis. Kernels give both at once."""
+    if _numpy_argsorts(line, 0):
+        return sort(line), argsort(line)
+    ordered, order = sorting.sort(values.view_of(line), 0, descending=False, indexed=True)
+    assert order is not None
+    return values.from_view(ordered), values.from_view(order)
+
+
 def sort_in_place(
     x: Array,
     axis: Any = -1,
@@ -109,5 +118,4 @@ def sort_in_place(
         memory = values.writable_host(x)
         host_sorting.sort(memory, memory, axis, descending, stable)
     else:
-        result = sorting.sort(values.view_of(x), axis, descending, indexed=False)[0]
-        writes.store(values.view_of(x), result, disposable=True)
+        sorting.sort_in_place(values.view_of(x), axis, descending)

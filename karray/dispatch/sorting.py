@@ -2,7 +2,7 @@
 
 import math
 
-from karray.dispatch import graph, layout
+from karray.dispatch import graph, layout, writes
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Strides
 from karray.dispatch.storage import View, allocate, lock
@@ -14,16 +14,19 @@ from karray.lang import ir
 _LARGE_REACH = 2**30 - 2**24
 
 
+def _bits(view: View) -> View:
+    """Kernels hold a float16 as a float32, and would not keep the payload of a NaN."""
+    if view.dtype == ir.FLOAT16 and view.storage.node is None:
+        return view.derive(view.shape, view.strides, view.offset, ir.UINT16)
+    return view
+
+
 def laid_out(view: View, strides: Strides) -> View:
     """The same bits with these dense strides: the view itself if it has them, or a pending copy."""
     shape = view.shape
     if view.read_over(shape).strides == layout.broadcast_strides(shape, strides, shape):
         return view.derive(shape, strides, view.offset)
-    if view.dtype == ir.FLOAT16 and view.storage.node is None:
-        # Kernels hold a float16 as a float32, and would not keep the payload of a NaN.
-        bits = graph.copy(view.derive(shape, view.strides, view.offset, ir.UINT16), strides)
-        return bits.derive(shape, strides, 0, view.dtype)
-    return graph.copy(view, strides)
+    return graph.copy(_bits(view), strides).derive(shape, strides, 0, view.dtype)
 
 
 def sort(view: View, axis: int, descending: bool, indexed: bool) -> tuple[View, View | None]:
@@ -45,3 +48,9 @@ def sort(view: View, axis: int, descending: bool, indexed: bool) -> tuple[View, 
         bindings = [source.storage.buffer, source.offset, *targets, *Ordering.of(dtype, descending)]
         device._engine.prepare(schedule_sort, problem)([*bindings, 0])
     return result, order
+
+
+def sort_in_place(view: View, axis: int, descending: bool) -> None:
+    with lock:
+        result, target = sort(view, axis, descending, indexed=False)[0], _bits(view)
+        writes.store(target, result if target is view else _bits(result), disposable=True)

@@ -87,14 +87,14 @@ def test_the_policy_counts_warns_or_refuses(configure, monkeypatch):
     assert small.all()
     with ka.profile() as profile:
         configure(fallback="allow")
-        np.sort(large)
+        np.median(large)
         configure(fallback="warn")
-        np.sort(small)
-        with pytest.warns(ka.FallbackWarning, match="sort") as caught:
-            np.sort(large)
-        np.sort(large)
+        np.median(small)
+        with pytest.warns(ka.FallbackWarning, match="median") as caught:
+            np.median(large)
+        np.median(large)
     assert caught[0].filename == __file__
-    assert [event.name for event in profile.fallbacks] == ["sort"] * 4
+    assert [event.name for event in profile.fallbacks] == ["median"] * 4
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.api.sorting import sort_in_place
 from tests.array_api.ordering import assert_identical, awkward, check_sorts, stable_order
 from tests.support import DTYPES, assert_same, sample
 
 # Rows that are merged, over several workgroups, and rows that take a radix sort.
 SHORT, LONG = (700, 29), (3, 4999)
+sort_in_place = ka.Array.sort
 VIEWS = {
     "transposed": lambda a: a.transpose(2, 0, 1),
     "stepped": lambda a: a[::-1, 1::2, ::3],
