@@ -3,9 +3,12 @@
 Run `python tools/fit_coefficients.py` to rewrite karray/lang/math/coefficients.py.
 """
 
+import decimal
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -49,6 +52,44 @@ class Fit:
 # A reach exceeds the ideal interval by as much as the rounding of a reduction can.
 _LOG_REACH = 1.001 * (3 - 2 * mp.sqrt(2))
 _QUADRANT_REACH = 1.06 * mp.pi / 4
+
+PARAMETERS = {
+    "ERF_REACH": 1.0,
+    "ERFC_PIVOT": 4.0,
+    "ERFINV_REACH": 6.25,
+    "ERFINV_TAIL_CENTRE": 207 / 512,
+    "STIRLING_FROM": 8.0,
+}
+"""Where a function changes its method or centres its variable, which its fits must agree on."""
+_ERF_REACH, _ERFC_PIVOT, _ERFINV_REACH, _TAIL_CENTRE, _STIRLING_FROM = map(
+    mp.mpf, PARAMETERS.values()
+)
+
+
+def _levelled_erfc(t: Real) -> Real:
+    a = _ERFC_PIVOT * (1 + 2 * t) / (1 - 2 * t)
+    return (1 + 2 * a) * mp.exp(a * a) * mp.erfc(a)
+
+
+def _erfcinv_of_exp(w: Real) -> Real:
+    """The y with erfc(y) = exp(-w), by Newton's method on its logarithm, which cannot underflow."""
+    y = step = mp.sqrt(w)
+    with mp.workprec(128):
+        while abs(step) > mp.ldexp(y, -50):
+            tail = mp.erfc(y)
+            step = (mp.log(tail) + w) * tail * mp.exp(y * y) * mp.sqrt(mp.pi) / 2
+            y += step
+    return y
+
+
+def _erfinv_slope(t: Real) -> Real:
+    x = mp.sqrt(-mp.expm1(-_ERFINV_REACH / 2 - t))
+    return _erfcinv_of_exp(-mp.log1p(-x)) / x
+
+
+def _gamma_argument(t: Real) -> Real:
+    return 2 * (1 + t) / (1 - t)
+
 
 FITS = (
     Fit(
@@ -124,6 +165,74 @@ FITS = (
         reach=mp.mpf(1),
         terms=(8, 20),
     ),
+    Fit(
+        "ERF",
+        "erf(x) = x + x P(x^2)",
+        mp.erf,
+        head=lambda x: x,
+        factor=lambda x: x,
+        reach=_ERF_REACH,
+        terms=(7, 12),
+    ),
+    Fit(
+        "ERFC",
+        "(1 + 2a) exp(a^2) erfc(a) = 1 + P(t) for t = a / (a + ERFC_PIVOT) - 1/2",
+        _levelled_erfc,
+        head=lambda _: 1,
+        factor=lambda _: 1,
+        reach=mp.mpf(0.5),
+        terms=(13, 25),
+        power=1,
+    ),
+    Fit(
+        "ERFINV",
+        "erfinv(x) / x = sqrt(pi)/2 + w P(t), w = -log(1 - x^2) = ERFINV_REACH/2 + t",
+        _erfinv_slope,
+        head=lambda _: mp.sqrt(mp.pi) / 2,
+        factor=lambda t: _ERFINV_REACH / 2 + t,
+        reach=_ERFINV_REACH / 2,
+        terms=(10, 24),
+        power=1,
+    ),
+    Fit(
+        "ERFINV_TAIL",
+        "erfinv(1 - exp(-w)) / sqrt(w) = 1 + P(t) for t = w^(-1/4) - ERFINV_TAIL_CENTRE",
+        lambda t: _erfcinv_of_exp((_TAIL_CENTRE + t) ** -4) * (_TAIL_CENTRE + t) ** 2,
+        head=lambda _: 1,
+        factor=lambda _: 1,
+        # From where the fit above ends, at w = 6.94, to the least subnormal, at w = 744.
+        reach=mp.mpf(0.2129),
+        terms=(8, 20),
+        power=1,
+    ),
+    Fit(
+        "LOG_GAMMA",
+        "log(gamma(x)) = (x - 1) t P(t) for t = (x - 2) / (x + 2)",
+        lambda t: mp.loggamma(_gamma_argument(t)),
+        head=lambda _: 0,
+        factor=lambda t: (_gamma_argument(t) - 1) * t,
+        reach=(_STIRLING_FROM - 2) / (_STIRLING_FROM + 2),
+        terms=(15, 32),
+        power=1,
+    ),
+    Fit(
+        "STIRLING",
+        "log(gamma(x)) = (x - 1/2) log(x) - x + log(2 pi) / 2 + r P(r^2) for r = 1 / x",
+        lambda r: mp.loggamma(1 / r),
+        head=lambda r: (0.5 - 1 / r) * mp.log(r) - 1 / r + mp.log(2 * mp.pi) / 2,
+        factor=lambda r: r,
+        reach=1 / _STIRLING_FROM,
+        terms=(2, 5),
+    ),
+    Fit(
+        "SIN_PI",
+        "sin(pi f) / pi = f + f^3 P(f^2)",
+        lambda f: mp.sinpi(f) / mp.pi,
+        head=lambda f: f,
+        factor=lambda f: f**3,
+        reach=mp.mpf(0.5),
+        terms=(4, 8),
+    ),
 )
 
 CONSTANTS = {
@@ -133,32 +242,37 @@ CONSTANTS = {
     "LOG10_2": (mp.ln2 / mp.ln10, 2),
     "TWO_THIRDS": (mp.mpf(2) / 3, 2),
     "HALF_PI": (mp.pi / 2, 3),
+    "SQRT_2": (mp.sqrt(2), 2),
+    "HALF_SQRT_PI": (mp.sqrt(mp.pi) / 2, 2),
+    "SQRT_HALF_PI": (mp.sqrt(mp.pi / 2), 2),
 }
 """Each value, and the number of parts to split it into."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """At `x` a polynomial should be `value`; a deviation counts `weight` times."""
+    """At `x` a polynomial should be `value`; a deviation counts `weight` times.
 
-    x: Real
-    value: Real
-    weight: Real
+    The exchange runs on decimals, which are many times faster than mpmath's numbers.
+    """
 
-    def error(self, coefficients: Sequence[Real]) -> Real:
-        total = mp.zero
+    x: Decimal
+    value: Decimal
+    weight: Decimal
+
+    def error(self, coefficients: Sequence[Decimal]) -> Decimal:
+        total = Decimal(0)
         for coefficient in reversed(coefficients):
             total = total * self.x + coefficient
         return (total - self.value) * self.weight
 
-    def without(self, constant_term: Real) -> "Sample":
+    def without(self, constant_term: Decimal) -> "Sample":
         """What is left for the higher terms to fit."""
         return Sample(self.x, (self.value - constant_term) / self.x, self.weight * abs(self.x))
 
 
 def rounded(value: Real, size: int) -> float:
-    with mp.workprec(SIGNIFICAND_BITS[size]):
-        return float(+value)
+    return float(mp.mpf(str(value), prec=SIGNIFICAND_BITS[size]))
 
 
 def split(value: Real, count: int, size: int) -> list[float]:
@@ -175,11 +289,12 @@ def samples_of(fit: Fit) -> list[Sample]:
         node = -mp.cospi(mp.mpf(2 * index + 1) / (2 * GRID_POINTS))
         t = fit.reach * (node if fit.power == 1 else mp.sqrt((node + 1) / 2))
         exact, factor = fit.function(t), fit.factor(t)
-        samples.append(Sample(t**fit.power, (exact - fit.head(t)) / factor, abs(factor / exact)))
+        numbers = t**fit.power, (exact - fit.head(t)) / factor, abs(factor / exact)
+        samples.append(Sample(*(Decimal(str(number)) for number in numbers)))
     return samples
 
 
-def alternating_peaks(errors: Sequence[Real], count: int) -> list[int]:
+def alternating_peaks(errors: Sequence[Decimal], count: int) -> list[int]:
     """The places of `count` peaks of alternating sign, the highest among them."""
     runs = itertools.groupby(range(len(errors)), lambda place: errors[place] > 0)
     peaks = [max(run, key=lambda place: abs(errors[place])) for _, run in runs]
@@ -195,19 +310,29 @@ def alternating_peaks(errors: Sequence[Real], count: int) -> list[int]:
     return peaks
 
 
-def remez(samples: Sequence[Sample], terms: int) -> list[Real]:
+def solve(rows: list[list[Decimal]]) -> list[Decimal]:
+    """Gauss-Jordan elimination. Each row ends with its right-hand side."""
+    for column in range(len(rows)):
+        rows[column:] = sorted(rows[column:], key=lambda row: -abs(row[column]))
+        pivot = [number / rows[column][column] for number in rows[column]]
+        rows = [[a - row[column] * b for a, b in zip(row, pivot, strict=True)] for row in rows]
+        rows[column] = pivot
+    return [row[-1] for row in rows]
+
+
+def remez(samples: Sequence[Sample], terms: int) -> list[Decimal]:
     """The polynomial whose largest weighted error over the samples is least, to within 1%."""
     reference = [(place + 1) * (len(samples) - 1) // (terms + 1) for place in range(terms + 1)]
     for _ in range(50):
         chosen = [samples[place] for place in reference]
         rows = [
-            [*(sample.x**power for power in range(terms)), (-1) ** row / sample.weight]
+            [*(sample.x**n for n in range(terms)), (-1) ** row / sample.weight, sample.value]
             for row, sample in enumerate(chosen)
         ]
-        *coefficients, level = mp.lu_solve(rows, [sample.value for sample in chosen])
+        *coefficients, level = solve(rows)
         errors = [sample.error(coefficients) for sample in samples]
-        if max(map(abs, errors)) <= 1.01 * abs(level):
-            return list(coefficients)
+        if max(map(abs, errors)) <= Decimal("1.01") * abs(level):
+            return coefficients
         reference = alternating_peaks(errors, terms + 1)
     raise ArithmeticError("the exchange did not converge")
 
@@ -216,12 +341,14 @@ def representable_fit(samples: Sequence[Sample], terms: int, size: int) -> list[
     fixed: list[float] = []
     while len(fixed) < min(REFITS, terms - 1):
         fixed.append(rounded(remez(samples, terms - len(fixed))[0], size))
-        samples = [sample.without(fixed[-1]) for sample in samples]
+        samples = [sample.without(Decimal(fixed[-1])) for sample in samples]
     return fixed + [rounded(value, size) for value in remez(samples, terms - len(fixed))]
 
 
 def lines() -> Iterator[str]:
     yield HEADER
+    yield from (f"{name} = {value!r}" for name, value in PARAMETERS.items())
+    yield ""
     for name, (value, count) in CONSTANTS.items():
         yield f"{name}: Table = {{"
         for size in SIGNIFICAND_BITS:
@@ -233,15 +360,16 @@ def lines() -> Iterator[str]:
         yield f"{fit.name}: Table = {{"
         for size, terms in zip(SIGNIFICAND_BITS, fit.terms, strict=True):
             coefficients = representable_fit(samples, terms, size)
-            worst = max(abs(sample.error(coefficients)) for sample in samples)
-            yield f"    {size}: (  # error 2^{float(mp.log(worst, 2)):.1f}"
+            worst = max(abs(sample.error([*map(Decimal, coefficients)])) for sample in samples)
+            yield f"    {size}: (  # error 2^{math.log2(worst):.1f}"
             yield from (f"        {coefficient!r}," for coefficient in coefficients)
             yield "    ),"
         yield "}"
 
 
 def render() -> str:
-    return "\n".join(lines()) + "\n"
+    with decimal.localcontext(prec=mp.dps):
+        return "\n".join(lines()) + "\n"
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import cumulative, hosted, products, statistics, values
+from karray.api import cumulative, hosted, products, special, statistics, values
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.ufuncs import UFUNCS
 from karray.settings import settings
@@ -103,8 +103,8 @@ def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: 
         return wrap(ufunc(*small))
     if any(map(values.is_foreign, (*inputs, *kwargs.get("out", ())))):
         return NotImplemented
-    if ours:
-        return ours(*inputs, **kwargs)
+    if kernel := ours or (method == "__call__" and special.counterpart(ufunc)):
+        return kernel(*inputs, **kwargs)
     if ufunc in (np.matmul, np.vecdot) and method == "__call__":
         return getattr(products, ufunc.__name__)(*inputs, **kwargs)
     if (ufunc, method) in _METHODS and isinstance(inputs[0], Array) and inputs[0].shape:

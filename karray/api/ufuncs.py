@@ -1,6 +1,7 @@
 """The table's operations as callables that take what NumPy's ufuncs take."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,24 +80,81 @@ def _ours_if_possible(array: Any) -> Any:
         return array
 
 
-class Ufunc:
-    """An elementwise function. Attributes that it lacks are those of NumPy's."""
+class Elementwise(ABC):
+    """What NumPy's and SciPy's ufuncs share: broadcasting, `out=`, `dtype=` and `casting=`."""
 
-    __module__ = "karray"
-
-    def __init__(self, operation: Operation) -> None:
-        assert operation.ufunc is not None
+    def __init__(self, operation: Operation, arity: int) -> None:
         self._operation = operation
-        self._numpy = operation.ufunc
-        self._short_path = operation.ufunc, operation.ufunc.nin
+        self.nin, self.nout, self.nargs = arity, 1, arity + 1
         self.__name__ = operation.name
-        self.__doc__ = operation.ufunc.__doc__
 
     def __repr__(self) -> str:
         return f"<karray ufunc '{self.__name__}'>"
 
     def __reduce__(self) -> str:
         return self.__name__
+
+    @abstractmethod
+    def _original(self, reason: str) -> np.ufunc:
+        """The ufunc that computes a call for which there is no kernel, for this reason."""
+
+    @abstractmethod
+    def _compute(
+        self, inputs: list[Any], out: Any, options: dict[str, Any], shape: Shape, device: Device
+    ) -> Any:
+        """The result of a call whose operands are known to fit together."""
+
+    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        arity = self.nin
+        if len(args) == arity + 1 and "out" not in kwargs:
+            args, kwargs = args[:arity], {**kwargs, "out": args[arity]}
+        if len(args) != arity:
+            raise TypeError(f"{self.__name__}() takes {arity} operands, but {len(args)} were given")
+        try:
+            return self._call(args, **kwargs)
+        except NoKernel as missing:
+            reason = str(missing)
+        out, original = kwargs.get("out"), self._original(reason)
+        if any(map(values.is_foreign, (*args, *(out if type(out) is tuple else (out,))))):
+            return original(*args, **kwargs)
+        return hosted.fall_back(original, reason, args, kwargs)
+
+    def _call(self, args: Sequence[Any], out: Any = None, **options: Any) -> Any:
+        inputs = [values.numeric(x) for x in args]
+        if type(out) is tuple and len(out) == 1:
+            (out,) = out
+        if out is not None and type(out) is not Array:
+            if isinstance(out, Scalar):
+                raise TypeError("return arrays must be of ArrayType")
+            if type(out) is not np.ndarray or not values.is_supported(out.dtype):
+                raise NoKernel(f"out= is a {type(out).__name__} that kernels cannot fill")
+        hosted.refuse_options({k: v for k, v in options.items() if k not in ("dtype", "casting")})
+        options = {k: v for k, v in options.items() if k in ("dtype", "casting")}
+        if len(inputs) == 1 and type(inputs[0]) is int:
+            inputs = [values.numeric(np.asarray(inputs[0]))]
+        everything = inputs if out is None else [*inputs, out]
+        device, shape = values.common_device(everything), broadcast_shape(everything)
+        if out is not None and out.shape != shape:
+            raise ValueError(
+                f"non-broadcastable output operand with shape {spell_shape(out.shape)} "
+                f"doesn't match the broadcast shape {spell_shape(shape)}"
+            )
+        if options.get("dtype") is not None:
+            values.supported(options["dtype"])
+        return self._compute(inputs, out, options, shape, device)
+
+
+class Ufunc(Elementwise):
+    """An elementwise function. Attributes that it lacks are those of NumPy's."""
+
+    __module__ = "karray"
+
+    def __init__(self, operation: Operation) -> None:
+        assert operation.ufunc is not None
+        super().__init__(operation, operation.ufunc.nin)
+        self._numpy = operation.ufunc
+        self._short_path = operation.ufunc, operation.ufunc.nin
+        self.__doc__ = operation.ufunc.__doc__
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -123,41 +181,14 @@ class Ufunc:
             small = values.small_operands(args)
             if small and (type(small[0]) is not int or small[0].bit_length() < 64):
                 return wrap(ufunc(*small))
-        if len(args) == arity + 1 and "out" not in kwargs:
-            args, kwargs = args[:arity], {**kwargs, "out": args[arity]}
-        if len(args) != arity:
-            raise TypeError(f"{self.__name__}() takes {arity} operands, but {len(args)} were given")
-        try:
-            return self._call(args, **kwargs)
-        except NoKernel as missing:
-            reason = str(missing)
-        out = kwargs.get("out")
-        if any(map(values.is_foreign, (*args, *(out if type(out) is tuple else (out,))))):
-            return self._numpy(*args, **kwargs)
-        return hosted.fall_back(self._numpy, reason, args, kwargs)
+        return self._dispatch(args, kwargs)
 
-    def _call(self, args: Sequence[Any], out: Any = None, **options: Any) -> Any:
-        inputs = [values.numeric(x) for x in args]
-        if type(out) is tuple and len(out) == 1:
-            (out,) = out
-        if out is not None and type(out) is not Array:
-            if isinstance(out, Scalar):
-                raise TypeError("return arrays must be of ArrayType")
-            if type(out) is not np.ndarray or not values.is_supported(out.dtype):
-                raise NoKernel(f"out= is a {type(out).__name__} that kernels cannot fill")
-        hosted.refuse_options({k: v for k, v in options.items() if k not in ("dtype", "casting")})
-        options = {k: v for k, v in options.items() if k in ("dtype", "casting")}
-        if len(inputs) == 1 and type(inputs[0]) is int:
-            inputs = [values.numeric(np.asarray(inputs[0]))]
-        everything = inputs if out is None else [*inputs, out]
-        device, shape = values.common_device(everything), broadcast_shape(everything)
-        if out is not None and out.shape != shape:
-            raise ValueError(
-                f"non-broadcastable output operand with shape {spell_shape(out.shape)} "
-                f"doesn't match the broadcast shape {spell_shape(shape)}"
-            )
-        if options.get("dtype") is not None:
-            values.supported(options["dtype"])
+    def _original(self, reason: str) -> np.ufunc:
+        return self._numpy
+
+    def _compute(
+        self, inputs: list[Any], out: Any, options: dict[str, Any], shape: Shape, device: Device
+    ) -> Any:
         if values.is_small(device, math.prod(shape)):
             return self._call_small(inputs, out, options)
         signature = self._signature(inputs, out, **options)

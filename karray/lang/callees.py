@@ -13,7 +13,7 @@ from karray.lang.calls import TRANSLATIONS, WIDE_MATH, callee
 from karray.lang.control import Range
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError
-from karray.lang.math import real
+from karray.lang.math import gamma, gaussian, real
 from karray.lang.math.common import library
 from karray.lang.symbol import Symbol, common_dtype, is_weak, make_complex, weakened
 from karray.lang.table import OPERATIONS
@@ -144,7 +144,7 @@ def _math_functions() -> dict[Any, _Function]:
             table[getattr(math, name)] = _of_reals(OPERATIONS[own])
         if own and hasattr(cmath, name):
             table[getattr(cmath, name)] = lambda z, own=own: OPERATIONS[own](_complex(z))
-    for name in ("erf", "erfc", "lgamma", "cbrt", "exp2"):
+    for name in ("cbrt", "exp2"):
         table[getattr(math, name)] = _in_one_type(library(name))
     for name in ("floor", "ceil", "trunc"):
         table[getattr(math, name)] = _to_python(ir.INT64, name)
@@ -155,6 +155,9 @@ def _math_functions() -> dict[Any, _Function]:
         ),
         cmath.phase: _phase,
         cmath.polar: lambda z: (abs(_complex(z)), _phase(z)),
+        math.erf: _in_one_type(gaussian.erf),
+        math.erfc: _in_one_type(gaussian.erfc),
+        math.lgamma: _in_one_type(gamma.lgamma),
         math.gamma: _in_one_type(library("tgamma")),
         math.fmod: _in_one_type(real.fmod),
         math.degrees: lambda x: _inexact(x) * (180 / math.pi),

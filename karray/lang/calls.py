@@ -222,6 +222,9 @@ def _python_callee(target: FunctionType, assigned: bool) -> Any:
         )
     if not is_library(target):
         return functools.partial(trace, target)
+    if isinstance(ufunc := getattr(target, "__wrapped__", None), np.ufunc):
+        # With its array API support on, SciPy wraps its ufuncs.
+        return ufunc
     module = target.__globals__["__name__"]
     if module.startswith("karray.api.") and target.__module__ == "karray":
         # An array function, such as `where`, means what NumPy's means here.

@@ -7,6 +7,7 @@ import numpy as np
 
 from karray.lang import ir
 from karray.lang.convert import cast
+from karray.lang.errors import KernelError
 from karray.lang.symbol import Symbol, dtype_or_weak, is_weak, weakened
 
 Signature: TypeAlias = tuple[ir.DType, ...]
@@ -41,6 +42,9 @@ class Operation:
 
     def cost(self, signature: Signature) -> int:
         return self._costs[signature[-2].kind == "c"]
+
+    def is_defined(self, signature: Signature) -> bool:
+        return signature[-2].kind in self._definitions
 
     def _resolve_as_ufunc(self, *types: Any) -> Signature:
         assert self.ufunc is not None
@@ -93,3 +97,33 @@ class Operation:
         result = self.evaluate(self.signature(*types), operands)
         numbers = operands[self.name == "where" :]
         return weakened(result, *operands) if all(map(is_weak, numbers)) else result
+
+
+class SpecialFunction(Operation):
+    """A function of `scipy.special`, typed as SciPy types it but without importing SciPy.
+
+    `loops` are the codes of the dtypes that it computes in, in SciPy's order: operands that all
+    have one of them keep it, and others take the first that holds them. A loop may lack a
+    definition.
+    """
+
+    def __init__(
+        self, name: str, cost: int, loops: str, arity: int = 1, **definitions: Callable[..., Symbol]
+    ) -> None:
+        super().__init__(name, cost, self._first_loop, None, **definitions)
+        self.loops, self.arity = loops, arity
+
+    def _first_loop(self, *types: Any) -> Signature:
+        strong = [kind for kind in types if type(kind) is not type]
+        if len(strong) == self.arity and len(set(strong)) == 1 and strong[0].char in self.loops:
+            return (np.dtype(strong[0].char),) * (self.arity + 1)
+        held = [np.result_type(*strong, kind()) if type(kind) is type else kind for kind in types]
+        for loop in map(np.dtype, self.loops):
+            if all(np.can_cast(dtype, loop) for dtype in held):
+                return (loop,) * (self.arity + 1)
+        raise TypeError(f"{self.name} takes real numbers, not {np.result_type(*held)}")
+
+    def evaluate(self, signature: Signature, operands: Sequence[Any]) -> Symbol:
+        if not self.is_defined(signature):
+            raise KernelError(f"a kernel computes {self.name} of real numbers only")
+        return super().evaluate(signature, operands)

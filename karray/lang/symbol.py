@@ -84,9 +84,7 @@ class Symbol:
             return NotImplemented
         if method != "__call__" or options or ufunc.__name__ not in OPERATORS:
             raise KernelError(f"a kernel cannot call numpy.{ufunc.__name__} in this way")
-        result = OPERATORS[ufunc.__name__](*(x[()] if type(x) is np.ndarray else x for x in inputs))
-        # NumPy's result is never a Python number.
-        return Symbol(result.dtype, *result.parts)
+        return numpy_call(ufunc.__name__, *inputs)
 
     def unknown(self, message: str) -> KernelError:
         """The error for code that needs this value while compiling."""
@@ -143,6 +141,12 @@ class Symbol:
     __ne__: Any = _binary("not_equal")
     __neg__, __pos__ = _unary("negative"), _unary("positive")
     __abs__, __invert__ = _unary("absolute"), _unary("invert")
+
+
+def numpy_call(name: str, *inputs: Any) -> Symbol:
+    """An operation called as a ufunc, whose result is never a Python number."""
+    result = OPERATORS[name](*(x[()] if type(x) is np.ndarray else x for x in inputs))
+    return Symbol(result.dtype, *result.parts)
 
 
 def part_dtypes(dtype: ir.DType) -> tuple[ir.DType, ...]:

@@ -8,7 +8,10 @@ from karray.lang import ir
 from karray.lang.math import complex_arithmetic as z
 from karray.lang.math import (
     complex_functions,
+    entropy,
     exponential,
+    gamma,
+    gaussian,
     hyperbolic,
     integer,
     logarithmic,
@@ -24,7 +27,7 @@ from karray.lang.math.common import (
     logical,
     swapped,
 )
-from karray.lang.operation import Operation, Signature
+from karray.lang.operation import Operation, Signature, SpecialFunction
 from karray.lang.symbol import OPERATORS, part_dtypes, select
 
 
@@ -129,6 +132,21 @@ _TABLE = (
     Operation("arcsinh", 52, f=hyperbolic.arcsinh, c=complex_functions.arcsinh),
     Operation("arccosh", 50, f=hyperbolic.arccosh, c=complex_functions.arccosh),
     Operation("arctanh", 45, f=hyperbolic.arctanh, c=complex_functions.arctanh),
+    # SciPy's special functions
+    SpecialFunction("erf", 85, "dfDF", f=gaussian.erf),
+    SpecialFunction("erfc", 70, "dfDF", f=gaussian.erfc),
+    SpecialFunction("erfinv", 70, "fd", f=gaussian.erfinv),
+    SpecialFunction("ndtr", 75, "dfDF", f=gaussian.ndtr),
+    SpecialFunction("log_ndtr", 120, "dfDF", f=gaussian.log_ndtr),
+    SpecialFunction("ndtri", 75, "fd", f=gaussian.ndtri),
+    SpecialFunction("gammaln", 100, "df", f=gamma.gammaln),
+    SpecialFunction("expit", 33, "df", f=entropy.expit),
+    SpecialFunction("log_expit", 75, "df", f=entropy.log_expit),
+    SpecialFunction("logit", 50, "df", f=entropy.logit),
+    SpecialFunction("xlogy", 35, "dfDF", 2, fc=entropy.xlogy),
+    SpecialFunction("xlog1py", 40, "dfDF", 2, fc=entropy.xlog1py),
+    SpecialFunction("entr", 35, "fd", f=entropy.entr),
+    SpecialFunction("rel_entr", 55, "fd", 2, f=entropy.rel_entr),
 )
 
 OPERATIONS = {operation.name: operation for operation in _TABLE}

@@ -3,7 +3,8 @@
 import numpy as np
 
 import karray as ka
-from karray.lang.table import OPERATIONS
+from karray.api.special import FUNCTIONS
+from karray.api.ufuncs import UFUNCS
 from tests.kernels import operators, test_map, test_reduce, test_scan
 from tests.support import DTYPES
 
@@ -26,7 +27,9 @@ def _folding(name, shape, key, axis, dtype=_PLAIN):
     return _over(lambda a: getattr(ka, name)(a[key], axis), shape, dtype=dtype)
 
 
-def _operation(operation):
+def _operation(function):
+    operation = function._operation
+
     def results(*inputs):
         found = []
         for dtype in _OPERANDS:
@@ -35,14 +38,14 @@ def _operation(operation):
                 signature = operation.signature(*(x.dtype for x in operands))
             except TypeError:
                 continue
-            if signature[0] == dtype:
+            if signature[0] == dtype and operation.is_defined(signature):
                 if operation.name == "power" and dtype.kind == "i":
                     # An array of exponents is checked at once, which would leave nothing pending.
                     operands[1] = 5
-                found.append(getattr(ka, operation.name)(*operands))
+                found.append(function(*operands))
         return found
 
-    return results, [(1000, dtype) for dtype in _OPERANDS] * operation.ufunc.nin
+    return results, [(1000, dtype) for dtype in _OPERANDS] * function.nin
 
 
 def _standard_maps():
@@ -113,7 +116,7 @@ WIDE = {
 STANDARD = dict([*_standard_maps(), *_standard_folds()]) | CONTIGUOUS | WIDE
 """The kernels that must keep everything in registers."""
 
-TABLE = {name: _operation(op) for name, op in OPERATIONS.items() if op.ufunc} | {
+TABLE = {name: _operation(function) for name, function in (UFUNCS | FUNCTIONS).items()} | {
     "where, real, imag": _over(lambda z: ka.where(z.real < 0, z, z.imag), 1000, dtype="c8"),
     **{
         f"astype, from {source}": _over(
