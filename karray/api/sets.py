@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,22 +18,10 @@ _FEW = 8
 # A table of the integers' range may have this many entries for each element of the operands.
 _TABLE_ENTRIES = 8
 
-
-class UniqueAllResult(NamedTuple):
-    values: Array
-    indices: Array
-    inverse_indices: Array
-    counts: Array
-
-
-class UniqueCountsResult(NamedTuple):
-    values: Array
-    counts: Array
-
-
-class UniqueInverseResult(NamedTuple):
-    values: Array
-    inverse_indices: Array
+# NumPy's own named tuples, which it does not export.
+_All, _Counts, _Inverse = (
+    type(function(0))._make for function in (np.unique_all, np.unique_counts, np.unique_inverse)
+)
 
 
 def _at(line: Array, positions: Array) -> Array:
@@ -118,18 +106,18 @@ def unique_values(x: Any, /) -> Array:
 
 
 @mirrors(np.unique_counts)
-def unique_counts(x: Any, /) -> UniqueCountsResult:
-    return UniqueCountsResult(*_distinct(values.as_array(x), False, False, True, False))
+def unique_counts(x: Any, /) -> Any:
+    return _Counts(_distinct(values.as_array(x), False, False, True, False))
 
 
 @mirrors(np.unique_inverse)
-def unique_inverse(x: Any, /) -> UniqueInverseResult:
-    return UniqueInverseResult(*_distinct(values.as_array(x), False, True, False, False))
+def unique_inverse(x: Any, /) -> Any:
+    return _Inverse(_distinct(values.as_array(x), False, True, False, False))
 
 
 @mirrors(np.unique_all)
-def unique_all(x: Any, /) -> UniqueAllResult:
-    return UniqueAllResult(*_distinct(values.as_array(x), True, True, True, False))
+def unique_all(x: Any, /) -> Any:
+    return _All(_distinct(values.as_array(x), True, True, True, False))
 
 
 def _by_table(x: Array, tests: Array) -> Array | None:
