@@ -12,11 +12,17 @@ import numpy as np
 
 import karray as ka
 from bench import overheads
-from bench.cases import Case, chains, singles
+from bench.cases import Case, Indices, chains, routines, singles, through_scipy
 from bench.peers import Karray, Numpy, peers_of
 
 # Room for the drift of a running sum over millions of elements.
 _TOLERANCES = {"float32": 1e-4, "float64": 1e-11}
+_GROUPS = {
+    "single operations": singles,
+    "chains": chains,
+    "routines": routines,
+    "SciPy": through_scipy,
+}
 
 
 def median_times(runs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
@@ -56,12 +62,16 @@ def checked_runs(
 ) -> tuple[dict[str, Callable[[], Any]], int]:
     """The warm runs of all who get the right answer, and the least traffic that it takes."""
     rng = np.random.default_rng(0)
-    inputs = [rng.random(shape, dtype) + 0.5 for shape in case.shapes]
-    expected = np.asarray(case.function(np, *(np.asarray(x, np.float64) for x in inputs)))
+    inputs = [
+        rng.integers(x.extent, size=x.count) if type(x) is Indices else rng.random(x, dtype) + 0.5
+        for x in case.shapes
+    ]
+    wide = [x.astype(np.float64) if x.dtype == dtype else x for x in inputs]
+    expected = np.asarray(case.function(np, *wide))
     runs = {ours.name: runner(ours, case, inputs)}
     with ka.profile() as profile:
         result = ours.download(runs[ours.name]())
-    if profile.fallbacks or not profile.launches:
+    if profile.fallbacks or not (profile.launches or case.by_library):
         raise SystemExit(f"{case.name}: NumPy computed this, not karray's kernels")
     if not agrees(result, expected, dtype):
         raise SystemExit(f"{case.name}: karray's result is wrong")
@@ -106,7 +116,7 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=128, help="of each large array")
     parser.add_argument("--dtype", default="float64", choices=("float32", "float64"))
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--only", help="run just the rows whose names contain this")
+    parser.add_argument("--only", help="run just this group, or the rows whose names contain this")
     parser.add_argument(
         "--skip-numpy", action="store_true", help="check against it, but do not time it"
     )
@@ -123,9 +133,10 @@ def main() -> None:
     )
     print(f"roofline: {roofline / 1e9:.1f} GB/s, the best plain pass by {peers[-1].name}")
     peers = peers[options.skip_numpy :]
-    for title, cases in (("single operations", singles), ("chains", chains)):
-        chosen = [case for case in cases(elements) if (options.only or "") in case.name]
-        compare(title, chosen, ours, peers, roofline, options)
+    for title, cases in _GROUPS.items():
+        wanted = "" if options.only in (None, title) else options.only
+        if chosen := [case for case in cases(elements) if wanted in case.name]:
+            compare(title, chosen, ours, peers, roofline, options)
     if not options.only:
         overheads.small_arrays()
 

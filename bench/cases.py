@@ -1,17 +1,27 @@
 """What is timed. Each function is ordinary NumPy code, with the namespace as its first argument."""
 
 import math
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 Shape = tuple[int, ...]
 
 
+class Indices(NamedTuple):
+    """An input of random integers below `extent`."""
+
+    count: int
+    extent: int
+
+
 class Case(NamedTuple):
     name: str
     function: Callable[..., Any]
-    shapes: tuple[Shape, ...]
+    shapes: tuple[Shape | Indices, ...]
     """Of the inputs, whose values are random between 0.5 and 1.5."""
+    by_library: bool = False
+    """Whether the runtime's own library may compute it, with no kernel of ours."""
 
 
 def _square(elements: int) -> Shape:
@@ -135,3 +145,44 @@ def chains(elements: int) -> list[Case]:
         weighted_kernel: (table, table[:1]),
     }
     return [Case(f.__name__.replace("_", " "), f, inputs) for f, inputs in shapes.items()]
+
+
+def _assigned(target: Any, key: Any, value: Any) -> Any:
+    target = target.copy()
+    target[key] = value
+    return target
+
+
+def routines(elements: int) -> list[Case]:
+    line, quarter = (elements,), (elements // 4,)
+    table, matrix = (-(-elements // 1000), 1000), _square(elements // 8)
+    picks, rows = Indices(elements, elements), Indices(table[0], table[0])
+    return [
+        Case("sort", lambda xp, a: xp.sort(a), (line,), True),
+        Case("sort rows", lambda xp, a: xp.sort(a), (table,), True),
+        Case("argsort, stable", lambda xp, a: xp.argsort(a, stable=True), (quarter,), True),
+        Case("mask", lambda xp, a: a[a > 1], (line,)),
+        Case("mask, sparse", lambda xp, a: a[a > 1.49], (line,)),
+        Case("mask assign", lambda xp, a: _assigned(a, a > 1, 0), (line,)),
+        Case("nonzero", lambda xp, a: xp.nonzero(a > 1)[0], (line,)),
+        Case("gather", lambda xp, a, i: a[i], (line, picks)),
+        Case("gather rows", lambda xp, a, i: a[i], (table, rows)),
+        Case("scatter", lambda xp, a, i: _assigned(a, i, a), (line, picks)),
+        Case("matmul", lambda xp, a, b: a @ b, (matrix, matrix), True),
+    ]
+
+
+def through_scipy(elements: int) -> list[Case]:
+    """SciPy's own functions, which find the namespace from their arguments."""
+    os.environ["SCIPY_ARRAY_API"] = "1"
+    from scipy import special, stats
+
+    line = (elements,)
+    return [
+        Case("zscore", lambda xp, a: stats.zscore(a), (line,)),
+        # Uniform values have no skew, which would leave only rounding errors to compare.
+        Case("skew", lambda xp, a: stats.skew(a * a), (line,)),
+        Case("pearsonr", lambda xp, a, b: stats.pearsonr(a, a + b).statistic, (line, line)),
+        Case("logsumexp", lambda xp, a: special.logsumexp(a), (line,)),
+        Case("softmax", lambda xp, a: special.softmax(a), (line,)),
+    ]

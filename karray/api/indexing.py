@@ -31,7 +31,7 @@ def get(x: Array, key: Any) -> Array:
         return x[int(key._np)]
     if fields.is_key(x, key):
         return fields.get(x, key)
-    basic = tuple(selection.entries_of(key))
+    basic = tuple(selection.entries_of(key, x.device))
     if any(map(selection.is_array, basic)):
         return _gather(x, basic)
     x = values.mutable(x)
@@ -102,11 +102,12 @@ def _as_array(value: Any, dtype: DType) -> Any:
 
 
 def assign(x: Array, key: Any, value: Any) -> None:
+    value = values.unbound(value, x.device)
     values.common_device((x, value))
     if fields.is_key(x, key):
         fields.assign(x, key, value)
         return
-    entries = tuple(selection.entries_of(key))
+    entries = tuple(selection.entries_of(key, x.device))
     try:
         (_scatter if any(map(selection.is_array, entries)) else _store)(x, entries, value)
     except values.NoKernel as missing:

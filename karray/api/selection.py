@@ -19,9 +19,10 @@ from karray.lang import ir
 from karray.launch.device import CPU, Device
 
 
-def entries_of(key: Any) -> list[Any]:
+def entries_of(key: Any, device: Device) -> list[Any]:
     """A key's entries as None, `...`, slices, Python integers, and karray's or NumPy's arrays."""
-    return [_entry(entry) for entry in (key if isinstance(key, tuple) else (key,))]
+    entries = key if isinstance(key, tuple) else (key,)
+    return [_entry(values.unbound(entry, device)) for entry in entries]
 
 
 def _entry(entry: Any) -> Any:

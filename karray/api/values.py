@@ -191,6 +191,17 @@ def together(*operands: Any) -> list[Array]:
     return [moved(any_array(operand, device), device) for operand in operands]
 
 
+def unbound(value: Any, device: Device) -> Any:
+    """An array on another device as NumPy's, if it holds no more than one number.
+
+    Libraries make such indices and values with no thought of a device, as SciPy's `pearsonr` does.
+    """
+    if not isinstance(value, Array) or value.device is device:
+        return value
+    varies = any(n > 1 and stride for n, stride in zip(value.shape, value.strides, strict=True))
+    return value if varies and value.size else host_of(value)
+
+
 def common_device(operands: Iterable[Any]) -> Device:
     """Where an operation runs. Scalars on the CPU go anywhere, as numbers do."""
     found = loose = None

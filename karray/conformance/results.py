@@ -141,6 +141,15 @@ def writes(device: Device) -> None:
     _compare(overlapping, _sample((300, 300), np.int32))
 
 
+def indexing(device: Device) -> None:
+    def indexed(xp: Any, a: Any, i: Any) -> Any:
+        read = {"gather": a[i], "mask": a[a > 0], "nonzero": xp.flatnonzero(i % 5)}
+        a[i] = xp.arange(len(i))
+        return {**read, "scatter with repeats": a}
+
+    _compare(indexed, _sample(300_007, np.float32), _sample(300_007, np.int32) % 300_007)
+
+
 def _folds(name: str, dtype: Any, device: Device) -> None:
     for shape, axis in _FOLDS:
         function = functools.partial(lambda xp, a, n: {name: getattr(xp, name)(a, n)}, n=axis)
@@ -174,6 +183,7 @@ CHECKS: dict[str, Callable[[Device], str | None]] = {
     "complex numbers": complex_numbers,
     "strided, transposed and broadcast operands": layouts,
     "overlapping writes": writes,
+    "index arrays and masks": indexing,
     "sums in every shape": functools.partial(_folds, "sum", np.int64),
     "argmax in every shape, with ties": functools.partial(_folds, "argmax", np.int8),
     "cumulative sums in every shape": functools.partial(_folds, "cumsum", np.int64),

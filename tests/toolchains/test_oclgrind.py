@@ -21,7 +21,9 @@ def grind(tmp_path):
     log = tmp_path / "log"
 
     def run(*cases, module="tests.toolchains.under_oclgrind"):
-        checks = ["--data-races", "--uniform-writes", "--uninitialized", "--max-errors", "10"]
+        checks = ["--data-races", "--uninitialized", "--max-errors", "10"]
+        # A scatter of one value to repeated indices writes that value twice by design.
+        checks += ["--uniform-writes"] * ("lookups" not in cases)
         # Optimised code has instructions that the check for uninitialised values cannot follow.
         options = ["--build-options", "-cl-opt-disable", "--log", log]
         script = [sys.executable, "-m", module, log, *cases]

@@ -1,4 +1,4 @@
-"""Users' kernels as small cases that check their own results on the default device.
+"""Users' kernels, and ours that `explain` cannot show, as small cases that check themselves.
 
 `test_oclgrind_kernels.py` starts this module under Oclgrind, as it would `under_oclgrind`.
 """
@@ -17,7 +17,7 @@ from karray.launch import Config
 from tests import test_examples
 from tests.api import test_kernels as kernels
 from tests.lang import test_collectives as collectives
-from tests.support import assert_same, sample
+from tests.support import assert_same, compare, sample
 
 
 def _case(test, *parameters):
@@ -95,7 +95,28 @@ def _example(name):
         test_examples.run_example(name)
 
 
+def _indirect(function):
+    """Over two chunks of a compaction and a ragged end, with indices that repeat."""
+    values, indices = sample(4501, np.float32), sample(4501, np.int16, 1) % 4501
+    return functools.partial(compare, function, values, indices)
+
+
+def _assign(key, value):
+    def assign(xp, x, i):
+        x[key(x, i)] = value(x)
+        return x
+
+    return _indirect(assign)
+
+
 GROUPS = {
+    "lookups": {
+        "gather": _indirect(lambda xp, x, i: x[i - 2000] * 2),
+        "search": _indirect(lambda xp, x, i: xp.searchsorted(xp.cumsum(i), i * 1000)),
+        "compaction": _indirect(lambda xp, x, i: (x[x > 0], xp.flatnonzero(i % 3))),
+        "masked store": _assign(lambda x, i: x < 0, lambda x: 7),
+        "scatter": _assign(lambda x, i: i, lambda x: x[::-1] * 2),
+    },
     "collectives": {
         **{
             f"groups, {launch}": _case(
