@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from karray.dispatch import indirect
 __all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 
 # Up to this many test elements, comparing with each in turn fuses and beats any lookup.
-_FEW = 8
+_FEW = 32
 # A table of the integers' range may have this many entries for each element of the operands.
 _TABLE_ENTRIES = 8
 
@@ -30,6 +30,33 @@ def _at(line: Array, positions: Array) -> Array:
     first, stride = np.int64(table.offset), table.strides[0]
     places = indirect.advance(first, steps, line.size, stride, line.device)
     return values.from_view(indirect.gather(table, places, places.strides))
+
+
+class _Table(NamedTuple):
+    """Which of the integers from `low` up occur. A last entry stands for all others."""
+
+    low: int
+    present: Array
+
+    @classmethod
+    def of(cls, integers: Array, most_entries: int) -> "_Table | None":
+        low, high = int(integers.min()), int(integers.max())
+        if high - low >= most_entries:
+            return None
+        table = cls(low, creation.zeros(high - low + 2, bool, device=integers.device))
+        entries = values.view_of(table.entry(integers))
+        indirect.scatter(values.view_of(table.present), entries, np.True_)
+        return table
+
+    def entry(self, integers: Array) -> Array:
+        # What lies below the range wraps around to above it.
+        distance = integers.astype(np.uint64, copy=False) - np.uint64(self.low % 2**64)
+        clipped: Array = distance.clip(None, self.present.size - 1)
+        return clipped.astype(np.intp)
+
+    def members(self, dtype: Any) -> Array:
+        found: Array = searching.flatnonzero(self.present).astype(dtype) + self.low
+        return found
 
 
 def _run_starts(ordered: Array, equal_nan: bool) -> Array:
@@ -64,6 +91,9 @@ def _distinct(x: Array, index: bool, inverse: bool, counts: bool, equal_nan: boo
         parts = found if isinstance(found, tuple) else [found]
         return [values.from_numpy(part, x.device) for part in parts]
     line = x.reshape(x.size)
+    only_integers = x.dtype.kind in "iu" and not (index or inverse or counts)
+    if only_integers and (table := _Table.of(line, _TABLE_ENTRIES * x.size)):
+        return [table.members(x.dtype)]
     if index or inverse:
         ordered, order = sorting.sorted_with_order(line)
     else:
@@ -90,7 +120,7 @@ def unique(
     equal_nan: bool = True,
     sorted: bool = True,
 ) -> Any:
-    """As `numpy.unique`. The values are always sorted, and zero has the sign of the first one."""
+    """As `numpy.unique`. The values are sorted whatever `sorted` says."""
     x = values.as_array(ar)
     if axis is not None and (x.ndim != 1 or operator.index(axis) not in (0, -1)):
         raise values.NoKernel("kernels do not compare whole rows")
@@ -120,26 +150,8 @@ def unique_all(x: Any, /) -> Any:
     return _All(_distinct(values.as_array(x), True, True, True, False))
 
 
-def _by_table(x: Array, tests: Array) -> Array | None:
-    """Look integers up in a table of the tests' range, unless that is too wide."""
-    low, high = int(tests.min()), int(tests.max())
-    span = high - low + 1
-    if span > _TABLE_ENTRIES * (x.size + tests.size):
-        return None
-    table: Array = creation.zeros(span + 1, bool, device=x.device)
-
-    def entry(numbers: Array) -> Array:
-        # Differences wrap around, so whatever is out of range gets the last entry.
-        distance = numbers.astype(np.uint64, copy=False) - np.uint64(low % 2**64)
-        clipped: Array = distance.clip(None, span)
-        return clipped.astype(np.intp)
-
-    indirect.scatter(values.view_of(table), values.view_of(entry(tests)), np.True_)
-    return _at(table, entry(x))
-
-
 def _by_search(x: Array, tests: Array) -> Any:
-    ordered = sorting.sort(tests, stable=False)
+    ordered = sorting.sort(tests)
     # Leaving out the last keeps every position inside.
     return _at(ordered, searching.searchsorted(ordered[:-1], x)) == x
 
@@ -153,8 +165,24 @@ def _members(x: Array, tests: Array) -> Any:
         return creation.zeros(x.shape, bool, device=x.device)
     if tests.size <= _FEW:
         return functools.reduce(operator.or_, (x == tests[n, ...] for n in range(tests.size)))
-    found = _by_table(x, tests) if integers else None
-    return _by_search(x, tests) if found is None else found
+    if integers and (table := _Table.of(tests, _TABLE_ENTRIES * (x.size + tests.size))):
+        return _at(table.present, table.entry(x))
+    return _by_search(x, tests)
+
+
+def _narrowed(given: Any, other: Any) -> Any:
+    """Numbers from the host in the floating type of the array that they meet, as a device may have
+    no wider one. Those that it cannot hold match nothing, and so become NaN."""
+    if isinstance(given, Array) or not isinstance(other, Array) or other.dtype.kind not in "fc":
+        return given
+    data = np.asarray(given)
+    if np.can_cast(data.dtype, other.dtype) or not np.can_cast(
+        data.dtype, other.dtype, "same_kind"
+    ):
+        return given
+    with np.errstate(all="ignore"):
+        narrow = data.astype(other.dtype)
+        return np.where(narrow == data, narrow, np.nan)
 
 
 @mirrors(np.isin)
@@ -167,7 +195,8 @@ def isin(
     kind: Any = None,
 ) -> Array:
     """As `numpy.isin`. `assume_unique` and `kind` are only hints."""
-    x, tests = values.together(*map(values.numeric, (element, test_elements)))
+    sought, among = values.numeric(element), values.numeric(test_elements)
+    x, tests = values.together(_narrowed(sought, among), _narrowed(among, sought))
     if values.is_small(x.device, max(x.size, tests.size)):
         shown = values.host_of(x), values.host_of(tests)
         return wrap(np.isin(*shown, assume_unique, invert, kind=kind))

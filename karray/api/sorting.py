@@ -16,11 +16,16 @@ from karray.dispatch.storage import allocate
 __all__ = ["argsort", "sort"]
 
 
+def _check(kind: Any, order: Any, stable: Any) -> None:
+    if kind is not None or order is not None:
+        np.empty(0).sort(kind=kind, order=order, stable=stable)  # NumPy's errors
+
+
 def _is_stable(kind: Any, order: Any, stable: Any) -> bool:
     """A sort is stable unless it is asked not to be, as in the standard."""
-    if kind is None and order is None:
+    _check(kind, order, stable)
+    if kind is None:
         return stable is None or bool(stable)
-    np.empty(0).sort(kind=kind, order=order, stable=stable)  # NumPy's checks and errors
     return kind[:1].lower() not in ("q", "h", b"q", b"h")
 
 
@@ -46,19 +51,20 @@ def sort(
     descending: bool = False,
     stable: bool | None = None,
 ) -> Array:
-    """A sorted copy, with NaNs last in either direction. Stable unless asked otherwise."""
+    """A sorted copy, with NaNs last in either direction. It is stable whatever is asked."""
     x, axis = _along(values.as_array(a), axis)
-    stable, descending = _is_stable(kind, order, stable), bool(descending)
+    _check(kind, order, stable)
+    descending = bool(descending)
     if values.is_small(x.device, x.size):
         source = values.host_of(x)
         target = np.empty_like(source)
-        host_sorting.sort(source, target, axis, descending, stable)
+        host_sorting.sort(source, target, axis, descending)
         return wrap(target)
     strides = dtypes.ordered_strides(x.shape, "K", x)
     if values.calls_numpy(x.device):
         # Pooled memory spares the page faults of a fresh array.
         view = allocate(x.device, x.dtype, x.shape, strides)
-        host_sorting.sort(values.host_of(x), host.numpy_view(view), axis, descending, stable)
+        host_sorting.sort(values.host_of(x), host.numpy_view(view), axis, descending)
         return values.from_view(view)
     view, _ = sorting.sort(values.view_of(x), axis, descending, indexed=False)
     return values.result_of(sorting.laid_out(view, strides))
@@ -110,12 +116,12 @@ def sort_in_place(
         reason = "kernels do not compare structures"
         hosted.fall_back(method, reason, (x, axis, kind, order), {}, written=x, name="sort")
         return
-    _, axis = _along(x, operator.index(axis))
-    stable, descending = _is_stable(kind, order, stable), bool(descending)
+    axis, descending = _along(x, operator.index(axis))[1], bool(descending)
+    _check(kind, order, stable)
     if not (x._np.flags.writeable if x._view is None else x._view.writable):
         raise ValueError("sort array is read-only")
     if values.calls_numpy(x.device):
         memory = values.writable_host(x)
-        host_sorting.sort(memory, memory, axis, descending, stable)
+        host_sorting.sort(memory, memory, axis, descending)
     else:
         sorting.sort_in_place(values.view_of(x), axis, descending)

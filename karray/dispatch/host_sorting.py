@@ -1,14 +1,16 @@
 """Stable sorts by NumPy's vectorised routines, which are unstable but up to twenty times faster.
 
 Equal elements can be told apart only if they are zeros or NaNs, or by their positions, so putting
-those in order afterwards costs little or nothing.
+those in order afterwards costs little. NumPy releases the GIL, so threads share the work.
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
 import numpy as np
 
+from karray.backends.cpu.threads import thread_count
 from karray.dispatch.host import HostArray
 
 _Ties: TypeAlias = list[tuple[Callable[[HostArray], HostArray], HostArray]]
@@ -19,7 +21,11 @@ _CHECKED_SORT, _CHECKED_ARGSORT = 256, 2048
 # And it is the faster one for rows as short as this.
 _SHORT_ROW = 16
 # From this length NumPy's argsort misses the cache, and the radix kernels overtake it.
-_LONG_ROW = 2**19
+_LONG_ROW = 2**16
+# Elements of one or two bytes need so few passes that a radix sort wins from these lengths.
+_RADIX_ROW = {1: 32, 2: 2048}
+# The fewest elements that repay starting a thread.
+_SHARE = 2**16
 _SAMPLES = 64
 
 
@@ -29,10 +35,51 @@ def _mirrored(a: HostArray, out: HostArray | None = None) -> HostArray:
     return mirrored
 
 
-def sort(source: HostArray, target: HostArray, axis: int, descending: bool, stable: bool) -> None:
+def _threads_for(size: int) -> int:
+    return 1 if size < 2 * _SHARE else min(size // _SHARE, thread_count())
+
+
+def _in_halves(work: Callable[..., None], axis: int, threads: int, *arrays: HostArray) -> None:
+    """Cut the arrays along an axis, and work on both sides at once, each with its own threads."""
+    cut = [_cut(arrays[0].shape[axis], threads)]
+    firsts, seconds = zip(*(np.split(array, cut, axis) for array in arrays), strict=True)
+    # A thread for each call leaves nothing to rebuild after a fork.
+    with ThreadPoolExecutor(1) as helper:
+        first = helper.submit(work, *firsts, threads // 2)
+        work(*seconds, threads - threads // 2)
+        first.result()
+
+
+def _cut(extent: int, threads: int) -> int:
+    return max(1, extent * (threads // 2) // threads)
+
+
+def _longest_outer_axis(rows: HostArray) -> int:
+    return max(range(rows.ndim - 1), key=rows.shape.__getitem__)
+
+
+def _takes_radix(rows: HostArray) -> bool:
+    return rows.itemsize in _RADIX_ROW and rows.shape[-1] >= _RADIX_ROW[rows.itemsize]
+
+
+def _sort_rows(rows: HostArray, threads: int) -> None:
+    """Unstable, in place and along the last axis."""
+    # For narrow integers, NumPy's stable sort is a radix sort.
+    by_radix = rows.dtype.kind != "f" and _takes_radix(rows)
+    if threads > 1 and rows.size > rows.shape[-1]:
+        _in_halves(_sort_rows, _longest_outer_axis(rows), threads, rows)
+    elif threads > 1 and not by_radix:
+        # The sides of a partition need no merge.
+        rows.partition(_cut(rows.size, threads))
+        _in_halves(_sort_rows, -1, threads, rows)
+    else:
+        rows.sort(stable=by_radix)
+
+
+def sort(source: HostArray, target: HostArray, axis: int, descending: bool) -> None:
     """`target` is `source` itself, or other memory of its shape and dtype."""
     kind, in_place = source.dtype.kind, source is target
-    stable = stable and kind in "fc"
+    stable = kind in "fc"
     if stable and kind == "c" and source.size >= _CHECKED_SORT:
         stable = bool(_ties(source.real) or _ties(source.imag))
     repairs = stable and kind == "f" and source.size >= _CHECKED_SORT
@@ -41,8 +88,10 @@ def sort(source: HostArray, target: HostArray, axis: int, descending: bool, stab
         _mirrored(source, target)
     elif not in_place:
         target[...] = source
-    # For bytes, NumPy's stable sort is a single counting pass.
-    target.sort(axis, stable=target.itemsize == 1 or (stable and not repairs))
+    if stable and not repairs:
+        target.sort(axis, stable=True)
+    else:
+        _sort_rows(target.swapaxes(axis, -1), _threads_for(target.size))
     if repairs and not in_place:
         ties = _ties(source.swapaxes(axis, -1), target.swapaxes(axis, -1))
     if descending:
@@ -68,9 +117,8 @@ def _ties(rows: HostArray, ascending: HostArray | None = None) -> _Ties:
 
 def suits_argsort(source: HostArray, axis: int) -> bool:
     """Whether `argsort` is likely to beat the kernels."""
-    if source.itemsize <= 2:
-        return False
-    return source.shape[axis] < _LONG_ROW or _looks_ordered(source.swapaxes(axis, -1))
+    rows = source.swapaxes(axis, -1)
+    return not _takes_radix(rows) and (rows.shape[-1] < _LONG_ROW or _looks_ordered(rows))
 
 
 def _looks_ordered(rows: HostArray) -> bool:
@@ -82,12 +130,26 @@ def _looks_ordered(rows: HostArray) -> bool:
 
 def argsort(source: HostArray, axis: int, descending: bool, stable: bool) -> HostArray:
     keys = _mirrored(source) if descending else source
-    if keys.itemsize <= 2:
-        # For integers NumPy's stable sort is a radix sort, and the faster.
-        return keys.argsort(axis, stable=stable or keys.dtype.kind != "f")
+    if (threads := _threads_for(keys.size)) == 1 or keys.size == keys.shape[axis]:
+        return _argsort(keys, axis, stable)
+
+    def fill(rows: HostArray, order: HostArray, threads: int) -> None:
+        if threads > 1 and rows.size > rows.shape[-1]:
+            _in_halves(fill, _longest_outer_axis(rows), threads, rows, order)
+        else:
+            order[...] = _argsort(rows, -1, stable)
+
+    order = np.empty(keys.shape, np.intp)
+    fill(keys.swapaxes(axis, -1), order.swapaxes(axis, -1), threads)
+    return order
+
+
+def _argsort(keys: HostArray, axis: int, stable: bool) -> HostArray:
+    if keys.dtype.kind != "f" and _takes_radix(keys.swapaxes(axis, -1)):
+        return keys.argsort(axis, stable=True)
     repairs = _CHECKED_ARGSORT <= keys.size < 2**31 and keys.shape[axis] > _SHORT_ROW
-    rows = keys.swapaxes(axis, -1)
-    if not (stable and repairs) or keys.dtype.kind == "c" or _looks_ordered(rows):
+    rows, vectorised = keys.swapaxes(axis, -1), keys.itemsize > 2 and keys.dtype.kind != "c"
+    if not (stable and repairs) or not vectorised or _looks_ordered(rows):
         return keys.argsort(axis, stable=stable)
     order = keys.argsort(axis)
     # Sorting again is quicker than gathering by the order.

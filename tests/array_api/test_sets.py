@@ -1,18 +1,150 @@
 """The `unique` family and `isin` against NumPy."""
 
+import itertools
+
+import numpy as np
 import pytest
 
-from tests.array_api.ordering import awkward
-from tests.support import compare
+import karray as ka
+from tests.array_api.ordering import awkward, specials
+from tests.support import DTYPES, assert_same, compare, sample
+
+SHAPE = (3, 4999)
 
 
-@pytest.mark.parametrize("dtype", ["?", "i4", "f4", "c8"])
-def test_unique_all(device, dtype):
-    compare(lambda xp, a: tuple(xp.unique_all(a)), awkward((3, 4999), dtype))
-    compare(lambda xp, a: xp.unique(a, True, True, True), awkward((3, 4999), dtype))
+@pytest.fixture(params=[0, 1, 2**30], ids=["kernels", "large for NumPy", "small"])
+def path(request, configure):
+    configure(small=request.param)
 
 
-@pytest.mark.parametrize("count", [1, 5, 300])
-@pytest.mark.parametrize("dtype", ["i2", "i4", "f4"])
-def test_isin(device, dtype, count):
-    compare(lambda xp, a, b: xp.isin(a, b), awkward((3, 4999), dtype), awkward(count, dtype))
+def assert_all_same(actual, expected):
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert type(ours) is ka.Array
+        assert_same(ours, theirs)
+
+
+def test_unique_on_each_device(device):
+    def function(xp, a):
+        return *xp.unique_all(a), *xp.unique(a, True, True, True)
+
+    profile = compare(function, awkward(SHAPE, np.float32))
+    assert any(launch.name.startswith("sort_move") for launch in profile.launches)
+    assert all(transfer.nbytes <= 8 for transfer in profile.transfers)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("equal_nan", [False, True])
+def test_unique_of_every_dtype(dtype, equal_nan):
+    a = awkward(SHAPE, dtype)
+    compare(lambda xp, a: xp.unique(a, True, True, True, equal_nan=equal_nan), a)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (0,), (2, 0), (40, 60)])
+def test_each_choice_of_results(path, shape):
+    a = np.asarray(sample(shape, np.float32).round(1) + 0)
+    x = ka.asarray(a)
+    for wanted in itertools.product((False, True), repeat=3):
+        ours, theirs = np.unique(x, *wanted), np.unique(a, *wanted)
+        assert_all_same(*((ours, theirs) if any(wanted) else ([ours], [theirs])))
+    assert_same(ka.unique_values(x), np.unique(a))
+    for name in ("unique_all", "unique_counts", "unique_inverse"):
+        ours, theirs = getattr(ka, name)(x), getattr(np, name)(a)
+        assert type(ours) is type(theirs)
+        assert_all_same(ours, theirs)
+
+
+def test_the_standard_keeps_nans_apart_and_zeros_together(path):
+    x = ka.asarray([np.nan, -0.0, 1, 0, np.nan], np.float32)
+    assert ka.unique_counts(x).counts.tolist() == [2, 1, 1, 1]
+    assert ka.unique_inverse(x).inverse_indices.tolist()[1:4] == [0, 1, 0]
+    assert (ka.unique_values(x).size, ka.unique(x).size) == (4, 3)
+
+
+def test_strided_and_pending_inputs(path):
+    a = sample((50, 60), np.int32) % 97
+    for view in (lambda a: a.T, lambda a: a[::-1, 3::2], lambda a: a[7, ::-1], lambda a: a ^ 5):
+        x, expected = view(ka.asarray(a)), view(a)
+        assert_all_same(ka.unique_all(x), np.unique_all(expected))
+        assert_same(ka.isin(x, x[:40]), np.isin(expected, expected[:40]))
+
+
+def test_integers_of_a_narrow_range_need_no_sort(device):
+    a, b = sample(SHAPE, np.int32), sample(900, np.int32) % 3000 - 1000
+    profile = compare(lambda xp, a, b: (xp.isin(a, b), xp.unique(b)), a, b)
+    assert not any(launch.name.startswith("sort") for launch in profile.launches)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i8", "u8"])
+def test_narrow_ranges_at_the_ends_of_a_type(dtype):
+    a, limits = awkward(SHAPE, dtype), np.iinfo(dtype)
+    steps = np.random.default_rng(0).integers(0, 128, 50, dtype)
+    for b in (limits.min + steps, limits.max - steps, a[0]):
+        compare(lambda xp, a, b: (xp.isin(a, b), xp.unique(b)), a, b)
+
+
+def test_unique_along_an_axis_falls_back_unless_it_is_the_only_one(configure):
+    a = sample((30, 2), np.int32) % 3
+    assert_same(ka.unique(ka.asarray(a[:, 0]), axis=-1), np.unique(a[:, 0]))
+    configure(fallback="allow")
+    with ka.profile() as profile:
+        assert_same(ka.unique(ka.asarray(a), axis=0), np.unique(a, axis=0))
+    assert len(profile.fallbacks) == 1
+    with pytest.raises(np.exceptions.AxisError):
+        ka.unique(ka.asarray(a[0]), axis=1)
+
+
+@pytest.mark.parametrize("count", [3, 3000])
+def test_isin_on_each_device(device, count):
+    a, b = awkward(SHAPE, np.float32), awkward(count, np.float32)
+    compare(lambda xp, a, b: (xp.isin(a, b), xp.isin(a, b, invert=True)), a, b)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_isin_of_every_dtype(dtype):
+    a = awkward(SHAPE, dtype)
+    compare(lambda xp, a, b: xp.isin(a, b), a, np.concatenate([specials(dtype)[1::2], a[0, :2500]]))
+
+
+@pytest.mark.parametrize("dtypes", [("i1", "f4"), ("f4", "i8"), ("u1", "i4"), ("?", "i4")], ids=str)
+def test_isin_promotes(dtypes):
+    a, b = np.arange(-150, 150).astype(dtypes[0]), (np.arange(-400, 400) * 1.5).astype(dtypes[1])
+    compare(lambda xp, a, b: xp.isin(a, b), a, b)
+
+
+@pytest.mark.parametrize("dtypes", [("i8", "u8"), ("u8", "i8"), ("u8", "i1")], ids=str)
+def test_signed_and_uint64_compare_exactly(dtypes):
+    a = np.array([-1, 5, 6, *range(2**62, 2**62 + 120)]).astype(dtypes[0])
+    b = np.array([-1, 5, *range(2**62, 2**62 + 120, 3)]).astype(dtypes[1])
+    expected = np.array([number in b.tolist() for number in a.tolist()])
+    assert_same(ka.isin(ka.asarray(a), ka.asarray(b)), expected)
+
+
+def test_scalars_lists_and_empty_operands(path):
+    a = np.array([[0.1, 0.5, np.nan], [2, -0.0, np.inf]], np.float32)
+    for other in (0.1, 0.5, 2, True, 0j, [0, 0.1, 1e300], np.float32(0.1), [], a[:0], a):
+        for operands in ((a, other), (other, a)):
+            ours = ka.isin(*(ka.asarray(a) if each is a else each for each in operands))
+            assert type(ours) is ka.Array
+            assert_same(ours, np.isin(*operands))
+
+
+def test_pythons_numbers_need_no_float64():
+    x = ka.asarray(np.array([0.1, 0.5, 2], np.float32), device="cpu@apple")
+    assert ka.isin(x, [0.1, 0.5]).tolist() == [False, True, False]
+    assert ka.isin(2, x)
+
+
+def test_isin_does_not_see_later_writes(path):
+    for count in (2, 40):
+        x, tests = ka.arange(50, dtype=np.float32), ka.arange(count, dtype=np.float32)
+        found = ka.isin(x, tests)
+        x[...] = tests[...] = -1
+        assert_same(found, np.arange(50) < count)
+
+
+def test_isin_checks_its_kind(path):
+    x = ka.ones(3, np.float32)
+    assert ka.isin(x, x, True, kind="sort").all()
+    for kind in ("table", "hash"):
+        with pytest.raises(ValueError, match=kind):
+            ka.isin(x, x, kind=kind)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import karray as ka
+from karray.dispatch import host_sorting
 from tests.array_api.ordering import assert_identical, awkward, check_sorts, stable_order
 from tests.support import DTYPES, assert_same, sample
 
@@ -154,9 +155,21 @@ def test_numpys_routines_cost_no_launch_and_do_not_end_deferral(configure):
     assert ka.explain(pending)
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "f2", "f8", "c8"])
+def test_threads_share_numpys_routines(configure, monkeypatch, dtype):
+    configure(small=100)
+    monkeypatch.setattr(host_sorting, "thread_count", lambda: 5)
+    monkeypatch.setattr(host_sorting, "_SHARE", 500)
+    monkeypatch.setattr(host_sorting, "suits_argsort", lambda *_: True)
+    for shape, axis in ((9001, 0), ((1, 4001), 1), ((2, 3, 2501), 2), ((70, 51), 0)):
+        for a in (awkward(shape, dtype), sample(shape, dtype)):
+            for descending in (False, True):
+                check_sorts(ka, ka.asarray(a), a, axis, descending)
+
+
 def test_long_rows_take_the_kernels_unless_they_are_in_order(configure):
     configure(small=100)
-    for a, by_kernels in ((sample(2**19, np.int32), True), (np.arange(2**19), False)):
+    for a, by_kernels in ((sample(2**16, np.int32), True), (np.arange(2**16), False)):
         with ka.profile() as profile:
             assert_same(ka.argsort(ka.asarray(a)), np.argsort(a, stable=True))
         assert bool(profile.launches) == by_kernels
