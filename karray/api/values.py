@@ -192,14 +192,14 @@ def together(*operands: Any) -> list[Array]:
 
 
 def unbound(value: Any, device: Device) -> Any:
-    """An array on another device as NumPy's, if it holds no more than one number.
+    """An array on another device as NumPy's, if it is empty or one number on the CPU.
 
     Libraries make such indices and values with no thought of a device, as SciPy's `pearsonr` does.
     """
     if not isinstance(value, Array) or value.device is device:
         return value
     varies = any(n > 1 and stride for n, stride in zip(value.shape, value.strides, strict=True))
-    return value if varies and value.size else host_of(value)
+    return value if value.size and (varies or value.device is not CPU) else host_of(value)
 
 
 def common_device(operands: Iterable[Any]) -> Device:
