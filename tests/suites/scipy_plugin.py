@@ -27,8 +27,8 @@ def pytest_generate_tests(metafunc):
 @pytest.hookimpl(tryfirst=True)
 def pytest_fixture_setup(fixturedef):
     if fixturedef.argname == "devices":
-        # SciPy's adds a list to what the standard now makes a tuple.
-        fixturedef.func = lambda xp: [*xp.__array_namespace_info__().devices(), None]
+        # SciPy's adds a list to what the standard now makes a tuple. Two devices show a mix-up.
+        fixturedef.func = lambda xp: [*xp.__array_namespace_info__().devices()[:2], None]
 
 
 def pytest_collection_modifyitems(items):
