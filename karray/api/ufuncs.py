@@ -1,5 +1,7 @@
 """The table's operations as callables that take what NumPy's ufuncs take."""
 
+import functools
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -80,6 +82,16 @@ def _ours_if_possible(array: Any) -> Any:
         return array
 
 
+@functools.cache
+def _call_signature(arity: int) -> inspect.Signature:
+    """What `help` shows. `__call__` takes `*args` only to keep its short path short."""
+    return inspect.signature(
+        (lambda x, /, out=None, *, dtype=None, casting="same_kind", **options: None)
+        if arity == 1
+        else (lambda x1, x2, /, out=None, *, dtype=None, casting="same_kind", **options: None)
+    )
+
+
 class Elementwise(ABC):
     """What NumPy's and SciPy's ufuncs share: broadcasting, `out=`, `dtype=` and `casting=`."""
 
@@ -87,6 +99,7 @@ class Elementwise(ABC):
         self._operation = operation
         self.nin, self.nout, self.nargs = arity, 1, arity + 1
         self.__name__ = operation.name
+        self.__signature__ = _call_signature(arity)
 
     def __repr__(self) -> str:
         return f"<karray ufunc '{self.__name__}'>"
