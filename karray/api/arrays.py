@@ -327,7 +327,19 @@ class Array:
     (__array_ufunc__,) = _methods(lambda: operators, "array_ufunc")
     (__array_function__,) = _methods(lambda: hosted, "array_function")
 
-    __dlpack__, __dlpack_device__ = _methods(lambda: exchange, "to_dlpack", "dlpack_device")
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: Any = None,
+    ) -> Any:
+        return exchange.to_dlpack(
+            self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
+
+    (__dlpack_device__,) = _methods(lambda: exchange, "dlpack_device")
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

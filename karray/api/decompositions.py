@@ -8,14 +8,11 @@ import numpy as np
 
 from karray.api import creation, elementwise, library, manipulation, products, statistics, values
 from karray.api.arrays import Array
-from karray.api.hosted import mirrors
+from karray.api.hosted import NOT_GIVEN, mirrors
 from karray.api.ufuncs import UFUNCS
 from karray.api.values import NoKernel
 from karray.dispatch import vendor
 from karray.lang.ir import DType
-
-# NumPy's `pinv` tells this default from None.
-_NOT_GIVEN = statistics._NOT_GIVEN
 
 
 def _rehearsed(function: Callable[..., Any], x: Array, **options: Any) -> Any:
@@ -182,15 +179,15 @@ def _per_matrix(tolerance: Any, x: Array) -> Any:
 
 
 @mirrors(np.linalg.pinv)
-def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT_GIVEN) -> Any:
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NOT_GIVEN) -> Any:
     x = values.as_array(a)
     if library.is_for_numpy(x):
         return _by_numpy(np.linalg.pinv, x, rcond=rcond, hermitian=hermitian, rtol=rtol)
-    if rcond is not None and rtol is not _NOT_GIVEN:
+    if rcond is not None and rtol is not NOT_GIVEN:
         raise ValueError("`rtol` and `rcond` can't be both set.")
     if rtol is None:
         rtol = max(x.shape[-2:], default=0) * np.finfo(x.dtype).eps
-    elif rtol is _NOT_GIVEN:
+    elif rtol is NOT_GIVEN:
         rtol = 1e-15 if rcond is None else rcond
     u, s, vh = singular(x, hermitian, full_matrices=False)
     # The first singular value is the largest.

@@ -8,7 +8,7 @@ import numpy as np
 
 from karray.api import dtypes, ufuncs, values
 from karray.api.arrays import Array, Scalar, wrap
-from karray.api.hosted import mirrors, refuse_options
+from karray.api.hosted import NOT_GIVEN, mirrors, refuse_options
 from karray.api.ufuncs import UFUNCS
 from karray.api.values import NoKernel
 from karray.dispatch import graph
@@ -24,11 +24,12 @@ __all__ = ["around", "clip", "imag", "real", "round", "where"]
 
 
 @mirrors(np.where)
-def where(condition: Any, /, *choices: Any) -> Any:
-    if not choices:
+def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
+    if x is NOT_GIVEN:
         return values.as_array(condition).nonzero()
-    if len(choices) != 2:
-        np.where(True, *[0] * len(choices))
+    if y is NOT_GIVEN:
+        raise ValueError("either both or neither of x and y should be given")
+    choices = x, y
     if small := values.small_operands((condition, *choices)):
         return wrap(np.where(*small))
     inputs = [values.numeric(x) for x in (condition, *choices)]
@@ -81,16 +82,16 @@ def imag(val: Any) -> Array:
 @mirrors(np.clip)
 def clip(
     a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Any = None,
-    *,
     min: Any = None,
     max: Any = None,
+    out: Any = None,
+    *,
+    a_min: Any = None,
+    a_max: Any = None,
     **options: Any,
 ) -> Array:
     refuse_options(options)
-    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("give the bounds as a_min and a_max or as min and max, not both")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     bounded = out is None and low is not None and high is not None and isinstance(a, Array)

@@ -18,6 +18,9 @@ from karray.launch.device import CPU, Device
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
+NOT_GIVEN: Any = inspect.signature(np.sum).parameters["keepdims"].default
+"""NumPy's default where None has a meaning. Wrappers of its functions pass it on."""
+
 _MIRRORS: dict[Callable[..., Any], Callable[..., Any]] = {}
 _DEFAULTS = {"where": True, "order": "K", "subok": True, "casting": "same_kind", "dtype": None}
 _EXTENSIONS = {"numpy.fft": ".fft", "numpy.linalg": ".linalg"}

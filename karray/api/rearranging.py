@@ -10,12 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from karray.api import creation, elementwise, joining, manipulation, values
 from karray.api.arrays import Array, wrap
-from karray.api.hosted import mirrors
+from karray.api.hosted import NOT_GIVEN, mirrors
 from karray.dispatch import graph
 
 __all__ = ["diff", "meshgrid", "roll", "tile", "tril", "triu"]
-
-_NOT_GIVEN: Any = vars(np)["_NoValue"]
 
 
 @mirrors(np.roll)
@@ -103,7 +101,7 @@ def meshgrid(
 
 @mirrors(np.diff)
 def diff(
-    a: Any, n: int = 1, axis: Any = -1, prepend: Any = _NOT_GIVEN, append: Any = _NOT_GIVEN
+    a: Any, n: int = 1, axis: Any = -1, prepend: Any = NOT_GIVEN, append: Any = NOT_GIVEN
 ) -> Array:
     x = values.as_array(a, values.common_device((a, prepend, append)))
     if n == 0:
@@ -113,7 +111,7 @@ def diff(
     if not x.shape:
         raise ValueError("diff requires input that is at least one dimensional")
     axis = normalize_axis_index(axis, x.ndim)
-    pieces = [each for each in (prepend, x, append) if each is not None and each is not _NOT_GIVEN]
+    pieces = [each for each in (prepend, x, append) if each is not None and each is not NOT_GIVEN]
     if len(pieces) > 1:
         edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
         arrays = values.together(*pieces)

@@ -1,7 +1,6 @@
 """Reductions over any set of axes."""
 
 import builtins
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -11,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from karray.api import dtypes, ufuncs, values
 from karray.api.arrays import Array, Scalar, wrap
-from karray.api.hosted import mirrors, refuse_options
+from karray.api.hosted import NOT_GIVEN, mirrors, refuse_options
 from karray.api.values import NoKernel
 from karray.dispatch import fallback, graph
 from karray.kernels.problem import Fold
@@ -35,9 +34,6 @@ __all__ = [
 ]
 
 Axes: TypeAlias = tuple[int, ...]
-
-# Wrappers of NumPy's functions pass this default on, and it is true.
-_NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default
 
 
 def by_numpy(x: Array, function: Callable[..., Any], **options: Any) -> Array | None:
@@ -107,7 +103,7 @@ def _reduce(
     x = values.as_array(a, out.device if isinstance(out, Array) else None)
     if options.get("dtype") is not None:
         values.supported(options["dtype"])
-    keepdims = keepdims is not _NOT_GIVEN and keepdims
+    keepdims = keepdims is not NOT_GIVEN and keepdims
     result = by_numpy(x, function, axis=axis, keepdims=keepdims, **options)
     if result is None:
         axes = checked_axes(x, function, axis)

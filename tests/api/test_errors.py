@@ -223,7 +223,7 @@ def test_devices_orders_and_copies(refuse):
         xp.asarray(na, "f4", copy=False)  # copy
         xp.asarray(v[0], copy=False)  # copy
         xp.var(a, ddof=1, correction=1)  # ddof
-        xp.clip(a, 0, 1, min=0)  # min
+        xp.clip(a, a_min=0, a_max=1, min=0)  # min
         a.__array_namespace__(api_version="1999.12")  # 1999.12
     """)
 

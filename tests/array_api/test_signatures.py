@@ -88,9 +88,8 @@ def test_every_call_of_the_standard_is_accepted(owner):
             except TypeError as error:
                 refused.append(f"{name}: {error}")
                 continue
-            # A function's `**options` would take any keyword. The method only passes its own on.
-            if name != "__dlpack__":
-                refused += [f"{name}: {p.name}" for p in keywords if p.name not in bound]
+            # A function's `**options` would take any keyword.
+            refused += [f"{name}: {p.name}" for p in keywords if p.name not in bound]
     assert refused == []
 
 
