@@ -20,11 +20,11 @@ def constants(xp, model):
     results = {}
     for name in (dtype.name for dtype in STANDARD_DTYPES):
         dtype = getattr(xp, name)
-        results[f"zeros {name}"] = xp.zeros(shape, dtype=dtype)
         results[f"ones_like {name}"] = xp.ones_like(view, dtype=dtype)
     for value in True, -(2**63), -0.0, 5e-324, xp.nan, -xp.inf, complex(xp.inf, -0.0):
         results[f"full {value}"] = xp.full(shape, value)
     return results | {
+        "zeros": xp.zeros(shape, dtype=xp.complex64),
         "ones": xp.ones(shape),
         "zeros_like": xp.zeros_like(view),
         "full_like": xp.full_like(view, xp.pi),

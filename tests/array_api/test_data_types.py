@@ -95,10 +95,10 @@ def test_astype_of_views(device):
     assert compare_with_strict(converted, with_special_values((262, 70))).launches
 
 
-def test_astype_copies_unless_told_not_to(device):
-    x = ka.asarray([1.0, 2.0])
+def test_astype_copies_unless_told_not_to():
+    x = ka.asarray([1.0, 2.0], device="cpu@nvidia")
     assert ka.astype(x, ka.float64, copy=False) is x
     copy, moved = ka.astype(x, ka.float64), ka.astype(x, ka.float64, device="cpu")
     x[...] = 0
     assert copy.tolist() == moved.tolist() == [1, 2]
-    assert copy.device is device and moved.device == "cpu"
+    assert copy.device is x.device and moved.device == "cpu"

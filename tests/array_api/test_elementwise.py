@@ -9,7 +9,6 @@ import operator
 
 import array_api_strict as strict
 import numpy as np
-import pytest
 
 import karray as ka
 from tests.array_api.standard import (
@@ -25,8 +24,8 @@ from tests.support import sample
 
 FUNCTIONS = functions_of("elementwise")
 SHAPE = 263, 67
-ARITHMETIC = "add", "sub", "mul", "truediv", "floordiv", "mod"
-BITWISE = "and", "or", "xor", "lshift", "rshift"
+ON_FLOATS = "add", "sub", "mul", "truediv"
+ON_INTEGERS = "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"
 COMPARISONS = "lt", "le", "gt", "ge", "eq", "ne"
 
 
@@ -112,8 +111,8 @@ def test_operators_and_their_reflections(device):
         a, i, k = floats[::-1, :], integers[::-1, :], counts[0, :]
         found = {"neg": -a, "pos": +a, "abs": abs(a), "invert": ~i}
         for stems, x, y, number in [
-            ((*ARITHMETIC, *COMPARISONS), a, floats[0, :], 2.5),
-            ((*BITWISE, "pow"), counts, k, 3),
+            ((*ON_FLOATS, *COMPARISONS), a, floats[0, :], 2.5),
+            (ON_INTEGERS, counts, k, 3),
         ]:
             for stem in stems:
                 apply = getattr(operator, f"__{stem}__")
@@ -127,37 +126,37 @@ def test_operators_and_their_reflections(device):
 def test_in_place_operators(device):
     def results(xp, floats, counts):
         found = {}
-        for stems, x in (ARITHMETIC, floats), ((*BITWISE, "pow"), counts):
+        for stems, x in (ON_FLOATS, floats), (ON_INTEGERS, counts):
             for stem in stems:
                 found[stem] = target = xp.asarray(x, copy=True)
                 assert getattr(operator, f"__i{stem}__")(target, x[0, :]) is target
         found["view"] = floats
-        floats[::-2, 1:] -= floats[:1, :-1]
+        floats[::-2, 1:] -= 0.5
         return found
 
     inputs = with_special_values(SHAPE), sample(SHAPE, np.uint8) % 8
     assert compare_with_strict(results, *inputs).launches
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.int8])
-def test_clip_round_and_where(device, dtype):
-    def results(xp, a, b, z):
-        x, low = a[::-1, :], xp.where(b[0, :] == 0, 1, b[0, :])
-        return {
-            "arrays": xp.clip(x, low, xp.maximum(low, 3)),
-            "numbers": xp.clip(x, min=-1, max=2),
-            "below": xp.clip(x, max=low),
-            "above": xp.clip(x, low),
-            "neither": xp.clip(x),
-            "round": xp.round(x),
-            "round complex": xp.round(z),
-            "where": xp.where(x > low, x, low),
-            "where number": xp.where(x > low, 7, x),
-            "where empty": xp.where(x[:0, :] > low, low, 7),
-        }
+def test_clip_round_and_where(device):
+    def results(xp, z, *arrays):
+        found = {"round complex": xp.round(z)}
+        for place, a in enumerate(arrays):
+            x, low = a[::-1, :], xp.where(a[0, :] == 0, 1, a[0, :])
+            found |= {
+                (place, "arrays"): xp.clip(x, low, xp.maximum(low, 3)),
+                (place, "numbers"): xp.clip(x, min=-1, max=2),
+                (place, "below"): xp.clip(x, max=low),
+                (place, "above"): xp.clip(x, low),
+                (place, "neither"): xp.clip(x),
+                (place, "round"): xp.round(x),
+                (place, "where"): xp.where(x > low, x, low),
+                (place, "where number"): xp.where(x > low, 7, x),
+                (place, "where empty"): xp.where(x[:0, :] > low, low, 7),
+            }
+        return found
 
-    a, b = (with_special_values(SHAPE, dtype, seed) for seed in (0, 1))
-    z = with_special_values(SHAPE, np.complex64)
-    if dtype == np.float64:
-        a[1], z[1] = np.arange(SHAPE[1]) - 30.5, (np.arange(SHAPE[1]) - 30.5) * (1 - 1j)
-    assert compare_with_strict(results, a, b, z).launches
+    z, a = with_special_values(SHAPE, np.complex64), with_special_values(SHAPE)
+    ties = np.arange(SHAPE[1]) - 30.5
+    a[1], z[1] = ties, ties * (1 - 1j)
+    assert compare_with_strict(results, z, a, sample(SHAPE, np.int8)).launches

@@ -21,7 +21,7 @@ def as_numpy(dtypes):
     return {key: np.from_dlpack(strict.empty(0, dtype=d)).dtype for key, d in dtypes.items()}
 
 
-def test_capabilities(device):
+def test_capabilities():
     assert info.capabilities() == model.capabilities()
     most = info.capabilities()["max dimensions"]
     deep = ka.reshape(ka.asarray([1.0, 2.0]), (2, *[1] * (most - 1)))

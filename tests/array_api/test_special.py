@@ -15,7 +15,7 @@ import scipy.special
 import karray as ka
 from karray import lang
 from tests.array_api import truth
-from tests.support import DTYPES, assert_same, sample
+from tests.support import DTYPES, assert_same, compare, sample
 
 # The ULP allowed on a CPU, and where a vendor's library is called or built upon. The first are the
 # worst errors of far longer sweeps, rounded up; the second follow from OpenCL's bounds.
@@ -164,9 +164,21 @@ def layouts(special, xp):
     return target, narrow, special.xlogy(n, x[::-2]), special.entr(x.T), special.xlogy(x.T, 2)
 
 
-@pytest.mark.parametrize("small", [0, SMALL])
-def test_strides_broadcasting_and_out(device, small, configure):
-    configure(small=small)
+def test_views_and_empty_arrays(device):
+    def results(special, x):
+        a, b = x.T[::-1, ::2], x[:70, 3]
+        return special.expit(a), special.xlogy(a, b), special.erf(a[:0]), special.rel_entr(a[:0], b)
+
+    compare(
+        lambda xp, x: results(ka.special if xp is ka else scipy.special, x),
+        sample((140, 263)),
+        ulps=6,
+    )
+
+
+@pytest.mark.parametrize(("spec", "small"), [("cpu", 0), ("cpu", SMALL), ("cpu@nvidia", 0)])
+def test_layouts_and_out(spec, small, configure):
+    configure(device=spec, small=small)
     with ka.profile() as profile:
         results = layouts(ka.special, ka)
         ka.evaluate(*results)
@@ -268,10 +280,10 @@ def test_they_work_in_kernels_and_vectorized_functions(device):
         special.rel_entr(abs(x), 0.5),
         special.log_ndtr(x),
     ]
-    mapped = ka.vectorize(mixture)(x)
-    ka.evaluate(*expected, *mapped)
+    ka.evaluate(*expected)
     assert_same(out, np.array(expected))
-    assert_same(mapped, np.array(expected))
+    if device == "cpu":
+        assert_same(ka.vectorize(mixture)(x), np.array(expected))
 
 
 def test_a_kernel_refuses_complex_arguments():

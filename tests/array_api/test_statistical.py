@@ -15,11 +15,14 @@ CUMULATIVE = ["cumulative_prod", "cumulative_sum"]
 SPREADS = ["std", "var"]
 ORDERED = ["argmax", "argmin", "max", "min"]
 REDUCTIONS = ["all", "any", "count_nonzero", "mean", "prod", "sum", *SPREADS, *ORDERED]
-ROWS, LENGTH = 12, 2**14
+ROWS, LENGTH = 16, 2**14
+
+# A CPU's and a GPU's schedule, on the back end that compiles in milliseconds.
+each_schedule = pytest.mark.parametrize("spec", ["cpu", "cpu@nvidia"])
 
 
 def table(dtype=np.float64):
-    """Rows with special values at far places, in every second column.
+    """An array whose `view` has special values at far places.
 
     The others are powers of two that stay near 1 when multiplied, so any grouping is exact.
     """
@@ -27,7 +30,8 @@ def table(dtype=np.float64):
     exponents = rng.integers(-2, 3, (ROWS, LENGTH // 2)).repeat(2, 1) * np.resize([1, -1], LENGTH)
     rows = rng.choice([-1.0, 1.0], (ROWS, LENGTH)) * 2.0**exponents
     rows[0, [9000, 15000]], rows[1, 9001], rows[2, -1] = np.nan, np.inf, -np.inf
-    rows[3, [5, 12000]], rows[4, 8191], rows[5], rows[6] = (np.inf, -np.inf), 0, 0, np.nan
+    rows[3, [5, 9001]], rows[4, 8191] = (np.inf, -np.inf), -0.0
+    rows[5, :9000], rows[6, 16000:] = 0, np.nan
     rows[7, [300, 13000]], rows[8, [8192, 8193]] = 64, -64
     whole = np.full((ROWS, 2 * LENGTH), np.nan, dtype)
     whole[::-1, ::2] = rows
@@ -47,27 +51,25 @@ def test_every_function_is_tested():
     assert set(functions_of("statistical")) <= {*REDUCTIONS, *CUMULATIVE}
 
 
-def test_reductions_of_rows_with_special_values(device):
+def check_every_function(data, axis):
     def results(xp, a):
-        return {name: getattr(xp, name)(view(a), axis=-1) for name in REDUCTIONS}
+        return {name: getattr(xp, name)(view(a), axis=axis) for name in REDUCTIONS + CUMULATIVE}
 
-    assert compare_with_strict(results, table(), ulps=rounding).launches
-
-
-def test_cumulative_functions_of_rows_with_special_values(device):
-    def results(xp, a):
-        return {
-            "sum": xp.cumulative_sum(view(a), axis=1, include_initial=True),
-            "prod": xp.cumulative_prod(view(a), axis=-1),
-        }
-
-    assert compare_with_strict(results, table()).launches
+    assert compare_with_strict(results, data, ulps=rounding).launches
 
 
-@pytest.mark.parametrize("spec", ["cpu", "cpu@nvidia"])
+def test_rows_with_special_values(device):
+    check_every_function(table(), -1)
+
+
+@each_schedule
+def test_columns_with_special_values(spec):
+    with ka.default_device(spec):
+        check_every_function(table(), 0)
+
+
+@each_schedule
 def test_axes_and_options(spec):
-    """They are resolved before a back end is involved, so the quickest two compilers serve."""
-
     def results(xp, a):
         cube, finite = xp.reshape(view(a), (ROWS, 128, -1)), view(a)[7:, :]
         return {
