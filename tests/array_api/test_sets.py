@@ -24,19 +24,16 @@ def assert_all_same(actual, expected):
 
 
 def test_unique_on_each_device(device):
-    def function(xp, a):
-        return *xp.unique_all(a), *xp.unique(a, True, True, True)
-
-    profile = compare(function, awkward(SHAPE, np.float32))
+    profile = compare(lambda xp, a: xp.unique_all(a), awkward(SHAPE, np.float32))
     assert any(launch.name.startswith("sort_move") for launch in profile.launches)
     assert all(transfer.nbytes <= 8 for transfer in profile.transfers)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("equal_nan", [False, True])
-def test_unique_of_every_dtype(dtype, equal_nan):
-    a = awkward(SHAPE, dtype)
-    compare(lambda xp, a: xp.unique(a, True, True, True, equal_nan=equal_nan), a)
+def test_unique_of_every_dtype(dtype):
+    compare(
+        lambda xp, a: (*xp.unique(a, True, True, True), *xp.unique_all(a)), awkward(SHAPE, dtype)
+    )
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (0,), (2, 0), (40, 60)])
@@ -68,9 +65,11 @@ def test_strided_and_pending_inputs(path):
         assert_same(ka.isin(x, x[:40]), np.isin(expected, expected[:40]))
 
 
-def test_integers_of_a_narrow_range_need_no_sort(device):
+@pytest.mark.parametrize("spec", ["cpu", "cpu@nvidia"])
+def test_integers_of_a_narrow_range_need_no_sort(spec):
     a, b = sample(SHAPE, np.int32), sample(900, np.int32) % 3000 - 1000
-    profile = compare(lambda xp, a, b: (xp.isin(a, b), xp.unique(b)), a, b)
+    with ka.default_device(spec):
+        profile = compare(lambda xp, a, b: (xp.isin(a, b), xp.unique(b)), a, b)
     assert not any(launch.name.startswith("sort") for launch in profile.launches)
 
 

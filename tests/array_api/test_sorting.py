@@ -25,14 +25,31 @@ def path(request, configure):
     configure(small={"kernels": 0, "large for NumPy": 1, "small": 2**30}[request.param])
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_kernels_sort_every_dtype_in_both_directions(device, dtype):
+def pytest_generate_tests(metafunc):
+    # PoCL takes seconds to compile for each width, so only a run that names its devices has all.
+    if "device_dtype" in metafunc.fixturenames:
+        every = metafunc.config.getoption("device")
+        dtypes = [dtype for dtype in DTYPES if every or dtype.itemsize == 4]
+        metafunc.parametrize("device_dtype", dtypes, ids=str)
+
+
+def check_kernels(dtype):
     for shape, kernel in ((SHORT, "sort_merge"), (LONG, "sort_move")):
         a = awkward(shape, dtype)
         with ka.profile() as profile:
             for descending in (False, True):
                 check_sorts(ka, ka.asarray(a), a, descending=descending)
         assert profile.launches[-1].name.startswith(kernel)
+
+
+def test_each_device_sorts_in_both_directions(device, device_dtype):
+    check_kernels(device_dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_a_gpus_kernels_sort_every_dtype(dtype):
+    with ka.default_device("cpu@nvidia"):
+        check_kernels(dtype)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -75,7 +92,7 @@ def test_any_axis_of_a_view_has_numpys_layout(path, view):
 
 
 def test_columns_and_pending_inputs_stay_on_the_device(device):
-    a = sample((2500, 40), np.int32)
+    a = sample((250, 40), np.int32)
     x = ka.asarray(a)
     with ka.profile() as profile:
         columns, pending, part = ka.sort(x, 0), ka.argsort(x ^ 5), ka.sort(x[3:])

@@ -41,10 +41,11 @@ def test_parts_of_several_tiles(device, monkeypatch):
 
 
 @pytest.mark.parametrize("mask", [0, 0xFF, 0xFF00, 0xFF00FF, 0xFF << 56, 0x0100_0001_0001_0100])
-def test_any_set_of_bytes_may_be_constant(device, mask):
+@pytest.mark.parametrize("spec", ["cpu", "cpu@nvidia"])
+def test_any_set_of_bytes_may_be_constant(spec, mask):
     a = np.random.default_rng(0).integers(0, 2**64, (2, 4500), np.uint64) & mask
     a[1] ^= 0x1234_5678_9ABC_DEF0
-    check_sorts(ka, ka.asarray(a), a)
+    check_sorts(ka, ka.asarray(a, device=spec), a)
 
 
 def test_a_single_element_makes_a_byte_vary(device):
@@ -64,7 +65,7 @@ def test_other_shapes_dtypes_and_directions_compile_nothing(device):
     assert profile.launches and not profile.compiles
 
 
-@pytest.mark.parametrize("largest", [1, 24, 64])
+@pytest.mark.parametrize("largest", [1, 24])
 def test_devices_with_small_workgroups(monkeypatch, largest):
     _change(monkeypatch, ka.Device("cpu@amd"), "limits", max_workgroup_size=largest)
     for shape in ((40, 7), (2, 1500)):

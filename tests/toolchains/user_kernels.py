@@ -16,6 +16,7 @@ from karray import lang
 from karray.launch import Config
 from tests import test_examples
 from tests.api import test_kernels as kernels
+from tests.array_api.ordering import awkward
 from tests.lang import test_collectives as collectives
 from tests.support import assert_same, compare, sample
 
@@ -109,11 +110,24 @@ def _assign(key, value):
     return _indirect(assign)
 
 
+def _sorting(name, shape, dtype):
+    """Oclgrind takes seconds for each byte of a radix sort, so those keys are narrow."""
+    a = awkward(shape, dtype)
+    return functools.partial(compare, lambda xp, x: getattr(xp, name)(x, stable=True), a)
+
+
 GROUPS = {
+    "sorts": {
+        "merge sort": _sorting("sort", (80, 29), "f4"),
+        "merge sort, complex": _sorting("argsort", (3, 7), "c16"),
+        "radix sort": _sorting("argsort", 2100, "f2"),
+    },
     "lookups": {
         "gather": _indirect(lambda xp, x, i: x[i - 2000] * 2),
         "search": _indirect(lambda xp, x, i: xp.searchsorted(xp.cumsum(i), i * 1000)),
         "compaction": _indirect(lambda xp, x, i: (x[x > 0], xp.flatnonzero(i % 3))),
+        "unique": _indirect(lambda xp, x, i: xp.unique_all(i[:60] % 9)),
+        "isin": _indirect(lambda xp, x, i: xp.isin(i, i[:99])),
         "masked store": _assign(lambda x, i: x < 0, lambda x: 7),
         "scatter": _assign(lambda x, i: i, lambda x: x[::-1] * 2),
     },
