@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from karray.api import creation, dtypes, elementwise, library, statistics, values
+from karray.api import creation, dtypes, elementwise, library, rearranging, statistics, values
 from karray.api.arrays import Array
 from karray.api.hosted import mirrors
 from karray.api.values import NoKernel
@@ -37,7 +37,8 @@ def _by_library(kind: str, x: Array, s: Sequence[int], axes: Sequence[int], norm
         x = _by_library("ifft", x, s[:-1], axes[:-1], norm) if len(axes) > 1 else x
         return _real_inverse(x, s[-1], axes[-1], norm, dtype)
     given = np.finfo(dtype).dtype if kind == "rfft" else dtype
-    return library.call(f"fft.{kind}n", [x], given, s=tuple(s), axes=tuple(axes), norm=norm)[0]
+    # CuPy ignores a tuple of lengths that equals the shape, whatever the order of the axes.
+    return library.call(f"fft.{kind}n", [x], given, s=list(s), axes=tuple(axes), norm=norm)[0]
 
 
 def _finished(result: Array, x: Array, rehearsed: Any, out: Any) -> Array:
@@ -146,7 +147,7 @@ def _shifting(function: Callable[..., Any], direction: int) -> Callable[..., Arr
             axes = range(array.ndim)
         axes = tuple(axes) if np.iterable(axes) else (axes,)
         shifts = tuple(direction * (array.shape[axis] // 2) for axis in axes)
-        return np.roll(array, shifts, axes)
+        return rearranging.roll(array, shifts, axes)
 
     return mirrors(function)(shift)
 

@@ -249,6 +249,11 @@ class CudaBackend(Backend):
         with self._queue as stream, cupyx.errstate(linalg="raise"):
             try:
                 results = routine(*(self.lend(x._replace(writable=True), None) for x in operands))
+            except RuntimeError as error:
+                # This is how CuPy says that the installed cuSOLVER is too old for a routine.
+                if str(error).endswith("is not available"):
+                    raise NotImplementedError(str(error)) from error
+                raise
             finally:
                 for operand in operands:
                     if operand.buffer.home != stream:

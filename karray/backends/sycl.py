@@ -117,10 +117,12 @@ class _Span:
 
 
 class _Buffer:
-    __slots__ = ("memory", "queue", "spares")
+    __slots__ = ("allocation", "memory", "queue", "spares")
 
     def __init__(self, memory: Any, spares: list[Any] | None, queue: Any = None) -> None:
         self.memory = memory
+        self.allocation = memory
+        """What owns the memory, if dpnp tells."""
         self.spares = spares
         """The list of the pool that the memory goes back to; None if it is borrowed."""
         self.queue = queue
@@ -275,6 +277,8 @@ class SyclBackend(Backend):
         start = memory._pointer // ALIGNMENT * ALIGNMENT
         span = _Span(start, memory._pointer + memory.nbytes - start, queue, array)
         buffer = _Buffer(as_usm_memory(span), None, queue)
+        if dpnp.is_supported_array_type(array):
+            buffer.allocation = dpnp.get_usm_ndarray(array).usm_data
         strides = tuple(int(step) * dtype.itemsize for step in steps)
         # dpctl's own memory objects set the flag to mean the opposite.
         writable = not read_only or isinstance(array, type(memory))
@@ -320,23 +324,43 @@ class SyclBackend(Backend):
         """The buffers join dpnp's chain of events, which slows launches, only for this call."""
         _guard.enter()
         self._free_retired()
-        others = {operand.buffer.queue for operand in operands} - {None, self._queue}
+        shared = {operand.buffer.queue for operand in operands} - {None}
         with self._lock:
-            for queue in others:
+            for queue in shared:
                 queue.wait()
-            arrays = [
-                self.lend(x._replace(buffer=_Buffer(x.buffer.memory, None)), x.buffer)
-                for x in operands
-            ]
+            arrays = [self._as_dpnps_own(operand) for operand in operands]
+            order = SequentialOrderManager[self._queue]
+            for event in self._last:
+                order.add_event_pair(event, event)
             try:
                 results = [self.borrow(result)[1] for result in routine(*arrays)]
             finally:
-                queued = SequentialOrderManager[self._queue].submitted_events
-                self._last = [self._queue.submit_barrier(self._last + queued)]
+                self._last = [self._queue.submit_barrier(self._last + order.submitted_events)]
                 self._last_queue = self._queue
-                if others:
+                if shared:
                     self._last[0].wait()
-        return [x._replace(buffer=_Buffer(x.buffer.memory, self._retired)) for x in results]
+        for result in results:
+            result.buffer.spares, result.buffer.queue = self._retired, None
+        return results
+
+    def _as_dpnps_own(self, view: Strided) -> Any:
+        """An array over an allocation of dpctl's, or else over a copy.
+
+        dpnp lets go of any other memory in a host task that takes the GIL. Its LAPACK calls hold
+        the GIL while they wait behind such tasks, and so would never return.
+        """
+        buffer, size, memory = view.buffer, view.dtype.itemsize, view.buffer.allocation
+        start = self.address(buffer) + view.offset - memory._pointer
+        if memory.reference_obj is not None or memory.sycl_queue != self._queue or start % size:
+            spans = [(n - 1) * step for n, step in zip(view.shape, view.strides, strict=True)]
+            start = -sum(span for span in spans if span < 0)
+            memory = self._fresh(sum(map(abs, spans)) + size)
+            self._copy(
+                memory, self._part(buffer, view.offset - start, buffer), memory.nbytes, buffer
+            )
+        dpnp, strides = _dpnp(), tuple(stride // size for stride in view.strides)
+        array = dpnp.tensor.usm_ndarray(view.shape, view.dtype, strides, memory, start // size)
+        return dpnp.asarray(array)
 
     def render(self, kernel: ir.Kernel) -> str:
         return self._traits.render(kernel)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from karray.dispatch import sharing
+from karray.dispatch import graph, sharing
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.storage import View, lock
 from karray.lang.ir import DType
@@ -21,18 +21,22 @@ class Routine(NamedTuple):
     failure: str | None = None
     """NumPy's words for a matrix that the routine cannot handle."""
     lacking: tuple[str, ...] = ()
-    """The libraries whose version is NumPy's on a copy, which karray would rather count."""
+    """The libraries, or families of devices, that do not have it."""
+    reads_pairs: bool = False
+    """Whether real operands must be aligned as complex ones are, as for cuFFT."""
 
 
 _SINGULAR, _DIVERGED = "Singular matrix", "Eigenvalues did not converge"
+# dpnp hands a copy to NumPy, which karray would rather count. ROCm's solver has no such routine.
+_NO_EIG = "dpnp", "amd"
 
 ROUTINES = {
     "matmul": Routine(),
     "linalg.cholesky": Routine("Matrix is not positive definite"),
     "linalg.det": Routine(),
-    "linalg.eig": Routine(_DIVERGED, lacking=("dpnp",)),
+    "linalg.eig": Routine(_DIVERGED, lacking=_NO_EIG),
     "linalg.eigh": Routine(_DIVERGED),
-    "linalg.eigvals": Routine(_DIVERGED, lacking=("dpnp",)),
+    "linalg.eigvals": Routine(_DIVERGED, lacking=_NO_EIG),
     "linalg.eigvalsh": Routine(_DIVERGED),
     "linalg.inv": Routine(_SINGULAR),
     "linalg.qr": Routine(),
@@ -42,14 +46,16 @@ ROUTINES = {
     "fft.fftn": Routine(),
     "fft.ifftn": Routine(),
     "fft.irfft": Routine(),
-    "fft.rfftn": Routine(),
+    "fft.rfftn": Routine(reads_pairs=True),
 }
 """By their path in each library. Callers pass only the options on which the libraries agree."""
 
 
 def offers(name: str, device: Device, dtype: DType) -> bool:
-    library = device._engine.backend.library
-    return bool(library and dtype.char in "fdFD" and library.__name__ not in ROUTINES[name].lacking)
+    backend = device._engine.backend
+    if backend.library is None or dtype.char not in "fdFD":
+        return False
+    return {backend.library.__name__, backend.family}.isdisjoint(ROUTINES[name].lacking)
 
 
 def call(name: str, operands: Sequence[View], **options: Any) -> list[View]:
@@ -63,6 +69,8 @@ def call(name: str, operands: Sequence[View], **options: Any) -> list[View]:
         results = routine(*arrays, **options)
         return results if isinstance(results, tuple) else (results,)
 
+    if ROUTINES[name].reads_pairs:
+        operands = [graph.copy(view) if view.offset % 2 else view for view in operands]
     with lock:
         evaluate(*(view.storage for view in operands))
         try:
