@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 
 from karray.api import hosted, values
-from karray.api.arrays import Array, Scalar
+from karray.api.arrays import Array, Scalar, wrap
 from karray.api.values import NoKernel
 from karray.dispatch import graph, vendor
 from karray.dispatch.host import HostArray
 from karray.lang.ir import DType
+from karray.launch.device import CPU
 
 
 def operands(*given: Any, out: Any = None) -> list[Array]:
     """A function's array arguments, all on one device."""
+    if out is None and all(type(x) is Array and x._np is not None for x in given):
+        return [values.numeric(x) for x in given]
     device = values.common_device((*given, out))
     return [values.moved(values.as_array(x, device), device) for x in given]
 
@@ -33,6 +36,9 @@ def by_numpy(function: Callable[..., Any], arrays: Sequence[Array], *args: Any, 
     """NumPy's answer, for arrays that `is_for_numpy` accepts."""
     device = arrays[0].device
     shown = [values.host_of(x) for x in arrays]
+    answer = function(*shown, *args, **kw)
+    if device is CPU and type(answer) is np.ndarray and answer is not shown[0]:
+        return wrap(answer)
 
     def adopted(result: Any) -> Any:
         if not isinstance(result, np.ndarray | np.generic):
@@ -40,7 +46,7 @@ def by_numpy(function: Callable[..., Any], arrays: Sequence[Array], *args: Any, 
         same = [x for x, seen in zip(arrays, shown, strict=True) if seen is result]
         return same[0] if same else values.from_numpy(result, device)
 
-    return hosted.map_nested(adopted, function(*shown, *args, **kw))
+    return hosted.map_nested(adopted, answer)
 
 
 def empty_stack(x: Array) -> HostArray:

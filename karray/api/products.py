@@ -13,11 +13,15 @@ from karray.api.ufuncs import UFUNCS, spell_shape
 from karray.api.values import NoKernel
 from karray.dispatch import host, products, vendor
 from karray.dispatch.layout import Shape
+from karray.kernels.matmul import suits_tiles
 from karray.lang.ir import DType
 from karray.launch.device import CPU, Device
 from karray.settings import settings
 
 __all__ = ["cross", "diagonal", "dot", "matmul", "outer", "tensordot", "trace", "vecdot"]
+
+# NumPy's stubs leave out its `axis`.
+_VECDOT: Any = np.vecdot
 
 
 def _is_at_hand(x: Any) -> bool:
@@ -28,12 +32,14 @@ def _are_small(a: Array, b: Array) -> bool:
     return values.is_small(a.device, max(a.size, b.size))
 
 
-def _suits_blas(a: Array, b: Array) -> bool:
-    """Whether NumPy's function is the fastest. Outside BLAS's dtypes, its loops are naive."""
+def _suits_numpy(a: Array, b: Array) -> bool:
+    """Tiles beat only NumPy's plain loops: not BLAS, nor its early exit for booleans."""
+    if not values.calls_numpy(a.device):
+        return False
     dtype = np.promote_types(a.dtype, b.dtype)
-    return _are_small(a, b) or (
-        values.calls_numpy(a.device) and vendor.offers("matmul", CPU, dtype)
-    )
+    if _are_small(a, b) or dtype.kind == "b" or vendor.offers("matmul", CPU, dtype):
+        return True
+    return min(a.ndim, b.ndim) < 2 or not suits_tiles(a.shape[-2], a.shape[-1], b.shape[-1])
 
 
 def _result_dtype(a: Array, b: Array) -> DType:
@@ -87,7 +93,7 @@ def _zeros(shape: Shape, dtype: DType, device: Device) -> Array:
 
 
 def matrix_product(a: Array, b: Array) -> Array:
-    if _suits_blas(a, b):
+    if _suits_numpy(a, b):
         return wrap(np.matmul(values.host_of(a), values.host_of(b)))
     if not (a.shape and b.shape and a.shape[-1] == b.shape[-min(b.ndim, 2)]):
         np.matmul(values.stand_in(a), values.stand_in(b))
@@ -109,13 +115,15 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
     refuse_options(options)
     out = _checked_out(out)
     a, b = library.operands(x1, x2, out=out)
-    if _suits_blas(a, b):
+    if _suits_numpy(a, b):
         return _on_host(np.matmul, a, b, out)
     return _delivered("matmul", matrix_product(a, b), out, (a.ndim > 1) + (b.ndim > 1))
 
 
 @mirrors(np.vecdot)
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, **options: Any) -> Any:
+    if out is None and not options and _is_at_hand(x1) and _is_at_hand(x2):
+        return wrap(_VECDOT(x1._np, x2._np, axis=axis))
     if options.get("keepdims") is False:
         del options["keepdims"]
     refuse_options(options)
@@ -167,7 +175,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
         return wrap(a._np.dot(b._np))
     x, y = library.operands(a, b, out=_checked_out(out))
     # Beyond matrices, NumPy's `dot` calls BLAS for each element of the result.
-    if _are_small(x, y) or (_suits_blas(x, y) and {x.ndim, y.ndim} <= {1, 2}):
+    if _are_small(x, y) or (_suits_numpy(x, y) and {x.ndim, y.ndim} <= {1, 2}):
         return _on_host(np.dot, x, y, out)
     if x.shape and y.shape:
         result = library.scalar_if_0d(_contracted(x, y, (x.ndim - 1,), (max(y.ndim - 2, 0),)))
@@ -180,6 +188,8 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 @mirrors(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Array:
+    if out is None and _is_at_hand(a) and _is_at_hand(b) and a.size * b.size < settings.small:
+        return wrap(np.outer(a._np, b._np))
     x, y = library.operands(a, b, out=out)
     result: Array = UFUNCS["multiply"](x.reshape(x.size, 1), y.reshape(1, y.size), out=out)
     return result
@@ -208,6 +218,8 @@ def cross(
     x, y = library.operands(a, b)
     if axis is not None:
         axisa = axisb = axisc = axis
+    if _are_small(x, y):
+        return wrap(np.cross(values.host_of(x), values.host_of(y), axisa, axisb, axisc))
     if not (x.shape and y.shape):
         raise ValueError("At least one array has zero dimension")
     u, v = manipulation.moveaxis(x, axisa, -1), manipulation.moveaxis(y, axisb, -1)
@@ -215,8 +227,6 @@ def cross(
         raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
     if 2 in (u.shape[-1], v.shape[-1]):
         raise NoKernel("NumPy has deprecated it for vectors of two elements")
-    if _are_small(x, y):
-        return wrap(np.cross(values.host_of(x), values.host_of(y), axisa, axisb, axisc))
     parts = [u[..., i] * v[..., j] - u[..., j] * v[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
     result = creation.empty((*parts[0].shape, 3), parts[0].dtype, device=x.device)
     for number, part in enumerate(parts):

@@ -7,14 +7,12 @@ from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View, allocate, lock
 from karray.kernels import matmul
-from karray.kernels.problem import Access, Fold
+from karray.kernels.problem import LARGE_OFFSET, Access, Fold
 from karray.lang import ir
 from karray.lang.convert import stored_dtypes
 from karray.lang.table import OPERATIONS
 from karray.launch.arguments import BufferSlot
 from karray.launch.device import CPU
-
-_LARGE_OFFSET = 2**31 - 2**24
 
 
 def _as(view: View, dtype: ir.DType) -> View:
@@ -66,7 +64,7 @@ def tiled(a: View, b: View, batch: Shape) -> View:
         for slot, x in ((0, a), (2, b))
     )
     elements = max(math.prod(shape), depth, *(x.storage.nbytes // x.dtype.itemsize for x in (a, b)))
-    large = elements * len(stored_dtypes(dtype)) >= _LARGE_OFFSET
+    large = elements * len(stored_dtypes(dtype)) >= LARGE_OFFSET
     target = BufferSlot(4, dtype, writable=True)
     product = matmul.Product(batch, rows, depth, columns, parts, left, right, target, large)
     with lock:
