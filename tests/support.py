@@ -24,6 +24,13 @@ def sample(shape, dtype=np.float64, seed=0):
     return np.asarray(values * np.exp(rng.normal(size=shape))).astype(dtype)
 
 
+def whole_numbers(shape, dtype=np.float64, seed=0):
+    """Random values so small that sums of their products are exact, in any order."""
+    real, imag = np.random.default_rng(seed).choice([-3, -1, 1, 2], (2, *shape))
+    kind = np.dtype(dtype).kind
+    return (real + 1j * imag if kind == "c" else real > 1 if kind == "b" else real).astype(dtype)
+
+
 def ulp_error(actual, expected):
     """Distances in units of the last place of `expected`, or of a complex number's larger part."""
     size = np.maximum(abs(expected.real), abs(expected.imag))

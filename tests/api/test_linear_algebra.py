@@ -10,17 +10,17 @@ import karray as ka
 # The library is NumPy's in each of these regimes, but fused sums are grouped otherwise.
 _ULPS = 16
 _SQUARE = "s = i[:, :3] + 0.0; p = i @ i.T; "
+# Code that is composed of other functions does not ask whose memory it works on.
+_on_the_cpu = pytest.mark.parametrize("regime", ["small", "kernels", "mixed"], indirect=True)
 
 
+@_on_the_cpu
 def test_products(agree):
     agree(
         """
         i @ k, k @ i.T, k @ k, i.T @ i, nk @ i.T, i @ nk, i @ [1, 2, 3, 4], m @ m.T, u @ u, u @ k
         np.matmul(i, k), np.vecdot(i, k), np.dot(i, k), np.tensordot(i, i), np.outer(k, u)
         e @ v, e.T @ e, v[:0] @ v[:0], xp.vecdot(e, v), xp.vecdot(e, e, axis=0), xp.dot(e.T, e)
-        xp.matmul(i, k, k[:3]), xp.matmul(i, i.T, out=a[:, :3]), np.matmul(i, k, out=(b.T,))
-        xp.matmul(i, k, out=nb[:3, 0]).tolist(), xp.matmul(k, k, out=o), xp.vecdot(i, i, out=v[1:])
-        r = i + 1; w = i[:, :3]; w @= i[:, 1:]; w = k[:3]; w @= ni[:, :3].astype("i4"); r
         xp.dot(i, 2), xp.dot(f, 2.5), xp.dot(o, o), xp.dot(k, k), xp.dot(i, i.T, i[:, :3].copy())
         w = xp.asarray([ni, -ni]); xp.dot(w, w.mT), w @ w.mT
         xp.tensordot(i, k, 0), xp.tensordot(i, k, 1), xp.tensordot(i, i, ([1, 0], [-1, 0]))
@@ -30,11 +30,23 @@ def test_products(agree):
         xp.trace(i), xp.trace(i, 1, dtype="f4"), xp.trace(m), xp.linalg.trace(i[None], offset=-1)
         xp.cross(a[:, :3], b[:, 1:]), xp.cross(v[:3], k[1:]), xp.linalg.cross(a, z, axis=0)
         xp.cross(t, i.T, 1, 1, 0), xp.cross(u[:3], u[1:]), xp.cross(e[:, :3], v[:3])
+        xp.vecdot(i + 1j, i * 1j - 1), i.dot(k), i.diagonal(1), i.trace(offset=1, dtype="i2")
         xp.linalg.matmul(i, k), xp.linalg.vecdot(i, i, axis=0), xp.linalg.matrix_transpose(t)
         """
     )
 
 
+def test_products_into_arrays(agree):
+    agree(
+        """
+        xp.matmul(i, k, k[:3]), xp.matmul(i, i.T, out=a[:, :3]), np.matmul(i, k, out=(b.T,))
+        xp.matmul(i, k, out=nb[:3, 0]).tolist(), xp.matmul(k, k, out=o), xp.vecdot(i, i, out=v[1:])
+        r = i + 1; w = i[:, :3]; w @= i[:, 1:]; w = k[:3]; w @= ni[:, :3].astype("i4"); r
+        """
+    )
+
+
+@_on_the_cpu
 def test_norms(agree):
     agree(
         """

@@ -21,7 +21,7 @@ from karray.conformance.launches import launch
 from karray.lang import convert, ir, subgroups
 from karray.launch.arguments import BufferSlot
 from karray.launch.engine import Request, Schedule
-from tests.support import DTYPES, assert_same, compare, sample
+from tests.support import DTYPES, assert_same, compare, sample, whole_numbers
 
 pytestmark = pytest.mark.skipif(
     platform.machine() != "x86_64", reason="Intel's runtimes have no build for this processor"
@@ -459,3 +459,37 @@ def test_freed_memory_is_pooled_up_to_a_limit(backend, monkeypatch):
     monkeypatch.setattr(backend, "_pool_bytes", 0)
     kept = backend.allocate(12_345_678)
     assert not any(backend._spares.values()), kept
+
+
+def test_dpnp_reads_operands_in_place_and_keeps_its_results(backend, dpnp, monkeypatch):
+    addresses, matmul = [], dpnp.matmul
+
+    def watched(a, b):
+        product = matmul(a, b)
+        addresses.extend(x.get_array().usm_data._pointer for x in (a, b, product))
+        return product
+
+    monkeypatch.setattr(dpnp, "matmul", watched)
+    a = whole_numbers((20, 20))
+    ours, theirs = ka.asarray(a), ka.from_dlpack(dpnp.asarray(a))
+    first = ours @ theirs.T
+    second = first @ ours
+    assert_same(second + 0, a @ a.T @ a + 0)
+    arrays = ours, theirs, first, first, ours, second
+    assert addresses == [backend.address(view_of(x).storage.buffer) for x in arrays]
+
+
+def test_factorising_does_not_deadlock_whoever_owns_the_memory():
+    script = """
+        import numpy as np, karray as ka
+        own = ka.asarray(np.eye(4) * 16, device="sycl")
+        import dpctl, dpnp
+        queue = dpctl.SyclQueue(dpnp.ones(1).sycl_device)
+        other_queue = dpnp.asarray(np.eye(4) * 16, sycl_queue=queue)
+        borrowed = [dpnp.asarray(np.eye(4) * 16), dpnp.from_dlpack(own.copy()), other_queue]
+        roots = set()
+        for x in [own, *map(ka.from_dlpack, borrowed)] * 30:
+            roots.add(float(ka.linalg.cholesky(ka.linalg.cholesky(x[:0:-1, :0:-1]))[2, 2]))
+        print(roots)
+    """
+    assert _python(script) == "{2.0}"

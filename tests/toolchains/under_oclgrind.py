@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from unittest import mock
 
 import numpy as np
 import pyopencl as cl
@@ -9,8 +10,9 @@ import pyopencl as cl
 import karray as ka
 from karray import lang
 from karray.conformance.launches import launch
+from karray.kernels import matmul
 from tests.kernels import operators
-from tests.support import assert_same, compare, sample
+from tests.support import assert_same, compare, sample, whole_numbers
 
 DEVICE = "opencl@nvidia"
 # Two parts of a split row, and a ragged end.
@@ -205,11 +207,36 @@ PLANTED = {
     "uninitialised local": _plant(_half_filled),
     "uninitialised global": _read_unwritten,
 }
+
+
+def _product(left, right, dtype, kernels="matmul_groups", turned=False):
+    """Small whole numbers make every order of summation exact."""
+
+    def run():
+        a, b = (whole_numbers(shape, dtype, seed) for seed, shape in enumerate((left, right)))
+        profile = compare(lambda xp, a, b: a.mT @ b.mT[::-1] if turned else a @ b, a, b)
+        assert [launch.name for launch in profile.launches] == kernels.split(), profile.launches
+
+    return run
+
+
+PRODUCTS = {
+    "ragged on every side": _product((67, 19), (19, 70), np.float32),
+    "turned and reversed": _product((17, 9), (66, 17), np.float64, turned=True),
+    "broadcast stacks": _product((2, 1, 8, 9), (2, 9, 8), np.complex128),
+    "halves": _product((9, 33), (33, 8), np.float16),
+    "booleans": _product((9, 8), (8, 10), bool),
+    # Parts of the real length would take Oclgrind minutes.
+    "split sums": mock.patch.object(matmul, "_SHORTEST_PART", 16)(
+        _product((8, 35), (35, 8), np.int8, "matmul_groups reduce_across_packs")
+    ),
+}
 GROUPS = {
     "maps": MAPS,
     "reductions": REDUCTIONS,
     "scans": SCANS,
     "operators": OPERATORS,
+    "products": PRODUCTS,
     "planted": PLANTED,
 }
 

@@ -126,6 +126,8 @@ class Machine:
     """What its registers allow any one kernel."""
     pooled: bool = True
     has_driver: bool = True
+    has_geev: bool = True
+    """Whether cuSOLVER is new enough for general eigenproblems."""
     compiler: object = None
     """What to use as CuPy's `nvrtc` module, instead of the emulator's compiler."""
     launches: list = field(default_factory=lambda: collections.deque(maxlen=100))

@@ -392,8 +392,8 @@ def errstate(*, divide=None, over=None, under=None, invalid=None, linalg=None):
 LinAlgError = np.linalg.LinAlgError
 
 
-def _queued(function, *arrays, has_status=False):
-    """The results lie in Fortran order, as many of cuSOLVER's do. A failure leaves garbage."""
+def _queued(function, *arrays, has_status=False, order="F"):
+    """Many of cuSOLVER's results lie in Fortran order. A failure leaves garbage."""
     assert all(type(x) is ndarray and x.data.device_id == getDevice() for x in arrays)
     assert all(x.size and x.dtype.char in "fdFD" for x in arrays)
     harmless = [np.ones(x.shape, x.dtype) for x in arrays]
@@ -402,7 +402,7 @@ def _queued(function, *arrays, has_status=False):
     models = function(*harmless)
     several = isinstance(models, tuple)
     results = [
-        ndarray(model.shape, model.dtype, None, np.array(model, order="F").strides)
+        ndarray(model.shape, model.dtype, None, np.array(model, order=order).strides)
         for model in (models if several else [models])
     ]
     # Only addresses wait in a stream, so memory that is dropped too soon is reused.
@@ -436,7 +436,7 @@ def _factorised(name, *arrays, **options):
 
 
 def matmul(x1, x2, /):
-    return _queued(np.matmul, x1, x2)
+    return _queued(np.matmul, x1, x2, order="C")
 
 
 def cholesky(a):
@@ -452,6 +452,8 @@ def slogdet(a):
 
 
 def _complex_eig(a):
+    if not _machine.has_geev:
+        raise RuntimeError("geev is not available")
     if _machine.hip:
         raise NotImplementedError("geev is not implemented for HIP")
 
@@ -496,16 +498,23 @@ def svd(a, full_matrices=True, compute_uv=True):
     return _factorised("svd", a, full_matrices=full_matrices, compute_uv=compute_uv)
 
 
+def _transformed(function, a, s, axes, norm):
+    """CuPy neither crops nor pads if `s` equals the shape, even for axes in another order."""
+    lengths = None if s == a.shape else s
+    return _queued(lambda x: function(x, lengths, axes, norm), a)
+
+
 def fftn(a, s=None, axes=None, norm=None):
-    return _queued(lambda x: np.fft.fftn(x, s, axes, norm), a)
+    return _transformed(np.fft.fftn, a, s, axes, norm)
 
 
 def ifftn(a, s=None, axes=None, norm=None):
-    return _queued(lambda x: np.fft.ifftn(x, s, axes, norm), a)
+    return _transformed(np.fft.ifftn, a, s, axes, norm)
 
 
 def rfftn(a, s=None, axes=None, norm=None):
-    return _queued(lambda x: np.fft.rfftn(x, s, axes, norm), a)
+    assert a.data.ptr % (2 * a.dtype.itemsize) == 0, "cuFFT needs the alignment of complex numbers"
+    return _transformed(np.fft.rfftn, a, s, axes, norm)
 
 
 def irfft(a, n=None, axis=-1, norm=None):
