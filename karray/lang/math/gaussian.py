@@ -20,6 +20,7 @@ from karray.lang.math.coefficients import (
     ERFINV_TAIL_CENTRE,
     EXP,
     HALF_SQRT_PI,
+    LN_2,
     SQRT_2,
     SQRT_HALF_PI,
 )
@@ -93,8 +94,10 @@ def log_ndtr(x: Symbol) -> Symbol:
     """On the left the logarithm undoes the exponential, which is left out since it underflows."""
     left = x < 0
     tail = _tail(abs(x), normal=True, decay=select(left, 0, x))
-    logarithm = log1p(select(left, tail - 1, -tail))
-    return select(left, fma(x * -0.5, x, logarithm), logarithm)
+    # Near zero the tail is near 1/2, so twice it less one is exact.
+    logarithm = log1p(select(left, fma(tail, 2, -1), -tail))
+    ln2, ln2_low = entry(LN_2, x)
+    return select(left, fma(x * -0.5, x, logarithm - ln2_low) - ln2, logarithm)
 
 
 @function
