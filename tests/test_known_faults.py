@@ -123,15 +123,14 @@ def test_a_chain_of_twenty_thousand_terms(device):
     compare(lambda xp: sum([xp.ones(2) for _ in range(20000)]))
 
 
-def test_index_arrays_and_sorting_reach_numpy_as_counted_fallbacks(device, configure):
-    configure(fallback="allow")
+def test_repeated_and_wrong_indices_and_sorted_nans(device):
     a, index = ka.zeros(2, int), ka.asarray([0, 3])
     with ka.profile() as profile:
         a[ka.arange(10000) % 2] = ka.arange(10000)
         ordered = np.sort(ka.asarray([2, np.nan, 1], np.float32))
         with pytest.raises(IndexError):
             ka.arange(3)[index]
-    assert len(profile.fallbacks) == 3
+    assert profile.launches and not profile.fallbacks
     assert_same(a, np.array([9998, 9999]))
     assert_same(ordered, np.array([1, 2, np.nan], np.float32))
     assert_same(index, np.array([0, 3]))
