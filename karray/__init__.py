@@ -1,24 +1,29 @@
 """NumPy code as fused, generated kernels, on every CPU core or any vendor's GPU."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as _numpy
 
 from karray import fft as fft
 from karray import linalg as linalg
 from karray import special as special
 from karray.api.arrays import *
-from karray.api.constants import *
+from karray.api.classification import *
 from karray.api.creation import *
 from karray.api.cumulative import *
 from karray.api.dtypes import *
 from karray.api.elementwise import *
 from karray.api.elementwise import BY_NUMPY_NAME as _UFUNCS
 from karray.api.exchange import *
+from karray.api.files import *
+from karray.api.flat import *
 from karray.api.folds import *
 from karray.api.gathering import *
 from karray.api.inspection import *
 from karray.api.joining import *
 from karray.api.kernels import *
 from karray.api.manipulation import *
+from karray.api.namespace import complete as _complete
 from karray.api.namespace_info import *
 from karray.api.products import *
 from karray.api.rearranging import *
@@ -34,19 +39,15 @@ __array_api_version__ = "2025.12"
 globals().update(_UFUNCS)
 
 if TYPE_CHECKING:
-    from karray.api.ufuncs import Ufunc
 
-    def __getattr__(name: str) -> Ufunc: ...
+    def __getattr__(name: str) -> Any: ...
 
 else:
-    del TYPE_CHECKING, _UFUNCS
+    del TYPE_CHECKING, Any
     # Importing binds the layers' packages here too, but they are not part of the namespace.
-    __all__ = sorted(
+    __all__ = ["special"] + [
         name
         for name, value in globals().items()
-        if name in ("fft", "linalg", "special")
-        or (name[0] != "_" and not hasattr(value, "__spec__"))
-    )
-
-    def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+        if name[0] != "_" and not hasattr(value, "__spec__")
+    ]
+    _complete(globals(), _numpy)

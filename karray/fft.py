@@ -1,5 +1,7 @@
 """Discrete Fourier transforms: all of `numpy.fft`, which includes the standard's extension."""
 
+import numpy as _numpy
+
 from karray.api.fft import (
     fft,
     fft2,
@@ -20,6 +22,7 @@ from karray.api.fft import (
     rfftfreq,
     rfftn,
 )
+from karray.api.namespace import complete as _complete
 
 __all__ = [
     "fft",
@@ -42,6 +45,4 @@ __all__ = [
     "rfftn",
 ]
 
-
-def __dir__() -> list[str]:
-    return __all__
+_complete(globals(), _numpy.fft)

@@ -1,5 +1,6 @@
 """Linear algebra: the array API standard's extension, with NumPy's signatures and its `norm`."""
 
+import numpy as _numpy
 from numpy.linalg import LinAlgError
 
 from karray.api.decompositions import (
@@ -29,6 +30,7 @@ from karray.api.linalg import (
     trace,
     vecdot,
 )
+from karray.api.namespace import complete as _complete
 from karray.api.norms import matrix_norm, norm, vector_norm
 
 __all__ = [
@@ -61,6 +63,4 @@ __all__ = [
     "vector_norm",
 ]
 
-
-def __dir__() -> list[str]:
-    return __all__
+_complete(globals(), _numpy.linalg)

@@ -1,9 +1,10 @@
 """The array and scalar classes. Small operations are answered here; the rest are passed on."""
 
 import math
+import numbers
 import operator
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import GenericAlias, ModuleType
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -148,7 +149,23 @@ def _to_number(convert: _Method) -> _Method:
     return method
 
 
-class Array:
+def _on_host(*names: str) -> list[_Method]:
+    def method(name: str) -> _Method:
+        return lambda self, *args, **kwargs: hosted.method(name, self, args, kwargs)
+
+    return [method(name) for name in names]
+
+
+class _ArrayType(type):
+    def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
+        """A user's subclass derives from NumPy's array, which alone has the hooks that it needs."""
+        if body["__module__"] == "karray":
+            return super().__new__(cls, name, bases, body)
+        numpys = tuple(_ndarray if isinstance(base, cls) else base for base in bases)
+        return type(name, numpys, body)
+
+
+class Array(metaclass=_ArrayType):
     """An N-dimensional array with NumPy's behaviour, on some device. Make one with `asarray`."""
 
     __slots__ = ("__weakref__", "_base", "_np", "_view")
@@ -160,18 +177,32 @@ class Array:
     _view: View | None
     """What the graph sees. For an array that NumPy computed, it is made on first need."""
     _base: "Array | None"
-    """The array that `_np` is a NumPy view of, which has the storage if there is one."""
+    """The array that this is a view of, which has the storage if there is one."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise TypeError("make an array with karray.asarray, karray.empty or the like")
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is Scalar:
+            raise TypeError("make a scalar by indexing or reducing an array")
+        if cls is Array:
+            return memory.construct(*args, **kwargs)
+        return _ndarray.__new__(cls, *args, **kwargs)  # type: ignore[type-var]
+
+    __class_getitem__: Any = classmethod(GenericAlias)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (self._view or self._np).shape
 
+    @shape.setter
+    def shape(self, value: Any) -> None:
+        memory.set_shape(self, value)
+
     @property
     def dtype(self) -> DType:
         return (self._view or self._np).dtype
+
+    @dtype.setter
+    def dtype(self, value: Any) -> None:
+        memory.set_dtype(self, value)
 
     @property
     def ndim(self) -> int:
@@ -198,6 +229,17 @@ class Array:
     @property
     def device(self) -> Device:
         return CPU if self._view is None else self._view.storage.device
+
+    base, ctypes, data = map(property, _methods(lambda: memory, "base", "ctypes", "data"))
+    flags, __array_interface__ = map(property, _methods(lambda: memory, "Flags", "array_interface"))
+
+    @property
+    def flat(self) -> "flat.flatiter":
+        return flat.flatiter(values.mutable(self))
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[...] = value
 
     @property
     def T(self) -> "Array":
@@ -301,6 +343,8 @@ class Array:
     __str__, __format__ = _of_value(str), _of_value(format)
     item = _of_value(lambda a, *position: a.item(*position))
     tolist = _of_value(lambda a: a.tolist())
+    tofile = _of_value(lambda a, *args, **kwargs: a.tofile(*args, **kwargs))
+    dump, dumps = _of_value(lambda a, file: a.dump(file)), _of_value(lambda a: a.dumps())
     tobytes = _of_value(lambda a, order="C": a.tobytes(order))
 
     def __repr__(self) -> str:
@@ -385,6 +429,24 @@ class Array:
         return ufuncs.UFUNCS["conjugate"](self) if self.dtype.kind == "c" else self
 
     conj = conjugate
+
+    def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        self[...] = np.partition(self, kth, operator.index(axis), *args, **kwargs)
+
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        return np.compress(condition, self, axis, out)
+
+    def choose(self, *choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+        return np.choose(self, choices[0] if len(choices) == 1 else choices, out, mode)
+
+    def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
+        np.put(self, indices, values, mode)  # type: ignore[arg-type]
+
+    def argpartition(self, kth: Any, *args: Any, **kwargs: Any) -> Any:
+        return np.argpartition(self, kth, *args, **kwargs)
+
+    view, resize, setflags = _methods(lambda: memory, "view", "resize", "setflags")
+    byteswap, getfield, setfield = _on_host("byteswap", "getfield", "setfield")
     (fill,) = _methods(lambda: indexing, "fill")
     ravel, squeeze, swapaxes = _methods(lambda: manipulation, "ravel", "squeeze", "swapaxes")
     take, repeat = _methods(lambda: gathering, "take", "repeat")
@@ -421,7 +483,13 @@ class Scalar(Array):
 
     __repr__, __trunc__ = _of_value(repr), _of_value(math.trunc)
     is_integer = _of_value(lambda value: value.is_integer())
+    as_integer_ratio = _of_value(lambda value: value.as_integer_ratio())
+    bit_count = _of_value(lambda value: value.bit_count())
+    hex = _of_value(lambda value: value.hex())
+    __floor__, __ceil__ = _of_value(math.floor), _of_value(math.ceil)
 
+
+numbers.Number.register(Scalar)
 
 ndarray = Array
 
@@ -431,10 +499,12 @@ from karray.api import (  # noqa: E402
     dtypes,
     elementwise,
     exchange,
+    flat,
     gathering,
     hosted,
     indexing,
     manipulation,
+    memory,
     operators,
     products,
     searching,

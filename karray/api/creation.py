@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, elementwise, hosted, values
+from karray.api import dtypes, elementwise, hostcall, values
 from karray.api.arrays import NUMBERS, Array, wrap
 from karray.api.hosted import mirrors
 from karray.api.ufuncs import UFUNCS
@@ -21,6 +21,7 @@ from karray.launch.device import CPU, Device, DeviceLike, resolve
 __all__ = [
     "arange",
     "array",
+    "asanyarray",
     "asarray",
     "ascontiguousarray",
     "asfortranarray",
@@ -61,7 +62,7 @@ def asarray(
         return _from_array(a, dtype, order, a.device if device is None else Device(device), copy)
     target = resolve(device)
     if type(a) in (list, tuple):
-        a = hosted.map_nested(values.for_numpy, a) if _holds_arrays(a) else a
+        a = hostcall.map_nested(values.for_numpy, a) if _holds_arrays(a) else a
     data = np.asarray(a, dtype, order, copy=False if copy is False else None)
     if data.dtype.type is np.record:
         data = data.view((np.void, data.dtype))
@@ -75,6 +76,20 @@ def asarray(
         return wrap(data.copy("K"))
     strides = dtypes.ordered_strides(data.shape, "K", data)
     return values.from_view(host.upload(data, target, strides))
+
+
+@mirrors(np.asanyarray)
+def asanyarray(
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+) -> Any:
+    if isinstance(a, np.ndarray) and type(a) is not np.ndarray:
+        return np.asanyarray(a, dtype, order, copy=copy)
+    return asarray(a, dtype, order, device=device, copy=copy)
 
 
 def _holds_arrays(nested: Any) -> bool:
@@ -107,8 +122,11 @@ def array(
     order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int = 0,
     device: DeviceLike | None = None,
 ) -> Array:
+    if ndmax:
+        raise NoKernel("ndmax= is for arrays of objects")
     if subok and isinstance(object, np.ndarray):
         values.numeric(object)
     x = asarray(object, dtype, None if order == "K" else order, device=device, copy=copy)

@@ -60,7 +60,7 @@ def _part(x: Array, imaginary: bool) -> Array:
             return values.alias(x, shown.imag if imaginary else shown.real)
         view = values.view_of(x)
         strides, dtype = tuple(2 * stride for stride in view.strides), x.dtype.type(0).real.dtype
-        return values.from_view(view.derive(x.shape, strides, 2 * view.offset + imaginary, dtype))
+        return values.showing(x, view.derive(x.shape, strides, 2 * view.offset + imaginary, dtype))
     if values.is_small(x.device, x.size):
         return wrap(values.host_of(x).imag)
     strides = dtypes.ordered_strides(x.shape, "A", x)

@@ -37,14 +37,14 @@ def get(x: Array, key: str | list[str]) -> Array:
     if isinstance(key, list):
         # Kernels write whole elements, which would overwrite the fields that are left out.
         some = view.derive(view.shape, view.strides, view.offset, x.dtype[key], writable=False)
-        return values.from_view(some)
+        return values.showing(x, some)
     offset, field = _place(x.dtype, key)
     part = structures.inside(view, offset, field)
-    if part is None:
-        words = _words(view, offset, field)
-        dense = graph.copy(words, layout.dense_strides(words.shape))
-        part = _as_field(graph.release(dense), field, writable=False)
-    return values.from_view(part)
+    if part is not None:
+        return values.showing(x, part)
+    words = _words(view, offset, field)
+    dense = graph.copy(words, layout.dense_strides(words.shape))
+    return values.from_view(_as_field(graph.release(dense), field, writable=False))
 
 
 def assign(x: Array, key: str | list[str], value: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from karray.api import hosted, manipulation, ufuncs, values
+from karray.api import hostcall, manipulation, ufuncs, values
 from karray.api.arrays import Array
 from karray.dispatch import graph, host, structures
 from karray.dispatch.storage import View
@@ -140,7 +140,7 @@ def _element(neutral: Any, dtype: ir.DType) -> host.HostArray | None:
         return None
     # Zeros, so that the padding of equal structures is equal.
     element = np.zeros((), dtype)
-    element[()] = hosted.map_nested(values.for_numpy, neutral)
+    element[()] = hostcall.map_nested(values.for_numpy, neutral)
     return element
 
 

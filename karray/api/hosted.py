@@ -2,28 +2,29 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
-from karray.api import values
-from karray.api.arrays import Array, Scalar
+from karray.api import hostcall, values
+from karray.api.arrays import Array
 from karray.api.values import NoKernel
-from karray.dispatch import fallback, host, writes
-from karray.dispatch.host import HostArray
-from karray.lang.records import is_structure
+from karray.dispatch import fallback
 from karray.launch.device import CPU, Device
+from karray.settings import settings
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+_Function: TypeAlias = Callable[..., Any]
 
 NOT_GIVEN: Any = inspect.signature(np.sum).parameters["keepdims"].default
 """NumPy's default where None has a meaning. Wrappers of its functions pass it on."""
 
-_MIRRORS: dict[Callable[..., Any], Callable[..., Any]] = {}
+MIRRORS: dict[_Function, _Function] = {}
+"""Our version of each of NumPy's functions that runs on the device."""
+
 _DEFAULTS = {"where": True, "order": "K", "subok": True, "casting": "same_kind", "dtype": None}
-_EXTENSIONS = {"numpy.fft": ".fft", "numpy.linalg": ".linalg"}
 _WRITE_FIRST_ARGUMENT = {
     np.copyto,
     np.fill_diagonal,
@@ -32,101 +33,172 @@ _WRITE_FIRST_ARGUMENT = {
     np.put_along_axis,
     np.putmask,
 }
+HOST_BY_NATURE = {
+    *(np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.fromregex, np.fromstring),
+    *(np.save, np.savetxt, np.savez, np.savez_compressed, np.frombuffer, np.fromiter),
+    *(np.array2string, np.array_repr, np.array_str, np.info),
+    *(np.format_float_positional, np.format_float_scientific, np.base_repr, np.binary_repr),
+}
+"""These deal in files, text or Python's objects, so no device could do them: no fallback."""
 
 
-def mirrors(*originals: Callable[..., Any]) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+def mirrors(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Mark karray's version of a NumPy function, which takes over if it raises `NoKernel`."""
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         @functools.wraps(function)
-        def mirror(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        def mirror(*args: Any, **kwargs: Any) -> Any:
+            if "like" in kwargs and "like" in _keywords(originals[0]):
+                like = kwargs.pop("like")
+                if like is not None and not isinstance(like, Array):
+                    return originals[0](*args, **kwargs, like=like)
+                with values.beside(like):
+                    return mirror(*args, **kwargs)
             try:
                 return function(*args, **kwargs)
             except NoKernel as missing:
                 reason = str(missing)
-            if any(map(_overrides_functions, args)):
-                foreign: _R = originals[0](*args, **kwargs)
-                return foreign
-            out = _by_name(function, args, kwargs).get("out")
-            result: _R = fall_back(originals[0], reason, args, kwargs, written=out)
-            return result
+            return _on_host(originals[0], reason, args, kwargs)
 
-        home = _EXTENSIONS.get(getattr(originals[0], "__module__", ""), "")
-        mirror.__module__ = f"karray{home}"
+        home = getattr(originals[0], "__module__", "numpy")
+        mirror.__module__ = home.replace("numpy", "karray", 1)
         # Python names the inner function when a call's arguments do not fit.
         mirror.__name__ = mirror.__qualname__ = function.__qualname__ = originals[0].__name__
-        mirror.__doc__ = function.__doc__ or f"As `numpy{home}.{originals[0].__name__}`."
-        _MIRRORS.update(dict.fromkeys(originals, mirror))
+        mirror.__doc__ = function.__doc__ or f"As `{home}.{originals[0].__name__}`."
+        MIRRORS.update(dict.fromkeys(originals, mirror))
         return mirror
 
     return decorate
 
 
-def _overrides_functions(value: Any) -> bool:
-    return hasattr(value, "__array_function__") and not isinstance(value, Array | np.ndarray)
+def composes(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """As `mirrors`, for a function made of many others, whose small calls NumPy answers whole."""
+
+    def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        @functools.wraps(function)
+        def composed(*args: Any, **kwargs: Any) -> Any:
+            if settings.small and _is_small(arrays := hostcall.arrays_in((args, kwargs)), kwargs):
+                return by_numpy(originals[0], args, kwargs, arrays)
+            return function(*args, **kwargs)
+
+        return mirrors(*originals)(composed)
+
+    return decorate
+
+
+def _is_small(arrays: list[Any], kwargs: dict[str, Any]) -> bool:
+    return (
+        all(isinstance(x, Array | np.ndarray) and x.size < settings.small for x in arrays)
+        and kwargs.get("device") is None
+        and values.common_device(arrays) is CPU
+    )
+
+
+def by_numpy(
+    function: _Function,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    arrays: list[Any] | None = None,
+) -> Any:
+    """A call of NumPy's on the memory of CPU arrays, where that is the fastest way: no fallback.
+
+    The function must keep no reference to its arguments.
+    """
+    arrays = hostcall.arrays_in((args, kwargs)) if arrays is None else arrays
+    call = hostcall.HostCall(arrays, _written(function, args, kwargs), CPU, exports=False)
+    return call.run(_bare(function), args, kwargs)
+
+
+def hosted(original: _Function) -> _Function:
+    """The namespace's version of a NumPy function that has no kernel."""
+
+    @functools.wraps(original)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return _on_host(original, "no kernel", args, kwargs, always_counted=False)
+
+    call.__module__ = (call.__module__ or "numpy").replace("numpy", "karray", 1)
+    return call
 
 
 def refuse_options(options: dict[str, Any]) -> None:
     """Leave a call to NumPy if it gives these options any but their default values."""
     for name, value in options.items():
         default = _DEFAULTS.get(name, NoKernel)
-        if type(value) is not type(default) or value != default:
+        if value is not NOT_GIVEN and (type(value) is not type(default) or value != default):
             raise NoKernel(f"kernels do not take {name}=")
 
 
 def array_function(
-    _: Array, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
+    x: Array, function: _Function, types: Collection[type], args: Any, kwargs: Any
 ) -> Any:
     if not all(issubclass(kind, Array | np.ndarray) for kind in types):
         return NotImplemented
-    if mirror := _MIRRORS.get(function):
-        return mirror(*args, **kwargs)
-    # Dispatching again would never end if an array sat in a container that is not searched.
-    bare = getattr(function, "_implementation", function)
-    named = _by_name(function, args, kwargs)
+    # With `like=`, the array is not among the arguments, but it names the device.
+    with values.beside(x if "like" in _keywords(function) else None):
+        if mirror := MIRRORS.get(function):
+            return mirror(*args, **kwargs)
+        return _on_host(function, "no kernel", args, kwargs)
+
+
+def _bare(function: _Function) -> _Function:
+    """Dispatching again would never end if an array sat in a container that is not searched."""
+    return getattr(function, "_implementation", function)
+
+
+def _written(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    """The arrays that a call of NumPy's function may write to."""
+    named = dict(zip(_positional(function), args, strict=False), **kwargs)
     mutates = (
         function in _WRITE_FIRST_ARGUMENT
-        or named.get("copy") is False
+        or (function is np.nan_to_num and not named.get("copy", True))
         or named.get("overwrite_input")
     )
-    first = named.get(next(iter(_parameters(function)), ""), args[:1])
-    written = (first if mutates else None, named.get("out"))
-    return fall_back(bare, "no kernel", args, kwargs, written=written, name=function.__name__)
+    first = named.get(next(iter(_positional(function)), ""), args[:1]) if mutates else None
+    out = named.get("out")
+    return [] if first is None and out is None else hostcall.arrays_in((first, out))
+
+
+def _on_host(
+    function: _Function,
+    reason: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    always_counted: bool = True,
+) -> Any:
+    arrays = hostcall.arrays_in((args, kwargs))
+    if not all(isinstance(x, Array | np.ndarray) for x in arrays):
+        return function(*args, **kwargs)
+    kwargs, name = dict(kwargs), function.__name__
+    asked = kwargs.pop("device", None)
+    device = values.common_device(arrays) if asked is None else Device(asked)
+    call = hostcall.HostCall(arrays, _written(function, args, kwargs), device)
+    counted = function not in HOST_BY_NATURE
+    if counted and (always_counted or any(isinstance(x, Array) for x in arrays)):
+        counted = False
+        fallback.announce(name, reason, max((x.size for x in arrays), default=0))
+    result = call.run(_bare(function), args, kwargs)
+    # A function that was given no array and made none, such as `seterr`, computed nothing.
+    if counted and (made := [x.size for x in hostcall.arrays_in(result) if type(x) is Array]):
+        fallback.announce(name, reason, max(made))
+    return result
 
 
 @functools.cache
-def _parameters(function: Callable[..., Any]) -> list[str]:
-    """The names of the parameters that can be given by position, where NumPy tells."""
+def _keywords(function: _Function) -> Mapping[str, inspect.Parameter]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        return inspect.signature(function).parameters
     except ValueError:
-        return []
-    return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        return {}
 
 
-def _by_name(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> dict[str, Any]:
-    return dict(zip(_parameters(function), args, strict=False), **kwargs)
-
-
-def map_nested(convert: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: map_nested(convert, item) for key, item in value.items()}
-    if type(value) in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
-        items = [map_nested(convert, item) for item in value]
-        return getattr(value, "_make", type(value))(items)
-    return convert(value)
-
-
-def _arrays_in(value: Any) -> list[Any]:
-    found: list[Any] = []
-    map_nested(found.append, value)
-    return [x for x in found if isinstance(x, Array | np.ndarray)]
+@functools.cache
+def _positional(function: _Function) -> list[str]:
+    """The names of the parameters that can be given by position, where NumPy tells."""
+    return [p.name for p in _keywords(function).values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
 
 def fall_back(
-    function: Callable[..., Any],
+    function: _Function,
     reason: str,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
@@ -134,71 +206,19 @@ def fall_back(
     written: Any = None,
     name: str | None = None,
 ) -> Any:
-    """Let NumPy compute a call. It may write to `written` and to `out=`."""
-    kwargs = dict(kwargs)
-    asked = kwargs.pop("device", None)
-    arrays = _arrays_in((args, kwargs))
-    device = values.common_device(arrays) if asked is None else Device(asked)
-    size = max((array.size for array in arrays), default=0)
-    fallback.announce(name or function.__name__, reason, size)
-    call = _HostCall(arrays, _arrays_in((written, kwargs.get("out"))), device)
-    try:
-        result = function(*map_nested(call.lend, args), **map_nested(call.lend, kwargs))
-    except FloatingPointError:
-        # NumPy raises this after it has written its output.
-        call.write_back()
-        raise
-    call.write_back()
-    return map_nested(call.receive, result)
+    """Let NumPy compute a ufunc, an operator or a method. It may write to `written` and `out=`."""
+    arrays = [x for x in hostcall.arrays_in((args, kwargs)) if isinstance(x, Array | np.ndarray)]
+    device = values.common_device(arrays)
+    fallback.announce(name or function.__name__, reason, max((x.size for x in arrays), default=0))
+    call = hostcall.HostCall(arrays, hostcall.arrays_in((written, kwargs.get("out"))), device)
+    return call.run(function, args, kwargs)
 
 
-def _is_writable_elsewhere(x: Any) -> bool:
-    return type(x) is Array and x.device is not CPU and values.view_of(x).writable
+def method(name: str, x: Array, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A method of `ndarray` that has no kernel."""
+    writes = name == "setfield" or (name == "byteswap" and (any(args) or kwargs.get("inplace")))
 
+    def call(array: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(array, name)(*args, **kwargs)
 
-class _HostCall:
-    """Lends arrays to NumPy, and makes karray's of what comes back."""
-
-    def __init__(self, arrays: list[Any], written: list[Any], device: Device) -> None:
-        self.device = device
-        self.written = {id(x): x for x in written if _is_writable_elsewhere(x)}
-        self.pairs = {id(x): (x, self._shown(x)) for x in arrays}
-
-    def _shown(self, x: Any) -> Any:
-        if type(x) is not Array:
-            return values.for_numpy(x)
-        if id(x) in self.written:
-            return values.host_of(x)
-        return values.to_numpy(x, None, None)
-
-    def lend(self, value: Any) -> Any:
-        return self.pairs[id(value)][1] if isinstance(value, Array) else value
-
-    def write_back(self) -> None:
-        for key, x in self.written.items():
-            writes.store(values.view_of(x), host.upload(self.pairs[key][1], x.device))
-
-    def receive(self, result: Any) -> Any:
-        if type(result) is not np.ndarray and not isinstance(result, np.generic):
-            return result
-        for x, shown in self.pairs.values():
-            if result is shown and type(x) is not Scalar:
-                return x
-        if not (values.is_supported(result.dtype) or is_structure(result.dtype)):
-            return result
-        for x, shown in self.pairs.values():
-            if np.may_share_memory(result, shown):
-                return self._view_into(x, np.asarray(result))
-        # Memory that the result does not own may be a cache's or a file's.
-        return values.from_numpy(result if result.base is None else result.copy("K"), self.device)
-
-    def _view_into(self, x: Any, result: HostArray) -> Array:
-        # Kernels write a structure's padding, where the array under it may have other values.
-        retyped = result.dtype.names is not None and result.dtype != x.dtype
-        if self.device is not CPU or retyped or not host.is_addressable(result):
-            # NumPy's result is a view and this is a copy, so a write to it would be lost.
-            copy = host.upload(result, self.device)
-            return values.from_view(copy.derive(copy.shape, copy.strides, 0, writable=False))
-        if isinstance(x, Array) and x.itemsize % result.itemsize == 0 and not x.dtype.names:
-            return values.from_view(host.view_within(values.view_of(x), result))
-        return values.from_view(host.adopt(result, shared=True))
+    return fall_back(call, "no kernel", (x, *args), kwargs, written=writes and x, name=name)

@@ -43,7 +43,7 @@ def get(x: Array, key: Any) -> Array:
     part = _select(values.view_of(x), basic)
     if _is_element(x, basic):
         return values.result_of(graph.copy(part))
-    return values.from_view(part)
+    return values.showing(x, part)
 
 
 def _for_numpy(entries: tuple[Any, ...]) -> tuple[Any, ...]:

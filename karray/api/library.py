@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import hosted, values
+from karray.api import hostcall, values
 from karray.api.arrays import Array, Scalar, wrap
 from karray.api.values import NoKernel
 from karray.dispatch import graph, vendor
@@ -46,7 +46,7 @@ def by_numpy(function: Callable[..., Any], arrays: Sequence[Array], *args: Any, 
         same = [x for x, seen in zip(arrays, shown, strict=True) if seen is result]
         return same[0] if same else values.from_numpy(result, device)
 
-    return hosted.map_nested(adopted, answer)
+    return hostcall.map_nested(adopted, answer)
 
 
 def empty_stack(x: Array) -> HostArray:

@@ -39,7 +39,7 @@ def _rearranged(a: Any, rearrange: Callable[[Any], Any]) -> Array:
         return x
     if values.resident(x) is not None:
         return values.alias(x, rearrange(x._np))
-    return values.from_view(host.rearranged(values.view_of(x), rearrange))
+    return values.showing(x, host.rearranged(values.view_of(x), rearrange))
 
 
 @mirrors(np.transpose)
@@ -90,7 +90,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
     x = values.mutable(values.any_array(array))
     view, target = values.view_of(x), np.broadcast_to(values.stand_in(x), shape).shape
     strides = layout.broadcast_strides(view.shape, view.strides, target)
-    return values.from_view(view.derive(target, strides, view.offset, writable=False))
+    return values.showing(x, view.derive(target, strides, view.offset, writable=False))
 
 
 @mirrors(np.broadcast_arrays)
@@ -127,8 +127,9 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
     if strides is None:
         if copy is False:
             raise ValueError("Unable to avoid creating a copy while reshaping.")
-        view, strides = values.view_of(x.copy()), layout.dense_strides(target)
-    return values.from_view(view.derive(target, strides, view.offset))
+        x = x.copy()
+        view, strides = values.view_of(x), layout.dense_strides(target)
+    return values.showing(x, view.derive(target, strides, view.offset))
 
 
 @mirrors(np.ravel)

@@ -74,7 +74,8 @@ def _triangle(original: Any, keeps: Any) -> Any:
             raise TypeError(f"{original.__name__} needs an array with at least one axis")
         shape = (*x.shape, *x.shape)[-2:]
         diagonals = values.from_view(graph.positions(shape, (-1, 1), x.device))
-        return elementwise.where(keeps(diagonals, k), x, x.dtype.type(0))
+        kept: Array = elementwise.where(keeps(diagonals, k), x, x.dtype.type(0))
+        return kept
 
     return mirrors(original)(triangle)
 

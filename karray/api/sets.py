@@ -130,23 +130,23 @@ def unique(
 
 
 @mirrors(np.unique_values)
-def unique_values(x: Any, /) -> Array:
+def unique_values(x: Any) -> Array:
     """The distinct values, sorted. Each NaN is distinct."""
     return _distinct(values.as_array(x), False, False, False, False)[0]
 
 
 @mirrors(np.unique_counts)
-def unique_counts(x: Any, /) -> Any:
+def unique_counts(x: Any) -> Any:
     return _Counts(_distinct(values.as_array(x), False, False, True, False))
 
 
 @mirrors(np.unique_inverse)
-def unique_inverse(x: Any, /) -> Any:
+def unique_inverse(x: Any) -> Any:
     return _Inverse(_distinct(values.as_array(x), False, True, False, False))
 
 
 @mirrors(np.unique_all)
-def unique_all(x: Any, /) -> Any:
+def unique_all(x: Any) -> Any:
     return _All(_distinct(values.as_array(x), True, True, True, False))
 
 

@@ -133,9 +133,10 @@ def sum(
     dtype: Any = None,
     out: Any = None,
     keepdims: bool = False,
-    **rest: Any,
+    initial: Any = NOT_GIVEN,
+    where: Any = True,
 ) -> Array:
-    refuse_options(rest)
+    refuse_options({"initial": initial, "where": where})
     kernel = _folding("add", lambda x: accumulator(x, dtype))
     return _reduce(np.add.reduce, kernel, a, axis, out, keepdims, dtype=dtype)
 
@@ -147,9 +148,10 @@ def prod(
     dtype: Any = None,
     out: Any = None,
     keepdims: bool = False,
-    **rest: Any,
+    initial: Any = NOT_GIVEN,
+    where: Any = True,
 ) -> Array:
-    refuse_options(rest)
+    refuse_options({"initial": initial, "where": where})
     kernel = _folding("multiply", lambda x: accumulator(x, dtype))
     return _reduce(np.multiply.reduce, kernel, a, axis, out, keepdims, dtype=dtype)
 
@@ -161,9 +163,14 @@ def _plain(
     *aliases: Callable[..., Any],
 ) -> Callable[..., Array]:
     def reduction(
-        a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, **rest: Any
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = NOT_GIVEN,
+        where: Any = True,
     ) -> Array:
-        refuse_options(rest)
+        refuse_options({"initial": initial, "where": where})
         return _reduce(on_host, kernel, a, axis, out, keepdims)
 
     return mirrors(original, *aliases)(reduction)

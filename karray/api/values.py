@@ -1,5 +1,6 @@
 """Conversions between arrays, the graph's views, and what NumPy and Python hand over."""
 
+import contextlib
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -8,12 +9,13 @@ import numpy as np
 
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.dispatch import graph, host, writes
+from karray.dispatch.evaluation import evaluate
 from karray.dispatch.host import HostArray
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View, lock
 from karray.lang.ir import DType
 from karray.lang.records import is_structure
-from karray.launch.device import CPU, Device, resolve
+from karray.launch.device import CPU, Device, default_device, resolve
 from karray.settings import settings
 
 
@@ -58,6 +60,13 @@ def from_view(view: View, kind: type[Array] = Array) -> Array:
     return array
 
 
+def showing(x: Array, view: View) -> Array:
+    """The array for another view of the storage of `x`."""
+    array = from_view(view)
+    array._base = x if x._base is None else x._base
+    return array
+
+
 def result_of(view: View) -> Array:
     """A recorded result as the user gets it: a number with no axes is a scalar."""
     return from_view(graph.release(view), Array if view.shape or view.dtype.names else Scalar)
@@ -92,6 +101,18 @@ def host_of(x: Array) -> Any:
         return copy[()] if type(x) is Scalar else copy
     part = host.computed(view)
     return resident(x) if part is view else host.numpy_view(part)
+
+
+def whole_host(x: Array) -> Any:
+    """As `host_of` for a CPU array, but never a copy: NumPy's views of it are views of `x`."""
+    if x._np is None:
+        evaluate(view_of(x).storage)
+    return resident(x)
+
+
+def beside(x: Array | None) -> contextlib.AbstractContextManager[Any]:
+    """Makes new arrays go to the device of `x`, if there is one."""
+    return contextlib.nullcontext() if x is None else default_device(x.device)
 
 
 def stand_in(x: Array | HostArray) -> HostArray:

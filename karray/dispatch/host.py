@@ -88,7 +88,15 @@ def view_within(base: View, array: HostArray) -> View:
     """The view that `array`, a NumPy view of the memory of `base`, is."""
     start = _address(array) - base.storage.buffer.address if array.size else 0
     strides, offset = _element_strides(array), start // array.itemsize
-    return base.derive(array.shape, strides, offset, array.dtype, _is_writable(array, strides))
+    # `base` itself may have been made read-only since, which does not affect earlier views.
+    whole = base.base or base
+    return whole.derive(array.shape, strides, offset, array.dtype, _is_writable(array, strides))
+
+
+def lender(view: View) -> HostArray:
+    """The NumPy array whose memory a view was adopted from."""
+    array: HostArray = view.storage.buffer.bytes.base.owner
+    return array
 
 
 def _over(data: HostArray, view: View, offset: int) -> HostArray:
@@ -110,6 +118,20 @@ def export(view: View) -> HostArray:
     address = view.storage.buffer.address + view.offset * view.dtype.itemsize
     window = _Window(loan, address, view.dtype, view.shape, _byte_strides(view), view.writable)
     return np.asarray(window) if view.dtype.names is None else np.asarray(window).view(view.dtype)
+
+
+def describe(view: View) -> dict[str, Any]:
+    """The array interface of a CPU view. Its data is a buffer: a pointer could never be let go."""
+    whole = view.derive((view.storage.nbytes,), (1,), 0, _BYTE)
+    dense = layout.is_contiguous(view.shape, view.strides)
+    return {
+        "version": 3,
+        "data": export(whole).data,
+        "offset": view.offset * view.dtype.itemsize,
+        "typestr": view.dtype.str,
+        "shape": view.shape,
+        "strides": None if dense else _byte_strides(view),
+    }
 
 
 def upload(array: HostArray, device: Device, strides: Strides | None = None) -> View:
@@ -165,9 +187,10 @@ def read(view: View) -> HostArray:
 
 
 def outline(view: View) -> HostArray:
-    """An array that lies in an imaginary storage as the view does in its own. Never read it."""
+    """An array that lies in an imaginary storage as the view does in its own. Never touch it."""
     address = _ORIGIN + view.offset * view.dtype.itemsize
-    return np.asarray(_Window(None, address, view.dtype, view.shape, _byte_strides(view), False))
+    window = _Window(None, address, view.dtype, view.shape, _byte_strides(view), view.writable)
+    return np.asarray(window)
 
 
 def rearranged(view: View, rearrange: Callable[[HostArray], HostArray]) -> View:

@@ -54,13 +54,21 @@ def borrow(array: Any, runtime: str, preferred: Device) -> View:
     return view
 
 
+def expose(view: View) -> None:
+    """Mark a storage as shared for good, since nothing tells when a raw pointer is dropped."""
+    with lock:
+        before_write(view.storage)
+        if "pointer" not in view.storage.outsiders:
+            view.storage.outsiders.append("pointer")
+
+
 def lend(view: View, *, forever: bool = False) -> Any:
     """The runtime's own kind of array over a view; `forever` if a raw pointer will be taken."""
     storage = view.storage
     with lock:
         loan = Loan(view)
-        if forever and "pointer" not in storage.outsiders:
-            storage.outsiders.append("pointer")
+        if forever:
+            expose(view)
         return storage.device._engine.backend.lend(in_bytes(view), loan)
 
 

@@ -1,0 +1,87 @@
+"""An array's elements as one line, in C order."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from karray.api import creation, manipulation, selection, values
+from karray.api.arrays import Array
+from karray.dispatch import layout
+
+__all__ = ["flatiter"]
+
+
+def _compared(compare: Callable[[Any, Any], Any]) -> Any:
+    return lambda self, other: compare(self.base.ravel(), other)
+
+
+class flatiter:
+    """As `numpy.flatiter`: what `x.flat` is."""
+
+    __module__ = "karray"
+
+    def __init__(self, base: Array) -> None:
+        self.base, self.index = base, 0
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        shape = self.base.shape
+        if self.index >= len(self):
+            return (*shape[:1], *[0] * (len(shape) - 1))
+        return tuple(map(int, np.unravel_index(self.index, shape)))
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Array:
+        if self.index >= len(self):
+            raise StopIteration
+        element = self.base[self.coords]
+        self.index += 1
+        return element
+
+    def _locate(self, key: Any) -> tuple[Array, Any]:
+        """An array and a key into it that select what `key` does here."""
+        x, self.index = self.base, 0
+        entries = selection.entries_of(key, x.device)
+        if len(entries) > 1 or any(entry is None for entry in entries):
+            raise IndexError("a flat iterator is 1-dimensional, and takes a single index")
+        view = values.view_of(x)
+        if layout.reshaped_strides(view.shape, view.strides, (x.size,)) is not None:
+            return manipulation.reshape(x, x.size), tuple(entries)
+        positions = creation.arange(x.size, device=x.device)[tuple(entries)]
+        return x, tuple(selection.unravel(positions, x.shape))
+
+    def __getitem__(self, key: Any) -> Array:
+        x, key = self._locate(key)
+        return x[key].copy()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        x, key = self._locate(key)
+        values.writable_view(x)
+        given = creation.asarray(value, x.dtype, device=x.device)
+        shape = () if given.size == 1 else x[key].shape
+        if not shape and given.size != 1:
+            raise ValueError("Error setting single item of array.")
+        if given.size:
+            # Values that are too few are used again, and any that are left over are ignored.
+            count = int(np.prod(shape))
+            line = manipulation.broadcast_to(given.ravel(), (-(-count // given.size), given.size))
+            x[key] = line.reshape(line.size)[:count].reshape(shape)
+
+    def __delitem__(self, key: Any) -> None:
+        raise TypeError("Cannot delete iterator elements")
+
+    def copy(self) -> Array:
+        return self.base.flatten()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return values.to_numpy(self.base.ravel(), dtype, copy)
+
+    __eq__, __ne__, __lt__ = map(_compared, (operator.eq, operator.ne, operator.lt))
+    __le__, __gt__, __ge__ = map(_compared, (operator.le, operator.gt, operator.ge))

@@ -1,0 +1,176 @@
+"""The attributes and methods of `ndarray` that speak of its memory."""
+
+import inspect
+import math
+from typing import Any
+
+import numpy as np
+
+from karray.api import creation, hostcall, manipulation, values
+from karray.api.arrays import Array, Scalar
+from karray.dispatch import host, layout, sharing
+from karray.dispatch.evaluation import evaluate
+from karray.dispatch.storage import View
+from karray.launch.device import CPU, resolve
+
+
+def construct(
+    shape: Any,
+    dtype: Any = None,
+    buffer: Any = None,
+    offset: int = 0,
+    strides: Any = None,
+    order: Any = None,
+) -> Any:
+    """`ndarray(...)`."""
+    if buffer is None and strides is None and values.is_supported(np.dtype(dtype)):
+        return creation.empty(shape, dtype, order or "C")
+    given = shape, dtype, buffer, offset, strides, order
+    arrays = hostcall.arrays_in(given)
+    device = buffer.device if isinstance(buffer, Array) else resolve(None)
+    return hostcall.HostCall(arrays, [], device).run(np.ndarray, given, {})
+
+
+def _show(x: Array, view: View) -> None:
+    """Make an array show another view."""
+    x._np, x._view = None, view
+    values.resident(x)
+
+
+def base(x: Array) -> Any:
+    if x._base is not None or type(x) is Scalar:
+        return x._base
+    lent = x._view is not None and x.device is CPU and "lender" in x._view.storage.outsiders
+    return host.lender(values.view_of(x)) if lent else None
+
+
+class Flags:
+    """As `ndarray.flags`."""
+
+    __slots__ = ("_array",)
+    _array: Array
+
+    def __init__(self, array: Array) -> None:
+        object.__setattr__(self, "_array", array)
+
+    def _of_outline(self) -> Any:
+        return host.outline(values.view_of(self._array)).flags
+
+    def __getattr__(self, name: str) -> Any:
+        return base(self._array) is None if name == "owndata" else getattr(self._of_outline(), name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.owndata if key in ("O", "OWNDATA") else self._of_outline()[key]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "writeable":
+            raise AttributeError(f"only the flag 'writeable' can be set, not {name!r}")
+        setflags(self._array, write=bool(value))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if key not in ("W", "WRITEABLE"):
+            raise KeyError(f"only the flag WRITEABLE can be set, not {key!r}")
+        self.writeable = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Flags | type(self._of_outline())) and repr(self) == repr(other)
+
+    def __repr__(self) -> str:
+        return repr(self._of_outline()).replace("OWNDATA : False", f"OWNDATA : {self.owndata}")
+
+
+def setflags(x: Array, write: Any = None, align: Any = None, uic: Any = None) -> None:
+    if uic:
+        raise ValueError("cannot set WRITEBACKIFCOPY flag to True")
+    if write is None or type(x) is Scalar:
+        return
+    view = values.view_of(x)
+    whole = view.base or view
+    allowed = whole.writable and (x._base is None or values.view_of(x._base).writable)
+    if write and not (allowed and layout.is_one_to_one(view.shape, view.strides)):
+        raise ValueError("cannot set WRITEABLE flag to True of this array")
+    _show(x, whole.derive(view.shape, view.strides, view.offset, view.dtype, bool(write)))
+
+
+def set_shape(x: Array, shape: Any) -> None:
+    values.stand_in(x).reshape(shape)
+    try:
+        reshaped = manipulation.reshape(x, shape, copy=False)
+    except ValueError:
+        raise AttributeError(
+            "Incompatible shape for in-place modification. Use `.reshape()` to make a copy."
+        ) from None
+    values.view_of(x)
+    _show(x, values.view_of(reshaped))
+
+
+def set_dtype(x: Array, dtype: Any) -> None:
+    retyped = _retyped(values.view_of(x), np.dtype(dtype))
+    if retyped is None:
+        raise TypeError(f"an array of {x.dtype} cannot become one of {dtype}; use its view method")
+    _show(x, retyped)
+
+
+def _retyped(view: View, dtype: Any) -> View | None:
+    """The same bytes as other numbers, if kernels can address those."""
+    if dtype == view.dtype:
+        return view.derive(view.shape, view.strides, view.offset)
+    if view.dtype.names or not values.is_supported(dtype):
+        return None
+    shown, size = host.outline(view).view(dtype), dtype.itemsize
+    start = view.offset * view.dtype.itemsize
+    if start % size or not host.is_addressable(shown):
+        return None
+    # The graph knows a pending storage only as elements of one dtype.
+    evaluate(view.storage)
+    return view.derive(shown.shape, tuple(s // size for s in shown.strides), start // size, dtype)
+
+
+def view(x: Array, dtype: Any = ..., type: Any = None) -> Any:
+    if inspect.isclass(dtype) and issubclass(dtype, Array | np.ndarray):
+        dtype, type = ..., dtype
+    dtype, array = np.dtype(x.dtype if dtype is ... else dtype), values.mutable(x)
+    if type not in (None, Array):
+        return values.to_numpy(array, None, None).view(dtype, type)
+    if (retyped := _retyped(values.view_of(array), dtype)) is not None:
+        result = values.showing(array, retyped)
+    else:
+        result = hostcall.HostCall([array], [], x.device).run(np.ndarray.view, (array, dtype), {})
+    return result if array is x else result[()]
+
+
+def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
+    """Views that were made before keep the old memory, where NumPy would refuse or dangle."""
+    if new_shape in ((), (None,)):
+        return
+    shape = np.empty(new_shape[0] if len(new_shape) == 1 else new_shape, "V0").shape
+    if not x.flags.forc:
+        raise ValueError("resize only works on single-segment arrays")
+    order, size = "F" if x.flags.fnc else "C", math.prod(shape)
+    if size == x.size:
+        values.view_of(x)
+        _show(x, values.view_of(x.reshape(shape, order=order)))
+        return
+    if base(x) is not None:
+        raise ValueError("cannot resize this array: it does not own its data")
+    line, kept = creation.zeros(size, x.dtype, device=x.device), min(size, x.size)
+    line[:kept] = x.ravel(order)[:kept]
+    _show(x, values.view_of(line.reshape(shape, order=order)))
+
+
+def ctypes(x: Array) -> Any:
+    if x.device is not CPU:
+        raise BufferError(f"an array on {x.device} has no address on the host; move it to cpu")
+    array = values.mutable(x)
+    sharing.expose(values.view_of(array))
+    return values.to_numpy(array, None, None).ctypes
+
+
+def data(x: Array) -> memoryview:
+    return values.to_numpy(x, None, None).data
+
+
+def array_interface(x: Array) -> dict[str, Any]:
+    if x.device is not CPU or type(x) is Scalar or x.dtype.names or not x.size:
+        raise AttributeError("only an array of numbers on cpu has __array_interface__")
+    return host.describe(values.view_of(x))

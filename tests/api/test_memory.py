@@ -1,0 +1,119 @@
+"""The attributes and methods of arrays that speak of their memory, and `flat`."""
+
+import ctypes
+import numbers
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import karray as ka
+
+
+def test_flags_and_base(agree):
+    agree(
+        """
+        [(x.flags.c_contiguous, x.flags["F"], x.flags.writeable) for x in (a + 1, F * 2, a[:, 1])]
+        r = a + 1; r.flags.owndata, r.base, r[1:].base is r, r.T[0].base is r, r[1].flags["OWNDATA"]
+        r = F + 1; xp.isfortran(r), r.flags == r.copy("K").flags, repr(r.flags), repr(r.T.flags)
+        r = a + 1; w = r[0]; r.flags.writeable = False; w[0] = 5; r, r[1], w
+        r = a + 1; r.setflags(write=False); r.setflags(write=True); r += 1; r
+        r = a * 2; w = r[1]; r.shape = 2, -1; w += 1; r[0, 0] = 3; r, w
+        r = a * 2; r.resize(4, 3); s = v * 2; s.resize((2, 3)); q = F + 1; q.resize(5); r, s, q
+        """
+    )
+
+
+def test_views_as_other_dtypes(agree):
+    agree(
+        """
+        r = a + 1; r.view(), r.view("i8"), r.view("u1"), r.view(complex), r[1:, 2:].view("f4")
+        r = a + 1; s = r * 2; r.view("u8")[1] ^= 1 << 63; r, s
+        r = z * 2; r.view(float)[:, ::2], r.T.view(type=xp.ndarray), (v * 2)[1].view("i8")
+        r = k + 1; r.dtype = "u2"; r
+        """
+    )
+
+
+def test_flat(agree):
+    agree(
+        """
+        a.flat[5], F.flat[5], F.flat[-1], F.flat[::5], a.T.flat[k], F.flat[m.ravel()], len(a.flat)
+        a.flat[::5] = 0; F.flat[::5] = [1, 2]; b.T.flat[k] = v; t.flat[3] = 7
+        F.flat = v[:3]; a.flat = 2; b.flat[:2] = t
+        r = F.flat; next(r), next(r), r.index, r.coords, list(r)[:2], r.copy(), F.flat > 0
+        """
+    )
+
+
+def test_bad_uses_are_refused(refuse):
+    refuse(
+        """
+        a.T.shape = 12  # in-place
+        a.shape = 5  # reshape
+        a.T.view("f4")  # contiguous
+        (a + 1)[1:].resize(20)  # own
+        r = xp.broadcast_to(v, (2, 4)); r.flags.writeable = False; r[0] = 1  # read-only
+        r = a[:]; r.setflags(write=False); r.flat[0] = 1  # read-only
+        F.flat[12]  # bounds
+        a.flat[0, 0]  # index
+        a.flat[0] = [1, 2]  # single item
+        """
+    )
+
+
+def test_methods_that_numpy_computes(agree):
+    agree(
+        """
+        k.byteswap(), z.getfield(float, 8) + 0, pickle.loads(v.dumps()).tolist()
+        r = k + 1; k.byteswap(True); z.setfield(3, float, 8); r
+        """,
+        falls_back=True,
+    )
+
+
+def test_the_constructor_and_subclasses(device):
+    x = ka.ndarray((2, 3), np.int32, order="F")
+    assert (x.device, x.strides, ka.ndarray[int].__origin__) == (device, (4, 8), ka.Array)
+    assert ka.ndarray(2, np.uint8, b"abcde", 1, (2,)).tolist() == [98, 100]
+
+    class Tagged(ka.ndarray):
+        def __new__(cls, values, tag):
+            made = ka.asarray(values).view(cls)
+            made.tag = tag
+            return made
+
+        def __array_finalize__(self, source):
+            self.tag = getattr(source, "tag", None)
+
+    doubled = ka.asanyarray(Tagged([1, 2], "metres")) * 2
+    assert (type(doubled), doubled.tag, doubled.tolist()) == (Tagged, "metres", [2, 4])
+
+
+def test_memory_that_is_handed_out_is_never_read_late():
+    x = ka.arange(4.0) + 0
+    address = x.ctypes.data
+    before = x * 2
+    ctypes.c_double.from_address(address).value = 7
+    x[1:].data[0] = 8
+    assert (before.tolist(), x.tolist()) == ([0, 2, 4, 6], [7, 8, 2, 3])
+    with pytest.raises(BufferError, match="cpu@nvidia"):
+        x.to_device("cpu@nvidia").ctypes  # noqa: B018
+
+
+def test_the_array_interface_lends_only_while_its_data_lives():
+    x = ka.arange(6.0).reshape(2, 3)
+    described = x[::-1, 1:].__array_interface__
+    assert not ka.explain(x + 1)
+    shown = np.asarray(SimpleNamespace(__array_interface__=described))
+    assert shown.tolist() == [[4, 5], [1, 2]]
+    del described, shown
+    assert ka.explain(x + 1)
+
+
+def test_scalars_are_numbers(device):
+    x = ka.asarray([2.5, -0.5])
+    assert isinstance(x[0], numbers.Number) and np.isscalar(x[0]) and not ka.isscalar(x[0, ...])
+    assert x.sum().as_integer_ratio() == (2, 1) and x.astype(int)[0].bit_count() == 1
+    assert (ka.iterable(x), ka.iterable(x[0]), ka.iscomplexobj(x * 1j)) == (True, False, True)
+    assert (ka.min_scalar_type(x[0]), ka.min_scalar_type(x)) == (np.float16, np.float64)
