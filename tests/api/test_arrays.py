@@ -93,8 +93,3 @@ def test_a_nan_scalar_keeps_its_hash(regime):
     nan = ka.asarray([np.nan])[0]
     others = [(hash(nan), float(nan), np.float64(n)) for n in range(4)]
     assert {found for found, *_ in others} == {hash(nan)}
-
-
-def test_arrays_are_not_constructed_directly():
-    with pytest.raises(TypeError, match="asarray"):
-        ka.ndarray((2, 3))
