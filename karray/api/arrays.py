@@ -5,7 +5,7 @@ import numbers
 import operator
 from collections.abc import Callable, Iterator
 from types import GenericAlias, ModuleType
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -467,15 +467,18 @@ class Scalar(Array):
     __module__ = "karray"
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        raise TypeError(f"a {self.dtype} scalar does not support item assignment")
+        # The standard's 0-d arrays can be written, and SciPy does that to its reductions.
+        if not (key is ... or isinstance(key, Array | bool | np.bool | _ndarray)):
+            raise TypeError(f"a {self.dtype} scalar does not support item assignment")
+        staged = values.mutable(self)
+        staged[key] = value
+        updated = staged[()]
+        self._np, self._view = updated._np, updated._view
 
     def __hash__(self) -> int:
         value = values.host_of(self)
         # A NaN hashes by identity, and each download would be another object.
         return hash(value) if value == value else id(self) >> 4
-
-    def __copy__(self) -> Self:
-        return self
 
     def __round__(self, ndigits: int | None = None) -> Any:
         rounded = round(values.host_of(self), ndigits)

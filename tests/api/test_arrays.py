@@ -1,7 +1,8 @@
 """The array and scalar classes."""
 
+import copy
+
 import numpy as np
-import pytest
 
 import karray as ka
 
@@ -93,3 +94,13 @@ def test_a_nan_scalar_keeps_its_hash(regime):
     nan = ka.asarray([np.nan])[0]
     others = [(hash(nan), float(nan), np.float64(n)) for n in range(4)]
     assert {found for found, *_ in others} == {hash(nan)}
+
+
+def test_a_scalar_takes_the_standards_assignments_and_changes_nothing_else(regime):
+    x = ka.arange(3.0)
+    element, total = x[1], x.sum()
+    twice, kept = total * 2, copy.copy(total)
+    element[...] = 7
+    total[total > 0] = 5
+    total[total < 0] = 6
+    assert [float(each) for each in (element, x[1], total, twice, kept)] == [7, 1, 5, 6, 3]
