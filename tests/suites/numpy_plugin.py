@@ -9,7 +9,7 @@ _import = builtins.__import__
 
 def _redirected(name, globals=None, locals=None, fromlist=(), level=0):
     """NumPy's private modules, which some of its tests use, remain its own."""
-    in_test = ".tests.test_" in (globals or {}).get("__name__", "")
+    in_test = "/tests/test_" in ((globals or {}).get("__file__") or "")
     if in_test and not level and name.partition(".")[0] == "numpy":
         if "._" not in name:
             name = name.replace("numpy", "karray", 1)
