@@ -1,4 +1,4 @@
-"""The command line: `python -m karray info` and `python -m karray check`."""
+"""The command line: `python -m karray info`, `check` and `run`."""
 
 import argparse
 import importlib.metadata
@@ -8,6 +8,7 @@ import karray
 from karray import conformance
 from karray.backends import icd
 from karray.backends.base import DeviceUnavailableError
+from karray.interop import runner
 from karray.launch.device import Device, resolve, survey
 from karray.settings import settings
 
@@ -60,14 +61,25 @@ def main() -> None:
     commands.add_parser("info", help="show the devices, their limits and the settings")
     checking = commands.add_parser("check", help="test a device against NumPy and its own limits")
     checking.add_argument("--device", help="a device spec (default: the default device)")
+    running = commands.add_parser("run", help="run a NumPy script on karray, with no edit")
+    running.add_argument("--device", help="a device spec (default: the default device)")
+    running.add_argument(
+        "--profile",
+        action="store_true",
+        help="show launches, compiles, transfers and fallbacks by source line",
+    )
+    running.add_argument("script", nargs=argparse.PARSER, help="the script, then its arguments")
     options = parser.parse_args()
     try:
         if options.command == "info":
-            info()
-        elif check(resolve(options.device)):
-            parser.exit(1)
+            return info()
+        device = resolve(options.device)
+        if options.command == "check":
+            parser.exit(1 if check(device) else 0)
+        source = runner.read(options.script[0])
     except ValueError as error:
         parser.exit(1, f"karray: {error}\n")
+    return runner.run(source, options.script, device, options.profile)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from types import TracebackType
-from typing import Self
+from typing import Protocol, Self, TypeAlias
 
 from karray.backends.base import Triple
 from karray.lang import ir
@@ -58,7 +58,10 @@ class Fallback:
     reason: str
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+Event: TypeAlias = Launch | Compile | Allocation | Transfer | Fallback
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [header, *([str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
@@ -70,7 +73,7 @@ class Launches(list[Launch]):
     def __str__(self) -> str:
         if not self:
             return "no launches"
-        return _table(
+        return table(
             ("kernel", "device", "mode", "workgroup", "grid", "local bytes"),
             ((x.name, x.device, x.mode, x.workgroup, x.grid, x.local_bytes) for x in self),
         )
@@ -78,7 +81,11 @@ class Launches(list[Launch]):
     __repr__ = __str__
 
 
-active: list["Profile"] = []
+class Recorder(Protocol):
+    def record(self, event: Event) -> None: ...
+
+
+active: list[Recorder] = []
 
 
 class Profile:
@@ -93,6 +100,9 @@ class Profile:
         self.allocations: list[Allocation] = []
         self.transfers: list[Transfer] = []
         self.fallbacks: list[Fallback] = []
+
+    def record(self, event: Event) -> None:
+        getattr(self, _LISTS[type(event)]).append(event)
 
     def __enter__(self) -> Self:
         active.append(self)
@@ -115,7 +125,7 @@ class Profile:
             ("transfers", len(self.transfers), _total_bytes(self.transfers)),
             ("fallbacks", len(self.fallbacks), ", ".join({x.name: 0 for x in self.fallbacks})),
         ]
-        return f"{self.launches}\n\n{_table(('event', 'count', ''), totals)}"
+        return f"{self.launches}\n\n{table(('event', 'count', ''), totals)}"
 
     __repr__ = __str__
 
@@ -133,6 +143,6 @@ _LISTS = {
 }
 
 
-def report(event: Launch | Compile | Allocation | Transfer | Fallback) -> None:
-    for profile in tuple(active):
-        getattr(profile, _LISTS[type(event)]).append(event)
+def report(event: Event) -> None:
+    for recorder in tuple(active):
+        recorder.record(event)

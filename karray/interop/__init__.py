@@ -1,0 +1,1 @@
+"""Other libraries, and the runner of unedited scripts."""
