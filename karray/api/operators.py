@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import cumulative, hosted, products, special, statistics, values
+from karray.api import cumulative, hosted, products, special, statistics, updates, values
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.ufuncs import UFUNCS
 from karray.settings import settings
@@ -97,8 +97,9 @@ def matmul_in_place(a: Array, b: Any) -> Any:
 
 
 def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    ours = UFUNCS.get(ufunc.__name__) if method == "__call__" else None
-    ours = ours if ours and ours._numpy is ufunc else None
+    known = UFUNCS.get(ufunc.__name__)
+    known = known if known and known._numpy is ufunc else None
+    ours = known if method == "__call__" else None
     if ours and not kwargs and (small := values.small_operands(inputs)):
         return wrap(ufunc(*small))
     if any(map(values.is_foreign, (*inputs, *kwargs.get("out", ())))):
@@ -112,7 +113,13 @@ def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: 
         if options.issuperset(kwargs):
             (out,) = kwargs.get("out", (None,))
             return getattr(module, name)(*inputs, **{"axis": 0, **kwargs, "out": out})
+    reason = "no kernel"
+    if known and method == "at":
+        try:
+            return updates.at(known, *inputs)
+        except values.NoKernel as missing:
+            reason = str(missing)
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     written = inputs[0] if method == "at" else None
     function = getattr(ufunc, method)
-    return hosted.fall_back(function, "no kernel", inputs, kwargs, written=written, name=name)
+    return hosted.fall_back(function, reason, inputs, kwargs, written=written, name=name)

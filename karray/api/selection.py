@@ -211,19 +211,26 @@ class Selection:
         moved = (*strides[count : count + self._at], *strides[:count], *strides[count + self._at :])
         return found.derive(self.shape, moved, 0, dtype)
 
+    def _picked_first(self, source: View) -> View:
+        own, count, at = source.read_over(self.shape).strides, len(self.picked), self._at
+        strides = (*own[at : at + count], *own[:at], *own[at + count :])
+        return source.derive((*self.picked, *self._rest), strides, source.offset)
+
+    def pair_with(self, source: View) -> tuple[View, View, View]:
+        """The storage, the places in it, and the value for each; the picked axes come first."""
+        return *self._elements(self._operands()), self._picked_first(source)
+
     def scatter(self, source: Operand) -> None:
         """Write values that broadcast to `shape`. Of several to one element, the last wins."""
         if not math.prod(self.shape):
             return
-        steps, count, at = self._operands(), len(self.picked), self._at
+        steps, count = self._operands(), len(self.picked)
         wanted: Operand = np.True_
         varies = False
         if isinstance(source, View):
-            own = source.read_over(self.shape).strides
-            strides = (*own[at : at + count], *own[:at], *own[at + count :])
-            source = source.derive((*self.picked, *self._rest), strides, source.offset)
+            source = self._picked_first(source)
             source = source if source.dtype.names is None else structures.words(source)
-            varies = any(strides[:count])
+            varies = any(source.strides[:count])
         table, places = self._elements(steps)
         if varies and not self._distinct:
             extents = tuple(index.extent for index in self._indices)

@@ -48,12 +48,26 @@ def spell_shape(shape: Shape) -> str:
     return str(shape).replace(" ", "")
 
 
+def check_operands(operation: Operation, signature: Signature, operands: Sequence[Any]) -> None:
+    """Raise the one error that depends on values. A kernel could not."""
+    last = operands[-1]
+    signed = operation.name == "power" and signature[-1].kind == last.dtype.kind == "i"
+    if signed and last.size and last.min() < 0:
+        raise ValueError("Integers to negative integer powers are not allowed.")
+
+
 def record(
     operation: Operation, signature: Signature, inputs: Sequence[Any], shape: Shape, device: Device
 ) -> View:
     pairs = zip(inputs, signature, strict=False)
     operands = [values.operand_of(x, dtype, shape, device) for x, dtype in pairs]
     if operation.name == "power":
+        if 0 not in shape:
+            check_operands(
+                operation,
+                signature,
+                [values.from_view(x) if isinstance(x, View) else x for x in operands],
+            )
         return _record_power(signature, operands[0], operands[1], shape, device)
     return graph.apply(operation, signature, operands, shape, device)
 
@@ -61,12 +75,8 @@ def record(
 def _record_power(
     signature: Signature, base: graph.Operand, exponent: graph.Operand, shape: Shape, device: Device
 ) -> View:
-    """NumPy has exact paths for a few constant exponents, and refuses negative integer ones."""
+    """NumPy has exact paths for a few constant exponents."""
     dtype = signature[-1]
-    if dtype.kind == "i" and exponent.dtype.kind == "i" and 0 not in shape:
-        least: Any = values.from_view(exponent).min() if isinstance(exponent, View) else exponent
-        if least < 0:
-            raise ValueError("Integers to negative integer powers are not allowed.")
     if isinstance(exponent, np.generic) and dtype.kind != "c" and dtype != ir.FLOAT16:
         name = _EXACT_POWERS.get(exponent.astype(dtype).item())
         if name is not None:
@@ -180,6 +190,9 @@ class Ufunc(Elementwise):
     def accumulate(self, array: Any, *args: Any, **kwargs: Any) -> Any:
         return self._numpy.accumulate(_ours_if_possible(array), *args, **kwargs)
 
+    def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
+        self._numpy.at(a, indices, *([] if b is None else [b]))
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # `__getattr__` makes every attribute slower to read, so the short path reads just one.
         ufunc, arity = self._short_path
@@ -205,12 +218,15 @@ class Ufunc(Elementwise):
         if values.is_small(device, math.prod(shape)):
             return self._call_small(inputs, out, options)
         signature = self._signature(inputs, out, **options)
-        if self.__name__ in _DIVISIONS or signature[-1].kind in "fc":
-            values.require_quiet_errors()
+        self.require_quiet_errors(signature)
         view = self._settled(inputs, shape, device) or record(
             self._operation, signature, inputs, shape, device
         )
         return values.result_of(view) if out is None else deliver(view, out)
+
+    def require_quiet_errors(self, signature: Signature) -> None:
+        if self.__name__ in _DIVISIONS or signature[-1].kind in "fc":
+            values.require_quiet_errors()
 
     def _call_small(self, inputs: list[Any], out: Any, options: dict[str, Any]) -> Any:
         operands = [values.for_numpy(x) for x in inputs]

@@ -10,7 +10,7 @@ from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Read, Storage, View, allocate, lock
 from karray.kernels import compaction, lookups
-from karray.kernels.problem import LARGE_OFFSET, Fold
+from karray.kernels.problem import LARGE_OFFSET, Fold, Scatter
 from karray.lang import ir
 from karray.lang.table import OPERATIONS
 from karray.launch.device import Device
@@ -65,17 +65,32 @@ def search(ordered: View, values: Operand, dtype: ir.DType, side: str) -> View:
         return graph.apply(lookups.SEARCHES[side], signature, operands, shape, device, strides)
 
 
+def fold_runs(walk: lookups.Lookup, rows: View, starts: View, lengths: View, initial: View) -> View:
+    """For each of a line of `starts`, a fold down the first axis of `rows`, from `initial`."""
+    device, stride = rows.storage.device, rows.strides[0]
+    added = len(rows.shape) - 1
+    lengths = lengths.derive(
+        (*lengths.shape, *[1] * added), (*lengths.strides, *[0] * added), lengths.offset
+    )
+    signature = rows.dtype, _INDEX, _INDEX, _INDEX, initial.dtype, initial.dtype
+    with lock:
+        firsts = advance(np.int64(rows.offset), starts, 0, stride, device)
+        places = spread(firsts, rows.shape[1:], rows.strides[1:])
+        operands = _table(rows), places, np.int64(stride), lengths, initial
+        return graph.apply(walk, signature, operands, places.shape, device)
+
+
 def scatter(
     target: View,
     places: Operand,
     values: Operand,
     wanted: Operand = np.True_,
     *,
-    greatest: bool = False,
+    how: Scatter = "store",
 ) -> None:
     """Write `values` at those `places` of a view's storage that are `wanted`, in any order.
 
-    With `greatest`, a place keeps the largest of its old value and those that go there.
+    Any other `how` combines them with the old value there, for integers of four or eight bytes.
     """
     storage, shape = target.storage, _shape_of(places, values, wanted)
     if not math.prod(shape):
@@ -89,7 +104,7 @@ def scatter(
         assert updates.storage.node is not None
         earlier, last = writes.plan_into(updates.storage.node, device)
         last.outputs[-1] = Read(storage, target.dtype, updates.read_over(shape).strides, 0)
-        last.scatter = "greatest" if greatest else "store"
+        last.scatter = how
         run_stages(earlier, device)
         prepare(last, device)()
 
@@ -129,7 +144,7 @@ def last_occurrences(keys: View, count: int) -> View:
         # Only the entries that the keys name are touched, so few keys cost little.
         latest = allocate(device, dtype, (count,), (1,))
         scatter(latest, keys, dtype.type(0))
-        scatter(latest, keys, numbers, greatest=True)
+        scatter(latest, keys, numbers, how="max")
         found = gather(latest, keys, layout.dense_strides(shape))
         signature = _INDEX, _INDEX, ir.BOOL
         return graph.apply(_EQUAL, signature, [found, numbers], shape, device)

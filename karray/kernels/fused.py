@@ -129,7 +129,7 @@ def bind(problem: Problem, axes: Sequence[Axis]) -> tuple[Fused, tuple[Operand, 
     fused = Fused(tuple(map(argument, problem.terms)), problem.results)
     outputs = tuple(map(argument, problem.outputs))
     if problem.scatter:
-        outputs = (*outputs[:-1], Scattered(outputs[-1].pointer, problem.scatter == "greatest"))
+        outputs = (*outputs[:-1], Scattered(outputs[-1].pointer, problem.scatter))
     return fused, outputs
 
 

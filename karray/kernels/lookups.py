@@ -8,12 +8,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from karray import lang
+from karray.kernels.problem import Scatter
 from karray.lang import ir
 from karray.lang.arrays import atomic
 from karray.lang.convert import cast
 from karray.lang.items import as_index
 from karray.lang.operation import Operation, Signature
 from karray.lang.symbol import Symbol, select
+
+
+def _unsigned(dtype: ir.DType) -> ir.DType:
+    return ir.UINT32 if dtype.itemsize == 4 else ir.UINT64
 
 
 class Table(NamedTuple):
@@ -24,7 +29,7 @@ class Table(NamedTuple):
 
     def at(self, place: Any) -> Symbol:
         """Indices are checked when recorded. The clamp covers padding, and racing writers."""
-        unsigned = ir.UINT32 if self.last.dtype == ir.INT32 else ir.UINT64
+        unsigned = _unsigned(self.last.dtype)
         place, last = cast(place, unsigned), cast(self.last, unsigned)
         element: Symbol = self.pointer[as_index(select(place < last, place, last))]
         return element
@@ -88,20 +93,22 @@ UPDATE = Internal("update", 4, lambda *update: update)
 
 
 class Scattered(NamedTuple):
-    """An output whose every position says where it goes. `greatest` keeps the maximum there."""
+    """An output whose every position says where it goes."""
 
     pointer: Any
-    greatest: bool
+    how: Scatter
     is_dense: bool = False
 
     @lang.function
     def write(self, position: Sequence[Any], update: Any, streaming: Any = None) -> None:
         place, value, wanted = update
         if wanted:
-            if self.greatest:
-                atomic("max", self.pointer, place, value)
-            else:
+            if self.how == "store":
                 self.pointer[place] = value
+            elif self.how in ("min", "max"):
+                atomic(self.how, self.pointer, place, value)
+            else:
+                atomic(self.how, self.pointer, place, cast(value, _unsigned(value.dtype)))
 
     def write_pack(self, position: Sequence[Any], updates: Sequence[Any]) -> None:
         for update in updates:

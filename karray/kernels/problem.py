@@ -45,7 +45,8 @@ class Apply(NamedTuple):
 
 
 Term: TypeAlias = Access | Scalar | Whole | Apply
-Scatter: TypeAlias = Literal["store", "greatest"]
+Scatter: TypeAlias = Literal["store", "add", "min", "max", "and", "or", "xor"]
+"""A plain write, or an atomic update of integers."""
 
 
 class Operator(NamedTuple):
