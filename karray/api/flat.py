@@ -77,10 +77,10 @@ class flatiter:
     def __delitem__(self, key: Any) -> None:
         raise TypeError("Cannot delete iterator elements")
 
-    def copy(self) -> Array:
+    def copy(self, /) -> Array:
         return self.base.flatten()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: Any = None, /, *, copy: bool | None = None) -> Any:
         return values.to_numpy(self.base.ravel(), dtype, copy)
 
     __eq__, __ne__, __lt__ = map(_compared, (operator.eq, operator.ne, operator.lt))

@@ -108,9 +108,11 @@ class HostCall:
         # An array that the result only shows may be a cache's.
         return values.from_numpy(result.copy("K"), self._device)
 
-    def _view_into(self, x: Any, result: HostArray) -> Array:
+    def _view_into(self, x: Any, result: HostArray) -> Any:
         # Kernels write a structure's padding, where the array under it may have other values.
         retyped = result.dtype.names is not None and x is not None and result.dtype != x.dtype
+        if self._device is CPU and self._exports and (retyped or not host.is_addressable(result)):
+            return result
         if self._device is not CPU or retyped or not host.is_addressable(result):
             # NumPy's result is a view and this is a copy, so a write to it would be lost.
             copy = host.upload(result, self._device)

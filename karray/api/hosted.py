@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
@@ -33,6 +33,12 @@ _WRITE_FIRST_ARGUMENT = {
     np.put_along_axis,
     np.putmask,
 }
+_TAKE_LIKE = {
+    *(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require),
+    *(np.arange, np.empty, np.zeros, np.ones, np.full, np.eye, np.identity, np.tri),
+    *(np.frombuffer, np.fromfile, np.fromfunction, np.fromiter, np.fromstring),
+    *(np.loadtxt, np.genfromtxt),
+}
 HOST_BY_NATURE = {
     *(np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.fromregex, np.fromstring),
     *(np.save, np.savetxt, np.savez, np.savez_compressed, np.frombuffer, np.fromiter),
@@ -48,7 +54,7 @@ def mirrors(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P, 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         @functools.wraps(function)
         def mirror(*args: Any, **kwargs: Any) -> Any:
-            if "like" in kwargs and "like" in _keywords(originals[0]):
+            if "like" in kwargs and originals[0] in _TAKE_LIKE:
                 like = kwargs.pop("like")
                 if like is not None and not isinstance(like, Array):
                     return originals[0](*args, **kwargs, like=like)
@@ -65,10 +71,18 @@ def mirrors(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P, 
         # Python names the inner function when a call's arguments do not fit.
         mirror.__name__ = mirror.__qualname__ = function.__qualname__ = originals[0].__name__
         mirror.__doc__ = function.__doc__ or f"As `{home}.{originals[0].__name__}`."
+        if originals[0] in _TAKE_LIKE:
+            vars(mirror)["__signature__"] = _with_like(inspect.signature(function))
         MIRRORS.update(dict.fromkeys(originals, mirror))
         return mirror
 
     return decorate
+
+
+def _with_like(signature: inspect.Signature) -> inspect.Signature:
+    like = inspect.Parameter("like", inspect.Parameter.KEYWORD_ONLY, default=None)
+    parameters = {**signature.parameters, "like": like}.values()
+    return signature.replace(parameters=sorted(parameters, key=lambda each: each.kind))
 
 
 def composes(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
@@ -106,7 +120,7 @@ def by_numpy(
     """
     arrays = hostcall.arrays_in((args, kwargs)) if arrays is None else arrays
     call = hostcall.HostCall(arrays, _written(function, args, kwargs), CPU, exports=False)
-    return call.run(_bare(function), args, kwargs)
+    return call.run(_bare(function, args), args, kwargs)
 
 
 def hosted(original: _Function) -> _Function:
@@ -134,14 +148,17 @@ def array_function(
     if not all(issubclass(kind, Array | np.ndarray) for kind in types):
         return NotImplemented
     # With `like=`, the array is not among the arguments, but it names the device.
-    with values.beside(x if "like" in _keywords(function) else None):
+    with values.beside(x if function in _TAKE_LIKE else None):
         if mirror := MIRRORS.get(function):
             return mirror(*args, **kwargs)
         return _on_host(function, "no kernel", args, kwargs)
 
 
-def _bare(function: _Function) -> _Function:
+def _bare(function: _Function, args: tuple[Any, ...]) -> _Function:
     """Dispatching again would never end if an array sat in a container that is not searched."""
+    if args and isinstance(args[0], Iterator):
+        # It is the dispatcher that refuses a generator.
+        return function
     return getattr(function, "_implementation", function)
 
 
@@ -176,7 +193,7 @@ def _on_host(
     if counted and (always_counted or any(isinstance(x, Array) for x in arrays)):
         counted = False
         fallback.announce(name, reason, max((x.size for x in arrays), default=0))
-    result = call.run(_bare(function), args, kwargs)
+    result = call.run(_bare(function, args), args, kwargs)
     # A function that was given no array and made none, such as `seterr`, computed nothing.
     if counted and (made := [x.size for x in hostcall.arrays_in(result) if type(x) is Array]):
         fallback.announce(name, reason, max(made))
@@ -184,17 +201,13 @@ def _on_host(
 
 
 @functools.cache
-def _keywords(function: _Function) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(function).parameters
-    except ValueError:
-        return {}
-
-
-@functools.cache
 def _positional(function: _Function) -> list[str]:
     """The names of the parameters that can be given by position, where NumPy tells."""
-    return [p.name for p in _keywords(function).values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return []
+    return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
 
 def fall_back(
