@@ -18,6 +18,8 @@ __all__ = ["concat", "concatenate", "stack", "unstack"]
 def _pieces(arrays: Any) -> list[Array]:
     if not hasattr(arrays, "__getitem__") or isinstance(arrays, dict):
         raise TypeError(f"arrays to join must be a sequence, not a {type(arrays).__name__}")
+    if len(arrays) >= 2**31:
+        raise ValueError(f"concatenate() only supports up to {2**31 - 1} arrays")
     arrays = list(arrays)
     if not arrays:
         raise ValueError("need at least one array to concatenate or stack")
