@@ -152,13 +152,13 @@ def _unpickle(value: Any, device: str) -> Array:
     return values.from_numpy(value.copy("K"), Device(device))
 
 
-def _shape(shape: Any) -> Shape:
+def checked_shape(shape: Any) -> Shape:
     """NumPy checks the argument, for elements that take no memory."""
     extents: Shape = np.empty(values.for_numpy(shape), _NOTHING).shape
     return extents
 
 
-def _check_room(shape: Shape, dtype: ir.DType, device: Device) -> None:
+def check_room(shape: Shape, dtype: ir.DType, device: Device) -> None:
     """Refuse now what would otherwise fail only when it is first needed."""
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes > sys.maxsize:
@@ -182,7 +182,7 @@ def _filled(shape: Shape, value: Any, dtype: Any, strides: Strides, device: Devi
         if value is not None:
             np.copyto(small, values.for_numpy(value), casting="unsafe")
         return wrap(small)
-    _check_room(shape, dtype, device)
+    check_room(shape, dtype, device)
     if value is None:
         with storage.lock:
             return values.from_view(storage.allocate(device, dtype, shape, strides))
@@ -217,7 +217,7 @@ def full(
 
 
 def _new(shape: Any, value: Any, dtype: Any, order: Any, device: DeviceLike | None) -> Array:
-    extents = _shape(shape)
+    extents = checked_shape(shape)
     return _filled(extents, value, dtype, dtypes.ordered_strides(extents, order), resolve(device))
 
 
@@ -226,7 +226,7 @@ def _like(
 ) -> Array:
     model = a if isinstance(a, Array) else values.numeric(a)
     model = np.asarray(model) if type(model) in NUMBERS else model
-    extents = model.shape if shape is None else _shape(shape)
+    extents = model.shape if shape is None else checked_shape(shape)
     strides = dtypes.ordered_strides(extents, order, model)
     target = model.device if device is None and isinstance(model, Array) else resolve(device)
     if dtype is None:
@@ -254,7 +254,7 @@ def _constant(original: Any, original_like: Any, value: int | None) -> tuple[Any
     def new(
         shape: Any, dtype: Any = None, order: Any = "C", *, device: DeviceLike | None = None
     ) -> Array:
-        extents = _shape(shape)
+        extents = checked_shape(shape)
         if values.is_small(resolve(device), math.prod(extents)):
             return wrap(original(extents, values.storable(dtype), order))
         return _new(extents, value, dtype, order, device)
@@ -279,7 +279,7 @@ ones, ones_like = _constant(np.ones, np.ones_like, 1)
 
 
 def _positions(shape: Shape, weights: Strides, dtype: ir.DType, device: Device) -> Array:
-    _check_room(shape, dtype, device)
+    check_room(shape, dtype, device)
     return values.from_view(graph.positions(shape, weights, device))
 
 
@@ -362,7 +362,7 @@ def eye(
     *,
     device: DeviceLike | None = None,
 ) -> Array:
-    shape, result = _shape((N, N if M is None else M)), values.supported(dtype)
+    shape, result = checked_shape((N, N if M is None else M)), values.supported(dtype)
     target = resolve(device)
     dtypes.ordered_strides(shape, order)
     if values.is_small(target, math.prod(shape)):

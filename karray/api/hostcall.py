@@ -76,8 +76,11 @@ class HostCall:
         return id(x) in self._written and x.device is not CPU and values.view_of(x).writable
 
     def _shown(self, x: Any) -> Any:
-        if type(x) is not Array or self._is_staged(x):
+        if type(x) is not Array:
             return values.for_numpy(x)
+        if self._is_staged(x):
+            # A function may work in Fortran's order, but only on an array that lies densely so.
+            return np.asarray(values.host_of(x), order="F" if x.flags.fnc else "C")
         if self._exports:
             return values.to_numpy(x, None, None)
         return values.writable_host(x) if id(x) in self._written else values.whole_host(x)
