@@ -1,0 +1,42 @@
+"""NumPy's random streams as karray's arrays, and `DeviceGenerator`, whose draws fuse."""
+
+import numpy as _numpy
+
+from karray.api import draws as _draws
+from karray.api import generators as _generators
+from karray.api.device_generator import DeviceGenerator
+from karray.api.generators import (
+    MT19937,
+    PCG64,
+    PCG64DXSM,
+    SFC64,
+    Generator,
+    Philox,
+    RandomState,
+    SeedSequence,
+    default_rng,
+)
+from karray.api.namespace import complete as _complete
+
+__all__ = [
+    "MT19937",
+    "PCG64",
+    "PCG64DXSM",
+    "SFC64",
+    "DeviceGenerator",
+    "Generator",
+    "Philox",
+    "RandomState",
+    "SeedSequence",
+    "default_rng",
+]
+
+# The legacy functions draw from NumPy's own global state, as the libraries in a program do.
+for _name in set(_numpy.random.mtrand.__all__) - set(__all__):
+    _wrap = _generators.taking_seeds if _name in _generators.STATE_FUNCTIONS else _draws.drawing
+    globals()[_name] = _wrap(getattr(_numpy.random, _name))
+    globals()[_name].__qualname__ = _name
+
+# As a package, this has the submodules of NumPy's.
+__path__: list[str] = []
+_complete(globals(), _numpy.random)
