@@ -4,6 +4,7 @@ They have SciPy's type rules and special values, and do not need it installed.
 """
 
 from karray.api.special import FUNCTIONS as _FUNCTIONS
+from karray.api.special import from_scipy as __getattr__  # noqa: F401
 
 __all__ = [
     "entr",

@@ -32,7 +32,7 @@ def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
     choices = x, y
     if small := values.small_operands((condition, *choices)):
         return wrap(np.where(*small))
-    inputs = [values.numeric(x) for x in (condition, *choices)]
+    inputs = values.numerics((condition, *choices))
     device, shape = values.common_device(inputs), ufuncs.broadcast_shape(inputs)
     operation = OPERATIONS["where"]
     signature = operation.signature(*map(ufuncs.weak_type, inputs))

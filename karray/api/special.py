@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, ufuncs, values
-from karray.api.arrays import wrap
+from karray.api import dtypes, hostcall, ufuncs, values
+from karray.api.arrays import Array, wrap
 from karray.api.values import NoKernel
 from karray.dispatch import immediate
 from karray.dispatch.fallback import FallbackError
@@ -24,7 +24,7 @@ from karray.lang import records
 from karray.lang.operation import Signature, SpecialFunction
 from karray.lang.symbol import numpy_call
 from karray.lang.table import OPERATIONS
-from karray.launch.device import Device
+from karray.launch.device import CPU, Device
 
 _SCIPY = "scipy.special"
 
@@ -117,3 +117,23 @@ def counterpart(ufunc: np.ufunc) -> Special | None:
     """Our version of one of SciPy's ufuncs. Another library's may have the same name."""
     ours = FUNCTIONS.get(ufunc.__name__) if _SCIPY in sys.modules else None
     return ours if ours and ours._original("it was called") is ufunc else None
+
+
+def from_scipy(name: str) -> Callable[..., Any]:
+    """One of SciPy's other ufuncs, whose result returns to the device of its arguments.
+
+    SciPy would compute it on the host in just this way, but then lose track of the device.
+    """
+    ufunc = inspect.unwrap(getattr(sys.modules.get(_SCIPY), name, from_scipy))
+    if not isinstance(ufunc, np.ufunc):
+        raise AttributeError(f"module 'karray.special' has no attribute {name!r}")
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        arrays = hostcall.arrays_in((args, kwargs))
+        written = hostcall.arrays_in((args[ufunc.nin :], kwargs.get("out")))
+        device = next(
+            (x.device for x in arrays if isinstance(x, Array) and x.device is not CPU), CPU
+        )
+        return hostcall.HostCall(arrays, written, device).run(ufunc, args, kwargs)
+
+    return call

@@ -143,7 +143,7 @@ class Elementwise(ABC):
         return hosted.fall_back(original, reason, args, kwargs)
 
     def _call(self, args: Sequence[Any], out: Any = None, **options: Any) -> Any:
-        inputs = [values.numeric(x) for x in args]
+        inputs = values.numerics(args)
         if type(out) is tuple and len(out) == 1:
             (out,) = out
         if out is not None and type(out) is not Array:

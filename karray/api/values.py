@@ -172,6 +172,16 @@ def numeric(value: Any) -> Any:
     return array
 
 
+def numerics(operands: Iterable[Any]) -> list[Any]:
+    """Each operand by `numeric`. Beside another device's, a 0-d array on the CPU is a number."""
+    found = [numeric(x) for x in operands]
+    for position, x in enumerate(found):
+        if type(x) is Array and not x.shape and x.device is CPU:
+            beside_device = any(isinstance(y, Array) and y.device is not CPU for y in found)
+            found[position] = x[()] if beside_device else x
+    return found
+
+
 def is_plain(array: HostArray) -> bool:
     return type(array) in (np.ndarray, np.memmap)
 

@@ -97,10 +97,14 @@ def test_another_device_cannot_share_numpys_memory():
         np.asarray(ka.ones(3, device=OTHER), copy=False)
 
 
-def test_an_index_or_a_value_of_one_host_number_goes_anywhere():
+def test_an_array_of_one_host_number_goes_anywhere():
     x, y = ka.arange(3.0, device=OTHER), ka.zeros(3)
     x[ka.asarray([1])] = ka.asarray(7.0)
     y[y > 0] = x[ka.broadcast_to(ka.asarray(False), (3,))]
     assert (x.tolist(), y.tolist()) == ([0, 7, 2], [0] * 3)
+    total = ka.asarray(1.0)
+    assert ka.where(ka.asarray(True), x * total, total).device is x.device
+    with pytest.raises(ValueError, match="different devices"):
+        total += x[0]
     with pytest.raises(ValueError, match="different devices"):
         x[ka.asarray([0, 1])]

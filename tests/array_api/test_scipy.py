@@ -22,9 +22,14 @@ def test_no_whole_array_crosses_to_the_host(spec):
         capture_output=True,
         text=True,
     )
-    assert done.stdout.split() == ["zscore", "skew", "pearsonr", "logsumexp", "softmax"], (
-        done.stderr
-    )
+    assert done.stdout.split() == [
+        "zscore",
+        "skew",
+        "pearsonr",
+        "t-test",
+        "logsumexp",
+        "softmax",
+    ], done.stderr
 
 
 @pytest.mark.parametrize("turn", [lambda x: x, lambda x: x.T, lambda x: x[1:, ::2]])

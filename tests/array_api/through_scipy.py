@@ -12,6 +12,7 @@ CALLS = {
     "zscore": lambda a, b, axis: stats.zscore(a, axis),
     "skew": lambda a, b, axis: stats.skew(a, axis),
     "pearsonr": lambda a, b, axis: stats.pearsonr(a, a + b, axis=axis).statistic,
+    "t-test": lambda a, b, axis: stats.ttest_ind(a, b, axis=axis).pvalue,
     "logsumexp": lambda a, b, axis: special.logsumexp(a, axis),
     "softmax": lambda a, b, axis: special.softmax(a, axis),
 }
