@@ -19,24 +19,27 @@ from karray.api.files import *
 from karray.api.flat import *
 from karray.api.folds import *
 from karray.api.gathering import *
+from karray.api.generalized import OURS as _GENERALIZED
 from karray.api.inspection import *
 from karray.api.joining import *
 from karray.api.kernels import *
 from karray.api.manipulation import *
 from karray.api.namespace import complete as _complete
 from karray.api.namespace_info import *
+from karray.api.nanfunctions import *
 from karray.api.products import *
 from karray.api.rearranging import *
 from karray.api.searching import *
 from karray.api.sets import *
 from karray.api.sorting import *
 from karray.api.statistics import *
+from karray.api.ufuncs import *
 from karray.api.vectorize import *
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
-globals().update(_UFUNCS)
+globals().update(_UFUNCS | {each.__name__: each for each in _GENERALIZED.values()})
 
 if TYPE_CHECKING:
 

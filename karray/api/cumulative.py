@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import statistics, values
+from karray.api import reducing, ufunc_methods, values
 from karray.api.arrays import Array
 from karray.api.hosted import mirrors
 from karray.kernels.problem import Fold
@@ -19,16 +19,16 @@ _STANDARD: dict[str, Callable[..., Any]] = {
 
 
 def _scan(name: str, x: Array, axis: Any, dtype: Any, out: Any, include_initial: bool) -> Array:
-    computed_in = statistics.accumulator(x, dtype)
+    computed_in = ufunc_methods.loop_for(getattr(np, name), x, dtype, out)[0]
     options = {"axis": axis, "dtype": computed_in, "include_initial": include_initial}
-    result = statistics.by_numpy(x, _STANDARD[name], **options)
+    result = reducing.by_numpy(x, _STANDARD[name], **options)
     if result is None:
         x = x if x.shape else x.reshape(1)
-        axes = statistics.checked_axes(x, _STANDARD[name], axis)
+        axes = reducing.checked_axes(x, _STANDARD[name], axis)
         if len(axes) > 1:
             raise ValueError("axis is required for an array of more than one dimension")
-        result = statistics.fold(Fold(name, computed_in, axes, True, bool(include_initial)), x)
-    final: Array = statistics.into(out, result)
+        result = reducing.fold(Fold(name, computed_in, axes, True, bool(include_initial)), x)
+    final: Array = reducing.into(out, reducing.as_dtype_of(out, result))
     return final
 
 

@@ -41,7 +41,7 @@ def iinfo(dtype: Any, /) -> Any:
     return np.iinfo(_dtype_of(dtype))
 
 
-def _letter(order: Any, allowed: str) -> str:
+def order_letter(order: Any, allowed: str) -> str:
     if not isinstance(order, str):
         raise TypeError(f"order must be str, not {type(order).__name__}")
     if len(order) != 1 or order.upper() not in allowed:
@@ -58,7 +58,7 @@ def _contiguity(x: Array | HostArray) -> tuple[bool, bool]:
 def ordered_strides(shape: Shape, order: Any, like: Array | HostArray | None = None) -> Strides:
     """The layout that an `order=` argument asks for. Only with a model can it be A or K."""
     allowed = "FC" if like is None else "CFAK"
-    letter = allowed[-1] if order is None else _letter(order, allowed)
+    letter = allowed[-1] if order is None else order_letter(order, allowed)
     if like is not None and len(shape) > 1 and letter in ("AK" if len(shape) == like.ndim else "A"):
         c, fortran = _contiguity(like)
         if c or fortran:
@@ -71,7 +71,7 @@ def ordered_strides(shape: Shape, order: Any, like: Array | HostArray | None = N
 
 def has_order(x: Array, order: Any) -> bool:
     """Whether an array satisfies `order=` as it is."""
-    letter = "K" if order is None else _letter(order, "CFAK")
+    letter = "K" if order is None else order_letter(order, "CFAK")
     if letter == "K":
         return True
     c, fortran = _contiguity(x)

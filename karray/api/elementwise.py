@@ -8,7 +8,7 @@ import numpy as np
 
 from karray.api import dtypes, ufuncs, values
 from karray.api.arrays import Array, Scalar, wrap
-from karray.api.hosted import NOT_GIVEN, mirrors, refuse_options
+from karray.api.hosted import NOT_GIVEN, mirrors
 from karray.api.ufuncs import UFUNCS
 from karray.api.values import NoKernel
 from karray.dispatch import graph
@@ -90,12 +90,11 @@ def clip(
     a_max: Any = None,
     **options: Any,
 ) -> Array:
-    refuse_options(options)
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("give the bounds as a_min and a_max or as min and max, not both")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    bounded = out is None and low is not None and high is not None and isinstance(a, Array)
-    if bounded and (small := values.small_operands((a, low, high))):
+    bounded = low is not None and high is not None and isinstance(a, Array)
+    if bounded and out is None and not options and (small := values.small_operands((a, low, high))):
         return wrap(small[0].clip(*small[1:]))
     x = values.as_array(a, values.common_device((a, low, high, out)))
     if x.dtype.kind in "iu":
@@ -105,12 +104,15 @@ def clip(
     steps = [
         (name, bound) for name, bound in (("maximum", low), ("minimum", high)) if bound is not None
     ]
+    if "signature" in options:
+        raise NoKernel("kernels do not take signature=")
     if len(steps) == 2:
         types = [ufuncs.weak_type(values.numeric(operand)) for operand in (x, low, high)]
         dtype = np.result_type(*(kind() if type(kind) is type else kind for kind in types))
-        x = UFUNCS["maximum"](x, low, dtype=dtype)
+        dtype = options.pop("dtype", None) or dtype
+        x = UFUNCS["maximum"](x, low, dtype=dtype, casting=options.get("casting", "same_kind"))
     name, *bound = steps[-1] if steps else ("positive",)
-    result: Array = UFUNCS[name](x, *bound, out=out)
+    result: Array = UFUNCS[name](x, *bound, out=out, **options)
     return result
 
 

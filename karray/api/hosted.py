@@ -33,7 +33,7 @@ _WRITE_FIRST_ARGUMENT = {
     np.put_along_axis,
     np.putmask,
 }
-_TAKE_LIKE = {
+_TAKE_LIKE: set[Any] = {
     *(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require),
     *(np.arange, np.empty, np.zeros, np.ones, np.full, np.eye, np.identity, np.tri),
     *(np.frombuffer, np.fromfile, np.fromfunction, np.fromiter, np.fromstring),
@@ -175,6 +175,11 @@ def _written(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any])
     return [] if first is None and out is None else hostcall.arrays_in((first, out))
 
 
+def _is_fallback(reason: str, device: Device) -> bool:
+    """On the CPU, NumPy's loops on the arrays' own memory are how `errstate` is honoured."""
+    return reason != values.ERRORS_WANTED or device is not CPU
+
+
 def _on_host(
     function: _Function,
     reason: str,
@@ -189,7 +194,7 @@ def _on_host(
     asked = kwargs.pop("device", None)
     device = values.common_device(arrays) if asked is None else Device(asked)
     call = hostcall.HostCall(arrays, _written(function, args, kwargs), device)
-    counted = function not in HOST_BY_NATURE
+    counted = function not in HOST_BY_NATURE and _is_fallback(reason, device)
     if counted and (always_counted or any(isinstance(x, Array) for x in arrays)):
         counted = False
         fallback.announce(name, reason, max((x.size for x in arrays), default=0))
@@ -222,7 +227,9 @@ def fall_back(
     """Let NumPy compute a ufunc, an operator or a method. It may write to `written` and `out=`."""
     arrays = [x for x in hostcall.arrays_in((args, kwargs)) if isinstance(x, Array | np.ndarray)]
     device = values.common_device(arrays)
-    fallback.announce(name or function.__name__, reason, max((x.size for x in arrays), default=0))
+    if _is_fallback(reason, device):
+        size = max((x.size for x in arrays), default=0)
+        fallback.announce(name or function.__name__, reason, size)
     call = hostcall.HostCall(arrays, hostcall.arrays_in((written, kwargs.get("out"))), device)
     return call.run(function, args, kwargs)
 

@@ -1,28 +1,15 @@
 """Python's operators and NumPy's ufunc protocol, when the short path has not answered."""
 
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from karray.api import cumulative, hosted, products, special, statistics, updates, values
+from karray.api import generalized, hosted, products, special, ufunc_methods, updates, values
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
-from karray.api.ufuncs import UFUNCS
+from karray.api.ufuncs import UFUNCS, Ufunc
 from karray.settings import settings
 
-_REDUCTION, _ACCUMULATION = {"axis", "out", "keepdims"}, {"axis", "out", "dtype"}
-# The function that does a ufunc's method, and the options that it does it with.
-_METHODS: dict[tuple[np.ufunc, str], tuple[ModuleType, str, set[str]]] = {
-    (np.add, "reduce"): (statistics, "sum", _REDUCTION | {"dtype"}),
-    (np.multiply, "reduce"): (statistics, "prod", _REDUCTION | {"dtype"}),
-    (np.minimum, "reduce"): (statistics, "min", _REDUCTION),
-    (np.maximum, "reduce"): (statistics, "max", _REDUCTION),
-    (np.logical_or, "reduce"): (statistics, "any", _REDUCTION),
-    (np.logical_and, "reduce"): (statistics, "all", _REDUCTION),
-    (np.add, "accumulate"): (cumulative, "cumulative_sum", _ACCUMULATION),
-    (np.multiply, "accumulate"): (cumulative, "cumulative_prod", _ACCUMULATION),
-}
 # NumPy's `**` has exact paths for these Python exponents, in every inexact dtype.
 _POWERS = {(int, 2): "square", (int, -1): "reciprocal", (float, 0.5): "sqrt"}
 
@@ -70,7 +57,7 @@ def in_place(name: str, target: Array, other: Any) -> Any:
 
 
 def divmod(a: Any, b: Any) -> Any:
-    return NotImplemented if _defers_to(b) else (a // b, a % b)
+    return NotImplemented if _defers_to(b) else UFUNCS["divmod"](a, b)
 
 
 def reflected_divmod(b: Array, a: Any) -> Any:
@@ -96,30 +83,43 @@ def matmul_in_place(a: Array, b: Any) -> Any:
     return products.matmul(a, b, out=a)
 
 
+def _method(ufunc: Ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if method == "at":
+        return updates.at(ufunc, *inputs)
+    if method == "outer":
+        return ufunc_methods.outer(ufunc, *inputs, **kwargs)
+    # Operands that were given by name come both ways.
+    options = {k: v for k, v in kwargs.items() if k not in ("array", "indices")}
+    options["out"] = kwargs.get("out", (None,))[0]
+    return getattr(ufunc_methods, method)(ufunc._numpy, *inputs, **options)
+
+
 def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    known = UFUNCS.get(ufunc.__name__)
-    known = known if known and known._numpy is ufunc else None
-    ours = known if method == "__call__" else None
-    if ours and not kwargs and (small := values.small_operands(inputs)):
+    ours = UFUNCS.get(ufunc.__name__)
+    ours = ours if ours and ours._numpy is ufunc else None
+    called = method == "__call__"
+    if (
+        ours
+        and called
+        and not kwargs
+        and ufunc.nout == 1
+        and (small := values.small_operands(inputs))
+    ):
         return wrap(ufunc(*small))
-    if any(map(values.is_foreign, (*inputs, *kwargs.get("out", ())))):
+    if any(map(values.is_foreign, (*inputs, *kwargs.get("out", ()), kwargs.get("where")))):
         return NotImplemented
-    if kernel := ours or (method == "__call__" and special.counterpart(ufunc)):
+    if "where" in kwargs:
+        # NumPy does not pass on `out=None`, which says that unset results are meant.
+        kwargs.setdefault("out", (None,) * ufunc.nout)
+    if called and (kernel := ours or special.counterpart(ufunc) or generalized.OURS.get(ufunc)):
         return kernel(*inputs, **kwargs)
-    if ufunc in (np.matmul, np.vecdot) and method == "__call__":
-        return getattr(products, ufunc.__name__)(*inputs, **kwargs)
-    if (ufunc, method) in _METHODS and isinstance(inputs[0], Array) and inputs[0].shape:
-        module, name, options = _METHODS[ufunc, method]
-        if options.issuperset(kwargs):
-            (out,) = kwargs.get("out", (None,))
-            return getattr(module, name)(*inputs, **{"axis": 0, **kwargs, "out": out})
-    reason = "no kernel"
-    if known and method == "at":
-        try:
-            return updates.at(known, *inputs)
-        except values.NoKernel as missing:
-            reason = str(missing)
-    name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+    try:
+        if ours:
+            return _method(ours, method, inputs, kwargs)
+        reason = "no kernel"
+    except values.NoKernel as missing:
+        reason = str(missing)
+    name = ufunc.__name__ if called else f"{ufunc.__name__}.{method}"
     written = inputs[0] if method == "at" else None
     function = getattr(ufunc, method)
     return hosted.fall_back(function, reason, inputs, kwargs, written=written, name=name)

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from karray.api import creation, dtypes, library, manipulation, statistics, ufuncs, values
-from karray.api.arrays import Array, Scalar, wrap
+from karray.api.arrays import Array, wrap
 from karray.api.hosted import mirrors, refuse_options
+from karray.api.ufunc_call import checked_out
 from karray.api.ufuncs import UFUNCS, spell_shape
 from karray.api.values import NoKernel
 from karray.dispatch import host, products, vendor
@@ -49,19 +50,13 @@ def _result_dtype(a: Array, b: Array) -> DType:
     return dtype
 
 
-def _checked_out(out: Any) -> Any:
+def single_out(out: Any) -> Any:
     if type(out) is tuple and len(out) == 1:
         (out,) = out
-    if type(out) is Scalar:
-        raise TypeError("return arrays must be of ArrayType")
-    if out is not None and type(out) not in (Array, np.ndarray):
-        raise NoKernel(f"out= is a {type(out).__name__} that kernels cannot fill")
-    if out is not None:
-        values.supported(out.dtype)
-    return out
+    return checked_out(out)
 
 
-def _on_host(function: Any, a: Array, b: Array, out: Any, **options: Any) -> Any:
+def on_host(function: Any, a: Array, b: Array, out: Any, **options: Any) -> Any:
     shown = values.host_of(a), values.host_of(b)
     if out is None:
         return wrap(function(*shown, **options))
@@ -69,7 +64,7 @@ def _on_host(function: Any, a: Array, b: Array, out: Any, **options: Any) -> Any
     return out
 
 
-def _delivered(name: str, result: Array, out: Any, core_axes: int) -> Any:
+def delivered(name: str, result: Array, out: Any, core_axes: int) -> Any:
     """The result, or `out` filled by a ufunc's rules: it may be wider, and stack more results."""
     if out is None:
         return result
@@ -113,11 +108,11 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
     if out is None and not options and _is_at_hand(x1) and _is_at_hand(x2):
         return wrap(x1._np @ x2._np)
     refuse_options(options)
-    out = _checked_out(out)
+    out = single_out(out)
     a, b = library.operands(x1, x2, out=out)
     if _suits_numpy(a, b):
-        return _on_host(np.matmul, a, b, out)
-    return _delivered("matmul", matrix_product(a, b), out, (a.ndim > 1) + (b.ndim > 1))
+        return on_host(np.matmul, a, b, out)
+    return delivered("matmul", matrix_product(a, b), out, (a.ndim > 1) + (b.ndim > 1))
 
 
 @mirrors(np.vecdot)
@@ -127,10 +122,10 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, **options: A
     if options.get("keepdims") is False:
         del options["keepdims"]
     refuse_options(options)
-    out = _checked_out(out)
+    out = single_out(out)
     a, b = library.operands(x1, x2, out=out)
     if _are_small(a, b):
-        return _on_host(np.vecdot, a, b, out, axis=axis)
+        return on_host(np.vecdot, a, b, out, axis=axis)
     a, b = manipulation.moveaxis(a, axis, -1), manipulation.moveaxis(b, axis, -1)
     if a.shape[-1] != b.shape[-1]:
         np.vecdot(values.stand_in(a), values.stand_in(b))
@@ -140,7 +135,7 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, **options: A
     else:
         views = values.view_of(a.conj()), values.view_of(b)
         sums = values.result_of(products.inner(*views, shape, dtype))
-    return _delivered("vecdot", sums, out, 0)
+    return delivered("vecdot", sums, out, 0)
 
 
 def _contracted(a: Array, b: Array, first: tuple[int, ...], second: tuple[int, ...]) -> Array:
@@ -173,10 +168,10 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     if out is None and _is_at_hand(a) and _is_at_hand(b):
         return wrap(a._np.dot(b._np))
-    x, y = library.operands(a, b, out=_checked_out(out))
+    x, y = library.operands(a, b, out=single_out(out))
     # Beyond matrices, NumPy's `dot` calls BLAS for each element of the result.
     if _are_small(x, y) or (_suits_numpy(x, y) and {x.ndim, y.ndim} <= {1, 2}):
-        return _on_host(np.dot, x, y, out)
+        return on_host(np.dot, x, y, out)
     if x.shape and y.shape:
         result = library.scalar_if_0d(_contracted(x, y, (x.ndim - 1,), (max(y.ndim - 2, 0),)))
     else:

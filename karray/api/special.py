@@ -16,15 +16,15 @@ import numpy as np
 
 from karray.api import dtypes, hostcall, ufuncs, values
 from karray.api.arrays import Array, wrap
+from karray.api.ufunc_call import Call
 from karray.api.values import NoKernel
 from karray.dispatch import immediate
 from karray.dispatch.fallback import FallbackError
-from karray.dispatch.layout import Shape
 from karray.lang import records
 from karray.lang.operation import Signature, SpecialFunction
 from karray.lang.symbol import numpy_call
 from karray.lang.table import OPERATIONS
-from karray.launch.device import CPU, Device
+from karray.launch.device import CPU
 
 _SCIPY = "scipy.special"
 
@@ -37,10 +37,10 @@ def _ignores_errors() -> bool:
 
 class Special(ufuncs.Elementwise):
     __module__ = "karray.special"
-    _operation: SpecialFunction
 
     def __init__(self, operation: SpecialFunction) -> None:
-        super().__init__(operation, operation.arity)
+        super().__init__(operation.name, operation.arity)
+        self._operation = operation
         self.__doc__ = f"As `{_SCIPY}.{operation.name}`."
         self._in_kernels = lambda *operands: records.elementwise(
             functools.partial(numpy_call, operation.name), *operands
@@ -68,17 +68,18 @@ class Special(ufuncs.Elementwise):
         ufunc: np.ufunc = inspect.unwrap(getattr(module, self.__name__))
         return ufunc
 
-    def _compute(
-        self, inputs: list[Any], out: Any, options: dict[str, Any], shape: Shape, device: Device
-    ) -> Any:
-        signature = self._signature(inputs, out, **options)
+    def _compute(self, call: Call) -> Any:
+        inputs, (out,), shape, device = call.inputs, call.outs, call.shape, call.device
+        if "signature" in call.typing:
+            raise NoKernel("kernels do not take signature=")
+        signature = self._signature(inputs, out, **call.typing)
         if not self._operation.is_defined(signature):
             raise NoKernel("kernels compute it for real numbers only")
         if not _ignores_errors():
             raise NoKernel("scipy.special.errstate asks for errors, which kernels do not detect")
-        if not values.is_small(device, math.prod(shape)):
-            view = ufuncs.record(self._operation, signature, inputs, shape, device)
-            return values.result_of(view) if out is None else ufuncs.deliver(view, out)
+        plain = call.mask is None and call.order == "K" and not call.wants_arrays
+        if not (plain and values.is_small(device, math.prod(shape))):
+            return call.finish([ufuncs.record(self._operation, signature, inputs, shape, device)])
         result = immediate.apply(self._operation, signature, [*map(values.for_numpy, inputs)])
         if out is None:
             return wrap(result)

@@ -4,25 +4,31 @@ import functools
 import inspect
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from karray.api import hosted, values
-from karray.api.arrays import NUMBERS, PYTHON_NUMBERS, Array, Scalar, small_operand, wrap
+from karray.api.arrays import PYTHON_NUMBERS, Array, Scalar, small_operand, wrap
+from karray.api.ufunc_call import Call, warn_of_unset_results
+from karray.api.ufunc_call import broadcast_shape as broadcast_shape
+from karray.api.ufunc_call import deliver as deliver
+from karray.api.ufunc_call import spell_shape as spell_shape
 from karray.api.values import NoKernel
-from karray.dispatch import graph, writes
+from karray.dispatch import graph
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View
 from karray.lang import ir
 from karray.lang.operation import Operation, Signature
-from karray.lang.table import OPERATIONS
+from karray.lang.table import OPERATIONS, PAIRS
 from karray.launch.device import Device
 from karray.settings import settings
 
+__all__ = ["ufunc"]
+
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
-_DIVISIONS = {"floor_divide", "remainder", "reciprocal"}
+_DIVISIONS = {"floor_divide", "remainder", "reciprocal", "fmod", "divmod"}
 _EXACT_POWERS = {2: "square", 1: "positive", -1: "reciprocal", 0.5: "sqrt"}
 
 
@@ -30,22 +36,6 @@ def weak_type(operand: Any) -> Any:
     """An operand's dtype, or for a Python number its type, which promotes weakly."""
     kind = type(operand)
     return kind if kind in (int, float, complex) else ir.BOOL if kind is bool else operand.dtype
-
-
-def broadcast_shape(operands: Sequence[Any]) -> Shape:
-    shapes = [x.shape for x in operands if type(x) not in NUMBERS]
-    distinct = set(shapes) - {()}
-    if len(distinct) < 2:
-        return distinct.pop() if distinct else ()
-    try:
-        return np.broadcast_shapes(*distinct)
-    except ValueError:
-        shown = " ".join(map(spell_shape, shapes))
-        raise ValueError(f"operands could not be broadcast together with shapes {shown}") from None
-
-
-def spell_shape(shape: Shape) -> str:
-    return str(shape).replace(" ", "")
 
 
 def check_operands(operation: Operation, signature: Signature, operands: Sequence[Any]) -> None:
@@ -84,12 +74,25 @@ def _record_power(
     return graph.apply(OPERATIONS["power"], signature, [base, exponent], shape, device)
 
 
-def _ours_if_possible(array: Any) -> Any:
+def _ours_if_possible(array: Any, *others: Any) -> Any:
     """A karray array makes NumPy hand its ufunc's method over to `__array_ufunc__`."""
     try:
-        return values.as_array(array)
+        return values.as_array(array, values.common_device((array, *others)))
     except NoKernel:
         return array
+
+
+def _method(name: str) -> Callable[..., Any]:
+    """NumPy parses the arguments."""
+
+    def method(self: "Ufunc", array: Any, *args: Any, **kwargs: Any) -> Any:
+        ours = _ours_if_possible(array, *args, *kwargs.values())
+        result = getattr(self._numpy, name)(ours, *args, **kwargs)
+        wants_array = kwargs.get("out") is ... and type(result) is Scalar
+        return values.mutable(result) if wants_array else result
+
+    method.__name__, method.__doc__ = name, getattr(np.ufunc, name).__doc__
+    return method
 
 
 @functools.cache
@@ -102,14 +105,11 @@ def _call_signature(arity: int) -> inspect.Signature:
     )
 
 
-class Elementwise(ABC):
-    """What NumPy's and SciPy's ufuncs share: broadcasting, `out=`, `dtype=` and `casting=`."""
+class ufunc(ABC):
+    """The type of karray's universal functions. NumPy's and SciPy's count as instances too."""
 
-    def __init__(self, operation: Operation, arity: int) -> None:
-        self._operation = operation
-        self.nin, self.nout, self.nargs = arity, 1, arity + 1
-        self.__name__ = operation.name
-        self.__signature__ = _call_signature(arity)
+    __module__ = "karray"
+    __name__: str
 
     def __repr__(self) -> str:
         return f"<karray ufunc '{self.__name__}'>"
@@ -117,78 +117,66 @@ class Elementwise(ABC):
     def __reduce__(self) -> str:
         return self.__name__
 
+
+ufunc.register(np.ufunc)
+
+
+class Elementwise(ufunc):
+    """What NumPy's and SciPy's ufuncs share: broadcasting and the keywords."""
+
+    def __init__(self, name: str, arity: int, results: int = 1) -> None:
+        self.nin, self.nout, self.nargs = arity, results, arity + results
+        self.__name__ = name
+        self.__signature__ = _call_signature(arity)
+
     @abstractmethod
     def _original(self, reason: str) -> np.ufunc:
         """The ufunc that computes a call for which there is no kernel, for this reason."""
 
     @abstractmethod
-    def _compute(
-        self, inputs: list[Any], out: Any, options: dict[str, Any], shape: Shape, device: Device
-    ) -> Any:
-        """The result of a call whose operands are known to fit together."""
+    def _compute(self, call: Call) -> Any: ...
 
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         arity = self.nin
-        if len(args) == arity + 1 and "out" not in kwargs:
-            args, kwargs = args[:arity], {**kwargs, "out": args[arity]}
+        if arity < len(args) <= self.nargs and "out" not in kwargs:
+            outs = (*args[arity:], *[None] * (self.nargs - len(args)))
+            args, kwargs = args[:arity], {**kwargs, "out": outs}
         if len(args) != arity:
             raise TypeError(f"{self.__name__}() takes {arity} operands, but {len(args)} were given")
         try:
-            return self._call(args, **kwargs)
+            result = self._compute(Call(self.__name__, args, self.nout, kwargs))
         except NoKernel as missing:
             reason = str(missing)
+        else:
+            warn_of_unset_results(kwargs)
+            return result
         out, original = kwargs.get("out"), self._original(reason)
-        if any(map(values.is_foreign, (*args, *(out if type(out) is tuple else (out,))))):
+        operands = *args, *(out if type(out) is tuple else (out,)), kwargs.get("where")
+        if any(map(values.is_foreign, operands)):
             return original(*args, **kwargs)
         return hosted.fall_back(original, reason, args, kwargs)
 
-    def _call(self, args: Sequence[Any], out: Any = None, **options: Any) -> Any:
-        inputs = values.numerics(args)
-        if type(out) is tuple and len(out) == 1:
-            (out,) = out
-        if out is not None and type(out) is not Array:
-            if isinstance(out, Scalar):
-                raise TypeError("return arrays must be of ArrayType")
-            if type(out) is not np.ndarray or not values.is_supported(out.dtype):
-                raise NoKernel(f"out= is a {type(out).__name__} that kernels cannot fill")
-        hosted.refuse_options({k: v for k, v in options.items() if k not in ("dtype", "casting")})
-        options = {k: v for k, v in options.items() if k in ("dtype", "casting")}
-        if len(inputs) == 1 and type(inputs[0]) is int:
-            inputs = [values.numeric(np.asarray(inputs[0]))]
-        everything = inputs if out is None else [*inputs, out]
-        device, shape = values.common_device(everything), broadcast_shape(everything)
-        if out is not None and out.shape != shape:
-            raise ValueError(
-                f"non-broadcastable output operand with shape {spell_shape(out.shape)} "
-                f"doesn't match the broadcast shape {spell_shape(shape)}"
-            )
-        if options.get("dtype") is not None:
-            values.supported(options["dtype"])
-        return self._compute(inputs, out, options, shape, device)
-
 
 class Ufunc(Elementwise):
-    """An elementwise function. Attributes that it lacks are those of NumPy's."""
+    """An elementwise function, with an operation for each result. Attributes that it lacks are
+    those of NumPy's."""
 
     __module__ = "karray"
 
-    def __init__(self, operation: Operation) -> None:
-        assert operation.ufunc is not None
-        super().__init__(operation, operation.ufunc.nin)
-        self._numpy = operation.ufunc
-        self._short_path = operation.ufunc, operation.ufunc.nin
-        self.__doc__ = operation.ufunc.__doc__
+    def __init__(self, original: np.ufunc, *operations: Operation) -> None:
+        super().__init__(original.__name__, original.nin, original.nout)
+        self._operations, self._operation, self._numpy = operations, operations[0], original
+        self._short_path = original, original.nin if original.nout == 1 else None
+        self.__doc__ = original.__doc__
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._numpy, name)
 
-    def reduce(self, array: Any, *args: Any, **kwargs: Any) -> Any:
-        return self._numpy.reduce(_ours_if_possible(array), *args, **kwargs)
-
-    def accumulate(self, array: Any, *args: Any, **kwargs: Any) -> Any:
-        return self._numpy.accumulate(_ours_if_possible(array), *args, **kwargs)
+    reduce, accumulate, reduceat, outer = map(
+        _method, ("reduce", "accumulate", "reduceat", "outer")
+    )
 
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
         self._numpy.at(a, indices, *([] if b is None else [b]))
@@ -212,50 +200,61 @@ class Ufunc(Elementwise):
     def _original(self, reason: str) -> np.ufunc:
         return self._numpy
 
-    def _compute(
-        self, inputs: list[Any], out: Any, options: dict[str, Any], shape: Shape, device: Device
-    ) -> Any:
+    def _compute(self, call: Call) -> Any:
+        inputs, shape, device = call.inputs, call.shape, call.device
         if values.is_small(device, math.prod(shape)):
-            return self._call_small(inputs, out, options)
-        signature = self._signature(inputs, out, **options)
+            return self._call_small(call)
+        signature = self._signature(call)
         self.require_quiet_errors(signature)
-        view = self._settled(inputs, shape, device) or record(
-            self._operation, signature, inputs, shape, device
-        )
-        return values.result_of(view) if out is None else deliver(view, out)
+        if call.mask is not None and self.__name__ == "power" and signature[-1].kind == "i":
+            # A negative exponent is no error where the mask leaves it out.
+            exponent = values.operand_of(inputs[1], signature[1], shape, device)
+            inputs = [inputs[0], values.from_view(call.select(exponent, 0, signature[1]))]
+        if settled := self._settled(inputs, shape, device):
+            return call.finish([settled])
+        taken, given = signature[: self.nin], signature[self.nin :]
+        pairs = zip(self._operations, given, strict=True)
+        return call.finish([record(op, (*taken, t), inputs, shape, device) for op, t in pairs])
 
     def require_quiet_errors(self, signature: Signature) -> None:
         if self.__name__ in _DIVISIONS or signature[-1].kind in "fc":
             values.require_quiet_errors()
 
-    def _call_small(self, inputs: list[Any], out: Any, options: dict[str, Any]) -> Any:
-        operands = [values.for_numpy(x) for x in inputs]
-        if out is None:
-            return wrap(self._numpy(*operands, **options))
-        if self.__name__ == "power" and np.result_type(operands[1]).kind == "i":
+    def _call_small(self, call: Call) -> Any:
+        operands = [values.for_numpy(x) for x in call.inputs]
+        options = call.typing | {"order": call.order}
+        if call.mask is not None:
+            options["where"] = values.for_numpy(call.mask)
+        written = any(out is not None for out in call.outs)
+        if written and self.__name__ == "power" and np.result_type(operands[1]).kind == "i":
             # NumPy would meet a negative exponent only after writing the powers before it.
-            self._numpy(*operands, **options)
-        self._numpy(*operands, out=values.writable_host(out), **options)
-        return out
+            self._numpy(*operands, out=None, **options)
+        if "signature" in options:
+            self._signature(call)  # It may name a dtype that our arrays cannot hold.
+        targets: Any = ... if call.wants_arrays else tuple(map(values.writable_host, call.outs))
+        results = self._numpy(*operands, out=targets, **options)
+        if self.nout == 1:
+            return call.outs[0] if written else wrap(results)
+        pairs = zip(results, call.outs, strict=True)
+        return tuple(wrap(result) if out is None else out for result, out in pairs)
 
-    def _signature(
-        self, inputs: list[Any], out: Any, dtype: Any = None, casting: Any = "same_kind"
-    ) -> Signature:
-        types = [weak_type(x) for x in inputs]
-        if dtype is None and casting == "same_kind":
+    def _signature(self, call: Call) -> Signature:
+        """The dtypes of the operands, then of each result."""
+        types, typing, out = [weak_type(x) for x in call.inputs], call.typing, call.outs[0]
+        if not typing and self.nout == 1:
             signature = self._operation.signature(*types)
             if out is None or out.dtype == signature[-1]:
                 return signature
         # Empty arrays draw NumPy's own errors and warnings, which `resolve_dtypes` does not all.
-        probes = [x if type(x) in PYTHON_NUMBERS else np.empty(0, x.dtype) for x in inputs]
-        target = None if out is None else np.empty(0, out.dtype)
-        ufunc: Any = self._numpy
-        ufunc(*probes, out=target, dtype=dtype, casting=casting)
-        if dtype is None:
-            return self._operation.signature(*types)
-        fixed = (*[None] * len(types), np.dtype(dtype))
-        found: Signature = ufunc.resolve_dtypes((*types, None), signature=fixed, casting="unsafe")
-        return found
+        probes = [x if type(x) in PYTHON_NUMBERS else np.empty(0, x.dtype) for x in call.inputs]
+        targets = tuple(None if out is None else np.empty(0, out.dtype) for out in call.outs)
+        original: Any = self._numpy
+        original(*probes, out=targets, **typing)
+        fixed = typing.get("signature") or (*[None] * self.nin, *[typing.get("dtype")] * self.nout)
+        found = original.resolve_dtypes(
+            (*types, *[None] * self.nout), signature=fixed, casting="unsafe"
+        )
+        return tuple(map(values.supported, found))
 
     def _settled(self, inputs: list[Any], shape: Shape, device: Device) -> View | None:
         """A comparison with a Python integer that the other operand's dtype cannot hold."""
@@ -272,13 +271,7 @@ class Ufunc(Elementwise):
         return None
 
 
-def deliver(result: View, out: Any) -> Any:
-    """Put a result that no array shows into `out`, which has its shape."""
-    if isinstance(out, Array):
-        writes.store(values.writable_view(out), result, disposable=True)
-    else:
-        np.copyto(out, values.host_of(values.from_view(result)), casting="unsafe")
-    return out
-
-
-UFUNCS = {name: Ufunc(operation) for name, operation in OPERATIONS.items() if operation.ufunc}
+UFUNCS = {name: Ufunc(op.ufunc, op) for name, op in OPERATIONS.items() if op.ufunc} | {
+    name: Ufunc(getattr(np, name), *(OPERATIONS[part] for part in parts))
+    for name, parts in PAIRS.items()
+}

@@ -40,9 +40,12 @@ def storable(dtype: Any) -> DType:
     return checked if is_structure(checked) else supported(checked)
 
 
+ERRORS_WANTED = "errstate asks for floating-point errors, which kernels do not detect"
+
+
 def require_quiet_errors() -> None:
     if not {"ignore", "warn", "print"}.issuperset(np.geterr().values()):
-        raise NoKernel("errstate asks for floating-point errors, which kernels do not detect")
+        raise NoKernel(ERRORS_WANTED)
 
 
 def is_small(device: Device, size: int) -> bool:

@@ -67,6 +67,10 @@ def choose_walk(problem: Problem, tuning: Tuning, *more_strides: Sequence[int]) 
     ordered = problem.fold.operator is not None
     folded = merge([axes[a] for a in (sorted(order) if ordered else order) if a in folded_axes])
     folded = folded or [Axis(1, (0,) * len(strides))]
+    if problem.fold.serial:
+        return Walk(
+            longest_last(kept, short) if kept else [Axis(1, (0,) * len(strides))], folded, False
+        )
     along = not kept or order[-1] in folded_axes
     if kept:
         fastest, other = (folded, kept) if along else (kept, folded)

@@ -59,6 +59,15 @@ def _extreme(dtype: ir.DType, greatest: bool) -> Any:
     return dtype.type(np.iinfo(dtype).max if greatest else np.iinfo(dtype).min)
 
 
+def identity_of(operation: str, dtype: ir.DType) -> Any:
+    """The element that changes no result of an associative operation."""
+    if operation in ("fmax", "fmin") and dtype.kind in "fc":
+        return dtype.type(np.nan)
+    if operation in ("maximum", "minimum", "fmax", "fmin"):
+        return _extreme(dtype, operation in ("minimum", "fmin"))
+    return np.asarray(getattr(np, operation).identity).astype(dtype)[()]
+
+
 @dataclass(frozen=True)
 class Plain(Monoid):
     """One of the table's operations as it is."""
@@ -68,16 +77,30 @@ class Plain(Monoid):
 
     @property
     def identity(self) -> State:
-        if self.operation in ("maximum", "minimum"):
-            return (_extreme(self.dtype, self.operation == "minimum"),)
-        if self.operation == "bitwise_and":
-            return (~self.dtype.type(0),)
-        value = self.dtype.type(self.operation == "multiply")
+        value = identity_of(self.operation, self.dtype)
         # Only -0.0 leaves every float unchanged when added.
         return (-value if self.signed_zero else value,)
 
     def combine(self, a: State, b: State) -> State:
         return (OPERATIONS[self.operation](a[0], b[0]),)
+
+
+@dataclass(frozen=True)
+class LeftToRight(Monoid):
+    """Any of the table's operations, for a serial scan. A flag says whether it has begun."""
+
+    operation: str
+    commutes = False
+
+    @property
+    def identity(self) -> State:
+        return self.dtype.type(0), np.False_
+
+    def lift(self, value: Symbol, index: Any) -> State:
+        return cast(value, self.dtype), cast(True, ir.BOOL)
+
+    def combine(self, a: State, b: State) -> State:
+        return select(a[1], OPERATIONS[self.operation](a[0], b[0]), b[0]), b[1]
 
 
 @dataclass(frozen=True)
@@ -250,6 +273,8 @@ def for_scan(fold: Fold, regrouped: bool) -> Monoid:
     """Unless it is regrouped, a scan does NumPy's operations in NumPy's order."""
     if fold.operator:
         return _custom(fold.operator, fold.dtype)
+    if fold.serial:
+        return LeftToRight(fold.dtype, fold.name)
     inexact = fold.dtype.kind in "fc"
     if inexact and fold.name == "multiply" and regrouped:
         return ScaledProduct(_at_least(fold.dtype, 4))

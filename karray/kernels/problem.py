@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from karray.lang import ir, records
 from karray.lang.captures import Form
 from karray.lang.operation import Operation, Signature
+from karray.lang.table import OPERATIONS
 
 LARGE_OFFSET = 2**31 - 2**24
 """From here on indices take 64 bits. Loop counters step past the end, hence the margin."""
@@ -49,6 +50,10 @@ Scatter: TypeAlias = Literal["store", "add", "min", "max", "and", "or", "xor"]
 """A plain write, or an atomic update of integers."""
 
 
+_HIDDEN_COST = 8
+_ROUNDING = frozenset({"add", "multiply", "hypot", "logaddexp", "logaddexp2"})
+
+
 class Operator(NamedTuple):
     """A user's associative function, with the bytes of its neutral element if it has one."""
 
@@ -69,12 +74,22 @@ class Fold(NamedTuple):
     include_initial: bool = False
     operator: Operator | None = None
     workgroup: int | None = None
+    serial: bool = False
+    """For a scan by an operation that is not associative: one item walks each row."""
 
     @property
     def rounds(self) -> bool:
         """Whether the result depends on how the elements are grouped."""
-        inexact = self.dtype.kind in "fc" and self.name in ("add", "multiply")
+        inexact = self.dtype.kind in "fc" and self.name in _ROUNDING
         return inexact or self.operator is not None
+
+    @property
+    def cost(self) -> int:
+        """The instructions for one element, where they are more than a load hides."""
+        if self.operator:
+            return self.operator.cost
+        own = OPERATIONS[self.name].cost((self.dtype,) * 3) if self.name in OPERATIONS else 0
+        return own if own > _HIDDEN_COST else 0
 
 
 class Problem(NamedTuple):
@@ -108,8 +123,7 @@ class Problem(NamedTuple):
     def cost(self) -> int:
         """Roughly the instructions for one position."""
         costs = [t.operation.cost(t.signature) if isinstance(t, Apply) else 2 for t in self.terms]
-        operator = self.fold and self.fold.operator
-        return sum(costs) + 2 * len(self.outputs) + (operator.cost if operator else 0)
+        return sum(costs) + 2 * len(self.outputs) + (self.fold.cost if self.fold else 0)
 
     @property
     def dtypes(self) -> list[ir.DType]:

@@ -282,7 +282,7 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
     # On a CPU a running product is quicker whole than scaled, and rows that can be shared out as
     # they are should not be read twice.
     whole = (fold.rounds and fold.name == "multiply") or splits <= tuning.saturating_groups // 8
-    if whole and not tuning.cooperative:
+    if fold.serial or (whole and not tuning.cooperative):
         splits = 1
     # Each part folds all earlier totals, which should not outweigh its own elements.
     splits = min(splits, math.isqrt(walk.length))

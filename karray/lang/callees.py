@@ -13,7 +13,7 @@ from karray.lang.calls import TRANSLATIONS, WIDE_MATH, callee
 from karray.lang.control import Range
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError
-from karray.lang.math import gamma, gaussian, real
+from karray.lang.math import gamma, gaussian
 from karray.lang.math.common import library
 from karray.lang.symbol import Symbol, common_dtype, is_weak, make_complex, weakened
 from karray.lang.table import OPERATIONS
@@ -41,6 +41,10 @@ def _of_reals(operation: _Function) -> _Function:
         return operation(*map(_inexact, values))
 
     return call
+
+
+def _of_integers(operation: _Function, neutral: int) -> _Function:
+    return lambda *values: functools.reduce(operation, values, neutral)
 
 
 def _in_one_type(definition: _Function) -> _Function:
@@ -144,8 +148,8 @@ def _math_functions() -> dict[Any, _Function]:
             table[getattr(math, name)] = _of_reals(OPERATIONS[own])
         if own and hasattr(cmath, name):
             table[getattr(cmath, name)] = lambda z, own=own: OPERATIONS[own](_complex(z))
-    for name in ("cbrt", "exp2"):
-        table[getattr(math, name)] = _in_one_type(library(name))
+    for name in ("gcd", "lcm"):
+        table[getattr(math, name)] = _of_integers(OPERATIONS[name], int(name == "lcm"))
     for name in ("floor", "ceil", "trunc"):
         table[getattr(math, name)] = _to_python(ir.INT64, name)
     return table | {
@@ -159,7 +163,7 @@ def _math_functions() -> dict[Any, _Function]:
         math.erfc: _in_one_type(gaussian.erfc),
         math.lgamma: _in_one_type(gamma.lgamma),
         math.gamma: _in_one_type(library("tgamma")),
-        math.fmod: _in_one_type(real.fmod),
+        math.ldexp: lambda x, shift: OPERATIONS["ldexp"](_inexact(x), shift),
         math.degrees: lambda x: _inexact(x) * (180 / math.pi),
         math.radians: lambda x: _inexact(x) * (math.pi / 180),
     }

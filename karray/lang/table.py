@@ -1,5 +1,6 @@
 """The operation table: every elementwise operation, for arrays and for kernels alike."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from karray.lang.math import (
     hyperbolic,
     integer,
     logarithmic,
+    parts,
     powers,
     real,
     trigonometric,
@@ -39,6 +41,14 @@ def _component(dtype: ir.DType) -> Signature:
     return dtype, part_dtypes(dtype)[0] if dtype.kind == "c" else dtype
 
 
+def _as_modf(dtype: ir.DType) -> Signature:
+    return np.modf.resolve_dtypes((dtype, None, None))[:2]
+
+
+def _as_exponent(dtype: ir.DType) -> Signature:
+    return _as_modf(dtype)[0], ir.INT32
+
+
 def _selection(_condition: Any, *choices: Any) -> Signature:
     dtype = np.result_type(*(kind() if type(kind) is type else kind for kind in choices))
     return ir.BOOL, dtype, dtype, dtype
@@ -46,6 +56,7 @@ def _selection(_condition: Any, *choices: Any) -> Signature:
 
 _add, _sub, _mul, _neg = map(builtin, ("add", "sub", "mul", "neg"))
 _and, _or = builtin("and"), builtin("or")
+_times_ln2 = z.on_parts(lambda x: x * math.log(2))
 _less, _less_equal = comparison("lt"), comparison("le")
 
 _TABLE = (
@@ -60,6 +71,9 @@ _TABLE = (
     Operation("divide", 4, f=builtin("div"), c=z.divide),
     Operation("floor_divide", 20, iu=integer.floor_divide, f=real.floor_divide),
     Operation("remainder", 20, iu=integer.remainder, f=real.remainder),
+    Operation("fmod", 20, iu=integer.fmod, f=real.fmod),
+    Operation("gcd", 200, iu=integer.gcd),
+    Operation("lcm", 220, iu=integer.lcm),
     Operation("negative", 1, iuf=_neg, c=z.on_parts(_neg)),
     Operation("positive", 0, iufec=identity),
     Operation("conjugate", 1, iufe=identity, c=z.conjugate),
@@ -67,6 +81,9 @@ _TABLE = (
     Operation("reciprocal", 4, iu=integer.reciprocal, f=lambda x: 1 / x, c=z.reciprocal),
     Operation("maximum", 1, b=_or, iu=integer.maximum, f=real.maximum, ec=z.maximum),
     Operation("minimum", 1, b=_and, iu=integer.minimum, f=real.minimum, ec=z.minimum),
+    Operation("fmax", 2, b=_or, iu=integer.maximum, fc=real.fmax),
+    Operation("fmin", 2, b=_and, iu=integer.minimum, fc=real.fmin),
+    Operation("heaviside", 4, f=real.heaviside),
     # Comparison
     Operation("equal", 1, biuf=comparison("eq"), c=z.equal),
     Operation("not_equal", 1, biuf=comparison("ne"), c=z.not_equal),
@@ -85,6 +102,7 @@ _TABLE = (
     Operation("invert", 1, biu=builtin("not")),
     Operation("left_shift", 2, iu=integer.left_shift),
     Operation("right_shift", 2, iu=integer.right_shift),
+    Operation("bitwise_count", 12, iu=integer.bitwise_count),
     # The parts of a float
     Operation("isnan", 1, biu=always(False), f=real.isnan, c=z.isnan),
     Operation("isinf", 1, biu=always(False), f=real.isinf, c=z.isinf),
@@ -92,6 +110,11 @@ _TABLE = (
     Operation("signbit", 1, f=real.signbit),
     Operation("copysign", 1, f=real.copysign),
     Operation("nextafter", 10, fe=real.nextafter),
+    Operation("spacing", 12, fe=parts.spacing),
+    Operation("ldexp", 30, i=parts.ldexp),
+    Operation("significand", 20, _as_modf, f=parts.significand),
+    Operation("exponent", 10, _as_exponent, f=parts.exponent),
+    Operation("fraction", 4, _as_modf, f=parts.fraction),
     Operation("floor", 1, biu=identity, f=real.floor),
     Operation("ceil", 1, biu=identity, f=builtin("ceil")),
     Operation("trunc", 1, biu=identity, f=real.trunc),
@@ -106,19 +129,26 @@ _TABLE = (
         f=builtin("fabs"),
         c=complex_functions.absolute,
     ),
+    Operation("fabs", 1, f=builtin("fabs")),
     Operation("sign", 2, complex_cost=45, iu=integer.sign, f=real.sign, c=complex_functions.sign),
     Operation("sqrt", 6, complex_cost=70, f=real.sqrt, c=complex_functions.sqrt),
+    Operation("cbrt", 50, f=powers.cbrt),
     Operation("hypot", 26, f=powers.hypot),
     Operation("power", 95, iu=integer.power, f=powers.power, c=complex_functions.power),
+    Operation("float_power", 95, f=powers.power, c=complex_functions.power),
     # Exponentials and logarithms
     Operation("exp", 24, f=exponential.exp, c=complex_functions.exp),
+    Operation("exp2", 22, f=exponential.exp2, c=lambda x: complex_functions.exp(_times_ln2(x))),
     Operation("expm1", 26, f=exponential.expm1, c=complex_functions.expm1),
     Operation("log", 30, f=logarithmic.log, c=complex_functions.log),
     Operation("log1p", 35, f=logarithmic.log1p, c=complex_functions.log1p),
     Operation("log2", 31, f=logarithmic.log2, c=complex_functions.log2),
     Operation("log10", 32, f=logarithmic.log10, c=complex_functions.log10),
     Operation("logaddexp", 75, f=logarithmic.logaddexp),
+    Operation("logaddexp2", 80, f=logarithmic.logaddexp2),
     # Trigonometry
+    *(Operation(name, 1, f=real.radians) for name in ("radians", "deg2rad")),
+    *(Operation(name, 1, f=real.degrees) for name in ("degrees", "rad2deg")),
     Operation("sin", 28, f=trigonometric.sin, c=complex_functions.sin),
     Operation("cos", 27, f=trigonometric.cos, c=complex_functions.cos),
     Operation("tan", 27, f=trigonometric.tan, c=complex_functions.tan),
@@ -151,3 +181,10 @@ _TABLE = (
 
 OPERATIONS = {operation.name: operation for operation in _TABLE}
 OPERATORS.update(OPERATIONS)
+
+PAIRS = {
+    "divmod": ("floor_divide", "remainder"),
+    "frexp": ("significand", "exponent"),
+    "modf": ("fraction", "trunc"),
+}
+"""The operations that give the results of each ufunc that has two."""

@@ -94,7 +94,7 @@ def test_axes(refuse):
         a.cumsum((0,))  # tuple
         xp.cumulative_sum(a)  # axis
         xp.cumulative_sum(a, axis=(0, 1))  # axes
-        np.add.accumulate(a, None)  # axis
+        np.add.accumulate(a, None)  # multiple axes
         np.add.reduce(a, 2)  # out of bounds
         a.transpose(0)  # axes
         a.transpose(0, 0)  # repeated

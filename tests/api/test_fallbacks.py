@@ -13,7 +13,7 @@ def test_results_come_back_as_karray_arrays(agree):
     agree(
         """
         np.sort(a), np.concatenate([a, nb]), np.stack((v, v)), np.median(v), np.allclose(a, b)
-        np.linalg.cond(a), np.unique_counts(k), np.modf(v), np.cbrt(v[0])
+        np.linalg.cond(a), np.unique_counts(k), np.i0(v)
         np.matmul(i, k, dtype=float), np.multiply.outer(v, k), xp.where(m[0])
         xp.add(a, b, where=m, out=b), xp.add(F, 1, order="C")
         np.stack(collections.deque([v, v])), np.atleast_1d(v), xp.linspace(v, 9, 3)
@@ -106,13 +106,21 @@ def test_the_policy_counts_warns_or_refuses(configure, monkeypatch):
         "k[:1] = x[:1] + 1e300",
         "(x + 1e308).sum()",
         "(x + 1e300).astype('f4')",
+        "divmod(k, 0)",
+        "np.fmod(k, 0)",
+        "np.divide(1, x, out=x, where=k < 2)",
+        "np.divide.at(x, k[1:], 0)",
+        "np.divide.reduce(x[::-1])",
+        "np.floor_divide.accumulate(k[::-1])",
+        "np.divide.reduceat(x[::-1], [0])",
+        "np.nansum(x + 1e308)",
     ],
 )
 def test_errstate_raise_is_honoured_at_the_call(line, regime, configure):
-    configure(fallback="allow")
+    configure(fallback="allow" if regime == "own memory" else "error")
     afterwards = []
     for xp in np, ka:
-        scope = {"x": xp.arange(3.0), "k": xp.arange(3)}
+        scope = {"np": np, "x": xp.arange(3.0), "k": xp.arange(3)}
         with xp.errstate(all="raise"), pytest.raises(FloatingPointError):
             exec(line, scope)
         afterwards.append(np.array(scope["x"]))

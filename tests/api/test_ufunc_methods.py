@@ -1,51 +1,74 @@
-"""`at`, `reduce`, `accumulate`, `reduceat` and `outer`."""
+"""The keywords and methods of ufuncs. tests/suites/ufunc_sweep.py has many more cases."""
+
+import pickle
 
 import numpy as np
+import scipy.special
 
+import karray as ka
 from tests.support import compare, sample
 
 
-def test_at(agree):
+def test_ufuncs_pass_for_numpys():
+    for name, theirs in vars(np).items():
+        if isinstance(theirs, np.ufunc):
+            ours = getattr(ka, name)
+            assert isinstance(ours, ka.ufunc) and pickle.loads(pickle.dumps(ours)) is ours
+            # `isnat` is for dates alone.
+            assert (ours is theirs) == (name == "isnat")
+            for attribute in ("nin", "nout", "signature", "identity", "types", "__name__"):
+                assert getattr(ours, attribute) == getattr(theirs, attribute)
+    assert isinstance(scipy.special.erf, ka.ufunc) and not isinstance(ka.sum, ka.ufunc)
+
+
+def test_keywords(agree):
     agree("""
-        xp.add.at(v, k, b[0])
-        np.add.at(v, [0, -4, 0], 0.1)
-        xp.add.at(a, [2, 0, 2], b)
-        xp.subtract.at(t, (slice(None), [1, 1, 0]), a)
-        xp.multiply.at(a, (k[:, None], [3, 3]), nv[:2])
-        xp.add.at(a, m, 1)
-        xp.add.at(f, k, 0.1)
-        xp.add.at(h, k, h)
-        xp.add.at(u, k, 300)
-        xp.add.at(z, (k, k), 1j)
-        xp.add.at(i, (k, 0), 1.6)
-        xp.add.at(i, (k, k), i[0])
-        xp.minimum.at(i, k, -k)
-        xp.bitwise_xor.at(k, k, u)
-        xp.maximum.at(k, [1, 1], i[0, :2] << 31)
-        xp.negative.at(v, k)
-        xp.add.at(a, (0, slice(1, None)), v[1:])
-        xp.add.at(o, (), 2)
-        xp.add.at(v, [], 1)
-        before = v * 2; xp.add.at(v, k, v); before
+        np.add(a, 1, out=(b,), where=m)
+        xp.add(F, 1, order="C", subok=False), xp.add(o, 1, out=...), xp.add(f, f, signature="dd->d")
+        xp.divmod(a, b, b, a)
+        xp.matvec(i, k), xp.vecmat(k[:3], i)
     """)
 
 
-def test_at_refuses(refuse):
+def test_methods(agree):
+    agree("""
+        before = v * 2; xp.add.at(v, k, v); before
+        np.subtract.at(a, [2, 0, -1], b)
+        xp.minimum.at(i, k % 3, -k)
+        np.maximum.accumulate(a, 1), xp.subtract.reduce(a, initial=5), xp.subtract.outer(v, k)
+    """)
+
+
+def test_methods_refuse(refuse):
     refuse("""
         xp.add.at(v, [0, 4], 1)  # out of bounds
         xp.add.at(v, k, a)  # broadcastable
-        xp.add.at(v, k)  # second operand
         xp.bitwise_or.at(v, k, 1)  # not supported
-        xp.add.at(v, v, 1)  # integer
         xp.power.at(k, [0], -1)  # negative
+        xp.add(a, b, out=a, where=i)  # cast
+        xp.subtract.reduce(a, None)  # reorderable
+        xp.add.reduceat(v, [4])  # out-of-bounds
+        a.max(where=m)  # initial
     """)
 
 
-def test_at_follows_numpys_order_across_workgroups(device):
-    def updated(xp, sums, counts, places, weights):
+def test_at_follows_numpys_order(configure):
+    def updated(xp, sums, places, weights):
         xp.add.at(sums, places, weights)
-        xp.add.at(counts, places, 1)
-        return sums, counts
+        return sums
 
+    configure(device="cpu@nvidia")
     places = np.random.default_rng(0).integers(-700, 700, 20000)
-    compare(updated, sample(700, "f4"), sample(700, "i8"), places, sample(20000, "f4"))
+    compare(updated, sample(700), places, sample(20000))
+
+
+def test_serial_walks_and_atomics_across_workgroups(device):
+    def results(xp, x, counts):
+        xp.add.at(counts, np.arange(20000) ** 2 % 700, 1)
+        return xp.subtract.accumulate(x), xp.subtract.reduce(x), counts
+
+    compare(results, sample((130, 700)), sample(700, "i8"))
+
+
+def test_reduceat_adds_as_accurately_as_numpy():
+    compare(lambda xp, x: xp.add.reduceat(x, [0, 9, 9, 3]), np.full(10**5, 0.1, "f4"), ulps=4)

@@ -247,7 +247,7 @@ def test_scipy_computes_what_kernels_cannot(small, configure):
         assert_same(masked, [1.0, 0.0])
         with scipy.special.errstate(singular="raise"), pytest.raises(Exception, match="singular"):
             ka.special.gammaln(ka.zeros(2))
-    assert len(profile.fallbacks) == 3
+    assert len(profile.fallbacks) == 2
 
 
 def test_numpys_errstate_is_ignored_as_by_scipy():

@@ -18,6 +18,8 @@ from tests.support import assert_same
 # promises only the bounds in the OpenCL C specification; logaddexp is built on its log1p.
 BOUNDS = {
     "exp": (1, 3),
+    "exp2": (1.5, 3),
+    "cbrt": (1, 2),
     "expm1": (1.5, 3),
     "log": (1, 3),
     "log1p": (1.5, 2),
@@ -39,6 +41,7 @@ BOUNDS = {
     "hypot": (1.5, 4),
     "power": (1, 16),
     "logaddexp": (3, 6),
+    "logaddexp2": (4, 6),
 }
 UNARY = [name for name in BOUNDS if getattr(np, name).nin == 1]
 BINARY = [name for name in BOUNDS if name not in UNARY]
@@ -83,6 +86,9 @@ def precise(name, *operands):
 def by_mpmath(name, estimate, *operands):
     """As `precise`, trusting `estimate` only where it or an operand is zero, infinite or NaN."""
     function = {
+        "exp2": lambda x: 2**x,
+        "cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)),
+        "logaddexp2": lambda a, b: max(a, b) + mpmath.log1p(2 ** -abs(a - b)) / mpmath.ln2,
         "log2": lambda x: mpmath.log(x, 2),
         "logaddexp": lambda a, b: max(a, b) + mpmath.log1p(mpmath.exp(-abs(a - b))),
     }.get(name) or getattr(mpmath, name.replace("arc", "a"))
@@ -104,7 +110,7 @@ def assert_accurate(name, actual, reference, operands, ulps):
     nearest, lacking = reference
     with np.errstate(all="ignore"):
         error = abs((actual - nearest) / last_place(nearest) - lacking)
-        if name == "logaddexp":
+        if name.startswith("logaddexp"):
             # A negative operand can cancel the logarithm added to it, here as in NumPy.
             size = np.maximum(abs(nearest), -np.maximum(*operands))
             error *= last_place(nearest) / last_place(size)
@@ -226,7 +232,7 @@ def test_special_values(device, dtype, count):
         exact = ~np.isfinite(expected) | (expected == 0) & (reference[1] == 0)
         # A vendor need not round the multiples of pi and ln 2 that zeros and infinities give.
         if not uses_vendor_math(device):
-            zero = (operands == 0) & (name != "logaddexp")
+            zero = (operands == 0) & (not name.startswith("logaddexp"))
             exact |= np.any(zero | np.isinf(operands), axis=0)
         assert_same(actual[exact], expected[exact], label=name)
 
@@ -236,6 +242,9 @@ def test_exact_logarithms_and_angles(dtype):
     limits = np.finfo(dtype)
     twos = np.arange(limits.minexp - limits.nmant, limits.maxexp)
     assert_same(computed(np.ldexp(dtype(1), twos))["log2"], twos.astype(dtype))
+    assert_same(computed(twos.astype(dtype))["exp2"], np.ldexp(dtype(1), twos))
+    roots = np.arange(-250, 250, dtype=dtype)
+    assert_same(computed(roots**3)["cbrt"], roots)
     tens = np.arange(int(np.log10(limits.smallest_normal)), int(np.log10(limits.max)) + 1)
     powers = np.array([float(f"1e{k}") for k in tens], dtype)
     assert_same(computed(powers)["log10"], tens.astype(dtype))

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.lang.table import OPERATIONS
+from karray.lang.table import OPERATIONS, PAIRS
 from tests.lang.edges import complex_from, pairs
 from tests.support import COMPLEXES, DTYPES, FLOATS, INTEGERS, compare, sample
 
 UFUNCS = [name for name, operation in OPERATIONS.items() if operation.ufunc]
 TRANSCENDENTAL = {
     *("exp", "expm1", "log", "log1p", "log2", "log10", "logaddexp", "hypot"),
+    *("exp2", "cbrt", "logaddexp2", "float_power"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2"),
     *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
 }
@@ -24,7 +25,7 @@ INEXACT = {"f": {"power"}, "c": {"power", "absolute", "sign", "sqrt"}}
 def accepts(name, dtype):
     ufunc = getattr(np, name)
     try:
-        ufunc.resolve_dtypes((*[dtype] * ufunc.nin, None))
+        ufunc.resolve_dtypes((*[dtype] * ufunc.nin, *[None] * ufunc.nout))
     except TypeError:
         return False
     return True
@@ -51,7 +52,7 @@ def exact_result(xp, name, a, b):
     if name == "reciprocal" and kind in "biu":
         # NumPy casts 1.0 / 0 to an integer, which C leaves undefined.
         return xp.where(a == 0, 0, result)
-    if name in ("maximum", "minimum") and kind == "f" and a.dtype != np.float16:
+    if name in ("maximum", "minimum", "fmax", "fmin") and kind == "f" and a.dtype != np.float16:
         # Which of two zeros wins is up to the instruction that NumPy uses.
         return xp.where((a == 0) & (b == 0), abs(result), result)
     return result
@@ -65,6 +66,13 @@ def test_exact_operations_are_bit_identical(device, dtype):
     def results(xp, a, b):
         others = {"where": xp.where(a, b, a), "real": (-a if dtype.kind == "c" else a).real}
         others["imag"] = xp.imag(xp.where(b, a, b))
+        for name in filter(lambda name: accepts(name, dtype), PAIRS):
+            others[f"{name} 0"], others[f"{name} 1"] = apply(xp, name, a, b)
+        if dtype.kind == "f":
+            shifts = xp.arange(a.size)
+            others["ldexp"] = xp.ldexp(a, shifts % 4400 - 2200)
+            others["ldexp, near"] = xp.ldexp(a, (shifts % 61 - 30).astype(np.int32))
+            others["ldexp, far"] = xp.ldexp(a, shifts << 52)
         return {name: exact_result(xp, name, a, b) for name in names} | others
 
     compare(results, *pairs(dtype, dtype))
@@ -85,7 +93,7 @@ def test_transcendental_functions_convert_their_operands(device, dtype):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_dtypes_that_numpy_refuses_are_refused(dtype):
     x = ka.asarray(sample(3, dtype))
-    for name in UFUNCS:
+    for name in (*UFUNCS, *PAIRS):
         if not accepts(name, dtype):
             with pytest.raises(TypeError):
                 apply(ka, name, x, x)

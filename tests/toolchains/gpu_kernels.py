@@ -34,6 +34,8 @@ def _operation(function):
         found = []
         for dtype in _OPERANDS:
             operands = [x for x in inputs if x.dtype == dtype]
+            if operation.name == "ldexp":
+                operands[1] = next(x for x in inputs if x.dtype == "i4")
             try:
                 signature = operation.signature(*(x.dtype for x in operands))
             except TypeError:
@@ -42,7 +44,8 @@ def _operation(function):
                 if operation.name == "power" and dtype.kind == "i":
                     # An array of exponents is checked at once, which would leave nothing pending.
                     operands[1] = 5
-                found.append(function(*operands))
+                answer = function(*operands)
+                found += answer if function.nout > 1 else [answer]
         return found
 
     return results, [(1000, dtype) for dtype in _OPERANDS] * function.nin

@@ -79,6 +79,17 @@ def exp(x: Symbol) -> Symbol:
     return reduced.scale(fma(fma(polynomial(r, EXP), r, 1), r, 1))
 
 
+@unless_vendor("exp2")
+def exp2(x: Symbol) -> Symbol:
+    limits = limits_of(x)
+    bound, shifter = limits.maxexp + limits.nmant, integer_shifter(x) + 2 * (limits.maxexp - 1)
+    x = at_least(at_most(x, bound), -bound)
+    shifted = x + shifter
+    k = shifted - shifter
+    r = (x - k) * math.log(2)
+    return Reduced(k, r, 0, to_bits(shifted)).scale(fma(fma(polynomial(r, EXP), r, 1), r, 1))
+
+
 def extended_exp(high: Symbol, low: Symbol) -> Symbol:
     """e^(high + low), close enough before its one rounding that an exact result comes out."""
     reduced = reduce(_bounded(high))

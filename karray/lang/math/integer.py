@@ -83,3 +83,37 @@ def maximum(a: Symbol, b: Symbol) -> Symbol:
 
 def minimum(a: Symbol, b: Symbol) -> Symbol:
     return select(a < b, a, b)
+
+
+def fmod(a: Symbol, b: Symbol) -> Symbol:
+    return _truncated_division(a, b)[1]
+
+
+def _magnitude(x: Symbol) -> Symbol:
+    """Unsigned, so that the least integer has one too."""
+    return cast(absolute(x), np.dtype(f"u{x.dtype.itemsize}"))
+
+
+@function
+def _euclid(a: Symbol, b: Symbol) -> Symbol:
+    while b != 0:
+        a, b = b, fmod(a, b)
+    return a
+
+
+def gcd(a: Symbol, b: Symbol) -> Symbol:
+    return _euclid(_magnitude(a), _magnitude(b))
+
+
+def lcm(a: Symbol, b: Symbol) -> Symbol:
+    return _truncated_division(_magnitude(a), gcd(a, b))[0] * _magnitude(b)
+
+
+def bitwise_count(x: Symbol) -> Symbol:
+    """Sums over pairs of bits, then nibbles; a product gathers the bytes' in the highest."""
+    bits = _magnitude(x)
+    ones = np.iinfo(bits.dtype).max
+    bits = bits - ((bits >> 1) & (ones // 3))
+    bits = (bits & (ones // 5)) + ((bits >> 2) & (ones // 5))
+    bits = (bits + (bits >> 4)) & (ones // 17)
+    return (bits * (ones // 255)) >> (8 * x.dtype.itemsize - 8)

@@ -108,19 +108,35 @@ def log1p(x: Symbol) -> Symbol:
     return select(x == 0, x, shifted_log(x))
 
 
-def logaddexp(a: Symbol, b: Symbol) -> Symbol:
-    """The larger plus log1p(e^gap). As in NumPy, that sum can cancel if the larger is negative."""
+def _gap(a: Symbol, b: Symbol) -> tuple[Symbol, Symbol, Symbol]:
+    """The larger, the smaller less the larger, and what that difference lost in rounding."""
     larger, smaller = select(a > b, a, b), select(a > b, b, a)
-    # The exponential would magnify the rounding of the gap, so recover it, whichever
-    # operand has the greater magnitude.
+    # An exponential would magnify the loss, so recover it, whichever operand has the greater
+    # magnitude.
     gap = smaller - larger
     taken = smaller - gap
-    lost = (smaller - (gap + taken)) + (taken - larger)
-    ratio = extended_exp(gap, lost)
+    return larger, gap, (smaller - (gap + taken)) + (taken - larger)
+
+
+def _log1p_exp(high: Symbol, low: Symbol) -> Symbol:
+    ratio = extended_exp(high, low)
     # A small ratio is its own log1p, and squaring it would make slow subnormals.
-    small = float(limits_of(a).eps) / 4
-    gain = select(ratio < small, ratio, log1p(at_least(ratio, small)))
-    return larger + select(a == b, math.log(2), gain)
+    small = float(limits_of(high).eps) / 4
+    return select(ratio < small, ratio, log1p(at_least(ratio, small)))
+
+
+def logaddexp(a: Symbol, b: Symbol) -> Symbol:
+    """The larger plus log1p(e^gap). As in NumPy, that sum can cancel if the larger is negative."""
+    larger, gap, lost = _gap(a, b)
+    return larger + select(a == b, math.log(2), _log1p_exp(gap, lost))
+
+
+def logaddexp2(a: Symbol, b: Symbol) -> Symbol:
+    larger, gap, lost = _gap(a, b)
+    ln2, ln2_low = entry(LN_2, a)
+    high = gap * ln2
+    gain = _log1p_exp(high, fma(lost, ln2, fma(gap, ln2_low, fma(gap, ln2, -high))))
+    return select(a == b, a + 1, fma(gain, entry(LOG2_E, a)[0], larger))
 
 
 def _extended_cubic(s: Symbol) -> tuple[Symbol, Symbol]:

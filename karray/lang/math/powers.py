@@ -1,14 +1,27 @@
-"""Real powers, and the hypotenuse."""
+"""Real powers and roots, and the hypotenuse."""
 
 import numpy as np
 
+from karray.lang import ir
+from karray.lang.convert import cast
 from karray.lang.frontend import function
-from karray.lang.math.approximation import exact_product, limits_of
+from karray.lang.math.approximation import exact_product, horner, limits_of
 from karray.lang.math.common import unless_vendor
 from karray.lang.math.exponential import extended_exp
 from karray.lang.math.logarithmic import extended_log
-from karray.lang.math.real import copysign, fma, isfinite, isinf, isnan, sqrt, trunc
-from karray.lang.symbol import Symbol, constant, select
+from karray.lang.math.real import (
+    copysign,
+    exponent_of,
+    floor,
+    fma,
+    isfinite,
+    isinf,
+    isnan,
+    scale,
+    sqrt,
+    trunc,
+)
+from karray.lang.symbol import Symbol, constant, primitive, select
 
 
 def _special_power(x: Symbol, y: Symbol, size: Symbol) -> Symbol:
@@ -42,8 +55,24 @@ def hypot(x: Symbol, y: Symbol) -> Symbol:
     # Outside this range the squares could overflow or underflow; scaling brings them back in.
     bound = 2.0 ** (3 * limits_of(x).maxexp // 8)
     huge, tiny, one = larger > bound, larger < 1 / bound, constant(1, x.dtype)
-    scale = select(huge, bound**-2, select(tiny, bound**2, one))
-    unscale = select(huge, bound**2, select(tiny, bound**-2, one))
-    larger, smaller = larger * scale, smaller * scale
-    length = sqrt(fma(larger, larger, smaller * smaller)) * unscale
+    factor = select(huge, bound**-2, select(tiny, bound**2, one))
+    inverse = select(huge, bound**2, select(tiny, bound**-2, one))
+    larger, smaller = larger * factor, smaller * factor
+    length = sqrt(fma(larger, larger, smaller * smaller)) * inverse
     return select(isinf(x) | isinf(y), np.inf, length)
+
+
+@unless_vendor("cbrt")
+def cbrt(x: Symbol) -> Symbol:
+    """With |x| = m 8^k and m in [1, 8), a parabola is within 3% of the root of m. Each of
+    Halley's steps triples the digits, and Newton's last one has an exact residual."""
+    third = floor((cast(exponent_of(x), x.dtype) + 0.5) * (1 / 3))
+    k = primitive("cast", third, dtype=ir.INT32)
+    m = scale(abs(x), -3 * k)
+    root = horner(m, (0.78, 0.245, -0.0117))
+    for _ in range(x.dtype.itemsize // 4):
+        cube = root * root * root
+        root = root * (fma(m, 2, cube) / fma(cube, 2, m))
+    square, low = exact_product(root, root)
+    root = root - fma(low, root, fma(square, root, -m)) / (3 * square)
+    return select(isfinite(x) & (x != 0), copysign(scale(root, k), x), x)

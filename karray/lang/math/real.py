@@ -44,6 +44,27 @@ def minimum(a: Symbol, b: Symbol) -> Symbol:
     return select(isnan(a), a, select(a < b, a, b))
 
 
+def fmax(a: Symbol, b: Symbol) -> Symbol:
+    """NaN only if both are. It serves complex numbers too."""
+    return select((b != b) | (a >= b), a, b)
+
+
+def fmin(a: Symbol, b: Symbol) -> Symbol:
+    return select((b != b) | (a <= b), a, b)
+
+
+def heaviside(x: Symbol, at_zero: Symbol) -> Symbol:
+    return select(x == 0, at_zero, select(isnan(x), x, cast(x > 0, x.dtype)))
+
+
+def radians(x: Symbol) -> Symbol:
+    return x * constant(x.dtype.type(np.pi) / 180, x.dtype)
+
+
+def degrees(x: Symbol) -> Symbol:
+    return x * constant(180 / x.dtype.type(np.pi), x.dtype)
+
+
 @function
 def fmod(a: Symbol, b: Symbol) -> Symbol:
     """C's `fmod`. While the quotient fits the significand, one fused step finds it exactly."""

@@ -1,0 +1,60 @@
+"""The products that NumPy offers as ufuncs over core axes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from karray.api import library, products, ufuncs, values
+from karray.api.arrays import Array
+from karray.api.hosted import MIRRORS, mirrors, refuse_options
+
+
+class Generalized(ufuncs.ufunc):
+    """Attributes that it lacks are those of NumPy's."""
+
+    __module__ = "karray"
+
+    def __init__(self, original: np.ufunc, function: Callable[..., Any]) -> None:
+        self._numpy, self.__wrapped__ = original, function
+        self.__name__, self.__doc__ = original.__name__, original.__doc__
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._numpy, name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+
+def _with_vector(
+    original: np.ufunc, product: Callable[[Array, Array], Array]
+) -> Callable[..., Any]:
+    def function(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+        refuse_options(options)
+        out = products.single_out(out)
+        a, b = library.operands(x1, x2, out=out)
+        if values.calls_numpy(a.device):
+            return products.on_host(original, a, b, out)
+        if min(a.ndim, b.ndim) < 1 or (a if original is np.matvec else b).ndim < 2:
+            original(values.stand_in(a), values.stand_in(b))
+        return products.delivered(original.__name__, product(a, b), out, 1)
+
+    return mirrors(original)(function)
+
+
+def _matvec(matrix: Array, vector: Array) -> Array:
+    return products.matrix_product(matrix, vector[..., None])[..., 0]
+
+
+def _vecmat(vector: Array, matrix: Array) -> Array:
+    return products.matrix_product(vector.conj()[..., None, :], matrix)[..., 0, :]
+
+
+OURS: dict[Any, Generalized] = {
+    original: Generalized(original, MIRRORS[original]) for original in (np.matmul, np.vecdot)
+} | {
+    original: Generalized(original, _with_vector(original, product))
+    for original, product in ((np.matvec, _matvec), (np.vecmat, _vecmat))
+}

@@ -1,0 +1,112 @@
+"""Reductions and scans that leave out NaNs. The test for them fuses into the fold."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from karray.api import cumulative, elementwise, moments, reducing, statistics, ufunc_methods, values
+from karray.api.arrays import Array
+from karray.api.hosted import NOT_GIVEN, composes
+from karray.dispatch import fallback
+
+__all__ = [
+    "nanargmax",
+    "nanargmin",
+    "nancumprod",
+    "nancumsum",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
+]
+
+_ALL_NAN = "All-NaN slice encountered"
+
+
+def _filled(a: Any, value: float, *others: Any) -> Array:
+    x = values.as_array(a, values.common_device((a, *others)))
+    return elementwise.where(x == x, x, value) if x.dtype.kind in "fc" else x
+
+
+def _total(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Array]:
+    def total(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = NOT_GIVEN,
+        where: Any = True,
+    ) -> Array:
+        x = _filled(a, ufunc.identity, out, where)
+        return ufunc_methods.reduce(ufunc, x, axis, dtype, out, keepdims, initial, where)
+
+    return composes(original)(total)
+
+
+def _running(
+    original: Callable[..., Any], plain: Callable[..., Array], neutral: int
+) -> Callable[..., Array]:
+    def running(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+        return plain(_filled(a, neutral, out), axis, dtype, out)
+
+    return composes(original)(running)
+
+
+def _extreme(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Array]:
+    def extreme(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = NOT_GIVEN,
+        where: Any = True,
+    ) -> Array:
+        result = ufunc_methods.reduce(ufunc, a, axis, None, out, keepdims, initial, where)
+        if result.dtype.kind in "fc" and (result != result).any():
+            fallback.warn(RuntimeWarning(_ALL_NAN))
+        return result
+
+    return composes(original)(extreme)
+
+
+def _position(
+    original: Callable[..., Any], plain: Callable[..., Array], loser: float
+) -> Callable[..., Array]:
+    def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Array:
+        x = values.as_array(a, values.common_device((a, out)))
+        if x.dtype.kind in "fc" and x.size and (x != x).all(axis).any():
+            raise ValueError(_ALL_NAN)
+        return plain(_filled(x, loser), axis, out, keepdims=keepdims)
+
+    return composes(original)(position)
+
+
+@composes(np.nanmean)
+def nanmean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Array:
+    def kernel(slices: reducing.Slices) -> Array:
+        return moments.mean(moments.without_nans(slices, dtype, out), dtype, out)
+
+    return reducing.reduction(np.nanmean, kernel, a, axis, out, keepdims, where, dtype=dtype)
+
+
+nansum, nanprod = _total(np.nansum, np.add), _total(np.nanprod, np.multiply)
+nancumsum = _running(np.nancumsum, cumulative.cumsum, 0)
+nancumprod = _running(np.nancumprod, cumulative.cumprod, 1)
+nanmin, nanmax = _extreme(np.nanmin, np.fmin), _extreme(np.nanmax, np.fmax)
+nanargmin = _position(np.nanargmin, statistics.argmin, np.inf)
+nanargmax = _position(np.nanargmax, statistics.argmax, -np.inf)
+nanvar = composes(np.nanvar)(moments.spread(np.nanvar, root=False, skips_nans=True))
+nanstd = composes(np.nanstd)(moments.spread(np.nanstd, root=True, skips_nans=True))
