@@ -22,6 +22,7 @@ from karray.backends.base import (
     Strided,
     Triple,
 )
+from karray.backends.opencl_dlpack import DLPACK_OPENCL, Exported
 from karray.backends.queued import ForkGuard, InFlight
 from karray.backends.traits import CPU, GPU, traits_of
 from karray.codegen import c
@@ -84,6 +85,7 @@ class OpenclBackend(Backend):
         self.name = f"{device.name.strip()} ({device.platform.name})"
         traits = self._traits = traits_of(device, device.platform.name)
         self.family, self.limits = traits.family, traits.limits
+        self.dlpack_device = DLPACK_OPENCL, index
         self.has_float64, self.caveats = traits.has_float64, traits.caveats
         self._options = ["-w", *traits.build_options]
         self.memory_bytes = device.max_mem_alloc_size
@@ -175,6 +177,13 @@ class OpenclBackend(Backend):
         writable = not data.flags & cl.mem_flags.READ_ONLY
         buffer = _Borrowed(data, array)
         return index, Strided(buffer, array.dtype, shape, strides, int(array.offset), writable)
+
+    def lend(self, view: Strided, owner: Any) -> Exported:
+        # DLPack has no way to name an OpenCL queue, so the consumer gets finished work.
+        self.synchronize()
+        buffer = view.buffer.data if isinstance(view.buffer, _Borrowed) else view.buffer
+        assert self.dlpack_device is not None
+        return Exported(view, buffer.int_ptr, self.dlpack_device, owner)
 
     def render(self, kernel: ir.Kernel) -> str:
         return self._traits.render(kernel)

@@ -61,9 +61,10 @@ def test_any_device_gives_and_takes_a_copy(device):
 
 def test_what_cannot_be_shared_is_refused():
     x = ka.ones(3, device="opencl")
-    for options in ({}, {"device": "cpu", "copy": False}):
-        with pytest.raises(BufferError, match="on opencl cannot be shared"):
-            np.from_dlpack(x, **options)
+    with pytest.raises(BufferError, match="on opencl cannot be shared"):
+        np.from_dlpack(x, device="cpu", copy=False)
+    with pytest.raises((BufferError, RuntimeError), match="Unsupported device"):
+        np.from_dlpack(x)
     with pytest.raises(ValueError, match="Unable to avoid copy"):
         ka.from_dlpack(np.ones(3), device="opencl", copy=False)
     with pytest.raises(AttributeError, match="list has no __dlpack__"):

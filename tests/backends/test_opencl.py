@@ -14,7 +14,7 @@ import pyopencl.array as cla
 import pytest
 
 import karray as ka
-from karray.backends import opencl, traits
+from karray.backends import opencl, opencl_dlpack, traits
 from karray.backends.base import DeviceUnavailableError
 from karray.launch import device as devices
 from tests.support import assert_same
@@ -148,6 +148,23 @@ def test_memory_that_kernels_may_not_write_or_cannot_use(context, queue):
     askew = cl.Buffer(context, flags.USE_HOST_PTR, hostbuf=DATA.copy()[1:])
     with pytest.raises((BufferError, ValueError), match="not aligned"):
         ka.asarray(cla.Array(queue, 63, np.int32, data=askew), copy=False)
+
+
+@pytest.mark.parametrize("version", [None, (1, 0)])
+def test_dlpack_hands_out_the_buffer_until_its_capsule_dies(version):
+    x = ka.arange(12, dtype=np.int32, device="opencl").reshape(3, 4) * 2
+    capsule = x[1:, ::2].__dlpack__(max_version=version)
+    tensor = opencl_dlpack.tensor_in(capsule)
+    assert (tensor.shape[:2], tensor.strides[:2], tensor.byte_offset) == ([2, 2], [4, 2], 16)
+    assert tuple(tensor.device) == x.__dlpack_device__() == (4, 0)
+    buffer, seen, before = cl.Buffer.from_int_ptr(tensor.data), np.empty(1, np.int32), x + 0
+    ka.evaluate(before)
+    with cl.CommandQueue(buffer.context) as queue:
+        cl.enqueue_copy(queue, seen, buffer, src_offset=tensor.byte_offset)
+        cl.enqueue_copy(queue, buffer, seen + 1)
+    assert (seen[0], x[0, 0], before[0, 0]) == (8, 9, 0) and not ka.explain(x + 1)
+    del capsule, tensor
+    assert ka.explain(x + 1)
 
 
 def test_a_forked_child_is_refused():
