@@ -8,33 +8,46 @@ from karray import fft as fft
 from karray import linalg as linalg
 from karray import special as special
 from karray.api.arrays import *
+from karray.api.choosing import *
 from karray.api.classification import *
+from karray.api.coordinates import *
 from karray.api.creation import *
 from karray.api.cumulative import *
 from karray.api.dtypes import *
+from karray.api.editing import *
 from karray.api.elementwise import *
 from karray.api.elementwise import BY_NUMPY_NAME as _UFUNCS
 from karray.api.exchange import *
 from karray.api.files import *
 from karray.api.flat import *
+from karray.api.floats import *
 from karray.api.folds import *
+from karray.api.functional import *
 from karray.api.gathering import *
 from karray.api.generalized import OURS as _GENERALIZED
+from karray.api.grids import *
 from karray.api.inspection import *
 from karray.api.joining import *
 from karray.api.kernels import *
+from karray.api.logic import *
 from karray.api.manipulation import *
+from karray.api.matrices import *
 from karray.api.namespace import complete as _complete
 from karray.api.namespace_info import *
 from karray.api.nanfunctions import *
+from karray.api.padding import *
 from karray.api.products import *
+from karray.api.putting import *
 from karray.api.rearranging import *
+from karray.api.requirements import *
 from karray.api.searching import *
 from karray.api.sets import *
+from karray.api.shorthand import *
 from karray.api.sorting import *
 from karray.api.statistics import *
 from karray.api.ufuncs import *
 from karray.api.vectorize import *
+from karray.api.windows import *
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, elementwise, hostcall, values
+from karray.api import dtypes, elementwise, hostcall, manipulation, values
 from karray.api.arrays import NUMBERS, Array, wrap
 from karray.api.hosted import mirrors
 from karray.api.ufuncs import UFUNCS
@@ -332,7 +332,10 @@ def linspace(
     device: DeviceLike | None = None,
 ) -> Any:
     if np.ndim(start) or np.ndim(stop):
-        raise NoKernel("its ends are arrays")
+        x, step = _between_arrays(start, stop, operator.index(num), endpoint, device)
+        result = values.supported(x.dtype if dtype is None else dtype)
+        x = _samples_as(manipulation.moveaxis(x, 0, axis), result)
+        return (x, step) if retstep else x
     start, stop = values.for_numpy(start), values.for_numpy(stop)
     num, target = operator.index(num), resolve(device)
     ends = np.linspace(start, stop, 2, axis=axis)
@@ -345,11 +348,39 @@ def linspace(
         parts = num - bool(endpoint)
         step = (last - first) / parts
         counter = _positions((num,), (1,), result, target)
-        x = counter.astype(ends.dtype)
-        x = (x / parts * (last - first) if step == 0 else x * step) + first
-        x = elementwise.where(counter == parts, last, x)
-        x = (UFUNCS["floor"](x) if result.kind in "iu" else x).astype(result, copy=False)
+        x = _samples_as(_between(first, last, step, counter, parts), result)
     return (x, step) if retstep else x
+
+
+def _between(first: Any, last: Any, step: Any, counter: Array, parts: int) -> Array:
+    x = counter.astype(step.dtype)
+    # A step that underflows would lose the whole span.
+    x = (x / parts * (last - first) if (step == 0).any() else x * step) + first
+    samples: Array = elementwise.where(counter == parts, last, x)
+    return samples
+
+
+def _between_arrays(
+    start: Any, stop: Any, num: int, endpoint: bool, device: DeviceLike | None
+) -> tuple[Array, Any]:
+    """Samples along a new first axis, and their step."""
+    if num < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    ends = [values.numeric(end) for end in (start, stop)]
+    dtype = values.supported(dtypes.result_type(*ends, 1.0))
+    target = values.common_device(ends) if device is None else Device(device)
+    first, last = (asarray(end, dtype, device=target) for end in ends)
+    span, parts = last - first, num - bool(endpoint)
+    counter = arange(num, device=target).reshape(num, *[1] * span.ndim)
+    if parts <= 0:
+        return counter.astype(dtype) * span + first, math.nan
+    step = span / parts
+    return _between(first, last, step, counter, parts), step
+
+
+def _samples_as(x: Array, dtype: ir.DType) -> Array:
+    whole: Array = UFUNCS["floor"](x) if dtype.kind in "iu" else x
+    return whole.astype(dtype, copy=False)
 
 
 @mirrors(np.eye)

@@ -8,10 +8,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from karray.api import creation, cumulative, manipulation, searching, selection, statistics, values
 from karray.api.arrays import Array, wrap
-from karray.api.hosted import mirrors
+from karray.api.hosted import composes, mirrors
 from karray.dispatch import graph, layout
 
-__all__ = ["repeat", "take", "take_along_axis"]
+__all__ = ["compress", "extract", "repeat", "take", "take_along_axis"]
 
 
 def _along(x: Array, axis: Any) -> tuple[Array, int]:
@@ -21,7 +21,7 @@ def _along(x: Array, axis: Any) -> tuple[Array, int]:
     return x, 0 if axis is None else normalize_axis_index(axis, x.ndim)
 
 
-def _integers(given: Any, x: Array) -> Array:
+def integers(given: Any, x: Array) -> Array:
     """NumPy converts a sequence of any numbers, but an array only if that loses nothing much."""
     if not isinstance(given, Array | np.ndarray):
         given = np.asarray(given, np.intp)
@@ -29,6 +29,18 @@ def _integers(given: Any, x: Array) -> Array:
         raise TypeError(f"cannot cast from {given.dtype} to int64: integers are needed here")
     array = values.together(x, given)[1]
     return array.astype(np.intp) if array.dtype.kind == "b" else array
+
+
+def confined(steps: Array, extent: int, mode: Any) -> Array:
+    """Indices wrapped or clipped into an axis. With the mode "raise" the caller checks them."""
+    if mode not in ("raise", "wrap", "clip"):
+        np.take([0], 0, mode=mode)
+        raise values.NoKernel("its mode is not given by name")
+    if mode == "raise" or not extent:
+        return steps
+    steps = steps.astype(np.intp, copy=False)
+    inside: Array = steps % extent if mode == "wrap" else steps.clip(0, extent - 1)
+    return inside
 
 
 def _pick(x: Array, key: tuple[Any, ...], checked: bool = True) -> Array:
@@ -49,17 +61,12 @@ def _is_small(x: Array, axis: int, count: int) -> bool:
 @mirrors(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Array:
     x, axis = _along(values.any_array(a, values.common_device((a, indices))), axis)
-    steps, extent = _integers(indices, x), x.shape[axis]
+    steps, extent = integers(indices, x), x.shape[axis]
     if _is_small(x, axis, steps.size) and values.is_small(x.device, steps.size):
         small = np.take(values.host_of(x), values.host_of(steps), axis, mode=mode)
         result = values.from_numpy(small, x.device)
     else:
-        if mode not in ("raise", "wrap", "clip"):
-            np.take([0], 0, mode=mode)
-            raise values.NoKernel("its mode is not given by name")
-        if mode != "raise" and extent:
-            steps = steps.astype(np.intp, copy=False)
-            steps = steps % extent if mode == "wrap" else steps.clip(0, extent - 1)
+        steps = confined(steps, extent, mode)
         checked = (mode == "raise" or not extent) and 0 not in x.shape[:axis]
         result = _pick(x, (*[slice(None)] * axis, values.mutable(steps)), checked)
     final: Array = statistics.into(out, result)
@@ -77,18 +84,40 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
     if axis is None:
         x, axis = x.reshape(x.size), 0
     axis = normalize_axis_index(axis, x.ndim)
+    selected = selection.Selection(x, key_along(x, steps, axis))
+    selected.check_bounds(axis)
+    return values.result_of(selected.gather())
+
+
+def key_along(x: Array, steps: Array, axis: int) -> tuple[Array, ...]:
+    """The key that takes `steps` along one axis, and every position along the others."""
     if steps.dtype.kind not in "iu":
         raise IndexError(f"`indices` must be an integer array, not {steps.dtype}")
     if steps.ndim != x.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     key = [
-        creation.arange(extent, device=device).reshape(-1 if extent else 0, *[1] * (x.ndim - 1 - n))
+        creation.arange(extent, device=x.device).reshape(extent, *[1] * (x.ndim - 1 - n))
         for n, extent in enumerate(x.shape)
     ]
     key[axis] = steps
-    selected = selection.Selection(x, key)
-    selected.check_bounds(axis)
-    return values.result_of(selected.gather())
+    return tuple(key)
+
+
+@composes(np.compress)
+def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array:
+    flags, x = values.together(condition, a)
+    if flags.ndim != 1:
+        raise ValueError(f"condition must be a 1-d array, but it has {flags.ndim} dimensions")
+    x, axis = _along(x, axis)
+    if x.shape == flags.shape and out is None:
+        return x[flags.astype(bool, copy=False)]
+    return take(x, searching.flatnonzero(flags), axis, out)
+
+
+@composes(np.extract)
+def extract(condition: Any, arr: Any) -> Array:
+    flags, x = values.together(condition, arr)
+    return compress(flags.ravel(), x)
 
 
 @mirrors(np.repeat)
@@ -103,7 +132,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
         raise TypeError(f"cannot cast repeats from {repeats.dtype} to int64 safely")
     if math.prod(shape) == 1:
         return _repeat_evenly(x, int(np.asarray(values.for_numpy(repeats), np.intp).item()), axis)
-    counts = _integers(repeats, x)
+    counts = integers(repeats, x)
     if extent and (least := int(counts.min())) < 0:
         raise ValueError(f"repeats may not contain negative values, such as {least}")
     if values.calls_numpy(x.device):

@@ -1,18 +1,35 @@
 """Joining arrays and taking them apart. What computes each piece fuses into its store."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from karray.api import dtypes, manipulation, statistics, values
+from karray.api import creation, dtypes, manipulation, statistics, values
 from karray.api.arrays import Array, wrap
-from karray.api.hosted import mirrors
+from karray.api.hosted import composes, mirrors
 from karray.dispatch import graph, layout, storage, writes
+from karray.dispatch.layout import Shape
 from karray.kernels.axes import memory_order
 
-__all__ = ["concat", "concatenate", "stack", "unstack"]
+__all__ = [
+    "array_split",
+    "block",
+    "column_stack",
+    "concat",
+    "concatenate",
+    "dsplit",
+    "dstack",
+    "hsplit",
+    "hstack",
+    "split",
+    "stack",
+    "unstack",
+    "vsplit",
+    "vstack",
+]
 
 
 def _pieces(arrays: Any) -> list[Array]:
@@ -26,10 +43,9 @@ def _pieces(arrays: Any) -> list[Array]:
     return values.together(*arrays)
 
 
-def _joined_shape(pieces: Sequence[Array], axis: int) -> tuple[int, ...]:
-    first = pieces[0].shape
-    for number, piece in enumerate(pieces):
-        shape = piece.shape
+def _joined_shape(shapes: Sequence[Shape], axis: int) -> Shape:
+    first = shapes[0]
+    for number, shape in enumerate(shapes):
         if len(shape) != len(first):
             raise ValueError(
                 "all the input arrays must have same number of dimensions, but the array at "
@@ -41,7 +57,7 @@ def _joined_shape(pieces: Sequence[Array], axis: int) -> tuple[int, ...]:
                 f"exactly, but the array at index 0 has shape {first} and the array at index "
                 f"{number} has shape {shape}"
             )
-    return (*first[:axis], sum(piece.shape[axis] for piece in pieces), *first[axis + 1 :])
+    return (*first[:axis], sum(shape[axis] for shape in shapes), *first[axis + 1 :])
 
 
 @mirrors(np.concatenate)
@@ -85,7 +101,8 @@ def _join(pieces: list[Array], axis: Any, dtype: Any, casting: Any) -> Array:
     if not pieces[0].shape:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     axis, device = normalize_axis_index(axis, pieces[0].ndim), pieces[0].device
-    shape, views = _joined_shape(pieces, axis), [values.view_of(piece) for piece in pieces]
+    views = [values.view_of(piece) for piece in pieces]
+    shape = _joined_shape([view.shape for view in views], axis)
     for piece in pieces:
         if not np.can_cast(piece.dtype, dtype, casting):
             raise TypeError(
@@ -118,9 +135,115 @@ def stack(
     return concatenate([piece[key] for piece in pieces], axis, out, dtype=dtype, casting=casting)
 
 
+@mirrors(np.hstack)
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+    pieces = [manipulation.with_rank(piece, 1) for piece in _pieces(tup)]
+    return concatenate(pieces, int(pieces[0].ndim > 1), dtype=dtype, casting=casting)
+
+
+@mirrors(np.vstack)
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+    pieces = [manipulation.with_rank(piece, 2) for piece in _pieces(tup)]
+    return concatenate(pieces, dtype=dtype, casting=casting)
+
+
+@mirrors(np.dstack)
+def dstack(tup: Any) -> Array:
+    return concatenate([manipulation.with_depth(piece) for piece in _pieces(tup)], 2)
+
+
+@mirrors(np.column_stack)
+def column_stack(tup: Any) -> Array:
+    return concatenate([x if x.ndim > 1 else x.reshape(x.size, 1) for x in _pieces(tup)], 1)
+
+
+def _blocks_in(nested: Any, name: str = "arrays") -> tuple[list[Any], int]:
+    """The blocks in nested lists, and how deep they lie."""
+    if isinstance(nested, tuple):
+        raise TypeError(f"{name} is a tuple, but blocks are arranged in lists only")
+    if not isinstance(nested, list):
+        return [nested], 0
+    if not nested:
+        raise ValueError(f"the list {name} cannot be empty")
+    found = [_blocks_in(item, f"{name}[{number}]") for number, item in enumerate(nested)]
+    if len(depths := {depth for _, depth in found}) > 1:
+        raise ValueError(f"list depths are mismatched: the items of {name} have {sorted(depths)}")
+    return [each for blocks, _ in found for each in blocks], depths.pop() + 1
+
+
+def _arranged(nested: Any, rank: int, axis: int) -> tuple[Shape, list[list[int]]]:
+    """The shape of nested blocks joined from `axis` on, and the first position of each."""
+    if axis == rank:
+        return (1,) * (rank - np.ndim(nested)) + np.shape(nested), [[0] * rank]
+    parts, start = [_arranged(item, rank, axis + 1) for item in nested], 0
+    for shape, corners in parts:
+        for corner in corners:
+            corner[axis] = start
+        start += shape[axis]
+    whole = _joined_shape([shape for shape, _ in parts], axis)
+    return whole, [corner for _, corners in parts for corner in corners]
+
+
+@composes(np.block)
+def block(arrays: Any) -> Array:
+    given, depth = _blocks_in(arrays)
+    blocks = values.together(*given)
+    rank = max(depth, *(x.ndim for x in blocks))
+    shape, corners = _arranged(arrays, rank, rank - depth)
+    blocks = [manipulation.with_rank(x, rank) for x in blocks]
+    fortran = all(dtypes.has_order(x, "F") for x in blocks) and any(map(dtypes.is_fortran, blocks))
+    dtype = values.storable(np.result_type(*(x.dtype for x in blocks)))
+    whole: Array = creation.empty(shape, dtype, "F" if fortran else "C", device=blocks[0].device)
+    for x, corner in zip(blocks, corners, strict=True):
+        whole[(*(slice(at, at + n) for at, n in zip(corner, x.shape, strict=True)), ...)] = x
+    return whole
+
+
 @mirrors(np.unstack)
 def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Array, ...]:
     array = values.any_array(x)
     if not array.shape:
         raise ValueError("Input array must be at least 1-d.")
     return tuple(manipulation.moveaxis(array, axis, 0))
+
+
+def _split(x: Array, cuts: Any, axis: int, evenly: bool) -> list[Array]:
+    extent, cuts = x.shape[axis], values.for_numpy(cuts)
+    if np.ndim(cuts):
+        bounds = [0, *cuts, extent]
+    else:
+        if evenly and extent % cuts:
+            raise ValueError(f"splitting {extent} into {cuts} does not result in an equal division")
+        if (count := int(cuts)) <= 0:
+            raise ValueError(f"the number of sections must be larger than 0, not {cuts}")
+        length, longer = divmod(extent, count)
+        bounds = [number * length + min(number, longer) for number in range(count + 1)]
+    before = [slice(None)] * (axis % x.ndim)
+    return [x[(*before, slice(*ends))] for ends in itertools.pairwise(bounds)]
+
+
+@mirrors(np.array_split)
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    return _split(values.any_array(ary), indices_or_sections, axis, evenly=False)
+
+
+@mirrors(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    return _split(values.any_array(ary), indices_or_sections, axis, evenly=True)
+
+
+def _splitter(original: Any, axis: int, least_rank: int) -> Callable[..., list[Array]]:
+    def split_along(ary: Any, indices_or_sections: Any) -> list[Array]:
+        x = values.any_array(ary)
+        if x.ndim < least_rank:
+            raise ValueError(
+                f"{original.__name__} needs {least_rank} or more dimensions, not {x.ndim}"
+            )
+        return _split(x, indices_or_sections, min(axis, x.ndim - 1), evenly=True)
+
+    return mirrors(original)(split_along)
+
+
+vsplit = _splitter(np.vsplit, axis=0, least_rank=2)
+hsplit = _splitter(np.hsplit, axis=1, least_rank=1)
+dsplit = _splitter(np.dsplit, axis=2, least_rank=3)

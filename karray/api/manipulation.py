@@ -12,10 +12,15 @@ from karray.dispatch import host, layout
 from karray.settings import settings
 
 __all__ = [
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
     "broadcast_arrays",
     "broadcast_to",
     "expand_dims",
     "flip",
+    "fliplr",
+    "flipud",
     "matrix_transpose",
     "may_share_memory",
     "moveaxis",
@@ -23,6 +28,8 @@ __all__ = [
     "permute_dims",
     "ravel",
     "reshape",
+    "rollaxis",
+    "rot90",
     "shape",
     "shares_memory",
     "size",
@@ -83,6 +90,49 @@ def flip(m: Any, axis: Any = None) -> Array:
         np.flip(values.stand_in(x), axis)
         return x[()]
     return _rearranged(x, lambda array: np.flip(array, axis))
+
+
+@mirrors(np.fliplr)
+def fliplr(m: Any) -> Array:
+    return _rearranged(m, np.fliplr)
+
+
+@mirrors(np.flipud)
+def flipud(m: Any) -> Array:
+    return _rearranged(m, np.flipud)
+
+
+@mirrors(np.rot90)
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Array:
+    return _rearranged(m, lambda x: np.rot90(x, k, axes))
+
+
+@mirrors(np.rollaxis)
+def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
+    return _rearranged(a, lambda x: np.rollaxis(x, axis, start))
+
+
+def with_rank(x: Array, rank: int) -> Array:
+    """The array, with leading axes added if it has fewer than `rank`."""
+    return x if x.ndim >= rank else x[(None,) * (rank - x.ndim)]
+
+
+def with_depth(x: Array) -> Array:
+    """The array with at least rows, columns and a third axis."""
+    return x if x.ndim > 2 else with_rank(x, 2)[..., None]
+
+
+def _at_least(original: Any, widen: Callable[[Array], Array]) -> Callable[..., Any]:
+    def at_least(*arys: Any) -> Any:
+        arrays = [widen(values.any_array(a)) for a in arys]
+        return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+    return mirrors(original)(at_least)
+
+
+atleast_1d = _at_least(np.atleast_1d, lambda x: with_rank(x, 1))
+atleast_2d = _at_least(np.atleast_2d, lambda x: with_rank(x, 2))
+atleast_3d = _at_least(np.atleast_3d, with_depth)
 
 
 @mirrors(np.broadcast_to)

@@ -13,7 +13,7 @@ from karray.api.arrays import Array, wrap
 from karray.api.hosted import NOT_GIVEN, mirrors
 from karray.dispatch import graph
 
-__all__ = ["diff", "meshgrid", "roll", "tile", "tril", "triu"]
+__all__ = ["diff", "meshgrid", "resize", "roll", "tile", "tril", "triu"]
 
 
 @mirrors(np.roll)
@@ -63,6 +63,24 @@ def tile(A: Any, reps: Any) -> Array:
     ]
     spread = manipulation.broadcast_to(x.reshape([own for own, _ in walk]), [n for _, n in walk])
     return spread.copy().reshape([count * extent for count, extent in pairs])
+
+
+def cycled(x: Array, count: int) -> Array:
+    """A line of `count` elements, which starts again when `x` runs out. It may be a view."""
+    line = x.ravel()
+    return (line if count <= line.size else tile(line, -(-count // line.size)))[:count]
+
+
+@mirrors(np.resize)
+def resize(a: Any, new_shape: Any) -> Array:
+    x, shape = values.any_array(a), values.for_numpy(new_shape)
+    shape = tuple(map(operator.index, shape if np.ndim(shape) else [shape]))
+    if min(shape, default=0) < 0:
+        raise ValueError(f"all elements of `new_shape` must be non-negative, unlike {shape}")
+    if not x.size:
+        zeros: Array = creation.zeros(shape, x.dtype, device=x.device)
+        return zeros
+    return cycled(x, math.prod(shape)).reshape(shape, copy=True)
 
 
 def _triangle(original: Any, keeps: Any) -> Any:

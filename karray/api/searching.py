@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, selection, values
+from karray.api import creation, joining, selection, values
 from karray.api.arrays import Array, wrap
-from karray.api.hosted import mirrors
+from karray.api.hosted import composes, mirrors
 from karray.dispatch import indirect
 
-__all__ = ["flatnonzero", "nonzero", "searchsorted"]
+__all__ = ["argwhere", "flatnonzero", "nonzero", "searchsorted"]
 
 
 @mirrors(np.flatnonzero)
@@ -28,6 +28,12 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     if values.is_small(x.device, x.size):
         return tuple(map(wrap, values.host_of(x).nonzero()))
     return tuple(selection.unravel(flatnonzero(x), x.shape))
+
+
+@composes(np.argwhere)
+def argwhere(a: Any) -> Array:
+    x = values.as_array(a)
+    return joining.stack(nonzero(x)).T if x.shape else flatnonzero(x)[:, None][:, :0]
 
 
 @mirrors(np.searchsorted)

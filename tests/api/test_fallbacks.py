@@ -16,7 +16,7 @@ def test_results_come_back_as_karray_arrays(agree):
         np.linalg.cond(a), np.unique_counts(k), np.i0(v)
         np.matmul(i, k, dtype=float), np.multiply.outer(v, k), xp.where(m[0])
         xp.add(a, b, where=m, out=b), xp.add(F, 1, order="C")
-        np.stack(collections.deque([v, v])), np.atleast_1d(v), xp.linspace(v, 9, 3)
+        np.stack(collections.deque([v, v])), np.packbits(m), xp.pad(v, 1, lambda *_: None)
         z.round(1), a.round(1, b), xp.arange(3, dtype=complex), xp.arange(4, dtype="f2")
         a == None, a != "text", v == ["a", "b", "c", "d"], v == np.datetime64("2020")
         [x + 0 for x in np.meshgrid(v, k, copy=False)]
@@ -41,8 +41,8 @@ def test_dtypes_that_kernels_lack_stay_with_numpy(agree):
 def test_fallbacks_that_write(agree):
     agree(
         """
-        r = a + 1; np.copyto(a, v); np.copyto(src=1, dst=b[1:]); np.put(v, [0], 5); r
-        r = a * 2; np.fill_diagonal(a, 0); np.putmask(b, m, 1); np.place(v, v > 0, [7]); r
+        r = a + 1; np.put(a, [0], 5, mode=0); np.put(v=1, ind=9, a=b[1:], mode=1); r
+        r = a * 2; w = np.ma.array(nm); np.putmask(b, w, 1); np.place(a, w, [7]); r
         r = v - 1; np.add.at(v, k, 1); np.cbrt(a, out=b); np.modf(a, a, b); r
         np.take(a, [0, 1, 2], 0, b), np.choose(k % 2, [v, f], v), np.concatenate([v], out=v)
         a[0, 0] = np.nan; np.nan_to_num(a, False), np.nan_to_num(b, copy=False)
@@ -56,7 +56,7 @@ def test_fallbacks_that_write(agree):
 def test_a_view_that_numpy_makes_is_a_view_or_else_read_only(regime, configure):
     configure(fallback="allow")
     x = ka.arange(6.0)
-    first, second = np.split(x, 2)
+    first, second = x[:3].getfield(float), x[3:].getfield(float)
     later = second + 1
     if regime == "own memory":
         with pytest.raises(ValueError, match="read-only"):
@@ -82,9 +82,9 @@ def test_overlap_is_judged_where_the_arrays_are(agree):
 def test_the_policy_counts_warns_or_refuses(configure, monkeypatch):
     monkeypatch.setattr(fallback, "_warned", set())
     small, large = ka.ones(3), ka.ones(40000)
-    with pytest.raises(ka.FallbackError, match="copyto"):
-        np.copyto(small, 0)
-    assert small.all()
+    with pytest.raises(ka.FallbackError, match="byteswap"):
+        small.byteswap(inplace=True)
+    assert (small == 1).all()
     with ka.profile() as profile:
         configure(fallback="allow")
         np.median(large)

@@ -1,0 +1,57 @@
+"""Functions of real and complex numbers that NumPy makes from several ufuncs."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from karray.api import creation, elementwise, putting, values
+from karray.api.arrays import Array
+from karray.api.hosted import composes, mirrors
+from karray.api.ufuncs import UFUNCS
+
+__all__ = ["angle", "fix", "nan_to_num", "real_if_close"]
+
+
+@mirrors(np.angle)
+def angle(z: Any, deg: bool = False) -> Array:
+    x = values.as_array(z)
+    radians: Array = UFUNCS["arctan2"](x.imag if x.dtype.kind == "c" else 0, x.real)
+    return radians * (180 / math.pi) if deg else radians
+
+
+@mirrors(np.fix)
+def fix(x: Any, out: Any = None) -> Array:
+    whole: Array = UFUNCS["trunc"](x, out=out)
+    return whole
+
+
+@composes(np.nan_to_num)
+def nan_to_num(
+    x: Any, copy: bool | None = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    if not copy and isinstance(x, np.ndarray):
+        return np.nan_to_num(x, False, *map(values.for_numpy, (nan, posinf, neginf)))
+    array = creation.array(values.any_array(x) if copy else x, copy=copy)
+    if array.dtype.kind in "fc":
+        limits = np.finfo(array.dtype)
+        given = (
+            nan,
+            limits.max if posinf is None else posinf,
+            limits.min if neginf is None else neginf,
+        )
+        nan, high, low = (putting.converted(value, array.real) for value in given)
+        for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
+            finite = elementwise.where(part == -math.inf, low, part)
+            finite = elementwise.where(part == math.inf, high, finite)
+            part[...] = elementwise.where(part != part, nan, finite)
+    return array if array.shape else array[()]
+
+
+@composes(np.real_if_close)
+def real_if_close(a: Any, tol: float = 100) -> Array:
+    x = values.mutable(values.any_array(a))
+    if x.dtype.kind != "c":
+        return x
+    limit = np.finfo(x.dtype).eps * tol if tol > 1 else tol
+    return x.real if (abs(x.imag) < limit).all() else x

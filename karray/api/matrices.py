@@ -1,0 +1,78 @@
+"""Matrices with a pattern. They are pending, so they fuse into what reads them."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from karray.api import creation, cumulative, elementwise, joining, manipulation, values
+from karray.api.arrays import Array, wrap
+from karray.api.hosted import mirrors
+
+__all__ = ["diag", "diagflat", "identity", "kron", "tri", "vander"]
+
+
+@mirrors(np.identity)
+def identity(n: int, dtype: Any = None) -> Array:
+    return creation.eye(n, dtype=values.supported(dtype))
+
+
+@mirrors(np.diag)
+def diag(v: Any, k: int = 0) -> Array:
+    x = values.any_array(v)
+    if x.ndim not in (1, 2):
+        raise ValueError(f"Input must be 1- or 2-d, not {x.ndim}-d.")
+    square: Array = diagflat(x, k) if x.ndim == 1 else x.diagonal(k)
+    return square
+
+
+@mirrors(np.diagflat)
+def diagflat(v: Any, k: int = 0) -> Array:
+    line, k = values.as_array(v).ravel(), operator.index(k)
+    side, device = line.size + abs(k), line.device
+    if values.is_small(device, side * side):
+        return wrap(np.diag(values.host_of(line), k))
+    if k:
+        # One value for each column.
+        blank = creation.zeros(abs(k), line.dtype, device=device)
+        line = joining.concatenate((blank, line) if k > 0 else (line, blank))
+    diagonal = creation.eye(side, k=k, dtype=bool, device=device)
+    square: Array = elementwise.where(diagonal, line, line.dtype.type(0))
+    return square
+
+
+@mirrors(np.tri)
+def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
+    rows, columns = creation.arange(N), creation.arange(N if M is None else M)
+    below: Array = rows[:, None] >= columns - values.for_numpy(k)
+    return below.astype(values.supported(dtype), copy=False)
+
+
+@mirrors(np.vander)
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
+    line = values.as_array(x)
+    if line.ndim != 1:
+        raise ValueError(f"x must be one-dimensional, but it has {line.ndim} dimensions")
+    count = line.size if N is None else operator.index(N)
+    if values.is_small(line.device, line.size * count):
+        return wrap(np.vander(values.host_of(line), count, increasing))
+    dtype = np.promote_types(line.dtype, int)
+    result: Array = creation.empty((line.size, count), dtype, device=line.device)
+    powers = result if increasing else result[:, ::-1]
+    powers[:, :1] = 1
+    factors = manipulation.broadcast_to(line[:, None], powers[:, 1:].shape)
+    powers[:, 1:] = cumulative.cumprod(factors, 1, dtype)
+    return result
+
+
+@mirrors(np.kron)
+def kron(a: Any, b: Any) -> Array:
+    x, y = values.together(a, b)
+    if x.shape and y.shape:
+        rank = max(x.ndim, y.ndim)
+        x, y = manipulation.with_rank(x, rank), manipulation.with_rank(y, rank)
+        shape = [m * n for m, n in zip(x.shape, y.shape, strict=True)]
+        blocks: Array = x[(slice(None), None) * rank] * y[(None, slice(None)) * rank]
+        return blocks.reshape(shape)
+    product: Array = x * y
+    return product

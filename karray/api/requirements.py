@@ -1,0 +1,40 @@
+"""Conversions to an array that also demand something of it."""
+
+from typing import Any
+
+import numpy as np
+
+from karray.api import creation
+from karray.api.hosted import mirrors
+
+__all__ = ["asarray_chkfinite", "require"]
+
+_LETTERS = {
+    "ALIGNED": "A",
+    "CONTIGUOUS": "C",
+    "C_CONTIGUOUS": "C",
+    "ENSUREARRAY": "E",
+    "FORTRAN": "F",
+    "F_CONTIGUOUS": "F",
+    "OWNDATA": "O",
+    "WRITEABLE": "W",
+}
+
+
+@mirrors(np.require)
+def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
+    names = [name.upper() for name in requirements or ()]
+    letters = {name if name in _LETTERS.values() else _LETTERS[name] for name in names}
+    if len(orders := letters & {"C", "F"}) > 1:
+        raise ValueError('Cannot specify both "C" and "F" order')
+    order = next(iter(orders), "A")
+    x = creation.array(a, dtype, copy=None, order=order, subok="E" not in letters)
+    return x if all(x.flags[letter] for letter in letters - {"E"}) else x.copy(order)
+
+
+@mirrors(np.asarray_chkfinite)
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    x = creation.asarray(a, dtype, order)
+    if x.dtype.kind in "fc" and not np.isfinite(x).all():
+        raise ValueError("array must not contain infs or NaNs")
+    return x

@@ -1,0 +1,85 @@
+"""`r_` and `c_`, which join arrays, numbers and ranges that are written as an index."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from karray.api import creation, dtypes, grids, hostcall, joining, manipulation, values
+from karray.api.arrays import PYTHON_NUMBERS, Array
+from karray.api.hosted import by_numpy, fall_back
+from karray.api.values import NoKernel
+from karray.launch.device import Device
+
+__all__ = ["c_", "r_"]
+
+
+def _range(span: slice, device: Device) -> Array:
+    start, stop, step = grids.bounds_of(span)
+    if np.iscomplexobj(step):
+        points: Array = creation.linspace(start, stop, int(abs(step)), device=device)
+        return points
+    return creation.arange(start, stop, step, device=device)
+
+
+def _widened(x: Array, rank: int, start: int) -> Array:
+    """The array with at least `rank` axes, among which its own begin at `start`."""
+    added = rank - x.ndim
+    if added <= 0:
+        return x
+    before = min(start + added + 1 if start < 0 else start, added)
+    return x[(*[None] * before, ..., *[None] * (added - before))]
+
+
+class _Joiner:
+    """As `numpy.r_` and `numpy.c_`."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._numpy = name, getattr(np, name)
+
+    def __len__(self) -> int:
+        return 0
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            caller = sys._getframe(1)
+            return np.bmat(key, caller.f_locals, caller.f_globals)
+        items = key if isinstance(key, tuple) else (key,)
+        arrays = hostcall.arrays_in(items)
+        device, join = values.common_device(arrays), self._numpy.__getitem__
+        has_range = any(type(item) is slice for item in items)
+        if not has_range and values.is_small(device, max((x.size for x in arrays), default=0)):
+            return by_numpy(join, (items,), {}, arrays)
+        try:
+            return self._join(items, device)
+        except NoKernel as missing:
+            reason = str(missing)
+        return fall_back(join, reason, (items,), {}, name=self._name)
+
+    def _settings(self, directive: str) -> list[int]:
+        """The axis to join along, the least rank, and where the axes of a lesser array go."""
+        if directive in ("r", "c"):
+            raise NoKernel("it is asked for a matrix")
+        try:
+            given = [int(part) for part in directive.split(",")[:3]] if directive else []
+        except ValueError:
+            raise ValueError(f"unknown special directive {directive!r}") from None
+        return given + [self._numpy.axis, self._numpy.ndmin, self._numpy.trans1d][len(given) :]
+
+    def _join(self, items: tuple[Any, ...], device: Device) -> Array:
+        directed = bool(items) and isinstance(items[0], str)
+        axis, rank, start = self._settings(items[0] if directed else "")
+        pieces = []
+        for item in items[directed:]:
+            if isinstance(item, str):
+                raise ValueError(f"special directives must be the first entry, unlike {item!r}")
+            if isinstance(item, slice):
+                item = manipulation.with_rank(_range(item, device), rank)
+                item = item.swapaxes(-1, start) if rank > 1 else item
+            pieces.append(item if type(item) in PYTHON_NUMBERS else values.any_array(item, device))
+        dtype = values.storable(dtypes.result_type(*pieces))
+        arrays = [creation.asarray(piece, dtype, device=device) for piece in pieces]
+        return joining.concatenate([_widened(x, rank, start) for x in arrays], axis)
+
+
+r_, c_ = _Joiner("r_"), _Joiner("c_")
