@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -171,6 +172,18 @@ def data(x: Array) -> memoryview:
 
 
 def array_interface(x: Array) -> dict[str, Any]:
-    if x.device is not CPU or type(x) is Scalar or x.dtype.names or not x.size:
-        raise AttributeError("only an array of numbers on cpu has __array_interface__")
-    return host.describe(values.view_of(x))
+    """For Python code that asks for it by name, such as Pillow's.
+
+    NumPy would prefer it to `__array__`, which alone learns whether a copy is wanted, and when
+    shared memory is let go.
+    """
+    asker = sys._getframe(2).f_code
+    if "__array_interface__" not in (*asker.co_names, *asker.co_consts):
+        raise AttributeError("NumPy is to call __array__")
+    shown = values.to_numpy(x, None, None)
+    if x.device is CPU and type(x) is Array:
+        sharing.expose(values.view_of(x))
+        # With no strides, Pillow would want the buffer protocol too.
+        return shown.__array_interface__ | {"strides": shown.strides}
+    dense = np.asarray(shown, order="C")
+    return dense.__array_interface__ | {"data": dense.tobytes(), "strides": dense.strides}

@@ -1,18 +1,13 @@
-"""Runs the stages that the planner makes, or only describes them."""
+"""Computes pending storages, or only describes what that would take."""
 
 import itertools
 import weakref
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
-from karray.dispatch import planner
-from karray.dispatch.planner import Stage
+from karray.dispatch import planner, plans
 from karray.dispatch.storage import Node, Storage, lock
-from karray.kernels.map import schedule_map
-from karray.kernels.reduce import schedule_reduce
-from karray.kernels.scan import schedule_scan
 from karray.launch.device import Device
-from karray.launch.engine import Algorithm, Target
+from karray.launch.engine import Target
 from karray.launch.events import Launches
 
 _fixed: "weakref.WeakKeyDictionary[Node, int]" = weakref.WeakKeyDictionary()
@@ -52,13 +47,7 @@ def _folds_to_run_first(roots: Iterable[Storage]) -> list[Storage]:
 def run_fixed_folds(*roots: Storage) -> None:
     """Call before planning `roots`."""
     for fold in _folds_to_run_first(roots):
-        run_stages(planner.plan([fold], fold.device.limits.argument_bytes), fold.device)
-
-
-def _algorithm(stage: Stage) -> Algorithm:
-    if stage.fold is None:
-        return schedule_map
-    return schedule_scan if stage.fold.cumulative else schedule_reduce
+        plans.run(plans.tasks([fold]))
 
 
 def _by_device(storages: Iterable[Storage]) -> dict[Device, list[Storage]]:
@@ -69,41 +58,14 @@ def _by_device(storages: Iterable[Storage]) -> dict[Device, list[Storage]]:
     return groups
 
 
-def prepare(stage: Stage, device: Device) -> Callable[[], None]:
-    """Compile and allocate for a stage. The result launches it, and is unlikely to fail."""
-    engine = device._engine
-    launch = engine.prepare(_algorithm(stage), stage.problem())
-    fresh: dict[Storage, Any] = {
-        storage: engine.allocate(storage.nbytes)
-        for storage, *_ in stage.outputs
-        if storage is not None and storage.node is not None
-    }
-
-    def run() -> None:
-        launch(stage.bindings(fresh))
-        # A storage stays pending until its values exist, so a failure can be tried again.
-        for storage, buffer in fresh.items():
-            storage.buffer, storage.node = buffer, None
-        for node in stage.inlined:
-            node.visits += 1
-            node.spent += stage.size
-
-    return run
-
-
-def run_stages(stages: list[Stage], device: Device) -> None:
-    """Run and empty a list of stages, so that each frees its inputs for the next to reuse."""
-    stages.reverse()
-    while stages:
-        prepare(stages.pop(), device)()
-
-
 def evaluate(*storages: Storage) -> None:
     """Compute those of the storages that are pending. The device may still be working after."""
     with lock:
-        for device, roots in _by_device(storages).items():
+        if len(storages) == 1 and storages[0].node is None:
+            return
+        for roots in [storages] if len(storages) == 1 else _by_device(storages).values():
             run_fixed_folds(*roots)
-            run_stages(planner.plan(roots, device.limits.argument_bytes), device)
+            plans.run(plans.tasks(roots))
 
 
 def explain(storages: Iterable[Storage], target: Target | None) -> Launches:
@@ -114,6 +76,6 @@ def explain(storages: Iterable[Storage], target: Target | None) -> Launches:
             done: set[Storage | None] = set()
             for batch in [*([fold] for fold in _folds_to_run_first(roots)), roots]:
                 for stage in planner.plan(batch, chosen.limits.argument_bytes, done):
-                    launches += chosen.explain(_algorithm(stage), stage.problem())
+                    launches += chosen.explain(plans.algorithm_of(stage), stage.problem())
                     done.update(output.storage for output in stage.outputs)
     return launches

@@ -120,20 +120,6 @@ def export(view: View) -> HostArray:
     return np.asarray(window) if view.dtype.names is None else np.asarray(window).view(view.dtype)
 
 
-def describe(view: View) -> dict[str, Any]:
-    """The array interface of a CPU view. Its data is a buffer: a pointer could never be let go."""
-    whole = view.derive((view.storage.nbytes,), (1,), 0, _BYTE)
-    dense = layout.is_contiguous(view.shape, view.strides)
-    return {
-        "version": 3,
-        "data": export(whole).data,
-        "offset": view.offset * view.dtype.itemsize,
-        "typestr": view.dtype.str,
-        "shape": view.shape,
-        "strides": None if dense else _byte_strides(view),
-    }
-
-
 def upload(array: HostArray, device: Device, strides: Strides | None = None) -> View:
     """A dense copy on `device`, in native byte order; by default it keeps the order of axes."""
     dtype = array.dtype if array.dtype.names else array.dtype.newbyteorder("=")

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from karray.dispatch import graph, host, layout, writes
-from karray.dispatch.evaluation import evaluate, prepare, run_fixed_folds, run_stages
+from karray.dispatch import graph, host, layout, plans, writes
+from karray.dispatch.evaluation import evaluate, run_fixed_folds
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Read, Storage, View, allocate, lock
@@ -102,11 +102,9 @@ def scatter(
         updates = graph.apply(lookups.UPDATE, signature, operands, shape, device)
         run_fixed_folds(updates.storage)
         assert updates.storage.node is not None
-        earlier, last = writes.plan_into(updates.storage.node, device)
-        last.outputs[-1] = Read(storage, target.dtype, updates.read_over(shape).strides, 0)
-        last.scatter = how
-        run_stages(earlier, device)
-        prepare(last, device)()
+        output = Read(storage, target.dtype, updates.read_over(shape).strides, 0)
+        plan = plans.write(updates.storage.node, output, how)
+        plans.run([*plan.earlier, plan.last])
 
 
 def store_where(target: View, mask: View, value: Operand) -> None:

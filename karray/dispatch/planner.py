@@ -51,8 +51,11 @@ class Stage:
         self._results: list[int] = []
         self._terms: list[Term] = []
         self._numbers: dict[Read, int] = {}
-        self._slots: dict[tuple[Storage, Any], int] = {}
-        self._bindings: list[Any] = []
+        self.bindings: list[Any] = []
+        # The slots of the bindings that another run of the same graph may fill differently.
+        self.buffers: dict[tuple[Storage, Any], int] = {}
+        self.offsets: list[tuple[int, Storage]] = []
+        self.scalars: list[tuple[int, Source]] = []
         self._large = False
         # Arguments are counted in 8-byte words; the launch itself takes some for each axis.
         rank = sum(extent > 1 for extent in shape)
@@ -74,9 +77,9 @@ class Stage:
         self._asked.update(source for source in sources if type(source) is Read)
 
     def _slot(self, storage: Storage, dtype: DType) -> int:
-        slot = self._slots.setdefault((storage, dtype), len(self._bindings))
-        if slot == len(self._bindings):
-            self._bindings.append(storage)
+        slot = self.buffers.setdefault((storage, dtype), len(self.bindings))
+        if slot == len(self.bindings):
+            self.bindings.append(storage)
         self._large |= storage.nbytes * len(stored_dtypes(dtype)) // dtype.itemsize >= LARGE_OFFSET
         return slot
 
@@ -86,22 +89,25 @@ class Stage:
             span = abs(offset) + sum(abs(s) * n for s, n in zip(strides, self.shape, strict=True))
             self._large |= span >= LARGE_OFFSET
         slot = None if storage is None else self._slot(storage, dtype)
-        self._bindings.append(offset)
-        return Access(slot, dtype, len(self._bindings) - 1, strides)
+        if storage is not None:
+            self.offsets.append((len(self.bindings), storage))
+        self.bindings.append(offset)
+        return Access(slot, dtype, len(self.bindings) - 1, strides)
 
     def _table(self, source: Source) -> int:
         assert isinstance(source, Read) and source.storage is not None
         if source not in self.tables:
             self.tables[source] = len(self._terms)
             slot = self._slot(source.storage, source.dtype)
-            self._terms.append(Whole(slot, source.dtype, len(self._bindings)))
-            self._bindings.append(source.storage.nbytes // source.dtype.itemsize - 1)
+            self._terms.append(Whole(slot, source.dtype, len(self.bindings)))
+            self.bindings.append(source.storage.nbytes // source.dtype.itemsize - 1)
         return self.tables[source]
 
     def _term(self, source: Source) -> int:
         if not isinstance(source, Read):
-            self._terms.append(Scalar(len(self._bindings), source.dtype))
-            self._bindings += stored_numbers(source)
+            self._terms.append(Scalar(len(self.bindings), source.dtype))
+            self.scalars.append((len(self.bindings), source))
+            self.bindings += stored_numbers(source)
             return len(self._terms) - 1
         if source not in self._numbers:
             self._numbers[source] = len(self._terms)
@@ -129,17 +135,10 @@ class Stage:
     def problem(self) -> Problem:
         """Call once, when all terms are in."""
         outputs = tuple([self._access(output) for output in self.outputs])
-        terms, results, slots = tuple(self._terms), tuple(self._results), len(self._bindings)
+        terms, results, slots = tuple(self._terms), tuple(self._results), len(self.bindings)
         return Problem(
             self.shape, terms, results, outputs, self.fold, slots, self._large, self.scatter
         )
-
-    def bindings(self, fresh: dict[Storage, Any]) -> list[Any]:
-        """The run's arguments, given the buffers of the storages that it fills."""
-        bindings = list(self._bindings)
-        for (storage, _), slot in self._slots.items():
-            bindings[slot] = fresh.get(storage, storage.buffer)
-        return bindings
 
 
 def pending_below(roots: Iterable[Storage], done: Container[Any] = ()) -> dict[Storage, Node]:
@@ -200,16 +199,21 @@ def _dot(position: Sequence[int], strides: Strides) -> int:
     return sum(map(operator.mul, position, strides))
 
 
-def _worth_storing(storage: Storage, node: Node, cost: int, stages: list[Stage]) -> bool:
+def history(storage: Storage, node: Node) -> tuple[bool, bool]:
+    """Whether earlier plans, which did not store a value, have already cost as much as storing it:
+    in launches for a few elements each, and in elements."""
     size = math.prod(node.shape)
-    work = sum([stage.size for stage in stages])
+    # A value that no array shows has only its present readers left, so it waits a round longer.
+    return node.visits * _LAUNCH_ELEMENTS >= size, node.spent >= size * (2 - storage.is_live)
+
+
+def _worth_storing(storage: Storage, node: Node, cost: int, stages: list[Stage]) -> bool:
+    size, work = math.prod(node.shape), sum([stage.size for stage in stages])
+    often_launched, often_computed = history(storage, node)
     if 2 * work <= size:
         # Reading a few elements computes only those, until the launches add up to the whole.
-        return node.visits * _LAUNCH_ELEMENTS >= size
-    if cost <= CHEAP:
-        return False
-    # A value that no array shows has only its present readers left, so it waits a round longer.
-    return 2 * work > 3 * size or node.spent >= size * (1 if storage.is_live else 2)
+        return often_launched
+    return cost > CHEAP and (2 * work > 3 * size or often_computed)
 
 
 def _result_of(storage: Storage, node: Node) -> Read:

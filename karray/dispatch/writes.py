@@ -2,15 +2,13 @@
 
 import math
 
-from karray.dispatch import graph, layout, planner, retention, structures
-from karray.dispatch.evaluation import evaluate, prepare, run_fixed_folds, run_stages
+from karray.dispatch import graph, layout, plans, retention, structures
+from karray.dispatch.evaluation import evaluate, run_fixed_folds
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape
-from karray.dispatch.planner import Stage
 from karray.dispatch.storage import Node, Read, Storage, View, lock
 from karray.kernels.problem import Fold
 from karray.lang import ir
-from karray.launch.device import Device
 
 _COPY_RATIO = 16
 
@@ -126,19 +124,8 @@ def _repoint(node: Node, old: Storage, new: Storage) -> None:
     )
 
 
-def plan_into(node: Node, device: Device) -> tuple[list[Stage], Stage]:
-    """The stages that must run first, and the one for the node, whose output is yet to be set."""
-    # No layout equals these strides, so no other value joins the writing stage as an output.
-    node.strides = layout.broadcast_strides(node.shape, (-1,) * len(node.shape), node.shape)
-    *earlier, last = planner.plan([Storage(device, 0, None, node)], device.limits.argument_bytes)
-    return earlier, last
-
-
-def _plan_store(target: View, source: Operand) -> tuple[list[Stage], Stage]:
-    node = graph.copy_node(source, target.dtype, target.shape, target.strides)
-    earlier, last = plan_into(node, target.storage.device)
-    last.outputs[-1] = target.read_over(target.shape)
-    return earlier, last
+def _plan_store(target: View, write: Read, source: Operand) -> plans.Write:
+    return plans.write(graph.copy_node(source, target.dtype, target.shape, target.strides), write)
 
 
 def _takes_target_values(source: Operand, target: View) -> Storage | None:
@@ -183,13 +170,13 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
         readers, source_reads_target = _live_readers(storage, spared)
         if _secure(storage, readers):
             source_reads_target = False
-        earlier, last = _plan_store(target, source)
-        looks_up = any(table.storage and may_alias(table.storage, storage) for table in last.tables)
-        if looks_up or any(_clobbers(write, read, shape) for read in last.inputs):
+        plan = _plan_store(target, write, source)
+        looks_up = any(may_alias(table, storage) for table in plan.tables)
+        if looks_up or any(_clobbers(write, read, shape) for read in plan.inputs):
             source = _set_aside(source)
-            earlier, last = _plan_store(target, source)
-        run_stages(earlier, storage.device)
-        launch = prepare(last, storage.device)
+            plan = _plan_store(target, write, source)
+        plans.run(plan.earlier)
+        launch = plan.last.prepare()
         # Before the launch, so that an interrupt during a long kernel finds the graph true.
         storage.readers = []
         if spared is not None and source_reads_target and not disposable:

@@ -194,6 +194,8 @@ class Engine(Target):
         super().__init__(name, limits, tuning, backend.render)
         self.backend = backend
         self.prepare = functools.lru_cache(_SCHEDULES_KEPT)(self._prepare)
+        self.plans: dict[Hashable, Any] = {}
+        """Whole plans, which the layer above keeps here since they hold what `prepare` made."""
 
     def allocate(self, nbytes: int) -> Any:
         if events.active:

@@ -101,14 +101,14 @@ def test_memory_that_is_handed_out_is_never_read_late():
         x.to_device("cpu@nvidia").ctypes  # noqa: B018
 
 
-def test_the_array_interface_lends_only_while_its_data_lives():
+def test_the_array_interface_is_for_others_than_numpy(device):
     x = ka.arange(6.0).reshape(2, 3)
-    described = x[::-1, 1:].__array_interface__
-    assert not ka.explain(x + 1)
-    shown = np.asarray(SimpleNamespace(__array_interface__=described))
-    assert shown.tolist() == [[4, 5], [1, 2]]
-    del described, shown
+    np.array(x)
     assert ka.explain(x + 1)
+    shown = np.asarray(SimpleNamespace(__array_interface__=x[::-1, 1:].__array_interface__))
+    assert shown.tolist() == [[4, 5], [1, 2]]
+    assert shown.flags.writeable == (device == "cpu")
+    assert bool(ka.explain(x + 1)) == (device != "cpu")
 
 
 def test_scalars_are_numbers(device):

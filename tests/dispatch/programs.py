@@ -207,7 +207,7 @@ def namespace(xp):
         "np": np,
         "xp": xp,
         "data": lambda seed: sample((SIDE, SIDE), np.int64, seed),
-        "read": lambda x: reads.append(x.__array__(copy=True)),
+        "read": lambda x: reads.append(np.array(x)),
         "reads": reads,
     }
 
