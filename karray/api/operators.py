@@ -57,6 +57,8 @@ def in_place(name: str, target: Array, other: Any) -> Any:
 
 
 def divmod(a: Any, b: Any) -> Any:
+    if small := values.small_operands((a, b)):
+        return tuple(map(wrap, np.divmod(*small)))
     return NotImplemented if _defers_to(b) else UFUNCS["divmod"](a, b)
 
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from karray.api import creation, reducing, selection, serial, ufunc_call, ufuncs, values
-from karray.api.arrays import Array
+from karray.api.arrays import Array, wrap
 from karray.api.hosted import NOT_GIVEN
 from karray.api.reducing import Slices
 from karray.kernels.problem import Fold
 from karray.lang import ir
 from karray.lang.operation import Signature
+from karray.settings import settings
 
 _FOLDS = {
     **{name: name for name in ("add", "multiply", "maximum", "minimum", "fmax", "fmin", "gcd")},
@@ -25,6 +26,8 @@ _FOLDS = {
     "logical_xor": "bitwise_xor",
 }
 """The associative ufuncs, and the operation that folds for each."""
+# One element at a time, as a CPU scans, these take two or three times as long as NumPy's loops.
+_SLOW_SCANS = frozenset({"gcd", "logaddexp", "logaddexp2"})
 
 
 def loop_for(ufunc: np.ufunc, x: Array, dtype: Any, out: Any) -> Signature:
@@ -58,7 +61,10 @@ def reduce(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Array:
-    name = ufunc.__name__
+    name, small = ufunc.__name__, array._np if type(array) is Array else None
+    plain = dtype is None and out is None and initial is NOT_GIVEN and where is True
+    if plain and small is not None and small.size < settings.small and small.dtype.names is None:
+        return wrap(ufunc.reduce(small, axis, keepdims=keepdims is not NOT_GIVEN and keepdims))
 
     def kernel(slices: Slices) -> Array:
         signature = loop_for(ufunc, slices.x, dtype, out)
@@ -71,7 +77,8 @@ def reduce(
             result = result if start is None else ufuncs.UFUNCS[name](start, result)
         return reducing.as_dtype_of(out, result)
 
-    options = {"dtype": dtype, "initial": initial, "by_kernel": name in _FOLDS}
+    # A running divisor soon gets small, which saves NumPy more than vectors would.
+    options = {"dtype": dtype, "initial": initial, "by_kernel": name in _FOLDS and name != "gcd"}
     return reducing.reduction(ufunc.reduce, kernel, array, axis, out, keepdims, where, **options)
 
 
@@ -94,11 +101,8 @@ def accumulate(
     x, name = values.as_array(array, values.common_device((array, out))), ufunc.__name__
     signature = loop_for(ufunc, x, dtype, out)
     in_order = name not in _FOLDS
-    if (
-        values.is_small(x.device, x.size)
-        or not x.size
-        or (in_order and values.calls_numpy(x.device))
-    ):
+    slow = in_order or name in _SLOW_SCANS
+    if values.is_small(x.device, x.size) or not x.size or (slow and values.calls_numpy(x.device)):
         return _by_numpy(ufunc.accumulate, x, out, axis=axis, dtype=dtype)
     ufunc.accumulate(_one_of(x), axis, signature[0])
     axis = _axis_of(x, axis)

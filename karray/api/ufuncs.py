@@ -195,6 +195,11 @@ class Ufunc(Elementwise):
             small = values.small_operands(args)
             if small and (type(small[0]) is not int or small[0].bit_length() < 64):
                 return wrap(ufunc(*small))
+        elif len(kwargs) == 1 and type(out := kwargs.get("out")) is Array and len(args) == arity:
+            small = values.small_operands((*args, out))
+            if small and ufunc is not np.power:
+                ufunc(*small[:-1], out=values.writable_host(out))
+                return out
         return self._dispatch(args, kwargs)
 
     def _original(self, reason: str) -> np.ufunc:

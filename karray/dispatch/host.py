@@ -122,7 +122,8 @@ def export(view: View) -> HostArray:
 
 def upload(array: HostArray, device: Device, strides: Strides | None = None) -> View:
     """A dense copy on `device`, in native byte order; by default it keeps the order of axes."""
-    dtype = array.dtype if array.dtype.names else array.dtype.newbyteorder("=")
+    # Some of NumPy's fast paths, such as that of `add.at`, know a dtype by its identity.
+    dtype = array.dtype if array.dtype.names else np.dtype(array.dtype.type)
     graph.check_float64(device, dtype)
     if strides is None:
         strides = layout.strides_like(array.shape, [array.strides])

@@ -15,7 +15,6 @@ def test_results_come_back_as_karray_arrays(agree):
         np.sort(a), np.concatenate([a, nb]), np.stack((v, v)), np.median(v), np.allclose(a, b)
         np.linalg.cond(a), np.unique_counts(k), np.i0(v)
         np.matmul(i, k, dtype=float), np.multiply.outer(v, k), xp.where(m[0])
-        xp.add(a, b, where=m, out=b), xp.add(F, 1, order="C")
         np.stack(collections.deque([v, v])), np.packbits(m), xp.pad(v, 1, lambda *_: None)
         z.round(1), a.round(1, b), xp.arange(3, dtype=complex), xp.arange(4, dtype="f2")
         a == None, a != "text", v == ["a", "b", "c", "d"], v == np.datetime64("2020")

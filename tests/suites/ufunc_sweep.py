@@ -1,5 +1,7 @@
 """Every ufunc's methods, and the keywords of ufuncs and reductions. The default run has a few."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -25,6 +27,10 @@ def test_every_method(name, spec, configure):
         ufunc.at(target, [0, 3, 0, 0], x[4:8].astype(bool) if name == "ldexp" else x[4:8])
         if name == "ldexp":
             return target, ufunc.reduce(x)
+        if xp is np and name in ("power", "arctan2"):
+            # With AVX-512, NumPy's loops for these read a running value before it is written.
+            runs = [functools.reduce(ufunc, run) for run in (x[5:6], x[2:40], x[40:])]
+            return target, ufunc.accumulate(x), np.stack(runs), functools.reduce(ufunc, x)
         return target, ufunc.accumulate(x), ufunc.reduceat(x, [5, 2, 40]), ufunc.reduce(x)
 
     configure(device=spec)

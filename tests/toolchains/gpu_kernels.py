@@ -68,6 +68,8 @@ def _standard_folds():
     for name in ("prod", "max", "argmin", "any", "count_nonzero", "std", "cumprod"):
         yield f"{name}, along", _folding(name, _LONG, ..., 0, "f8")
         yield f"{name}, across", _folding(name, (5000, 512), ..., 0)
+    yield "serial scan", _over(ka.subtract.accumulate, (5000, 512))
+    yield "serial reduction", _over(ka.subtract.reduce, (5000, 512))
     for dtype in ("?", "i1", "i8", "f2", "f8", "c8", "c16"):
         yield f"cumsum, {dtype}", _folding("cumsum", _LONG, ..., 0, dtype)
         yield f"sum, across, {dtype}", _folding("sum", (5000, 512), ..., 0, dtype)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from karray.lang import ir
 from karray.lang.convert import cast
 from karray.lang.frontend import function
 from karray.lang.math.approximation import exact_product, horner, limits_of
@@ -17,7 +16,7 @@ from karray.lang.math.real import (
     isfinite,
     isinf,
     isnan,
-    scale,
+    power_of_two,
     sqrt,
     trunc,
 )
@@ -64,15 +63,16 @@ def hypot(x: Symbol, y: Symbol) -> Symbol:
 
 @unless_vendor("cbrt")
 def cbrt(x: Symbol) -> Symbol:
-    """With |x| = m 8^k and m in [1, 8), a parabola is within 3% of the root of m. Each of
-    Halley's steps triples the digits, and Newton's last one has an exact residual."""
+    """With |x| = m 8^k and m in [1, 8), a cubic is within 2% of m^(-1/3). Steps that triple its
+    digits need no division, and Newton's last one, on the root itself, has an exact residual."""
     third = floor((cast(exponent_of(x), x.dtype) + 0.5) * (1 / 3))
-    k = primitive("cast", third, dtype=ir.INT32)
-    m = scale(abs(x), -3 * k)
-    root = horner(m, (0.78, 0.245, -0.0117))
+    k = primitive("cast", third, dtype=np.dtype(f"i{x.dtype.itemsize}"))
+    m = abs(x) * power_of_two(-2 * k) * power_of_two(-k)
+    inverse = horner(m, (1.23686, -0.297079, 0.0458688, -0.00254746))
     for _ in range(x.dtype.itemsize // 4):
-        cube = root * root * root
-        root = root * (fma(m, 2, cube) / fma(cube, 2, m))
+        error = fma(-m * inverse, inverse * inverse, 1)
+        inverse = fma(inverse * error, fma(error, 2 / 9, 1 / 3), inverse)
+    root = m * (inverse * inverse)
     square, low = exact_product(root, root)
-    root = root - fma(low, root, fma(square, root, -m)) / (3 * square)
-    return select(isfinite(x) & (x != 0), copysign(scale(root, k), x), x)
+    root = fma(fma(low, root, fma(square, root, -m)), inverse * inverse * (-1 / 3), root)
+    return select(isfinite(x) & (x != 0), copysign(root * power_of_two(k), x), x)
