@@ -8,8 +8,11 @@ from karray import fft as fft
 from karray import linalg as linalg
 from karray import special as special
 from karray.api.arrays import *
+from karray.api.averages import *
+from karray.api.calculus import *
 from karray.api.choosing import *
 from karray.api.classification import *
+from karray.api.contractions import *
 from karray.api.coordinates import *
 from karray.api.creation import *
 from karray.api.cumulative import *
@@ -35,9 +38,11 @@ from karray.api.matrices import *
 from karray.api.namespace import complete as _complete
 from karray.api.namespace_info import *
 from karray.api.nanfunctions import *
+from karray.api.numerics import *
 from karray.api.padding import *
 from karray.api.products import *
 from karray.api.putting import *
+from karray.api.quantiles import *
 from karray.api.rearranging import *
 from karray.api.requirements import *
 from karray.api.searching import *

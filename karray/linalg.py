@@ -11,6 +11,7 @@ from karray.api.decompositions import (
     eigvals,
     eigvalsh,
     inv,
+    lstsq,
     matrix_power,
     matrix_rank,
     pinv,
@@ -25,17 +26,19 @@ from karray.api.linalg import (
     diagonal,
     matmul,
     matrix_transpose,
+    multi_dot,
     outer,
     tensordot,
     trace,
     vecdot,
 )
 from karray.api.namespace import complete as _complete
-from karray.api.norms import matrix_norm, norm, vector_norm
+from karray.api.norms import cond, matrix_norm, norm, vector_norm
 
 __all__ = [
     "LinAlgError",
     "cholesky",
+    "cond",
     "cross",
     "det",
     "diagonal",
@@ -44,11 +47,13 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "inv",
+    "lstsq",
     "matmul",
     "matrix_norm",
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "multi_dot",
     "norm",
     "outer",
     "pinv",

@@ -41,7 +41,7 @@ def _conformed(results: Sequence[Array], rehearsed: Any) -> Any:
     return getattr(rehearsed, "_make", tuple)(arrays) if several else arrays[0]
 
 
-def _factorised(name: str, a: Any, **options: Any) -> Any:
+def factorised(name: str, a: Any, **options: Any) -> Any:
     """A function of one stack, whose options all libraries take as NumPy does."""
     x, function = values.as_array(a), getattr(np.linalg, name)
     if library.is_for_numpy(x):
@@ -52,34 +52,34 @@ def _factorised(name: str, a: Any, **options: Any) -> Any:
 
 @mirrors(np.linalg.det)
 def det(a: Any) -> Any:
-    return _factorised("det", a)
+    return factorised("det", a)
 
 
 @mirrors(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    return _factorised("slogdet", a)
+    return factorised("slogdet", a)
 
 
 @mirrors(np.linalg.inv)
 def inv(a: Any) -> Any:
-    return _factorised("inv", a)
+    return factorised("inv", a)
 
 
 @mirrors(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    return _factorised("eigh", a, UPLO=UPLO.upper())
+    return factorised("eigh", a, UPLO=UPLO.upper())
 
 
 @mirrors(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    return _factorised("eigvalsh", a, UPLO=UPLO.upper())
+    return factorised("eigvalsh", a, UPLO=UPLO.upper())
 
 
 @mirrors(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
     if mode in ("f", "full", "e", "economic"):
         raise NoKernel(f"NumPy has deprecated mode={mode!r}")
-    return _factorised("qr", a, mode=mode)
+    return factorised("qr", a, mode=mode)
 
 
 @mirrors(np.linalg.cholesky)
@@ -211,6 +211,34 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     return statistics.count_nonzero(s > _per_matrix(rtol, x) * s[..., :1], axis=-1)
 
 
+@mirrors(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    """From the singular values, since the libraries' own routines differ in what they return."""
+    x, y = library.operands(a, b)
+    rcond = values.for_numpy(rcond)
+    if library.is_for_numpy(x, y) or not (x.size and y.size):
+        return library.by_numpy(np.linalg.lstsq, [x, y], rcond)
+    models = [np.ones((1,) * each.ndim, each.dtype) for each in (x, y)]
+    solution, _, _, spectrum = np.linalg.lstsq(models[0], models[1], rcond)
+    if len(x) != len(y):
+        raise np.linalg.LinAlgError(f"Incompatible dimensions: {x.shape} and {y.shape}")
+    # NumPy works in double precision whatever it is given, which decides the rank.
+    dtype = np.promote_types(solution.dtype, library.widest_float(x.device))
+    x, targets = x.astype(dtype, copy=False), y.astype(dtype, copy=False).reshape(len(y), -1)
+    u, s, vh = singular(x, full_matrices=False)
+    eps = float(np.finfo(dtype).eps)
+    cutoff = eps * max(x.shape) if rcond is None else float(rcond) if 0 < rcond < 1 else eps / 2
+    rank = int(statistics.count_nonzero(s > cutoff * s[:1]))
+    fit = vh[:rank].T.conj() @ (u[:, :rank].T.conj() @ targets / s[:rank, None])
+    squares = (abs(targets - x @ fit) ** 2).sum(0) if len(x) > rank == x.shape[1] else s[:0]
+    return (
+        fit.astype(solution.dtype, "C").reshape(x.shape[1:] + y.shape[1:]),
+        squares.astype(spectrum.dtype),
+        values.from_numpy(np.int32(rank), x.device),
+        s.astype(spectrum.dtype, copy=False),
+    )
+
+
 @mirrors(np.linalg.matrix_power)
 def matrix_power(a: Any, n: int) -> Any:
     x = values.as_array(a)
@@ -223,7 +251,7 @@ def matrix_power(a: Any, n: int) -> Any:
     if not n:
         identity = creation.eye(x.shape[-1], dtype=x.dtype, device=x.device)
         return manipulation.broadcast_to(identity, x.shape).copy()
-    square, n = _factorised("inv", x) if n < 0 else x, abs(n)
+    square, n = factorised("inv", x) if n < 0 else x, abs(n)
     # Products are grouped as in NumPy, so that they round alike.
     if n == 3:
         return products.matrix_product(products.matrix_product(square, square), square)

@@ -15,8 +15,8 @@ from karray.api.arrays import Array, Scalar, wrap
 from karray.api.values import NoKernel
 from karray.dispatch import graph, vendor
 from karray.dispatch.host import HostArray
-from karray.lang.ir import DType
-from karray.launch.device import CPU
+from karray.lang.ir import FLOAT32, FLOAT64, DType
+from karray.launch.device import CPU, Device
 
 
 def operands(*given: Any, out: Any = None) -> list[Array]:
@@ -69,3 +69,8 @@ def call(name: str, arrays: Sequence[Array], dtype: DType, **options: Any) -> li
 
 def scalar_if_0d(x: Array) -> Array:
     return x if x.shape or type(x) is Scalar else values.from_view(values.view_of(x), Scalar)
+
+
+def widest_float(device: Device) -> DType:
+    """For sums and factors that NumPy keeps in float64, whatever the dtype of its result."""
+    return FLOAT64 if device._engine.backend.has_float64 else FLOAT32

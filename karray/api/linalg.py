@@ -1,12 +1,13 @@
-"""The products as `linalg` has them: stricter, and along the last axes."""
+"""The products as `linalg` has them: stricter, along the last axes, and in chains."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from karray.api import manipulation, products
+from karray.api import library, manipulation, products
 from karray.api.arrays import Array
-from karray.api.hosted import mirrors
+from karray.api.hosted import composes, mirrors
 
 
 @mirrors(np.linalg.matmul)
@@ -53,3 +54,39 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     if first != 3 or second != 3:
         raise ValueError(f"cross needs 3-dimensional vectors, not of {first} and {second} elements")
     return products.cross(x1, x2, axis=axis)
+
+
+@composes(np.linalg.multi_dot)
+def multi_dot(arrays: Any, *, out: Any = None) -> Any:
+    if len(arrays) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    first, *middle, last = library.operands(*arrays, out=out)
+    if not middle:
+        return products.dot(first, last, out)
+    chain = [first[None] if first.ndim == 1 else first, *middle]
+    chain.append(last[:, None] if last.ndim == 1 else last)
+    for x in chain:
+        if x.ndim != 2:
+            raise np.linalg.LinAlgError(f"multi_dot needs two-dimensional arrays, not {x.shape}")
+    extents = [*map(len, chain), chain[-1].shape[1]]
+
+    @functools.cache
+    def cheapest(start: int, stop: int) -> tuple[int, int]:
+        """The fewest multiplications for a part of the chain, and where they split it."""
+        ends = extents[start] * extents[stop]
+        splits = (
+            (cheapest(start, cut)[0] + cheapest(cut, stop)[0] + ends * extents[cut], cut)
+            for cut in range(start + 1, stop)
+        )
+        return min(splits, default=(0, start))
+
+    def product(start: int, stop: int, out: Any = None) -> Any:
+        if stop == start + 1:
+            return chain[start]
+        cut = cheapest(start, stop)[1]
+        return products.dot(product(start, cut), product(cut, stop), out)
+
+    result = product(0, len(chain), out)
+    if first.ndim == last.ndim == 1:
+        return result[0, 0]
+    return result.ravel() if 1 in (first.ndim, last.ndim) else result

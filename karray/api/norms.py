@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from karray.api import decompositions, library, manipulation, statistics, values
+from karray.api import decompositions, elementwise, library, manipulation, statistics, values
 from karray.api.arrays import Array
 from karray.api.hosted import mirrors
 from karray.api.statistics import Axes
@@ -96,3 +96,27 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
     options = {"keepdims": keepdims, "ord": ord}
     return _norm(np.linalg.matrix_norm, _of_matrices, values.as_array(x), (-2, -1), **options)
+
+
+@mirrors(np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Any:
+    array, p = values.as_array(x), values.for_numpy(p)
+    if library.is_for_numpy(array):
+        return library.by_numpy(np.linalg.cond, [array], p)
+    dtype = np.linalg.cond(np.ones((1,) * array.ndim, array.dtype), p).dtype
+    with np.errstate(all="ignore"):
+        if p in (None, 2, -2):
+            spectrum = decompositions.singular(array, compute_uv=False)
+            largest, least = spectrum[..., 0], spectrum[..., -1]
+            ratio = least / largest if p == -2 else largest / least
+        else:
+            ratio = matrix_norm(array, ord=p) * matrix_norm(_inverse(array), ord=p)
+    undefined = (ratio != ratio) & (array == array).all((-2, -1))
+    return library.scalar_if_0d(elementwise.where(undefined, np.inf, ratio).astype(dtype))
+
+
+def _inverse(x: Array) -> Any:
+    try:
+        return decompositions.factorised("inv", x)
+    except np.linalg.LinAlgError as error:
+        raise values.NoKernel(f"the library gives no inverse: {error}") from error

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from karray.api import creation, dtypes, library, manipulation, statistics, ufuncs, values
 from karray.api.arrays import Array, wrap
-from karray.api.hosted import mirrors, refuse_options
+from karray.api.hosted import composes, mirrors, refuse_options
 from karray.api.ufunc_call import checked_out
 from karray.api.ufuncs import UFUNCS, spell_shape
 from karray.api.values import NoKernel
@@ -19,7 +19,18 @@ from karray.lang.ir import DType
 from karray.launch.device import CPU, Device
 from karray.settings import settings
 
-__all__ = ["cross", "diagonal", "dot", "matmul", "outer", "tensordot", "trace", "vecdot"]
+__all__ = [
+    "cross",
+    "diagonal",
+    "dot",
+    "inner",
+    "matmul",
+    "outer",
+    "tensordot",
+    "trace",
+    "vdot",
+    "vecdot",
+]
 
 # NumPy's stubs leave out its `axis`.
 _VECDOT: Any = np.vecdot
@@ -179,6 +190,22 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     if out is not None and (out.dtype != result.dtype or not dtypes.has_order(out, "C")):
         raise ValueError(f"output array is not acceptable: it must be {result.dtype}, in C order")
     return statistics.into(out, result)
+
+
+@composes(np.vdot)
+def vdot(a: Any, b: Any, /) -> Any:
+    x, y = library.operands(a, b)
+    if x.size != y.size:
+        raise ValueError(f"vdot needs arrays of one size, not of {x.size} and {y.size} elements")
+    return vecdot(x.reshape(x.size), y.reshape(y.size))
+
+
+@composes(np.inner)
+def inner(a: Any, b: Any, /) -> Any:
+    x, y = library.operands(a, b)
+    if not (x.shape and y.shape):
+        return x * y
+    return library.scalar_if_0d(_contracted(x, y, (x.ndim - 1,), (y.ndim - 1,)))
 
 
 @mirrors(np.outer)

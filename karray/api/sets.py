@@ -2,34 +2,42 @@
 
 import functools
 import operator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
-from karray.api import creation, searching, sorting, values
+from karray.api import creation, joining, library, manipulation, searching, sorting, values
 from karray.api.arrays import Array, wrap
-from karray.api.hosted import mirrors
+from karray.api.hosted import composes, mirrors
 from karray.dispatch import indirect
+from karray.dispatch.layout import Shape
 
-__all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+__all__ = [
+    "intersect1d",
+    "isin",
+    "setdiff1d",
+    "setxor1d",
+    "union1d",
+    "unique",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+]
 
 # Up to this many test elements, comparing with each in turn fuses and beats any lookup.
 _FEW = 32
 # A table of the integers' range may have this many entries for each element of the operands.
 _TABLE_ENTRIES = 8
+# Rows are sorted once for each column. Beyond this many, NumPy's one sort of whole rows wins.
+_WIDEST_ROW = 8
 
 # NumPy's own named tuples, which it does not export.
 _All, _Counts, _Inverse = (
     type(function(0))._make for function in (np.unique_all, np.unique_counts, np.unique_inverse)
 )
-
-
-def _at(line: Array, positions: Array) -> Array:
-    """`line[positions]` for positions that need no check, which would wait for the device."""
-    table, steps = values.view_of(line), values.view_of(positions)
-    first, stride = np.int64(table.offset), table.strides[0]
-    places = indirect.advance(first, steps, line.size, stride, line.device)
-    return values.from_view(indirect.gather(table, places, places.strides))
 
 
 class _Table(NamedTuple):
@@ -97,16 +105,36 @@ def _distinct(x: Array, index: bool, inverse: bool, counts: bool, equal_nan: boo
     if index or inverse:
         ordered, order = sorting.sorted_with_order(line)
     else:
-        ordered = sorting.sort(line)
+        ordered, order = sorting.sort(line), None
     starts = _run_starts(ordered, equal_nan and x.dtype.kind in "fc")
-    results = [ordered[starts]]
+    return [ordered[starts], *_about_runs(order, starts, x.shape, index, inverse, counts)]
+
+
+def _about_runs(
+    order: Any, starts: Array, shape: Shape, index: bool, inverse: bool, counts: bool
+) -> Iterator[Array]:
     if index:
-        results.append(order[starts])
+        yield order[starts]
     if inverse:
-        results.append(_inverse(order, starts).reshape(x.shape))
+        yield _inverse(order, starts).reshape(shape)
     if counts:
-        results.append(_run_lengths(searching.flatnonzero(starts), x.size))
-    return results
+        yield _run_lengths(searching.flatnonzero(starts), starts.size)
+
+
+def _distinct_slices(x: Array, axis: int, index: bool, inverse: bool, counts: bool) -> list[Array]:
+    """As `_distinct`, of the slices along an axis. One with a NaN equals no other."""
+    wide = values.calls_numpy(x.device) and x.size > _WIDEST_ROW * x.shape[axis]
+    if wide or values.is_small(x.device, x.size) or not x.size:
+        found = library.by_numpy(np.unique, [x], index, inverse, counts, axis)
+        return list(found) if isinstance(found, tuple) else [found]
+    slices = manipulation.moveaxis(x, axis, 0)
+    rows = slices.reshape(len(slices), -1)
+    order = sorting.lexsort(rows.T[::-1])
+    ordered = rows[order]
+    starts = creation.ones(len(rows), bool, device=x.device)
+    starts[1:] = (ordered[1:] != ordered[:-1]).any(1)
+    distinct = manipulation.moveaxis(ordered[starts].reshape(-1, *slices.shape[1:]), 0, axis)
+    return [distinct, *_about_runs(order, starts, order.shape, index, inverse, counts)]
 
 
 @mirrors(np.unique)
@@ -122,10 +150,12 @@ def unique(
 ) -> Any:
     """As `numpy.unique`. The values are sorted whatever `sorted` says."""
     x = values.as_array(ar)
-    if axis is not None and (x.ndim != 1 or operator.index(axis) not in (0, -1)):
-        raise values.NoKernel("kernels do not compare whole rows")
-    wanted = map(bool, (return_index, return_inverse, return_counts, equal_nan))
-    results = _distinct(x, *wanted)
+    index, inverse, counts = map(bool, (return_index, return_inverse, return_counts))
+    axis = None if axis is None else normalize_axis_index(axis, x.ndim)
+    if axis is None or x.ndim == 1:
+        results = _distinct(x, index, inverse, counts, bool(equal_nan))
+    else:
+        results = _distinct_slices(x, axis, index, inverse, counts)
     return tuple(results) if len(results) > 1 else results[0]
 
 
@@ -153,7 +183,7 @@ def unique_all(x: Any) -> Any:
 def _by_search(x: Array, tests: Array) -> Any:
     ordered = sorting.sort(tests)
     # Leaving out the last keeps every position inside.
-    return _at(ordered, searching.searchsorted(ordered[:-1], x)) == x
+    return searching.pick(ordered, searching.searchsorted(ordered[:-1], x)) == x
 
 
 def _members(x: Array, tests: Array) -> Any:
@@ -166,7 +196,7 @@ def _members(x: Array, tests: Array) -> Any:
     if tests.size <= _FEW:
         return functools.reduce(operator.or_, (x == tests[n, ...] for n in range(tests.size)))
     if integers and (table := _Table.of(tests, _TABLE_ENTRIES * (x.size + tests.size))):
-        return _at(table.present, table.entry(x))
+        return searching.pick(table.present, table.entry(x))
     return _by_search(x, tests)
 
 
@@ -204,3 +234,49 @@ def isin(
         np.isin(np.zeros(1, x.dtype), np.zeros(1, tests.dtype), kind=kind)  # NumPy's errors
     found: Array = _members(x if x.shape else x.reshape(1), tests.reshape(tests.size))
     return (~found if invert else found).reshape(x.shape)
+
+
+def _as_set(x: Array, assume_unique: bool) -> Any:
+    return x.reshape(x.size) if assume_unique else unique(x)
+
+
+@composes(np.union1d)
+def union1d(ar1: Any, ar2: Any) -> Any:
+    return unique(joining.concatenate((ar1, ar2), None))
+
+
+@composes(np.intersect1d)
+def intersect1d(
+    ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
+) -> Any:
+    arrays = library.operands(ar1, ar2)
+    if not return_indices:
+        merged = sorting.sort(joining.concatenate([_as_set(x, assume_unique) for x in arrays]))
+        return merged[:-1][merged[1:] == merged[:-1]]
+    (first, in_first), (second, in_second) = (
+        (x.reshape(x.size), creation.arange(x.size, device=x.device))
+        if assume_unique
+        else unique(x, return_index=True)
+        for x in arrays
+    )
+    # The sort is stable, so of two equal neighbours the earlier comes from the first set.
+    merged, order = sorting.sorted_with_order(joining.concatenate([first, second]))
+    origins = searching.pick(joining.concatenate([in_first, in_second]), order)
+    shared = searching.flatnonzero(merged[1:] == merged[:-1])
+    return tuple(searching.pick(line, shared) for line in (merged, origins, origins[1:]))
+
+
+@composes(np.setxor1d)
+def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    sets = [_as_set(x, assume_unique) for x in library.operands(ar1, ar2)]
+    merged = sorting.sort(joining.concatenate(sets))
+    alone = _run_starts(merged, equal_nan=False)
+    alone[:-1] &= alone[1:]
+    return merged[alone]
+
+
+@composes(np.setdiff1d)
+def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    first, second = library.operands(ar1, ar2)
+    members = _as_set(first, assume_unique)
+    return members[isin(members, second, invert=True)]

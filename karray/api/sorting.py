@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from karray.api import dtypes, hosted, values
+from karray.api import dtypes, gathering, hosted, library, values
 from karray.api.arrays import Array, wrap
-from karray.api.hosted import mirrors
+from karray.api.hosted import composes, mirrors
 from karray.dispatch import host, host_sorting, layout, sorting
 from karray.dispatch.storage import allocate
 
-__all__ = ["argsort", "sort"]
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort"]
 
 
 def _check(kind: Any, order: Any, stable: Any) -> None:
@@ -125,3 +125,42 @@ def sort_in_place(
         host_sorting.sort(memory, memory, axis, descending)
     else:
         sorting.sort_in_place(values.view_of(x), axis, descending)
+
+
+def _partitioning(original: Any, by_sorting: Any) -> Any:
+    def partition(
+        a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+    ) -> Any:
+        """Kernels sort each slice fully, which is one of the orders that NumPy allows."""
+        x, kth = values.as_array(a), values.for_numpy(kth)
+        if library.is_for_numpy(x):
+            return library.by_numpy(original, [x], kth, axis, kind, order)
+        original(np.empty([0] * x.ndim), kth, axis, kind, order)  # NumPy's errors
+        x, axis = _along(x if x.shape else x.reshape(1), axis)
+        for rank in np.ravel(kth):
+            if not -x.shape[axis] <= rank < x.shape[axis]:
+                raise ValueError(f"kth(={rank}) out of bounds ({x.shape[axis]})")
+        return by_sorting(x, axis)
+
+    return mirrors(original)(partition)
+
+
+partition = _partitioning(np.partition, sort)
+argpartition = _partitioning(np.argpartition, argsort)
+
+
+@composes(np.lexsort)
+def lexsort(keys: Any, axis: Any = -1) -> Any:
+    """One stable sort for each key, from the least significant."""
+    if not hasattr(keys, "__getitem__") or not len(keys):
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    first, *others = arrays = library.operands(*keys)
+    if len(shapes := {key.shape for key in arrays}) > 1:
+        raise ValueError(f"all keys need to be the same shape, not {sorted(shapes)}")
+    if first.size <= 1:
+        return values.from_numpy(np.lexsort([values.stand_in(first)], axis), first.device)
+    order = argsort(first, operator.index(axis))
+    for key in others:
+        moves = argsort(gathering.take_along_axis(key, order, axis), axis)
+        order = gathering.take_along_axis(order, moves, axis)
+    return order

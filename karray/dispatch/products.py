@@ -2,7 +2,9 @@
 
 import math
 
-from karray.dispatch import graph, layout, vendor
+import numpy as np
+
+from karray.dispatch import graph, layout, vendor, writes
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View, allocate, lock
@@ -12,7 +14,7 @@ from karray.lang import ir
 from karray.lang.convert import stored_dtypes
 from karray.lang.table import OPERATIONS
 from karray.launch.arguments import BufferSlot
-from karray.launch.device import CPU
+from karray.launch.device import CPU, Device
 
 
 def _as(view: View, dtype: ir.DType) -> View:
@@ -21,18 +23,47 @@ def _as(view: View, dtype: ir.DType) -> View:
     return graph.convert(view, dtype, view.shape, view.storage.device)
 
 
-def _summed(terms: View, axis: int, dtype: ir.DType) -> View:
-    how = Fold("maximum" if dtype.kind == "b" else "add", terms.dtype, (axis,))
-    return _as(graph.fold(how, terms, terms.dtype), dtype)
+def _summed(terms: View, axes: tuple[int, ...], dtype: ir.DType) -> View:
+    how = Fold("maximum" if dtype.kind == "b" else "add", terms.dtype, axes)
+    return _as(graph.fold(how, terms, terms.dtype) if axes else terms, dtype)
 
 
-def inner(a: View, b: View, shape: Shape, dtype: ir.DType) -> View:
-    """The pending sums along the last axis of `a * b`, which has the non-empty `shape`."""
+def inner(a: View, b: View, shape: Shape, dtype: ir.DType, axes: int = 1) -> View:
+    """The pending sums along the last `axes` of `a * b`, which has the non-empty `shape`."""
     signature = (matmul.accumulator(dtype),) * 3
-    device, strides = a.storage.device, layout.dense_strides(shape)
+    device, strides = a.storage.device, layout.dense_strides(shape) if axes == 1 else None
     # No array shows the products, so they are never stored, even where nothing else is deferred.
     products = graph.apply(OPERATIONS["multiply"], signature, [a, b], shape, device, strides)
-    return _summed(products, len(shape) - 1, dtype)
+    return _summed(products, tuple(range(len(shape) - axes, len(shape))), dtype)
+
+
+def _padded(line: View | np.generic, length: int, before: int, after: int, device: Device) -> View:
+    with lock:
+        whole = allocate(device, line.dtype, (before + length + after,), (1,))
+        zero = line.dtype.type(0)
+        parts = (0, before, zero), (before, length, line), (before + length, after, zero)
+        for start, extent, part in parts:
+            source = graph.convert(part, line.dtype, (extent,), device)
+            writes.store(whole.derive((extent,), (1,), start), source)
+    return whole
+
+
+def sliding(line: View, taps: View, before: int, after: int) -> View:
+    """The pending products of `taps` with each window of a line, which they may overhang."""
+    device, dtype, overhangs = line.storage.device, line.dtype, bool(before or after)
+    shape = (before + line.size + after - taps.size + 1, taps.size)
+
+    def windows(view: View) -> View:
+        return view.derive(shape, view.strides * 2, view.offset)
+
+    if overhangs and dtype.kind in "fc":
+        # The padding's zeros would make NaN of a tap that is not finite.
+        inside = windows(_padded(np.True_, line.size, before, after, device))
+        choice, signature = [inside, taps, dtype.type(0)], (ir.BOOL, dtype, dtype, dtype)
+        taps = graph.apply(OPERATIONS["where"], signature, choice, shape, device)
+    if overhangs:
+        line = _padded(line, line.size, before, after, device)
+    return inner(windows(line), taps, shape, dtype)
 
 
 def matrix_product(a: View, b: View, batch: Shape, dtype: ir.DType) -> View:
@@ -72,4 +103,4 @@ def tiled(a: View, b: View, batch: Shape) -> View:
         evaluate(a.storage, b.storage)
         result = allocate(device, dtype, shape, layout.dense_strides(shape))
         launch([a.storage.buffer, a.offset, b.storage.buffer, b.offset, result.storage.buffer])
-    return _summed(result, 0, a.dtype) if parts > 1 else result
+    return _summed(result, (0,), a.dtype) if parts > 1 else result

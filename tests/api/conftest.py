@@ -49,3 +49,7 @@ def refuse(regime, configure):
         check_table(table, check_error, STATES)
 
     return run
+
+
+# For functions made of others. Kernels on `cpu` would only repeat those of "own memory".
+composed = pytest.mark.parametrize("regime", ["small", "own memory"], indirect=True)

@@ -12,8 +12,8 @@ from karray.dispatch import fallback
 def test_results_come_back_as_karray_arrays(agree):
     agree(
         """
-        np.sort(a), np.concatenate([a, nb]), np.stack((v, v)), np.median(v), np.allclose(a, b)
-        np.linalg.cond(a), np.unique_counts(k), np.i0(v)
+        np.sort(a), np.concatenate([a, nb]), np.stack((v, v)), np.unwrap(v), np.allclose(a, b)
+        np.roots(k), np.unique_counts(k), np.i0(v)
         np.matmul(i, k, dtype=float), np.multiply.outer(v, k), xp.where(m[0])
         np.stack(collections.deque([v, v])), np.packbits(m), xp.pad(v, 1, lambda *_: None)
         z.round(1), a.round(1, b), xp.arange(3, dtype=complex), xp.arange(4, dtype="f2")
@@ -46,7 +46,7 @@ def test_fallbacks_that_write(agree):
         np.take(a, [0, 1, 2], 0, b), np.choose(k % 2, [v, f], v), np.concatenate([v], out=v)
         a[0, 0] = np.nan; np.nan_to_num(a, False), np.nan_to_num(b, copy=False)
         r = a[:, :3]; r @= b[:, :3]; np.copyto(v[1:], v[:-1])
-        np.median(v.copy(), overwrite_input=True)
+        np.quantile(v.copy(), 0.5, None, None, True, "inverted_cdf", weights=k)
         """,
         falls_back=True,
     )
@@ -86,14 +86,14 @@ def test_the_policy_counts_warns_or_refuses(configure, monkeypatch):
     assert (small == 1).all()
     with ka.profile() as profile:
         configure(fallback="allow")
-        np.median(large)
+        np.unwrap(large)
         configure(fallback="warn")
-        np.median(small)
-        with pytest.warns(ka.FallbackWarning, match="median") as caught:
-            np.median(large)
-        np.median(large)
+        np.unwrap(small)
+        with pytest.warns(ka.FallbackWarning, match="unwrap") as caught:
+            np.unwrap(large)
+        np.unwrap(large)
     assert caught[0].filename == __file__
-    assert [event.name for event in profile.fallbacks] == ["median"] * 4
+    assert [event.name for event in profile.fallbacks] == ["unwrap"] * 4
 
 
 @pytest.mark.parametrize(

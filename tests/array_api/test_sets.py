@@ -81,13 +81,10 @@ def test_narrow_ranges_at_the_ends_of_a_type(dtype):
         compare(lambda xp, a, b: (xp.isin(a, b), xp.unique(b)), a, b)
 
 
-def test_unique_along_an_axis_falls_back_unless_it_is_the_only_one(configure):
+def test_unique_along_an_axis():
     a = sample((30, 2), np.int32) % 3
     assert_same(ka.unique(ka.asarray(a[:, 0]), axis=-1), np.unique(a[:, 0]))
-    configure(fallback="allow")
-    with ka.profile() as profile:
-        assert_same(ka.unique(ka.asarray(a), axis=0), np.unique(a, axis=0))
-    assert len(profile.fallbacks) == 1
+    compare(lambda xp, a: xp.unique(a, axis=0), a)
     with pytest.raises(np.exceptions.AxisError):
         ka.unique(ka.asarray(a[0]), axis=1)
 
