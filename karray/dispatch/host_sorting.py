@@ -27,6 +27,8 @@ _RADIX_ROW = {1: 32, 2: 2048}
 # The fewest elements that repay starting a thread.
 _SHARE = 2**16
 _SAMPLES = 64
+# Of each sign.
+_HALF_NANS = 2**10 - 1
 
 
 def _mirrored(a: HostArray, out: HostArray | None = None) -> HostArray:
@@ -65,8 +67,10 @@ def _takes_radix(rows: HostArray) -> bool:
 def _sort_rows(rows: HostArray, threads: int) -> None:
     """Unstable, in place and along the last axis."""
     # For narrow integers, NumPy's stable sort is a radix sort.
-    by_radix = rows.dtype.kind != "f" and _takes_radix(rows)
-    if threads > 1 and rows.size > rows.shape[-1]:
+    by_radix = _takes_radix(rows)
+    if rows.dtype == np.float16:
+        _sort_halves(rows.view(np.int16), threads)
+    elif threads > 1 and rows.size > rows.shape[-1]:
         _in_halves(_sort_rows, _longest_outer_axis(rows), threads, rows)
     elif threads > 1 and not by_radix:
         # The sides of a partition need no merge.
@@ -74,6 +78,16 @@ def _sort_rows(rows: HostArray, threads: int) -> None:
         _in_halves(_sort_rows, -1, threads, rows)
     else:
         rows.sort(stable=by_radix)
+
+
+def _sort_halves(bits: HostArray, threads: int) -> None:
+    """As integers: with AVX-512, NumPy 2.4 leaves repeated negative float16 values out of order."""
+    bits ^= (bits >> 15) & 0x7FFF
+    # The negative NaNs are now the least, and wrap around to join the others.
+    bits -= _HALF_NANS
+    _sort_rows(bits, threads)
+    bits += _HALF_NANS
+    bits ^= (bits >> 15) & 0x7FFF
 
 
 def sort(source: HostArray, target: HostArray, axis: int, descending: bool) -> None:

@@ -184,6 +184,14 @@ def test_threads_share_numpys_routines(configure, monkeypatch, dtype):
                 check_sorts(ka, ka.asarray(a), a, axis, descending)
 
 
+def test_float16_with_few_values_sorts_on_the_host(configure):
+    configure(small=1)
+    repeated = np.random.default_rng(0).integers(-3, 3, (40, 3000)).astype(np.float16)
+    every = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    for a in (repeated, every):
+        assert_identical(ka.sort(ka.asarray(a)), np.sort(a, stable=True))
+
+
 def test_long_rows_take_the_kernels_unless_they_are_in_order(configure):
     configure(small=100)
     for a, by_kernels in ((sample(2**16, np.int32), True), (np.arange(2**16), False)):
