@@ -68,11 +68,15 @@ def concatenate(
         raise TypeError("concatenate() only takes `out` or `dtype` as an argument, not both")
     pieces = _pieces(arrays)
     dtype = getattr(out, "dtype", None) if dtype is None else dtype
+    # Python's numbers, which only a flat join takes, are weak.
+    given = arrays if isinstance(arrays, list | tuple) else ()
+    weak = {n: a for n, a in enumerate(given) if type(a) in (int, float, complex)}
     if dtype is None:
-        # Python's numbers, which only a flat join takes, are weak.
-        given = zip(arrays, pieces, strict=True)
-        dtype = np.result_type(*(a if type(a) in (int, float) else x.dtype for a, x in given))
+        dtype = np.result_type(*(weak.get(n, x.dtype) for n, x in enumerate(pieces)))
     dtype = values.storable(dtype)
+    for n, number in weak.items():
+        if dtype.names is None and np.result_type(number, dtype) == dtype:
+            pieces[n] = pieces[n].astype(dtype)
     # A launch for each small piece would take longer than copying it.
     if values.is_small(pieces[0].device, sum(piece.size for piece in pieces) // len(pieces)):
         shown = [values.host_of(piece) for piece in pieces]

@@ -36,6 +36,7 @@ def test_joining(agree):
         xp.concat([a, v, o], axis=None), xp.concat([e, a, e]), xp.concat([a]), xp.concat(t)
         xp.concat([e])
         xp.concat([u, k]), xp.concat([f, nv, [1]]), xp.concat([f, 1.0], axis=None)
+        xp.concat([u, 5], axis=None), xp.concat([f, 1j], axis=None), xp.concat([u, 0.5], axis=None)
         np.concatenate([v, v])
         xp.concat([v, f], dtype="f4"), xp.concat([v, v], dtype=int, casting="unsafe")
         xp.concat([v[:2], f[:2]], out=b[0]), xp.concat([a[2:], a[:2]], out=F)
