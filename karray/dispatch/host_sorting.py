@@ -165,18 +165,27 @@ def _argsort(keys: HostArray, axis: int, stable: bool) -> HostArray:
     rows, vectorised = keys.swapaxes(axis, -1), keys.itemsize > 2 and keys.dtype.kind != "c"
     if not (stable and repairs) or not vectorised or _looks_ordered(rows):
         return keys.argsort(axis, stable=stable)
+    # Sorting as well is quicker than gathering by the order.
+    repeats = _repeats(np.sort(rows))
+    # Putting most of the positions in order afterwards takes up to five times as long.
+    if 2 * np.count_nonzero(repeats) > keys.size:
+        return keys.argsort(axis, stable=True)
     order = keys.argsort(axis)
-    # Sorting again is quicker than gathering by the order.
-    _order_ties(np.sort(rows), order.swapaxes(axis, -1))
+    _order_ties(repeats, order.swapaxes(axis, -1))
     return order
 
 
-def _order_ties(ascending: HostArray, order: HostArray) -> None:
-    """Sort the positions within each run of equal elements."""
+def _repeats(ascending: HostArray) -> HostArray:
+    """Which elements tie with the one before."""
     repeats = np.zeros(ascending.shape, bool)
     np.equal(ascending[..., :-1], ascending[..., 1:], out=repeats[..., 1:])
     if np.isnan(ascending[..., -1]).any():
         repeats[..., 1:] |= np.isnan(ascending[..., :-1])
+    return repeats
+
+
+def _order_ties(repeats: HostArray, order: HostArray) -> None:
+    """Sort the positions within each run of equal elements."""
     if repeats.any():
         tied = repeats.copy()
         tied[..., :-1] |= repeats[..., 1:]

@@ -192,6 +192,14 @@ def test_float16_with_few_values_sorts_on_the_host(configure):
         assert_identical(ka.sort(ka.asarray(a)), np.sort(a, stable=True))
 
 
+@pytest.mark.parametrize("distinct", [4, 5000])
+def test_argsort_on_the_host_is_stable_with_many_ties_or_few(configure, distinct):
+    configure(small=1)
+    a = np.random.default_rng(0).integers(0, distinct, (3, 1000)).astype(np.float32)
+    a[:, ::50] = np.nan
+    assert_same(ka.argsort(ka.asarray(a)), np.argsort(a, stable=True))
+
+
 def test_long_rows_take_the_kernels_unless_they_are_in_order(configure):
     configure(small=100)
     for a, by_kernels in ((sample(2**16, np.int32), True), (np.arange(2**16), False)):
