@@ -9,6 +9,7 @@ from karray import linalg as linalg
 from karray import special as special
 from karray.api.arrays import *
 from karray.api.averages import *
+from karray.api.binning import *
 from karray.api.calculus import *
 from karray.api.choosing import *
 from karray.api.classification import *
@@ -29,6 +30,7 @@ from karray.api.functional import *
 from karray.api.gathering import *
 from karray.api.generalized import OURS as _GENERALIZED
 from karray.api.grids import *
+from karray.api.histograms import *
 from karray.api.inspection import *
 from karray.api.joining import *
 from karray.api.kernels import *

@@ -1,0 +1,150 @@
+"""Counts and sums by bin. They rest on `add.at`, and so repeat bit for bit."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from karray.api import binning, creation, library, manipulation, rearranging, searching, values
+from karray.api.arrays import Array
+from karray.api.elementwise import where
+from karray.api.hosted import composes
+from karray.api.ufuncs import UFUNCS
+
+__all__ = ["bincount", "histogram", "histogram2d", "histogramdd"]
+
+# Updates of one total take turns. So a bin that expects more than this many has several totals.
+_UPDATES_PER_TOTAL = 256
+_MOST_TOTALS_PER_BIN = 1024
+
+
+def _totals(bins: Array, weights: Array | None, length: int) -> Any:
+    """For each number below `length`, how often it is among `bins`, or the sum of its weights."""
+    if weights is not None and weights.dtype.kind == "c":
+        sums = creation.empty(length, weights.dtype, device=bins.device)
+        sums.real, sums.imag = (_totals(bins, x, length) for x in (weights.real, weights.imag))
+        return sums
+    inexact = weights is not None and weights.dtype.kind == "f"
+    if values.calls_numpy(bins.device) and (weights is None or inexact):
+        shown = None if weights is None else values.host_of(weights)
+        return values.from_numpy(np.bincount(values.host_of(bins), shown, length), bins.device)
+    dtype = library.widest_float(bins.device) if inexact else np.dtype(np.intp)
+    wanted = min(bins.size // (max(length, 1) * _UPDATES_PER_TOTAL), _MOST_TOTALS_PER_BIN)
+    parts = 1 << max(wanted.bit_length() - 1, 0)
+    totals = creation.zeros(length * parts, dtype, device=bins.device)
+    if parts > 1:
+        bins = bins * parts + (creation.arange(bins.size, device=bins.device) & (parts - 1))
+    UFUNCS["add"].at(totals, bins, 1 if weights is None else weights.astype(dtype, copy=False))
+    return totals.reshape(length, parts).sum(1) if parts > 1 else totals
+
+
+@composes(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    arrays = library.operands(x, *[weights] * (weights is not None))
+    bins, minlength = arrays[0], values.for_numpy(minlength)
+    if library.is_for_numpy(*arrays) and bins.size:
+        return library.by_numpy(np.bincount, arrays, minlength=minlength)
+    if not isinstance(x, Array | np.ndarray) and bins.dtype.kind not in "biu":
+        if bins.size:
+            raise values.NoKernel("NumPy has deprecated it for a list that is not of integers")
+        bins = bins.astype(np.intp)
+    model, *rest = (np.zeros((1,) * each.ndim, each.dtype) for each in (bins, *arrays[1:]))
+    # NumPy's errors
+    np.bincount(model, rest[0] if rest else None, min(operator.index(minlength), 0))
+    if arrays[-1].size != bins.size:
+        raise ValueError("The weights and list don't have the same length.")
+    if not bins.size:
+        return creation.zeros(minlength, np.intp, device=bins.device)
+    bins = bins.astype(np.intp, copy=False)
+    lowest, highest = map(int, binning.extremes(bins, None))
+    if lowest < 0:
+        raise ValueError(f"bincount's input must have no negative elements, such as {lowest}")
+    weights = None if weights is None else arrays[1].astype(np.float64, copy=False)
+    return _totals(bins, weights, max(highest + 1, int(minlength)))
+
+
+def _tally(lines: list[Array], edges: list[Array], weights: Array | None) -> Any:
+    """The totals in a grid of bins. The last along each axis includes its upper edge."""
+    shape = [max(each.size - 1, 0) for each in edges]
+    size = math.prod(shape)
+    if not (size and lines[0].size):
+        return creation.zeros(shape, np.intp, device=lines[0].device)
+    cell: Any = 0
+    inside: Any = True
+    for line, each, extent in zip(lines, edges, shape, strict=True):
+        cell = cell * extent + searching.searchsorted(each[1:-1], line, "right")
+        inside = inside & (line >= each[:1]) & (line <= each[-1:])
+    # One more bin takes the outliers and NaNs.
+    return _totals(where(inside, cell, size), weights, size + 1)[:size].reshape(shape)
+
+
+@composes(np.histogram)
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Array, Array]:
+    line, edges, weights = binning.binned(a, bins, range, weights)
+    totals = _tally([line], [edges], weights).astype(np.intp if weights is None else weights.dtype)
+    if density:
+        totals = totals / rearranging.diff(edges).astype(np.float64) / totals.sum()
+    return totals, edges
+
+
+def _coordinates(sample: Any, *others: Any) -> list[Array]:
+    """An array has a column for each dimension, and a sequence an entry."""
+    if isinstance(sample, list | tuple) and sample and manipulation.ndim(sample[0]):
+        device = values.common_device((*sample, *others))
+        lines = [values.as_array(line, device) for line in sample]
+        if len({line.shape for line in lines}) > 1 or lines[0].ndim > 1:
+            raise ValueError(f"coordinates must be of one length, not {[x.shape for x in lines]}")
+        dtype = np.result_type(*(line.dtype for line in lines))
+        return [line.astype(dtype, copy=False) for line in lines]
+    points = values.as_array(sample, values.common_device((sample, *others)))
+    if points.ndim > 2:
+        raise ValueError(f"the sample must have a row for each point, not shape {points.shape}")
+    return list(points.T) if points.ndim == 2 else [points.reshape(-1)]
+
+
+def _edges_along(axis: int, line: Array, bins: Any, range: Any) -> Array:
+    if line.dtype.kind == "c":
+        raise values.NoKernel("kernels do not bin complex numbers")
+    if manipulation.ndim(bins):
+        return binning.given_edges(bins, line, f"bins[{axis}]")
+    ends, count = binning.extremes(line, range), values.for_numpy(bins)
+    (edges,) = np.histogramdd(ends, [count], [binning.on_host(range)])[1]
+    return values.from_numpy(edges, line.device)
+
+
+@composes(np.histogramdd)
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Array, list[Array]]:
+    lines = _coordinates(sample, weights)
+    bins = bins if np.iterable(bins) else [bins] * len(lines)
+    ranges = [None] * len(lines) if range is None else range
+    if len(bins) != len(lines):
+        raise ValueError(f"bins must have one entry per dimension, of which there are {len(lines)}")
+    if len(ranges) != len(lines):
+        raise ValueError("range argument must have one entry per dimension")
+    edges = [_edges_along(axis, line, bins[axis], ranges[axis]) for axis, line in enumerate(lines)]
+    if weights is not None:
+        weights = library.operands(lines[0], weights)[1].astype(np.float64, casting="safe")
+        if weights.shape != lines[0].shape:
+            raise ValueError("The weights and the sample don't have the same length.")
+    result = totals = _tally(lines, edges, weights).astype(np.float64)
+    if density:
+        for axis, each in enumerate(edges):
+            result = result / rearranging.diff(each)[(..., *[None] * (len(edges) - 1 - axis))]
+        result = result / totals.sum()
+    return result, edges
+
+
+@composes(np.histogram2d)
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Array, ...]:
+    if len(x) != len(y):
+        raise ValueError("x and y must have the same length.")
+    shared = np.iterable(bins) and len(bins) not in (1, 2)  # type: ignore[arg-type]
+    totals, edges = histogramdd([x, y], [bins, bins] if shared else bins, range, density, weights)
+    return totals, *edges
