@@ -55,6 +55,7 @@ from karray.api.statistics import *
 from karray.api.ufuncs import *
 from karray.api.vectorize import *
 from karray.api.windows import *
+from karray.interop.hooks import install as _install_hooks
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -74,3 +75,5 @@ else:
         if name[0] != "_" and not hasattr(value, "__spec__")
     ]
     _complete(globals(), _numpy)
+
+_install_hooks()

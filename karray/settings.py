@@ -1,6 +1,7 @@
 """The environment variables that configure karray, read once at import."""
 
 import os
+import sys
 from dataclasses import dataclass
 
 
@@ -16,6 +17,10 @@ class Settings:
     check_bounds: bool
     fold_threshold: int
     """0 means each device's own."""
+    pool_bytes: int
+    """A further bound on the idle memory that each back end keeps for reuse."""
+    pickles_move: bool = False
+    """Whether the arrays that enter or leave this process go to the receiver's default device."""
 
 
 def _count(name: str, default: int) -> int:
@@ -46,4 +51,5 @@ settings = Settings(
     cache_dir=os.path.expanduser(os.environ.get("KARRAY_CACHE_DIR") or _default_cache_dir()),
     check_bounds=_choice("KARRAY_CHECK_BOUNDS", "0", "1") == "1",
     fold_threshold=_count("KARRAY_FOLD_THRESHOLD", 0),
+    pool_bytes=_count("KARRAY_POOL_BYTES", sys.maxsize),
 )

@@ -358,7 +358,8 @@ class Array(metaclass=_ArrayType):
         return self.copy("K")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return creation._unpickle, (values.host_of(self), str(self.device))
+        device = None if settings.pickles_move else str(self.device)
+        return creation._unpickle, (values.host_of(self), device)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return values.to_numpy(self, dtype, copy)

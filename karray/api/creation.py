@@ -17,6 +17,7 @@ from karray.dispatch.layout import Shape, Strides
 from karray.lang import ir
 from karray.lang.records import is_structure
 from karray.launch.device import CPU, Device, DeviceLike, resolve
+from karray.settings import settings
 
 __all__ = [
     "arange",
@@ -148,8 +149,10 @@ def asfortranarray(a: Any, dtype: Any = None) -> Array:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
-def _unpickle(value: Any, device: str) -> Array:
-    return values.from_numpy(value.copy("K"), Device(device))
+def _unpickle(value: Any, device: str | None) -> Array:
+    target = resolve(None if settings.pickles_move else device)
+    # The value may lie in the sender's buffer. Any other device makes its own copy.
+    return values.from_numpy(value.copy("K") if target is CPU else value, target)
 
 
 def checked_shape(shape: Any) -> Shape:

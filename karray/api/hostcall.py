@@ -105,13 +105,13 @@ class HostCall:
             return values.from_numpy(result, self._device)
         for x, shown in self._pairs.values():
             if np.may_share_memory(result, shown):
-                return self._view_into(x, np.asarray(result))
+                return self.view_into(x, np.asarray(result))
         if type(result) is np.ndarray and result.size and _is_foreign_memory(result):
-            return self._view_into(None, result)
+            return self.view_into(None, result)
         # An array that the result only shows may be a cache's.
         return values.from_numpy(result.copy("K"), self._device)
 
-    def _view_into(self, x: Any, result: HostArray) -> Any:
+    def view_into(self, x: Any, result: HostArray) -> Any:
         # Kernels write a structure's padding, where the array under it may have other values.
         retyped = result.dtype.names is not None and x is not None and result.dtype != x.dtype
         if self._device is CPU and self._exports and (retyped or not host.is_addressable(result)):

@@ -91,6 +91,9 @@ class Backend(ABC):
     @abstractmethod
     def allocate(self, nbytes: int) -> Any: ...
 
+    def trim(self) -> None:  # noqa: B027
+        """Free the idle memory that is kept for reuse, if it is over its bound."""
+
     @abstractmethod
     def upload(self, buffer: Any, data: Bytes) -> None:
         """Fill the start of a buffer. `data` may change as soon as this returns."""

@@ -27,6 +27,7 @@ from karray.backends.queued import ForkGuard, InFlight
 from karray.backends.traits import CPU, GPU, traits_of
 from karray.codegen import c
 from karray.lang import ir
+from karray.settings import settings
 
 _guard = ForkGuard("an OpenCL")
 _adopting = threading.RLock()
@@ -104,14 +105,17 @@ class OpenclBackend(Backend):
         _guard.enter()
         return self._queue
 
-    def allocate(self, nbytes: int) -> Any:
+    def trim(self) -> None:
         _guard.enter()
         self._borrowed.release()
         pool = self._pool
-        if pool.managed_bytes - pool.active_bytes > self._pool_bytes:
+        if pool.managed_bytes - pool.active_bytes > min(self._pool_bytes, settings.pool_bytes):
             pool.free_held()
+
+    def allocate(self, nbytes: int) -> Any:
+        self.trim()
         try:
-            return pool.allocate(max(nbytes, 1))
+            return self._pool.allocate(max(nbytes, 1))
         except cl.Error as error:
             raise MemoryError(str(error)) from error
 

@@ -38,6 +38,7 @@ from karray.backends.queued import ForkGuard, InFlight
 from karray.backends.traits import traits_of
 from karray.codegen import c
 from karray.lang import ir
+from karray.settings import settings
 
 _DLPACK_ONEAPI = 14
 _guard = ForkGuard("a SYCL")
@@ -185,9 +186,13 @@ class SyclBackend(Backend):
                 self._borrowed.hold(self._last[0], self._retired.pop())
         self._borrowed.release()
 
-    def _fresh(self, size: int) -> Any:
-        if sum(n * len(spares) for n, spares in list(self._spares.items())) > self._pool_bytes:
+    def trim(self) -> None:
+        idle = sum(n * len(spares) for n, spares in list(self._spares.items()))
+        if idle > min(self._pool_bytes, settings.pool_bytes):
             self._free_spares()
+
+    def _fresh(self, size: int) -> Any:
+        self.trim()
         with contextlib.suppress(USMAllocationError):
             return MemoryUSMDevice(size, queue=self._queue, alignment=256)
         self._free_spares()

@@ -151,6 +151,11 @@ def devices() -> list[Device]:
     return [found for _, found in survey() if isinstance(found, Device)]
 
 
+def opened() -> set[Device]:
+    """The devices that this process has used."""
+    return set(Device._known.copy().values())
+
+
 def _first_gpu() -> Device:
     for _, found in survey(backends.gpu_runtimes()):
         if isinstance(found, Device):

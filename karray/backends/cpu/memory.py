@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from karray.backends.base import Bytes
+from karray.settings import settings
 
 PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 POOL_BYTES = PHYSICAL_BYTES // 8
@@ -62,7 +63,7 @@ class _Pool:
     def give_back(self, block: _Block, bound: int = POOL_BYTES) -> None:
         self.idle.append(block)
         idle = tuple(self.idle)
-        excess = sum([block.capacity for block in idle]) - bound
+        excess = sum([block.capacity for block in idle]) - min(bound, settings.pool_bytes)
         for oldest in idle:
             if excess <= 0:
                 break

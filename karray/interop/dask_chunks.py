@@ -1,0 +1,31 @@
+"""karray's arrays as the chunks of Dask's. The rest arrives through NumPy's protocols."""
+
+from typing import Any
+
+import numpy as np
+from dask.array import backends, dispatch
+from dask.array.chunk_types import register_chunk_type
+
+import karray as ka
+from karray.api.arrays import Array, Scalar
+
+register_chunk_type(Array)
+register_chunk_type(Scalar)
+dispatch.percentile_lookup.register(Array, backends.percentile)
+dispatch.empty_lookup.register(Array, ka.empty)
+dispatch.to_numpy_dispatch.register(Array, lambda x, **options: np.array(x, **options))
+
+
+class _Backend(backends.ArrayBackendEntrypoint):  # type: ignore[misc]
+    """For `to_backend("karray")`."""
+
+    @classmethod
+    def to_backend_dispatch(cls) -> Any:
+        return ka.asarray
+
+    @classmethod
+    def to_backend(cls, data: Any, **options: Any) -> Any:
+        return data if isinstance(data._meta, Array) else data.map_blocks(ka.asarray, **options)
+
+
+backends.array_creation_dispatch.register_backend("karray", _Backend())

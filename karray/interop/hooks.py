@@ -1,0 +1,65 @@
+"""Adapts karray to each library that needs it, once the program has imported both."""
+
+import importlib
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_ADAPTERS = {
+    "dask": "karray.interop.dask_objects",
+    "dask.array": "karray.interop.dask_chunks",
+    "distributed": "karray.interop.dask_workers",
+    "einops": "karray.interop.einops_backend",
+    "numba": "karray.interop.numba_calls",
+}
+
+
+def _adapt(library: str) -> None:
+    try:
+        importlib.import_module(_ADAPTERS[library])
+    except (ImportError, AttributeError) as error:
+        # The library must stay usable by itself.
+        message = f"karray cannot work with this version of {library}: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+class _ThenAdapt(Loader):
+    """Stands in for a library's loader until the library is loaded."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self._spec = spec
+        self._loader: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = self._spec.loader = self._loader
+        self._loader.exec_module(module)
+        _adapt(self._spec.name)
+
+
+class _Watcher:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in _ADAPTERS:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if spec := finder.find_spec(name, path, target):
+                # A mere directory of that name has no origin.
+                if spec.origin:
+                    spec.loader = _ThenAdapt(spec)
+                return spec
+        return None
+
+
+def install() -> None:
+    sys.meta_path.insert(0, _Watcher())
+    for library in _ADAPTERS:
+        if getattr(sys.modules.get(library), "__file__", None):
+            _adapt(library)

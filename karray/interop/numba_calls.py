@@ -1,0 +1,177 @@
+"""Users' Numba functions, which see NumPy where the program has karray.
+
+Arguments are exchanged around the call, not inside the compiled code. So declared signatures
+match, and code that Numba has cached on disk serves programs with and without karray.
+"""
+
+import functools
+import importlib
+import sys
+import weakref
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numba.core.dispatcher import Dispatcher
+from numba.core.errors import TypingError
+from numba.core.interpreter import Interpreter
+from numba.core.typing.typeof import typeof_impl
+from numba.np.ufunc.dufunc import DUFunc
+from numba.np.ufunc.gufunc import GUFunc
+from numba.stencils.stencil import StencilFunc
+
+from karray.api import hostcall, values
+from karray.api.arrays import NUMBERS, Array, Scalar
+from karray.dispatch import host
+from karray.lang.records import is_structure
+from karray.launch.device import CPU
+
+_PLAIN = NUMBERS | {np.ndarray, str, type(None)}
+_AS_NUMPY = "karray.interop.as_numpy"
+
+_constants: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+"""Numba compiles in the address of a large global array, and trusts it to stay alive."""
+
+
+def _holds_ours(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_holds_ours, value))
+    if type(value) is list:
+        # Numba takes only lists whose items have one type.
+        return bool(value) and (_holds_ours(value[0]) or _holds_ours(value[-1]))
+    return isinstance(value, Array)
+
+
+def _map(convert: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, tuple) or type(value) is list:
+        return getattr(value, "_make", type(value))([_map(convert, item) for item in value])
+    return convert(value)
+
+
+def _shown(x: Array) -> Any:
+    return values.host_of(x) if type(x) is Scalar else values.to_numpy(x, None, None)
+
+
+class _Call:
+    """Lends arrays as exports, which last for as long as Numba keeps or returns them."""
+
+    def __init__(self) -> None:
+        self._lent: dict[int, tuple[Array, Any]] = {}
+        self._lists: list[tuple[list[Any], list[Any], list[Any]]] = []
+
+    def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        args, kwargs = map(self._lend, args), {k: self._lend(v) for k, v in kwargs.items()}
+        try:
+            result = function(*args, **kwargs)
+        except (TypeError, TypingError, ValueError) as error:
+            for device in {x.device for x, _ in self._lent.values()} - {CPU}:
+                error.add_note(
+                    f"Numba gets a read-only copy of an array on {device}. If it must be "
+                    "writable, pass x.to_device('cpu')."
+                )
+            raise
+        finally:
+            # Numba reflects its changes to a list.
+            for given, lent, before in self._lists:
+                if list(map(id, lent)) != list(map(id, before)):
+                    given[:] = _map(self._receive, lent)
+        return _map(self._receive, result)
+
+    def _lend(self, value: Any) -> Any:
+        if type(value) is Array:
+            if id(value) not in self._lent:
+                self._lent[id(value)] = value, _shown(value)
+            return self._lent[id(value)][1]
+        if type(value) is Scalar:
+            return _shown(value)
+        if not _holds_ours(value):
+            return value
+        lent = getattr(value, "_make", type(value))([self._lend(item) for item in value])
+        if type(value) is list:
+            self._lists.append((value, lent, lent.copy()))
+        return lent
+
+    def _receive(self, result: Any) -> Any:
+        if type(result) is not np.ndarray or not self._lent:
+            return result
+        if not (values.is_supported(result.dtype) or is_structure(result.dtype)):
+            return result
+        arrays = [x for x, _ in self._lent.values()]
+        for x, shown in self._lent.values():
+            if result is shown:
+                return x
+            if np.may_share_memory(result, shown):
+                return hostcall.HostCall([], [], x.device).view_into(x, result)
+        device = next((x.device for x in arrays if x.device is not CPU), CPU)
+        if device is not CPU:
+            return values.from_numpy(result, device)
+        # Compiled code may have stored the array as well, in a class or a container.
+        shares = host.is_addressable(result)
+        return values.from_view(host.adopt(result, shared=True)) if shares else result
+
+
+def _lend_in_calls(kind: Any) -> None:
+    call = kind.__call__
+
+    @functools.wraps(call)
+    def lending(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        for value in (*args, *kwargs.values()) if kwargs else args:
+            if type(value) not in _PLAIN and _holds_ours(value):
+                return _Call().run(functools.partial(call, self), args, kwargs)
+        return call(self, *args, **kwargs)
+
+    kind.__call__ = lending
+
+
+def _numpys_module(name: str) -> ModuleType | None:
+    if name == _AS_NUMPY:
+        return np
+    if name.partition(".")[0] != "karray":
+        return None
+    try:
+        return importlib.import_module(name.replace("karray", "numpy", 1))
+    except ModuleNotFoundError:
+        return None
+
+
+def _numpys(value: Any) -> Any:
+    """NumPy's own array, module or function for one of ours."""
+    if isinstance(value, Array):
+        return _shown(value)
+    if isinstance(value, ModuleType):
+        return _numpys_module(value.__name__) or value
+    if callable(value):
+        for module in [name for name in list(sys.modules) if name.startswith("karray")]:
+            names = [name for name, own in list(vars(sys.modules[module]).items()) if own is value]
+            for name in names:
+                if hasattr(original := _numpys_module(module), name):
+                    return getattr(original, name)
+    return value
+
+
+def _translating(read: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    @functools.wraps(read)
+    def translated(self: Any, key: Any) -> Any:
+        value = read(self, key)
+        if not _holds_ours(value):
+            return _numpys(value)
+        constant = _map(_numpys, value)
+        _constants.setdefault(self.func_id.func, []).append(constant)
+        return constant
+
+    return translated
+
+
+def _type_of(x: Array, context: Any) -> Any:
+    if type(x) is Scalar:
+        return typeof_impl(np.zeros((), x.dtype)[()], context)
+    outline = host.outline(values.view_of(x)).view(x.dtype)
+    return typeof_impl(outline, context).copy(readonly=x.device is not CPU or None)
+
+
+for _kind in (Dispatcher, DUFunc, GUFunc, StencilFunc):
+    _lend_in_calls(_kind)
+Interpreter.get_global_value = _translating(Interpreter.get_global_value)
+Interpreter.get_closure_value = _translating(Interpreter.get_closure_value)
+typeof_impl.register(Array, _type_of)
