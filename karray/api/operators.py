@@ -5,9 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import generalized, hosted, products, special, ufunc_methods, updates, values
+from karray.api import (
+    generalized,
+    hosted,
+    products,
+    recipes,
+    special,
+    ufunc_methods,
+    updates,
+    values,
+)
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
+from karray.api.ufunc_call import deliver
 from karray.api.ufuncs import UFUNCS, Ufunc
+from karray.dispatch import graph
 from karray.settings import settings
 
 # NumPy's `**` has exact paths for these Python exponents, in every inexact dtype.
@@ -39,6 +50,8 @@ def _resolved(name: str, a: Any, b: Any) -> tuple[Any, ...]:
 
 
 def binary(name: str, on_host: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    if view := recipes.recorded(name, (a, b)):
+        return values.from_view(graph.release(view))
     if _defers_to(b) or (name == "multiply" and _repeats(a, b)):
         return NotImplemented
     if name in ("equal", "not_equal") and not values.is_foreign(b):
@@ -52,6 +65,9 @@ def binary(name: str, on_host: Callable[[Any, Any], Any], a: Any, b: Any) -> Any
 
 
 def in_place(name: str, target: Array, other: Any) -> Any:
+    view = recipes.recorded(name, (target, other))
+    if view and view.dtype == target.dtype and view.shape == target.shape:
+        return deliver(view, target)
     ufunc, *operands = _resolved(name, target, other)
     return ufunc(*operands, out=target)
 

@@ -101,6 +101,12 @@ class Call:
                     f"doesn't match the broadcast shape {spell_shape(self.shape)}"
                 )
 
+    def is_plain_for(self, result: View) -> bool:
+        """Whether the operands alone would have given this result."""
+        (out,) = self.outs
+        fits = out is None or (out.dtype, out.shape) == (result.dtype, broadcast_shape(self.inputs))
+        return fits and not self.typing and self.mask is None
+
     def select(self, chosen: graph.Operand, other: Any, dtype: ir.DType) -> View:
         """`chosen` where the mask holds, and elsewhere `other`, which `values.numeric` passed."""
         operand = functools.partial(values.operand_of, shape=self.shape, device=self.device)

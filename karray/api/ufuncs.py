@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import hosted, values
+from karray.api import hosted, recipes, values
 from karray.api.arrays import PYTHON_NUMBERS, Array, Scalar, small_operand, wrap
 from karray.api.ufunc_call import Call, warn_of_unset_results
 from karray.api.ufunc_call import broadcast_shape as broadcast_shape
@@ -191,6 +191,8 @@ class Ufunc(Elementwise):
                 return wrap(ufunc(a))
             if a is not None and arity == 2 and (b := small_operand(a, args[1])) is not None:
                 return wrap(ufunc(a, b))
+            if isinstance(first, Array) and (view := recipes.recorded(ufunc.__name__, args)):
+                return values.from_view(graph.release(view))
             # An integer on its own may be too big for any dtype.
             small = values.small_operands(args)
             if small and (type(small[0]) is not int or small[0].bit_length() < 64):
@@ -219,7 +221,10 @@ class Ufunc(Elementwise):
             return call.finish([settled])
         taken, given = signature[: self.nin], signature[self.nin :]
         pairs = zip(self._operations, given, strict=True)
-        return call.finish([record(op, (*taken, t), inputs, shape, device) for op, t in pairs])
+        results = [record(op, (*taken, t), inputs, shape, device) for op, t in pairs]
+        if self.nout == 1 and call.is_plain_for(results[0]):
+            recipes.learn(self.__name__, inputs, results[0])
+        return call.finish(results)
 
     def require_quiet_errors(self, signature: Signature) -> None:
         if self.__name__ in _DIVISIONS or signature[-1].kind in "fc":

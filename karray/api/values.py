@@ -1,6 +1,8 @@
 """Conversions between arrays, the graph's views, and what NumPy and Python hand over."""
 
 import contextlib
+import contextvars
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -43,8 +45,27 @@ def storable(dtype: Any) -> DType:
 ERRORS_WANTED = "errstate asks for floating-point errors, which kernels do not detect"
 
 
+def _numpys_error_state() -> contextvars.ContextVar[Any]:
+    np.seterr(all="ignore")
+    (variable,) = contextvars.copy_context()
+    return variable
+
+
+# Looking whether it has changed is twenty times as quick as `geterr`.
+_error_state = contextvars.Context().run(_numpys_error_state)
+
+
+@functools.lru_cache(16)
+def _is_quiet(state: Any) -> bool:
+    return {"ignore", "warn", "print"}.issuperset(np.geterr().values())
+
+
+def errors_are_quiet() -> bool:
+    return _is_quiet(_error_state.get())
+
+
 def require_quiet_errors() -> None:
-    if not {"ignore", "warn", "print"}.issuperset(np.geterr().values()):
+    if not errors_are_quiet():
         raise NoKernel(ERRORS_WANTED)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from karray.dispatch import layout, retention, structures
 from karray.dispatch.evaluation import evaluate, fix_grouping
 from karray.dispatch.layout import Shape, Strides
-from karray.dispatch.storage import Node, Read, Source, Storage, View, allocate, lock, storages_of
+from karray.dispatch.storage import Node, Read, Source, Storage, View, allocate, lock, new_read
 from karray.kernels.problem import Fold
 from karray.lang import ir
 from karray.lang.operation import Operation, Signature
@@ -53,18 +53,19 @@ def _reinterpreted(view: View, stored: ir.DType) -> View:
     return apply(part, signature, [whole], view.shape, view.storage.device)
 
 
-def measure(node: Node) -> Node:
-    """Fill in the node's bounds from those of its sources."""
-    weight, pinned, urgent = retention.own_weight(node), 0, False
-    for storage in storages_of(node):
-        below = storage.node
-        if below is None:
-            pinned += storage.nbytes
-            urgent = urgent or bool(storage.outsiders)
-        else:
-            weight += below.weight
-            pinned += below.pinned
-            urgent = urgent or below.urgent
+def measure(node: Node, weight: int | None = None) -> Node:
+    """Fill in the node's bounds from its own weight and those of its sources."""
+    weight, pinned, urgent = weight or retention.own_weight(node), 0, False
+    for source in node.sources:
+        if type(source) is Read and (storage := source[0]) is not None:
+            below = storage.node
+            if below is None:
+                pinned += storage.nbytes
+                urgent = urgent or bool(storage.outsiders)
+            else:
+                weight += below.weight
+                pinned += below.pinned
+                urgent = urgent or below.urgent
     node.weight, node.pinned, node.urgent = weight, pinned, urgent
     return node
 
@@ -97,6 +98,36 @@ def apply(
             models = [source.strides for source in sources if type(source) is Read]
             strides = layout.strides_like(shape, models)
         return _pending(Node(operation, signature, sources, shape, shape, strides), device, strides)
+
+
+class Recipe:
+    """Records an elementwise operation again, on operands of the same dtypes and layouts."""
+
+    __slots__ = ("_device", "_nbytes", "_node", "_strides", "_walks", "_weight")
+
+    def __init__(self, model: View) -> None:
+        node = model.storage.node
+        assert node is not None
+        self._node = node.operation, node.signature, node.shape, node.strides
+        self._walks = [s.strides if type(s) is Read else None for s in node.sources]
+        self._device, self._nbytes = model.storage.device, model.storage.nbytes
+        self._strides, self._weight = model.strides, retention.own_weight(node)
+
+    def record(self, operands: Sequence[Any]) -> View:
+        operation, signature, shape, strides = self._node
+        sources = []
+        with lock:
+            for x, walk in zip(operands, self._walks, strict=True):
+                if walk is None:
+                    sources.append(x)
+                elif (below := x.storage.node) and below.signature[-1] is not x.dtype:
+                    sources.append(_source(x, shape))
+                else:
+                    sources.append(new_read((x.storage, x.dtype, walk, x.offset)))
+            node = Node(operation, signature, tuple(sources), shape, shape, strides)
+            storage = Storage(self._device, self._nbytes, None, None)
+            storage.define(measure(node, self._weight))
+            return View(storage, signature[-1], shape, self._strides)
 
 
 def convert(
@@ -156,10 +187,11 @@ def fold(how: Fold, view: View, dtype: ir.DType) -> View:
 def release(view: View) -> View:
     """Make a result safe to hand to the user: compute it now unless it may stay pending."""
     storage = view.storage
-    with lock:
-        node = storage.node
-        if node is not None and (node.urgent or not settings.lazy):
-            evaluate(storage)
-        elif node is not None:
-            retention.enforce(storage, node)
+    node = storage.node
+    if node is not None and (node.urgent or not settings.lazy):
+        evaluate(storage)
+    elif node and (node.weight > retention.MOST_WEIGHT or node.pinned > 2 * storage.nbytes):
+        with lock:
+            if storage.node is node:
+                retention.enforce(storage, node)
     return view

@@ -86,11 +86,13 @@ def adopt(array: HostArray, *, shared: bool = False) -> View:
 
 def view_within(base: View, array: HostArray) -> View:
     """The view that `array`, a NumPy view of the memory of `base`, is."""
-    start = _address(array) - base.storage.buffer.address if array.size else 0
+    address, read_only = array.__array_interface__["data"]
+    start = address - base.storage.buffer.address if array.size else 0
     strides, offset = _element_strides(array), start // array.itemsize
     # `base` itself may have been made read-only since, which does not affect earlier views.
     whole = base.base or base
-    return whole.derive(array.shape, strides, offset, array.dtype, _is_writable(array, strides))
+    writable = not read_only and layout.is_one_to_one(array.shape, strides)
+    return whole.derive(array.shape, strides, offset, array.dtype, writable)
 
 
 def lender(view: View) -> HostArray:

@@ -1,5 +1,6 @@
 """Arithmetic on shapes and strides. Strides and offsets count elements."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -34,7 +35,7 @@ def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides:
     """Strides over `target`. Every axis of one element gets 0, so equal walks compare equal."""
     if 1 in shape:
         strides = tuple([s if n != 1 else 0 for n, s in zip(shape, strides, strict=True)])
-    return (0,) * (len(target) - len(shape)) + strides
+    return strides if len(target) == len(shape) else (0,) * (len(target) - len(shape)) + strides
 
 
 def reach(shape: Shape, strides: Strides, offset: int) -> tuple[int, int]:
@@ -50,6 +51,7 @@ def is_contiguous(shape: Shape, strides: Strides) -> bool:
     )
 
 
+@functools.lru_cache(1024)
 def is_one_to_one(shape: Shape, strides: Strides) -> bool:
     """Whether positions certainly have distinct addresses."""
     covered = 1

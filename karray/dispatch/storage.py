@@ -1,9 +1,11 @@
 """Storages, which are in memory or pending, and the views that arrays are."""
 
+import functools
 import math
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -32,6 +34,9 @@ class Read(NamedTuple):
     strides: Strides
     offset: int
 
+
+new_read: Callable[[tuple[Any, ...]], Read] = functools.partial(tuple.__new__, Read)
+"""Three times as quick as calling the class."""
 
 Source: TypeAlias = Read | np.generic
 
@@ -68,7 +73,7 @@ class Node:
         self.sources = sources
         self.domain = domain
         self.shape = shape
-        self.strides = broadcast_strides(shape, strides, shape)
+        self.strides = broadcast_strides(shape, strides, shape) if 1 in shape else strides
         # Upper bounds on the size of the graph below, and on the memory that it keeps alive.
         self.weight = self.pinned = 0
         # Whether it must be computed before control returns to the user.
@@ -116,15 +121,23 @@ class Storage:
         self.readers.append(weakref.ref(reader))
 
     def pending_readers(self) -> list["Storage"]:
-        alive = dict.fromkeys([reference() for reference in self.readers])
-        return [reader for reader in alive if reader is not None and reader.reads(self)]
+        alive: dict[Storage, None] = {}
+        for reference in self.readers:
+            reader = reference()
+            if reader is not None and reader.node is not None and reader.reads(self):
+                alive[reader] = None
+        return list(alive)
 
     def reads(self, other: "Storage") -> bool:
-        return self.node is not None and other in storages_of(self.node)
+        for source in self.node.sources if self.node else ():
+            if type(source) is Read and source[0] is other:
+                return True
+        return False
 
     def define(self, node: Node) -> None:
-        for storage in storages_of(node):
-            storage.add_reader(self)
+        for source in node.sources:
+            if type(source) is Read and source[0] is not None:
+                source[0].add_reader(self)
         self.node = node
 
 
@@ -184,7 +197,7 @@ class View:
 
     def read_over(self, domain: Shape) -> Read:
         strides = broadcast_strides(self.shape, self.strides, domain)
-        return Read(self.storage, self.dtype, strides, self.offset)
+        return new_read((self.storage, self.dtype, strides, self.offset))
 
 
 def allocate(device: Device, dtype: DType, shape: Shape, strides: Strides) -> View:

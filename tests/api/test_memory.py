@@ -102,10 +102,13 @@ def test_memory_that_is_handed_out_is_never_read_late():
 
 
 def test_the_array_interface_is_for_others_than_numpy(device):
+    def as_pillow_reads(array):
+        return np.asarray(SimpleNamespace(__array_interface__=array.__array_interface__))
+
     x = ka.arange(6.0).reshape(2, 3)
     np.array(x)
     assert ka.explain(x + 1)
-    shown = np.asarray(SimpleNamespace(__array_interface__=x[::-1, 1:].__array_interface__))
+    shown = as_pillow_reads(x[::-1, 1:])
     assert shown.tolist() == [[4, 5], [1, 2]]
     assert shown.flags.writeable == (device == "cpu")
     assert bool(ka.explain(x + 1)) == (device != "cpu")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.dispatch import retention
+from karray.dispatch import planner, retention
 from tests.support import assert_same, compare, sample
 
 
@@ -216,3 +216,29 @@ def test_a_wide_expression_is_cut_to_fit_the_kernels_arguments(device):
 
     inputs = [sample((7, 9), np.int32, seed).T[::-1] for seed in range(90)]
     assert len(compare(add_all, *inputs).launches) > 1
+
+
+def test_a_repeated_graph_is_planned_once_whatever_its_scalars_and_offsets(device, monkeypatch):
+    a = sample((6, 1000), np.int32)
+    x, planned = ka.asarray(a), []
+    monkeypatch.setattr(
+        planner, "plan", lambda *args, plan=planner.plan: planned.append(1) or plan(*args)
+    )
+    for row in range(1, 5):
+        for each in (a, x):
+            each[row, 1:] = each[row - 1, :-1] * (row + 1) - each[row + 1, 1:]
+    assert len(planned) <= 1
+    assert_same(x, a)
+
+
+def test_a_repeated_call_still_depends_on_its_values_and_settings(configure):
+    x, k = ka.asarray(sample(40, np.uint8)), np.array(sample(40, np.uint8))
+    for bound in (7, 300, -1, 9):
+        assert_same(x < bound, k < bound)
+    for exponent in (3, 2, 0.5, 3):
+        assert_same((x * 1.0) ** exponent, (k * 1.0) ** exponent, ulps=1)
+    assert ka.explain(x + 1)
+    with pytest.raises(OverflowError, match="256"):
+        x + 256
+    configure(small=41)
+    assert not ka.explain(x + 1)

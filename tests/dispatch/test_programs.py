@@ -44,8 +44,8 @@ def _direct_readers(storage, spared, search=writes._live_readers):
     return [reader for reader in live if reader.reads(storage)], found
 
 
-def _never_urgent(node, measure=graph.measure):
-    measure(node).urgent = False
+def _never_urgent(node, weight=None, measure=graph.measure):
+    measure(node, weight).urgent = False
     return node
 
 
