@@ -10,19 +10,12 @@ from karray.api.arrays import Array
 from karray.api.hosted import MIRRORS, mirrors, refuse_options
 
 
-class Generalized(ufuncs.ufunc):
-    """Attributes that it lacks are those of NumPy's."""
-
+class Generalized(ufuncs.Counterpart):
     __module__ = "karray"
 
     def __init__(self, original: np.ufunc, function: Callable[..., Any]) -> None:
         self._numpy, self.__wrapped__ = original, function
         self.__name__, self.__doc__ = original.__name__, original.__doc__
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._numpy, name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.__wrapped__(*args, **kwargs)

@@ -121,6 +121,26 @@ class ufunc(ABC):
 ufunc.register(np.ufunc)
 
 
+class Counterpart(ufunc):
+    """Our version of one of NumPy's, which supplies the attributes that it lacks.
+
+    The two are equal, since an `__array_ufunc__` is handed NumPy's and may look it up among ours.
+    """
+
+    _numpy: np.ufunc
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._numpy, name)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._numpy
+
+    def __hash__(self) -> int:
+        return hash(self._numpy)
+
+
 class Elementwise(ufunc):
     """What NumPy's and SciPy's ufuncs share: broadcasting and the keywords."""
 
@@ -157,9 +177,8 @@ class Elementwise(ufunc):
         return hosted.fall_back(original, reason, args, kwargs)
 
 
-class Ufunc(Elementwise):
-    """An elementwise function, with an operation for each result. Attributes that it lacks are
-    those of NumPy's."""
+class Ufunc(Elementwise, Counterpart):
+    """An elementwise function, with an operation for each result."""
 
     __module__ = "karray"
 
@@ -168,11 +187,6 @@ class Ufunc(Elementwise):
         self._operations, self._operation, self._numpy = operations, operations[0], original
         self._short_path = original, original.nin if original.nout == 1 else None
         self.__doc__ = original.__doc__
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._numpy, name)
 
     reduce, accumulate, reduceat, outer = map(
         _method, ("reduce", "accumulate", "reduceat", "outer")

@@ -16,6 +16,7 @@ def test_ufuncs_pass_for_numpys():
             assert isinstance(ours, ka.ufunc) and pickle.loads(pickle.dumps(ours)) is ours
             # `isnat` is for dates alone.
             assert (ours is theirs) == (name == "isnat")
+            assert {ours: name}[theirs] == name and ours != np.sum
             for attribute in ("nin", "nout", "signature", "identity", "types", "__name__"):
                 assert getattr(ours, attribute) == getattr(theirs, attribute)
     assert isinstance(scipy.special.erf, ka.ufunc) and not isinstance(ka.sum, ka.ufunc)
