@@ -20,8 +20,8 @@ _Ties: TypeAlias = list[tuple[Callable[[HostArray], HostArray], HostArray]]
 _CHECKED_SORT, _CHECKED_ARGSORT = 256, 2048
 # And it is the faster one for rows as short as this.
 _SHORT_ROW = 16
-# From this length NumPy's argsort misses the cache, and the radix kernels overtake it.
-_LONG_ROW = 2**16
+# From this length the radix kernels overtake NumPy's argsort and the ordering of its ties.
+_LONG_ROW = 2**12
 # Elements of one or two bytes need so few passes that a radix sort wins from these lengths.
 _RADIX_ROW = {1: 32, 2: 2048}
 # The fewest elements that repay starting a thread.

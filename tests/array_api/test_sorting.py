@@ -202,7 +202,7 @@ def test_argsort_on_the_host_is_stable_with_many_ties_or_few(configure, distinct
 
 def test_long_rows_take_the_kernels_unless_they_are_in_order(configure):
     configure(small=100)
-    for a, by_kernels in ((sample(2**16, np.int32), True), (np.arange(2**16), False)):
+    for a, by_kernels in ((sample(2**12, np.int32), True), (np.arange(2**12), False)):
         with ka.profile() as profile:
             assert_same(ka.argsort(ka.asarray(a)), np.argsort(a, stable=True))
         assert bool(profile.launches) == by_kernels
