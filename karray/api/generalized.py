@@ -47,7 +47,8 @@ def _vecmat(vector: Array, matrix: Array) -> Array:
 
 OURS: dict[Any, Generalized] = {
     original: Generalized(original, MIRRORS[original]) for original in (np.matmul, np.vecdot)
-} | {
-    original: Generalized(original, _with_vector(original, product))
-    for original, product in ((np.matvec, _matvec), (np.vecmat, _vecmat))
 }
+# NumPy has these from 2.2 on.
+if hasattr(np, "matvec"):
+    OURS[np.matvec] = Generalized(np.matvec, _with_vector(np.matvec, _matvec))
+    OURS[np.vecmat] = Generalized(np.vecmat, _with_vector(np.vecmat, _vecmat))

@@ -98,10 +98,12 @@ def _method(name: str) -> Callable[..., Any]:
 @functools.cache
 def _call_signature(arity: int) -> inspect.Signature:
     """What `help` shows. `__call__` takes `*args` only to keep its short path short."""
-    return inspect.signature(
-        (lambda x, /, out=None, *, dtype=None, casting="same_kind", **options: None)
-        if arity == 1
-        else (lambda x1, x2, /, out=None, *, dtype=None, casting="same_kind", **options: None)
+    new, keywords = inspect.Parameter, {"where": True, "casting": "same_kind", "order": "K"}
+    keywords |= {"dtype": None, "subok": True, "signature": None}
+    return inspect.Signature(
+        [new(name, new.POSITIONAL_ONLY) for name in (("x",) if arity == 1 else ("x1", "x2"))]
+        + [new("out", new.POSITIONAL_OR_KEYWORD, default=None)]
+        + [new(name, new.KEYWORD_ONLY, default=value) for name, value in keywords.items()]
     )
 
 
