@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import karray as ka
-from tests.support import assert_same, compare
+from tests.support import FLOATS, assert_same, compare
 
 
 def overlap_in_another_order(xp):
@@ -70,6 +70,25 @@ def cast_of_nan_beside_numbers(xp):
     return xp.where(xp.isfinite(a), a.astype(np.int32), -1)
 
 
+def nan_sorts_last(xp):
+    results = []
+    for dtype in FLOATS:
+        a = xp.asarray([2, np.nan, 1], dtype)
+        ordered = xp.sort(a)
+        results += [ordered, xp.searchsorted(ordered[:2], a), xp.searchsorted(ordered, a)]
+    return results
+
+
+def last_of_repeated_writes_wins(xp):
+    a = xp.zeros(2, int)
+    a[xp.arange(10000) % 2] = xp.arange(10000)
+    return a
+
+
+def more_operands_than_a_kernel_takes(xp):
+    return sum([xp.asarray([i, 1.0]) for i in range(300)])
+
+
 CASES = {
     "negative strides": lambda xp: xp.asarray(np.arange(9000)).reshape(2, 1500, 3)[::-1].sum(1),
     "ties": lambda xp: (xp.ones(100000).argmax(), xp.asarray([1, np.nan, 7, np.nan]).argmax()),
@@ -97,6 +116,9 @@ CASES = {
         division_that_traps,
         undefined_in_c,
         cast_of_nan_beside_numbers,
+        nan_sorts_last,
+        last_of_repeated_writes_wins,
+        more_operands_than_a_kernel_takes,
     )
 }
 
@@ -108,7 +130,9 @@ def test_numpys_answer(device, case):
 
 def test_more_than_two_billion_positions(device):
     rows, columns = ka.asarray(np.ones((2**16, 1), bool)), ka.asarray(np.ones(2**15 + 1, bool))
-    assert int(ka.count_nonzero(rows & columns)) == 2**16 * (2**15 + 1)
+    with ka.profile() as profile:
+        assert int(ka.count_nonzero(rows & columns)) == 2**16 * (2**15 + 1)
+    assert profile.launches[0].index_dtype == np.int64
 
 
 def test_a_broadcast_view_refuses_writes(device):
@@ -123,14 +147,15 @@ def test_a_chain_of_twenty_thousand_terms(device):
     compare(lambda xp: sum([xp.ones(2) for _ in range(20000)]))
 
 
-def test_repeated_and_wrong_indices_and_sorted_nans(device):
-    a, index = ka.zeros(2, int), ka.asarray([0, 3])
+def test_an_index_out_of_range_is_refused_and_left_as_it_was(device):
+    a, index = ka.asarray([0, 1, 2]), ka.asarray([-1, 0, 3])
     with ka.profile() as profile:
-        a[ka.arange(10000) % 2] = ka.arange(10000)
-        ordered = np.sort(ka.asarray([2, np.nan, 1], np.float32))
-        with pytest.raises(IndexError):
-            ka.arange(3)[index]
+        for source in (a, ka.arange(3)):
+            with pytest.raises(IndexError, match="index 3 is out of bounds"):
+                source[index]
+        with pytest.raises(IndexError, match="index 3 is out of bounds"):
+            a[index] = 7
+        assert_same(a[index[:2]], np.array([2, 0]))
     assert profile.launches and not profile.fallbacks
-    assert_same(a, np.array([9998, 9999]))
-    assert_same(ordered, np.array([1, 2, np.nan], np.float32))
-    assert_same(index, np.array([0, 3]))
+    assert_same(a, np.arange(3))
+    assert_same(index, np.array([-1, 0, 3]))
