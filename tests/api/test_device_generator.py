@@ -1,6 +1,7 @@
 """The counter-based generator: its bits, its distributions, and that it fuses."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -157,3 +158,10 @@ def test_a_bad_call_is_refused_and_draws_nothing(call, error, words):
     with pytest.raises(error, match=words):
         eval(f"rng.{call}")
     assert rng.counter == 0
+
+
+def test_the_manuals_example_stores_no_draw():
+    manual = (Path(__file__).parents[2] / "docs/random.md").read_text()
+    with ka.profile() as profile:
+        exec(manual.split("```python")[1].split("```")[0], {})
+    assert profile.launches and max(event.nbytes for event in profile.allocations) < 100_000
