@@ -1,4 +1,4 @@
-"""The kernel examples and the manual's code run, as written, on every device."""
+"""The examples and the manual's code run as written."""
 
 import re
 import runpy
@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import karray as ka
+from bench.programs import PROGRAMS, prints_the_same
+from tests.programs import check_program, watch_on
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {path.stem: path for path in sorted((ROOT / "examples/kernels").glob("*.py"))}
@@ -45,3 +47,29 @@ def test_the_manuals_code_runs(device, tmp_path):
         runpy.run_path(str(script))
     assert len(profile.launches) >= len(blocks) > 0
     assert {launch.device for launch in profile.launches} == {str(device)}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_numpy_program_gives_numpys_answer_on_the_cpu(name, tmp_path):
+    check_program(name, "cpu", tmp_path)
+
+
+def test_every_plain_numpy_program_is_tested_and_timed():
+    plain = {path for path in ROOT.glob("examples/*.py") if "karray" not in path.read_text()}
+    assert plain == {program.path for program in PROGRAMS.values()}
+
+
+def test_the_checks_see_a_transfer_in_a_loop_and_a_wrong_digit(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(
+        "import numpy as np\n"
+        "def noise(): return np.random.rand(100)\n"
+        "x = noise()\n"
+        "for _ in range(2):\n"
+        "    x = noise()\n"
+    )
+    seen = watch_on("cpu@nvidia", tmp_path / "report", program)
+    assert seen["transfers in loops"] == [(2, 800), (2, 800)]
+    assert prints_the_same("a 1.25e-03 7", "a  1.24e-03 7")
+    for other in ("a 1.23e-03 7", "a 1.25e-03 8", "b 1.25e-03 7", "a nan 7"):
+        assert not prints_the_same(other, "a 1.25e-03 7")

@@ -1,0 +1,50 @@
+"""Checks a program of `examples/` under `python -m karray run` against its run under NumPy."""
+
+import contextlib
+import io
+import os
+import pickle
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from bench.programs import PROGRAMS, prints_the_same
+
+WATCH = Path(__file__).with_name("watch_program.py")
+# A few numbers, such as a pivot or a list of rows to swap. Every program's arrays are larger.
+MOST_BYTES = 64
+
+
+def watch_on(device, report, program, arguments=()):
+    forced = {"KARRAY_SMALL": "0", "KARRAY_FALLBACK": "error", "OPENBLAS_NUM_THREADS": "1"}
+    runner = [sys.executable, "-W", "error", "-m", "karray", "run", "--device", device]
+    line = [*runner, WATCH, report, program, *arguments]
+    done = subprocess.run(line, env=os.environ | forced, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return pickle.loads(report.read_bytes())
+
+
+def under_numpy(program, arguments):
+    """What the program prints, and its arrays."""
+    printed = io.StringIO()
+    with mock.patch("sys.argv", [program, *arguments]), contextlib.redirect_stdout(printed):
+        names = runpy.run_path(str(program), run_name="__main__")
+    return printed.getvalue(), {name: x for name, x in names.items() if type(x) is np.ndarray}
+
+
+def check_program(name, device, directory):
+    printed, arrays = under_numpy(*PROGRAMS[name])
+    ours = watch_on(device, directory / "report", *PROGRAMS[name])
+    assert ours["launched on"] == ours["homes"] == {device} and not ours["fallbacks"]
+    assert [each for each in ours["transfers in loops"] if each[1] > MOST_BYTES] == []
+    assert prints_the_same(ours["printed"], printed), ours["printed"] + printed
+    assert ours["arrays"].keys() == arrays.keys()
+    for variable, expected in arrays.items():
+        # Sums and math functions differ in their last bits, and each step builds on the last.
+        bound = 1e-10 * np.max(np.abs(expected)) if expected.dtype.kind in "fc" else 0
+        found = ours["arrays"][variable]
+        np.testing.assert_allclose(found, expected, 0, bound, err_msg=variable, strict=True)
