@@ -94,12 +94,12 @@ def diag_indices_from(arr: Any) -> tuple[Array, ...]:
         return diag_indices(len(arr), arr.ndim)
 
 
-@mirrors(np.tril_indices)
+@composes(np.tril_indices)
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
     return searching.nonzero(matrices.tri(n, m, k, bool))
 
 
-@mirrors(np.triu_indices)
+@composes(np.triu_indices)
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
     return searching.nonzero(~matrices.tri(n, m, int(k) - 1, bool))
 

@@ -334,6 +334,7 @@ def linspace(
     *,
     device: DeviceLike | None = None,
 ) -> Any:
+    start, stop = values.numeric(start), values.numeric(stop)
     if np.ndim(start) or np.ndim(stop):
         x, step = _between_arrays(start, stop, operator.index(num), endpoint, device)
         result = values.supported(x.dtype if dtype is None else dtype)
@@ -369,7 +370,7 @@ def _between_arrays(
     """Samples along a new first axis, and their step."""
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
-    ends = [values.numeric(end) for end in (start, stop)]
+    ends = start, stop
     dtype = values.supported(dtypes.result_type(*ends, 1.0))
     target = values.common_device(ends) if device is None else Device(device)
     first, last = (asarray(end, dtype, device=target) for end in ends)

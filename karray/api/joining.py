@@ -32,9 +32,9 @@ __all__ = [
 ]
 
 
-def _pieces(arrays: Any) -> list[Array]:
+def _pieces(arrays: Any, verb: str = "stack") -> list[Array]:
     if not hasattr(arrays, "__getitem__") or isinstance(arrays, dict):
-        raise TypeError(f"arrays to join must be a sequence, not a {type(arrays).__name__}")
+        raise TypeError(f"arrays to {verb} must be a sequence, not a {type(arrays).__name__}")
     if len(arrays) >= 2**31:
         raise ValueError(f"concatenate() only supports up to {2**31 - 1} arrays")
     arrays = list(arrays)
@@ -66,7 +66,7 @@ def concatenate(
 ) -> Array:
     if out is not None and dtype is not None:
         raise TypeError("concatenate() only takes `out` or `dtype` as an argument, not both")
-    pieces = _pieces(arrays)
+    pieces = _pieces(arrays, "join")
     dtype = getattr(out, "dtype", None) if dtype is None else dtype
     # Python's numbers, which only a flat join takes, are weak.
     given = arrays if isinstance(arrays, list | tuple) else ()
@@ -167,18 +167,18 @@ def _blocks_in(nested: Any, name: str = "arrays") -> tuple[list[Any], int]:
         raise TypeError(f"{name} is a tuple, but blocks are arranged in lists only")
     if not isinstance(nested, list):
         return [nested], 0
-    if not nested:
-        raise ValueError(f"the list {name} cannot be empty")
     found = [_blocks_in(item, f"{name}[{number}]") for number, item in enumerate(nested)]
     if len(depths := {depth for _, depth in found}) > 1:
         raise ValueError(f"list depths are mismatched: the items of {name} have {sorted(depths)}")
-    return [each for blocks, _ in found for each in blocks], depths.pop() + 1
+    return [each for blocks, _ in found for each in blocks], max(depths, default=0) + 1
 
 
 def _arranged(nested: Any, rank: int, axis: int) -> tuple[Shape, list[list[int]]]:
     """The shape of nested blocks joined from `axis` on, and the first position of each."""
     if axis == rank:
         return (1,) * (rank - np.ndim(nested)) + np.shape(nested), [[0] * rank]
+    if not nested:
+        raise ValueError("a list of blocks cannot be empty")
     parts, start = [_arranged(item, rank, axis + 1) for item in nested], 0
     for shape, corners in parts:
         for corner in corners:
@@ -192,7 +192,7 @@ def _arranged(nested: Any, rank: int, axis: int) -> tuple[Shape, list[list[int]]
 def block(arrays: Any) -> Array:
     given, depth = _blocks_in(arrays)
     blocks = values.together(*given)
-    rank = max(depth, *(x.ndim for x in blocks))
+    rank = max([depth, *(x.ndim for x in blocks)])
     shape, corners = _arranged(arrays, rank, rank - depth)
     blocks = [manipulation.with_rank(x, rank) for x in blocks]
     fortran = all(dtypes.has_order(x, "F") for x in blocks) and any(map(dtypes.is_fortran, blocks))

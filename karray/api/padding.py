@@ -36,7 +36,7 @@ def _widths(given: Any, rank: int) -> list[tuple[int, int]]:
     if array.dtype.kind != "i":
         raise TypeError("`pad_width` must be of integral type.")
     if (array < 0).any():
-        raise ValueError(f"pad_width can't contain negative values, such as {array.min()}")
+        raise ValueError(f"an index can't contain negative values, but pad_width has {array.min()}")
     return [(int(before), int(after)) for before, after in _pairs(array, rank)]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from karray.api import creation, cumulative, elementwise, gathering, hostcall, rearranging
-from karray.api.arrays import PYTHON_NUMBERS, Array
+from karray.api.arrays import NUMBERS, Array
 from karray.api.hosted import by_numpy, composes
 from karray.api.ufuncs import spell_shape
 from karray.api.values import (
@@ -17,6 +17,7 @@ from karray.api.values import (
     calls_numpy,
     common_device,
     for_numpy,
+    is_small,
     numeric,
     stand_in,
     together,
@@ -50,16 +51,14 @@ def _writes(original: _Writer) -> Callable[[_Writer], _Writer]:
     return decorate
 
 
-def converted(source: Any, target: Array, casting: Any = "same_kind") -> Array:
-    """What `copyto` would write: the source in the target's dtype, on its device."""
-    if type(source) in PYTHON_NUMBERS:
+def converted(source: Any, target: Array, casting: Any = "same_kind") -> Any:
+    """What `copyto` would write: a number or an array on the device, in the target's dtype."""
+    if type(source) in NUMBERS:
         number = np.empty((), target.dtype)
         np.copyto(number, source, casting)
-        source = number[()]
-    else:
-        source = source if isinstance(source, Array) else np.asarray(source)
-        source = source.astype(target.dtype, casting=casting, copy=False)
-    x = together(target, source)[1]
+        return number[()]
+    source = source if isinstance(source, Array) else np.asarray(source)
+    x = together(target, source.astype(target.dtype, casting=casting, copy=False))[1]
     x = x[(0,) * extra] if (extra := x.ndim - target.ndim) > 0 and {*x.shape[:extra]} == {1} else x
     _check_fits(x, target, "input array")
     return x
@@ -124,6 +123,9 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
 
 @_writes(np.put)
 def put(a: Array, ind: Any, v: Any, mode: Any = "raise") -> None:
+    if calls_numpy(a.device):
+        by_numpy(np.put, (a, ind, v, mode), {})
+        return
     steps = gathering.confined(gathering.integers(ind, a).ravel(), a.size, mode)
     if steps.size and not a.size:
         raise IndexError("cannot replace elements of an empty array")
@@ -136,9 +138,12 @@ def put_along_axis(arr: Array, indices: Any, values: Any, axis: Any) -> None:
     if axis is None:
         if steps.ndim != 1:
             raise ValueError("when axis=None, `indices` must have a single dimension.")
-        # NumPy writes to a flattened copy, which leaves the array as it was.
-        arr, axis = arr.flatten(), 0
-    arr[gathering.key_along(arr, steps, normalize_axis_index(axis, arr.ndim))] = values
+        line = arr.ravel()
+        put_along_axis(line, steps, values, 0)
+        # This costs nothing if the line is a view.
+        arr[...] = line.reshape(arr.shape)
+    else:
+        arr[gathering.key_along(arr, steps, normalize_axis_index(axis, arr.ndim))] = values
 
 
 @_writes(np.fill_diagonal)
@@ -148,4 +153,7 @@ def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
     if a.ndim > 2 and len(set(a.shape)) > 1:
         raise ValueError(f"all dimensions of input must be of equal length, unlike {a.shape}")
     side = a.shape[1]
+    if is_small(a.device, len(a)):
+        by_numpy(np.fill_diagonal, (a, val, wrap), {})
+        return
     a.flat[: None if wrap else side**a.ndim : sum(side**axis for axis in range(a.ndim))] = val

@@ -80,7 +80,7 @@ def resize(a: Any, new_shape: Any) -> Array:
     if not x.size:
         zeros: Array = creation.zeros(shape, x.dtype, device=x.device)
         return zeros
-    return cycled(x, math.prod(shape)).reshape(shape, copy=True)
+    return cycled(x, math.prod(shape)).reshape(shape, copy=math.prod(shape) <= x.size or None)
 
 
 def _triangle(original: Any, keeps: Any) -> Any:

@@ -27,7 +27,9 @@ def _widened(x: Array, rank: int, start: int) -> Array:
     added = rank - x.ndim
     if added <= 0:
         return x
-    before = min(start + added + 1 if start < 0 else start, added)
+    before = start + added + 1 if start < 0 else start
+    if not 0 <= before <= added:
+        raise ValueError(f"{x.ndim} of {rank} axes cannot begin at axis {start}")
     return x[(*[None] * before, ..., *[None] * (added - before))]
 
 

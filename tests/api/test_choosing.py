@@ -19,6 +19,7 @@ def test_writing(agree):
         xp.putmask(a, m, b); xp.putmask(F, m.ravel(), [1, 2, 3, 4, 5]); xp.putmask(v, u, 0)
         xp.place(a, m, [1, 2]); xp.place(F, ~m, b); xp.place(v, u, 7); xp.place(v, u * 0, [])
         xp.put_along_axis(a, a.argmax(1, keepdims=True), 0, 1); xp.put_along_axis(v, k, v + 1, 0)
+        r = a.copy(); xp.put_along_axis(r, k, 7, None); r
         xp.fill_diagonal(a, 0); xp.fill_diagonal(b.T, [1, 2]); xp.fill_diagonal(t[:, :2, :2], v)
         xp.fill_diagonal(a.T[:, :2], 9, wrap=True); xp.fill_diagonal(e, 1)
     """)

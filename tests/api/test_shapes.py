@@ -60,6 +60,7 @@ def test_padding(agree):
         xp.pad(v[:1], 2, "reflect"), xp.pad(v[:1], 2, "wrap"), xp.pad(a, 1, "empty")[1:-1, 1:-1] + 0
         xp.pad(i, (2, 3), "linear_ramp", end_values=(5, -4)), xp.pad(v, 3, "linear_ramp")
         xp.pad(i, 1, "maximum"), xp.pad(i, 1, "minimum", stat_length=(1, 2)), xp.pad(i, 2, "mean")
+        xp.pad(i, (1, 2), "median", stat_length=3)
     """)
 
 
@@ -101,6 +102,7 @@ def test_bad_arguments(refuse):
         xp.block([(a, b)])  # tuple
         xp.block([[a, b], [a]])  # must match
         xp.r_[v, "0"]  # first entry
+        xp.r_["0,3,5", v]  # axes
         xp.r_["x", v]  # directive
         xp.split(v, 3)  # equal division
         xp.array_split(v, 0)  # larger than 0
