@@ -9,6 +9,7 @@ from karray.api import library, manipulation, quantiles, searching, sorting, val
 from karray.api.arrays import Array
 from karray.api.hosted import composes
 from karray.dispatch import fallback
+from karray.launch.device import Device
 
 __all__ = ["digitize", "histogram_bin_edges"]
 
@@ -23,6 +24,12 @@ def extremes(line: Array, range: Any) -> Any:
 def on_host(range: Any) -> Any:
     """Bounds such as `(x.min(), x.max())` may be ours."""
     return None if range is None else [*map(values.for_numpy, range)]
+
+
+def uploaded(edges: Any, device: Device) -> Array:
+    """Edges take their dtype from the range too, which may be one that kernels lack."""
+    values.supported(edges.dtype)
+    return values.from_numpy(edges, device)
 
 
 def given_edges(bins: Any, line: Array, name: str) -> Array:
@@ -123,7 +130,7 @@ def binned(a: Any, bins: Any, range: Any, weights: Any) -> tuple[Array, Array, A
         np.histogram_bin_edges(ends[:0], bins, range, None if weights is None else ends[:0])
         np.histogram_bin_edges(ends, 1, range)
         bins = _estimated_count(bins, line, ends, range)
-    return line, values.from_numpy(np.histogram_bin_edges(ends, bins, range), device), weights
+    return line, uploaded(np.histogram_bin_edges(ends, bins, range), device), weights
 
 
 @composes(np.histogram_bin_edges)

@@ -55,9 +55,10 @@ def _separated(arguments: Sequence[Any]) -> slice:
 
 
 def _with(arguments: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
+    """The arguments with other operands, and any arrays of labels on the host."""
     replaced = list(arguments)
     replaced[_separated(arguments)] = operands
-    return replaced
+    return [*map(values.for_numpy, replaced)]
 
 
 def _subscripts(arguments: Sequence[Any]) -> tuple[list[Any], Any]:
@@ -92,8 +93,9 @@ def _diagonal(x: Array, labels: _Labels) -> _Term:
     steps = dict.fromkeys(labels, 0)
     for label, extent, step in zip(labels, view.shape, view.strides, strict=True):
         if extents.setdefault(label, extent) != extent:
+            name = chr(label) if label >= ord("A") else label
             raise ValueError(
-                f"einsum: the axes of shape {view.shape} that share a label don't match "
+                f"einsum: the axes of shape {view.shape} with label {name!r} don't match "
                 f"({extents[label]} != {extent})"
             )
         steps[label] += step
@@ -198,9 +200,13 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any
     given = operands[_separated(operands)] if operands else ()
     arrays = library.operands(*given, out=ufunc_call.checked_out(out))
     models = [_one_element(x) for x in arrays]
-    options = {**kwargs, "optimize": optimize, "out": None if out is None else _one_element(out)}
-    rehearsed = np.einsum(*(_with(operands, models) if operands else ()), **options)
-    terms, output = _labelled(operands, [values.mutable(x) for x in arrays])
+    arguments = _with(operands, models) if operands else []
+    if type(optimize) is not bool:
+        np.einsum_path(*arguments, optimize=optimize)  # NumPy's errors
+    # When it optimises, NumPy casts as an assignment does.
+    options = {"casting": "unsafe" if optimize else "safe", **kwargs}
+    rehearsed = np.einsum(*arguments, out=None if out is None else _one_element(out), **options)
+    terms, output = _labelled(arguments, [values.mutable(x) for x in arrays])
     if np.may_share_memory(rehearsed, models[0]):
         return values.showing(terms[0].array, terms[0].over(output))
     dtype = rehearsed.dtype if out is None else np.result_type(*models, out.dtype)

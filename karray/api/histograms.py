@@ -64,7 +64,20 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     return _totals(bins, weights, max(highest + 1, int(minlength)))
 
 
-def _tally(lines: list[Array], edges: list[Array], weights: Array | None) -> Any:
+def _bin_of(line: Array, edges: Array, even: bool) -> Any:
+    """The bin of each sample that lies within the edges."""
+    if not even:
+        return searching.searchsorted(edges[1:-1], line, "right")
+    # Scaling finds the bin or, by rounding, its neighbour. The edges themselves then decide.
+    first, last = edges[:: edges.size - 1, None].astype(np.promote_types(edges.dtype, np.float32))
+    with np.errstate(all="ignore"):
+        scaled = (line - first) / (last - first) * (edges.size - 1)
+        guess = scaled.astype(np.intp).clip(0, edges.size - 2)
+    below, above = line < searching.pick(edges, guess), line >= searching.pick(edges[1:], guess)
+    return (guess - below + above).clip(None, edges.size - 2)
+
+
+def _tally(lines: list[Array], edges: list[Array], weights: Array | None, even: bool) -> Any:
     """The totals in a grid of bins. The last along each axis includes its upper edge."""
     shape = [max(each.size - 1, 0) for each in edges]
     size = math.prod(shape)
@@ -73,7 +86,7 @@ def _tally(lines: list[Array], edges: list[Array], weights: Array | None) -> Any
     cell: Any = 0
     inside: Any = True
     for line, each, extent in zip(lines, edges, shape, strict=True):
-        cell = cell * extent + searching.searchsorted(each[1:-1], line, "right")
+        cell = cell * extent + _bin_of(line, each, even)
         inside = inside & (line >= each[:1]) & (line <= each[-1:])
     # One more bin takes the outliers and NaNs.
     return _totals(where(inside, cell, size), weights, size + 1)[:size].reshape(shape)
@@ -84,7 +97,8 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array]:
     line, edges, weights = binning.binned(a, bins, range, weights)
-    totals = _tally([line], [edges], weights).astype(np.intp if weights is None else weights.dtype)
+    totals = _tally([line], [edges], weights, even=not manipulation.ndim(bins))
+    totals = totals.astype(np.intp if weights is None else weights.dtype)
     if density:
         totals = totals / rearranging.diff(edges).astype(np.float64) / totals.sum()
     return totals, edges
@@ -112,7 +126,7 @@ def _edges_along(axis: int, line: Array, bins: Any, range: Any) -> Array:
         return binning.given_edges(bins, line, f"bins[{axis}]")
     ends, count = binning.extremes(line, range), values.for_numpy(bins)
     (edges,) = np.histogramdd(ends, [count], [binning.on_host(range)])[1]
-    return values.from_numpy(edges, line.device)
+    return binning.uploaded(edges, line.device)
 
 
 @composes(np.histogramdd)
@@ -131,7 +145,7 @@ def histogramdd(
         weights = library.operands(lines[0], weights)[1].astype(np.float64, casting="safe")
         if weights.shape != lines[0].shape:
             raise ValueError("The weights and the sample don't have the same length.")
-    result = totals = _tally(lines, edges, weights).astype(np.float64)
+    result = totals = _tally(lines, edges, weights, even=False).astype(np.float64)
     if density:
         for axis, each in enumerate(edges):
             result = result / rearranging.diff(each)[(..., *[None] * (len(edges) - 1 - axis))]

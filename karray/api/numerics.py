@@ -13,9 +13,6 @@ from karray.dispatch import products
 
 __all__ = ["convolve", "correlate", "interp", "polyval", "sinc"]
 
-# For longer filters NumPy's call of BLAS for each output is as fast as a kernel.
-_LONGEST_FILTER = 64
-
 
 def _on_segments(x: Array, segment: Array, knots: Array, heights: Array, slopes: Array) -> Any:
     x0, x1 = (searching.pick(line, segment) for line in (knots, knots[1:]))
@@ -51,9 +48,12 @@ def _one_period(knots: Array, heights: Array, period: Any) -> tuple[Array, Array
 @composes(np.interp)
 def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
-) -> Array:
+) -> Any:
     arrays = library.operands(x, xp, fp)
     left, right, period = map(values.for_numpy, (left, right, period))
+    if values.calls_numpy(arrays[0].device):
+        # NumPy starts each search where the last ended, and points usually come in order.
+        return library.by_numpy(np.interp, arrays, left, right, period)
     # Only the extents that NumPy compares must differ as they really do.
     shapes = [tuple(min(n, 1 + (n > arrays[1].size)) for n in each.shape) for each in arrays]
     models = [np.zeros(shape, each.dtype) for shape, each in zip(shapes, arrays, strict=True)]
@@ -72,7 +72,7 @@ def interp(
         first, last = heights[:1], heights[-1:]
         result = last
         if knots.size > 1:
-            result = where(points < knots[-1:], _between_knots(points, knots, heights), last)
+            result = where(points >= knots[-1:], last, _between_knots(points, knots, heights))
             result = where(points == points, result, points)
         result = where(points < knots[:1], first if left is None else dtype.type(left), result)
         if right is not None:
@@ -82,10 +82,11 @@ def interp(
 
 def _sliding_sums(original: Any, a: Any, v: Any, mode: Any) -> Any:
     x, y = library.operands(a, v)
-    if values.calls_numpy(x.device) and min(x.size, y.size) > _LONGEST_FILTER:
+    dtype = np.promote_types(x.dtype, y.dtype)
+    # For these dtypes NumPy has unrolled loops and BLAS, which beat a reduction.
+    if values.calls_numpy(x.device) and dtype.char in "fdFD":
         return hosted.by_numpy(original, (x, y, mode), {})
     original(*(np.zeros([min(n, 1) for n in each.shape], each.dtype) for each in (x, y)), mode)
-    dtype = np.promote_types(x.dtype, y.dtype)
     x, y = (each.astype(dtype, copy=False).reshape(-1) for each in (x, y))
     swapped = y.size > x.size
     if original is np.convolve:

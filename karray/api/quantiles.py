@@ -54,7 +54,7 @@ class _Slices:
     def _count_numbers(self) -> Any:
         counts = statistics.count_nonzero(self._rows == self._rows, -1, keepdims=True)
         fewest = int(counts.min())
-        if not fewest:
+        for _ in range(0 if fewest else int((counts == 0).sum())):
             fallback.warn(RuntimeWarning("All-NaN slice encountered"))
         # The first element of a slice with no numbers is the NaN that it should give.
         return max(fewest, 1) if fewest == int(counts.max()) else counts.clip(1, None)
@@ -136,12 +136,15 @@ def _statistic(
     **options: Any,
 ) -> Any:
     """What all share. NumPy's function takes `q` and `options`, and `find` gives a row a slice."""
-    if not x.size:
+    skips_nan = original.__name__.startswith("nan")
+    # Selecting beats sorting, but NumPy skips the NaNs of several slices in a loop of Python's.
+    loops = skips_nan and x.ndim > 1 and options["axis"] is not None
+    if not x.size or (values.calls_numpy(x.device) and not loops):
         return reducing.into(out, library.by_numpy(original, [x], *q, **options))
     rehearsed = original(np.zeros((1,) * x.ndim, x.dtype), *q, **options)
     axis, keepdims = options["axis"], options["keepdims"]
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
-    slices = _Slices(x, axes, original.__name__.startswith("nan") and x.dtype.kind in "fc")
+    slices = _Slices(x, axes, skips_nan and x.dtype.kind in "fc")
     shape = slices.shape
     if keepdims and keepdims is not NOT_GIVEN:
         shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))

@@ -192,7 +192,8 @@ def numeric(value: Any) -> Any:
     if is_foreign(value) or (isinstance(value, np.ndarray) and not is_plain(value)):
         raise NoKernel(f"a {type(value).__name__} has rules of its own")
     array = np.asarray(value)
-    supported(array.dtype.newbyteorder("="))
+    # A dtype of strings that vary in length has no byte order to change.
+    supported(array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="))
     return array
 
 

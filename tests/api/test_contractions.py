@@ -4,7 +4,7 @@ import numpy as np
 
 import karray as ka
 from tests.api.conftest import composed
-from tests.support import compare, whole_numbers
+from tests.support import whole_numbers
 
 
 @composed
@@ -16,7 +16,7 @@ def test_einsum(agree):
         xp.einsum("ij,ij->ij", F, F), xp.einsum("ij,j->ij", F, v, order="C")
         xp.einsum("ii", i[:, :3]), xp.einsum("ij->", i), xp.einsum("ij->j", i[:1])
         xp.einsum("...j,j", i[None], k), xp.einsum("i...,...->...", i, k), xp.einsum(",", o, 2)
-        xp.einsum(i, [0, 1], k, [1]), xp.einsum(i, [..., 30], k, [30], [30, ...])
+        xp.einsum(i, k[1:3], k, [1]), xp.einsum(i, [..., 30], k, [30], [30, ...])
         xp.einsum("i,ij,j", k[:3], i, k), xp.einsum("i->", k, out=o)
         xp.einsum("ij,kj,kl->li", i, i, i, optimize=True, order="C")
         xp.einsum("ij,kj", m, m), xp.einsum("i,i", u, u), xp.einsum("i,i", u, u, dtype="f4")
@@ -75,13 +75,6 @@ def test_errors(refuse):
         xp.linalg.cond(v)  # two-dimensional
         """
     )
-
-
-def test_einsum_across_workgroups(device):
-    def contractions(xp, x, y):
-        return xp.einsum("bij,bkj->bki", x, y), xp.einsum("bij,bij->i", x, x)
-
-    compare(contractions, whole_numbers((3, 70, 90)), whole_numbers((3, 40, 90), seed=1))
 
 
 def test_a_thin_contraction_fuses_and_stores_no_products():

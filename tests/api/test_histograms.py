@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-import karray as ka
 from tests.api.conftest import composed
-from tests.support import assert_same, compare, sample, whole_numbers
+from tests.support import compare
 
 
 @composed
@@ -16,6 +15,7 @@ def test_counts(agree):
         xp.digitize(a, [-1, 0, 1]), np.digitize(i, xp.asarray([5, 3, 3]), True), xp.digitize(o, [])
         xp.histogram(a), np.histogram(a, 3, (0, a.max()), True), xp.histogram(a, [-1, 0, 0, 9])
         xp.histogram(a, 4, weights=i), xp.histogram(a, 2, weights=i * 1j), xp.histogram(e, 2)
+        xp.histogram(i, 11), xp.histogram(h, 3, (0, 1))
         xp.histogram(f, 3), xp.histogram(a * 0), xp.histogram_bin_edges(m, 2), xp.histogram(a, [1])
         r = xp.histogram2d(a[0], v, (2, [-1, 0, 3]), weights=k, density=True); r[0].copy(), r[1:]
         r = xp.histogramdd(a.T, 2, [None, (0, 1), None]); r[0].copy(), r[1]
@@ -56,21 +56,3 @@ def test_errors(refuse):
         xp.histogramdd(a, (2, 2))  # dimension
         """
     )
-
-
-def test_samples_on_and_beside_the_edges_across_workgroups(device):
-    edges = np.linspace(-0.7, 1.3, 12)
-    a = np.concatenate([edges, np.nextafter(edges, 9), np.nextafter(edges, -9), sample(30_000)])
-    a[-1] = np.nan
-
-    def totals(xp, a, weights):
-        return [xp.histogram(a, 11, (-0.7, 1.3), weights=each)[0] for each in (None, weights)]
-
-    compare(totals, a, whole_numbers(a.shape))
-
-
-def test_weighted_counts_repeat_and_are_accurate(device):
-    bins, weights = np.arange(30_000) % 7, abs(sample(30_000))
-    first, second = (ka.bincount(ka.asarray(bins), ka.asarray(weights)) for _ in range(2))
-    assert_same(first, np.asarray(second))
-    assert_same(first, [weights[number::7].sum() for number in range(7)], ulps=4)

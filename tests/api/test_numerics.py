@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+import karray as ka
 from tests.api.conftest import composed
-from tests.support import compare, sample, whole_numbers
+from tests.support import assert_same, compare, sample, whole_numbers
 
 
 @composed
@@ -24,6 +25,7 @@ def test_interpolation_at_knots_and_infinities():
     heights = np.array([1, 1, 2, 3, np.inf, np.inf, 0, np.nan, 7])
     x = np.append(np.arange(-1, 7, 0.5), [np.nan, np.inf, -np.inf])
     compare(lambda xp, *arrays: xp.interp(*arrays, right=-1), x, knots, heights)
+    compare(lambda xp, *arrays: xp.interp(*arrays), [0.5], [0, np.nan], [0.0, 1.0])
 
 
 @composed
@@ -72,6 +74,14 @@ def test_errors(refuse):
         xp.ediff1d(k, 0.5)  # to_end
         """
     )
+
+
+def test_numpy_works_on_large_arrays_where_it_is_faster(configure):
+    configure(small=8)
+    a = np.sort(sample(50))
+    x = ka.asarray(a)
+    for call in np.median, lambda x: np.interp(x / 2, x, x), lambda x: np.convolve(x, x[:9]):
+        assert_same(call(x), call(a))
 
 
 def test_across_workgroups(device):

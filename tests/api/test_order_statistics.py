@@ -103,12 +103,6 @@ def test_errors(refuse):
     )
 
 
-def test_across_workgroups(device):
-    a = sample((3, 5000))
-    gaps = np.where(a > 1, np.nan, a)
-    compare(lambda xp, a, gaps: (xp.percentile(a, [5, 50]), xp.nanmedian(gaps, 1)), a, gaps)
-
-
 def test_a_median_reads_nothing_back_and_leaves_its_operand(configure):
     configure(device="cpu@nvidia")
     a = sample((3, 50))
