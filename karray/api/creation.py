@@ -63,6 +63,9 @@ def asarray(
         return _from_array(a, dtype, order, a.device if device is None else Device(device), copy)
     target = resolve(device)
     if type(a) in (list, tuple):
+        if target is not CPU and copy is not False and _stacked_shape(a, target):
+            stacked = _stacked(a, None if dtype is None else values.supported(dtype))
+            return _from_array(stacked, None, "F" if order in ("F", "f") else "C", target, None)
         a = hostcall.map_nested(values.for_numpy, a) if _holds_arrays(a) else a
     data = np.asarray(a, dtype, order, copy=False if copy is False else None)
     if data.dtype.type is np.record:
@@ -98,6 +101,22 @@ def _holds_arrays(nested: Any) -> bool:
     while type(nested) in (list, tuple) and nested:
         nested = nested[0]
     return isinstance(nested, Array)
+
+
+def _stacked_shape(nested: Any, device: Device) -> Shape:
+    """The shape of lists of like arrays that are on `device` already. Anything else has none."""
+    if type(nested) is Array:
+        return nested.shape if nested.device is device and nested.dtype.names is None else ()
+    if type(nested) not in (list, tuple) or not _holds_arrays(nested):
+        return ()
+    shape, *others = {_stacked_shape(item, device) for item in nested}
+    return (len(nested), *shape) if shape and not others else ()
+
+
+def _stacked(nested: Any, dtype: ir.DType | None) -> Any:
+    if type(nested) is Array:
+        return nested
+    return np.stack([_stacked(item, dtype) for item in nested], dtype=dtype, casting="unsafe")
 
 
 def _from_array(x: Array, dtype: Any, order: Any, device: Device, copy: bool | None) -> Array:

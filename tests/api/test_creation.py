@@ -1,5 +1,10 @@
 """Creation functions."""
 
+import numpy as np
+
+import karray as ka
+from tests.support import assert_same
+
 
 def test_constants(agree):
     agree("""
@@ -60,3 +65,26 @@ def test_from_python_and_from_arrays(agree):
         xp.array(nF), xp.array(nt.transpose(1, 2, 0)[::-1]), xp.array(np.broadcast_to(nv, (3, 4)))
         xp.array(na, "f4", order="F"), xp.array(no), xp.array(ne), xp.array(np.float32(1))
     """)
+
+
+def test_lists_of_arrays(agree, refuse):
+    agree(
+        """
+        xp.array([a, b]), xp.asarray(([F, F], [F, F])), xp.array([v, f, k]), xp.array([e, e])
+        xp.array([a, F], order="F"), xp.array([i + 2**60, a], np.int64), xp.array([v], ndmin=3)
+        xp.array([v, [1, 2, 3, 4]]), xp.array([v, nv]), xp.array([v[0], o])
+        """,
+        computes=False,
+    )
+    refuse("""
+        xp.array([v, v[1:]])  # inhomogeneous
+        xp.asarray([v, v], copy=False)  # copy
+    """)
+
+
+def test_a_list_of_a_devices_arrays_is_joined_there():
+    with ka.default_device("cpu@nvidia"), ka.profile() as profile:
+        rows = ka.array([ka.arange(500) * n for n in range(3)])
+        ka.evaluate(rows)
+    assert not profile.transfers
+    assert_same(rows, np.outer(range(3), range(500)))
