@@ -5,6 +5,7 @@ importing count too. "cold" starts with empty kernel caches, and "warm" with tho
 """
 
 import argparse
+import compileall
 import math
 import os
 import re
@@ -16,6 +17,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import karray
 
 
 class Program(NamedTuple):
@@ -90,6 +93,8 @@ def main() -> None:
     rounds = 1 if options.quick else options.rounds
     if rounds < 1:
         parser.error("--rounds must be at least 1")
+    # Installing leaves bytecode, which NumPy has and a checkout may not.
+    compileall.compile_dir(karray.__path__[0], quiet=2)
     print(f"{options.device}, median of {rounds} rounds")
     print(f"{'program':<18}{'NumPy s':>9}{'cold s':>9}{'ratio':>7}{'warm s':>9}{'ratio':>7}")
     ratios = []

@@ -39,10 +39,12 @@ def under_numpy(program, arguments):
 def check_program(name, device, directory):
     printed, arrays = under_numpy(*PROGRAMS[name])
     ours = watch_on(device, directory / "report", *PROGRAMS[name])
-    assert ours["launched on"] == ours["homes"] == {device} and not ours["fallbacks"]
-    assert [each for each in ours["transfers in loops"] if each[1] > MOST_BYTES] == []
+    seen = {key: ours[key] for key in ("launched on", "homes", "fallbacks")}
+    assert seen == {"launched on": {device}, "homes": {device}, "fallbacks": []}, seen
+    large = [(line, nbytes) for line, nbytes in ours["transfers in loops"] if nbytes > MOST_BYTES]
+    assert not large, f"transfers in loops, by line and bytes: {large}"
     assert prints_the_same(ours["printed"], printed), ours["printed"] + printed
-    assert ours["arrays"].keys() == arrays.keys()
+    assert ours["arrays"].keys() == arrays.keys(), ours["arrays"].keys() ^ arrays.keys()
     for variable, expected in arrays.items():
         # Sums and math functions differ in their last bits, and each step builds on the last.
         bound = 1e-10 * np.max(np.abs(expected)) if expected.dtype.kind in "fc" else 0
