@@ -12,7 +12,6 @@ from karray.api.arrays import Array, Scalar
 register_chunk_type(Array)
 register_chunk_type(Scalar)
 dispatch.percentile_lookup.register(Array, backends.percentile)
-dispatch.empty_lookup.register(Array, ka.empty)
 dispatch.to_numpy_dispatch.register(Array, lambda x, **options: np.array(x, **options))
 
 

@@ -9,6 +9,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from karray.interop import entrances
+
 _ADAPTERS = {
     "dask": "karray.interop.dask_objects",
     "dask.array": "karray.interop.dask_chunks",
@@ -16,11 +18,15 @@ _ADAPTERS = {
     "einops": "karray.interop.einops_backend",
     "numba": "karray.interop.numba_calls",
 }
+_LIBRARIES = (*_ADAPTERS, *entrances.ENTRANCES)
 
 
 def _adapt(library: str) -> None:
     try:
-        importlib.import_module(_ADAPTERS[library])
+        if library in _ADAPTERS:
+            importlib.import_module(_ADAPTERS[library])
+        else:
+            entrances.adapt(library)
     except (ImportError, AttributeError) as error:
         # The library must stay usable by itself.
         message = f"karray cannot work with this version of {library}: {error}"
@@ -47,7 +53,7 @@ class _Watcher:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _ADAPTERS:
+        if name not in _LIBRARIES:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if spec := finder.find_spec(name, path, target):
@@ -60,6 +66,6 @@ class _Watcher:
 
 def install() -> None:
     sys.meta_path.insert(0, _Watcher())
-    for library in _ADAPTERS:
+    for library in _LIBRARIES:
         if getattr(sys.modules.get(library), "__file__", None):
             _adapt(library)
