@@ -73,6 +73,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
 def _fill(lines: Array, start: int, stop: int, mode: str, options: Any) -> None:
     """Fill both ends of the first axis from a constant, the edge or a statistic."""
     data = lines[start:stop]
+    found: dict[range, Array] = {}
     for border, option, step in (lines[:start], options[0], 1), (lines[stop:], options[1], -1):
         if not len(border):
             continue
@@ -84,9 +85,11 @@ def _fill(lines: Array, start: int, stop: int, mode: str, options: Any) -> None:
             border[...] = ramp[::step, 0]
         elif mode in _STATISTICS:
             count = len(data) if option is None else min(round(option), len(data))
-            near = data[:count] if step > 0 else data[len(data) - count :]
-            value = _STATISTICS[mode](near, axis=0, keepdims=True)
-            border[...] = value.round() if lines.dtype.kind in "iu" else value
+            near = range(count) if step > 0 else range(len(data) - count, len(data))
+            if near not in found:
+                value = _STATISTICS[mode](data[near.start : near.stop], axis=0, keepdims=True)
+                found[near] = value.round() if lines.dtype.kind in "iu" else value
+            border[...] = found[near]
         else:
             border[...] = data[::step][:1]
 

@@ -3,11 +3,13 @@
 import numpy as np
 
 import karray as ka
+from tests.api.conftest import composed
 from tests.support import compare, sample
 
 SPECIAL = "v[:3] = np.nan, np.inf, -np.inf"
 
 
+@composed
 def test_writing(agree):
     agree("""
         r = a + 1; np.copyto(a, v); xp.copyto(src=1, dst=b[1:]); xp.copyto(v[1:], v[:-1]); r
@@ -25,6 +27,7 @@ def test_writing(agree):
     """)
 
 
+@composed
 def test_choosing(agree):
     agree("""
         xp.extract(m, F), xp.extract([0, 2], a), xp.compress(u, a, 1), a.compress([True, False], 0)
@@ -40,12 +43,14 @@ def test_choosing(agree):
     """)
 
 
+@composed
 def test_choose_fills_an_output_with_gaps(regime):
     out = ka.zeros((3, 2))
     ka.choose([1, 0, 1], [1.0, 2.0], out[::-1, 0])
     assert out.tolist() == [[2, 0], [1, 0], [2, 0]]
 
 
+@composed
 def test_logic(agree):
     agree(f"""
         xp.isclose(a, a + 1e-9 * i**3, 0), xp.isclose(k, 2), xp.isclose(1, 1.0)
@@ -60,6 +65,7 @@ def test_logic(agree):
     """)
 
 
+@composed
 def test_cleaning(agree):
     agree(f"""
         {SPECIAL}; xp.nan_to_num(v), xp.nan_to_num(v, True, 1, 2, u), xp.nan_to_num(v[1])
@@ -71,6 +77,7 @@ def test_cleaning(agree):
     agree("xp.angle(z), xp.angle(z, deg=True), xp.angle(v), xp.angle(1j)", ulps=4)
 
 
+@composed
 def test_bad_arguments_change_nothing(refuse):
     refuse("""
         xp.copyto(k, v)  # same_kind
@@ -104,7 +111,7 @@ def test_bad_arguments_change_nothing(refuse):
 
 def test_across_workgroups(device):
     def chosen(xp, x, y):
-        xp.place(y, x > 1, x[:7])
+        xp.putmask(y, x > 1, x)
         return xp.select([xp.isclose(x, y, 0.5), x > y], [x, xp.nan_to_num(x / (y > 0))], -1)
 
     compare(chosen, sample(20011, np.float32), sample(20011, np.float32, seed=1))

@@ -3,9 +3,11 @@
 import numpy as np
 
 import karray as ka
+from tests.api.conftest import composed
 from tests.support import compare, sample
 
 
+@composed
 def test_grids(agree):
     agree("""
         xp.mgrid[:3, 1:8:2], xp.mgrid[-1:1:5j, 0:1:0.4], xp.mgrid[2:5], xp.mgrid[0:1:4j]
@@ -17,6 +19,7 @@ def test_grids(agree):
     """)
 
 
+@composed
 def test_geometric_sequences(agree):
     agree(
         """
@@ -28,6 +31,7 @@ def test_geometric_sequences(agree):
     )
 
 
+@composed
 def test_index_arrays(agree):
     agree("""
         xp.unravel_index(a.argmax(), a.shape), xp.unravel_index(5, 9), xp.unravel_index(0, ())
@@ -41,6 +45,7 @@ def test_index_arrays(agree):
     """)
 
 
+@composed
 def test_matrices(agree):
     agree("""
         xp.diag(v), xp.diag(v, 2), xp.diag(k, -1), xp.diagflat(a[:2, :2]), xp.diag(v[:0], 1)
@@ -50,6 +55,7 @@ def test_matrices(agree):
     """)
 
 
+@composed
 def test_bad_arguments(refuse):
     refuse("""
         xp.mgrid[5:0, :2]  # negative

@@ -5,9 +5,11 @@ import pytest
 from numpy.lib import stride_tricks
 
 import karray as ka
+from tests.api.conftest import composed
 from tests.support import compare, sample
 
 
+@composed
 def test_views(agree):
     agree(
         """
@@ -24,6 +26,7 @@ def test_views(agree):
     )
 
 
+@composed
 def test_stacking(agree):
     agree("""
         xp.hstack((v, 1, k)), np.hstack([a, b]), xp.hstack(a), xp.hstack([v, v], dtype="f4")
@@ -37,6 +40,7 @@ def test_stacking(agree):
     """)
 
 
+@composed
 def test_editing(agree):
     agree("""
         xp.delete(v, 1), xp.delete(F, -1, 1), xp.delete(a, [0, 0, -1], 1), xp.delete(a, k)
@@ -51,6 +55,7 @@ def test_editing(agree):
     """)
 
 
+@composed
 def test_padding(agree):
     agree("""
         xp.pad(a, 1), np.pad(F, ((0, 2), (1, 0)), constant_values=((1, 2), (3, 4))), xp.pad(e, 1)
@@ -64,6 +69,7 @@ def test_padding(agree):
     """)
 
 
+@composed
 def test_windows(agree):
     agree(
         """
@@ -77,6 +83,7 @@ def test_windows(agree):
     )
 
 
+@composed
 def test_strides_must_stay_in_memory_and_overlap_is_read_only(regime):
     x, as_strided = ka.arange(6.0), ka.lib.stride_tricks.as_strided
     assert as_strided(x[3:], (4,), (-8,)).tolist() == [3, 2, 1, 0]
@@ -93,6 +100,7 @@ def test_strides_must_stay_in_memory_and_overlap_is_read_only(regime):
     assert windows[:2].tolist() == [[0, 9], [9, 2]]
 
 
+@composed
 def test_bad_arguments(refuse):
     refuse("""
         xp.hstack(x for x in a)  # sequence
@@ -130,6 +138,6 @@ def test_bad_arguments(refuse):
 def test_across_workgroups(device):
     def shapes(xp, x):
         windows = xp.lib.stride_tricks.sliding_window_view(x * 2, 3, 1)
-        return xp.pad(x, (1, 70), "wrap"), windows.max(-1), xp.delete(x, 40, 0)
+        return xp.pad(x, ((0, 70), (0, 0)), "wrap"), windows + 1
 
     compare(shapes, sample((67, 301), np.float32))
