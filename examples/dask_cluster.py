@@ -14,8 +14,8 @@ from distributed import Client, LocalCluster, Nanny, wait
 
 import karray as ka
 
-MEMORY_LIMIT = 400 * 2**20
-"""For each worker."""
+MEMORY_LIMIT = 600 * 2**20
+"""For each worker, whose libraries alone take about 240 MiB."""
 ROWS, COLUMNS = 16384, 64
 """Of each chunk, which so takes 8 MiB."""
 PERIOD = 10007

@@ -73,8 +73,19 @@ def _mapping(function: _Function) -> _Function:
     return call
 
 
+def _encoding(function: _Function) -> _Function:
+    """JSON takes NumPy's float64, which is a Python float."""
+
+    @functools.wraps(function)
+    def default(self: Any, o: Any) -> Any:
+        return float(o) if type(o) is Scalar and o.dtype == np.float64 else function(self, o)
+
+    return default
+
+
 # Not pandas's `__setitem__` itself, which counts references to detect a chained assignment.
 ENTRANCES: dict[str, dict[str, Callable[[_Function], _Function]]] = {
+    "json": {"json:JSONEncoder.default": _encoding},
     "matplotlib": {"matplotlib.cbook:_unpack_to_numpy": _converting},
     "PIL.Image": {"PIL.Image:fromarray": _converting},
     "pandas": {

@@ -1,6 +1,7 @@
 """einops, pandas, Matplotlib and Pillow, given karray's arrays and given NumPy's."""
 
 import copy
+import json
 import pickle
 import subprocess
 import sys
@@ -136,6 +137,13 @@ def test_pandas_still_detects_a_chained_assignment():
     frame = pd.DataFrame({"x": [1.0, 2]})
     with pytest.warns(pd.errors.ChainedAssignmentError):
         frame["x"][0] = 3
+
+
+def test_json_takes_what_it_takes_of_numpys(place):
+    x = ka.arange(4, device=place)
+    assert json.dumps({"mean": x.mean()}) == '{"mean": 1.5}'
+    with pytest.raises(TypeError, match="not JSON serializable"):
+        json.dumps(x)
 
 
 def test_pillow(place):
