@@ -66,13 +66,16 @@ def _unary(name: str, on_host: Callable[[Any], Any]) -> Callable[["Array"], "Arr
 
 def _binary(name: str, on_host: Callable[[Any, Any], Any]) -> Callable[["Array", Any], Any]:
     def method(self: "Array", other: Any) -> Any:
-        # The commonest case of `small_operand`, and `wrap`, are inline: calls would add a third.
-        a = self._np
-        b = other._np if type(other) is Array else None
-        if a is None or (
-            (b is None or a.size * b.size >= settings.small)
-            and (b := small_operand(a, other)) is None
-        ):
+        # The commonest cases of `small_operand`, and `wrap`, are inline: calls would add a third.
+        a, kind = self._np, type(other)
+        if a is None:
+            return operators.binary(name, on_host, self, other)
+        if kind is Array or kind is Scalar:
+            b = other._np
+            is_small = b is not None and a.size * b.size < settings.small
+        else:
+            b, is_small = other, kind in NUMBERS and a.size < settings.small
+        if not is_small and (b := small_operand(a, other)) is None:
             return operators.binary(name, on_host, self, other)
         value = on_host(a, b)
         result = _new(Array if type(value) is _ndarray else Scalar)
@@ -96,8 +99,6 @@ def _arithmetic(name: str, stem: str) -> tuple[Callable[["Array", Any], Any], ..
 
     def in_place(self: "Array", other: Any) -> Any:
         a = self._np
-        if type(self) is Scalar:
-            return forward(self, other)
         # NumPy would find a negative exponent in an array only after writing the powers before it.
         at_once = a is not None and (stem != "pow" or type(other) in NUMBERS)
         if at_once and (b := small_operand(a, other)) is not None:
@@ -243,6 +244,8 @@ class Array(metaclass=_ArrayType):
 
     @property
     def T(self) -> "Array":
+        if type(a := self._np) is _ndarray:
+            return wrap(a.T, self if self._base is None else self._base)
         return manipulation.transpose(self)
 
     @property
@@ -282,30 +285,40 @@ class Array(metaclass=_ArrayType):
 
     def __getitem__(self, key: Any) -> "Array":
         a, kind = self._np, type(key)
-        if type(a) is not _ndarray or not (
-            kind in _BASIC_INDICES or (kind is tuple and _BASIC_INDICES.issuperset(map(type, key)))
-        ):
+        if type(a) is not _ndarray:
+            return indexing.get(self, key)
+        if kind is tuple:
+            for entry in key:
+                if type(entry) not in _BASIC_INDICES:
+                    return indexing.get(self, key)
+        elif kind not in _BASIC_INDICES:
             return indexing.get(self, key)
         part = a[key]
         if type(part) is _ndarray:
-            return wrap(part, self if self._base is None else self._base)
-        if type(part) is _void:
+            result: Array = _new(Array)
+            result._base = self if self._base is None else self._base
+        elif type(part) is _void:
             return indexing.get(self, key)
-        result: Array = _new(Scalar)
-        result._np, result._view, result._base = part, None, None
+        else:
+            result = _new(Scalar)
+            result._base = None
+        result._np, result._view = part, None
         return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        a, kind, small = self._np, type(key), settings.small
-        if type(a) is _ndarray and (
-            kind in _BASIC_INDICES or (kind is tuple and _BASIC_INDICES.issuperset(map(type, key)))
-        ):
-            source = value._np if isinstance(value, Array) else value
-            if source is not None and (a.size < small or a[key].size < small):
-                self._before_small_write()
-                a[key] = indexing.staged(a[key], source) if type(source) in _SEQUENCES else source
-                return
-        indexing.assign(self, key, value)
+        a, kind = self._np, type(value)
+        source = value._np if kind is Scalar or kind is Array else value
+        if type(a) is not _ndarray or source is None:
+            return indexing.assign(self, key, value)
+        for entry in key if type(key) is tuple else (key,):
+            if type(entry) not in _BASIC_INDICES:
+                return indexing.assign(self, key, value)
+        if a.size >= settings.small and a[key].size >= settings.small:
+            return indexing.assign(self, key, value)
+        if self._view or self._base is not None:
+            self._before_small_write()
+        a[key] = indexing.staged(a[key], source) if kind in _SEQUENCES else source
+        return None
 
     def __delitem__(self, key: Any) -> None:
         raise ValueError("cannot delete array elements")
@@ -335,8 +348,13 @@ class Array(metaclass=_ArrayType):
     __abs__, __invert__ = _unary("absolute", operator.abs), _unary("invert", operator.invert)
 
     __divmod__, __rdivmod__ = _methods(lambda: operators, "divmod", "reflected_divmod")
-    __matmul__, __rmatmul__ = _methods(lambda: operators, "matmul", "reflected_matmul")
-    (__imatmul__,) = _methods(lambda: operators, "matmul_in_place")
+    __rmatmul__, __imatmul__ = _methods(lambda: operators, "reflected_matmul", "matmul_in_place")
+
+    def __matmul__(self, other: Any) -> Any:
+        a, b, small = self._np, other._np if type(other) is Array else None, settings.small
+        if type(a) is _ndarray and b is not None and a.size < small and b.size < small:
+            return wrap(a @ b)
+        return operators.matmul(self, other)
 
     __bool__, __index__ = _to_number(bool), _to_number(operator.index)
     __int__, __float__, __complex__ = _to_number(int), _to_number(float), _to_number(complex)
@@ -418,6 +436,8 @@ class Array(metaclass=_ArrayType):
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> "Array":
         if not shape:
             raise TypeError("reshape() needs a shape")
+        if type(a := self._np) is _ndarray and order == "C" and not copy and a.flags.c_contiguous:
+            return wrap(a.reshape(*shape), self if self._base is None else self._base)
         return manipulation.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self, *axes: Any) -> "Array":
@@ -475,6 +495,12 @@ class Scalar(Array):
         staged[key] = value
         updated = staged[()]
         self._np, self._view = updated._np, updated._view
+
+    # Like a NumPy scalar it is not updated in place: `s += 1` binds the name to another.
+    __iadd__, __isub__, __imul__ = Array.__add__, Array.__sub__, Array.__mul__
+    __itruediv__, __ifloordiv__, __imod__ = Array.__truediv__, Array.__floordiv__, Array.__mod__
+    __iand__, __ior__, __ixor__ = Array.__and__, Array.__or__, Array.__xor__
+    __ipow__, __ilshift__, __irshift__ = Array.__pow__, Array.__lshift__, Array.__rshift__
 
     def __hash__(self) -> int:
         value = values.host_of(self)

@@ -57,6 +57,8 @@ def asarray(
     An array of CuPy, dpnp or PyOpenCL stays where it is, and shares its memory. Data of a dtype
     that kernels do not have, such as text, stays a NumPy array.
     """
+    if type(a) is Array and dtype is order is device is None and not copy:
+        return a
     if type(a) not in _ON_HOST and not isinstance(a, Array) and (runtime := sharing.runtime_of(a)):
         a = values.from_view(sharing.borrow(a, runtime, resolve(device)))
     if isinstance(a, Array):
@@ -276,7 +278,7 @@ def _constant(original: Any, original_like: Any, value: int | None) -> tuple[Any
     def new(
         shape: Any, dtype: Any = None, order: Any = "C", *, device: DeviceLike | None = None
     ) -> Array:
-        extents = checked_shape(shape)
+        extents = (shape,) if type(shape) is int and shape >= 0 else checked_shape(shape)
         if values.is_small(resolve(device), math.prod(extents)):
             return wrap(original(extents, values.storable(dtype), order))
         return _new(extents, value, dtype, order, device)
@@ -290,6 +292,9 @@ def _constant(original: Any, original_like: Any, value: int | None) -> tuple[Any
         *,
         device: DeviceLike | None = None,
     ) -> Array:
+        small = a._np if type(a) is Array and dtype is shape is device is None else None
+        if small is not None and small.size < settings.small:
+            return wrap(original_like(small, None, order))
         return _like(a, value, dtype, order, shape, device)
 
     return mirrors(original)(new), mirrors(original_like)(like)

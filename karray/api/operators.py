@@ -19,7 +19,6 @@ from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.ufunc_call import deliver
 from karray.api.ufuncs import UFUNCS, Ufunc
 from karray.dispatch import graph
-from karray.settings import settings
 
 # NumPy's `**` has exact paths for these Python exponents, in every inexact dtype.
 _POWERS = {(int, 2): "square", (int, -1): "reciprocal", (float, 0.5): "sqrt"}
@@ -83,11 +82,6 @@ def reflected_divmod(b: Array, a: Any) -> Any:
 
 
 def matmul(a: Any, b: Any) -> Any:
-    if type(a) is Array is type(b):
-        # `matmul`'s short path is inline too: loops over short rows spend their time here.
-        p, q, small = a._np, b._np, settings.small
-        if p is not None and q is not None and p.size < small and q.size < small:
-            return wrap(p @ q)
     return NotImplemented if _defers_to(b) else products.matmul(a, b)
 
 
