@@ -168,6 +168,8 @@ def compact(mask: View, source: View | None = None) -> View:
         total = int(host.read(starts.derive((), (), counts.size)))
         result = allocate(device, dtype, (total,), (1,))
         bindings += starts.storage.buffer, result.storage.buffer
+        start = (engine.backend.address(mask.storage.buffer) or 0) | mask.offset
+        problem = problem._replace(aligned=start % 8 == 0)
         if source is not None:
             problem = problem._replace(dtype=dtype)
             bindings += source.storage.buffer, source.offset, source.strides[0]

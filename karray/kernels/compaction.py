@@ -21,6 +21,8 @@ from karray.launch.tuning import Tuning
 CHUNK = 2048
 # A chunk adds at most 32 to each lane, so a byte holds it.
 _LANES = 64
+_EIGHT = tuple(range(8))
+_EIGHT_TRUE = 0x0101010101010101
 
 
 class Compaction(NamedTuple):
@@ -31,6 +33,8 @@ class Compaction(NamedTuple):
     large_offsets: bool
     dtype: ir.DType | None = None
     """Of the source. Without one, the result has the positions themselves."""
+    aligned: bool = False
+    """Whether the mask can be read as 8-byte words."""
 
 
 @lang.function
@@ -49,16 +53,36 @@ def count_lanes(mask: Operand, length: Any, counts: Any) -> None:
 
 
 @lang.function
-def compact_serial(mask: Operand, length: Any, starts: Any, result: Any, source: Operand) -> None:
-    """Every element is written, and the next overwrites it unless it is kept: nothing branches
-    on the mask. The loop ends with the last one kept, so it never writes a neighbour's part."""
+def compact_serial(
+    mask: Operand, length: Any, starts: Any, result: Any, source: Operand, words: Any, whole: Any
+) -> None:
+    """Masks come in runs, so eight flags that agree are dealt with at once, within the first
+    `whole` positions. Of others every element is written, and the next overwrites it unless it is
+    kept: nothing branches on a flag. The loop ends with the last one kept, so it never writes a
+    neighbour's part."""
     (chunk,) = lang.index()
-    position, place, stop = chunk * CHUNK, starts[chunk], starts[chunk + 1]
+    position, place, stop = chunk * CHUNK, as_index(starts[chunk]), as_index(starts[chunk + 1])
     end = min(position + CHUNK, length)
+    while (place + 8 <= stop) & (position + 8 <= min(end, whole)):
+        flags = words[(mask.offset + position) >> 3]
+        if flags == _EIGHT_TRUE:
+            for step in _EIGHT:
+                result[place + step] = source.read((position + step,))
+            place += 8
+        elif flags != 0:
+            for step in _EIGHT:
+                result[place] = source.read((position + step,))
+                place += mask.read((position + step,))
+        position += 8
     while (place < stop) & (position < end):
-        result[place] = source.read((position,))
-        place += mask.read((position,))
-        position += 1
+        if (position & 7 == 0) & (position + 8 <= whole) and words[
+            (mask.offset + position) >> 3
+        ] == 0:
+            position += 8
+        else:
+            result[place] = source.read((position,))
+            place += mask.read((position,))
+            position += 1
 
 
 @lang.function
@@ -120,5 +144,7 @@ def schedule_compaction(problem: Compaction, limits: Limits, tuning: Tuning) -> 
     if problem.dtype is not None:
         dtype = problem.dtype
         source = Operand(BufferSlot(4, dtype), IndexSlot(5), (IndexSlot(6),))
-    more = BufferSlot(2, ir.INT64), BufferSlot(3, dtype, writable=True), source
+    more: tuple[Any, ...] = BufferSlot(2, ir.INT64), BufferSlot(3, dtype, writable=True), source
+    if not tuning.cooperative:
+        more += BufferSlot(0, ir.INT64), Size(problem.length * problem.aligned)
     return _schedule((compact_serial, compact_group), more, problem, limits, tuning)

@@ -173,3 +173,13 @@ def test_random_keys_select_what_numpy_selects(spec):
         assert_same(x, expected, label=key)
         valid += 1
     assert valid > 80
+
+
+def test_masks_with_runs_at_every_alignment(device):
+    lengths = np.random.default_rng(0).choice([1, 3, 8, 17, 64, 2500], 60)
+    mask = np.repeat(np.arange(60) % 2 == 0, lengths)
+
+    def kept(xp, x, m):
+        return [x[start:stop][m[start:stop]] for start, stop in ((0, None), (8, -3), (5, None))]
+
+    compare(kept, sample(mask.size, np.float32), mask)
