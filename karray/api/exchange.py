@@ -6,6 +6,7 @@ import numpy as np
 
 from karray.api import creation, values
 from karray.api.arrays import Array, Scalar
+from karray.api.hosted import mirrors
 from karray.dispatch import host, sharing
 from karray.launch.device import CPU, DeviceLike
 
@@ -17,6 +18,7 @@ _OPAQUE = (12, 0)
 _INTERFACES = {2: "__cuda_array_interface__", 14: "__sycl_usm_array_interface__"}
 
 
+@mirrors(np.from_dlpack)
 def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Array:
     """An array that shares the memory of `x`, unless it must move to `device` or `copy` is true."""
     if not hasattr(x, "__dlpack__"):

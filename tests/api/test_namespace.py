@@ -12,6 +12,7 @@ from numpy.testing import overrides
 
 import karray as ka
 from karray.api.hosted import MIRRORS
+from tools import numpy_table
 
 # NumPy's build tools, its own tests, and what it keeps only to warn that it is private.
 NOT_FOR_ARRAYS = ("conftest", "core", "distutils", "f2py", "lapack_lite", "tests", "testutils")
@@ -65,6 +66,18 @@ def test_our_versions_take_every_argument_that_numpys_do():
             except TypeError as error:
                 refused.append(f"{original.__name__}: {error}")
     assert not refused, "\n".join(refused)
+
+
+def test_the_docs_say_where_each_function_runs():
+    written = numpy_table.PAGE.read_text().partition(numpy_table.MARK)[2]
+    listed = {
+        row.split(" (")[0].removeprefix("| "): set(row.split("`")[1].split())
+        for row in written.splitlines()[3:]
+    }
+    # Another release of NumPy has a few names more or fewer.
+    known = set().union(*listed.values())
+    for place, names in numpy_table.places().items():
+        assert set(names) & known <= listed[place] and len(set(names) - known) < 10
 
 
 def test_names_resolve_to_kernels_wherever_numpy_keeps_them():
