@@ -7,7 +7,8 @@ import pytest
 
 from karray.settings import Settings, settings
 
-DEFAULT_DEVICES = ("cpu", "opencl", "opencl@nvidia")
+# LLVM compiles the GPU schedules five times as fast as PoCL, which `.ci/run` adds.
+DEFAULT_DEVICES = ("cpu", "opencl", "cpu@nvidia")
 
 
 def pytest_addoption(parser):

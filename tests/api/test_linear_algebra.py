@@ -158,7 +158,7 @@ def test_what_only_numpy_can_do_still_works(agree):
         xp.matmul(i, i, axes=[(1, 0), (0, 1), (0, 1)]), xp.vecdot(i, k, keepdims=True)
         i @ nk.astype(object), xp.cross(a[:, :2], b[:, :2])
         xp.fft.fftn(a, (2, 2)), xp.fft.fftn(a, axes=(0, 0)), xp.fft.fft(f, out=z[0])
-        np.linalg.lstsq(a, b[:, 0])[0], np.linalg.multi_dot([i, i.T, i])
+        np.linalg.tensorinv(a[:, :3], 1)
         """,
         falls_back=True,
     )

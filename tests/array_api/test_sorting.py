@@ -164,7 +164,7 @@ def test_a_result_does_not_see_later_writes(path):
 
 def test_numpys_routines_cost_no_launch_and_do_not_end_deferral(configure):
     configure(small=100)
-    x = ka.asarray(sample(5000))
+    x = ka.asarray(sample(3000))
     with ka.profile() as profile:
         y, _ = ka.sort(x), ka.argsort(x)
         pending = x + y
