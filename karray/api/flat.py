@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from karray.api import creation, manipulation, selection, values
-from karray.api.arrays import Array
+from karray.api import creation, hostcall, manipulation, selection, values
+from karray.api.arrays import Array, wrap
 from karray.dispatch import layout
 
 __all__ = ["flatiter"]
@@ -45,12 +45,30 @@ class flatiter:
         self.index += 1
         return element
 
-    def _locate(self, key: Any) -> tuple[Array, Any]:
+    def _checked(self, key: Any, writes: bool) -> Any:
+        """The key as an array takes it. NumPy's rules for a flat one differ, so it is asked."""
+        self.index, key = 0, key.copy() if type(key) is flatiter else key
+        is_mask = type(key) is Array and key.dtype == bool
+        if type(key) is slice or key is ... or (is_mask and key.shape == (len(self),)):
+            return key
+        if isinstance(key, Array) and key.dtype.kind in "iu":
+            return key
+        key = hostcall.map_nested(values.for_numpy, key)
+        blank = np.ndarray(self.base.shape, bool, bytearray(1), strides=(0,) * self.base.ndim)
+        if writes:
+            blank.flat[key] = False
+        else:
+            blank.flat[key]
+        key = (key or (...,))[0] if type(key) is tuple else key
+        if isinstance(key, bool | np.bool):
+            return 0 if key else slice(0)
+        if isinstance(key, np.flatiter):
+            return key.copy() if len(key) else []
+        return np.asarray(key, np.intp) if type(key) is list else key
+
+    def _locate(self, key: Any, writes: bool = False) -> tuple[Array, Any]:
         """An array and a key into it that select what `key` does here."""
-        x, self.index = self.base, 0
-        entries = selection.entries_of(key, x.device)
-        if len(entries) > 1 or any(entry is None for entry in entries):
-            raise IndexError("a flat iterator is 1-dimensional, and takes a single index")
+        x, entries = self.base, selection.entries_of(self._checked(key, writes), self.base.device)
         view = values.view_of(x)
         if layout.reshaped_strides(view.shape, view.strides, (x.size,)) is not None:
             return manipulation.reshape(x, x.size), tuple(entries)
@@ -58,12 +76,15 @@ class flatiter:
         return x, tuple(selection.unravel(positions, x.shape))
 
     def __getitem__(self, key: Any) -> Array:
+        if type(key) is int and self.base._np is not None and not self.base.dtype.names:
+            self.index = 0
+            return wrap(self.base._np.flat[key])
         x, key = self._locate(key)
         return x[key].copy()
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        x, key = self._locate(key)
-        values.writable_view(x)
+        values.writable_view(self.base)
+        x, key = self._locate(key, writes=True)
         given = creation.asarray(value, x.dtype, device=x.device)
         shape = () if given.size == 1 else x[key].shape
         if not shape and given.size != 1:

@@ -91,7 +91,10 @@ def composes(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P,
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         @functools.wraps(function)
         def composed(*args: Any, **kwargs: Any) -> Any:
-            if settings.small and _is_small(arrays := hostcall.arrays_in((args, kwargs)), kwargs):
+            arrays = hostcall.arrays_in((args, kwargs))
+            if not all(isinstance(x, Array | np.ndarray) for x in arrays):
+                raise NoKernel("another library's array has asked to handle it")
+            if settings.small and _is_small(arrays, kwargs):
                 return by_numpy(originals[0], args, kwargs, arrays)
             return function(*args, **kwargs)
 
@@ -102,7 +105,7 @@ def composes(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P,
 
 def _is_small(arrays: list[Any], kwargs: dict[str, Any]) -> bool:
     return (
-        all(isinstance(x, Array | np.ndarray) and x.size < settings.small for x in arrays)
+        all(x.size < settings.small for x in arrays)
         and kwargs.get("device") is None
         and values.common_device(arrays) is CPU
     )

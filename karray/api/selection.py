@@ -18,6 +18,8 @@ from karray.kernels.axes import memory_order
 from karray.lang import ir
 from karray.launch.device import CPU, Device
 
+_MOST_INDEX_ARRAYS = 63
+
 
 def entries_of(key: Any, device: Device) -> list[Any]:
     """A key's entries as None, `...`, slices, Python integers, and karray's or NumPy's arrays."""
@@ -136,6 +138,8 @@ class Selection:
             else:
                 kept += axes
             axis, number, in_run = axes.stop, number + consumed, picks
+        if sum(map(is_array, entries)) > _MOST_INDEX_ARRAYS:
+            raise IndexError(f"too many index arrays: at most {_MOST_INDEX_ARRAYS} can be given")
         if runs > 1:
             self._at = 0
         self._rest = tuple(view.shape[axis] for axis in kept)
@@ -257,7 +261,7 @@ def _sliced(entries: Sequence[Any]) -> tuple[Any, ...]:
 def _broadcast(indices: list[Any]) -> Shape:
     shapes = [() if type(index) is int else index.shape for index in indices]
     try:
-        return np.broadcast_shapes(*shapes)
+        return layout.broadcast_shapes(*shapes)
     except ValueError:
         shown = " ".join(spell_shape(shape) for shape in shapes if shape)
         raise IndexError(

@@ -9,7 +9,7 @@ import numpy as np
 from karray.api import dtypes, values
 from karray.api.arrays import NUMBERS, Array, Scalar
 from karray.api.values import NoKernel
-from karray.dispatch import fallback, graph, writes
+from karray.dispatch import fallback, graph, layout, writes
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View
 from karray.lang import ir
@@ -24,7 +24,7 @@ def broadcast_shape(operands: Sequence[Any]) -> Shape:
     if len(distinct) < 2:
         return distinct.pop() if distinct else ()
     try:
-        return np.broadcast_shapes(*distinct)
+        return layout.broadcast_shapes(*distinct)
     except ValueError:
         shown = " ".join(map(spell_shape, shapes))
         raise ValueError(f"operands could not be broadcast together with shapes {shown}") from None

@@ -21,7 +21,7 @@ _ADD, _EQUAL, _WHERE = (OPERATIONS[name] for name in ("add", "equal", "where"))
 
 
 def _shape_of(*operands: Operand) -> Shape:
-    return np.broadcast_shapes(*(operand.shape for operand in operands))
+    return layout.broadcast_shapes(*(operand.shape for operand in operands))
 
 
 def advance(place: Operand, index: Operand, extent: int, stride: int, device: Device) -> View:

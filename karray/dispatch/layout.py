@@ -31,6 +31,19 @@ def strides_like(shape: Shape, models: Sequence[Strides]) -> Strides:
     return dense_strides(shape, memory_order(shape, models))
 
 
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """As NumPy's, which stops at 32 of the 64 axes that an array may have."""
+    common = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, extent in enumerate(shape, len(common) - len(shape)):
+            if common[axis] == 1:
+                common[axis] = extent
+            elif extent not in (1, common[axis]):
+                shown = " and ".join(map(str, dict.fromkeys(shapes)))
+                raise ValueError(f"shape mismatch: {shown} cannot be broadcast to a single shape")
+    return tuple(common)
+
+
 def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides:
     """Strides over `target`. Every axis of one element gets 0, so equal walks compare equal."""
     if 1 in shape:

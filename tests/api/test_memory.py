@@ -40,6 +40,7 @@ def test_flat(agree):
         """
         a.flat[5], F.flat[5], F.flat[-1], F.flat[::5], a.T.flat[k], F.flat[m.ravel()], len(a.flat)
         a.flat[::5] = 0; F.flat[::5] = [1, 2]; b.T.flat[k] = v; t.flat[3] = 7
+        F.flat[()], F.flat[[3, -1]], F.flat[k.flat], F.flat[(nk,)], a.flat[[]], F.flat[nm.ravel()]
         F.flat = v[:3]; a.flat = 2; b.flat[:2] = t
         r = F.flat; next(r), next(r), r.index, r.coords, list(r)[:2], r.copy(), F.flat > 0
         """
@@ -56,7 +57,8 @@ def test_bad_uses_are_refused(refuse):
         r = xp.broadcast_to(v, (2, 4)); r.flags.writeable = False; r[0] = 1  # read-only
         r = a[:]; r.setflags(write=False); r.flat[0] = 1  # read-only
         F.flat[12]  # bounds
-        a.flat[0, 0]  # index
+        a.flat[0, 0]  # too many indices
+        a.flat[m[0]]  # did not match
         a.flat[0] = [1, 2]  # single item
         """
     )

@@ -183,3 +183,8 @@ def test_masks_with_runs_at_every_alignment(device):
         return [x[start:stop][m[start:stop]] for start, stop in ((0, None), (8, -3), (5, None))]
 
     compare(kept, sample(mask.size, np.float32), mask)
+
+
+def test_arrays_of_more_than_32_axes_broadcast_and_gather():
+    a = sample((3, *[1] * 38, 4), np.int32)
+    compare(lambda xp, a: (a + a[:1], a[xp.asarray([2, 0])]), a)
