@@ -139,6 +139,7 @@ def main() -> None:
             compare(title, chosen, ours, peers, roofline, options)
     if not options.only:
         overheads.small_arrays()
+        overheads.deferral(options.device)
 
 
 if __name__ == "__main__":

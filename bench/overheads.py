@@ -40,3 +40,18 @@ def first_calls(device: ka.Device) -> None:
         settings.cache_dir = kept
     print("first call of each chain, ms:", ", ".join(f"{k} {v:.0f}" for k, v in times.items()))
     print(f"median {statistics.median(times.values()):.0f} ms")
+
+
+def deferral(device: ka.Device) -> None:
+    """On arrays so small that the kernels' own time does not count."""
+    kept, settings.small = settings.small, 0
+    scope = {"ka": ka, **{name: ka.asarray(np.ones(16), device=device) for name in "ab"}}
+    for title, statement in (
+        ("record a + b", "a + b"),
+        ("record and run it", "ka.evaluate(a + b)"),
+        ("the same for five operations", "ka.evaluate(ka.sqrt(a * b + 2.0) * a - b)"),
+        ("store a sum of slices", "a[1:-1] = b[2:] + b[:-2]"),
+    ):
+        seconds = min(timeit.repeat(statement, number=1000, repeat=9, globals=scope))
+        print(f"{title:<30}{1000 * seconds:>6.1f} µs")
+    settings.small = kept
