@@ -156,6 +156,9 @@ def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
         raise ValueError("cannot resize this array: it does not own its data")
     line, kept = creation.zeros(size, x.dtype, device=x.device), min(size, x.size)
     line[:kept] = x.ravel(order)[:kept]
+    if x.device is CPU:
+        # Earlier views find the readers of their memory through `x`, which is leaving it.
+        sharing.expose(values.view_of(x))
     _show(x, values.view_of(line.reshape(shape, order=order)))
 
 

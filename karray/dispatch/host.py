@@ -88,6 +88,9 @@ def view_within(base: View, array: HostArray) -> View:
     """The view that `array`, a NumPy view of the memory of `base`, is."""
     address, read_only = array.__array_interface__["data"]
     start = address - base.storage.buffer.address if array.size else 0
+    if array.size and not 0 <= start < base.storage.nbytes:
+        # `base` has been resized since, and left this memory to its earlier views.
+        return adopt(array, shared=True)
     strides, offset = _element_strides(array), start // array.itemsize
     # `base` itself may have been made read-only since, which does not affect earlier views.
     whole = base.base or base

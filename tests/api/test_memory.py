@@ -24,6 +24,18 @@ def test_flags_and_base(agree):
     )
 
 
+def test_views_keep_their_memory_when_their_base_is_resized(regime):
+    x = ka.asarray([0.0, 1.0, 2.0, 3.0])
+    read, unread = x[1:], x[2:]
+    doubled = ka.broadcast_to(read, (20000, 3)) * 2
+    x.resize(6, refcheck=False)
+    unread[0] = -1
+    spread = ka.broadcast_to(unread, (20000, 2)) + 1
+    read[2] = -2
+    assert (doubled[0].tolist(), spread[0].tolist()) == ([2, 4, 6], [0, 4])
+    assert (x.tolist(), read.tolist()) == ([0, 1, 2, 3, 0, 0], [1, -1, -2])
+
+
 def test_views_as_other_dtypes(agree):
     agree(
         """
