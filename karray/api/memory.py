@@ -93,7 +93,13 @@ def setflags(x: Array, write: Any = None, align: Any = None, uic: Any = None) ->
     _show(x, whole.derive(view.shape, view.strides, view.offset, view.dtype, bool(write)))
 
 
+def _refuse_scalar(x: Array, attribute: str) -> None:
+    if type(x) is Scalar:
+        raise AttributeError(f"the {attribute} of a scalar is not writable")
+
+
 def set_shape(x: Array, shape: Any) -> None:
+    _refuse_scalar(x, "shape")
     values.stand_in(x).reshape(shape)
     try:
         reshaped = manipulation.reshape(x, shape, copy=False)
@@ -106,6 +112,7 @@ def set_shape(x: Array, shape: Any) -> None:
 
 
 def set_dtype(x: Array, dtype: Any) -> None:
+    _refuse_scalar(x, "dtype")
     retyped = _retyped(values.view_of(x), np.dtype(dtype))
     if retyped is None:
         raise TypeError(f"an array of {x.dtype} cannot become one of {dtype}; use its view method")
@@ -145,6 +152,9 @@ def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
     if new_shape in ((), (None,)):
         return
     shape = np.empty(new_shape[0] if len(new_shape) == 1 else new_shape, "V0").shape
+    if type(x) is Scalar:
+        # NumPy resizes a temporary copy.
+        return
     if not x.flags.forc:
         raise ValueError("resize only works on single-segment arrays")
     order, size = "F" if x.flags.fnc else "C", math.prod(shape)

@@ -19,6 +19,7 @@ def test_flags_and_base(agree):
         r = a + 1; w = r[0]; r.flags.writeable = False; w[0] = 5; r, r[1], w
         r = a + 1; r.setflags(write=False); r.setflags(write=True); r += 1; r
         r = a * 2; w = r[1]; r.shape = 2, -1; w += 1; r[0, 0] = 3; r, w
+        r = v[1]; r.resize(3); r
         r = a * 2; r.resize(4, 3); s = v * 2; s.resize((2, 3)); q = F + 1; q.resize(5); r, s, q
         """
     )
@@ -64,6 +65,8 @@ def test_bad_uses_are_refused(refuse):
         """
         a.T.shape = 12  # in-place
         a.shape = 5  # reshape
+        v[1].shape = 1  # not writable
+        v[1].dtype = "i8"  # not writable
         a.T.view("f4")  # contiguous
         (a + 1)[1:].resize(20)  # own
         r = xp.broadcast_to(v, (2, 4)); r.flags.writeable = False; r[0] = 1  # read-only
