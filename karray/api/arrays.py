@@ -481,6 +481,10 @@ class Array(metaclass=_ArrayType):
     cumsum, cumprod = _along_axes(lambda: cumulative, "cumsum", "cumprod")
 
 
+class _Unsized(TypeError, AttributeError):
+    """What `len` must raise, and what `hasattr` must see."""
+
+
 class Scalar(Array):
     """An element or a full reduction: a 0-d array that owns its value, like a NumPy scalar."""
 
@@ -495,6 +499,13 @@ class Scalar(Array):
         staged[key] = value
         updated = staged[()]
         self._np, self._view = updated._np, updated._view
+
+    # Programs tell a number from a sequence by these two.
+    __iter__ = None  # type: ignore[assignment]
+
+    @property
+    def __len__(self) -> int:  # type: ignore[override]
+        raise _Unsized("len() of unsized object")
 
     # Like a NumPy scalar it is not updated in place: `s += 1` binds the name to another.
     __iadd__, __isub__, __imul__ = Array.__add__, Array.__sub__, Array.__mul__

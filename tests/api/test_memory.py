@@ -2,6 +2,7 @@
 
 import ctypes
 import numbers
+from collections.abc import Iterable
 from types import SimpleNamespace
 
 import numpy as np
@@ -134,6 +135,8 @@ def test_the_array_interface_is_for_others_than_numpy(device):
 def test_scalars_are_numbers(device):
     x = ka.asarray([2.5, -0.5])
     assert isinstance(x[0], numbers.Number) and np.isscalar(x[0]) and not ka.isscalar(x[0, ...])
+    assert not (hasattr(x[0], "__len__") or isinstance(x[0], Iterable))
+    assert (ka.common_type(x), ka.isrealobj(x), ka.amax(x)) == (np.float64, True, 2.5)
     assert x.sum().as_integer_ratio() == (2, 1) and x.astype(int)[0].bit_count() == 1
     assert (ka.iterable(x), ka.iterable(x[0]), ka.iscomplexobj(x * 1j)) == (True, False, True)
     assert (ka.min_scalar_type(x[0]), ka.min_scalar_type(x)) == (np.float16, np.float64)
