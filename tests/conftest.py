@@ -34,7 +34,8 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
-        specs = metafunc.config.getoption("device") or DEFAULT_DEVICES
+        defaults = getattr(metafunc.module, "DEFAULT_DEVICES", DEFAULT_DEVICES)
+        specs = metafunc.config.getoption("device") or defaults
         metafunc.parametrize("device", specs, indirect=True)
 
 

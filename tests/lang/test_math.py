@@ -63,6 +63,10 @@ def computed(*operands):
     return {name: np.array(result) for name, result in results.items()}
 
 
+# Under `cpu@nvidia` the vendor's library is glibc, which promises no GPU's accuracy.
+DEFAULT_DEVICES = ("cpu", "opencl", "opencl@nvidia")
+
+
 def uses_vendor_math(device):
     return device._engine.tuning.vendor_math
 
