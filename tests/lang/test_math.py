@@ -19,7 +19,7 @@ from tests.support import assert_same
 BOUNDS = {
     "exp": (1, 3),
     "exp2": (1.5, 3),
-    "cbrt": (1, 2),
+    "cbrt": (1, 1),
     "expm1": (1.5, 3),
     "log": (1, 3),
     "log1p": (1.5, 2),

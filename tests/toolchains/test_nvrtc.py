@@ -12,9 +12,7 @@ from karray.codegen.dialects import CUDA
 from tests.toolchains import gpu_kernels
 from tests.toolchains.emulator import emulated
 
-_LIBRARY_CALL = re.compile(
-    r"= (a?(sin|cos|tan)h?|atan2|(exp|log)\w*|cbrt|pow|hypot|fmod|erfc?)f?\("
-)
+_LIBRARY_CALL = re.compile(r"= (a?(sin|cos|tan)h?|atan2|(exp|log)\w*|pow|hypot|fmod|erfc?)f?\(")
 # Their rare paths keep a table on the stack, or are not inlined.
 _SLOW_PATH = re.compile(r"= (sin|cos|tan|pow)f?\(")
 

@@ -61,7 +61,6 @@ def hypot(x: Symbol, y: Symbol) -> Symbol:
     return select(isinf(x) | isinf(y), np.inf, length)
 
 
-@unless_vendor("cbrt")
 def cbrt(x: Symbol) -> Symbol:
     """With |x| = m 8^k and m in [1, 8), a cubic is within 2% of m^(-1/3). Steps that triple its
     digits need no division, and Newton's last one, on the root itself, has an exact residual."""
