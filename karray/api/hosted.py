@@ -48,6 +48,14 @@ HOST_BY_NATURE = {
 """These deal in files, text or Python's objects, so no device could do them: no fallback."""
 
 
+def own_name(numpy_module: str) -> str:
+    return numpy_module.replace("numpy", "karray", 1)
+
+
+def _has_foreign(arrays: list[Any]) -> bool:
+    return not all(isinstance(x, Array | np.ndarray) for x in arrays)
+
+
 def mirrors(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Mark karray's version of a NumPy function, which takes over if it raises `NoKernel`."""
 
@@ -67,7 +75,7 @@ def mirrors(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P, 
             return _on_host(originals[0], reason, args, kwargs)
 
         home = getattr(originals[0], "__module__", "numpy")
-        mirror.__module__ = home.replace("numpy", "karray", 1)
+        mirror.__module__ = own_name(home)
         # Python names the inner function when a call's arguments do not fit.
         mirror.__name__ = mirror.__qualname__ = function.__qualname__ = originals[0].__name__
         mirror.__doc__ = function.__doc__ or f"As `{home}.{originals[0].__name__}`."
@@ -92,7 +100,7 @@ def composes(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P,
         @functools.wraps(function)
         def composed(*args: Any, **kwargs: Any) -> Any:
             arrays = hostcall.arrays_in((args, kwargs))
-            if not all(isinstance(x, Array | np.ndarray) for x in arrays):
+            if _has_foreign(arrays):
                 raise NoKernel("another library's array has asked to handle it")
             if settings.small and _is_small(arrays, kwargs):
                 return by_numpy(originals[0], args, kwargs, arrays)
@@ -133,7 +141,7 @@ def hosted(original: _Function) -> _Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         return _on_host(original, "no kernel", args, kwargs, always_counted=False)
 
-    call.__module__ = (call.__module__ or "numpy").replace("numpy", "karray", 1)
+    call.__module__ = own_name(call.__module__ or "numpy")
     return call
 
 
@@ -191,7 +199,7 @@ def _on_host(
     always_counted: bool = True,
 ) -> Any:
     arrays = hostcall.arrays_in((args, kwargs))
-    if not all(isinstance(x, Array | np.ndarray) for x in arrays):
+    if _has_foreign(arrays):
         return function(*args, **kwargs)
     kwargs, name = dict(kwargs), function.__name__
     asked = kwargs.pop("device", None)

@@ -17,10 +17,6 @@ from karray.api import hosted
 _DISPATCHER = type(np.sum)
 
 
-def _own_name(numpy_name: str) -> str:
-    return numpy_name.replace("numpy", "karray", 1)
-
-
 def _is_public(module_name: str) -> bool:
     return module_name.startswith("numpy.") and "._" not in module_name
 
@@ -29,7 +25,7 @@ def counterpart(value: Any) -> Any:
     """What stands for one of NumPy's objects here. Classes and constants stand for themselves."""
     if isinstance(value, ModuleType):
         name = value.__name__
-        return importlib.import_module(_own_name(name)) if _is_public(name) else value
+        return importlib.import_module(hosted.own_name(name)) if _is_public(name) else value
     if inspect.isfunction(value) or inspect.isbuiltin(value) or type(value) is _DISPATCHER:
         return hosted.MIRRORS.get(value) or hosted.hosted(value)
     return value
