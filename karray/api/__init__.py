@@ -2,3 +2,6 @@
 
 # The array class and the functions that are its methods need each other; the class loads first.
 from karray.api import arrays as arrays
+
+# isort: split
+from karray.api import arithmetic as arithmetic

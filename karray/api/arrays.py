@@ -5,7 +5,7 @@ import numbers
 import operator
 from collections.abc import Callable, Iterator
 from types import GenericAlias, ModuleType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from karray.settings import settings
 __all__ = ["Array", "Scalar", "ndarray"]
 
 _Method: TypeAlias = Callable[..., Any]
+
 
 _new, _ndarray, _void = object.__new__, np.ndarray, np.void
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
@@ -51,63 +52,6 @@ def small_operand(a: Any, other: Any) -> Any:
         return None
     size, small = a.size, settings.small
     return b if size * b.size < small or (size < small and a.shape == b.shape) else None
-
-
-def _unary(name: str, on_host: Callable[[Any], Any]) -> Callable[["Array"], "Array"]:
-    def method(self: "Array") -> "Array":
-        a = self._np
-        if a is not None and a.size < settings.small:
-            return wrap(on_host(a))
-        result: Array = ufuncs.UFUNCS[name](self)
-        return result
-
-    return method
-
-
-def _binary(name: str, on_host: Callable[[Any, Any], Any]) -> Callable[["Array", Any], Any]:
-    def method(self: "Array", other: Any) -> Any:
-        # The commonest cases of `small_operand`, and `wrap`, are inline: calls would add a third.
-        a, kind = self._np, type(other)
-        if a is None:
-            return operators.binary(name, on_host, self, other)
-        if kind is Array or kind is Scalar:
-            b = other._np
-            is_small = b is not None and a.size * b.size < settings.small
-        else:
-            b, is_small = other, kind in NUMBERS and a.size < settings.small
-        if not is_small and (b := small_operand(a, other)) is None:
-            return operators.binary(name, on_host, self, other)
-        value = on_host(a, b)
-        result = _new(Array if type(value) is _ndarray else Scalar)
-        result._np, result._view, result._base = value, None, None
-        return result
-
-    return method
-
-
-def _arithmetic(name: str, stem: str) -> tuple[Callable[["Array", Any], Any], ...]:
-    """An operator, its reflection and its in-place form."""
-    forward, update = (getattr(operator, f"__{prefix}{stem}__") for prefix in ("", "i"))
-    reflection = f"__r{stem}__"
-
-    def reflected(self: "Array", other: Any) -> Any:
-        a = self._np
-        if a is not None and type(other) in PYTHON_NUMBERS and a.size < settings.small:
-            # Not `forward`: Python's complex would take a float64 for a float, and answer itself.
-            return wrap(getattr(a, reflection)(other))
-        return operators.binary(name, forward, other, self)
-
-    def in_place(self: "Array", other: Any) -> Any:
-        a = self._np
-        # NumPy would find a negative exponent in an array only after writing the powers before it.
-        at_once = a is not None and (stem != "pow" or type(other) in NUMBERS)
-        if at_once and (b := small_operand(a, other)) is not None:
-            self._before_small_write()
-            update(a, b)
-            return self
-        return operators.in_place(name, self, other)
-
-    return _binary(name, forward), reflected, in_place
 
 
 def _methods(module: Callable[[], ModuleType], *names: str) -> list[_Method]:
@@ -328,24 +272,18 @@ class Array(metaclass=_ArrayType):
         if view is not None and view.storage.readers:
             writes.before_write(view.storage)
 
-    __add__, __radd__, __iadd__ = _arithmetic("add", "add")
-    __sub__, __rsub__, __isub__ = _arithmetic("subtract", "sub")
-    __mul__, __rmul__, __imul__ = _arithmetic("multiply", "mul")
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide", "truediv")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide", "floordiv")
-    __mod__, __rmod__, __imod__ = _arithmetic("remainder", "mod")
-    __pow__, __rpow__, __ipow__ = _arithmetic("power", "pow")
-    __and__, __rand__, __iand__ = _arithmetic("bitwise_and", "and")
-    __or__, __ror__, __ior__ = _arithmetic("bitwise_or", "or")
-    __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor", "xor")
-    __lshift__, __rlshift__, __ilshift__ = _arithmetic("left_shift", "lshift")
-    __rshift__, __rrshift__, __irshift__ = _arithmetic("right_shift", "rshift")
-    __lt__, __le__ = _binary("less", operator.lt), _binary("less_equal", operator.le)
-    __gt__, __ge__ = _binary("greater", operator.gt), _binary("greater_equal", operator.ge)
-    __eq__: Any = _binary("equal", operator.eq)
-    __ne__: Any = _binary("not_equal", operator.ne)
-    __neg__, __pos__ = _unary("negative", operator.neg), _unary("positive", operator.pos)
-    __abs__, __invert__ = _unary("absolute", operator.abs), _unary("invert", operator.invert)
+    if TYPE_CHECKING:
+        # `arithmetic` makes the operators from a table.
+        _operator: _Method = NotImplemented
+        __add__ = __radd__ = __iadd__ = __sub__ = __rsub__ = __isub__ = _operator
+        __mul__ = __rmul__ = __imul__ = __truediv__ = __rtruediv__ = __itruediv__ = _operator
+        __floordiv__ = __rfloordiv__ = __ifloordiv__ = __mod__ = __rmod__ = __imod__ = _operator
+        __pow__ = __rpow__ = __ipow__ = __and__ = __rand__ = __iand__ = _operator
+        __or__ = __ror__ = __ior__ = __xor__ = __rxor__ = __ixor__ = _operator
+        __lshift__ = __rlshift__ = __ilshift__ = __rshift__ = __rrshift__ = __irshift__ = _operator
+        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _operator
+        __neg__ = __pos__ = __abs__ = __invert__ = _operator
+    __hash__: Any = None
 
     __divmod__, __rdivmod__ = _methods(lambda: operators, "divmod", "reflected_divmod")
     __rmatmul__, __imatmul__ = _methods(lambda: operators, "reflected_matmul", "matmul_in_place")
@@ -506,12 +444,6 @@ class Scalar(Array):
     @property
     def __len__(self) -> int:  # type: ignore[override]
         raise _Unsized("len() of unsized object")
-
-    # Like a NumPy scalar it is not updated in place: `s += 1` binds the name to another.
-    __iadd__, __isub__, __imul__ = Array.__add__, Array.__sub__, Array.__mul__
-    __itruediv__, __ifloordiv__, __imod__ = Array.__truediv__, Array.__floordiv__, Array.__mod__
-    __iand__, __ior__, __ixor__ = Array.__and__, Array.__or__, Array.__xor__
-    __ipow__, __ilshift__, __irshift__ = Array.__pow__, Array.__lshift__, Array.__rshift__
 
     def __hash__(self) -> int:
         value = values.host_of(self)
