@@ -2,7 +2,10 @@
 
 import os
 import sys
+import time
 from dataclasses import dataclass
+
+IMPORTED_NS = time.time_ns()
 
 
 @dataclass(slots=True)

@@ -40,6 +40,11 @@ class Operation:
     def __repr__(self) -> str:
         return self.name
 
+    def meaning(self) -> tuple[Any, ...]:
+        """All that `evaluate` can depend on, besides its arguments and the class."""
+        state = {**vars(self), "_definitions": tuple(self._definitions.items())}
+        return tuple(x for x in state.items() if x[0] not in ("_resolve", "_signatures", "ufunc"))
+
     def cost(self, signature: Signature) -> int:
         return self._costs[signature[-2].kind == "c"]
 

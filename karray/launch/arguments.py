@@ -3,32 +3,47 @@
 Every other leaf is a compile-time constant. The whole tree is the kernel's cache key.
 """
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from karray.lang import ir
 from karray.lang.builder import current
 from karray.lang.convert import from_stored, stored_dtypes
 from karray.lang.memory import Pointer
 from karray.lang.symbol import wrap
-from karray.lang.trees import leaves, map_leaves
+from karray.lang.trees import map_leaves
+
+Path: TypeAlias = tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
 class Size:
     """An index fixed by the schedule. All sizes are equal, so that none is part of a key."""
 
-    value: int = field(compare=False)
+    __slots__ = ("value",)
+
+    def __init__(self, value: int) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Size
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __repr__(self) -> str:
+        return f"Size({self.value})"
 
 
-@dataclass(frozen=True, slots=True)
+# Slots are never changed, but frozen ones would take three times as long to make.
+@dataclass(unsafe_hash=True, slots=True)
 class IndexSlot:
     """An index that each run of the schedule supplies, at position `slot` of its bindings."""
 
     slot: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class ScalarSlot:
     """A number supplied as its `stored_numbers`, from position `slot` on."""
 
@@ -36,7 +51,7 @@ class ScalarSlot:
     dtype: ir.DType
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class BufferSlot:
     slot: int
     dtype: ir.DType
@@ -73,17 +88,36 @@ def declare(tree: Any) -> Any:
     return map_leaves(symbolic, tree)
 
 
-def layout(tree: Any) -> tuple[list[int], list[int]]:
-    """The sizes in a tree, and where each of its parameters stands in `bindings + sizes`."""
+def layout(tree: Any) -> tuple[list[Path], list[int]]:
+    """The paths to a tree's sizes, and where each parameter stands in `bindings + sizes`."""
     positions: list[int] = []
-    sizes: list[int] = []
+    paths: list[Path] = []
     seen = set()
-    for leaf in leaves(tree):
+    for path, leaf in _leaves_by_path(tree, ()):
         if isinstance(leaf, Size):
-            sizes.insert(0, leaf.value)
-            positions.append(-len(sizes))
+            paths.insert(0, path)
+            positions.append(-len(paths))
         elif isinstance(leaf, IndexSlot | ScalarSlot | BufferSlot) and leaf not in seen:
             seen.add(leaf)
             parts = len(stored_dtypes(leaf.dtype)) if isinstance(leaf, ScalarSlot) else 1
             positions += range(leaf.slot, leaf.slot + parts)
-    return sizes, positions
+    return paths, positions
+
+
+def _leaves_by_path(tree: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    if isinstance(tree, tuple | list):
+        for number, branch in enumerate(tree):
+            yield from _leaves_by_path(branch, (*path, number))
+    else:
+        yield path, tree
+
+
+def sizes_at(paths: list[Path], tree: Any) -> list[int]:
+    """The values of the sizes in a tree that equals the one which `paths` were found in."""
+    sizes = []
+    for path in paths:
+        branch = tree
+        for number in path:
+            branch = branch[number]
+        sizes.append(branch.value)
+    return sizes

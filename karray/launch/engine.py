@@ -1,28 +1,32 @@
-"""Traces, compiles, caches and launches the kernels of one device."""
+"""Compiles, caches and launches the kernels of one device.
+
+A loop over shrinking slices needs a new schedule at every step. So what depends on a kernel alone
+is worked out once, and a new shape only reads its sizes out of the request.
+"""
 
 import functools
 import math
 import operator
-import re
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from karray.backends.base import Backend, Limits, Program, Triple
+from karray.backends import diskcache
+from karray.backends.base import Backend, Limits, Program
 from karray.lang import ir
-from karray.lang.builder import Builder, Features
-from karray.launch import arguments, diskcache, events
-from karray.launch.indexing import Geometry, geometry_of, run_item
-from karray.launch.planning import plan_launch
+from karray.lang.builder import Features
+from karray.launch import arguments, events, tracing
+from karray.launch.indexing import geometry_of
+from karray.launch.planning import LaunchPlan, plan_launch
+from karray.launch.tracing import Specialisation, Traced
 from karray.launch.tuning import Tuning
 
 _KERNELS_KEPT = 1024
 _SCHEDULES_KEPT = 4096
-_UNKNOWN_COST = 1 << 20
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Request:
     """One launch of a function of the kernel language.
 
@@ -58,29 +62,52 @@ Algorithm = Callable[[Any, Limits, Tuning], Schedule]
 
 
 class _Kernel:
-    def __init__(self, code: ir.Kernel, source: str) -> None:
-        self.name = code.name
-        self.local_bytes = code.local_bytes
-        self.uses_float64 = _uses_float64(code)
-        self.source = source
-        statements = list(ir.walk(code.body))
-        loops = any(isinstance(statement, ir.Loop) for statement in statements)
-        self.cost = _UNKNOWN_COST if loops else len(statements)
-        self.interface = replace(code, body=[])
+    def __init__(self, traced: Traced, wanted: Specialisation) -> None:
+        self.interface, self.uses_float64, self.cost, self.source = traced
+        self.name = self.interface.name
+        self.local_bytes = self.interface.local_bytes
+        self.has_dynamic_local = self.interface.dynamic_local is not None
         self.program: Program | None = None
+        dynamic_size = (arguments.Size(0),) * self.has_dynamic_local
+        self.paths, positions = arguments.layout((wanted.geometry, wanted.arguments, dynamic_size))
+        self.pick_arguments = _picker(positions)
 
 
-def _uses_float64(kernel: ir.Kernel) -> bool:
-    values = (v for s in ir.walk(kernel.body) for v in (*ir.defined(s), *ir.used(s)))
-    return any(value.dtype == ir.FLOAT64 for value in values)
+def _picker(positions: list[int]) -> Callable[[list[Any]], tuple[Any, ...]]:
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return lambda values: tuple(values[position] for position in positions)
 
 
 class _Step(NamedTuple):
     kernel: _Kernel
-    launch: events.Launch
+    plan: LaunchPlan
     sizes: list[int]
-    pick_arguments: Callable[[list[Any]], tuple[Any, ...]]
     work: int
+    local_bytes: int
+
+    def event(self, device: str) -> events.Launch:
+        kernel, plan = self.kernel, self.plan
+        geometry = plan.mode, plan.workgroup, plan.grid, self.local_bytes, plan.index_dtype
+        return events.Launch(kernel.name, device, *geometry, kernel.source)
+
+
+@functools.lru_cache(_SCHEDULES_KEPT)
+def _placement(
+    shape: tuple[int, ...],
+    limits: Limits,
+    tuning: Tuning,
+    workgroup: tuple[int, ...] | None,
+    bound: int | None,
+    masked: bool,
+    largest_offset: int,
+) -> tuple[Any, ...]:
+    """A plan, and what a kernel takes from it. Many shapes of arrays make one shape of tiles."""
+    plan = plan_launch(shape, limits, tuning, workgroup, largest_offset=largest_offset)
+    static = workgroup is not None and bound is None
+    if bound is None:
+        bound = math.prod(plan.workgroup) if static else tuning.workgroup_size
+    return plan, geometry_of(plan, shape, masked, static), plan.workgroup if static else None, bound
 
 
 class Target:
@@ -100,35 +127,29 @@ class Target:
             limits.float_atomics,
             serial_groups=not tuning.cooperative,
         )
-        self._kernel = functools.lru_cache(_KERNELS_KEPT)(self._trace)
+        self._kernel = functools.lru_cache(_KERNELS_KEPT)(self._new_kernel)
 
     def explain(self, algorithm: Algorithm, problem: Hashable) -> list[events.Launch]:
         requests = algorithm(problem, self.limits, self.tuning).requests
-        return [
-            self._step(request, self.limits).launch for request in requests if all(request.shape)
-        ]
+        return [self._step(r, self.limits).event(self.name) for r in requests if all(r.shape)]
 
     def _step(self, request: Request, limits: Limits) -> _Step:
-        shape, bound = request.shape, request.workgroup_bound
-        plan = plan_launch(
-            shape, limits, self.tuning, request.workgroup, largest_offset=request.largest_offset
+        shape, given, function = request.shape, request.arguments, request.kernel
+        plan, geometry, workgroup, bound = _placement(
+            shape,
+            limits,
+            self.tuning,
+            request.workgroup,
+            request.workgroup_bound,
+            request.masked,
+            request.largest_offset,
         )
-        static = request.workgroup is not None and bound is None
-        x, y, z = plan.workgroup
-        if bound is None:
-            bound = x * y * z if static else self.tuning.workgroup_size
-        geometry = geometry_of(plan, shape, request.masked, static)
-        kernel = self._kernel(
-            request.kernel,
-            request.name or request.kernel.__name__,
-            geometry,
-            request.arguments,
-            plan.index_dtype,
-            plan.workgroup if static else None,
-            bound,
-        )
-        dynamic = kernel.interface.dynamic_local is not None
-        local_bytes = kernel.local_bytes + request.local_bytes * dynamic
+        name = request.name or function.__name__
+        kernel = self._kernel(function, name, geometry, given, plan.index_dtype, workgroup, bound)
+        local_bytes, dynamic_size = kernel.local_bytes, None
+        if kernel.has_dynamic_local:
+            local_bytes += request.local_bytes
+            dynamic_size = (arguments.Size(max(request.local_bytes, 1)),)
         if local_bytes > limits.local_memory_bytes:
             raise ValueError(
                 f"kernel {kernel.name} needs {local_bytes} bytes of local memory, "
@@ -139,52 +160,16 @@ class Target:
                 f"kernel {kernel.name} needs {argument_bytes} bytes of arguments, "
                 f"but {self.name} takes {limits.argument_bytes}"
             )
-        dynamic_size = [arguments.Size(max(request.local_bytes, 1))] * dynamic
-        sizes, positions = arguments.layout((geometry, request.arguments, dynamic_size))
-        launch = events.Launch(
-            kernel.name,
-            self.name,
-            plan.mode,
-            plan.workgroup,
-            plan.grid,
-            local_bytes,
-            plan.index_dtype,
-            kernel.source,
-        )
+        sizes = arguments.sizes_at(kernel.paths, (geometry, given, dynamic_size))
         work = math.prod(shape) * kernel.cost if request.work is None else request.work
-        return _Step(kernel, launch, sizes, _picker(positions), work)
+        return tuple.__new__(_Step, (kernel, plan, sizes, work, local_bytes))
 
-    def _trace(
-        self,
-        function: Callable[..., None],
-        name: str,
-        geometry: Geometry,
-        given: tuple[Any, ...],
-        index_dtype: ir.DType,
-        workgroup: Triple | None,
-        workgroup_bound: int,
-    ) -> _Kernel:
-        builder = Builder(
-            re.sub(r"\W", "_", name, flags=re.ASCII),
-            index_dtype=index_dtype,
-            workgroup=workgroup,
-            workgroup_bound=workgroup_bound,
-            features=self.features,
-        )
-        with builder.tracing():
-            geometry, given = arguments.declare((geometry, given))
-            run_item(geometry, function, given)
-        # A loop's body is traced again until its types settle, and asks for its arrays each time.
-        kernel = builder.kernel
-        used = {getattr(statement, "buffer", None) for statement in ir.walk(kernel.body)}
-        kernel.scratch = [buffer for buffer in kernel.scratch if buffer in used]
-        return _Kernel(kernel, self._render(kernel))
+    def _new_kernel(self, *fields: Any) -> _Kernel:
+        wanted = Specialisation(*fields)
+        return _Kernel(self._trace(wanted), wanted)
 
-
-def _picker(positions: list[int]) -> Callable[[list[Any]], tuple[Any, ...]]:
-    if len(positions) > 1:
-        return operator.itemgetter(*positions)
-    return lambda values: tuple(values[position] for position in positions)
+    def _trace(self, wanted: Specialisation) -> Traced:
+        return tracing.trace(wanted, self.features, self._render)
 
 
 class Engine(Target):
@@ -205,18 +190,32 @@ class Engine(Target):
         except MemoryError as error:
             raise MemoryError(f"unable to allocate {nbytes:,} bytes on {self.name}") from error
 
-    def _launch(
+    def _trace(self, wanted: Specialisation) -> Traced:
+        compiler = self.backend.compiler_identity()
+        return tracing.recall_or_trace(wanted, self.features, self._render, compiler)
+
+    def _launcher(self, step: _Step) -> Callable[[list[Any]], None]:
+        kernel, plan, sizes, work, _ = step
+        launch, pick_arguments = self._program(kernel).launch, kernel.pick_arguments
+        grid, workgroup, device = plan.grid, plan.workgroup, self.name
+
+        def run(bindings: list[Any]) -> None:
+            launch(grid, workgroup, pick_arguments(bindings + sizes), work)
+            if events.active:
+                events.report(step.event(device))
+
+        return run
+
+    def _launch_all(
         self,
-        steps: list[tuple[Program, _Step]],
+        launchers: list[Callable[[list[Any]], None]],
         scratch_bytes: tuple[int, ...],
         bindings: list[Any],
     ) -> None:
         if scratch_bytes:
             bindings = bindings + [self.allocate(n) if n else self._unused for n in scratch_bytes]
-        for program, (_, launch, sizes, pick_arguments, work) in steps:
-            program.launch(launch.grid, launch.workgroup, pick_arguments(bindings + sizes), work)
-            if events.active:
-                events.report(launch)
+        for launch in launchers:
+            launch(bindings)
 
     @functools.cached_property
     def _unused(self) -> Any:
@@ -227,19 +226,22 @@ class Engine(Target):
         """Compile the schedule for `problem`; the result launches it on a list of bindings."""
         limits = self.limits
         while True:
-            schedule = algorithm(problem, limits, self.tuning)
-            steps = [self._step(request, limits) for request in schedule.requests]
-            ready = [(self._program(step.kernel), step) for step in steps]
-            # A compiled kernel can allow fewer items than the device does. Plan again within that.
-            allowed = [
-                program.max_workgroup_size
-                for program, step in ready
-                if math.prod(step.launch.workgroup) > program.max_workgroup_size
-            ]
+            requests, scratch_bytes = algorithm(problem, limits, self.tuning)
+            launchers, allowed = [], []
+            for request in requests:
+                step = self._step(request, limits)
+                most = self._program(step.kernel).max_workgroup_size
+                if math.prod(step.plan.workgroup) > most:
+                    allowed.append(most)
+                elif all(step.plan.grid):
+                    launchers.append(self._launcher(step))
             if not allowed:
-                launched = [(program, step) for program, step in ready if all(step.launch.grid)]
-                return functools.partial(self._launch, launched, schedule.scratch_bytes)
+                break
+            # A compiled kernel can allow fewer items than the device does. Plan again within that.
             limits = replace(limits, max_workgroup_size=min(allowed))
+        if len(launchers) == 1 and not scratch_bytes:
+            return launchers[0]
+        return functools.partial(self._launch_all, launchers, scratch_bytes)
 
     def _program(self, kernel: _Kernel) -> Program:
         if kernel.program is not None:

@@ -1,7 +1,9 @@
 """Every position is visited once in every mode, and compiled kernels are kept."""
 
+import functools
 import math
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,8 +14,12 @@ import pytest
 
 import karray as ka
 from karray import lang
+from karray.backends import diskcache
 from karray.conformance.launches import launch
-from karray.launch import diskcache
+from karray.lang import philox
+from karray.lang.table import OPERATIONS
+from karray.launch import descriptions
+from karray.launch.arguments import BufferSlot, IndexSlot, Size
 from karray.launch.engine import Engine
 from tests.support import assert_same, compare, sample
 
@@ -81,22 +87,61 @@ def test_a_device_without_float64_refuses_it(device, monkeypatch):
             attempt()
 
 
-def compiles_in_new_process(cache):
-    program = """
+def work_in_new_process(cache, *statements, package=Path(ka.__file__).parent):
+    """How many kernels are traced and compiled, after running `statements`."""
+    program = f"""
 import karray as ka
+from karray.launch import descriptions, tracing
+descriptions._SETTLED_NS = 0
+traces, trace = [], tracing.trace
+tracing.trace = lambda *given: traces.append(0) or trace(*given)
+{"; ".join(statements)}
 with ka.profile() as p:
-    assert float((ka.arange(100_000) * 2.0)[-1]) == 199_998
-print(len(p.compiles))
+    assert float((ka.arange(1000) * 2.0)[-1]) == 1998
+assert "fmul" in p.launches[0].source
+print(len(traces), len(p.compiles))
 """
-    environment = os.environ | {"KARRAY_CACHE_DIR": str(cache), "KARRAY_SMALL": "0"}
-    return int(subprocess.check_output([sys.executable, "-c", program], env=environment))
+    settings = {"KARRAY_CACHE_DIR": str(cache), "KARRAY_SMALL": "0"}
+    command, environment = [sys.executable, "-c", program], os.environ | settings
+    output = subprocess.check_output(command, env=environment, cwd=package.parent)
+    return tuple(map(int, output.split()))
 
 
 def test_kernels_are_kept_on_disk_and_a_damaged_one_is_rebuilt(tmp_path):
-    assert [compiles_in_new_process(tmp_path) for _ in range(2)] == [1, 0]
-    (entry,) = (tmp_path / "kernels").iterdir()
-    entry.write_bytes(entry.read_bytes()[:-9])
-    assert compiles_in_new_process(tmp_path) == 1
+    assert [work_in_new_process(tmp_path) for _ in range(2)] == [(1, 1), (0, 0)]
+    for entry in (tmp_path / "kernels").iterdir():
+        entry.write_bytes(entry.read_bytes()[:-9])
+    assert work_in_new_process(tmp_path) == (1, 1)
+
+
+def test_kernels_are_traced_again_once_the_package_changes(tmp_path):
+    package = shutil.copytree(Path(ka.__file__).parent, tmp_path / "karray")
+    work = functools.partial(work_in_new_process, tmp_path / "cache", package=package)
+    touch = "import os; os.utime('karray/kernels/map.py')"
+    # The first change comes after the import, and the last run is the first to import it.
+    assert [work(), work(touch), work()] == [(1, 1), (1, 0), (1, 0)]
+
+
+def test_only_what_the_package_defines_has_a_description(monkeypatch):
+    monkeypatch.setattr(descriptions, "_fingerprint", lambda: "source")
+    f4, f8 = np.dtype("f4"), np.dtype("f8")
+    ours = [
+        *(1, True, 1.0, "1", (1,), Size(1), IndexSlot(1), f4, f8, np.dtype([("x", "f4")])),
+        *(BufferSlot(0, f4), BufferSlot(0, f4, True), OPERATIONS["sin"], OPERATIONS["cos"]),
+        *(
+            philox.operation(f, dtype)
+            for f in (philox.uniform, philox.normal)
+            for dtype in (f4, f8)
+        ),
+        *(philox.uniform, lang.function(philox.uniform), lang.function(philox.normal)),
+    ]
+    texts = set(map(descriptions.describe, ours))
+    assert len(texts) == len(ours) and None not in texts
+    assert descriptions.describe(Size(1)) == descriptions.describe(Size(2))
+    theirs = [count_visits, lang.function(count_visits), count_visits.__code__, object(), np.add]
+    theirs.append(philox.operation.__wrapped__(philox.uniform, f4))
+    theirs[-1]._definitions["u"] = count_visits
+    assert [descriptions.describe((1, x)) for x in theirs] == [None] * len(theirs)
 
 
 def test_a_cache_that_others_can_write_or_that_cannot_be_made_is_not_used(tmp_path, configure):

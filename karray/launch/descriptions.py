@@ -1,0 +1,103 @@
+"""Text that names a request in any process, so that its kernel can be found without tracing.
+
+Only what karray's own source defines has a description, and a fingerprint of that source is part
+of each. Anything else, such as a user's function, may change unseen and has to be traced.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import os
+import sys
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from karray.backends import diskcache
+from karray.lang.operation import Operation
+from karray.lang.table import OPERATIONS
+from karray.launch.arguments import Size
+from karray.settings import IMPORTED_NS
+
+_LITERALS = frozenset({type(None), type(...), bool, int, float, str, bytes})
+# File systems round their times, and some of the package was read before `IMPORTED_NS`.
+_SETTLED_NS = 2 * 10**9
+
+
+class _Foreign(Exception):
+    """A value that karray's source does not determine."""
+
+
+def describe(value: Any) -> str | None:
+    """Equal descriptions mean equal values under the same karray, NumPy and Python."""
+    fingerprint = _fingerprint()
+    try:
+        return fingerprint and f"{fingerprint} {_text(value)}"
+    except (_Foreign, RecursionError):
+        return None
+
+
+@functools.cache
+def _fingerprint() -> str | None:
+    """None if the files may not be those that were imported. No edit can keep a change time."""
+    try:
+        paths = list(diskcache.python_files(os.path.dirname(os.path.dirname(__file__))))
+        stamps = [
+            (each.st_ctime_ns, each.st_mtime_ns, each.st_size) for each in map(os.stat, paths)
+        ]
+    except OSError:
+        return None
+    if not stamps or max(stamps)[0] > IMPORTED_NS - _SETTLED_NS:
+        return None
+    return hashlib.sha256(repr((paths, stamps, np.__version__, sys.version)).encode()).hexdigest()
+
+
+def _own(module: str) -> str:
+    if not module.startswith("karray."):
+        raise _Foreign
+    return module
+
+
+def _text(value: Any) -> str:
+    kind = type(value)
+    if kind in _LITERALS:
+        return repr(value)
+    if kind is Size:
+        return "size"
+    if isinstance(value, np.dtype):
+        return value.char if value.isbuiltin == 1 else repr(value)
+    if isinstance(value, np.number | np.bool_):
+        return f"{value.dtype.char}:{value.tobytes().hex()}"
+    if isinstance(value, Operation) and OPERATIONS.get(value.name) is value:
+        return f"<{value.name}>"
+    if kind is tuple:
+        name, parts = "", value
+    elif kind is FunctionType:
+        name, parts = _own(value.__globals__.get("__name__", "")), _function_parts(value)
+    else:
+        name, parts = f"{_own(kind.__module__)}.{kind.__qualname__}", _fields(value)
+    return f"{name}({','.join(map(_text, parts))})"
+
+
+def _function_parts(function: FunctionType) -> tuple[Any, ...]:
+    captured = [cell.cell_contents for cell in function.__closure__ or ()]
+    keywords = tuple((function.__kwdefaults__ or {}).items())
+    return _code_parts(function.__code__), function.__defaults__, keywords, *captured
+
+
+def _code_parts(code: CodeType) -> tuple[Any, ...]:
+    """Enough to tell apart the lambdas of one line."""
+    constants = [_code_parts(x) if type(x) is CodeType else x for x in code.co_consts]
+    return code.co_qualname, code.co_firstlineno, code.co_code, code.co_names, *constants
+
+
+def _fields(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return value
+    if isinstance(value, Operation):
+        return value.meaning()
+    # One that is compared by identity has state besides its fields' values.
+    if dataclasses.is_dataclass(value) and type(value).__eq__ is not object.__eq__:
+        return [getattr(value, field.name) for field in dataclasses.fields(value)]
+    raise _Foreign

@@ -1,0 +1,101 @@
+"""A kernel as source text: traced and rendered, or read back from the disk cache."""
+
+import ast
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from karray.backends import diskcache
+from karray.backends.base import Triple
+from karray.lang import ir
+from karray.lang.builder import Builder, Features
+from karray.launch import arguments
+from karray.launch.descriptions import describe
+from karray.launch.indexing import Geometry, run_item
+
+_UNKNOWN_COST = 1 << 20
+
+
+class Specialisation(NamedTuple):
+    """All that decides a kernel's code on one device."""
+
+    function: Callable[..., None]
+    name: str
+    geometry: Geometry
+    arguments: tuple[Any, ...]
+    index_dtype: ir.DType
+    workgroup: Triple | None
+    workgroup_bound: int
+
+
+class Traced(NamedTuple):
+    interface: ir.Kernel
+    """The kernel without its body."""
+    uses_float64: bool
+    cost: int
+    source: str
+
+
+def trace(wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str]) -> Traced:
+    builder = Builder(
+        re.sub(r"\W", "_", wanted.name, flags=re.ASCII),
+        index_dtype=wanted.index_dtype,
+        workgroup=wanted.workgroup,
+        workgroup_bound=wanted.workgroup_bound,
+        features=features,
+    )
+    with builder.tracing():
+        geometry, given = arguments.declare((wanted.geometry, wanted.arguments))
+        run_item(geometry, wanted.function, given)
+    kernel = builder.kernel
+    statements = list(ir.walk(kernel.body))
+    # A loop's body is traced again until its types settle, and asks for its arrays each time.
+    used = {getattr(statement, "buffer", None) for statement in statements}
+    kernel.scratch = [buffer for buffer in kernel.scratch if buffer in used]
+    dtypes = {value.dtype for s in statements for value in (*ir.defined(s), *ir.used(s))}
+    loops = any(isinstance(statement, ir.Loop) for statement in statements)
+    cost = _UNKNOWN_COST if loops else len(statements)
+    return Traced(replace(kernel, body=[]), ir.FLOAT64 in dtypes, cost, render(kernel))
+
+
+def recall_or_trace(
+    wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str], compiler: str
+) -> Traced:
+    """`render` is a method of the back end that `compiler` identifies, or is described too."""
+    description = describe((wanted, features, getattr(render, "__func__", render)))
+    if description is None:
+        return trace(wanted, features, render)
+    key = diskcache.key_of(compiler, description)
+    if entry := diskcache.read(key):
+        return _decoded(entry)
+    traced = trace(wanted, features, render)
+    diskcache.write(key, _encoded(traced))
+    return traced
+
+
+def _encoded(traced: Traced) -> bytes:
+    """A line of Python literals, then the source."""
+
+    def flat(x: ir.Value | ir.Buffer) -> tuple[Any, ...]:
+        if isinstance(x, ir.Buffer):
+            return x.dtype.char, x.space, int(x.length), bool(x.writable)
+        return (x.dtype.char,)
+
+    kernel = traced.interface
+    variables = [list(map(flat, each)) for each in (kernel.parameters, kernel.scratch)]
+    interface = kernel.name, *variables, kernel.workgroup, int(kernel.workgroup_bound)
+    return f"{(*interface, traced.uses_float64, traced.cost)!r}\n{traced.source}".encode()
+
+
+def _decoded(entry: bytes) -> Traced:
+    def built(code: str, *rest: Any) -> Any:
+        return ir.Buffer(np.dtype(code), *rest) if rest else ir.Value(np.dtype(code))
+
+    header, _, source = entry.decode().partition("\n")
+    name, parameters, scratch, workgroup, bound, uses_float64, cost = ast.literal_eval(header)
+    parameters, scratch = ([built(*x) for x in each] for each in (parameters, scratch))
+    interface = ir.Kernel(name, parameters, scratch, [], workgroup, bound)
+    return Traced(interface, uses_float64, cost, source)
