@@ -1,12 +1,12 @@
-"""The command line: `python -m karray info`, `check` and `run`."""
+"""The command line: `python -m karray info`, `check` and `run`.
+
+A command imports what only it needs, so that a script starts soon.
+"""
 
 import argparse
-import importlib.metadata
 import platform
 
 import karray
-from karray import conformance
-from karray.backends import icd
 from karray.backends.base import DeviceUnavailableError
 from karray.interop import runner
 from karray.launch.device import Device, resolve, survey
@@ -26,11 +26,15 @@ def _describe(device: Device) -> list[str]:
 
 
 def _print_versions() -> None:
+    import importlib.metadata
+
     versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "llvmlite")]
     print(f"karray {karray.__version__}, Python {platform.python_version()}, {', '.join(versions)}")
 
 
 def check(device: Device) -> int:
+    from karray import conformance
+
     _print_versions()
     print(platform.platform())
     compiler = f"compiler: {device._engine.backend.compiler_identity()[:160]}"
@@ -39,6 +43,8 @@ def check(device: Device) -> int:
 
 
 def info() -> None:
+    from karray.backends import icd
+
     _print_versions()
     try:
         print(f"default device: {resolve(None)}")

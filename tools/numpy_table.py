@@ -6,7 +6,7 @@ import pathlib
 import numpy as np
 
 import karray as ka
-from karray.api.hosted import HOST_BY_NATURE, MIRRORS
+from karray.api.hosted import HOST_BY_NATURE, mirror_of
 
 PAGE = pathlib.Path(__file__).parents[1] / "docs" / "numpy.md"
 MARK = "<!-- The rest is written by tools/numpy_table.py. -->\n"
@@ -23,7 +23,7 @@ def _place(name: str, theirs: object, ours: object) -> str | None:
         return "On the device"
     if inspect.isclass(theirs) or not callable(theirs):
         return None
-    if theirs in MIRRORS:
+    if mirror_of(theirs):
         return "On the device"
     if theirs in HOST_BY_NATURE:
         return "Files, text and buffers"

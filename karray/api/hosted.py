@@ -1,6 +1,7 @@
 """Calls that NumPy computes on the host because no kernel does, and NumPy's way in to ours."""
 
 import functools
+import importlib
 import inspect
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, ParamSpec, TypeAlias, TypeVar
@@ -46,6 +47,13 @@ HOST_BY_NATURE = {
     *(np.format_float_positional, np.format_float_scientific, np.base_repr, np.binary_repr),
 }
 """These deal in files, text or Python's objects, so no device could do them: no fallback."""
+
+
+def mirror_of(original: _Function) -> _Function | None:
+    """Our version of a function of NumPy's, which may be among those not loaded yet."""
+    if original not in MIRRORS:
+        importlib.import_module("karray.api.extras")
+    return MIRRORS.get(original)
 
 
 def own_name(numpy_module: str) -> str:
@@ -160,7 +168,7 @@ def array_function(
         return NotImplemented
     # With `like=`, the array is not among the arguments, but it names the device.
     with values.beside(x if function in _TAKE_LIKE else None):
-        if mirror := MIRRORS.get(function):
+        if mirror := MIRRORS.get(function) or mirror_of(function):
             return mirror(*args, **kwargs)
         return _on_host(function, "no kernel", args, kwargs)
 

@@ -1,14 +1,12 @@
 """The rest of NumPy's names and submodules, each resolved when it is first asked for."""
 
 import importlib
-import importlib.util
 import inspect
 import sys
 from collections.abc import Sequence
-from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,7 +25,7 @@ def counterpart(value: Any) -> Any:
         name = value.__name__
         return importlib.import_module(hosted.own_name(name)) if _is_public(name) else value
     if inspect.isfunction(value) or inspect.isbuiltin(value) or type(value) is _DISPATCHER:
-        return hosted.MIRRORS.get(value) or hosted.hosted(value)
+        return hosted.mirror_of(value) or hosted.hosted(value)
     return value
 
 
@@ -54,7 +52,40 @@ def complete(scope: dict[str, Any], original: ModuleType) -> None:
     scope["__all__"] = sorted({*own, *(name for name in public if name[0] != "_")})
 
 
-class _Submodules(Loader):
+def complete_on_demand(scope: dict[str, Any]) -> None:
+    """Give the package `api.extras`, and then NumPy's names, once it lacks one that they decide."""
+
+    def finish() -> ModuleType:
+        from karray.api import extras
+
+        for name, value in _named(vars(extras)).items():
+            scope.setdefault(name, value)
+        scope["__all__"] = ["special", *_named(scope)]
+        complete(scope, np)
+        return sys.modules[scope["__name__"]]
+
+    def __getattr__(name: str) -> Any:
+        if name.startswith("__") and name != "__all__":
+            raise AttributeError(f"module {scope['__name__']!r} has no attribute {name!r}")
+        if name[:1] != "_" and name in np.__all__ and _has_no_extra(value := getattr(np, name)):
+            return scope.setdefault(name, counterpart(value))
+        return getattr(finish(), name)
+
+    scope.update(__getattr__=__getattr__, __dir__=lambda: dir(finish()))
+
+
+def _named(scope: dict[str, Any]) -> dict[str, Any]:
+    """Importing binds modules too, but they are not part of the namespace."""
+    return {k: v for k, v in scope.copy().items() if k[0] != "_" and not isinstance(v, ModuleType)}
+
+
+def _has_no_extra(value: Any) -> bool:
+    if isinstance(value, type):
+        return issubclass(value, np.generic | np.dtype)
+    return isinstance(value, float | ModuleType | None)
+
+
+class _Submodules:
     """Finds `karray.x` for each `numpy.x` that has no file here."""
 
     def find_spec(
@@ -63,12 +94,17 @@ class _Submodules(Loader):
         original = name.replace("karray", "numpy", 1)
         if not (name.startswith("karray.") and _is_public(original)):
             return None
+        from importlib.util import find_spec
+
         try:
-            found = importlib.util.find_spec(original)
+            found = find_spec(original)
         except ModuleNotFoundError:
             return None
         is_package = found is not None and found.submodule_search_locations is not None
-        return found and ModuleSpec(name, self, is_package=is_package)
+        return found and ModuleSpec(name, cast(Any, self), is_package=is_package)
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """An ordinary module will do."""
 
     def exec_module(self, module: ModuleType) -> None:
         original = importlib.import_module(module.__name__.replace("karray", "numpy", 1))

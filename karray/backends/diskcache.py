@@ -6,7 +6,6 @@ digest of its key and contents, and any fault in reading or writing costs only a
 
 import contextlib
 import functools
-import hashlib
 import os
 import threading
 from collections.abc import Iterator
@@ -17,11 +16,18 @@ LIMIT_BYTES = 256 * 2**20
 
 # Trimming lists the whole directory, so only about one write in this many does it.
 _WRITES_PER_TRIM = 64
-_DIGEST_BYTES = hashlib.sha256().digest_size
+_DIGEST_BYTES = 32
+
+
+def digest_of(data: bytes) -> bytes:
+    # Loading OpenSSL takes milliseconds, which a program without kernels need not spend.
+    import hashlib
+
+    return hashlib.sha256(data).digest()
 
 
 def key_of(compiler: str, source: str) -> str:
-    return hashlib.sha256(f"{_backends_digest()}\0{compiler}\0{source}".encode()).hexdigest()
+    return digest_of(f"{_backends_digest()}\0{compiler}\0{source}".encode()).hex()
 
 
 def python_files(directory: str) -> Iterator[str]:
@@ -35,12 +41,12 @@ def python_files(directory: str) -> Iterator[str]:
 @functools.cache
 def _backends_digest() -> str:
     """The back ends' own code chooses compiler options and passes."""
-    digest = hashlib.sha256()
+    sources = []
     with contextlib.suppress(OSError):
         for path in python_files(os.path.dirname(__file__)):
             with open(path, "rb") as file:
-                digest.update(file.read())
-    return digest.hexdigest()
+                sources.append(file.read())
+    return digest_of(b"".join(sources)).hex()
 
 
 def _directory() -> str:
@@ -53,7 +59,7 @@ def _directory() -> str:
 
 
 def _digest(key: str, contents: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + contents).digest()
+    return digest_of(key.encode() + contents)
 
 
 def read(key: str) -> bytes | None:

@@ -5,7 +5,6 @@ those in order afterwards costs little. NumPy releases the GIL, so threads share
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
 import numpy as np
@@ -45,6 +44,8 @@ def _in_halves(work: Callable[..., None], axis: int, threads: int, *arrays: Host
     """Cut the arrays along an axis, and work on both sides at once, each with its own threads."""
     cut = [_cut(arrays[0].shape[axis], threads)]
     firsts, seconds = zip(*(np.split(array, cut, axis) for array in arrays), strict=True)
+    from concurrent.futures import ThreadPoolExecutor
+
     # A thread for each call leaves nothing to rebuild after a fork.
     with ThreadPoolExecutor(1) as helper:
         first = helper.submit(work, *firsts, threads // 2)

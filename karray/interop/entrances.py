@@ -5,7 +5,7 @@ a scalar for an object, Matplotlib a matrix for a list of rows, and Pillow would
 """
 
 import functools
-import pkgutil
+import importlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -68,7 +68,7 @@ def _mapping(function: _Function) -> _Function:
         result = function(*args, **kwargs)
         if not (kwargs.get("convert", True) and _holds_scalars(result)):
             return result
-        return pkgutil.resolve_name("pandas._libs.lib:maybe_convert_objects")(result)
+        return importlib.import_module("pandas._libs.lib").maybe_convert_objects(result)
 
     return call
 
@@ -110,6 +110,6 @@ ENTRANCES: dict[str, dict[str, Callable[[_Function], _Function]]] = {
 def adapt(library: str) -> None:
     for entrance, wrap in ENTRANCES[library].items():
         module, _, path = entrance.partition(":")
-        inner, _, name = path.rpartition(".")
-        owner = pkgutil.resolve_name(f"{module}:{inner}")
+        *inner, name = path.split(".")
+        owner = functools.reduce(getattr, inner, importlib.import_module(module))
         setattr(owner, name, wrap(getattr(owner, name)))

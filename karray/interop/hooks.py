@@ -1,13 +1,13 @@
 """Adapts karray to each library that needs it, once the program has imported both."""
 
+import functools
 import importlib
 import sys
 import warnings
-from collections.abc import Sequence
-from importlib.abc import Loader
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from karray.interop import entrances
 
@@ -18,7 +18,7 @@ _ADAPTERS = {
     "einops": "karray.interop.einops_backend",
     "numba": "karray.interop.numba_calls",
 }
-_LIBRARIES = (*_ADAPTERS, *entrances.ENTRANCES)
+_awaited: dict[str, Callable[[], None]] = {}
 
 
 def _adapt(library: str) -> None:
@@ -33,7 +33,7 @@ def _adapt(library: str) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
-class _ThenAdapt(Loader):
+class _ThenAdapt:
     """Stands in for a library's loader until the library is loaded."""
 
     def __init__(self, spec: ModuleSpec) -> None:
@@ -46,26 +46,31 @@ class _ThenAdapt(Loader):
     def exec_module(self, module: ModuleType) -> None:
         module.__loader__ = self._spec.loader = self._loader
         self._loader.exec_module(module)
-        _adapt(self._spec.name)
+        _awaited[self._spec.name]()
 
 
 class _Watcher:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _LIBRARIES:
+        if name not in _awaited:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if spec := finder.find_spec(name, path, target):
                 # A mere directory of that name has no origin.
                 if spec.origin:
-                    spec.loader = _ThenAdapt(spec)
+                    spec.loader = cast(Any, _ThenAdapt(spec))
                 return spec
         return None
 
 
+def once_imported(library: str, adapt: Callable[[], None]) -> None:
+    _awaited[library] = adapt
+    if getattr(sys.modules.get(library), "__file__", None):
+        adapt()
+
+
 def install() -> None:
     sys.meta_path.insert(0, _Watcher())
-    for library in _LIBRARIES:
-        if getattr(sys.modules.get(library), "__file__", None):
-            _adapt(library)
+    for library in (*_ADAPTERS, *entrances.ENTRANCES):
+        once_imported(library, functools.partial(_adapt, library))

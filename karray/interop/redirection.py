@@ -2,8 +2,6 @@
 
 import builtins
 import functools
-import multiprocessing.forkserver
-import multiprocessing.spawn
 import os
 import site
 import sys
@@ -14,10 +12,9 @@ from typing import Any
 
 import karray
 from karray.api.namespace import counterpart
-from karray.interop import as_numpy
+from karray.interop import as_numpy, hooks
 
 _python_import = builtins.__import__
-_python_preparation = multiprocessing.spawn.get_preparation_data
 
 
 @functools.cache
@@ -71,13 +68,19 @@ class _InChild:
         return install, ()
 
 
-def _preparation(name: str) -> dict[str, Any]:
-    return {**_python_preparation(name), "karray": _InChild()}
+def _redirect_spawned() -> None:
+    spawn: Any = sys.modules["multiprocessing.spawn"]
+    prepare = spawn.get_preparation_data
+    spawn.get_preparation_data = lambda name: {**prepare(name), "karray": _InChild()}
+
+
+def _stop_preloading() -> None:
+    """The server would import the script with no redirection."""
+    sys.modules["multiprocessing.forkserver"].set_forkserver_preload([])
 
 
 def install() -> None:
     """Redirect this process, and those that `multiprocessing` starts from it."""
     builtins.__import__ = _import
-    multiprocessing.spawn.get_preparation_data = _preparation
-    # The server would import the script with no redirection.
-    multiprocessing.forkserver.set_forkserver_preload([])
+    hooks.once_imported("multiprocessing.spawn", _redirect_spawned)
+    hooks.once_imported("multiprocessing.forkserver", _stop_preloading)

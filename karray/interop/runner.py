@@ -2,6 +2,7 @@
 
 import atexit
 import builtins
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -9,7 +10,6 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 
 from karray.interop import redirection
-from karray.interop.lines import LineProfile
 from karray.launch import events
 from karray.launch.device import Device
 from karray.settings import settings
@@ -27,6 +27,8 @@ def run(source: bytes, argv: Sequence[str], device: Device, profile: bool) -> No
     """Make this process the script's. `argv` starts with its path."""
     settings.device = os.environ["KARRAY_DEVICE"] = str(device)
     if profile:
+        from karray.interop.lines import LineProfile
+
         lines = LineProfile()
         events.active.append(lines)
         atexit.register(lambda: print(lines, file=sys.stderr))
@@ -38,8 +40,10 @@ def run(source: bytes, argv: Sequence[str], device: Device, profile: bool) -> No
     vars(main).update(__file__=path, __cached__=None, __builtins__=builtins)
     main.__loader__ = SourceFileLoader("__main__", path)
     redirection.install()
-    # `multiprocessing` noted the main module when it was imported.
+    # If `multiprocessing` is loaded, it has noted the former main module.
     sys.modules["__mp_main__"] = main
+    # What has loaded so far stays to the end, so no collection need look through it.
+    gc.freeze()
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(main))
     except BaseException as error:

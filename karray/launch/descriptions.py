@@ -6,7 +6,6 @@ of each. Anything else, such as a user's function, may change unseen and has to 
 
 import dataclasses
 import functools
-import hashlib
 import os
 import sys
 from types import CodeType, FunctionType
@@ -50,7 +49,7 @@ def _fingerprint() -> str | None:
         return None
     if not stamps or max(stamps)[0] > IMPORTED_NS - _SETTLED_NS:
         return None
-    return hashlib.sha256(repr((paths, stamps, np.__version__, sys.version)).encode()).hexdigest()
+    return diskcache.digest_of(repr((paths, stamps, np.__version__, sys.version)).encode()).hex()
 
 
 def _own(module: str) -> str:

@@ -5,13 +5,15 @@ import inspect
 import io
 import pickle
 import pkgutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from numpy.testing import overrides
 
 import karray as ka
-from karray.api.hosted import MIRRORS
+from karray.api.hosted import MIRRORS, mirror_of
 from tools import numpy_table
 
 # NumPy's build tools, its own tests, and what it keeps only to warn that it is private.
@@ -52,6 +54,7 @@ def test_no_attribute_of_arrays_is_missing():
 
 def test_our_versions_take_every_argument_that_numpys_do():
     refused = []
+    assert mirror_of(np.pad) and mirror_of(np.linalg.norm) and mirror_of(np.fft.fft)
     for original, mirror in MIRRORS.items():
         try:
             theirs, ours = inspect.signature(original).parameters, inspect.signature(mirror)
@@ -151,3 +154,17 @@ def test_testing_reads_arrays_on_any_device(device):
     for assertion in ("equal", "allclose", "array_less", "array_almost_equal_nulp", "almost_equal"):
         with ka.testing.assert_raises(AssertionError):
             getattr(ka.testing, f"assert_{assertion}")(x + 1, x)
+
+
+def test_rare_functions_load_when_numpy_or_the_program_first_asks():
+    program = """
+import sys, numpy as np, karray as ka
+x = ka.arange(4, dtype=ka.float32) * ka.pi
+assert not {"karray.api.extras", "llvmlite", "pathlib", "logging", "hashlib"} & set(sys.modules)
+with ka.profile() as p:
+    assert type(np.pad(x, 1)) is ka.ndarray
+assert not p.fallbacks
+from karray import *
+assert pad is ka.pad and linalg.norm and {"kernel", "sum", "special"} <= set(dir(ka))
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
