@@ -1,11 +1,14 @@
-"""Times karray beside its peers, interleaved in one process, and checks every result."""
+"""Times karray beside its peers, interleaved in one process, and checks every result.
+
+A ratio is the other's time over karray's. "Best" is the quickest other library, NumPy included;
+"with loops" counts the hand-written Numba loops too.
+"""
 
 import argparse
-import contextlib
+import os
 import statistics
-import time
-import timeit
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +16,9 @@ import numpy as np
 import karray as ka
 from bench import overheads
 from bench.cases import Case, Indices, chains, routines, singles, through_scipy
-from bench.peers import Karray, Numpy, peers_of
+from bench.cpu_peers import CPU_PEERS, NumbaLoops, cpu_peers
+from bench.measure import Table, median_times, positive
+from bench.peers import Inexpressible, Karray, Numpy, peers_of
 
 # Room for the drift of a running sum over millions of elements.
 _TOLERANCES = {"float32": 1e-4, "float64": 1e-11}
@@ -24,20 +29,11 @@ _GROUPS = {
     "SciPy": through_scipy,
 }
 
-
-def median_times(runs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    """Each round runs every contender once, so that a noisy moment affects them alike."""
-    times: list[list[float]] = [[] for _ in runs]
-    for _ in range(rounds):
-        for run, own in zip(runs, times, strict=True):
-            start = time.perf_counter()
-            run()
-            own.append(time.perf_counter() - start)
-    return [statistics.median(own) for own in times]
+Run = Callable[[], Any]
 
 
-def runner(peer: Numpy, case: Case, inputs: list[np.ndarray]) -> Callable[[], Any]:
-    function, arrays = peer.prepare(case.function), [peer.upload(x) for x in inputs]
+def runner(peer: Numpy, case: Case, inputs: list[np.ndarray], like: np.ndarray) -> Run:
+    function, arrays = peer.prepare(case, like), [peer.upload(x) for x in inputs]
 
     def run() -> Any:
         result = function(*arrays)
@@ -47,99 +43,145 @@ def runner(peer: Numpy, case: Case, inputs: list[np.ndarray]) -> Callable[[], An
     return run
 
 
-def agrees(result: np.ndarray, expected: np.ndarray, dtype: str) -> bool:
+def fault(result: np.ndarray, expected: np.ndarray, dtype: str) -> str | None:
     """`expected` is NumPy's result in float64, since its own float32 sums drift the most."""
     if result.shape != expected.shape:
-        return False
+        return f"the shape is {result.shape}"
+    if expected.flags.c_contiguous and not result.flags.c_contiguous:
+        return "the result is not in C order"
     if expected.dtype.kind != "f":
-        return np.array_equal(result, expected)
-    error = np.max(np.abs(result - expected)) / np.max(np.abs(expected))
-    return result.dtype == dtype and bool(error <= _TOLERANCES[dtype])
+        return None if np.array_equal(result, expected) else "the values differ"
+    if result.dtype != dtype:
+        return f"the dtype is {result.dtype}"
+    difference = result - expected
+    error = max(difference.max(), -difference.min()) / max(expected.max(), -expected.min())
+    return None if error <= _TOLERANCES[dtype] else f"the relative error is {error:.1e}"
 
 
 def checked_runs(
     case: Case, ours: Karray, peers: list[Numpy], dtype: str
-) -> tuple[dict[str, Callable[[], Any]], int]:
-    """The warm runs of all who get the right answer, and the least traffic that it takes."""
+) -> tuple[dict[str, Run], dict[str, tuple[str, str]], int]:
+    """The warm runs of all who are right, why the others are out, and the least traffic."""
     rng = np.random.default_rng(0)
     inputs = [
         rng.integers(x.extent, size=x.count) if type(x) is Indices else rng.random(x, dtype) + 0.5
         for x in case.shapes
     ]
-    wide = [x.astype(np.float64) if x.dtype == dtype else x for x in inputs]
+    wide = [x.astype(np.float64, copy=False) if x.dtype == dtype else x for x in inputs]
     expected = np.asarray(case.function(np, *wide))
-    runs = {ours.name: runner(ours, case, inputs)}
+    runs, absent = {ours.name: runner(ours, case, inputs, expected)}, {}
     with ka.profile() as profile:
         result = ours.download(runs[ours.name]())
     if profile.fallbacks or not (profile.launches or case.by_library):
         raise SystemExit(f"{case.name}: NumPy computed this, not karray's kernels")
-    if not agrees(result, expected, dtype):
-        raise SystemExit(f"{case.name}: karray's result is wrong")
+    if problem := fault(result, expected, dtype):
+        raise SystemExit(f"{case.name}: karray's result is wrong: {problem}")
     for peer in peers:
-        # Not every library can express every case, and each refuses in its own way.
-        with contextlib.suppress(Exception):
-            run = runner(peer, case, inputs)
-            theirs = peer.download(run())
-            if type(peer) is Numpy or agrees(theirs, expected, dtype):
+        try:
+            run = runner(peer, case, inputs, result)
+            problem = type(peer) is not Numpy and fault(peer.download(run()), expected, dtype)
+        except Inexpressible:
+            absent[peer.name] = "n/a", ""
+        except Exception as error:  # Each library refuses in its own way.
+            reason = f"{type(error).__name__}: {error}".splitlines()[0]
+            absent[peer.name] = "fails", reason[:100]
+        else:
+            if problem:
+                absent[peer.name] = "wrong", problem
+            else:
                 runs[peer.name] = run
-    return runs, result.nbytes + sum(x.nbytes for x in inputs)
+    return runs, absent, result.nbytes + sum(x.nbytes for x in inputs)
+
+
+def rivals_among(peers: list[Numpy]) -> dict[str, list[str]]:
+    """By the heading of each column of ratios, those whose quickest it is against."""
+    names = [peer.name for peer in peers]
+    libraries = [name for name in names if name != NumbaLoops.name]
+    rivals = {f"Ratio to {name}": [name] for name in names[:1]}
+    if len(libraries) > 1:
+        rivals["To best"] = libraries
+    if 0 < len(libraries) < len(names):
+        rivals["To best, with loops"] = names
+    return rivals
 
 
 def compare(
     title: str, cases: list[Case], ours: Karray, peers: list[Numpy], roofline: float, options: Any
 ) -> None:
-    columns = "".join(f"{peer.name + ' ms':>14}{'ratio':>7}" for peer in peers)
-    print(f"\n{title:<20}{'karray ms':>10}{'GB/s':>8}{'of roof':>9}{columns}")
-    ratios: dict[str, list[float]] = {peer.name: [] for peer in peers}
+    rivals = rivals_among(peers)
+    headings = ["karray, ms", "GB/s", "Of roofline", *(f"{peer.name}, ms" for peer in peers)]
+    table = Table(title[0].upper() + title[1:], *headings, *(f"{h:>19}" for h in rivals))
+    ratios: dict[str, dict[str, float]] = defaultdict(dict)
+    notes: dict[str, list[str]] = defaultdict(list)
     for case in cases:
-        runs, nbytes = checked_runs(case, ours, peers, options.dtype)
+        runs, absent, nbytes = checked_runs(case, ours, peers, options.dtype)
         times = dict(zip(runs, median_times(list(runs.values()), options.rounds), strict=True))
-        own = times[ours.name]
-        speed = nbytes / own
-        row = f"{case.name:<20}{1000 * own:>10.2f}{speed / 1e9:>8.1f}{speed / roofline:>9.0%}"
-        for name, each in ratios.items():
-            if name in times:
-                each.append(times[name] / own)
-                row += f"{1000 * times[name]:>14.2f}{each[-1]:>7.2f}"
+        own = times.pop(ours.name)
+        cells = [1000 * own, f"{nbytes / own / 1e9:.1f}", f"{nbytes / own / roofline:.0%}"]
+        cells += [1000 * times[p.name] if p.name in times else absent[p.name][0] for p in peers]
+        for heading, names in rivals.items():
+            if best := min(times.keys() & names, key=times.__getitem__, default=None):
+                ratio = ratios[heading][case.name] = times[best] / own
+                cells.append(f"{best} {ratio:.2f}" if len(names) > 1 else ratio)
             else:
-                row += f"{'-':>14}{'':>7}"
-        print(row.rstrip(), flush=True)
-    for name, each in ratios.items():
-        if each:
-            mean = statistics.geometric_mean(each)
-            print(f"against {name}: geometric mean {mean:.2f}x, least {min(each):.2f}x")
+                cells.append("")
+        table.row(case.name, *cells)
+        for name, (verdict, reason) in absent.items():
+            if reason:
+                notes[f"{name} {verdict} ({reason})"].append(case.name)
+        for name in times:
+            ratios[name][case.name] = times[name] / own
+    for label, summary in (("**Geometric mean**", statistics.geometric_mean), ("**Least**", min)):
+        cells = [f"**{summary(ratios[h].values()):.2f}**" if ratios[h] else "" for h in rivals]
+        table.row(label, *[""] * len(headings), *cells)
+    print()
+    for peer in peers:
+        if each := ratios[peer.name]:
+            mean, least = statistics.geometric_mean(each.values()), min(each, key=each.__getitem__)
+            print(
+                f"- Against {peer.name}, on {len(each)} of {len(cases)} rows: "
+                f"geometric mean {mean:.2f}, least {each[least]:.2f} ({least})."
+            )
+    for note, names in notes.items():
+        print(f"- {note}: {', '.join(names)}.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--device", default="cpu", type=ka.Device)
-    parser.add_argument("--megabytes", type=int, default=128, help="of each large array")
+    parser.add_argument("--megabytes", type=positive, default=128, help="of each large array")
     parser.add_argument("--dtype", default="float64", choices=("float32", "float64"))
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=positive, default=9)
     parser.add_argument("--only", help="run just this group, or the rows whose names contain this")
     parser.add_argument(
         "--skip-numpy", action="store_true", help="check against it, but do not time it"
     )
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        choices=CPU_PEERS,
+        help="for single operations and chains on cpu (default: all, given the bench extra)",
+    )
     options = parser.parse_args()
+    os.environ["SCIPY_ARRAY_API"] = "1"  # Before any peer imports SciPy.
     ours, peers = Karray(options.device), peers_of(options.device)
     elements = options.megabytes * 2**20 // np.dtype(options.dtype).itemsize
     print(f"{options.device}: {options.device.name}; NumPy {np.__version__}")
     print(f"{options.megabytes} MiB arrays of {options.dtype}, median of {options.rounds} rounds")
+    streams, sizes = zip(*peers[-1].streams(np.ones(elements, options.dtype)), strict=True)
+    roofline = max(max(np.divide(sizes, median_times(streams, 1))) for _ in range(options.rounds))
+    print(f"roofline: {roofline / 1e9:.1f} GB/s, the best plain pass by {peers[-1].name}")
     if not options.only:
         overheads.first_calls(options.device)
-    roofline = max(
-        nbytes / min(timeit.repeat(run, number=1, repeat=3 * options.rounds))
-        for run, nbytes in peers[-1].streams(np.ones(elements, options.dtype))
-    )
-    print(f"roofline: {roofline / 1e9:.1f} GB/s, the best plain pass by {peers[-1].name}")
-    peers = peers[options.skip_numpy :]
+    optional = cpu_peers(options.peers) if len(peers) == 1 else []
     for title, cases in _GROUPS.items():
         wanted = "" if options.only in (None, title) else options.only
         if chosen := [case for case in cases(elements) if wanted in case.name]:
-            compare(title, chosen, ours, peers, roofline, options)
+            others = peers[options.skip_numpy :] + optional * (cases in (singles, chains))
+            compare(title, chosen, ours, others, roofline, options)
     if not options.only:
-        overheads.small_arrays()
-        overheads.deferral(options.device)
+        overheads.small_arrays(options.rounds)
+        overheads.deferral(options.device, options.rounds)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """What is timed. Each function is ordinary NumPy code, with the namespace as its first argument."""
 
 import math
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -173,8 +172,7 @@ def routines(elements: int) -> list[Case]:
 
 
 def through_scipy(elements: int) -> list[Case]:
-    """SciPy's own functions, which find the namespace from their arguments."""
-    os.environ["SCIPY_ARRAY_API"] = "1"
+    """SciPy's own functions, which under SCIPY_ARRAY_API take their arguments' namespace."""
     from scipy import special, stats
 
     line = (elements,)

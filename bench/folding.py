@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 import karray as ka
-from bench.__main__ import median_times
+from bench.measure import Table, median_times, positive
 from karray import lang
 from karray.launch.arguments import BufferSlot, Size
 from karray.launch.engine import Engine, Request, Schedule
@@ -49,7 +49,7 @@ def launcher(device, shape, mode):
     return run
 
 
-def measure(device, rounds):
+def measure(table, device, rounds):
     ratios = {}
     for inner in INNER_SIZES:
         runs = [launcher(device, (*OUTER, 2, 2, inner // 4), m) for m in ("folded", "linear")]
@@ -57,20 +57,20 @@ def measure(device, rounds):
         ratios[inner] = linear / folded
     losing = [inner for inner, ratio in ratios.items() if ratio < 1]
     best = 2 * max(losing) if losing else 1
-    cells = "".join(f"{ratio:>7.2f}" for ratio in ratios.values())
-    print(f"{device!s:<14}{cells}{best:>7}{device.tuning.fold_threshold:>7}  {device.name}")
+    threshold = device.tuning.fold_threshold
+    table.row(str(device), *ratios.values(), str(best), str(threshold), device.name)
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench.folding", description=__doc__)
     parser.add_argument("--device", action="append", type=ka.Device, help="default: every one")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=positive, default=5)
     options = parser.parse_args()
     print("Speed of folded over linear, by work-items in the three fastest dimensions,")
     print("then the best threshold and the one in use")
-    print(" " * 14 + "".join(f"{heading:>7}" for heading in (*INNER_SIZES, "best", "in use")))
+    table = Table("Device", *map(str, INNER_SIZES), "Best", "In use", "Name", width=14)
     for device in options.device or ka.devices():
-        measure(device, options.rounds)
+        measure(table, device, options.rounds)
 
 
 if __name__ == "__main__":

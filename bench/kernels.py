@@ -3,13 +3,13 @@
 import argparse
 import operator
 import tempfile
-import time
+import timeit
 
 import numba
 import numpy as np
 
 import karray as ka
-from bench.__main__ import median_times
+from bench.measure import Table, median_times, positive
 from karray import lang
 from karray.launch import Config
 from karray.settings import settings
@@ -71,34 +71,21 @@ def numba_sum_of_squares(out, u):
     out[0] += total
 
 
-def first_call(run):
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
-
-
-def compare(name, launch, jitted, shape, u, rounds):
+def compare(table, name, launch, jitted, shape, u, rounds):
     ours, theirs, x = ka.asarray(np.zeros(shape)), np.zeros(shape), ka.asarray(u)
     jitted = numba.njit(parallel=True)(jitted.py_func)  # Compiled afresh for each row.
     runs = [lambda: (launch(ours, x), ka.evaluate(ours)), lambda: jitted(theirs, u)]
-    compiles = [first_call(run) for run in runs]
+    compiles = [timeit.timeit(run, number=1) for run in runs]
     np.testing.assert_allclose(np.array(ours), theirs, rtol=1e-11)
-
-    def rested(run):
-        # Each library's idle workers spin for a while, and would take the other's cores.
-        time.sleep(0.05)
-        return median_times([run], 3)[0]
-
-    own, other = np.median([[rested(run) for run in runs] for _ in range(rounds)], axis=0)
-    cells = [f"{1000 * seconds:.1f}" for seconds in (own, other)] + [f"{own / other:.2f}"]
-    cells += [f"{1000 * seconds:.0f}" for seconds in compiles]
-    print(f"{name:<22}" + "".join(f"{cell:>12}" for cell in cells))
+    own, other = median_times(runs, rounds)
+    firsts = (f"{1000 * seconds:.0f}" for seconds in compiles)
+    table.row(name, 1000 * own, 1000 * other, own / other, *firsts)
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench.kernels", description=__doc__)
-    parser.add_argument("--side", type=int, default=4104, help="of the square float64 array")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--side", type=positive, default=4104, help="of the square float64 array")
+    parser.add_argument("--rounds", type=positive, default=15)
     options = parser.parse_args()
     side = options.side
     u = np.random.default_rng(0).random((side, side))
@@ -109,14 +96,14 @@ def main():
     cases.append(
         ("sum of squares, 16", sum_of_squares[Config((side, 16), (1, 16))], numba_sum_of_squares, 1)
     )
-    headings = "karray ms", "numba ms", "time ratio", "first call", "numba's"
-    print(f"{'kernel, workgroup':<22}" + "".join(f"{heading:>12}" for heading in headings))
+    headings = "karray, ms", "Numba, ms", "Time ratio", "First call, ms", "Numba's first call, ms"
+    table = Table("Kernel, workgroup", *headings)
     with tempfile.TemporaryDirectory() as settings.cache_dir, ka.default_device("cpu"):
         # Both compilers start up first, so that neither is charged for that.
         ka.evaluate(ka.asarray(u) + 1)
         numba.njit(parallel=True)(lambda a: a + 1)(u)
         for case in cases:
-            compare(*case, u, options.rounds)
+            compare(table, *case, u, options.rounds)
 
 
 if __name__ == "__main__":

@@ -1,57 +1,115 @@
-"""What small arrays and first calls cost."""
+"""What karray's own Python costs: small arrays, loops, recording, launching and starting up."""
 
+import argparse
+import functools
 import statistics
 import tempfile
-import time
 import timeit
 
 import numpy as np
 
 import karray as ka
 from bench.cases import chains
+from bench.loops import LOOPS
+from bench.measure import Table, median_times, positive, run_python, statement, write_bytecode
 from karray.settings import settings
 
 _STATEMENTS = ("a + b", "a * 2.0", "xp.exp(a)", "a[3]", "a[2:5]", "a.sum()")
+_CHAIN = "ka.sqrt(a * b + 2.0) * a - b"
+_FIRST_RESULT = "import {} as xp; print((xp.arange(10.0) * 2 + 1).sum())"
 
 
-def small_arrays() -> None:
-    print(f"\n{'10 elements':<20}{'numpy ns':>10}{'karray ns':>11}{'time ratio':>12}")
-    for statement in _STATEMENTS:
-        timers = [
-            timeit.Timer(statement, globals={"xp": xp, "a": xp.ones(10), "b": xp.ones(10)})
-            for xp in (np, ka)
-        ]
-        rounds = [[timer.timeit(20_000) / 20_000 for timer in timers] for _ in range(9)]
-        theirs, ours = np.min(rounds, axis=0) * 1e9
-        print(f"{statement:<20}{theirs:>10.0f}{ours:>11.0f}{ours / theirs:>12.2f}")
+def small_arrays(rounds: int) -> None:
+    table = Table("On 10 elements", "NumPy, ns", "karray, ns", "Time, as a multiple of NumPy's")
+    for text in _STATEMENTS:
+        timers = [statement(text, xp=xp, a=xp.ones(10), b=xp.ones(10)) for xp in (np, ka)]
+        theirs, ours = median_times(timers, rounds)
+        table.row(f"`{text}`", f"{1e9 * theirs:.0f}", f"{1e9 * ours:.0f}", ours / theirs)
+
+
+def loops(rounds: int) -> None:
+    table, ratios = Table("Loops", "NumPy, ms", "karray, ms", "Ratio"), []
+    for function, shape in LOOPS.items():
+        values = np.random.default_rng(0).random(shape)
+        runs = [functools.partial(function, xp, xp.asarray(values)) for xp in (np, ka)]
+        np.testing.assert_allclose(runs[1](), runs[0](), rtol=1e-9, err_msg=function.__name__)
+        theirs, ours = median_times([runs[0], lambda run=runs[1]: ka.evaluate(run())], rounds)
+        ratios.append(theirs / ours)
+        table.row(function.__name__.replace("_", " "), 1000 * theirs, 1000 * ours, ratios[-1])
+    table.row("**Geometric mean**", "", "", f"**{statistics.geometric_mean(ratios):.2f}**")
 
 
 def first_calls(device: ka.Device) -> None:
     """Call before anything else is compiled. Times cover tracing, compiling and one small run."""
-    rng, times = np.random.default_rng(0), {}
+    rng, times = np.random.default_rng(0), []
+    table = Table("Empty cache", "First call, ms")
     with tempfile.TemporaryDirectory() as empty:
         kept, settings.cache_dir = settings.cache_dir, empty
         ka.evaluate(ka.asarray(np.ones(1 << 20), device=device) + 1)
         for case in chains(1 << 17):
             arrays = [ka.asarray(rng.random(shape) + 0.5, device=device) for shape in case.shapes]
-            start = time.perf_counter()
+            start = timeit.default_timer()
             ka.evaluate(case.function(ka, *arrays))
-            times[case.name] = 1000 * (time.perf_counter() - start)
+            times.append(1000 * (timeit.default_timer() - start))
+            table.row(case.name, f"{times[-1]:.0f}")
         settings.cache_dir = kept
-    print("first call of each chain, ms:", ", ".join(f"{k} {v:.0f}" for k, v in times.items()))
-    print(f"median {statistics.median(times.values()):.0f} ms")
+    table.row("**Median**", f"**{statistics.median(times):.0f}**")
 
 
-def deferral(device: ka.Device) -> None:
+def deferral(device: ka.Device, rounds: int) -> None:
     """On arrays so small that the kernels' own time does not count."""
     kept, settings.small = settings.small, 0
-    scope = {"ka": ka, **{name: ka.asarray(np.ones(16), device=device) for name in "ab"}}
-    for title, statement in (
-        ("record a + b", "a + b"),
-        ("record and run it", "ka.evaluate(a + b)"),
-        ("the same for five operations", "ka.evaluate(ka.sqrt(a * b + 2.0) * a - b)"),
-        ("store a sum of slices", "a[1:-1] = b[2:] + b[:-2]"),
-    ):
-        seconds = min(timeit.repeat(statement, number=1000, repeat=9, globals=scope))
-        print(f"{title:<30}{1000 * seconds:>6.1f} µs")
+    arrays = {name: ka.asarray(np.ones(16), device=device) for name in "ab"}
+    texts = "a + b", "ka.evaluate(a + b)", _CHAIN, f"ka.evaluate({_CHAIN})"
+    timers = [statement(text, ka=ka, **arrays) for text in (*texts, "a[1:-1] = b[2:] + b[:-2]")]
+    for timer in timers:
+        timer.timeit(2)
+    tiny = statement("a + b", a=np.ones(16), b=np.ones(16))
+    add, record, run, record_five, run_five, store = median_times([tiny, *timers], rounds)
     settings.small = kept
+    table = Table("Deferred, on a known graph", "µs", "Tiny NumPy adds", width=30)
+    for title, seconds in (
+        ("NumPy's `a + b`", add),
+        ("Recording `a + b`", record),
+        ("Launching it", run - record),
+        ("Recording five operations", record_five),
+        ("Launching them", run_five - record_five),
+        ("Storing a sum of slices", store),
+    ):
+        table.row(title, 1e6 * seconds, f"{seconds / add:.1f}")
+
+
+def start_up(rounds: int) -> None:
+    write_bytecode()
+    programs = {
+        "`import numpy`": "import numpy",
+        "NumPy and a small result": _FIRST_RESULT.format("numpy"),
+        "`import karray`": "import karray",
+        "karray and a small result": _FIRST_RESULT.format("karray"),
+    }
+    times = median_times(
+        [functools.partial(run_python, ["-c", text]) for text in programs.values()], rounds
+    )
+    table = Table("A whole process", "ms", "Multiple of `import numpy`", width=30)
+    for title, seconds in zip(programs, times, strict=True):
+        table.row(title, f"{1000 * seconds:.0f}", seconds / times[0])
+
+
+def main() -> None:
+    parts = {
+        "small": small_arrays,
+        "loops": loops,
+        "deferral": functools.partial(deferral, ka.Device("cpu")),
+        "import": start_up,
+    }
+    parser = argparse.ArgumentParser(prog="python -m bench.overheads", description=__doc__)
+    parser.add_argument("--rounds", type=positive, default=9)
+    parser.add_argument("--only", choices=parts, action="append", help="may be repeated")
+    options = parser.parse_args()
+    with ka.default_device("cpu"):
+        for name in options.only or parts:
+            parts[name](options.rounds)
+
+
+if __name__ == "__main__":
+    main()

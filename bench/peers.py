@@ -9,11 +9,16 @@ from typing import Any
 import numpy as np
 
 import karray as ka
+from bench.cases import Case
 from karray.backends.cpu.threads import thread_count
 
 
+class Inexpressible(Exception):
+    """The library has no way to compute a case."""
+
+
 class Numpy:
-    name = "numpy"
+    name = "NumPy"
     namespace: Any = np
 
     def upload(self, array: np.ndarray) -> Any:
@@ -25,8 +30,9 @@ class Numpy:
     def wait(self, result: Any) -> None:
         """Return once the result's values exist."""
 
-    def prepare(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *arrays: function(self.namespace, *arrays)
+    def prepare(self, case: Case, like: np.ndarray) -> Callable[..., Any]:
+        """A function of the uploaded inputs, whose result has the shape and dtype of `like`."""
+        return lambda *arrays: case.function(self.namespace, *arrays)
 
     def streams(self, array: np.ndarray) -> list[tuple[Callable[[], object], int]]:
         """The runtime's plainest passes over memory, each with the bytes that it moves."""
@@ -85,8 +91,8 @@ class Cupy(DeviceLibrary):
 class CupyFuse(Cupy):
     name = "cupy.fuse"
 
-    def prepare(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return self.namespace.fuse(kernel_name="fused")(super().prepare(function))
+    def prepare(self, case: Case, like: np.ndarray) -> Callable[..., Any]:
+        return self.namespace.fuse(kernel_name="fused")(super().prepare(case, like))
 
 
 class Dpnp(DeviceLibrary):

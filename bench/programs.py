@@ -5,20 +5,19 @@ importing count too. "cold" starts with empty kernel caches, and "warm" with tho
 """
 
 import argparse
-import compileall
 import math
-import os
 import re
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import karray
+import numpy as np
+
+from bench.measure import Table, Usage, positive, run_python, write_bytecode
+from karray.backends.cpu.memory import POOL_BYTES
+from karray.settings import settings
 
 
 class Program(NamedTuple):
@@ -41,6 +40,18 @@ PROGRAMS = {
         "neural_network": "1024 1",
     }.items()
 }
+# The first argument that gives each program ten times its default work, on larger arrays.
+_TENFOLD = {
+    "cavity_flow": 1265,
+    "edge_detection": 5060,
+    "game_of_life": 6325,
+    "kmeans": 1_000_000,
+    "lu_factorisation": 2800,
+    "mandelbrot": 3795,
+    "monte_carlo": 2_000_000,
+    "nbody": 3162,
+    "neural_network": 327_680,
+}
 _NUMBER = re.compile(r"-?\d+(?:\.(\d+))?(?:e([-+]\d+))?")
 
 
@@ -55,57 +66,79 @@ def prints_the_same(ours: str, theirs: str) -> bool:
     return True
 
 
-def timed(arguments: Sequence[str | Path], cache: str) -> tuple[float, str]:
-    """A process's seconds, and what it printed."""
-    caches = dict.fromkeys(("KARRAY_CACHE_DIR", "POCL_CACHE_DIR", "CUPY_CACHE_DIR"), cache)
-    environment = os.environ | caches | {"KARRAY_FALLBACK": "error"}
-    start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, *arguments], env=environment, capture_output=True, text=True
-    )
-    if done.returncode:
-        raise SystemExit(f"{' '.join(map(str, arguments))} failed:\n{done.stderr}")
-    return time.perf_counter() - start, done.stdout
-
-
-def compare(script: Sequence[str | Path], device: str, rounds: int) -> list[float]:
-    """The median seconds of NumPy, a cold karray and a warm one, which take turns."""
+def compare(script: Sequence[str | Path], device: str, rounds: int) -> list[Usage]:
+    """The medians of NumPy, a cold karray and a warm one, which take turns."""
     on_karray = ["-m", "karray", "run", "--device", device, *script]
-    times = []
+    usages = []
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as cache:
-            runs = [timed(arguments, cache) for arguments in (script, on_karray, on_karray)]
-        seconds, (expected, *printed) = zip(*runs, strict=True)
+            caches = dict.fromkeys(("KARRAY_CACHE_DIR", "POCL_CACHE_DIR", "CUPY_CACHE_DIR"), cache)
+            runs = [
+                run_python(arguments, KARRAY_FALLBACK="error", **caches)
+                for arguments in (script, on_karray, on_karray)
+            ]
+        used, (expected, *printed) = zip(*runs, strict=True)
         for text in printed:
             if not prints_the_same(text, expected):
                 raise SystemExit(f"{script[0]}: karray printed\n{text}and NumPy\n{expected}")
-        times.append(seconds)
-    return [statistics.median(each) for each in zip(*times, strict=True)]
+        usages.append(used)
+    return [Usage(*each) for each in np.median(usages, axis=0)]
+
+
+def speeds(names: Iterable[str], device: str, rounds: int, quick: bool) -> None:
+    headings = "NumPy, s", "Cold, s", "Ratio", "Warm, s", "Ratio"
+    table = Table("Program", *headings, "NumPy, MiB", "Cold, MiB", "Warm, MiB")
+    ratios = []
+    for name in names:
+        script = [PROGRAMS[name].path, *(PROGRAMS[name].quick if quick else ())]
+        numpy, cold, warm = usages = compare(script, device, rounds)
+        ratios.append([numpy.seconds / own.seconds for own in (cold, warm)])
+        times = numpy.seconds, cold.seconds, ratios[-1][0], warm.seconds, ratios[-1][1]
+        table.row(name, *times, *(f"{usage.mebibytes:.0f}" for usage in usages))
+    means = [f"**{statistics.geometric_mean(each):.2f}**" for each in zip(*ratios, strict=True)]
+    table.row("**Geometric mean**", "", "", means[0], "", means[1])
+
+
+def growth(names: Iterable[str], device: str, rounds: int) -> None:
+    headings = [
+        heading
+        for unit in ("s", "MiB")
+        for library in ("NumPy", "karray")
+        for heading in (f"{library}, {unit}", "Growth")
+    ]
+    table = Table("Ten times the work", *headings)
+    for name in names:
+        path, tenfold = PROGRAMS[name].path, [str(_TENFOLD[name])]
+        before, after = (compare([path, *sizes], device, rounds)[::2] for sizes in ([], tenfold))
+        cells = []
+        for field, digits in (("seconds", 2), ("mebibytes", 0)):
+            for pair in zip(before, after, strict=True):
+                small, large = (getattr(usage, field) for usage in pair)
+                cells += f"{large:.{digits}f}", f"{large / small:.1f}"
+        table.row(name, *cells)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.programs", description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=positive, help="default: 3, or 1 with --tenfold")
     parser.add_argument("--only", choices=PROGRAMS, action="append", help="may be repeated")
-    parser.add_argument("--quick", action="store_true", help="one round at tiny sizes, as a check")
+    size = parser.add_mutually_exclusive_group()
+    size.add_argument("--quick", action="store_true", help="one round at tiny sizes, as a check")
+    size.add_argument(
+        "--tenfold", action="store_true", help="how warm time and memory grow with the work"
+    )
     options = parser.parse_args()
-    rounds = 1 if options.quick else options.rounds
-    if rounds < 1:
-        parser.error("--rounds must be at least 1")
-    # Installing leaves bytecode, which NumPy has and a checkout may not.
-    compileall.compile_dir(karray.__path__[0], quiet=2)
-    print(f"{options.device}, median of {rounds} rounds")
-    print(f"{'program':<18}{'NumPy s':>9}{'cold s':>9}{'ratio':>7}{'warm s':>9}{'ratio':>7}")
-    ratios = []
-    for name in options.only or PROGRAMS:
-        script = [PROGRAMS[name].path, *(PROGRAMS[name].quick if options.quick else ())]
-        numpy, *ours = compare(script, options.device, rounds)
-        ratios.append([numpy / own for own in ours])
-        cells = "".join(f"{own:>9.2f}{numpy / own:>7.2f}" for own in ours)
-        print(f"{name:<18}{numpy:>9.2f}{cells}", flush=True)
-    means = (statistics.geometric_mean(each) for each in zip(*ratios, strict=True))
-    print(f"{'geometric mean':<27}" + "".join(f"{mean:>16.2f}" for mean in means))
+    rounds = 1 if options.quick else options.rounds or (1 if options.tenfold else 3)
+    write_bytecode()
+    print(f"{options.device}, median of {rounds} rounds; MiB are peak resident memory")
+    print(
+        f"the pool may keep {min(POOL_BYTES, settings.pool_bytes) / 2**20:.0f} MiB of idle memory"
+    )
+    if options.tenfold:
+        growth(options.only or PROGRAMS, options.device, rounds)
+    else:
+        speeds(options.only or PROGRAMS, options.device, rounds, options.quick)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,108 @@
+"""The timers and the table that every benchmark uses."""
+
+import argparse
+import compileall
+import gc
+import os
+import statistics
+import subprocess
+import sys
+import time
+import timeit
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import karray
+
+_TURN_SECONDS = 0.015
+_BATCH_SECONDS = 0.001
+# A contender that has used this much time and had this many turns sits out the other rounds.
+_ENOUGH_SECONDS, _ENOUGH_TURNS = 1.0, 3
+# Other threads' processor time is counted at the scheduler's ticks, which may be this far apart.
+_TICK_SECONDS = 0.01
+
+
+def _let_threads_rest() -> None:
+    """A library's idle workers spin for a while, and would take the next one's cores."""
+    for _ in range(100):
+        used = time.process_time()
+        time.sleep(_TICK_SECONDS)
+        if time.process_time() - used < _TICK_SECONDS / 10:
+            return
+
+
+def _turn(timer: timeit.Timer) -> float:
+    """Seconds per call in the quickest of a few batches."""
+    _let_threads_rest()
+    calls, times, end = 1, [], time.perf_counter() + _TURN_SECONDS
+    while not times or time.perf_counter() < end:
+        seconds = timer.timeit(calls)
+        times.append(seconds / calls)
+        if seconds < _BATCH_SECONDS:
+            calls *= 4
+    return min(times)
+
+
+def statement(text: str, **names: Any) -> timeit.Timer:
+    """For work so brief that calling a function would count."""
+    return timeit.Timer(text, gc.enable, globals=names)
+
+
+def median_times(runs: Sequence[Callable[[], object] | timeit.Timer], rounds: int) -> list[float]:
+    """Seconds per call. Each round gives all a turn, so that a noisy moment affects them alike."""
+    timers = [r if isinstance(r, timeit.Timer) else timeit.Timer(r, gc.enable) for r in runs]
+    times: list[list[float]] = [[] for _ in runs]
+    for _ in range(rounds):
+        for timer, own in zip(timers, times, strict=True):
+            if len(own) < _ENOUGH_TURNS or sum(own) < _ENOUGH_SECONDS:
+                own.append(_turn(timer))
+    return [statistics.median(own) for own in times]
+
+
+class Usage(NamedTuple):
+    seconds: float
+    mebibytes: float
+    """Peak resident memory."""
+
+
+def run_python(arguments: Sequence[str | Path], **variables: str) -> tuple[Usage, str]:
+    """What a whole process takes, and what it prints."""
+    command, start = [sys.executable, *arguments], time.perf_counter()
+    with subprocess.Popen(
+        command, env=os.environ | variables, stdout=subprocess.PIPE, text=True
+    ) as process:
+        printed = process.stdout.read()
+        _, status, used = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{' '.join(map(str, arguments))} failed")
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return Usage(time.perf_counter() - start, used.ru_maxrss / unit), printed
+
+
+def write_bytecode() -> None:
+    """Installing leaves bytecode, which NumPy has and a checkout of karray may not."""
+    compileall.compile_dir(karray.__path__[0], quiet=2)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("must be a whole number of at least 1")
+    return int(text)
+
+
+class Table:
+    """Markdown that also lines up in a terminal. Each row is printed as soon as it is known."""
+
+    def __init__(self, title: str, *headings: str, width: int = 20) -> None:
+        self._widths = [max(width, len(title)), *(max(7, len(text)) for text in headings)]
+        print()
+        self.row(title, *headings)
+        first, *others = ("-" * (width + 1) for width in self._widths)
+        print(f"|{first}-|" + "".join(f"{rule}:|" for rule in others))
+
+    def row(self, name: str, *cells: str | float) -> None:
+        texts = [cell if isinstance(cell, str) else f"{cell:.2f}" for cell in cells]
+        texts += [""] * (len(self._widths) - 1 - len(texts))
+        padded = (text.rjust(width) for text, width in zip(texts, self._widths[1:], strict=True))
+        print(f"| {name.ljust(self._widths[0])} | {' | '.join(padded)} |", flush=True)
