@@ -22,18 +22,21 @@ __all__ = [
 
 
 def _storages(arrays: tuple[Any, ...]) -> list[Storage]:
+    storages = []
     for x in arrays:
         if not isinstance(x, Array):
             raise TypeError(f"expected karray arrays, got a {type(x).__name__}")
-    return [x._view.storage for x in arrays if x._view is not None]
+        if x._view is not None:
+            storages.append(x._view.storage)
+    return storages
 
 
 def evaluate(*arrays: Array) -> None:
     """Run what is pending for these arrays, and wait for it. Only timing code needs this."""
     storages = _storages(arrays)
     evaluation.evaluate(*storages)
-    for device in {storage.device for storage in storages}:
-        device._engine.backend.synchronize()
+    for storage in storages:
+        storage.device._engine.backend.synchronize()
 
 
 def explain(*arrays: Array, target: str | None = None) -> Launches:

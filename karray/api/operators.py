@@ -49,7 +49,7 @@ def _resolved(name: str, a: Any, b: Any) -> tuple[Any, ...]:
 
 
 def binary(name: str, on_host: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    if view := recipes.recorded(name, (a, b)):
+    if view := recipes.recorded(name, a, b):
         return values.from_view(graph.release(view))
     if _defers_to(b) or (name == "multiply" and _repeats(a, b)):
         return NotImplemented
@@ -64,7 +64,7 @@ def binary(name: str, on_host: Callable[[Any, Any], Any], a: Any, b: Any) -> Any
 
 
 def in_place(name: str, target: Array, other: Any) -> Any:
-    view = recipes.recorded(name, (target, other))
+    view = recipes.recorded(name, target, other)
     if view and view.dtype == target.dtype and view.shape == target.shape:
         return deliver(view, target)
     ufunc, *operands = _resolved(name, target, other)

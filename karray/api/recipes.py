@@ -1,81 +1,136 @@
 """The short path for large operands: a ufunc call like an earlier one is recorded unchecked.
 
-All that the checks decide follows from the operands' devices, dtypes and layouts.
+What the checks decide follows from the operands' devices and dtypes, and the rest from their
+layouts. So a new shape needs a new recipe, but no new checks.
 """
 
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from karray.api import values
 from karray.api.arrays import NUMBERS, PYTHON_NUMBERS, Array, Scalar
-from karray.dispatch import graph
+from karray.dispatch import graph, layout
+from karray.dispatch.recipe import Recipe
 from karray.dispatch.storage import Read, View
-from karray.launch.device import CPU
+from karray.lang.operation import Operation, Signature
+from karray.launch.device import CPU, Device
 from karray.settings import settings
 
-_RECIPES_KEPT = 4096
+_KEPT = 4096
+_ABSENT: Any = ...
 
 
-class _Known(NamedTuple):
-    recipe: graph.Recipe
-    conversions: list[tuple[int, Any]]
-    """The position of each Python number, and the type that it takes."""
-    size: float
-    """To compare with the small-array threshold, which only the CPU has."""
+class _Checked(NamedTuple):
+    operation: Operation
+    signature: Signature
+    device: Device
 
 
-_known: dict[tuple[Any, ...], _Known] = {}
+_checked: dict[tuple[Any, ...], _Checked] = {}
+_known: dict[tuple[Any, ...], tuple[Recipe, Any, Any, float]] = {}
+"""A recipe, the type that each operand takes if it is a Python number, and the size to compare
+with the small-array threshold, which only the CPU has."""
 
 
-def _described(name: str, args: Sequence[Any]) -> tuple[tuple[Any, ...], list[Any]]:
-    """The call's key, and its operands as views and numbers. An empty key is never known."""
-    key: tuple[Any, ...] = (name,)
-    operands = []
-    for x in args:
-        kind = type(x)
-        if kind is Array or (kind is Scalar and values.resident(x) is None):
-            x = x._view or values.view_of(x)
-            key += x.storage.device._engine, x.dtype, x.shape, x.strides
-        elif kind is Scalar:
-            x = x._np
-            key += (type(x),)
-        elif kind in NUMBERS:
-            key += (kind,)
-        else:
-            return (), []
-        operands.append(x)
-    return key, operands
+def _remember(cache: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(cache) >= _KEPT:
+        cache.clear()
+    cache[key] = value
+
+
+def _operand(x: Any) -> tuple[Any, Any]:
+    """A view or a number, and its part of a key. What is neither has no part."""
+    kind = type(x)
+    if kind is Array or (kind is Scalar and values.resident(x) is None):
+        view = x._view or values.view_of(x)
+        return view, view.form or view.classify()
+    if kind is Scalar:
+        return x._np, type(x._np)
+    return x, kind if kind in NUMBERS or x is _ABSENT else None
+
+
+def _types(name: Any, operands: Sequence[Any]) -> tuple[Any, ...]:
+    kinds = [(x.storage.device._engine, x.dtype) if type(x) is View else type(x) for x in operands]
+    return name, *kinds
 
 
 def learn(name: str, args: Sequence[Any], result: View) -> None:
     """Remember a call that had no options, if its result is one node on its very operands."""
-    (key, operands), node = _described(name, args), result.storage.node
-    # What a power records depends on its exponent's value.
-    if not key or node is None or name == "power" or not result.shape:
+    node, (operands, kinds) = result.storage.node, zip(*map(_operand, args), strict=True)
+    if node is None or None in kinds or type(node.operation) is not Operation:
         return
-    for x, source in zip(operands, node.sources, strict=True):
-        if (source.storage if type(source) is Read else None) is not getattr(x, "storage", None):
+    for x, source in zip(operands, node.sources, strict=False):
+        if type(x) is View:
+            if type(source) is not Read or source.storage is not x.storage:
+                return
+        elif not isinstance(source, np.generic) or source.tobytes() != _bits(x, source.dtype):
             return
-    if len(_known) >= _RECIPES_KEPT:
-        _known.clear()
-    numbers = [n for n, x in enumerate(operands) if type(x) in PYTHON_NUMBERS]
-    size = result.size if result.storage.device is CPU else math.inf
-    _known[key] = _Known(graph.Recipe(result), [(n, node.signature[n].type) for n in numbers], size)
+    checked = _Checked(node.operation, node.signature, result.storage.device)
+    if name != "power":
+        _remember(_checked, _types(name, operands), checked)
+    elif type(operands[1]) is not View:
+        _remember(_checked, _types((name, operands[1]), operands), checked)
+    elif node.signature[-1].kind != "i":
+        _remember(_checked, _types((name, None), operands), checked)
 
 
-def recorded(name: str, args: Sequence[Any]) -> View | None:
-    """The call's pending result, if a call like it is known."""
-    key, operands = _described(name, args)
-    known = _known.get(key)
-    if known is None:
+def _bits(number: Any, dtype: np.dtype[Any]) -> bytes:
+    bits: bytes = (dtype.type(number) if type(number) in PYTHON_NUMBERS else number).tobytes()
+    return bits
+
+
+def _new_recipe(name: Any, operands: list[Any]) -> tuple[Recipe, Any, Any, float] | None:
+    checked = _checked.get(_types(name, operands))
+    if checked is None:
         return None
-    recipe, conversions, size = known
+    operation, signature, device = checked
+    try:
+        shape = layout.broadcast_shapes(*[x.shape for x in operands if type(x) is View])
+    except ValueError:
+        return None
+    size = math.prod(shape)
+    if not shape or not 0 < size * signature[-1].itemsize <= graph.LARGEST_BYTES:
+        return None
+    taken = operands[: len(signature) - 1]
+    first, second, *_ = [
+        *(signature[n].type if type(x) in PYTHON_NUMBERS else None for n, x in enumerate(taken)),
+        None,
+    ]
+    recipe = Recipe(operation, signature, taken, shape, device)
+    return recipe, first, second, size if device is CPU else math.inf
+
+
+def recorded(name: Any, a: Any, b: Any = _ABSENT) -> View | None:
+    """The call's pending result, if a call like it is known."""
+    # The commonest cases of `_operand` are inline.
+    y: Any
+    if type(a) is Array and (x := a._view):
+        first = x.form or x.classify()
+    else:
+        x, first = _operand(a)
+    if type(b) is Array and (y := b._view):
+        second: Any = y.form or y.classify()
+    elif type(b) is float:
+        y, second = b, float
+    else:
+        y, second = _operand(b)
+    if name == "power" and second:
+        # What it records depends on the value of its exponent.
+        name = name, None if type(y) is View else y
+    known = _known.get((name, first, second))
+    if known is None:
+        known = _new_recipe(name, [x] if y is _ABSENT else [x, y]) if first and second else None
+        if known is None:
+            return None
+        _remember(_known, (name, first, second), known)
+    recipe, convert_first, convert_second, size = known
     if size < settings.small or not values.errors_are_quiet():
         return None
     try:
-        for position, convert in conversions:
-            operands[position] = convert(operands[position])
+        x, y = convert_first(x) if convert_first else x, convert_second(y) if convert_second else y
     except OverflowError:
         return None
-    return recipe.record(operands)
+    return recipe.record((x, y))

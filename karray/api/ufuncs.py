@@ -207,7 +207,7 @@ class Ufunc(Elementwise, Counterpart):
                 return wrap(ufunc(a))
             if a is not None and arity == 2 and (b := small_operand(a, args[1])) is not None:
                 return wrap(ufunc(a, b))
-            if isinstance(first, Array) and (view := recipes.recorded(ufunc.__name__, args)):
+            if isinstance(first, Array) and (view := recipes.recorded(ufunc.__name__, *args)):
                 return values.from_view(graph.release(view))
             # An integer on its own may be too big for any dtype.
             small = values.small_operands(args)

@@ -47,12 +47,13 @@ def _folds_to_run_first(roots: Iterable[Storage]) -> list[Storage]:
 def run_fixed_folds(*roots: Storage) -> None:
     """Call before planning `roots`."""
     for fold in _folds_to_run_first(roots):
-        plans.run(plans.tasks([fold]))
+        if fold.node is not None:
+            plans.Plan([fold]).run()
 
 
 def _by_device(storages: Iterable[Storage]) -> dict[Device, list[Storage]]:
     groups: dict[Device, list[Storage]] = {}
-    for storage in storages:
+    for storage in dict.fromkeys(storages):
         if storage.node is not None:
             groups.setdefault(storage.device, []).append(storage)
     return groups
@@ -61,11 +62,12 @@ def _by_device(storages: Iterable[Storage]) -> dict[Device, list[Storage]]:
 def evaluate(*storages: Storage) -> None:
     """Compute those of the storages that are pending. The device may still be working after."""
     with lock:
-        if len(storages) == 1 and storages[0].node is None:
-            return
-        for roots in [storages] if len(storages) == 1 else _by_device(storages).values():
-            run_fixed_folds(*roots)
-            plans.run(plans.tasks(roots))
+        run_fixed_folds(*storages)
+        if len(storages) != 1:
+            for roots in _by_device(storages).values():
+                plans.Plan(roots).run()
+        elif storages[0].node is not None:
+            plans.Plan(storages).run()
 
 
 def explain(storages: Iterable[Storage], target: Target | None) -> Launches:

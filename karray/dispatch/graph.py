@@ -9,7 +9,7 @@ import numpy as np
 from karray.dispatch import layout, retention, structures
 from karray.dispatch.evaluation import evaluate, fix_grouping
 from karray.dispatch.layout import Shape, Strides
-from karray.dispatch.storage import Node, Read, Source, Storage, View, allocate, lock, new_read
+from karray.dispatch.storage import Node, Read, Source, Storage, View, allocate, lock
 from karray.kernels.problem import Fold
 from karray.lang import ir
 from karray.lang.operation import Operation, Signature
@@ -19,7 +19,7 @@ from karray.settings import settings
 
 Operand: TypeAlias = View | np.generic
 
-_LARGEST_BYTES = 2**63 - 1
+LARGEST_BYTES = 2**63 - 1
 _ASTYPE = OPERATIONS["astype"]
 _ZIP = Operation("zip", 0, lambda *signature: signature, biufec=cast(Any, lambda *fields: fields))
 
@@ -31,7 +31,7 @@ def check_float64(device: Device, *dtypes: ir.DType) -> None:
                 raise TypeError(f"{device} cannot compute in {dtype}; use float32 or complex64")
 
 
-def _source(operand: Operand | Read, domain: Shape) -> Source:
+def source_of(operand: Operand | Read, domain: Shape) -> Source:
     if not isinstance(operand, View):
         return operand
     node = operand.storage.node
@@ -53,9 +53,9 @@ def _reinterpreted(view: View, stored: ir.DType) -> View:
     return apply(part, signature, [whole], view.shape, view.storage.device)
 
 
-def measure(node: Node, weight: int | None = None) -> Node:
+def measure(node: Node) -> Node:
     """Fill in the node's bounds from its own weight and those of its sources."""
-    weight, pinned, urgent = weight or retention.own_weight(node), 0, False
+    weight, pinned, urgent = retention.own_weight(node), 0, False
     for source in node.sources:
         if type(source) is Read and (storage := source[0]) is not None:
             below = storage.node
@@ -74,7 +74,7 @@ def _pending(node: Node, device: Device, strides: Strides) -> View:
     dtype = node.signature[-1]
     check_float64(device, *node.signature)
     nbytes = math.prod(node.shape) * dtype.itemsize
-    if nbytes > _LARGEST_BYTES:
+    if nbytes > LARGEST_BYTES:
         raise ValueError(f"an array of shape {node.shape} and dtype {dtype} is too big")
     if not nbytes:
         return allocate(device, dtype, node.shape, strides)
@@ -93,41 +93,11 @@ def apply(
 ) -> View:
     """An elementwise operation on operands that broadcast to `shape`."""
     with lock:
-        sources = tuple([_source(operand, shape) for operand in operands])
+        sources = tuple([source_of(operand, shape) for operand in operands])
         if strides is None:
             models = [source.strides for source in sources if type(source) is Read]
             strides = layout.strides_like(shape, models)
         return _pending(Node(operation, signature, sources, shape, shape, strides), device, strides)
-
-
-class Recipe:
-    """Records an elementwise operation again, on operands of the same dtypes and layouts."""
-
-    __slots__ = ("_device", "_nbytes", "_node", "_strides", "_walks", "_weight")
-
-    def __init__(self, model: View) -> None:
-        node = model.storage.node
-        assert node is not None
-        self._node = node.operation, node.signature, node.shape, node.strides
-        self._walks = [s.strides if type(s) is Read else None for s in node.sources]
-        self._device, self._nbytes = model.storage.device, model.storage.nbytes
-        self._strides, self._weight = model.strides, retention.own_weight(node)
-
-    def record(self, operands: Sequence[Any]) -> View:
-        operation, signature, shape, strides = self._node
-        sources = []
-        with lock:
-            for x, walk in zip(operands, self._walks, strict=True):
-                if walk is None:
-                    sources.append(x)
-                elif (below := x.storage.node) and below.signature[-1] is not x.dtype:
-                    sources.append(_source(x, shape))
-                else:
-                    sources.append(new_read((x.storage, x.dtype, walk, x.offset)))
-            node = Node(operation, signature, tuple(sources), shape, shape, strides)
-            storage = Storage(self._device, self._nbytes, None, None)
-            storage.define(measure(node, self._weight))
-            return View(storage, signature[-1], shape, self._strides)
 
 
 def convert(
@@ -158,7 +128,9 @@ def copy(view: View, strides: Strides | None = None) -> View:
 
 def copy_node(operand: Operand | Read, dtype: ir.DType, shape: Shape, strides: Strides) -> Node:
     """The node of `convert`, for a storage that exists already."""
-    return measure(Node(_ASTYPE, (dtype, dtype), (_source(operand, shape),), shape, shape, strides))
+    return measure(
+        Node(_ASTYPE, (dtype, dtype), (source_of(operand, shape),), shape, shape, strides)
+    )
 
 
 def positions(shape: Shape, weights: Strides, device: Device, start: int = 0) -> View:
@@ -173,7 +145,7 @@ def positions(shape: Shape, weights: Strides, device: Device, start: int = 0) ->
 def fold(how: Fold, view: View, dtype: ir.DType) -> View:
     """A reduction, which drops its axes, or a scan, of a non-empty view."""
     with lock:
-        source = _source(view, view.shape)
+        source = source_of(view, view.shape)
         assert isinstance(source, Read)
         axes = [a for a in range(len(view.shape)) if how.cumulative or a not in how.axes]
         shape = tuple(view.shape[a] + (how.include_initial and a in how.axes) for a in axes)
@@ -191,7 +163,5 @@ def release(view: View) -> View:
     if node is not None and (node.urgent or not settings.lazy):
         evaluate(storage)
     elif node and (node.weight > retention.MOST_WEIGHT or node.pinned > 2 * storage.nbytes):
-        with lock:
-            if storage.node is node:
-                retention.enforce(storage, node)
+        retention.enforce(storage, node)
     return view

@@ -1,18 +1,18 @@
 """NumPy arrays in and out: copied, or on the CPU sharing memory."""
 
-import math
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-from karray.backends.cpu.memory import HostBuffer
+from karray.backends.cpu.memory import HostBuffer, address_of
 from karray.dispatch import graph, layout, structures
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.sharing import Loan
-from karray.dispatch.storage import Storage, View, allocate, lock
+from karray.dispatch.storage import Storage, View, allocate, form_of, lock
 from karray.lang.ir import DType
 from karray.launch import events
 from karray.launch.device import CPU, Device
@@ -23,6 +23,8 @@ HostArray: TypeAlias = npt.NDArray[Any]
 _GAPPY_DOWNLOAD_BYTES = 65536
 _BYTE, _NOTHING = np.dtype(np.uint8), np.dtype("V0")
 _ORIGIN = 1 << 62
+# Bits of `flags.num`. The last marks the results of `broadcast_arrays`.
+_DENSE, _WRITABLE, _WARNS_ON_WRITE = 0x3, 0x400, 1 << 31
 
 
 class _Window:
@@ -41,24 +43,20 @@ class _Window:
         }
 
 
-def _address(array: HostArray) -> int:
-    address: int = array.__array_interface__["data"][0]
-    return address
-
-
 def _byte_strides(view: View) -> Strides:
     return tuple([stride * view.dtype.itemsize for stride in view.strides])
 
 
-def _element_strides(array: HostArray) -> Strides:
-    return tuple([stride // array.itemsize for stride in array.strides])
-
-
-def _is_writable(array: HostArray, strides: Strides) -> bool:
-    """Threads would race to write the elements of an array that overlaps itself."""
-    # The flag itself warns when it is read on a result of `broadcast_arrays`.
-    read_only = array.__array_interface__["data"][1]
-    return not read_only and layout.is_one_to_one(array.shape, strides)
+@functools.lru_cache(4096)
+def _layout(
+    dtype: DType, shape: Shape, byte_strides: Strides, flags: int
+) -> tuple[Strides, bool, int]:
+    """A NumPy array's strides in elements, whether kernels may write it, and its view's form."""
+    strides = tuple([stride // dtype.itemsize for stride in byte_strides])
+    # Threads would race to write the elements of an array that overlaps itself.
+    writable = flags & (_WRITABLE | _WARNS_ON_WRITE) == _WRITABLE
+    writable = writable and (bool(flags & _DENSE) or layout.is_one_to_one(shape, strides))
+    return strides, writable, form_of((CPU._engine, dtype, shape, strides))
 
 
 def is_addressable(array: HostArray) -> bool:
@@ -67,40 +65,44 @@ def is_addressable(array: HostArray) -> bool:
     whole_steps = not any(stride % array.itemsize for stride in strides)
     if array.dtype.names is not None:
         # NumPy takes a packed structure to be aligned anywhere.
-        return whole_steps and not _address(array) % structures.word_of(array.dtype).itemsize
+        return whole_steps and not address_of(array) % structures.word_of(array.dtype).itemsize
     return array.dtype.isnative and array.flags.aligned and whole_steps
 
 
 def adopt(array: HostArray, *, shared: bool = False) -> View:
     """A CPU view of an addressable array's own memory; `shared` if others can still reach it."""
-    strides = _element_strides(array)
-    low, high = layout.reach(array.shape, strides, 0) if array.size else (0, 0)
-    address, nbytes = _address(array) + low * array.itemsize, (high - low) * array.itemsize
-    writable = _is_writable(array, strides)
-    data = np.asarray(_Window(array, address, _BYTE, (nbytes,), (1,), writable))
-    storage = Storage(CPU, nbytes, HostBuffer(data, address), None)
+    dtype, shape, flags = array.dtype, array.shape, array.flags.num
+    strides, writable, form = _layout(dtype, shape, array.strides, flags)
+    low, high = (0, array.size) if flags & _DENSE else layout.reach(shape, strides, 0)
+    address, nbytes = address_of(array) + low * dtype.itemsize, (high - low) * dtype.itemsize
+    storage = Storage(CPU, nbytes, HostBuffer(array, address, nbytes, writable), None)
     if shared:
         storage.outsiders.append("lender")
-    return View(storage, array.dtype, array.shape, strides, -low, writable=writable)
+    view = View(storage, dtype, shape, strides, -low, None, writable)
+    view.form = form
+    return view
 
 
 def view_within(base: View, array: HostArray) -> View:
     """The view that `array`, a NumPy view of the memory of `base`, is."""
-    address, read_only = array.__array_interface__["data"]
-    start = address - base.storage.buffer.address if array.size else 0
-    if array.size and not 0 <= start < base.storage.nbytes:
+    storage, dtype, shape = base.storage, array.dtype, array.shape
+    start = address_of(array) - storage.buffer.address
+    if 0 in shape:
+        start = 0
+    elif not 0 <= start < storage.nbytes:
         # `base` has been resized since, and left this memory to its earlier views.
         return adopt(array, shared=True)
-    strides, offset = _element_strides(array), start // array.itemsize
+    strides, writable, form = _layout(dtype, shape, array.strides, array.flags.num)
     # `base` itself may have been made read-only since, which does not affect earlier views.
-    whole = base.base or base
-    writable = not read_only and layout.is_one_to_one(array.shape, strides)
-    return whole.derive(array.shape, strides, offset, array.dtype, writable)
+    whole, offset = base.base or base, start // dtype.itemsize
+    view = View(storage, dtype, shape, strides, offset, whole, writable and whole.writable)
+    view.form = form
+    return view
 
 
 def lender(view: View) -> HostArray:
     """The NumPy array whose memory a view was adopted from."""
-    array: HostArray = view.storage.buffer.bytes.base.owner
+    array: HostArray = view.storage.buffer.owner
     return array
 
 
@@ -185,12 +187,16 @@ def outline(view: View) -> HostArray:
     return np.asarray(window)
 
 
+@functools.lru_cache(256)
+def _phantom(shape: Shape, strides: Strides) -> HostArray:
+    return np.asarray(_Window(None, _ORIGIN, _NOTHING, shape, strides, True))
+
+
 def rearranged(view: View, rearrange: Callable[[HostArray], HostArray]) -> View:
     """Apply one of NumPy's view-making functions, with its rules and errors, to any view.
 
     NumPy gets an array of the same geometry whose elements have no size, so nothing is read.
     """
-    phantom = np.asarray(_Window(None, _ORIGIN, _NOTHING, view.shape, view.strides, True))
-    result = rearrange(phantom)
-    offset = view.offset + _address(result) - _ORIGIN if math.prod(result.shape) else 0
+    result = rearrange(_phantom(view.shape, view.strides))
+    offset = view.offset + address_of(result) - _ORIGIN if 0 not in result.shape else 0
     return view.derive(result.shape, result.strides, offset, writable=result.flags.writeable)

@@ -103,8 +103,7 @@ def scatter(
         run_fixed_folds(updates.storage)
         assert updates.storage.node is not None
         output = Read(storage, target.dtype, updates.read_over(shape).strides, 0)
-        plan = plans.write(updates.storage.node, output, how)
-        plans.run([*plan.earlier, plan.last])
+        plans.write(updates.storage.node, output, how).run()
 
 
 def store_where(target: View, mask: View, value: Operand) -> None:

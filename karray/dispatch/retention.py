@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.planner import pending_below
-from karray.dispatch.storage import Node, Storage, storages_of
+from karray.dispatch.storage import Node, Storage, lock, storages_of
 from karray.kernels.problem import Fold
 
 MOST_WEIGHT = 400
@@ -32,18 +32,21 @@ def _too_much(inputs: set[Storage], result_bytes: int) -> bool:
 
 def enforce(storage: Storage, node: Node) -> None:
     """Compute a new result, or earlier ones, if they hold too much."""
-    if node.weight > MOST_WEIGHT or node.pinned > max(PINNED_BYTES, 2 * storage.nbytes):
-        # The bounds count what is shared once for each use. Count properly before giving up.
-        graph = pending_below([storage])
-        inputs = _inputs(graph.values())
-        node.weight = sum(map(own_weight, graph.values()))
-        node.pinned = sum(s.nbytes for s in inputs)
-        if node.weight > MOST_WEIGHT or _too_much(inputs, storage.nbytes):
-            # A loop's other variables would keep the same chain, and compute it again.
-            evaluate(*(s for s in graph if s.is_live and s.nbytes <= storage.nbytes), storage)
+    with lock:
+        if storage.node is not node:
             return
-    if node.pinned > 2 * storage.nbytes:
-        _holders.add(storage, node)
+        if node.weight > MOST_WEIGHT or PINNED_BYTES < node.pinned > 2 * storage.nbytes:
+            # The bounds count what is shared once for each use. Count properly before giving up.
+            graph = pending_below([storage])
+            inputs = _inputs(graph.values())
+            node.weight = sum(map(own_weight, graph.values()))
+            node.pinned = sum(s.nbytes for s in inputs)
+            if node.weight > MOST_WEIGHT or _too_much(inputs, storage.nbytes):
+                # A loop's other variables would keep the same chain, and compute it again.
+                evaluate(*(s for s in graph if s.is_live and s.nbytes <= storage.nbytes), storage)
+                return
+        if node.pinned > 2 * storage.nbytes:
+            _holders.add(storage, node)
 
 
 class _Holders:

@@ -1,11 +1,12 @@
 """Storages, which are in memory or pending, and the views that arrays are."""
 
 import functools
+import itertools
 import math
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,7 +21,21 @@ lock = threading.RLock()
 """Held while the graph changes or runs. Each kernel uses the whole device anyway."""
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
-_FEWEST_READERS_PRUNED = 16
+FEWEST_READERS_PRUNED = 64
+_FORMS_KEPT = 1 << 15
+
+_forms: dict[Hashable, int] = {}
+_form_numbers = itertools.count(1)
+
+
+def form_of(description: Hashable) -> int:
+    """A number that stands for a description in a cache's key, where it is quicker to hash."""
+    form = _forms.get(description)
+    if form is None:
+        if len(_forms) >= _FORMS_KEPT:
+            _forms.clear()
+        form = _forms[description] = next(_form_numbers)
+    return form
 
 
 class Read(NamedTuple):
@@ -47,6 +62,7 @@ class Node:
     __slots__ = (
         "__weakref__",
         "domain",
+        "form",
         "operation",
         "pinned",
         "shape",
@@ -80,6 +96,13 @@ class Node:
         self.urgent = False
         # How many plans have computed it without storing it, and over how many elements.
         self.visits = self.spent = 0
+        self.form = 0
+
+    def classify(self) -> int:
+        """Set `form`, which tells all but the storages, offsets and scalars that it reads."""
+        walks = tuple([s[1:3] if type(s) is Read else s.dtype for s in self.sources])
+        self.form = form_of((self.operation, self.signature, self.domain, self.strides, walks))
+        return self.form
 
 
 class Storage:
@@ -87,13 +110,13 @@ class Storage:
 
     __slots__ = (
         "__weakref__",
-        "_prune_at",
         "buffer",
         "device",
         "nbytes",
         "node",
         "outsiders",
         "owner",
+        "prune_at",
         "readers",
     )
 
@@ -104,7 +127,7 @@ class Storage:
         self.node = node
         # The pending storages that read this one directly; some may have gone or been computed.
         self.readers: list[weakref.ref[Storage]] = []
-        self._prune_at = _FEWEST_READERS_PRUNED
+        self.prune_at = FEWEST_READERS_PRUNED
         # An entry for each holder outside karray, which can use this memory at any time.
         self.outsiders: list[Literal["lender", "loan", "pointer"]] = []
         self.owner: weakref.ref[View] | None = None
@@ -115,10 +138,13 @@ class Storage:
         return self.owner is not None and self.owner() is not None
 
     def add_reader(self, reader: "Storage") -> None:
-        if len(self.readers) >= self._prune_at:
-            self.readers = [weakref.ref(pending) for pending in self.pending_readers()]
-            self._prune_at = 2 * len(self.readers) + _FEWEST_READERS_PRUNED
         self.readers.append(weakref.ref(reader))
+        if len(self.readers) > self.prune_at:
+            self.prune_readers()
+
+    def prune_readers(self) -> None:
+        self.readers = list(map(weakref.ref, self.pending_readers()))
+        self.prune_at = 2 * len(self.readers) + FEWEST_READERS_PRUNED
 
     def pending_readers(self) -> list["Storage"]:
         alive: dict[Storage, None] = {}
@@ -152,6 +178,7 @@ class View:
         "__weakref__",
         "base",
         "dtype",
+        "form",
         "offset",
         "shape",
         "storage",
@@ -176,8 +203,14 @@ class View:
         self.offset = offset
         self.base = base
         self.writable = writable
+        self.form = 0
         if base is None:
             storage.owner = weakref.ref(self)
+
+    def classify(self) -> int:
+        """Set `form`, which tells the device, dtype and layout."""
+        self.form = form_of((self.storage.device._engine, self.dtype, self.shape, self.strides))
+        return self.form
 
     @property
     def size(self) -> int:

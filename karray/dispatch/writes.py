@@ -1,11 +1,12 @@
 """Writes, and the rules that keep deferred reads from seeing them too early."""
 
+import functools
 import math
 
 from karray.dispatch import graph, layout, plans, retention, structures
 from karray.dispatch.evaluation import evaluate, run_fixed_folds
 from karray.dispatch.graph import Operand
-from karray.dispatch.layout import Shape
+from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Node, Read, Storage, View, lock
 from karray.kernels.problem import Fold
 from karray.lang import ir
@@ -47,8 +48,10 @@ def _secure(storage: Storage, readers: list[Storage]) -> bool:
 def before_write(storage: Storage) -> None:
     """Bring a storage into memory, and compute everything that needs its present values."""
     with lock:
-        evaluate(storage)
-        _secure(storage, _live_readers(storage, None)[0])
+        if storage.node is not None:
+            evaluate(storage)
+        if readers := _live_readers(storage, None)[0]:
+            _secure(storage, readers)
         storage.readers = []
 
 
@@ -56,11 +59,6 @@ def _is_whole(view: View, node: Node) -> bool:
     """Whether a view shows all of its pending storage, as it was recorded."""
     read = view.read_over(view.shape)
     return view.shape == node.shape and read[1:] == (node.signature[-1], node.strides, 0)
-
-
-def _byte_range(read: Read, shape: Shape, base: int) -> tuple[int, int]:
-    low, high = layout.reach(shape, read.strides, read.offset)
-    return base + low * read.dtype.itemsize, base + high * read.dtype.itemsize
 
 
 def _address(storage: Storage) -> int | None:
@@ -83,14 +81,26 @@ def _clobbers(write: Read, read: Read, shape: Shape) -> bool:
         if ours is None or theirs is None:
             return True
         distance = theirs - ours
-    start, stop = _byte_range(write, shape, 0)
-    other_start, other_stop = _byte_range(read, shape, distance)
+    size, other_size = write.dtype.itemsize, read.dtype.itemsize
+    distance += read.offset * other_size - write.offset * size
+    return _overlap(shape, write.strides, size, read.strides, other_size, distance)
+
+
+@functools.lru_cache(1024)
+def _overlap(
+    shape: Shape, strides: Strides, size: int, others: Strides, other_size: int, distance: int
+) -> bool:
+    """Whether two walks may share a byte, if the other starts `distance` bytes further on."""
+    start, stop = (size * end for end in layout.reach(shape, strides, 0))
+    other_start, other_stop = (
+        distance + other_size * end for end in layout.reach(shape, others, 0)
+    )
     if start >= other_stop or other_start >= stop:
         return False
     # Views that interleave, such as two columns, keep to their own part of a common period.
-    period = math.gcd(*(s * each.dtype.itemsize for each in (write, read) for s in each.strides))
+    period = math.gcd(*(s * size for s in strides), *(s * other_size for s in others))
     gap = (other_start - start) % period if period else 0
-    return not write.dtype.itemsize <= gap <= period - read.dtype.itemsize
+    return not size <= gap <= period - other_size
 
 
 def _redefine(target: View, old: Node, source: Operand) -> None:
@@ -124,8 +134,16 @@ def _repoint(node: Node, old: Storage, new: Storage) -> None:
     )
 
 
-def _plan_store(target: View, write: Read, source: Operand) -> plans.Write:
+def _plan_store(target: View, write: Read, source: Operand) -> plans.Plan:
     return plans.write(graph.copy_node(source, target.dtype, target.shape, target.strides), write)
+
+
+def _needs_temporary(plan: plans.Plan, target: View, write: Read) -> bool:
+    aliases = functools.partial(may_alias, target.storage)
+    for read in plan.last_reads(aliases):
+        if _clobbers(write, read, target.shape):
+            return True
+    return any(map(aliases, plan.last_tables()))
 
 
 def _takes_target_values(source: Operand, target: View) -> Storage | None:
@@ -155,33 +173,37 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
     if not math.prod(shape):
         return
     write = target.read_over(shape)
-    if isinstance(source, View) and source.read_over(shape) == write:
+    if type(source) is View and source.storage is storage and source.read_over(shape) == write:
         return
     with lock:
-        if storage.node is not None and _is_whole(target, storage.node):
-            _redefine(target, storage.node, source)
-            return
-        evaluate(storage)
-        if isinstance(source, View):
+        if storage.node is not None:
+            if _is_whole(target, storage.node):
+                _redefine(target, storage.node, source)
+                return
+            evaluate(storage)
+        if type(source) is View:
             run_fixed_folds(source.storage)
-        spared = _takes_target_values(source, target)
-        if disposable and isinstance(source, View):
-            spared = source.storage
-        readers, source_reads_target = _live_readers(storage, spared)
-        if _secure(storage, readers):
-            source_reads_target = False
+        copying = None
+        if storage.readers:
+            spared = _takes_target_values(source, target)
+            if disposable and type(source) is View:
+                spared = source.storage
+            readers, source_reads_target = _live_readers(storage, spared)
+            copied = readers and _secure(storage, readers)
+            if source_reads_target and not (copied or disposable):
+                copying = spared
         plan = _plan_store(target, write, source)
-        looks_up = any(may_alias(table, storage) for table in plan.tables)
-        if looks_up or any(_clobbers(write, read, shape) for read in plan.inputs):
-            source = _set_aside(source)
-            plan = _plan_store(target, write, source)
-        plans.run(plan.earlier)
-        launch = plan.last.prepare()
-        # Before the launch, so that an interrupt during a long kernel finds the graph true.
-        storage.readers = []
-        if spared is not None and source_reads_target and not disposable:
-            _become_copy(spared, target)
-        launch()
+        if _needs_temporary(plan, target, write):
+            del plan
+            plan = _plan_store(target, write, _set_aside(source))
+
+        def before_launch() -> None:
+            """So that an interrupt during a long kernel finds the graph true."""
+            storage.readers = []
+            if copying is not None:
+                _become_copy(copying, target)
+
+        plan.run(before_launch)
 
 
 def _set_aside(source: Operand) -> View:

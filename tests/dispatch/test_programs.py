@@ -44,9 +44,10 @@ def _direct_readers(storage, spared, search=writes._live_readers):
     return [reader for reader in live if reader.reads(storage)], found
 
 
-def _never_urgent(node, weight=None, measure=graph.measure):
-    measure(node, weight).urgent = False
-    return node
+def _never_urgent(view, release=graph.release):
+    if view.storage.node is not None:
+        view.storage.node.urgent = False
+    return release(view)
 
 
 def _redefine_under_readers(target, old, source, redefine=writes._redefine):
@@ -66,7 +67,7 @@ RULES = {
     "a stored source becomes a copy": (writes, "_become_copy", _nothing),
     "a redefined value keeps its readers": (writes, "_redefine", _redefine_under_readers),
     "an export is a write": (sharing, "before_write", evaluation.evaluate),
-    "shared memory is read at once": (graph, "measure", _never_urgent),
+    "shared memory is read at once": (graph, "release", _never_urgent),
     "a small store is a write": (ka.Array, "_before_small_write", _nothing),
 }
 

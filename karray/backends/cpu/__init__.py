@@ -71,8 +71,7 @@ def _taken_over(array: Any) -> Strided:
     if not np.may_share_memory(array, array.ravel("K")):
         # It has gaps, or runs backwards.
         array = array.copy()
-    data = array.ravel("K").view(np.uint8)
-    buffer = memory.HostBuffer(data, data.ctypes.data)
+    buffer = memory.HostBuffer(array, memory.address_of(array), array.nbytes)
     return Strided(buffer, array.dtype, array.shape, array.strides, 0, writable=True)
 
 

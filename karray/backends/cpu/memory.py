@@ -1,5 +1,7 @@
 """Host memory. Large blocks are reused, since faulting in fresh pages costs more than a kernel."""
 
+import ctypes
+import operator
 import os
 from collections import deque
 from typing import Any
@@ -13,22 +15,43 @@ PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 POOL_BYTES = PHYSICAL_BYTES // 8
 """The most that the pool keeps of memory no array uses."""
 
-_SMALLEST_POOLED = 1 << 16
+_SMALLEST_POOLED = 1 << 14
 _MOST_BLOCKS = 64
+_MOST_SLACK = 1.5
 _ALIGNMENT = 64
+
+_capacity_of = operator.attrgetter("capacity")
+_pointer_at = ctypes.c_size_t.from_address
+_OBJECT_HEADER = object.__basicsize__
+
+
+def address_of(array: Any) -> int:
+    """The first field of an array in NumPy's C interface. `ctypes.data` takes ten times as long."""
+    return _pointer_at(id(array) + _OBJECT_HEADER).value
 
 
 class HostBuffer:
-    """Bytes of host memory, which live as long as any NumPy view of them."""
+    """Bytes in the memory of `owner`. It is the base of NumPy's views, and so outlives them."""
 
-    __slots__ = ("address", "bytes")
+    __slots__ = ("address", "nbytes", "owner", "writable")
 
-    def __init__(self, data: Bytes, address: int) -> None:
-        self.bytes = data
+    def __init__(self, owner: Any, address: int, nbytes: int, writable: bool = True) -> None:
+        self.owner = owner
         self.address = address
+        self.nbytes = nbytes
+        self.writable = writable
 
     def __index__(self) -> int:
         return self.address
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        data = self.address, not self.writable
+        return {"version": 3, "shape": (self.nbytes,), "typestr": "|u1", "data": data}
+
+    @property
+    def bytes(self) -> Bytes:
+        return np.asarray(self)
 
 
 class _Block:
@@ -37,7 +60,7 @@ class _Block:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.data = np.empty(capacity + _ALIGNMENT, np.uint8)
-        self.address = -(-self.data.ctypes.data // _ALIGNMENT) * _ALIGNMENT
+        self.address = -(-address_of(self.data) // _ALIGNMENT) * _ALIGNMENT
 
 
 class _Pool:
@@ -50,10 +73,14 @@ class _Pool:
     def __init__(self) -> None:
         self.idle: deque[_Block] = deque(maxlen=_MOST_BLOCKS)
 
-    def take(self, capacity: int) -> _Block:
-        for block in reversed(tuple(self.idle)):
-            if block.capacity == capacity and self._remove(block):
+    def take(self, nbytes: int) -> _Block:
+        """The latest block that is not much too large, as it may still be in a cache."""
+        for block in tuple(self.idle)[::-1]:
+            if nbytes <= block.capacity < _MOST_SLACK * nbytes and self._remove(block):
                 return block
+        # Eight sizes to each doubling let arrays that grow keep their blocks for a while.
+        step = 1 << (nbytes.bit_length() - 4)
+        capacity = -(-nbytes // step) * step
         try:
             return _Block(capacity)
         except MemoryError:
@@ -63,7 +90,7 @@ class _Pool:
     def give_back(self, block: _Block, bound: int = POOL_BYTES) -> None:
         self.idle.append(block)
         idle = tuple(self.idle)
-        excess = sum([block.capacity for block in idle]) - min(bound, settings.pool_bytes)
+        excess = sum(map(_capacity_of, idle)) - min(bound, settings.pool_bytes)
         for oldest in idle:
             if excess <= 0:
                 break
@@ -81,30 +108,19 @@ class _Pool:
 pool = _Pool()
 
 
-class _Lease:
-    """The base of every view of a pooled block: when it dies, nothing can reach the block."""
+class _Lease(HostBuffer):
+    """When it dies, nothing can reach its block."""
 
-    __slots__ = ("__array_interface__", "_block", "_pool")
-
-    def __init__(self, block: _Block, nbytes: int) -> None:
-        self._block = block
-        self._pool = pool
-        self.__array_interface__: dict[str, Any] = {
-            "version": 3,
-            "shape": (nbytes,),
-            "typestr": "|u1",
-            "data": (block.address, False),
-        }
+    __slots__ = ()
+    _pool = pool
 
     def __del__(self) -> None:
-        self._pool.give_back(self._block)
+        self._pool.give_back(self.owner)
 
 
 def allocate(nbytes: int) -> HostBuffer:
     if nbytes < _SMALLEST_POOLED:
         data = np.empty(nbytes, np.uint8)
-        return HostBuffer(data, data.ctypes.data)
-    # Eight sizes to each doubling let similar arrays share blocks.
-    step = 1 << (nbytes.bit_length() - 4)
-    block = pool.take(-(-nbytes // step) * step)
-    return HostBuffer(np.asarray(_Lease(block, nbytes)), block.address)
+        return HostBuffer(data, address_of(data), nbytes)
+    block = pool.take(nbytes)
+    return _Lease(block, block.address, nbytes)
