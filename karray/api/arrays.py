@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from types import GenericAlias, ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -20,21 +21,72 @@ __all__ = ["Array", "Scalar", "ndarray"]
 _Method: TypeAlias = Callable[..., Any]
 
 
-_new, _ndarray, _void = object.__new__, np.ndarray, np.void
+_new: Callable[..., "Array"] = object.__new__
+_ndarray, _void, _intp, _index = np.ndarray, np.void, np.intp, operator.index
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 NUMBERS = PYTHON_NUMBERS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
 """The Python and NumPy scalar types that kernels compute in."""
-_BASIC_INDICES = frozenset({int, slice, type(None), type(...), np.int64, np.int32})
-_SEQUENCES = frozenset({list, tuple})
 _PLAIN_OPTIONS = frozenset({"axis", "keepdims"})
 _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
+class Extent:
+    """One object for each shape, which an elementwise result inherits from its operands.
+
+    It shows that an operation is small without asking NumPy for sizes and shapes, which would
+    take a third as long as a tiny operation itself.
+    """
+
+    __slots__ = ("size",)
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+
+UNMEASURED = Extent(sys.maxsize)
+_EXTENTS_KEPT = 4096
+_extents: dict[tuple[int, ...], Extent] = {}
+
+
+def measure(x: "Array") -> Extent:
+    """The array's extent, which it keeps. Only one with axes, in the CPU's memory, has one."""
+    a = x._np
+    if a is None:
+        return UNMEASURED
+    extent = _extents.get(a.shape)
+    if extent is None:
+        if len(_extents) >= _EXTENTS_KEPT:
+            _extents.clear()
+        extent = _extents[a.shape] = Extent(a.size) if a.ndim else UNMEASURED
+    x._extent = extent
+    return extent
+
+
 def wrap(value: Any, base: "Array | None" = None) -> "Array":
     """A CPU array that takes over a NumPy result, or that is a NumPy view of `base`."""
-    result = _new(Array if type(value) is _ndarray else Scalar)
-    result._np, result._view, result._base = value, None, base
+    result = _new(*ARRAY if type(value) is _ndarray else SCALAR)
+    result._np = value
+    result._view = None
+    result._base = base
+    result._extent = UNMEASURED
     return result
+
+
+def _each(a: Any, kind: tuple[type], base: "Array | None") -> Iterator["Array"]:
+    for part in a:
+        result = _new(*kind)
+        result._np = part
+        result._view = None
+        result._base = base
+        result._extent = UNMEASURED
+        yield result
+
+
+def _is_basic(entry: Any) -> bool:
+    """Whether this entry of a key selects a view or an element, and NumPy can take it as it is."""
+    if type(entry) is Scalar:
+        return isinstance(entry._np, np.integer)
+    return entry is None or entry is ... or isinstance(entry, np.integer)
 
 
 def small_operand(a: Any, other: Any) -> Any:
@@ -51,7 +103,18 @@ def small_operand(a: Any, other: Any) -> Any:
     else:
         return None
     size, small = a.size, settings.small
-    return b if size * b.size < small or (size < small and a.shape == b.shape) else None
+    if size >= small or b.size >= small:
+        return None
+    fits = size * b.size < small or a.shape == b.shape or _broadcast_size(a, b) < small
+    return b if fits else None
+
+
+def _broadcast_size(a: Any, b: Any) -> int:
+    try:
+        return np.broadcast(a, b).size
+    except ValueError:
+        # The operation itself has the better message.
+        return 0
 
 
 def _methods(module: Callable[[], ModuleType], *names: str) -> list[_Method]:
@@ -113,7 +176,7 @@ class _ArrayType(type):
 class Array(metaclass=_ArrayType):
     """An N-dimensional array with NumPy's behaviour, on some device. Make one with `asarray`."""
 
-    __slots__ = ("__weakref__", "_base", "_np", "_view")
+    __slots__ = ("__weakref__", "_base", "_extent", "_np", "_view")
     __module__ = "karray"
     __array_priority__ = 1.0
 
@@ -123,6 +186,8 @@ class Array(metaclass=_ArrayType):
     """What the graph sees. For an array that NumPy computed, it is made on first need."""
     _base: "Array | None"
     """The array that this is a view of, which has the storage if there is one."""
+    _extent: Extent
+    """Stands for the shape of `_np`, once `measure` has looked. Scalars have none."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         if cls is Scalar:
@@ -151,7 +216,8 @@ class Array(metaclass=_ArrayType):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        a = self._np
+        return len(self.shape) if a is None else a.ndim
 
     @property
     def size(self) -> int:
@@ -222,46 +288,77 @@ class Array(metaclass=_ArrayType):
     def __iter__(self) -> Iterator["Array"]:
         if not self.shape:
             raise TypeError("iteration over a 0-d array")
-        return map(self.__getitem__, range(len(self)))
+        a = self._np
+        if a is None or a.dtype.names:
+            return map(self.__getitem__, range(len(self)))
+        if a.ndim == 1:
+            return _each(a, SCALAR, None)
+        return _each(a, ARRAY, self if self._base is None else self._base)
 
     def __contains__(self, value: Any) -> bool:
         return bool(statistics.any(self == value))
 
+    # Loops over elements spend their time in the next two methods, which therefore call nothing
+    # for the commonest keys, and test types by identity, which is twice as quick as by a set.
+
     def __getitem__(self, key: Any) -> "Array":
         a, kind = self._np, type(key)
-        if type(a) is not _ndarray:
+        if a is None:
             return indexing.get(self, key)
-        if kind is tuple:
+        if kind is int:
+            pass
+        elif kind is tuple:
             for entry in key:
-                if type(entry) not in _BASIC_INDICES:
+                if type(entry) is not int and type(entry) is not slice and not _is_basic(entry):
                     return indexing.get(self, key)
-        elif kind not in _BASIC_INDICES:
+        elif kind is Scalar and type(key._np) is _intp:
+            key = key._np
+        elif kind is not slice and not _is_basic(key):
             return indexing.get(self, key)
         part = a[key]
         if type(part) is _ndarray:
-            result: Array = _new(Array)
+            result = _new(*ARRAY)
+            result._np = part
+            result._view = None
             result._base = self if self._base is None else self._base
+            result._extent = UNMEASURED
         elif type(part) is _void:
             return indexing.get(self, key)
         else:
-            result = _new(Scalar)
-            result._base = None
-        result._np, result._view = part, None
+            result = _new(*SCALAR)
+            result._np = part
+            result._view = result._base = None
         return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
         a, kind = self._np, type(value)
-        source = value._np if kind is Scalar or kind is Array else value
-        if type(a) is not _ndarray or source is None:
+        if kind is Scalar:  # noqa: SIM114 (each lookup is specialised for one class)
+            source = value._np
+        elif kind is Array:
+            source = value._np
+        else:
+            source = None if kind is list or kind is tuple else value
+        if a is None or (source is None and kind is not list and kind is not tuple):
             return indexing.assign(self, key, value)
-        for entry in key if type(key) is tuple else (key,):
-            if type(entry) not in _BASIC_INDICES:
-                return indexing.assign(self, key, value)
-        if a.size >= settings.small and a[key].size >= settings.small:
+        # How many axes are known to be fixed by an integer.
+        fixed = 0
+        if type(key) is int:
+            fixed = 1
+        elif type(key) is Scalar and type(key._np) is _intp:
+            fixed, key = 1, key._np
+        else:
+            for entry in key if type(key) is tuple else (key,):
+                if type(entry) is int:
+                    fixed += 1
+                elif type(entry) is not slice and not _is_basic(entry):
+                    return indexing.assign(self, key, value)
+        small = settings.small
+        if (1 if fixed == a.ndim else a.size) >= small and a[key].size >= small:
             return indexing.assign(self, key, value)
-        if self._view or self._base is not None:
+        view = (self if self._base is None else self._base)._view
+        if view is not None and view.storage.readers:
             self._before_small_write()
-        a[key] = indexing.staged(a[key], source) if kind in _SEQUENCES else source
+        a[key] = indexing.staged(a[key], value) if source is None else source
         return None
 
     def __delitem__(self, key: Any) -> None:
@@ -290,7 +387,10 @@ class Array(metaclass=_ArrayType):
 
     def __matmul__(self, other: Any) -> Any:
         a, b, small = self._np, other._np if type(other) is Array else None, settings.small
-        if type(a) is _ndarray and b is not None and a.size < small and b.size < small:
+        if type(a) is not _ndarray or b is None:
+            return operators.matmul(self, other)
+        # With a vector there are no tiles to reuse, and so nothing to gain over NumPy.
+        if (small and (b.ndim == 1 or a.ndim == 1)) or (a.size < small and b.size < small):
             return wrap(a @ b)
         return operators.matmul(self, other)
 
@@ -429,6 +529,9 @@ class Scalar(Array):
     __slots__ = ()
     __module__ = "karray"
 
+    def __getitem__(self, key: Any) -> Array:
+        return indexing.get(self, key)
+
     def __setitem__(self, key: Any, value: Any) -> None:
         # The standard's 0-d arrays can be written, and SciPy does that to its reductions.
         if not (key is ... or isinstance(key, Array | bool | np.bool | _ndarray)):
@@ -444,6 +547,18 @@ class Scalar(Array):
     @property
     def __len__(self) -> int:  # type: ignore[override]
         raise _Unsized("len() of unsized object")
+
+    def __bool__(self) -> bool:
+        a = self._np
+        return bool(values.host_of(self) if a is None else a)
+
+    def __index__(self) -> int:
+        a = self._np
+        return _index(values.host_of(self) if a is None else a)
+
+    def __float__(self) -> float:
+        a = self._np
+        return float(values.host_of(self) if a is None else a)
 
     def __hash__(self) -> int:
         value = values.host_of(self)
@@ -463,6 +578,9 @@ class Scalar(Array):
 
 
 numbers.Number.register(Scalar)
+
+ARRAY, SCALAR = (Array,), (Scalar,)
+"""Arguments for `object.__new__`, which takes a quarter less time if it need not make the tuple."""
 
 ndarray = Array
 

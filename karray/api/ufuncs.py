@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from karray.api import hosted, recipes, values
-from karray.api.arrays import PYTHON_NUMBERS, Array, Scalar, small_operand, wrap
+from karray.api.arrays import PYTHON_NUMBERS, Array, Scalar, wrap
+from karray.api.short_ufuncs import with_short_path
 from karray.api.ufunc_call import Call, warn_of_unset_results
 from karray.api.ufunc_call import broadcast_shape as broadcast_shape
 from karray.api.ufunc_call import deliver as deliver
@@ -23,7 +24,6 @@ from karray.lang import ir
 from karray.lang.operation import Operation, Signature
 from karray.lang.table import OPERATIONS, PAIRS
 from karray.launch.device import Device
-from karray.settings import settings
 
 __all__ = ["ufunc"]
 
@@ -182,13 +182,16 @@ class Elementwise(ufunc):
 class Ufunc(Elementwise, Counterpart):
     """An elementwise function, with an operation for each result."""
 
+    # A function in a slot is called without a bound method, and finds its ufunc in a closure.
+    __slots__ = ("__call__",)
     __module__ = "karray"
+    __call__: Callable[..., Any]
 
     def __init__(self, original: np.ufunc, *operations: Operation) -> None:
         super().__init__(original.__name__, original.nin, original.nout)
         self._operations, self._operation, self._numpy = operations, operations[0], original
         self._short_path = original, original.nin if original.nout == 1 else None
-        self.__doc__ = original.__doc__
+        self.__doc__, self.__call__ = original.__doc__, with_short_path(original, self._call)
 
     reduce, accumulate, reduceat, outer = map(
         _method, ("reduce", "accumulate", "reduceat", "outer")
@@ -197,16 +200,11 @@ class Ufunc(Elementwise, Counterpart):
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
         self._numpy.at(a, indices, *([] if b is None else [b]))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         # `__getattr__` makes every attribute slower to read, so the short path reads just one.
         ufunc, arity = self._short_path
         if not kwargs and len(args) == arity:
             first = args[0]
-            a = first._np if isinstance(first, Array) else None
-            if a is not None and arity == 1 and a.size < settings.small:
-                return wrap(ufunc(a))
-            if a is not None and arity == 2 and (b := small_operand(a, args[1])) is not None:
-                return wrap(ufunc(a, b))
             if isinstance(first, Array) and (view := recipes.recorded(ufunc.__name__, *args)):
                 return values.from_view(graph.release(view))
             # An integer on its own may be too big for any dtype.
