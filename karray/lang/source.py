@@ -7,6 +7,7 @@ only if it compiles to the instructions that the function has.
 import __future__
 
 import ast
+import bisect
 import dis
 import functools
 import linecache
@@ -35,12 +36,22 @@ def definition_of(code: CodeType) -> ast.FunctionDef | None:
 
 
 def _search(code: CodeType) -> _Definition | None:
-    text = "".join(linecache.getlines(code.co_filename))
-    for node in _definitions(text).get((code.co_name, code.co_firstlineno), ()):
-        # pytest rewrites assertions as it imports a module.
-        if "@pytest_ar" in code.co_names or _compiles_to(node, code):
-            return node
+    lines = linecache.getlines(code.co_filename)
+    # pytest rewrites assertions as it imports a module.
+    rewritten = "@pytest_ar" in code.co_names
+    whole_only = rewritten or code.co_name == "<lambda>"
+    for text in [*([] if whole_only else [_excerpt(lines, code)]), "".join(lines)]:
+        for node in _definitions(text).get((code.co_name, code.co_firstlineno), ()):
+            if rewritten or _compiles_to(node, code):
+                return node
     return None
+
+
+def _excerpt(lines: list[str], code: CodeType) -> str:
+    """The lines that a function's instructions span, in their places: less to parse than a file."""
+    first = code.co_firstlineno
+    text = "".join(lines[first - 1 : max(end or 0 for _, end, _, _ in code.co_positions())])
+    return "\n" * (first - 2) + ("if 1:\n" if text[:1].isspace() else "\n" * (first > 1)) + text
 
 
 @functools.lru_cache(maxsize=32)
@@ -79,11 +90,12 @@ def inner_codes(code: CodeType) -> list[CodeType]:
 
 def _fingerprint(code: CodeType) -> list[Any]:
     kept = [i for i in dis.get_instructions(code) if i.opname not in _INCIDENTAL]
+    offsets = [instruction.offset for instruction in kept]
 
     def argument(instruction: dis.Instruction) -> Any:
         value = instruction.argval
         if instruction.opcode in dis.hasjrel:
-            return sum(other.offset < value for other in kept)
+            return bisect.bisect_left(offsets, value)
         if isinstance(value, CodeType):
             return _fingerprint(value)
         return value if isinstance(value, frozenset) else repr(value)

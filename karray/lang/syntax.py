@@ -5,11 +5,10 @@ so they are rewritten into calls. The helpers' names start with `$`, which no id
 """
 
 import ast
-import copy
 import functools
 from collections.abc import Iterator
 from types import CodeType
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from karray.lang.errors import KernelError
 
@@ -50,13 +49,22 @@ _SCOPES = (ast.FunctionDef, ast.Lambda, ast.comprehension)
 @functools.lru_cache(maxsize=8192)
 def compiled(node: ast.expr | ast.stmt, filename: str, dialect: Dialect) -> CodeType:
     """Code that evaluates an expression, runs a statement, or assigns `$value` to a target."""
-    rewritten = _Rewriter(node, dialect).visit(copy.deepcopy(node))
+    rewritten = _Rewriter(node, dialect).visit(_copied(node))
     if isinstance(getattr(node, "ctx", None), ast.Store):
         rewritten = ast.copy_location(ast.Assign([rewritten], _name("$value")), node)
     ast.fix_missing_locations(rewritten)
     if isinstance(rewritten, ast.stmt):
         return compile(ast.Module([rewritten], []), filename, "exec")
     return compile(ast.Expression(rewritten), filename, "eval")
+
+
+def _copied(tree: Any) -> Any:
+    """A fraction of the work of `copy.deepcopy`, as a syntax tree shares nothing."""
+    if type(tree) is list:
+        return list(map(_copied, tree))
+    if not isinstance(tree, ast.AST):
+        return tree
+    return type(tree)(**{name: _copied(value) for name, value in vars(tree).items()})
 
 
 def _own_nodes(root: ast.AST) -> Iterator[ast.AST]:
@@ -102,7 +110,7 @@ def outliving(loop: ast.For | ast.While, definition: ast.FunctionDef) -> tuple[s
 @functools.lru_cache(maxsize=1024)
 def signature_of(definition: ast.FunctionDef) -> ast.expr:
     """A lambda with the parameters of a nested function, which returns them by name."""
-    parameters = copy.deepcopy(definition.args)
+    parameters = _copied(definition.args)
     named = [*parameters.posonlyargs, *parameters.args, *parameters.kwonlyargs]
     named += filter(None, (parameters.vararg, parameters.kwarg))
     for parameter in named:
