@@ -1,67 +1,62 @@
-"""LLVM IR to machine code for this processor, and machine code into this process."""
+"""Machine code for this processor, in this process. LLVM loads only if the cache lacks some."""
 
+import contextlib
 import functools
 import itertools
+import os
 from typing import Any
 
-from llvmlite import binding as llvm
+import llvmlite
+import numpy._core._multiarray_umath as numpy_core  # type: ignore[import-not-found]
 
-llvm.initialize_native_target()
-llvm.initialize_native_asmprinter()
+from karray.backends import diskcache
+from karray.backends.cpu import elf
 
-_library_numbers = itertools.count()
+_PROCESSOR_FIELDS = ("vendor_id", "cpu family", "model", "flags")
 
 
 @functools.cache
-def _host() -> tuple[str, str, str]:
-    features = llvm.get_host_cpu_features().flatten()
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
-
-
 def identity() -> str:
-    return f"LLVM {llvm.llvm_version_info} {_host()}"
+    """The compiler, and the processor that it compiles for."""
+    if processor := _x86_processor():
+        # An emulator's processor has fewer features than the one that Linux tells of.
+        features = [name for name, has in numpy_core.__cpu_features__.items() if has]
+        installed = os.stat(llvmlite.__file__).st_mtime_ns
+        return f"llvmlite {llvmlite.__version__} {processor} {features} {installed}"
+    from karray.backends.cpu import compiler
+
+    return compiler.identity()
 
 
-def _new_machine() -> Any:
-    triple, processor, features = _host()
-    return llvm.Target.from_triple(triple).create_target_machine(
-        cpu=processor, features=features, opt=2, reloc="pic", codemodel="small", jit=True
-    )
-
-
-_machine = functools.cache(_new_machine)
-
-
-@functools.cache
-def _linker() -> Any:
-    return llvm.create_lljit_compiler(_new_machine())
+def _x86_processor() -> list[str] | None:
+    with contextlib.suppress(OSError, KeyError), open("/proc/cpuinfo") as file:
+        first = (line.partition(":") for line in itertools.takewhile(str.strip, file))
+        fields = {name.strip(): value.strip() for name, _, value in first}
+        return [fields[name] for name in _PROCESSOR_FIELDS]
+    return None
 
 
 def compile_object(source: str) -> bytes:
-    """The IR is already vectorised, so a few passes do the work of the full pipeline."""
-    machine = _machine()
-    # A context keeps every constant it has seen, so each module gets its own.
-    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-        module.triple = machine.triple
-        module.data_layout = str(machine.target_data)
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_sroa_pass()
-        passes.add_loop_rotate_pass()
-        passes.add_new_gvn_pass()
-        passes.add_simplify_cfg_pass()
-        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
-        passes.run(module, builder)
-        passes.close()
-        builder.close()
-        return bytes(machine.emit_object(module))
+    from karray.backends.cpu import compiler
+
+    return compiler.compile_object(source)
+
+
+def cached_object(source: str) -> bytes:
+    """For the back end's own routines. The engine caches kernels."""
+    key = diskcache.key_of(identity(), source)
+    binary = diskcache.read(key)
+    if binary is None:
+        binary = compile_object(source)
+        diskcache.write(key, binary)
+    return binary
 
 
 def link(binary: bytes, *symbols: str) -> Any:
     """Load machine code. The result maps symbols to addresses, and unloads it when dropped."""
-    builder = llvm.JITLibraryBuilder().add_object_img(binary).add_current_process()
-    for symbol in symbols:
-        builder.export_symbol(symbol)
-    return builder.link(_linker(), f"karray{next(_library_numbers)}")
+    try:
+        return elf.Library(binary)
+    except elf.UnsupportedError:
+        from karray.backends.cpu import compiler
+
+        return compiler.link(binary, *symbols)

@@ -132,7 +132,7 @@ def _native_addresses() -> tuple[int, int]:
 
     declare_pause, pause = _PAUSES.get(platform.machine().replace("arm64", "aarch64"), ("", ""))
     source = _SOURCE.format(declare_pause=declare_pause, pause=pause, spins=_SPINS)
-    library = jit.link(jit.compile_object(source), "serve", "share")
+    library = jit.link(jit.cached_object(source), "serve", "share")
     # Never unloaded: a worker may still be spinning in it while the interpreter exits.
     library.detach()
     return library["serve"], library["share"]

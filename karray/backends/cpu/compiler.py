@@ -1,0 +1,66 @@
+"""LLVM: from its IR to machine code for this processor, and its linker."""
+
+import functools
+import itertools
+from typing import Any
+
+from llvmlite import binding as llvm
+
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+
+_library_numbers = itertools.count()
+
+
+@functools.cache
+def _host() -> tuple[str, str, str]:
+    features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+def identity() -> str:
+    return f"LLVM {llvm.llvm_version_info} {_host()}"
+
+
+def _new_machine() -> Any:
+    triple, processor, features = _host()
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu=processor, features=features, opt=2, reloc="pic", codemodel="small", jit=True
+    )
+
+
+_machine = functools.cache(_new_machine)
+
+
+@functools.cache
+def _linker() -> Any:
+    return llvm.create_lljit_compiler(_new_machine())
+
+
+def compile_object(source: str) -> bytes:
+    """The IR is already vectorised, so a few passes do the work of the full pipeline."""
+    machine = _machine()
+    # A context keeps every constant it has seen, so each module gets its own.
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_sroa_pass()
+        passes.add_loop_rotate_pass()
+        passes.add_new_gvn_pass()
+        passes.add_simplify_cfg_pass()
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
+        passes.run(module, builder)
+        passes.close()
+        builder.close()
+        return bytes(machine.emit_object(module))
+
+
+def link(binary: bytes, *symbols: str) -> Any:
+    builder = llvm.JITLibraryBuilder().add_object_img(binary).add_current_process()
+    for symbol in symbols:
+        builder.export_symbol(symbol)
+    return builder.link(_linker(), f"karray{next(_library_numbers)}")
