@@ -9,7 +9,7 @@ import numpy as np
 from karray.api import dtypes, fields, hosted, selection, values
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.ufuncs import spell_shape
-from karray.dispatch import graph, host, writes
+from karray.dispatch import graph, host, masks, writes
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View
 from karray.lang.ir import DType
@@ -66,8 +66,8 @@ def _gather(x: Array, entries: tuple[Any, ...]) -> Array:
     if selection.is_small(x, entries):
         return values.from_numpy(values.host_of(x)[_for_numpy(entries)], CPU)
     x = values.mutable(x)
-    if selection.is_whole_mask(x, entries) and (kept := selection.compress(x, *entries)):
-        return values.from_view(kept)
+    if masked := selection.masked_rows(x, entries):
+        return selection.selected(*masked)
     selected = selection.Selection(x, entries)
     selected.check_bounds()
     found = selected.gather()
@@ -89,19 +89,31 @@ def _scatter(x: Array, entries: tuple[Any, ...], value: Any) -> None:
         values.writable_host(x)[tuple(key)] = value
         return
     values.writable_view(x)
-    if selection.is_whole_mask(x, entries):
-        if np.ndim(value) > 1:
-            raise TypeError(
-                "boolean array indexing assignment requires a 0 or 1-dimensional input, "
-                f"input has {np.ndim(value)} dimensions"
-            )
-        if _size(value) == 1 and x.dtype.names is None:
-            selection.fill_where(x, entries[0], _source_for(x, (), _as_array(value, x.dtype)))
-            return
+    whole_mask = len(entries) == 1 and masks_only and entries[0].shape == x.shape != ()
+    if whole_mask and np.ndim(value) > 1:
+        raise TypeError(
+            "boolean array indexing assignment requires a 0 or 1-dimensional input, "
+            f"input has {np.ndim(value)} dimensions"
+        )
+    if masked := selection.masked_rows(x, entries):
+        _store_rows(x, *masked, _as_array(value, x.dtype))
+        return
     selected = selection.Selection(x, entries)
     source = _source_for(x, selected.shape, _as_array(value, x.dtype))
     selected.check_bounds()
     selected.scatter(source)
+
+
+def _store_rows(x: Array, target: View, mask: View, value: Any) -> None:
+    row = target.shape[len(mask.shape) :]
+    if value.ndim <= len(row) or value.shape[-1 - len(row)] == 1:
+        source = _source_for(x, (1, *row), value)
+        masks.fill(target, mask, source)
+    else:
+        census = masks.count(mask)
+        source = _source_for(x, (census.total, *row), value)
+        assert isinstance(source, View)
+        masks.store(target, census, source)
 
 
 def _size(value: Any) -> int:

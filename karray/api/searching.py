@@ -7,7 +7,7 @@ import numpy as np
 from karray.api import creation, joining, selection, values
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import composes, mirrors
-from karray.dispatch import indirect
+from karray.dispatch import indirect, masks
 
 __all__ = ["argwhere", "flatnonzero", "nonzero", "searchsorted"]
 
@@ -17,7 +17,7 @@ def flatnonzero(a: Any) -> Array:
     x = values.as_array(a)
     if values.is_small(x.device, x.size):
         return wrap(np.flatnonzero(values.host_of(x)))
-    return values.from_view(indirect.compact(selection.flat_mask(x)))
+    return values.from_view(masks.positions(values.view_of(x.astype(bool, copy=False))))
 
 
 @mirrors(np.nonzero)

@@ -10,7 +10,7 @@ import numpy as np
 from karray.api import values
 from karray.api.arrays import Array, Scalar
 from karray.api.ufuncs import spell_shape
-from karray.dispatch import host, indirect, layout, structures
+from karray.dispatch import host, indirect, layout, masks, structures
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View
@@ -63,10 +63,6 @@ def on_device(array: Array | host.HostArray, device: Device) -> Array:
     if isinstance(array, Array):
         return values.moved(array, device) if type(array) is Scalar else array
     return values.from_view(values.borrowed(array, device))
-
-
-def flat_mask(mask: Array) -> View:
-    return values.view_of(mask.astype(bool, copy=False).ravel())
 
 
 def unravel(positions: Array, shape: Shape) -> list[Array]:
@@ -155,7 +151,7 @@ class Selection:
             self._indices.append(_Index(entry, shape[0], strides[0], number))
             return
         check_mask(entry, shape, number)
-        found = values.from_view(indirect.compact(flat_mask(on_device(entry, self.device))))
+        found = values.from_view(masks.positions(values.view_of(on_device(entry, self.device))))
         if flat := layout.reshaped_strides(shape, strides, (math.prod(shape),)):
             shape, strides = (math.prod(shape),), flat
         for steps, extent, stride in zip(unravel(found, shape), shape, strides, strict=True):
@@ -278,24 +274,28 @@ def check_mask(mask: Any, shape: Shape, first_axis: int) -> None:
             )
 
 
-def is_whole_mask(x: Array, entries: Sequence[Any]) -> bool:
-    return len(entries) == 1 and is_mask(entries[0]) and entries[0].shape == x.shape != ()
-
-
-def compress(x: Array, mask: Any) -> View | None:
-    """`x[mask]` in one step, if `x` is numbers that lie along one line."""
-    view = values.view_of(x)
-    strides = layout.reshaped_strides(view.shape, view.strides, (view.size,))
-    if strides is None or view.dtype.names is not None:
+def masked_rows(x: Array, entries: Sequence[Any]) -> tuple[View, View] | None:
+    """The view and the mask, if a key is a mask and then basic indices that leave simple rows."""
+    mask, *rest = entries
+    if not (is_mask(mask) and mask.ndim and mask.shape == x.shape[: mask.ndim]):
         return None
-    flags = flat_mask(on_device(mask, values.common_device((x, mask))))
-    return indirect.compact(flags, view.derive((view.size,), strides, view.offset))
+    if x.dtype.names is not None or not all(type(entry) in (int, slice) for entry in rest):
+        return None
+    view, axes = values.view_of(x), mask.ndim
+    if rest:
+        view = host.rearranged(view, operator.itemgetter((*[slice(None)] * axes, *rest)))
+    if not view.size or not masks.is_one_line(view.shape[axes:], view.strides[axes:]):
+        return None
+    return view, values.view_of(on_device(mask, values.common_device((x, mask))))
 
 
-def fill_where(x: Array, mask: Any, value: Operand) -> None:
-    """`x[mask] = value` for one value, which needs no count of the mask."""
-    view, device = values.writable_view(x), values.common_device((x, mask))
-    indirect.store_where(view, values.view_of(on_device(mask, device)), value)
+def selected(view: View, mask: View) -> Array:
+    found = masks.select(view, mask)
+    result = values.result_of(found)
+    if values.is_small(found.storage.device, found.size):
+        # What follows is NumPy's work, which finds an array in memory soonest.
+        values.whole_host(result)
+    return result
 
 
 def is_on_cpu(x: Array, entries: Sequence[Any]) -> bool:

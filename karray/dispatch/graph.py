@@ -70,7 +70,7 @@ def measure(node: Node) -> Node:
     return node
 
 
-def _pending(node: Node, device: Device, strides: Strides) -> View:
+def pending(node: Node, device: Device, strides: Strides) -> View:
     dtype = node.signature[-1]
     check_float64(device, *node.signature)
     nbytes = math.prod(node.shape) * dtype.itemsize
@@ -97,7 +97,7 @@ def apply(
         if strides is None:
             models = [source.strides for source in sources if type(source) is Read]
             strides = layout.strides_like(shape, models)
-        return _pending(Node(operation, signature, sources, shape, shape, strides), device, strides)
+        return pending(Node(operation, signature, sources, shape, shape, strides), device, strides)
 
 
 def convert(
@@ -139,7 +139,7 @@ def positions(shape: Shape, weights: Strides, device: Device, start: int = 0) ->
     strides = layout.dense_strides(shape)
     node = Node(_ASTYPE, (ir.INT64, ir.INT64), (source,), shape, shape, strides)
     with lock:
-        return _pending(node, device, strides)
+        return pending(node, device, strides)
 
 
 def fold(how: Fold, view: View, dtype: ir.DType) -> View:
@@ -153,7 +153,7 @@ def fold(how: Fold, view: View, dtype: ir.DType) -> View:
         node = Node(how, (how.dtype, dtype), (source,), view.shape, shape, strides)
         if how.rounds and view.storage.node is not None:
             fix_grouping(node)
-        return _pending(node, view.storage.device, strides)
+        return pending(node, view.storage.device, strides)
 
 
 def release(view: View) -> View:

@@ -4,20 +4,19 @@ import math
 
 import numpy as np
 
-from karray.dispatch import graph, host, layout, plans, writes
+from karray.dispatch import graph, layout, plans, writes
 from karray.dispatch.evaluation import evaluate, run_fixed_folds
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Read, Storage, View, allocate, lock
-from karray.kernels import compaction, lookups
-from karray.kernels.problem import LARGE_OFFSET, Fold, Scatter
+from karray.kernels import lookups
+from karray.kernels.problem import Scatter
 from karray.lang import ir
 from karray.lang.table import OPERATIONS
 from karray.launch.device import Device
-from karray.launch.planning import ceil_div
 
 _INDEX = ir.INT64
-_ADD, _EQUAL, _WHERE = (OPERATIONS[name] for name in ("add", "equal", "where"))
+_ADD, _EQUAL = OPERATIONS["add"], OPERATIONS["equal"]
 
 
 def _shape_of(*operands: Operand) -> Shape:
@@ -98,7 +97,9 @@ def scatter(
     device, signature = storage.device, (_INDEX, target.dtype, ir.BOOL, target.dtype)
     with lock:
         writes.before_write(storage)
-        operands = [_apart_from(storage, operand) for operand in (places, values, wanted)]
+        operands = [
+            apart_from(storage, x) if isinstance(x, View) else x for x in (places, values, wanted)
+        ]
         updates = graph.apply(lookups.UPDATE, signature, operands, shape, device)
         run_fixed_folds(updates.storage)
         assert updates.storage.node is not None
@@ -106,24 +107,8 @@ def scatter(
         plans.write(updates.storage.node, output, how).run()
 
 
-def store_where(target: View, mask: View, value: Operand) -> None:
-    """Write one value where a mask of the target's shape is true."""
-    shape, dtype, device = target.shape, target.dtype, target.storage.device
-    with lock:
-        if target.storage.node is not None:
-            # A pending target stays so, and the update fuses with what makes it.
-            signature = ir.BOOL, dtype, dtype, dtype
-            chosen = graph.apply(_WHERE, signature, [mask, value, target], shape, device)
-            writes.store(target, chosen, disposable=True)
-        elif target.size:
-            places = graph.positions(shape, target.strides, device, target.offset)
-            scatter(target, places, value, mask)
-
-
-def _apart_from(storage: Storage, operand: Operand) -> Operand:
+def apart_from(storage: Storage, operand: View) -> View:
     """What still reads the target after `before_write` is a view of it, or of shared memory."""
-    if not isinstance(operand, View):
-        return operand
     if operand.storage.node is None and writes.may_alias(operand.storage, storage):
         operand = graph.copy(operand)
         evaluate(operand.storage)
@@ -145,33 +130,3 @@ def last_occurrences(keys: View, count: int) -> View:
         found = gather(latest, keys, layout.dense_strides(shape))
         signature = _INDEX, _INDEX, ir.BOOL
         return graph.apply(_EQUAL, signature, [found, numbers], shape, device)
-
-
-def compact(mask: View, source: View | None = None) -> View:
-    """The elements of the line `source` where a dense line of booleans is true, or with no
-    source their positions."""
-    device, (length,) = mask.storage.device, mask.shape
-    engine, dtype = device._engine, _INDEX if source is None else source.dtype
-    views = [mask] if source is None else [mask, source]
-    # Complex numbers are addressed by their parts.
-    reach = max(2 * length, *(2 * view.storage.nbytes // view.dtype.itemsize for view in views))
-    problem = compaction.Compaction(length, reach >= LARGE_OFFSET)
-    with lock:
-        if not length:
-            return allocate(device, dtype, (0,), (1,))
-        evaluate(*(view.storage for view in views))
-        counts = allocate(device, _INDEX, (ceil_div(length, compaction.CHUNK),), (1,))
-        bindings = [mask.storage.buffer, mask.offset]
-        engine.prepare(compaction.schedule_count, problem)([*bindings, counts.storage.buffer])
-        starts = graph.fold(Fold("add", _INDEX, (0,), True, True), counts, _INDEX)
-        total = int(host.read(starts.derive((), (), counts.size)))
-        result = allocate(device, dtype, (total,), (1,))
-        bindings += starts.storage.buffer, result.storage.buffer
-        start = (engine.backend.address(mask.storage.buffer) or 0) | mask.offset
-        problem = problem._replace(aligned=start % 8 == 0)
-        if source is not None:
-            problem = problem._replace(dtype=dtype)
-            bindings += source.storage.buffer, source.offset, source.strides[0]
-        if total:
-            engine.prepare(compaction.schedule_compaction, problem)(bindings)
-        return result

@@ -10,6 +10,7 @@ from typing import Any
 from karray.dispatch import planner
 from karray.dispatch.planner import Stage
 from karray.dispatch.storage import Node, Read, Storage, new_read
+from karray.kernels.compaction import COMPACT, EXPAND, schedule_compaction
 from karray.kernels.map import schedule_map
 from karray.kernels.problem import Scatter
 from karray.kernels.reduce import schedule_reduce
@@ -23,6 +24,8 @@ _PLANS_KEPT = 1024
 def algorithm_of(stage: Stage) -> Algorithm:
     if stage.fold is None:
         return schedule_map
+    if stage.fold in (COMPACT, EXPAND):
+        return schedule_compaction
     return schedule_scan if stage.fold.cumulative else schedule_reduce
 
 

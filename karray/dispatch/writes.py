@@ -55,7 +55,7 @@ def before_write(storage: Storage) -> None:
         storage.readers = []
 
 
-def _is_whole(view: View, node: Node) -> bool:
+def is_whole(view: View, node: Node) -> bool:
     """Whether a view shows all of its pending storage, as it was recorded."""
     read = view.read_over(view.shape)
     return view.shape == node.shape and read[1:] == (node.signature[-1], node.strides, 0)
@@ -150,7 +150,7 @@ def _takes_target_values(source: Operand, target: View) -> Storage | None:
     """The source's pending storage, if the store will leave exactly its values in the target."""
     if not isinstance(source, View) or (node := source.storage.node) is None:
         return None
-    same = (source.shape, source.dtype) == (target.shape, target.dtype) and _is_whole(source, node)
+    same = (source.shape, source.dtype) == (target.shape, target.dtype) and is_whole(source, node)
     deferrable = not target.storage.outsiders and not isinstance(node.operation, Fold)
     return source.storage if same and deferrable else None
 
@@ -177,7 +177,7 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
         return
     with lock:
         if storage.node is not None:
-            if _is_whole(target, storage.node):
+            if is_whole(target, storage.node):
                 _redefine(target, storage.node, source)
                 return
             evaluate(storage)
@@ -210,6 +210,6 @@ def _set_aside(source: Operand) -> View:
     """The source's values in memory that the target does not overlap."""
     assert isinstance(source, View)
     node = source.storage.node
-    aside = source if node is not None and _is_whole(source, node) else graph.copy(source)
+    aside = source if node is not None and is_whole(source, node) else graph.copy(source)
     evaluate(aside.storage)
     return aside

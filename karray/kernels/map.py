@@ -11,6 +11,7 @@ from typing import Any
 
 from karray import lang
 from karray.backends.base import Limits
+from karray.kernels import predicated
 from karray.kernels.axes import Axis, axes_of, longest_last, memory_order, merge
 from karray.kernels.fused import Fused, Operand, bind, scale_of, vector_lanes
 from karray.kernels.packs import Columns, aligned, pack_length
@@ -99,6 +100,8 @@ def schedule_map(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
     axes = axes_of(problem.shape, strides)
     order = memory_order(problem.shape, [problem.outputs[0].strides])
     axes = merge([axes[axis] for axis in order]) or [Axis(1, tuple(map(any, strides)))]
+    if update := predicated.request(problem, axes, tuning):
+        return Schedule((update,))
     if not tuning.cooperative:
         return Schedule((_tiles(problem, axes, tuning),))
     return Schedule((_squares(problem, axes, limits, tuning) or _packs(problem, axes, tuning),))

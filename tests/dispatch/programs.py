@@ -30,6 +30,7 @@ class Writer:
             self.element: 1,
             self.gather: 1,
             self.scatter: 1,
+            self.masked_update: 1,
             self.forget: 3,
             self.read: 1,
         }
@@ -177,6 +178,29 @@ class Writer:
             source = self.fitting(self.value(target).shape, self.random.choice((name, None)))
             # NumPy's last write follows the memory order of its operands, and karray's C order.
             self.emit(f"{target} = {source}.copy()")
+
+    def masked_update(self):
+        """`a[m] = f(a[m], b[m])`, with the parts named, and perhaps overwritten, on the way."""
+        if not (name := self.pick(writable=True)):
+            return
+        target = self.part(name)
+        shape = self.value(target).shape
+        other = self.fitting(shape, self.random.choice((name, None)))
+        other = f"xp.broadcast_to({other}, {shape})"
+        leading = shape[: self.random.randint(1, len(shape))]
+        mask = f"(xp.broadcast_to({self.fitting(leading)}, {leading}) % 3 > 0)"
+        if named := self.random.random() < 0.7:
+            mask = self.define(mask, [])
+        if not self.value(mask).any():
+            return
+        new = self.random.choice((f"{other}[{mask}]", f"{target}[{mask}] * 3 + {other}[{mask}]"))
+        if self.random.random() < 0.5:
+            new = self.define(new)
+            if named and self.random.random() < 0.3:
+                self.emit(f"{mask}[...] = {mask}[::-1]")
+            elif named and self.random.random() < 0.4:
+                self.update()
+        self.emit(f"{target}[{mask}] {self.random.choice(('=', '=', '+='))} {new}")
 
     def forget(self):
         names = self.exports if self.exports and self.random.random() < 0.4 else self.arrays
