@@ -178,8 +178,13 @@ def _reflected(name: str, on_host: _Binary, direct: _Binary, reflection: str) ->
     return method
 
 
-def _reflected_of_scalar(name: str, on_host: _Binary, reflection: str) -> _Binary:
+def _reflected_of_scalar(
+    name: str, on_host: _Binary, of_array: _Binary, reflection: str
+) -> _Binary:
     def method(self: Scalar, other: Any) -> Any:
+        if type(other) is Array:
+            # Python asks the subclass first.
+            return of_array(other, self)
         a = self._np
         if (
             (type(other) is not float and type(other) is not int)
@@ -237,11 +242,11 @@ def _install() -> None:
         forward = getattr(operator, special)
         # NumPy's other operators do no more than call the ufunc.
         direct = forward if stem in ("eq", "ne", "pow") else getattr(np, name)
-        setattr(Array, special, _binary(name, forward, direct))
+        setattr(Array, special, of_array := _binary(name, forward, direct))
         setattr(Scalar, special, _binary_of_scalar(name, forward))
         if stem in _ARITHMETIC:
             setattr(Array, reflection, _reflected(name, forward, direct, reflection))
-            setattr(Scalar, reflection, _reflected_of_scalar(name, forward, reflection))
+            setattr(Scalar, reflection, _reflected_of_scalar(name, forward, of_array, reflection))
             setattr(Array, update, _in_place(name, getattr(operator, update)))
             # Like a NumPy scalar, ours is not updated in place: `s += 1` rebinds the name.
             setattr(Scalar, update, getattr(Scalar, special))

@@ -1,6 +1,5 @@
 """The array and scalar classes. Small operations are answered here; the rest are passed on."""
 
-import math
 import numbers
 import operator
 import sys
@@ -26,7 +25,7 @@ _ndarray, _void, _intp, _index = np.ndarray, np.void, np.intp, operator.index
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 NUMBERS = PYTHON_NUMBERS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
 """The Python and NumPy scalar types that kernels compute in."""
-_PLAIN_OPTIONS = frozenset({"axis", "keepdims"})
+DTYPES = frozenset(map(np.dtype, NUMBERS - PYTHON_NUMBERS))
 _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
@@ -109,59 +108,19 @@ def small_operand(a: Any, other: Any) -> Any:
     return b if fits else None
 
 
+def suits_blas(a: Any, b: Any) -> bool:
+    """Whether NumPy's product is certainly the best. With a vector there are no tiles to reuse."""
+    small = settings.small
+    suits: bool = (small > 0 and 0 < a.ndim * b.ndim <= 2) or (a.size < small and b.size < small)
+    return suits
+
+
 def _broadcast_size(a: Any, b: Any) -> int:
     try:
         return np.broadcast(a, b).size
     except ValueError:
         # The operation itself has the better message.
         return 0
-
-
-def _methods(module: Callable[[], ModuleType], *names: str) -> list[_Method]:
-    """Functions of a module that loads after this class, as methods."""
-
-    def method(name: str) -> _Method:
-        return lambda self, *args, **kwargs: getattr(module(), name)(self, *args, **kwargs)
-
-    return [method(name) for name in names]
-
-
-def _along_axes(module: Callable[[], ModuleType], *names: str) -> list[_Method]:
-    """As `_methods`, with a short path for a call that gives no more than the axes."""
-
-    def method(name: str) -> _Method:
-        def reduce(self: "Array", *args: Any, **kwargs: Any) -> Any:
-            a, plain = self._np, len(args) < 2 and _PLAIN_OPTIONS.issuperset(kwargs)
-            if plain and a is not None and a.size < settings.small:
-                return wrap(getattr(a, name)(*args, **kwargs))
-            return getattr(module(), name)(self, *args, **kwargs)
-
-        return reduce
-
-    return [method(name) for name in names]
-
-
-def _of_value(convert: _Method) -> _Method:
-    """A method that NumPy answers from the array's values."""
-    return lambda self, *args, **kwargs: convert(values.host_of(self), *args, **kwargs)
-
-
-def _to_number(convert: _Method) -> _Method:
-    def method(self: "Array") -> Any:
-        a = self._np
-        if a is None:
-            # NumPy refuses any other size, and needs no values to say so.
-            a = values.host_of(self) if self.size == 1 else values.stand_in(self)
-        return convert(a)
-
-    return method
-
-
-def _on_host(*names: str) -> list[_Method]:
-    def method(name: str) -> _Method:
-        return lambda self, *args, **kwargs: hosted.method(name, self, args, kwargs)
-
-    return [method(name) for name in names]
 
 
 class _ArrayType(type):
@@ -241,9 +200,6 @@ class Array(metaclass=_ArrayType):
     def device(self) -> Device:
         return CPU if self._view is None else self._view.storage.device
 
-    base, ctypes, data = map(property, _methods(lambda: memory, "base", "ctypes", "data"))
-    flags, __array_interface__ = map(property, _methods(lambda: memory, "Flags", "array_interface"))
-
     @property
     def flat(self) -> "flat.flatiter":
         return flat.flatiter(values.mutable(self))
@@ -264,7 +220,7 @@ class Array(metaclass=_ArrayType):
 
     @property
     def real(self) -> "Array":
-        return elementwise.real(self)
+        return self if self.dtype.kind in "biuf" else elementwise.real(self)
 
     @real.setter
     def real(self, value: Any) -> None:
@@ -281,7 +237,9 @@ class Array(metaclass=_ArrayType):
         elementwise.imag(self)[...] = value
 
     def __len__(self) -> int:
-        if not (shape := (self._view or self._np).shape):
+        if self._np is not None:
+            return len(self._np)
+        if not (shape := self.shape):
             raise TypeError("len() of unsized object")
         return shape[0]
 
@@ -371,37 +329,29 @@ class Array(metaclass=_ArrayType):
 
     if TYPE_CHECKING:
         # `arithmetic` makes the operators from a table.
-        _operator: _Method = NotImplemented
-        __add__ = __radd__ = __iadd__ = __sub__ = __rsub__ = __isub__ = _operator
-        __mul__ = __rmul__ = __imul__ = __truediv__ = __rtruediv__ = __itruediv__ = _operator
-        __floordiv__ = __rfloordiv__ = __ifloordiv__ = __mod__ = __rmod__ = __imod__ = _operator
-        __pow__ = __rpow__ = __ipow__ = __and__ = __rand__ = __iand__ = _operator
-        __or__ = __ror__ = __ior__ = __xor__ = __rxor__ = __ixor__ = _operator
-        __lshift__ = __rlshift__ = __ilshift__ = __rshift__ = __rrshift__ = __irshift__ = _operator
-        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _operator
-        __neg__ = __pos__ = __abs__ = __invert__ = _operator
+        _made: _Method = NotImplemented
+        __add__ = __radd__ = __iadd__ = __sub__ = __rsub__ = __isub__ = _made
+        __mul__ = __rmul__ = __imul__ = __truediv__ = __rtruediv__ = __itruediv__ = _made
+        __floordiv__ = __rfloordiv__ = __ifloordiv__ = __mod__ = __rmod__ = __imod__ = _made
+        __pow__ = __rpow__ = __ipow__ = __and__ = __rand__ = __iand__ = _made
+        __or__ = __ror__ = __ior__ = __xor__ = __rxor__ = __ixor__ = _made
+        __lshift__ = __rlshift__ = __ilshift__ = __rshift__ = __rrshift__ = __irshift__ = _made
+        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _made
+        __neg__ = __pos__ = __abs__ = __invert__ = _made
+        # `methods` supplies these, and others that only users call.
+        sum = prod = min = max = any = all = argmin = argmax = mean = var = std = _made
+        cumsum = cumprod = take = repeat = nonzero = searchsorted = sort = argsort = _made
+        dot = diagonal = trace = clip = round = fill = view = squeeze = swapaxes = _made
+        item = tolist = tobytes = __bool__ = __index__ = __int__ = __float__ = _made
+        flags: Any
+        base: Any
     __hash__: Any = None
 
-    __divmod__, __rdivmod__ = _methods(lambda: operators, "divmod", "reflected_divmod")
-    __rmatmul__, __imatmul__ = _methods(lambda: operators, "reflected_matmul", "matmul_in_place")
-
     def __matmul__(self, other: Any) -> Any:
-        a, b, small = self._np, other._np if type(other) is Array else None, settings.small
-        if type(a) is not _ndarray or b is None:
-            return operators.matmul(self, other)
-        # With a vector there are no tiles to reuse, and so nothing to gain over NumPy.
-        if (small and (b.ndim == 1 or a.ndim == 1)) or (a.size < small and b.size < small):
+        a, b = self._np, other._np if type(other) is Array else None
+        if type(a) is _ndarray and b is not None and suits_blas(a, b):
             return wrap(a @ b)
         return operators.matmul(self, other)
-
-    __bool__, __index__ = _to_number(bool), _to_number(operator.index)
-    __int__, __float__, __complex__ = _to_number(int), _to_number(float), _to_number(complex)
-    __str__, __format__ = _of_value(str), _of_value(format)
-    item = _of_value(lambda a, *position: a.item(*position))
-    tolist = _of_value(lambda a: a.tolist())
-    tofile = _of_value(lambda a, *args, **kwargs: a.tofile(*args, **kwargs))
-    dump, dumps = _of_value(lambda a, file: a.dump(file)), _of_value(lambda a: a.dumps())
-    tobytes = _of_value(lambda a, order="C": a.tobytes(order))
 
     def __repr__(self) -> str:
         text = repr(values.host_of(self))
@@ -425,9 +375,6 @@ class Array(metaclass=_ArrayType):
             raise ValueError(f"version {api_version!r} of the array API standard is not supported")
         return __import__("karray")
 
-    (__array_ufunc__,) = _methods(lambda: operators, "array_ufunc")
-    (__array_function__,) = _methods(lambda: hosted, "array_function")
-
     def __dlpack__(
         self,
         *,
@@ -439,8 +386,6 @@ class Array(metaclass=_ArrayType):
         return exchange.to_dlpack(
             self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
         )
-
-    (__dlpack_device__,) = _methods(lambda: exchange, "dlpack_device")
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -458,11 +403,17 @@ class Array(metaclass=_ArrayType):
     def astype(
         self,
         dtype: Any,
-        order: str = "K",
+        order: Any = "K",
         casting: Any = "unsafe",
         subok: bool = True,
         copy: bool = True,
     ) -> "Array":
+        a = self._np
+        if type(a) is _ndarray and a.size < settings.small:
+            target = np.dtype(dtype)
+            if target in DTYPES and a.dtype in DTYPES:
+                converted = a.astype(target, order, casting, True, copy)
+                return self if converted is a else wrap(converted)
         return dtypes.cast(self, dtype, order, casting, copy)
 
     def copy(self, order: str | None = "C") -> "Array":
@@ -478,10 +429,20 @@ class Array(metaclass=_ArrayType):
             return wrap(a.reshape(*shape), self if self._base is None else self._base)
         return manipulation.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
+    def ravel(self, order: Any = "C") -> "Array":
+        if type(a := self._np) is _ndarray and order == "C" and a.flags.c_contiguous:
+            return wrap(a.ravel(), self if self._base is None else self._base)
+        return manipulation.ravel(self, order)
+
     def transpose(self, *axes: Any) -> "Array":
+        if type(a := self._np) is _ndarray:
+            return wrap(a.transpose(*axes), self if self._base is None else self._base)
         return manipulation.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self, order: str = "C") -> "Array":
+        a = self._np
+        if a is not None and a.size < settings.small:
+            return wrap(a.flatten(order))
         return manipulation.ravel(self, order).copy()
 
     def conjugate(self) -> "Array":
@@ -503,20 +464,6 @@ class Array(metaclass=_ArrayType):
 
     def argpartition(self, kth: Any, *args: Any, **kwargs: Any) -> Any:
         return np.argpartition(self, kth, *args, **kwargs)
-
-    view, resize, setflags = _methods(lambda: memory, "view", "resize", "setflags")
-    byteswap, getfield, setfield = _on_host("byteswap", "getfield", "setfield")
-    (fill,) = _methods(lambda: indexing, "fill")
-    ravel, squeeze, swapaxes = _methods(lambda: manipulation, "ravel", "squeeze", "swapaxes")
-    take, repeat = _methods(lambda: gathering, "take", "repeat")
-    nonzero, searchsorted = _methods(lambda: searching, "nonzero", "searchsorted")
-    dot, diagonal, trace = _methods(lambda: products, "dot", "diagonal", "trace")
-    sort, argsort = _methods(lambda: sorting, "sort_in_place", "argsort")
-    clip, round = _methods(lambda: elementwise, "clip", "round")
-    sum, prod, min, max = _along_axes(lambda: statistics, "sum", "prod", "min", "max")
-    any, all, argmin, argmax = _along_axes(lambda: statistics, "any", "all", "argmin", "argmax")
-    mean, var, std = _along_axes(lambda: statistics, "mean", "var", "std")
-    cumsum, cumprod = _along_axes(lambda: cumulative, "cumsum", "cumprod")
 
 
 class _Unsized(TypeError, AttributeError):
@@ -569,13 +516,6 @@ class Scalar(Array):
         rounded = round(values.host_of(self), ndigits)
         return rounded if ndigits is None else values.from_numpy(rounded, self.device)
 
-    __repr__, __trunc__ = _of_value(repr), _of_value(math.trunc)
-    is_integer = _of_value(lambda value: value.is_integer())
-    as_integer_ratio = _of_value(lambda value: value.as_integer_ratio())
-    bit_count = _of_value(lambda value: value.bit_count())
-    hex = _of_value(lambda value: value.hex())
-    __floor__, __ceil__ = _of_value(math.floor), _of_value(math.ceil)
-
 
 numbers.Number.register(Scalar)
 
@@ -586,20 +526,14 @@ ndarray = Array
 
 from karray.api import (  # noqa: E402
     creation,
-    cumulative,
     dtypes,
     elementwise,
     exchange,
     flat,
-    gathering,
-    hosted,
     indexing,
     manipulation,
     memory,
     operators,
-    products,
-    searching,
-    sorting,
     statistics,
     ufuncs,
     values,

@@ -57,8 +57,12 @@ def asarray(
     An array of CuPy, dpnp or PyOpenCL stays where it is, and shares its memory. Data of a dtype
     that kernels do not have, such as text, stays a NumPy array.
     """
-    if type(a) is Array and dtype is order is device is None and not copy:
-        return a
+    if type(a) is Array and order is device is None and not copy:
+        if dtype is None or a.dtype == dtype:
+            return a
+    elif type(a) is list and order is device is None and copy is None:
+        # A list is copied in any case, and `array` has the short path.
+        return array(a, dtype)
     if type(a) not in _ON_HOST and not isinstance(a, Array) and (runtime := sharing.runtime_of(a)):
         a = values.from_view(sharing.borrow(a, runtime, resolve(device)))
     if isinstance(a, Array):
@@ -278,10 +282,7 @@ def _constant(original: Any, original_like: Any, value: int | None) -> tuple[Any
     def new(
         shape: Any, dtype: Any = None, order: Any = "C", *, device: DeviceLike | None = None
     ) -> Array:
-        extents = (shape,) if type(shape) is int and shape >= 0 else checked_shape(shape)
-        if values.is_small(resolve(device), math.prod(extents)):
-            return wrap(original(extents, values.storable(dtype), order))
-        return _new(extents, value, dtype, order, device)
+        return _new(shape, value, dtype, order, device)
 
     def like(
         a: Any,
@@ -292,9 +293,6 @@ def _constant(original: Any, original_like: Any, value: int | None) -> tuple[Any
         *,
         device: DeviceLike | None = None,
     ) -> Array:
-        small = a._np if type(a) is Array and dtype is shape is device is None else None
-        if small is not None and small.size < settings.small:
-            return wrap(original_like(small, None, order))
         return _like(a, value, dtype, order, shape, device)
 
     return mirrors(original)(new), mirrors(original_like)(like)
@@ -319,9 +317,6 @@ def arange(
     *,
     device: DeviceLike | None = None,
 ) -> Array:
-    counts = type(start) is type(step) is int and stop is dtype is None and step == 1
-    if counts and values.is_small(resolve(device), abs(start)):
-        return wrap(np.arange(start))
     if stop is None:
         start, stop = 0, start
     if stop is None:

@@ -30,8 +30,6 @@ def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
     if y is NOT_GIVEN:
         raise ValueError("either both or neither of x and y should be given")
     choices = x, y
-    if small := values.small_operands((condition, *choices)):
-        return wrap(np.where(*small))
     inputs = values.numerics((condition, *choices))
     device, shape = values.common_device(inputs), ufuncs.broadcast_shape(inputs)
     operation = OPERATIONS["where"]
@@ -93,9 +91,6 @@ def clip(
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("give the bounds as a_min and a_max or as min and max, not both")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    bounded = low is not None and high is not None and isinstance(a, Array)
-    if bounded and out is None and not options and (small := values.small_operands((a, low, high))):
-        return wrap(small[0].clip(*small[1:]))
     x = values.as_array(a, values.common_device((a, low, high, out)))
     if x.dtype.kind in "iu":
         # A Python integer beyond the dtype's range bounds nothing.

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
-from karray.api import hostcall, values
+from karray.api import hostcall, short_table, values
 from karray.api.arrays import Array
 from karray.api.values import NoKernel
 from karray.dispatch import fallback
@@ -64,12 +64,17 @@ def _has_foreign(arrays: list[Any]) -> bool:
     return not all(isinstance(x, Array | np.ndarray) for x in arrays)
 
 
-def mirrors(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
-    """Mark karray's version of a NumPy function, which takes over if it raises `NoKernel`."""
+def mirrors(
+    *originals: _Function, is_bounded: bool = False
+) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """Mark karray's version of a NumPy function, which takes over if it raises `NoKernel`.
+
+    NumPy also answers small calls, if `short_table` lists the function or it `is_bounded`.
+    """
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         @functools.wraps(function)
-        def mirror(*args: Any, **kwargs: Any) -> Any:
+        def general(*args: Any, **kwargs: Any) -> Any:
             if "like" in kwargs and originals[0] in _TAKE_LIKE:
                 like = kwargs.pop("like")
                 if like is not None and not isinstance(like, Array):
@@ -82,6 +87,7 @@ def mirrors(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P, 
                 reason = str(missing)
             return _on_host(originals[0], reason, args, kwargs)
 
+        mirror = functools.wraps(function)(short_table.quickened(general, originals[0], is_bounded))
         home = getattr(originals[0], "__module__", "numpy")
         mirror.__module__ = own_name(home)
         # Python names the inner function when a call's arguments do not fit.
@@ -114,7 +120,7 @@ def composes(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P,
                 return by_numpy(originals[0], args, kwargs, arrays)
             return function(*args, **kwargs)
 
-        return mirrors(*originals)(composed)
+        return mirrors(*originals, is_bounded=True)(composed)
 
     return decorate
 
@@ -145,10 +151,10 @@ def by_numpy(
 def hosted(original: _Function) -> _Function:
     """The namespace's version of a NumPy function that has no kernel."""
 
-    @functools.wraps(original)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def general(*args: Any, **kwargs: Any) -> Any:
         return _on_host(original, "no kernel", args, kwargs, always_counted=False)
 
+    call = functools.wraps(original)(short_table.quickened(general, original))
     call.__module__ = own_name(call.__module__ or "numpy")
     return call
 
@@ -164,13 +170,15 @@ def refuse_options(options: dict[str, Any]) -> None:
 def array_function(
     x: Array, function: _Function, types: Collection[type], args: Any, kwargs: Any
 ) -> Any:
-    if not all(issubclass(kind, Array | np.ndarray) for kind in types):
-        return NotImplemented
+    for kind in types:
+        if kind is not Array and not issubclass(kind, Array | np.ndarray):
+            return NotImplemented
+    mirror = MIRRORS.get(function) or mirror_of(function)
+    if mirror and function not in _TAKE_LIKE:
+        return mirror(*args, **kwargs)
     # With `like=`, the array is not among the arguments, but it names the device.
     with values.beside(x if function in _TAKE_LIKE else None):
-        if mirror := MIRRORS.get(function) or mirror_of(function):
-            return mirror(*args, **kwargs)
-        return _on_host(function, "no kernel", args, kwargs)
+        return mirror(*args, **kwargs) if mirror else _on_host(function, "no kernel", args, kwargs)
 
 
 def _bare(function: _Function, args: tuple[Any, ...]) -> _Function:

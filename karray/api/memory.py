@@ -190,7 +190,7 @@ def array_interface(x: Array) -> dict[str, Any]:
     NumPy would prefer it to `__array__`, which alone learns whether a copy is wanted, and when
     shared memory is let go.
     """
-    asker = sys._getframe(2).f_code
+    asker = sys._getframe(1).f_code
     if "__array_interface__" not in (*asker.co_names, *asker.co_consts):
         raise AttributeError("NumPy is to call __array__")
     shown = values.to_numpy(x, None, None)

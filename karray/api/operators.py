@@ -22,6 +22,7 @@ from karray.dispatch import graph
 
 # NumPy's `**` has exact paths for these Python exponents, in every inexact dtype.
 _POWERS = {(int, 2): "square", (int, -1): "reciprocal", (float, 0.5): "sqrt"}
+_OPERANDS = NUMBERS | {Array, Scalar, np.ndarray}
 
 
 def _defers_to(other: Any) -> bool:
@@ -110,14 +111,8 @@ def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: 
     ours = UFUNCS.get(ufunc.__name__)
     ours = ours if ours and ours._numpy is ufunc else None
     called = method == "__call__"
-    if (
-        ours
-        and called
-        and not kwargs
-        and ufunc.nout == 1
-        and (small := values.small_operands(inputs))
-    ):
-        return wrap(ufunc(*small))
+    if ours and called and not kwargs and _OPERANDS.issuperset(map(type, inputs)):
+        return ours(*inputs)
     if any(map(values.is_foreign, (*inputs, *kwargs.get("out", ()), kwargs.get("where")))):
         return NotImplemented
     if "where" in kwargs:

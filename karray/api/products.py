@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from karray.api import creation, dtypes, library, manipulation, statistics, ufuncs, values
-from karray.api.arrays import Array, wrap
+from karray.api.arrays import Array, suits_blas, wrap
 from karray.api.hosted import composes, mirrors, refuse_options
 from karray.api.ufunc_call import checked_out
 from karray.api.ufuncs import UFUNCS, spell_shape
@@ -17,7 +17,6 @@ from karray.dispatch.layout import Shape
 from karray.kernels.matmul import suits_tiles
 from karray.lang.ir import DType
 from karray.launch.device import CPU, Device
-from karray.settings import settings
 
 __all__ = [
     "cross",
@@ -32,12 +31,11 @@ __all__ = [
     "vecdot",
 ]
 
-# NumPy's stubs leave out its `axis`.
-_VECDOT: Any = np.vecdot
 
-
-def _is_at_hand(x: Any) -> bool:
-    return type(x) is Array and x._np is not None and x._np.size < settings.small
+def _are_at_hand(x: Any, y: Any) -> bool:
+    if type(x) is not Array or type(y) is not Array:
+        return False
+    return x._np is not None and y._np is not None and suits_blas(x._np, y._np)
 
 
 def _are_small(a: Array, b: Array) -> bool:
@@ -116,7 +114,7 @@ def matrix_product(a: Array, b: Array) -> Array:
 
 @mirrors(np.matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
-    if out is None and not options and _is_at_hand(x1) and _is_at_hand(x2):
+    if out is None and not options and _are_at_hand(x1, x2):
         return wrap(x1._np @ x2._np)
     refuse_options(options)
     out = single_out(out)
@@ -128,8 +126,6 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
 
 @mirrors(np.vecdot)
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, **options: Any) -> Any:
-    if out is None and not options and _is_at_hand(x1) and _is_at_hand(x2):
-        return wrap(_VECDOT(x1._np, x2._np, axis=axis))
     if options.get("keepdims") is False:
         del options["keepdims"]
     refuse_options(options)
@@ -177,7 +173,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 
 @mirrors(np.dot)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
-    if out is None and _is_at_hand(a) and _is_at_hand(b):
+    if out is None and _are_at_hand(a, b):
         return wrap(a._np.dot(b._np))
     x, y = library.operands(a, b, out=single_out(out))
     # Beyond matrices, NumPy's `dot` calls BLAS for each element of the result.
@@ -210,8 +206,6 @@ def inner(a: Any, b: Any, /) -> Any:
 
 @mirrors(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Array:
-    if out is None and _is_at_hand(a) and _is_at_hand(b) and a.size * b.size < settings.small:
-        return wrap(np.outer(a._np, b._np))
     x, y = library.operands(a, b, out=out)
     result: Array = UFUNCS["multiply"](x.reshape(x.size, 1), y.reshape(1, y.size), out=out)
     return result

@@ -5,11 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from karray.api.arrays import ARRAY, SCALAR, UNMEASURED, Array, Scalar, measure, small_operand, wrap
+from karray.api.arrays import (
+    ARRAY,
+    NUMBERS,
+    SCALAR,
+    UNMEASURED,
+    Array,
+    Scalar,
+    measure,
+    small_operand,
+    wrap,
+)
 from karray.launch.device import CPU, resolve
 from karray.settings import settings
 
 _new: Callable[..., Array] = object.__new__
+
+
+def _are_numbers(x: Any, y: Any) -> bool:
+    """Whether these are numbers for the CPU. An integer may be too big for any dtype."""
+    numbers = type(x) in NUMBERS and type(y) in NUMBERS
+    return numbers and (type(x) is not int or x.bit_length() < 64) and resolve(None) is CPU
 
 
 def with_short_path(ufunc: np.ufunc, general: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,9 +45,7 @@ def with_short_path(ufunc: np.ufunc, general: Callable[..., Any]) -> Callable[..
             result._np = ufunc(x._np)
             result._extent = extent
         else:
-            a = x._np if type(x) is Scalar else None
-            if type(x) is float and resolve(None) is CPU:
-                a = x
+            a = x._np if type(x) is Scalar else x if _are_numbers(x, x) else None
             if a is None or settings.small <= 1:
                 return general(args, kwargs)
             result = _new(*SCALAR)
@@ -46,10 +60,11 @@ def with_short_path(ufunc: np.ufunc, general: Callable[..., Any]) -> Callable[..
         if type(x) is Array or type(x) is Scalar:
             if (a := x._np) is not None and (b := small_operand(a, y)) is not None:
                 return wrap(ufunc(a, b))
-        else:
-            b = y._np if type(y) is Array or type(y) is Scalar else None
-            if b is not None and (a := small_operand(b, x)) is not None:
+        elif type(y) is Array or type(y) is Scalar:
+            if (b := y._np) is not None and (a := small_operand(b, x)) is not None:
                 return wrap(ufunc(a, b))
+        elif settings.small > 1 and _are_numbers(x, y):
+            return wrap(ufunc(x, y))
         return general(args, kwargs)
 
     if ufunc.nout == 1:

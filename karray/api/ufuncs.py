@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import hosted, recipes, values
+from karray.api import hosted, recipes, short_table, values
 from karray.api.arrays import PYTHON_NUMBERS, Array, Scalar, wrap
 from karray.api.short_ufuncs import with_short_path
 from karray.api.ufunc_call import Call, warn_of_unset_results
@@ -85,11 +85,16 @@ def _ours_if_possible(array: Any, *others: Any) -> Any:
 def _method(name: str) -> Callable[..., Any]:
     """NumPy parses the arguments."""
 
-    def method(self: "Ufunc", array: Any, *args: Any, **kwargs: Any) -> Any:
+    def general(ufunc: np.ufunc, array: Any, *args: Any, **kwargs: Any) -> Any:
         ours = _ours_if_possible(array, *args, *kwargs.values())
-        result = getattr(self._numpy, name)(ours, *args, **kwargs)
+        result = getattr(ufunc, name)(ours, *args, **kwargs)
         wants_array = kwargs.get("out") is ... and type(result) is Scalar
         return values.mutable(result) if wants_array else result
+
+    call = short_table.quickened_method(general, name)
+
+    def method(self: "Ufunc", array: Any, *args: Any, **kwargs: Any) -> Any:
+        return call(self._numpy, array, *args, **kwargs)
 
     method.__name__, method.__doc__ = name, getattr(np.ufunc, name).__doc__
     return method

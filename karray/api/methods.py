@@ -1,0 +1,128 @@
+"""The methods and attributes of arrays that are functions of other modules, or NumPy's own."""
+
+import math
+import operator
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from karray.api import (
+    cumulative,
+    elementwise,
+    exchange,
+    gathering,
+    hosted,
+    indexing,
+    manipulation,
+    memory,
+    operators,
+    products,
+    searching,
+    short_table,
+    sorting,
+    statistics,
+    values,
+)
+from karray.api.arrays import Array, Scalar, wrap
+from karray.settings import settings
+
+_Method: TypeAlias = Callable[..., Any]
+
+_ndarray = np.ndarray
+_PLAIN_OPTIONS = frozenset({"axis", "keepdims"})
+
+
+def _named(module: ModuleType, names: str) -> dict[str, _Method]:
+    return {name: getattr(module, name) for name in names.split()}
+
+
+def _along_axes(name: str, general: _Method) -> _Method:
+    """A shorter path than the function's own, for a call that gives no more than the axes."""
+    numpys = short_table.EQUIVALENTS.get(getattr(np, name)) or getattr(_ndarray, name)
+
+    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+        a, plain = self._np, len(args) < 2 and (not kwargs or _PLAIN_OPTIONS.issuperset(kwargs))
+        if plain and type(a) is _ndarray and a.size < settings.small:
+            return wrap(numpys(a, *args, **kwargs))
+        return general(self, *args, **kwargs)
+
+    return method
+
+
+def _of_value(convert: _Method) -> _Method:
+    """A method that NumPy answers from the array's values."""
+    return lambda self, *args, **kwargs: convert(values.host_of(self), *args, **kwargs)
+
+
+def _same_of_value(name: str) -> _Method:
+    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+        a = self._np
+        return getattr(values.host_of(self) if a is None else a, name)(*args, **kwargs)
+
+    return method
+
+
+def _to_number(convert: _Method) -> _Method:
+    def method(self: Array) -> Any:
+        a = self._np
+        if a is None:
+            # NumPy refuses any other size, and needs no values to say so.
+            a = values.host_of(self) if self.size == 1 else values.stand_in(self)
+        return convert(a)
+
+    return method
+
+
+def _on_host(name: str) -> _Method:
+    return lambda self, *args, **kwargs: hosted.method(name, self, args, kwargs)
+
+
+def _install() -> None:
+    folds = _named(statistics, "sum prod min max any all argmin argmax mean var std")
+    folds |= _named(cumulative, "cumsum cumprod")
+    numbers = {"bool": bool, "index": operator.index, "int": int, "float": float}
+    of_arrays: dict[str, Any] = {
+        **{name: _along_axes(name, general) for name, general in folds.items()},
+        **{name: _on_host(name) for name in ("byteswap", "getfield", "setfield")},
+        **{name: _same_of_value(name) for name in ("item", "tolist", "tobytes", "tofile")},
+        **{name: _same_of_value(name) for name in ("dump", "dumps")},
+        **{f"__{name}__": _to_number(convert) for name, convert in numbers.items()},
+        **{name: property(read) for name, read in _named(memory, "base ctypes data").items()},
+        **_named(memory, "view resize setflags"),
+        **_named(manipulation, "squeeze swapaxes"),
+        **_named(gathering, "take repeat"),
+        **_named(searching, "nonzero searchsorted"),
+        **_named(products, "dot diagonal trace"),
+        **_named(elementwise, "clip round"),
+        "fill": indexing.fill,
+        "sort": sorting.sort_in_place,
+        "argsort": sorting.argsort,
+        "flags": property(memory.Flags),
+        "__complex__": _to_number(complex),
+        "__str__": _of_value(str),
+        "__format__": _of_value(format),
+        "__divmod__": operators.divmod,
+        "__rdivmod__": operators.reflected_divmod,
+        "__rmatmul__": operators.reflected_matmul,
+        "__imatmul__": operators.matmul_in_place,
+        "__array_ufunc__": operators.array_ufunc,
+        "__array_function__": hosted.array_function,
+        "__array_interface__": property(memory.array_interface),
+        "__dlpack_device__": exchange.dlpack_device,
+    }
+    of_scalars = {
+        **{name: _same_of_value(name) for name in ("is_integer", "as_integer_ratio")},
+        **{name: _same_of_value(name) for name in ("bit_count", "hex")},
+        "__repr__": _of_value(repr),
+        "__trunc__": _of_value(math.trunc),
+        "__floor__": _of_value(math.floor),
+        "__ceil__": _of_value(math.ceil),
+    }
+    for kind, methods in ((Array, of_arrays), (Scalar, of_scalars)):
+        for name, method in methods.items():
+            setattr(kind, name, method)
+
+
+_install()
