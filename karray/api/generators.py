@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import hostcall, values
+from karray.api import hostcall, shared_draws, values
 from karray.api.draws import drawing
 
 # These deal in a generator's state, which is NumPy's own.
@@ -48,6 +48,9 @@ def _generator(base: Any) -> Any:
         for name, method in vars(base).items()
         if name[0] != "_" and callable(method)
     }
+    if base is np.random.Generator:
+        for name in shared_draws.METHODS:
+            methods[name] = drawing(shared_draws.sharing(getattr(base, name)))
     return _subclass(base, __reduce__=__reduce__, **methods)
 
 

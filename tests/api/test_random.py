@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import karray as ka
+from karray.api import shared_draws
 from tests.support import assert_same
 
 PARAMETERS = {
@@ -200,3 +201,30 @@ def test_an_installed_library_gets_our_arrays_only_if_it_uses_karray(tmp_path, l
     library.__spec__.loader.exec_module(library)
     expected = ka.Array if "karray" in line else np.ndarray
     assert type(library.noise(ka.random.default_rng(0))) is expected
+
+
+@pytest.mark.parametrize("bits", ["PCG64", "PCG64DXSM"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "random((3, 70001))",
+        "standard_normal(size=200001)",
+        "standard_exponential(200001)",
+        "uniform(-1, 2.5, 200001)",
+        "normal(scale=3, size=(200001,))",
+        "normal(1, 0, 200001)",
+        "exponential(2, 140000)",
+    ],
+)
+def test_threads_share_a_large_draw_exactly(bits, call, configure, monkeypatch):
+    configure(num_threads=3)
+    monkeypatch.setattr(shared_draws, "_SHARE", 2**16)
+    joins, join = [], shared_draws._after
+    monkeypatch.setattr(shared_draws, "_after", lambda *a: joins.append(join(*a)) or joins[-1])
+    ours, theirs = (xp.random.Generator(getattr(xp.random, bits)(5)) for xp in (ka, np))
+    # The first leaves half a word in the generator, which the last must find.
+    for step in ("random(3, np.float32)", call, "random(3, np.float32)"):
+        assert_same(*(eval(f"rng.{step}", {"rng": rng, "np": np}) for rng in (ours, theirs)))
+    assert ours.bit_generator.state == theirs.bit_generator.state
+    # Samples that are all equal do not show where to join, and one thread draws them again.
+    assert {part is None for part in joins} == {call.startswith("normal(1, 0")}
