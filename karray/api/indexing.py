@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, fields, hosted, selection, values
+from karray.api import dtypes, fields, hosted, selection, small_keys, values
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.ufuncs import spell_shape
 from karray.dispatch import graph, host, masks, writes
@@ -14,7 +14,6 @@ from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View
 from karray.lang.ir import DType
 from karray.launch.device import CPU
-from karray.settings import settings
 
 
 def _is_element(x: Array, key: tuple[Any, ...]) -> bool:
@@ -27,20 +26,11 @@ def _select(view: View, key: tuple[Any, ...]) -> View:
     return host.rearranged(view, lambda phantom: phantom[key])
 
 
-def _small_index(x: Array, key: Any) -> Any:
-    """One index array or mask as NumPy's, if it certainly selects little from a CPU array."""
-    a, index = x._np, key._np if type(key) is Array else None
-    if index is None or type(a) is not np.ndarray or not (index.ndim and a.size):
-        return None
-    picked = a.size if index.dtype.kind == "b" else index.size * (a.size // len(a) if a.ndim else 1)
-    return index if picked < settings.small else None
-
-
 def get(x: Array, key: Any) -> Array:
+    if shown := small_keys.for_numpy(x._np, key):
+        return wrap(x._np[shown])
     if type(key) is Scalar and isinstance(key._np, np.integer):
         return x[int(key._np)]
-    if (index := _small_index(x, key)) is not None:
-        return wrap(x._np[index])
     if fields.is_key(x, key):
         return fields.get(x, key)
     basic = tuple(selection.entries_of(key, x.device))
@@ -126,8 +116,11 @@ def _as_array(value: Any, dtype: DType) -> Any:
 
 
 def assign(x: Array, key: Any, value: Any) -> None:
-    if type(value) in NUMBERS and (index := _small_index(x, key)) is not None:
-        values.writable_host(x)[index] = value
+    kind = type(value)
+    source = value._np if kind is Array or kind is Scalar else value if kind in NUMBERS else None
+    if source is not None and (shown := small_keys.for_numpy(x._np, key)):
+        x._before_small_write()
+        x._np[shown] = source
         return
     value = values.unbound(value, x.device)
     values.common_device((x, value))

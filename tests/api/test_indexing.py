@@ -126,3 +126,22 @@ def test_a_small_write_to_a_large_array_waits_for_its_readers(write, configure):
     exec(write, {"xp": np, "np": np, "x": expected})
     assert_same(doubled, before)
     assert_same(x, expected)
+
+
+@pytest.mark.parametrize(
+    "key",
+    ["[3, 5]", "i, i", "2, i", ":, [1, 2]", "i[:, None], i", "[True] + [False] * 299", "i, ..., 0"],
+)
+def test_few_indices_into_a_large_array_launch_nothing(key, configure):
+    configure(small=1000)
+    found = []
+    for xp in (np, ka):
+        names = {"a": xp.array(sample((300, 300))), "i": xp.array([7, -1, 4])}
+        with ka.profile() as profile:
+            exec(f"old = a[{key}]; a[{key}] = old * 2", names)
+        pending = names["a"] + 1
+        exec(f"a[{key}] = 0", names)
+        found.append((names["old"], pending, names["a"]))
+    assert not profile.launches
+    for expected, actual in zip(*found, strict=True):
+        assert_same(actual, expected)

@@ -1,0 +1,52 @@
+"""The short path for index arrays and masks that select little from an array on the CPU."""
+
+from typing import Any
+
+import numpy as np
+
+from karray.api import arrays
+from karray.settings import settings
+
+_ndarray, _asarray = np.ndarray, np.asarray
+_INTEGERS = frozenset({int, np.int64, np.int32})
+
+
+def for_numpy(a: Any, key: Any) -> Any:
+    """The key as NumPy should get it, if it has an array and certainly picks little from `a`."""
+    if type(a) is not _ndarray or not (rest := a.size):
+        return None
+    if type(key) is arrays.Array and (index := key._np) is not None and index.ndim == 1 == a.ndim:
+        return (index,) if index.size < settings.small else None
+    shown, shape, axis = [], a.shape, 0
+    picked: Any = 1
+    last: Any = None
+    for entry in key if type(key) is tuple else (key,):
+        kind = type(entry)
+        if kind is arrays.Array or kind is arrays.Scalar:
+            kind = type(entry := entry._np)
+            if entry is None:
+                return None
+        elif kind is list and len(entry) < settings.small:
+            entry, kind = _asarray(entry), _ndarray
+        if kind is _ndarray:
+            code, own = entry.dtype.kind, entry.shape
+            if code not in "biu" or not own or (len(own) > 1 and not entry.flags.c_contiguous):
+                # NumPy writes in the order in which the indices lie in memory.
+                return None
+            if code == "b" and entry.size < settings.small <= rest:
+                picked, last = picked * np.count_nonzero(entry), (None,)
+            elif own != last:
+                picked, last = picked * entry.size, own
+            for extent in shape[axis : (axis := axis + (len(own) if code == "b" else 1))]:
+                rest //= extent
+        elif kind in _INTEGERS:
+            rest //= shape[axis] if axis < len(shape) else 1
+            axis += 1
+        elif kind is slice:
+            axis += 1
+        elif entry is ...:
+            axis = len(shape)
+        elif entry is not None:
+            return None
+        shown.append(entry)
+    return tuple(shown) if last and picked * rest < settings.small else None
