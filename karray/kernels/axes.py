@@ -52,3 +52,12 @@ def longest_last(axes: list[Axis], short: int) -> list[Axis]:
         return axes
     longest = max(reversed(range(len(axes))), key=lambda axis: axes[axis].extent)
     return [*axes[:longest], *axes[longest + 1 :], axes[longest]]
+
+
+def crosswise_axis(axes: Sequence[Axis]) -> int | None:
+    """The fastest axis of the first array that is transposed against the last axis."""
+    for array, last in enumerate(axes[-1].strides):
+        faster = [(abs(a.strides[array]), n) for n, a in enumerate(axes) if a.strides[array]]
+        if faster and min(faster)[0] < abs(last):
+            return min(faster)[1]
+    return None

@@ -101,16 +101,23 @@ class Fused(NamedTuple):
         return [values[number] for number in self.results]
 
 
-def stride_classes(axes: Sequence[Axis], array: int) -> tuple[Any, ...]:
-    """One array's strides. Only 0, and 1 or -1 along the last axis, are compiled in."""
+def store(outputs: Sequence[Operand], position: Any, values: Any, streaming: Any = None) -> None:
+    for output, value in zip(outputs, values, strict=True):
+        output.write(position, value, streaming)
+
+
+def stride_classes(axes: Sequence[Axis], array: int, known: int = 1) -> tuple[Any, ...]:
+    """One array's strides. Only 0, and from -1 to `known` along the last axis, are compiled in."""
     strides = [axis.strides[array] for axis in axes]
     return tuple(
-        stride if stride == 0 or (abs(stride) == 1 and number == len(axes)) else Size(stride)
+        stride if stride == 0 or (-1 <= stride <= known and number == len(axes)) else Size(stride)
         for number, stride in enumerate(strides, 1)
     )
 
 
-def bind(problem: Problem, axes: Sequence[Axis]) -> tuple[Fused, tuple[Operand, ...]]:
+def bind(
+    problem: Problem, axes: Sequence[Axis], known_stride: int = 1
+) -> tuple[Fused, tuple[Operand, ...]]:
     """The expression and the outputs over `axes`, whose strides are the reads' then theirs."""
     written = {output.buffer_slot for output in problem.outputs}
     arrays = iter(range(len(problem.terms) + len(problem.outputs)))
@@ -124,7 +131,8 @@ def bind(problem: Problem, axes: Sequence[Axis]) -> tuple[Fused, tuple[Operand, 
             return term
         slot = term.buffer_slot
         pointer = None if slot is None else BufferSlot(slot, term.dtype, slot in written)
-        return Operand(pointer, IndexSlot(term.offset_slot), stride_classes(axes, next(arrays)))
+        strides = stride_classes(axes, next(arrays), known_stride)
+        return Operand(pointer, IndexSlot(term.offset_slot), strides)
 
     fused = Fused(tuple(map(argument, problem.terms)), problem.results)
     outputs = tuple(map(argument, problem.outputs))

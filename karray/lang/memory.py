@@ -31,11 +31,12 @@ class Pointer:
     def __setitem__(self, index: Any, value: Any) -> None:
         self.store(index, [value])
 
-    def load(self, index: Any, count: int) -> list[Symbol]:
-        """Read `count` elements in one access. `index` must be a multiple of `count`."""
+    def load(self, index: Any, count: int, aligned: bool = True) -> list[Symbol]:
+        """Read `count` elements in one access. An `aligned` index is a multiple of `count`."""
         parts = self._parts
         values = tuple(ir.Value(self.buffer.dtype) for _ in range(count * parts))
-        current().append(ir.Load(values, self.buffer, self._scaled(index), self._is_aligned(count)))
+        aligned = aligned and self._is_aligned(count)
+        current().append(ir.Load(values, self.buffer, self._scaled(index), aligned))
         return [from_stored(values[i * parts : (i + 1) * parts], self.dtype) for i in range(count)]
 
     def store(self, index: Any, values: Sequence[Any], streaming: Symbol | None = None) -> None:

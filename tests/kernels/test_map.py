@@ -15,6 +15,11 @@ LAYOUTS = {
     "window": ([(301, 257), (301, 257)], lambda a, b: a[1:, :-1] - b[:-1, 1:]),
     "outer": ([(301, 1), (257,)], lambda a, b: a - b),
     "short rows": ([(20_001, 3), (3,)], lambda a, b: a - b),
+    "short rows, scaled": ([(20_001, 3), (20_001, 1)], lambda a, b: a - b),
+    "longer rows, both repeated": ([(3, 1, 1, 37), (5, 211, 1)], lambda a, b: a - b),
+    "short rows with gaps": ([(20_001, 5), (3, 20_001)], lambda a, b: a[:, 1:4] - b.T),
+    "short blocks": ([(5_001, 3, 2), (5_001, 1, 2)], lambda a, b: a - b),
+    "columns": ([(20_001, 2), (20_001, 4)], lambda a, b: a[:, 1] - b[:, 3]),
     "permuted": ([(37, 41, 43), (43, 37, 41)], lambda a, b: a - b.transpose(1, 2, 0)),
     "five axes": ([(7, 1, 9, 1, 33), (6, 1, 11, 1)], lambda a, b: a - b),
     "seven short axes": ([(9, 1, 5, 1, 2, 1, 2), (7, 1, 3, 1, 2, 1)], lambda a, b: a - b),
@@ -38,6 +43,31 @@ def test_every_length_of_the_last_vector_leaves_its_neighbours_alone(device, dty
         return target
 
     compare(write_prefixes, sample((132, 301), dtype), sample(301, dtype, 1))
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.float64, np.complex128])
+def test_transposed_tiles_may_end_within_a_square(dtype):
+    def corners(xp, a, b):
+        shapes = [(8, 64), (9, 65), (67, 257), (135, 2055)]
+        return [a[:rows, :columns] + b[:columns, :rows].T for rows, columns in shapes]
+
+    profile = compare(corners, sample((135, 2055), dtype), sample((2055, 135), dtype, 1))
+    assert all(launch.local_bytes for launch in profile.launches)
+
+
+def test_short_rows_are_swept_as_one():
+    def centre(xp, points, weights):
+        points -= points[7] * weights
+        return points
+
+    profile = compare(centre, sample((20_001, 3)), sample((20_001, 1)))
+    assert "map_short_rows" in [launch.name for launch in profile.launches]
+
+
+def test_a_small_stride_takes_whole_vectors():
+    (launch,) = compare(lambda xp, a: a[:, 2] * 3, sample((1001, 3), np.uint8)).launches
+    assert "load <16 x i8>" in launch.source
+    assert "load i8," not in launch.source.split("load <16 x i8>", 1)[1]
 
 
 def test_results_large_enough_to_bypass_the_cache(device):

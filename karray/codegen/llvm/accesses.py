@@ -7,6 +7,11 @@ from karray.codegen.llvm.text import overload, type_of, vector_literal
 from karray.lang import ir
 
 _CACHE_LINE = 64
+_SHUFFLED_STRIDE = 4
+
+
+def _pairs(vectors: list[str]) -> list[tuple[str, str]]:
+    return list(zip(vectors[::2], vectors[1::2], strict=True))
 
 
 class AccessingLanes(Lanes):
@@ -77,8 +82,7 @@ class AccessingLanes(Lanes):
             self.vectors[statement.results[0]] = self.load_if_adjacent(buffer, index)
             return
         if span is None:
-            for part, result in enumerate(statement.results):
-                self.vectors[result] = self.gather(buffer, index, part)
+            self.vectors.update(zip(statement.results, self.load_apart(statement), strict=True))
             return
         address, lanes, mask = span
         of = type_of(dtype, len(lanes))
@@ -91,6 +95,50 @@ class AccessingLanes(Lanes):
             order = [lanes.index(lane) + part for lane in range(self.width)]
             unit = self.strides[index] == 1
             self.vectors[result] = whole if unit else self.shuffle(of, whole, "poison", order)
+
+    def load_apart(self, statement: ir.Load) -> list[str]:
+        buffer, index, parts = statement.buffer, statement.index, len(statement.results)
+        stride = self.strides.get(index)
+        if self.mask is None:
+            if parts == 1 and isinstance(stride, int) and 1 < stride <= _SHUFFLED_STRIDE:
+                return [self.load_with_gaps(buffer, index, stride)]
+            if parts > 1 and self.width % parts == 0:
+                return self.load_transposed(buffer, index, parts)
+        return [self.gather(buffer, index, part) for part in range(parts)]
+
+    def load_with_gaps(self, buffer: ir.Buffer, index: ir.Value, stride: int) -> str:
+        """Load all from the first lane's element to the last one's, and pick the lanes' own."""
+        dtype, width, let = buffer.dtype, self.width, self.function.let
+        first, of = self.scalar.address(buffer, self.scalar.operand(index)), self.of(buffer.dtype)
+        picked, owners = "poison", range(0, width * stride, stride)
+        # The last piece overlaps the one before, since what follows it may not be ours to read.
+        for start in (*range(0, owners[-1] + 1 - width, width), owners[-1] + 1 - width):
+            address = self.scalar.element_after(first, dtype, start)
+            piece = let(f"load {of}, ptr {address}, align {dtype.itemsize}")
+            order = [
+                width + place - start if start <= place < start + width else lane
+                for lane, place in enumerate(owners)
+            ]
+            picked = self.shuffle(of, picked, piece, order)
+        return picked
+
+    def load_transposed(self, buffer: ir.Buffer, index: ir.Value, parts: int) -> list[str]:
+        """Load each lane's elements at once, and deal them out in registers."""
+        dtype, length = buffer.dtype, parts
+        vectors = [
+            self.function.let(f"load {type_of(dtype, parts)}, ptr {at}, align {dtype.itemsize}")
+            for at in self.lane_addresses(buffer, index, 0)
+        ]
+        while length < self.width:
+            of, length = type_of(dtype, length), 2 * length
+            vectors = [self.shuffle(of, *pair, range(length)) for pair in _pairs(vectors)]
+        for _ in range(parts.bit_length() - 1):
+            vectors = [
+                self.shuffle(self.of(dtype), *pair, range(odd, 2 * length, 2))
+                for odd in (0, 1)
+                for pair in _pairs(vectors)
+            ]
+        return vectors
 
     def if_adjacent(
         self,
@@ -156,13 +204,13 @@ class AccessingLanes(Lanes):
         if isinstance(stride, int):
             first = self.scalar.address(statement.buffer, self.scalar.operand(statement.index))
             self.prefetch_lines(first, dtype, 0, self.width * abs(stride))
+        elif stride is not None:
+            for address in self.lane_addresses(statement.buffer, statement.index, 0):
+                self.function.prefetch(address)
 
     def prefetch_lines(self, address: str, dtype: ir.DType, ahead: int, count: int) -> None:
         for distance in range(ahead, ahead + count, _CACHE_LINE // dtype.itemsize):
-            line = ("ptr", self.scalar.element_after(address, dtype, distance))
-            # For reading, into the second-level data cache.
-            hints = ("i32", "0"), ("i32", "2"), ("i32", "1")
-            self.function.call("void", "llvm.prefetch.p0", line, *hints)
+            self.function.prefetch(self.scalar.element_after(address, dtype, distance))
 
     def is_padded(self, buffer: ir.Buffer, index: ir.Value) -> bool:
         """Whether a whole vector may be accessed even if some lanes are masked."""

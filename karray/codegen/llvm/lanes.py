@@ -33,8 +33,10 @@ class Lanes:
         return self.function.let(f"icmp slt {self.of(ir.UINT8)} {numbers}, {limit}")
 
     def shuffle(self, of: str, first: str, second: str, order: Sequence[int]) -> str:
-        picks = f"<{len(order)} x i32> {vector_literal('i32', order)}"
-        return self.function.let(f"shufflevector {of} {first}, {of} {second}, {picks}")
+        picks = vector_literal("i32", order) if any(order) else "zeroinitializer"
+        return self.function.let(
+            f"shufflevector {of} {first}, {of} {second}, <{len(order)} x i32> {picks}"
+        )
 
     def splat(self, scalar: str, dtype: ir.DType) -> str:
         one = self.insert("poison", scalar, dtype, 0)
@@ -55,7 +57,7 @@ class Lanes:
         if value in self.vectors:
             return self.vectors[value]
         if isinstance(value, ir.Constant):
-            return vector_literal(type_of(value.dtype), [literal(value)] * self.width)
+            return f"splat ({type_of(value.dtype)} {literal(value)})"
         first = self.splat(self.scalar.operand(value), value.dtype)
         if value not in self.strides:
             return first

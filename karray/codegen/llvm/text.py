@@ -21,6 +21,7 @@ _COMPARISONS = {
     "i": _UNSIGNED | {"lt": "icmp slt", "le": "icmp sle"},
     "f": {"lt": "fcmp olt", "le": "fcmp ole", "eq": "fcmp oeq", "ne": "fcmp une"},
 }
+_RARELY = ', !prof !{!"branch_weights", i32 1, i32 100000}'
 
 
 def type_of(dtype: ir.DType, lanes: int = 1) -> str:
@@ -79,14 +80,20 @@ class Function:
         self.do(call)
         return ""
 
+    def prefetch(self, address: str) -> None:
+        """For reading, into the second-level data cache."""
+        hints = ("i32", "0"), ("i32", "2"), ("i32", "1")
+        self.call("void", "llvm.prefetch.p0", ("ptr", address), *hints)
+
     def _labels(self, count: int) -> list[str]:
         return [f"b{next(self._numbers)}" for _ in range(count)]
 
     def _jump(self, target: str, following: str) -> None:
         self.lines += [f"  br label %{target}", f"{following}:"]
 
-    def _fork(self, condition: str, taken: str, otherwise: str) -> None:
-        self.lines += [f"  br i1 {condition}, label %{taken}, label %{otherwise}", f"{taken}:"]
+    def _fork(self, condition: str, taken: str, otherwise: str, hint: str = "") -> None:
+        self.do(f"br i1 {condition}, label %{taken}, label %{otherwise}{hint}")
+        self.lines.append(f"{taken}:")
 
     def branch(
         self, condition: str, then: Callable[[], object], otherwise: Callable[[], object]
@@ -99,9 +106,9 @@ class Function:
         self._jump(end, end)
 
     @contextmanager
-    def when(self, condition: str) -> Iterator[None]:
+    def when(self, condition: str, rarely: bool = False) -> Iterator[None]:
         body, end = self._labels(2)
-        self._fork(condition, body, end)
+        self._fork(condition, body, end, _RARELY * rarely)
         yield
         self._jump(end, end)
 
@@ -137,7 +144,7 @@ class Function:
             case "neg":
                 return self.let(f"sub {given} zeroinitializer, {operands[0]}")
             case "not":
-                ones = "-1" if lanes == 1 else vector_literal(type_of(source), [-1] * lanes)
+                ones = "-1" if lanes == 1 else f"splat ({type_of(source)} -1)"
                 return self.let(f"xor {given} {operands[0]}, {ones}")
             case "select":
                 return self.select(result, lanes, *operands)

@@ -33,7 +33,30 @@ class VectorisingEmitter(ScalarEmitter):
         invariant, varying = _split_invariants(loop)
         with self.function.when(self.function.let(f"icmp sgt i64 {count}, 0")):
             self.block(invariant)
-            self.vector_loop(dataclasses.replace(loop, body=varying), count)
+            self.vector_loop(dataclasses.replace(loop, body=self.rebased(varying, loop)), count)
+
+    def rebased(self, body: ir.Block, loop: ir.Simd) -> ir.Block:
+        """Add the fixed part of each index to its pointer now, so that one register holds both."""
+        changing = {value for statement in body for value in ir.defined(statement)}
+        changing.update((loop.index, loop.lane))
+        sums = {
+            s.result: s.operands for s in body if isinstance(s, ir.Let) and s.primitive == "add"
+        }
+
+        def moved(access: ir.Statement) -> ir.Statement:
+            if not isinstance(access, ir.Load | ir.Store | ir.Prefetch):
+                return access
+            index, buffer = access.index, access.buffer
+            while buffer.space != "private" and index.dtype == ir.INT64 and index in sums:
+                fixed, rest = sorted(sums[index], key=changing.__contains__)
+                if fixed in changing:
+                    break
+                start = self.address(buffer, self.operand(fixed))
+                index, buffer = rest, dataclasses.replace(buffer)
+                self.registers[buffer] = start
+            return dataclasses.replace(access, index=index, buffer=buffer)
+
+        return [moved(statement) for statement in body]
 
     def vector_loop(self, loop: ir.Simd, count: str) -> None:
         function = self.function
@@ -46,7 +69,7 @@ class VectorisingEmitter(ScalarEmitter):
                 self.whole_vector(loop, first)
             rest = function.let(f"sub i64 {count}, {whole}")
             with function.when(function.let(f"icmp sgt i64 {rest}, 0")):
-                _Lanes(self, loop, whole, rest)
+                _Lanes(self, _without_hints(loop), whole, rest)
 
     def whole_vector(self, loop: ir.Simd, first: str) -> None:
         """Masks are slow, and a bounds test has one answer for nearly every vector."""
@@ -78,6 +101,16 @@ class VectorisingEmitter(ScalarEmitter):
         return [self.function.let(f"icmp s{name} i64 {a}, {b}") for name in names]
 
 
+def _without_hints(loop: ir.Simd) -> ir.Simd:
+    """Part of a vector can neither bypass the cache nor gain from a prefetch."""
+    body: ir.Block = [
+        dataclasses.replace(s, streaming=None) if isinstance(s, ir.Store) else s
+        for s in loop.body
+        if not isinstance(s, ir.Prefetch)
+    ]
+    return dataclasses.replace(loop, body=body)
+
+
 def _has_bounds(loop: ir.Simd) -> bool:
     """Whether a second version of the body, without masks, is worth its compilation."""
     statements = list(ir.walk(loop.body))
@@ -101,6 +134,13 @@ def _split_invariants(loop: ir.Simd) -> tuple[ir.Block, ir.Block]:
             varying.append(statement)
             changing.update(ir.defined(statement))
     return invariant, varying
+
+
+def _only_sets_defaults(branch: ir.If) -> bool:
+    """Whether all lanes may take the second path first, as the other overwrites what it does."""
+    written = {s.variable for s in branch.then if isinstance(s, ir.Write)}
+    written -= {s.variable for s in ir.walk(branch.then) if isinstance(s, ir.Read)}
+    return all(isinstance(s, ir.Write) and s.variable in written for s in branch.otherwise)
 
 
 class _Lanes(AccessingLanes):
@@ -213,14 +253,20 @@ class _Lanes(AccessingLanes):
             )
             return
         taken = self.vector(statement.condition)
-        ones = self.vector(ir.Constant(ir.BOOL, True))
-        passed = function.let(f"xor {self.of(ir.BOOL)} {taken}, {ones}")
-        for condition, block in ((taken, statement.then), (passed, statement.otherwise)):
+        paths = [(taken, statement.then)]
+        if _only_sets_defaults(statement):
+            self.block(statement.otherwise)
+        else:
+            passed = function.let(f"xor {self.of(ir.BOOL)} {taken}, splat (i1 1)")
+            paths.append((passed, statement.otherwise))
+        for condition, block in paths:
             mask = self.restricted(condition)
             if all(isinstance(inner, ir.Write) for inner in block):
                 self.masked_block(mask, block)
                 continue
-            with function.when(self.lanes_agree("ne", mask, 0)):
+            # A call takes every vector register. The hint keeps their saving off the usual path.
+            calls = any(isinstance(s, ir.Let) and s.primitive == "call" for s in block)
+            with function.when(self.lanes_agree("ne", mask, 0), rarely=calls):
                 self.masked_block(mask, block)
 
     def loop_test(self, loop: ir.Loop) -> str:

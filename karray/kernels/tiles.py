@@ -1,0 +1,236 @@
+"""Elementwise kernels for CPUs: each work-item takes a tile, with a vector loop inside.
+
+The loop wants long runs of adjacent elements. Operands that have none, since they are transposed
+or broadcast over a short axis, are first *staged* in a buffer in the cache.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from karray import lang
+from karray.backends.base import Limits
+from karray.kernels import staging
+from karray.kernels.axes import Axis, crosswise_axis, longest_last
+from karray.kernels.fused import Fused, Operand, bind, scale_of, store, vector_lanes
+from karray.kernels.problem import Problem
+from karray.kernels.staging import Turned
+from karray.lang.math.integer import maximum
+from karray.launch.arguments import Size
+from karray.launch.engine import Request
+from karray.launch.planning import ceil_div, power_of_two_below
+from karray.launch.tuning import Tuning
+
+_TILE_ELEMENTS = 8192
+_CACHE_LINE = 64
+# From this cost, idle lanes along a short axis lose more than strided access along a long one.
+_COMPUTE_BOUND = 30
+# Up to this stride, loading the gaps too and shuffling beats a load for each lane.
+_SHUFFLED_STRIDE = 4
+# From this many vectors, a row gains more from aligned stores than another partial vector costs.
+_ALIGNED_VECTORS = 16
+# The partial cache lines at the ends of shorter rows cost more than bypassing the cache saves.
+_STREAMED_ROW_BYTES = 4096
+_AHEAD_BYTES = 4096
+
+# Of a transposed operand that is not staged, a cache line for each column must stay cached.
+_CROSSWISE_COLUMNS = 64
+_TURNED_ROWS, _TURNED_ROW_BYTES = 64, 2048
+_NONE_TURNED: tuple[tuple[int, ...], Turned] = (), Turned(0, 0)
+
+# Rows up to the first length are joined if operands only repeat, and up to the second in any case.
+_SHORT_ROW, _COPIED_ROW = 63, 9
+_JOINED_ELEMENTS = 512
+_JOINED_STEPS = 32
+
+
+class _Sweep(NamedTuple):
+    """The vector loop of an expression."""
+
+    fused: Fused
+    outputs: tuple[Operand, ...]
+    lanes: int
+    stream: Any
+
+    @lang.function
+    def run(self, start: Any, width: Any, staged: Any, at: Any, prefetched: Any) -> None:
+        """Compute `width` elements of a row. The `staged` reads are in buffers, from `at` on."""
+        *row, left = start
+        streaming, done = self.stream != 0, width * 0
+        count = self._first_run(start, width, streaming)
+        while done < width:
+            for step, _ in lang.simd(count, self.lanes):
+                column = done + step
+                position = (*row, left + column)
+                for pointer, place in prefetched:
+                    pointer.prefetch(place + column)
+                loaded = [
+                    staged[n][at + column] if n in staged else operand.read(position)
+                    for n, operand in enumerate(self.fused.reads)
+                ]
+                store(self.outputs, position, self.fused.compute(loaded), streaming)
+            done += count
+            count = width - done
+
+    @lang.function
+    def _first_run(self, start: Any, width: Any, streaming: Any) -> Any:
+        """The elements before the result's first whole cache line, if it pays to do them apart."""
+        output, count = self.outputs[0], width
+        if output.is_dense and _CACHE_LINE % output.dtype.itemsize == 0:
+            head = -output.locate(start) & (_CACHE_LINE // output.dtype.itemsize - 1)
+            pays = streaming | (width >= _ALIGNED_VECTORS * self.lanes)
+            count = min(head, width) if pays & (head != 0) else width
+        return count
+
+
+def _prefetched(fused: Fused, start: Any, narrow: bool) -> list[tuple[Any, Any]]:
+    """Where the processor's own prefetcher falls behind: on jumps between rows, and in stencils."""
+    dense = [operand for operand in fused.reads if operand.is_dense]
+    if narrow:
+        *outer, row, left = start
+        return [(operand.pointer, operand.locate((*outer, row + 2, left))) for operand in dense]
+    places: dict[Any, list[Any]] = {}
+    for operand in dense:
+        places.setdefault(operand.pointer, []).append(operand.locate(start))
+    # Of the reads of one buffer, only the foremost finds nothing in the cache.
+    return [
+        (pointer, functools.reduce(maximum, each) + _AHEAD_BYTES // pointer.dtype.itemsize)
+        for pointer, each in places.items()
+        if len(each) > 1
+    ]
+
+
+@lang.function
+def map_tiles(
+    sweep: _Sweep, extents: Any, tile: Any, narrow: bool, turned: Any, layout: Turned
+) -> None:
+    *outer, row_tile, column_tile = lang.index()
+    top, left = row_tile * tile[0], column_tile * tile[1]
+    height, width = size = min(tile[0], extents[0] - top), min(tile[1], extents[1] - left)
+    staged = {n: layout.copy(sweep.fused.reads[n], outer, (top, left), size) for n in turned}
+    for row in range(height):
+        start = (*outer, top + row, left)
+        sweep.run(start, width, staged, layout.place(row), _prefetched(sweep.fused, start, narrow))
+
+
+@lang.function
+def map_short_rows(sweep: _Sweep, extent: Any, short: Any, step: Any, joined: Any) -> None:
+    """Sweep `step` rows at a time as one. Of the reads, only the `joined` do not lie so already."""
+    *outer, number = lang.index()
+    first, width, reads = number * step * _JOINED_STEPS, math.prod(short), sweep.fused.reads
+    last = min(first + step * _JOINED_STEPS, extent)
+    staged = {n: staging.buffer_for(reads[n], _JOINED_ELEMENTS + staging.FILLED) for n in joined}
+    for top in range(first, last, step):
+        height = min(step, last - top)
+        for n in joined:
+            if not staging.is_constant(reads[n].strides[len(outer)]):
+                staging.join(reads[n], staged[n], outer, top, height, short)
+            elif top == first:
+                staging.join(reads[n], staged[n], outer, top, 1, short)
+                staging.repeat(staged[n], width, height * width)
+        sweep.run((*outer, top, *(0,) * len(short)), height * width, staged, 0, ())
+
+
+def tiles(problem: Problem, axes: list[Axis], limits: Limits, tuning: Tuning) -> Request:
+    return _short_rows(problem, axes, limits, tuning) or _long_rows(problem, axes, limits, tuning)
+
+
+def _short_rows(
+    problem: Problem, axes: list[Axis], limits: Limits, tuning: Tuning
+) -> Request | None:
+    split, width = len(axes), 1
+    while split > 1 and width * axes[split - 1].extent <= _SHORT_ROW:
+        split -= 1
+        width *= axes[split].extent
+    (*outer, down), short = axes[:split], axes[split:]
+    if not short or down.extent < staging.SQUARE or problem.scatter:
+        return None
+    joined = tuple(n for n in range(len(down.strides)) if not _is_one_run([down, *short], n))
+    copied = any(down.strides[n] and any(axis.strides[n] for axis in short) for n in joined)
+    if (copied and width > _COPIED_ROW) or any(n >= len(problem.reads) for n in joined):
+        return None
+    if _capacity(problem, joined, limits) < _JOINED_ELEMENTS + staging.FILLED:
+        return None
+    # With a multiple of eight rows, each step leaves the next one as well aligned.
+    step = _JOINED_ELEMENTS // width // 8 * 8
+    sweep = _sweep(problem, axes, down.extent * width, joined, tuning)
+    extents = tuple(Size(axis.extent) for axis in short)
+    shape = (*(axis.extent for axis in outer), ceil_div(down.extent, step * _JOINED_STEPS))
+    return _request(
+        map_short_rows, problem, shape, sweep, Size(down.extent), extents, Size(step), joined
+    )
+
+
+def _is_one_run(axes: list[Axis], array: int) -> bool:
+    pairs = itertools.pairwise(axes)
+    return all(slow.strides[array] == fast.extent * fast.strides[array] for slow, fast in pairs)
+
+
+def _long_rows(problem: Problem, axes: list[Axis], limits: Limits, tuning: Tuning) -> Request:
+    if problem.cost >= _COMPUTE_BOUND:
+        axes = longest_last(axes, vector_lanes(problem, axes[-1], tuning) // 2 + 1)
+    columns, (turned, layout) = _TILE_ELEMENTS, _NONE_TURNED
+    if (crosswise := crosswise_axis(axes)) is not None:
+        axes.insert(len(axes) - 2, axes.pop(crosswise))
+        columns = max(_CROSSWISE_COLUMNS, _TILE_ELEMENTS // 64 // axes[-2].extent * 64)
+        turned, layout = _turned(problem, axes[-2], axes[-1], limits)
+    if len(axes) == 1:
+        axes.insert(0, Axis(1, (0,) * len(axes[0].strides)))
+    *outer, height, width = (axis.extent for axis in axes)
+    rows, columns = layout if turned else (_TILE_ELEMENTS // min(columns, width), columns)
+    extents, tile = (Size(height), Size(width)), (Size(rows), Size(columns))
+    sweep, narrow = _sweep(problem, axes, width, turned, tuning), crosswise is not None
+    shape = (*outer, ceil_div(height, rows), ceil_div(width, columns))
+    return _request(map_tiles, problem, shape, sweep, extents, tile, narrow, turned, layout)
+
+
+def _turned(
+    problem: Problem, down: Axis, across: Axis, limits: Limits
+) -> tuple[tuple[int, ...], Turned]:
+    """The reads to transpose in registers, and the widest tile that has room for them."""
+    turned = tuple(
+        n
+        for n, read in enumerate(problem.reads)
+        if down.strides[n] == 1 < abs(across.strides[n]) and read.buffer_slot is not None
+    )
+    if not turned or min(down.extent, across.extent) < staging.SQUARE:
+        return _NONE_TURNED
+    widest = max(problem.reads[n].dtype.itemsize for n in turned)
+    columns = power_of_two_below(max(1, _TURNED_ROW_BYTES // widest))
+    while columns >= 4 * staging.SQUARE:
+        layout = Turned(_TURNED_ROWS, columns)
+        if layout.length <= _capacity(problem, turned, limits):
+            return turned, layout
+        columns //= 2
+    return _NONE_TURNED
+
+
+def _capacity(problem: Problem, numbers: tuple[int, ...], limits: Limits) -> int:
+    """The elements that each of these reads can have in a buffer."""
+    dtypes = [problem.reads[number].dtype for number in numbers]
+    if any(dtype.names for dtype in dtypes):
+        return 0
+    return limits.local_memory_bytes // max(1, sum(dtype.itemsize for dtype in dtypes))
+
+
+def _sweep(
+    problem: Problem, axes: list[Axis], width: int, staged: tuple[int, ...], tuning: Tuning
+) -> _Sweep:
+    strides = tuple(1 if n in staged else stride for n, stride in enumerate(axes[-1].strides))
+    lanes = vector_lanes(problem, Axis(width, strides), tuning)
+    first = problem.outputs[0]
+    written = math.prod(problem.shape) * sum(output.dtype.itemsize for output in problem.outputs)
+    stream = (
+        written >= tuning.streaming_bytes
+        and width * first.dtype.itemsize >= _STREAMED_ROW_BYTES
+        and not any(read.buffer_slot == first.buffer_slot for read in problem.reads)
+    )
+    return _Sweep(*bind(problem, axes, 1 if staged else _SHUFFLED_STRIDE), lanes, Size(stream))
+
+
+def _request(
+    kernel: Callable[..., None], problem: Problem, shape: tuple[int, ...], *arguments: Any
+) -> Request:
+    return Request(kernel, arguments, shape, **scale_of(problem), workgroup=(1,), masked=False)
