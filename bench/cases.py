@@ -21,6 +21,7 @@ class Case(NamedTuple):
     """Of the inputs, whose values are random between 0.5 and 1.5."""
     by_library: bool = False
     """Whether the runtime's own library may compute it, with no kernel of ours."""
+    by_scipy: bool = False
 
 
 def _square(elements: int) -> Shape:
@@ -176,7 +177,7 @@ def through_scipy(elements: int) -> list[Case]:
     from scipy import special, stats
 
     line = (elements,)
-    return [
+    cases = [
         Case("zscore", lambda xp, a: stats.zscore(a), (line,)),
         # Uniform values have no skew, which would leave only rounding errors to compare.
         Case("skew", lambda xp, a: stats.skew(a * a), (line,)),
@@ -184,3 +185,4 @@ def through_scipy(elements: int) -> list[Case]:
         Case("logsumexp", lambda xp, a: special.logsumexp(a), (line,)),
         Case("softmax", lambda xp, a: special.softmax(a), (line,)),
     ]
+    return [case._replace(by_scipy=True) for case in cases]

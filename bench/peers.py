@@ -131,6 +131,11 @@ class Pyopencl(DeviceLibrary):
     def wait(self, result: Any) -> None:
         self.queue.finish()
 
+    def prepare(self, case: Case, like: np.ndarray) -> Callable[..., Any]:
+        if case.by_scipy:
+            raise Inexpressible  # SciPy would fetch the elements one by one.
+        return super().prepare(case, like)
+
     def copy(self, target: Any, source: Any) -> None:
         self.enqueue_copy(self.queue, target.data, source.data, byte_count=source.nbytes)
 
