@@ -27,7 +27,7 @@ def _select(view: View, key: tuple[Any, ...]) -> View:
 
 
 def get(x: Array, key: Any) -> Array:
-    if shown := small_keys.for_numpy(x._np, key):
+    if shown := small_keys.for_numpy(values.resident(x), key):
         return wrap(x._np[shown])
     if type(key) is Scalar and isinstance(key._np, np.integer):
         return x[int(key._np)]
@@ -118,7 +118,7 @@ def _as_array(value: Any, dtype: DType) -> Any:
 def assign(x: Array, key: Any, value: Any) -> None:
     kind = type(value)
     source = value._np if kind is Array or kind is Scalar else value if kind in NUMBERS else None
-    if source is not None and (shown := small_keys.for_numpy(x._np, key)):
+    if source is not None and (shown := small_keys.for_numpy(values.resident(x), key)):
         x._before_small_write()
         x._np[shown] = source
         return
