@@ -65,7 +65,7 @@ def _text(value: Any) -> str:
     if kind is Size:
         return "size"
     if isinstance(value, np.dtype):
-        return value.char if value.isbuiltin == 1 else repr(value)
+        return value.char if value.kind in "biufc" and value.isnative else repr(value)
     if isinstance(value, np.number | np.bool_):
         return f"{value.dtype.char}:{value.tobytes().hex()}"
     if isinstance(value, Operation) and OPERATIONS.get(value.name) is value:
