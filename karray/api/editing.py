@@ -3,9 +3,18 @@
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from karray.api import creation, dtypes, joining, manipulation, searching, selection, sorting
+from karray.api import (
+    creation,
+    dtypes,
+    gathering,
+    joining,
+    manipulation,
+    searching,
+    selection,
+    sorting,
+)
 from karray.api.arrays import Array
 from karray.api.hosted import by_numpy, composes
 from karray.api.values import any_array, as_array, calls_numpy, common_device, together
@@ -15,10 +24,6 @@ __all__ = ["append", "delete", "insert", "trim_zeros"]
 
 def _at(axis: int, entry: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, entry)
-
-
-def _along(x: Array, axis: Any) -> tuple[Array, int]:
-    return (x.ravel(), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
 
 
 def _resized(x: Array, axis: int, change: int) -> Array:
@@ -59,7 +64,7 @@ def append(arr: Any, values: Any, axis: Any = None) -> Array:
 
 @composes(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
-    x, axis = _along(any_array(arr, common_device((arr, obj))), axis)
+    x, axis = gathering.along(any_array(arr, common_device((arr, obj))), axis)
     extent = x.shape[axis]
     if isinstance(obj, slice):
         run = range(extent)[obj]
@@ -85,7 +90,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
 
 @composes(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
-    x, axis = _along(any_array(arr, common_device((arr, obj, values))), axis)
+    x, axis = gathering.along(any_array(arr, common_device((arr, obj, values))), axis)
     indices = _indices(obj, x, axis)
     if indices.ndim > 1 or (selection.is_mask(indices) and not indices.ndim):
         raise ValueError(f"obj must be one dimensional or an integer, not of shape {indices.shape}")

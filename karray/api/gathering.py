@@ -1,6 +1,7 @@
 """Functions that pick elements along an axis. Their results are pending, and fuse."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,22 @@ from numpy.lib.array_utils import normalize_axis_index
 from karray.api import creation, cumulative, manipulation, searching, selection, statistics, values
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import composes, mirrors
+from karray.api.small_keys import ONE_INDEX_RATIO
 from karray.dispatch import graph, layout
 
 __all__ = ["compress", "extract", "repeat", "take", "take_along_axis"]
 
 
-def _along(x: Array, axis: Any) -> tuple[Array, int]:
-    """With no axis, an array is flattened. One with no axes counts as having one."""
-    if axis is None or not x.shape:
-        x = x.reshape(x.size)
-    return x, 0 if axis is None else normalize_axis_index(axis, x.ndim)
+def along(x: Array, axis: Any) -> tuple[Array, int]:
+    """With no axis, an array is flattened."""
+    if axis is None:
+        return x.reshape(x.size), 0
+    return x, normalize_axis_index(operator.index(axis), x.ndim)
+
+
+def _at_least_1d(a: Any, beside: Any) -> Array:
+    x = values.any_array(a, values.common_device((a, beside)))
+    return x if x.shape else x.reshape(1)
 
 
 def integers(given: Any, x: Array) -> Array:
@@ -43,9 +50,9 @@ def confined(steps: Array, extent: int, mode: Any) -> Array:
     return inside
 
 
-def _pick(x: Array, key: tuple[Any, ...], checked: bool = True) -> Array:
-    """`x[key]` in C order."""
-    selected = selection.Selection(x, key)
+def pick(x: Array, steps: Array, axis: int = 0, *, checked: bool = False) -> Array:
+    """`take`, in C order. Steps that are known to be in bounds spare a wait for the device."""
+    selected = selection.Selection(x, (*[slice(None)] * axis, steps))
     if checked:
         selected.check_bounds()
     found = selected.gather()
@@ -60,15 +67,17 @@ def _is_small(x: Array, axis: int, count: int) -> bool:
 
 @mirrors(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Array:
-    x, axis = _along(values.any_array(a, values.common_device((a, indices))), axis)
+    x, axis = along(_at_least_1d(a, indices), axis)
     steps, extent = integers(indices, x), x.shape[axis]
-    if _is_small(x, axis, steps.size) and values.is_small(x.device, steps.size):
+    at_hand = values.resident(x) is not None and values.resident(steps) is not None
+    count = steps.size // (ONE_INDEX_RATIO if at_hand else 1)
+    if _is_small(x, axis, count) and values.is_small(x.device, count):
         small = np.take(values.host_of(x), values.host_of(steps), axis, mode=mode)
         result = values.from_numpy(small, x.device)
     else:
         steps = confined(steps, extent, mode)
         checked = (mode == "raise" or not extent) and 0 not in x.shape[:axis]
-        result = _pick(x, (*[slice(None)] * axis, values.mutable(steps)), checked)
+        result = pick(x, values.mutable(steps), axis, checked=checked)
     final: Array = statistics.into(out, result)
     return final
 
@@ -108,7 +117,7 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array
     flags, x = values.together(condition, a)
     if flags.ndim != 1:
         raise ValueError(f"condition must be a 1-d array, but it has {flags.ndim} dimensions")
-    x, axis = _along(x, axis)
+    x, axis = along(_at_least_1d(x, flags), axis)
     if x.shape == flags.shape and out is None:
         return x[flags.astype(bool, copy=False)]
     return take(x, searching.flatnonzero(flags), axis, out)
@@ -122,7 +131,7 @@ def extract(condition: Any, arr: Any) -> Array:
 
 @mirrors(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
-    x, axis = _along(values.any_array(a, values.common_device((a, repeats))), axis)
+    x, axis = along(_at_least_1d(a, repeats), axis)
     extent, shape = x.shape[axis], np.shape(repeats)
     if shape not in ((), (1,), (extent,)):
         raise ValueError(
@@ -140,7 +149,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     ends = cumulative.cumsum(counts, dtype=np.intp)
     positions = creation.arange(int(ends[-1]) if extent else 0, device=x.device)
     steps = searching.searchsorted(ends, positions, "right")
-    return _pick(x, (*[slice(None)] * axis, steps), checked=False)
+    return pick(x, steps, axis)
 
 
 def _repeat_evenly(x: Array, count: int, axis: int) -> Array:

@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import binning, creation, library, manipulation, rearranging, searching, values
+from karray.api import (
+    binning,
+    creation,
+    gathering,
+    library,
+    manipulation,
+    rearranging,
+    searching,
+    values,
+)
 from karray.api.arrays import Array
 from karray.api.elementwise import where
 from karray.api.hosted import composes
@@ -73,7 +82,7 @@ def _bin_of(line: Array, edges: Array, even: bool) -> Any:
     with np.errstate(all="ignore"):
         scaled = (line - first) / (last - first) * (edges.size - 1)
         guess = scaled.astype(np.intp).clip(0, edges.size - 2)
-    below, above = line < searching.pick(edges, guess), line >= searching.pick(edges[1:], guess)
+    below, above = line < gathering.pick(edges, guess), line >= gathering.pick(edges[1:], guess)
     return (guess - below + above).clip(None, edges.size - 2)
 
 

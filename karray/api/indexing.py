@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, fields, hosted, selection, small_keys, values
+from karray.api import dtypes, fields, hosted, masking, selection, small_keys, values
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.ufuncs import spell_shape
 from karray.dispatch import graph, host, masks, writes
@@ -56,8 +56,8 @@ def _gather(x: Array, entries: tuple[Any, ...]) -> Array:
     if selection.is_small(x, entries):
         return values.from_numpy(values.host_of(x)[_for_numpy(entries)], CPU)
     x = values.mutable(x)
-    if masked := selection.masked_rows(x, entries):
-        return selection.selected(*masked)
+    if masked := masking.masked_rows(x, entries):
+        return masking.selected(*masked)
     selected = selection.Selection(x, entries)
     selected.check_bounds()
     found = selected.gather()
@@ -85,7 +85,7 @@ def _scatter(x: Array, entries: tuple[Any, ...], value: Any) -> None:
             "boolean array indexing assignment requires a 0 or 1-dimensional input, "
             f"input has {np.ndim(value)} dimensions"
         )
-    if masked := selection.masked_rows(x, entries):
+    if masked := masking.masked_rows(x, entries):
         _store_rows(x, *masked, _as_array(value, x.dtype))
         return
     selected = selection.Selection(x, entries)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, hosted, joining, library, searching, sorting, values
+from karray.api import creation, gathering, hosted, joining, library, searching, sorting, values
 from karray.api.arrays import Array
 from karray.api.elementwise import where
 from karray.api.hosted import composes
@@ -15,9 +15,9 @@ __all__ = ["convolve", "correlate", "interp", "polyval", "sinc"]
 
 
 def _on_segments(x: Array, segment: Array, knots: Array, heights: Array, slopes: Array) -> Any:
-    x0, x1 = (searching.pick(line, segment) for line in (knots, knots[1:]))
-    y0, y1 = (searching.pick(line, segment) for line in (heights, heights[1:]))
-    slope = searching.pick(slopes, segment)
+    x0, x1 = (gathering.pick(line, segment) for line in (knots, knots[1:]))
+    y0, y1 = (gathering.pick(line, segment) for line in (heights, heights[1:]))
+    slope = gathering.pick(slopes, segment)
     # An infinite height spoils the line from its own end, but perhaps not from the other.
     forward, backward = slope * (x - x0) + y0, slope * (x - x1) + y1
     mended = where((backward != backward) & (y0 == y1), y0, backward)
@@ -38,7 +38,7 @@ def _between_knots(x: Array, knots: Array, heights: Array) -> Any:
 def _one_period(knots: Array, heights: Array, period: Any) -> tuple[Array, Array]:
     """The knots from zero to `period` in order, and one more on either side."""
     knots, order = sorting.sorted_with_order(knots % period)
-    heights = searching.pick(heights, order)
+    heights = gathering.pick(heights, order)
     return (
         joining.concatenate([knots[-1:] - period, knots, knots[:1] + period]),
         joining.concatenate([heights[-1:], heights, heights[:1]]),

@@ -14,9 +14,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from karray.api import (
     creation,
     elementwise,
+    gathering,
     library,
     reducing,
-    searching,
     sorting,
     statistics,
     values,
@@ -65,7 +65,7 @@ class _Slices:
         if not isinstance(ranks, Array) and ranks.size == 1:
             return self._rows[:, ranks.item(), None]
         starts = creation.arange(len(self._rows), device=self.device)[:, None] * self.length
-        return searching.pick(self._rows.reshape(-1), starts + ranks)
+        return gathering.pick(self._rows.reshape(-1), starts + ranks)
 
     def spoiled(self, result: Array) -> Array:
         """The result, but NaN for each slice in which one counts. NaNs sort last."""

@@ -64,11 +64,3 @@ def _checked_sorter(sorter: Array, size: int) -> Array:
     if (outside := selection.first_outside(sorter, 0, size)) is not None:
         raise ValueError(f"Sorter index out of range: {outside}")
     return sorter
-
-
-def pick(line: Array, positions: Array) -> Array:
-    """`line[positions]` for positions that need no check, which would wait for the device."""
-    table, steps = values.view_of(line), values.view_of(positions)
-    first, stride = np.int64(table.offset), table.strides[0]
-    places = indirect.advance(first, steps, line.size, stride, line.device)
-    return values.from_view(indirect.gather(table, places, places.strides))

@@ -12,7 +12,7 @@ from karray.api.arrays import Array, Scalar
 from karray.api.ufuncs import spell_shape
 from karray.dispatch import host, indirect, layout, masks, structures
 from karray.dispatch.graph import Operand
-from karray.dispatch.layout import Shape
+from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import View
 from karray.kernels.axes import memory_order
 from karray.lang import ir
@@ -87,13 +87,14 @@ def first_outside(index: Any, low: int, high: int) -> int | None:
         limits = np.iinfo(index.dtype)
         if low <= limits.min and limits.max < high:
             return None
-    wide = index.astype(np.int64, copy=False)
-    # Wrapping turns the two comparisons into one.
-    with np.errstate(over="ignore"):
-        distance = (wide - low).astype(np.uint64)
-    if int(distance.max()) < high - low:
+    if isinstance(index, Array) and index.shape:
+        if indirect.all_within(values.view_of(index), low, high):
+            return None
+    elif low <= index.min() and index.max() < high:
         return None
-    return int(wide.ravel()[int((distance >= high - low).argmax())])
+    wide = index.astype(np.int64, copy=False).ravel()
+    outside = (wide < low) | (wide >= high)
+    return int(wide[int(outside.argmax())]) if outside.any() else None
 
 
 class _Index(NamedTuple):
@@ -182,15 +183,19 @@ class Selection:
         view: View = place
         return view
 
-    def _elements(self, steps: list[Operand]) -> tuple[View, View]:
-        """The storage as numbers, and each one's place. A structure's words add an axis."""
+    def _rows(self, steps: list[Operand]) -> tuple[View, View, Shape, Strides]:
+        """The storage as numbers, where each row starts, and its walk. Words add an axis."""
         view, shape, strides, scale = self._view, self._rest, self._rest_strides, 1
         if view.dtype.names is not None:
             view = structures.words(view)
             scale = view.shape[-1]
             shape, strides = (*shape, scale), (*(stride * scale for stride in strides), 1)
         firsts = self._places(steps, view.offset, [i.stride * scale for i in self._indices])
-        return view, indirect.spread(firsts, shape, strides)
+        return view, firsts, shape, strides
+
+    def _elements(self, steps: list[Operand]) -> tuple[View, View]:
+        table, firsts, row, walk = self._rows(steps)
+        return table, indirect.spread(firsts, row, walk)
 
     def gather(self) -> View:
         """The selected elements, pending. The bounds have been checked."""
@@ -204,9 +209,10 @@ class Selection:
                 range(len(self._rest)), key=lambda a: -abs(self._rest_strides[a])
             )
             order = [*range(count), *(count + axis for axis in slowest_first)]
-        table, places = self._elements(steps)
-        order += range(len(shape), len(places.shape))
-        found = indirect.gather(table, places, layout.dense_strides(places.shape, order))
+        table, firsts, row, walk = self._rows(steps)
+        order += range(len(shape), count + len(row))
+        dense = layout.dense_strides((*self.picked, *row), order)
+        found = indirect.gather_rows(table, firsts, row, walk, dense)
         strides = layout.dense_strides(shape, order[: len(shape)])
         moved = (*strides[count : count + self._at], *strides[:count], *strides[count + self._at :])
         return found.derive(self.shape, moved, 0, dtype)
@@ -272,30 +278,6 @@ def check_mask(mask: Any, shape: Shape, first_axis: int) -> None:
                 f"boolean index did not match indexed array along axis {axis}; size of axis is "
                 f"{extent} but size of corresponding boolean axis is {own}"
             )
-
-
-def masked_rows(x: Array, entries: Sequence[Any]) -> tuple[View, View] | None:
-    """The view and the mask, if a key is a mask and then basic indices that leave simple rows."""
-    mask, *rest = entries
-    if not (is_mask(mask) and mask.ndim and mask.shape == x.shape[: mask.ndim]):
-        return None
-    if x.dtype.names is not None or not all(type(entry) in (int, slice) for entry in rest):
-        return None
-    view, axes = values.view_of(x), mask.ndim
-    if rest:
-        view = host.rearranged(view, operator.itemgetter((*[slice(None)] * axes, *rest)))
-    if not view.size or not masks.is_one_line(view.shape[axes:], view.strides[axes:]):
-        return None
-    return view, values.view_of(on_device(mask, values.common_device((x, mask))))
-
-
-def selected(view: View, mask: View) -> Array:
-    found = masks.select(view, mask)
-    result = values.result_of(found)
-    if values.is_small(found.storage.device, found.size):
-        # What follows is NumPy's work, which finds an array in memory soonest.
-        values.whole_host(result)
-    return result
 
 
 def is_on_cpu(x: Array, entries: Sequence[Any]) -> bool:

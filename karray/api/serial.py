@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from karray.api import creation, dtypes, joining, manipulation, selection, ufuncs, values
+from karray.api import creation, dtypes, gathering, joining, manipulation, ufuncs, values
 from karray.api.arrays import Array
 from karray.api.reducing import Slices
 from karray.dispatch import graph, indirect, layout
@@ -11,11 +11,6 @@ from karray.dispatch.layout import Strides
 from karray.kernels import segments
 from karray.lang.operation import Signature
 from karray.lang.table import OPERATIONS
-
-
-def take_rows(x: Array, rows: Array) -> Array:
-    """`x[rows]`, for rows that are known to exist."""
-    return values.from_view(selection.Selection(x, [rows]).gather())
 
 
 def _fold_runs(
@@ -66,6 +61,6 @@ def reduceat(name: str, signature: Signature, x: Array, starts: Array, axis: int
     lengths = joining.concatenate([starts[1:], [len(rows)]]) - starts - 1
     if name == "power" and signature[-1].kind == "i" and rows.min() < 0:
         raise values.NoKernel("a negative integer may be an exponent")
-    folded = _fold_runs(name, signature, rows, starts + 1, lengths, take_rows(rows, starts))
+    folded = _fold_runs(name, signature, rows, starts + 1, lengths, gathering.pick(rows, starts))
     model = (*x.strides[:axis], 0, *x.strides[axis + 1 :])
     return _laid_out_like(model, manipulation.moveaxis(folded, 0, axis))

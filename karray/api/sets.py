@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from karray.api import creation, joining, library, manipulation, searching, sorting, values
+from karray.api import (
+    creation,
+    gathering,
+    joining,
+    library,
+    manipulation,
+    searching,
+    sorting,
+    values,
+)
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import composes, mirrors
 from karray.dispatch import indirect
@@ -183,7 +192,7 @@ def unique_all(x: Any) -> Any:
 def _by_search(x: Array, tests: Array) -> Any:
     ordered = sorting.sort(tests)
     # Leaving out the last keeps every position inside.
-    return searching.pick(ordered, searching.searchsorted(ordered[:-1], x)) == x
+    return gathering.pick(ordered, searching.searchsorted(ordered[:-1], x)) == x
 
 
 def _members(x: Array, tests: Array) -> Any:
@@ -196,7 +205,7 @@ def _members(x: Array, tests: Array) -> Any:
     if tests.size <= _FEW:
         return functools.reduce(operator.or_, (x == tests[n, ...] for n in range(tests.size)))
     if integers and (table := _Table.of(tests, _TABLE_ENTRIES * (x.size + tests.size))):
-        return searching.pick(table.present, table.entry(x))
+        return gathering.pick(table.present, table.entry(x))
     return _by_search(x, tests)
 
 
@@ -261,9 +270,9 @@ def intersect1d(
     )
     # The sort is stable, so of two equal neighbours the earlier comes from the first set.
     merged, order = sorting.sorted_with_order(joining.concatenate([first, second]))
-    origins = searching.pick(joining.concatenate([in_first, in_second]), order)
+    origins = gathering.pick(joining.concatenate([in_first, in_second]), order)
     shared = searching.flatnonzero(merged[1:] == merged[:-1])
-    return tuple(searching.pick(line, shared) for line in (merged, origins, origins[1:]))
+    return tuple(gathering.pick(line, shared) for line in (merged, origins, origins[1:]))
 
 
 @composes(np.setxor1d)

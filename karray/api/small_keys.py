@@ -9,6 +9,8 @@ from karray.settings import settings
 
 _ndarray, _asarray = np.ndarray, np.asarray
 _INTEGERS = frozenset({int, np.int64, np.int32})
+ONE_INDEX_RATIO = 4
+"""NumPy is so quick with one array of integers that launches pay only for this much more."""
 
 
 def for_numpy(a: Any, key: Any) -> Any:
@@ -16,10 +18,12 @@ def for_numpy(a: Any, key: Any) -> Any:
     if type(a) is not _ndarray or not (rest := a.size):
         return None
     if type(key) is arrays.Array and (index := key._np) is not None and index.ndim == 1 == a.ndim:
-        return (index,) if index.size < settings.small else None
+        ratio = 1 if index.dtype.kind == "b" else ONE_INDEX_RATIO
+        return (index,) if index.size < ratio * settings.small else None
     shown, shape, axis = [], a.shape, 0
     picked: Any = 1
     last: Any = None
+    ratio = ONE_INDEX_RATIO
     for entry in key if type(key) is tuple else (key,):
         kind = type(entry)
         if kind is arrays.Array or kind is arrays.Scalar:
@@ -33,6 +37,8 @@ def for_numpy(a: Any, key: Any) -> Any:
             if code not in "biu" or not own or (len(own) > 1 and not entry.flags.c_contiguous):
                 # NumPy writes in the order in which the indices lie in memory.
                 return None
+            if last or code == "b":
+                ratio = 1
             if code == "b" and entry.size < settings.small <= rest:
                 picked, last = picked * np.count_nonzero(entry), (None,)
             elif own != last:
@@ -49,4 +55,4 @@ def for_numpy(a: Any, key: Any) -> Any:
         elif entry is not None:
             return None
         shown.append(entry)
-    return tuple(shown) if last and picked * rest < settings.small else None
+    return tuple(shown) if last and picked * rest < ratio * settings.small else None

@@ -5,7 +5,6 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from karray.api import dtypes, gathering, hosted, library, values
 from karray.api.arrays import Array, wrap
@@ -29,12 +28,6 @@ def _is_stable(kind: Any, order: Any, stable: Any) -> bool:
     return kind[:1].lower() not in ("q", "h", b"q", b"h")
 
 
-def _along(x: Array, axis: Any) -> tuple[Array, int]:
-    if axis is None:
-        return x.reshape(x.size), 0
-    return x, normalize_axis_index(operator.index(axis), x.ndim)
-
-
 def _numpy_argsorts(x: Array, axis: int) -> bool:
     if values.is_small(x.device, x.size):
         return True
@@ -52,7 +45,7 @@ def sort(
     stable: bool | None = None,
 ) -> Array:
     """A sorted copy, with NaNs last in either direction. It is stable whatever is asked."""
-    x, axis = _along(values.as_array(a), axis)
+    x, axis = gathering.along(values.as_array(a), axis)
     _check(kind, order, stable)
     descending = bool(descending)
     if values.is_small(x.device, x.size):
@@ -82,7 +75,7 @@ def argsort(
 ) -> Array:
     """The indices that sort, with NaNs last in either direction. Stable unless asked otherwise."""
     x = values.as_array(a)
-    x, axis = _along(x if x.shape else x.reshape(1), axis)
+    x, axis = gathering.along(x if x.shape else x.reshape(1), axis)
     stable, descending = _is_stable(kind, order, stable), bool(descending)
     if _numpy_argsorts(x, axis):
         return wrap(host_sorting.argsort(values.host_of(x), axis, descending, stable))
@@ -116,7 +109,7 @@ def sort_in_place(
         reason = "kernels do not compare structures"
         hosted.fall_back(method, reason, (x, axis, kind, order), {}, written=x, name="sort")
         return
-    axis, descending = _along(x, operator.index(axis))[1], bool(descending)
+    axis, descending = gathering.along(x, operator.index(axis))[1], bool(descending)
     _check(kind, order, stable)
     if not (x._np.flags.writeable if x._view is None else x._view.writable):
         raise ValueError("sort array is read-only")
@@ -136,7 +129,7 @@ def _partitioning(original: Any, by_sorting: Any) -> Any:
         if library.is_for_numpy(x):
             return library.by_numpy(original, [x], kth, axis, kind, order)
         original(np.empty([0] * x.ndim), kth, axis, kind, order)  # NumPy's errors
-        x, axis = _along(x if x.shape else x.reshape(1), axis)
+        x, axis = gathering.along(x if x.shape else x.reshape(1), axis)
         for rank in np.ravel(kth):
             if not -x.shape[axis] <= rank < x.shape[axis]:
                 raise ValueError(f"kth(={rank}) out of bounds ({x.shape[axis]})")

@@ -11,6 +11,7 @@ import numpy as np
 
 from karray.api import (
     creation,
+    gathering,
     joining,
     manipulation,
     searching,
@@ -20,7 +21,6 @@ from karray.api import (
     values,
 )
 from karray.api.arrays import Array
-from karray.api.serial import take_rows
 from karray.api.values import NoKernel
 from karray.dispatch import indirect, layout
 from karray.dispatch.storage import View
@@ -98,9 +98,13 @@ def _update(
     changes = searching.flatnonzero(keys[1:] != keys[:-1]) + 1
     edges = joining.concatenate([[0], changes, [count]])
     starts = edges[:-1]
-    targets = values.view_of(take_rows(keys, starts)[:, None] + (grid[0] - grid[0, 0]))
+    targets = values.view_of(gathering.pick(keys, starts)[:, None] + (grid[0] - grid[0, 0]))
     old = indirect.gather(table, targets, layout.dense_strides(targets.shape))
     lengths = edges[1:] - starts
-    runs = values.view_of(take_rows(rows, order)), values.view_of(starts), values.view_of(lengths)
+    runs = (
+        values.view_of(gathering.pick(rows, order)),
+        values.view_of(starts),
+        values.view_of(lengths),
+    )
     new = indirect.fold_runs(segments.left_fold(operation, signature), *runs, old)
     indirect.scatter(table, targets, new)

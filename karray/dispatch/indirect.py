@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from karray.dispatch import graph, layout, plans, writes
+from karray.dispatch import graph, host, layout, plans, writes
 from karray.dispatch.evaluation import evaluate, run_fixed_folds
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Read, Storage, View, allocate, lock
 from karray.kernels import lookups
-from karray.kernels.problem import Scatter
+from karray.kernels.problem import Fold, Scatter
 from karray.lang import ir
 from karray.lang.table import OPERATIONS
 from karray.launch.device import Device
@@ -35,10 +35,13 @@ def _table(view: View) -> View:
     return view.derive((), (), 0)
 
 
+def _with_axes(firsts: View, added: int) -> View:
+    return firsts.derive((*firsts.shape, *[1] * added), (*firsts.strides, *[0] * added), 0)
+
+
 def spread(firsts: View, shape: Shape, strides: Strides) -> View:
     """From each of the places, a walk over further axes."""
-    added, device = len(shape), firsts.storage.device
-    firsts = firsts.derive((*firsts.shape, *[1] * added), (*firsts.strides, *[0] * added), 0)
+    firsts, device = _with_axes(firsts, len(shape)), firsts.storage.device
     if math.prod(shape) == 1:
         return firsts
     walk = graph.positions(shape, strides, device)
@@ -51,6 +54,26 @@ def gather(table: View, places: View, strides: Strides) -> View:
     with lock:
         operands = _table(table), places
         return graph.apply(lookups.GATHER, signature, operands, places.shape, device, strides)
+
+
+def gather_rows(table: View, firsts: View, row: Shape, walk: Strides, strides: Strides) -> View:
+    """As `gather` of `spread(firsts, row, walk)`."""
+    if math.prod(row) <= 1:
+        return gather(table, spread(firsts, row, walk), strides)
+    device, (low, high) = table.storage.device, layout.reach(row, walk, 0)
+    signature, shape = (table.dtype, *[_INDEX] * 4, table.dtype), (*firsts.shape, *row)
+    with lock:
+        starts, steps = _with_axes(firsts, len(row)), graph.positions(row, walk, device)
+        operands = _table(table), starts, steps, np.int64(-low), np.int64(high - 1)
+        return graph.apply(lookups.GATHER_ROWS, signature, operands, shape, device, strides)
+
+
+def all_within(steps: View, low: int, high: int) -> bool:
+    """Whether some integers are all in `range(low, high)`. Wrapping makes it one comparison."""
+    operands, signature = (steps, np.uint64(-low % 2**64)), (ir.UINT64,) * 3
+    distances = graph.apply(_ADD, signature, operands, steps.shape, steps.storage.device)
+    farthest = Fold("maximum", ir.UINT64, tuple(range(len(steps.shape))))
+    return int(host.read(graph.fold(farthest, distances, ir.UINT64))) < high - low
 
 
 def search(ordered: View, values: Operand, dtype: ir.DType, side: str) -> View:

@@ -34,6 +34,13 @@ class Table(NamedTuple):
         element: Symbol = self.pointer[as_index(select(place < last, place, last))]
         return element
 
+    def in_row(self, first: Any, step: Any, before: Any, after: Any) -> Symbol:
+        """Only the row's `first` place is clamped, so that its steps stay visibly adjacent."""
+        highest = self.last - after
+        first = select(first < before, before, select(first > highest, highest, first))
+        element: Symbol = self.pointer[as_index(first + step)]
+        return element
+
 
 class Internal(Operation):
     """An operation that no user calls, so whoever records it gives its signature."""
@@ -84,6 +91,8 @@ def _search(goes_after: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 ADVANCE = Internal("advance", 3, _advance)
 """From a place, `index` steps along an axis; a negative one counts from its end."""
 GATHER = Lookup("gather", 14, Table.at)
+GATHER_ROWS = Lookup("gather_rows", 4, Table.in_row)
+"""From a place, a step that reaches at most `before` elements back and `after` onwards."""
 SEARCHES = {
     "left": Lookup("search_left", 60, _search(_sorts_before)),
     "right": Lookup("search_right", 60, _search(lambda a, b: ~_sorts_before(b, a))),
