@@ -13,18 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from karray.api import operators, ufuncs
-from karray.api.arrays import (
-    ARRAY,
-    NUMBERS,
-    PYTHON_NUMBERS,
-    SCALAR,
-    UNMEASURED,
-    Array,
-    Scalar,
-    measure,
-    small_operand,
-    wrap,
-)
+from karray.api.arrays import ARRAY, NUMBERS, PYTHON_NUMBERS, SCALAR, Array, Scalar, wrap
+from karray.api.extents import UNMEASURED, joined, measure
+from karray.api.short import small_operand
 from karray.settings import settings
 
 _Unary: TypeAlias = Callable[[Any], Any]
@@ -99,21 +90,28 @@ def _binary(name: str, on_host: _Binary, direct: _Binary) -> _Binary:
 
     def method(self: Array, other: Any) -> Any:
         extent = self._extent
+        if type(other) is Array and other._extent is extent and extent.size < settings.small:
+            result = _new(*ARRAY)
+            result._np = direct(self._np, other._np)
+            result._view = result._base = None
+            result._extent = extent
+            return result
         if extent.size >= settings.small:
             if extent is not UNMEASURED or self._np is None:
                 return operators.binary(name, on_host, self, other)
             if (extent := measure(self)).size >= settings.small:
                 return _unlike(name, on_host, self, other)
-        kind = type(other)
-        if kind is Array:
-            if other._extent is not extent and measure(other) is not extent:
-                return _unlike(name, on_host, self, other)
+        if type(other) is Array:
+            if (extent := joined(self, other)).size >= settings.small:
+                return operators.binary(name, on_host, self, other)
             b = other._np
-        elif kind is float or kind is int:
+        elif type(other) is float or type(other) is int:
             b = other
             if b and self._np.dtype is _FLOAT64 and converts and (b := _constants.get(b)) is None:
                 b = _constant(other)
-        elif kind is not Scalar or (b := other._np) is None:
+        elif type(other) in NUMBERS:
+            b = other
+        elif type(other) is not Scalar or (b := other._np) is None:
             return _unlike(name, on_host, self, other)
         result = _new(*ARRAY)
         result._np = direct(self._np, b)
@@ -137,7 +135,7 @@ def _binary_of_scalar(name: str, on_host: _Binary) -> _Binary:
         a, kind = self._np, type(other)
         if kind is Scalar:
             b = other._np
-        elif kind is float or kind is int:
+        elif kind is float or kind is int or kind in NUMBERS:
             b = other
         elif kind is Array and a is not None and (b := other._np) is not None:
             if b.size >= settings.small:

@@ -1,14 +1,14 @@
-"""The array and scalar classes. Small operations are answered here; the rest are passed on."""
+"""The array and scalar classes. `arithmetic`, `subscripts` and `methods` complete them."""
 
 import numbers
 import operator
-import sys
 from collections.abc import Callable, Iterator
 from types import GenericAlias, ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from karray.api.extents import UNMEASURED, Extent
 from karray.dispatch import writes
 from karray.dispatch.storage import View
 from karray.lang.ir import DType
@@ -21,44 +21,12 @@ _Method: TypeAlias = Callable[..., Any]
 
 
 _new: Callable[..., "Array"] = object.__new__
-_ndarray, _void, _intp, _index = np.ndarray, np.void, np.intp, operator.index
+_ndarray, _index = np.ndarray, operator.index
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 NUMBERS = PYTHON_NUMBERS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
 """The Python and NumPy scalar types that kernels compute in."""
 DTYPES = frozenset(map(np.dtype, NUMBERS - PYTHON_NUMBERS))
 _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-
-
-class Extent:
-    """One object for each shape, which an elementwise result inherits from its operands.
-
-    It shows that an operation is small without asking NumPy for sizes and shapes, which would
-    take a third as long as a tiny operation itself.
-    """
-
-    __slots__ = ("size",)
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-
-
-UNMEASURED = Extent(sys.maxsize)
-_EXTENTS_KEPT = 4096
-_extents: dict[tuple[int, ...], Extent] = {}
-
-
-def measure(x: "Array") -> Extent:
-    """The array's extent, which it keeps. Only one with axes, in the CPU's memory, has one."""
-    a = x._np
-    if a is None:
-        return UNMEASURED
-    extent = _extents.get(a.shape)
-    if extent is None:
-        if len(_extents) >= _EXTENTS_KEPT:
-            _extents.clear()
-        extent = _extents[a.shape] = Extent(a.size) if a.ndim else UNMEASURED
-    x._extent = extent
-    return extent
 
 
 def wrap(value: Any, base: "Array | None" = None) -> "Array":
@@ -69,58 +37,6 @@ def wrap(value: Any, base: "Array | None" = None) -> "Array":
     result._base = base
     result._extent = UNMEASURED
     return result
-
-
-def _each(a: Any, kind: tuple[type], base: "Array | None") -> Iterator["Array"]:
-    for part in a:
-        result = _new(*kind)
-        result._np = part
-        result._view = None
-        result._base = base
-        result._extent = UNMEASURED
-        yield result
-
-
-def _is_basic(entry: Any) -> bool:
-    """Whether this entry of a key selects a view or an element, and NumPy can take it as it is."""
-    if type(entry) is Scalar:
-        return isinstance(entry._np, np.integer)
-    return entry is None or entry is ... or isinstance(entry, np.integer)
-
-
-def small_operand(a: Any, other: Any) -> Any:
-    """What NumPy should get for `other`, if its operation with `a` is certainly small."""
-    kind = type(other)
-    if kind is Array or kind is Scalar:
-        b = other._np
-        if b is None:
-            return None
-    elif kind in NUMBERS:
-        return other if a.size < settings.small else None
-    elif kind is _ndarray and other.dtype.type in NUMBERS:
-        b = other
-    else:
-        return None
-    size, small = a.size, settings.small
-    if size >= small or b.size >= small:
-        return None
-    fits = size * b.size < small or a.shape == b.shape or _broadcast_size(a, b) < small
-    return b if fits else None
-
-
-def suits_blas(a: Any, b: Any) -> bool:
-    """Whether NumPy's product is certainly the best. With a vector there are no tiles to reuse."""
-    small = settings.small
-    suits: bool = (small > 0 and 0 < a.ndim * b.ndim <= 2) or (a.size < small and b.size < small)
-    return suits
-
-
-def _broadcast_size(a: Any, b: Any) -> int:
-    try:
-        return np.broadcast(a, b).size
-    except ValueError:
-        # The operation itself has the better message.
-        return 0
 
 
 class _ArrayType(type):
@@ -146,7 +62,7 @@ class Array(metaclass=_ArrayType):
     _base: "Array | None"
     """The array that this is a view of, which has the storage if there is one."""
     _extent: Extent
-    """Stands for the shape of `_np`, once `measure` has looked. Scalars have none."""
+    """Stands for the shape of `_np`, once it has been measured. A scalar's may be unset."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         if cls is Scalar:
@@ -243,81 +159,8 @@ class Array(metaclass=_ArrayType):
             raise TypeError("len() of unsized object")
         return shape[0]
 
-    def __iter__(self) -> Iterator["Array"]:
-        if not self.shape:
-            raise TypeError("iteration over a 0-d array")
-        a = self._np
-        if a is None or a.dtype.names:
-            return map(self.__getitem__, range(len(self)))
-        if a.ndim == 1:
-            return _each(a, SCALAR, None)
-        return _each(a, ARRAY, self if self._base is None else self._base)
-
     def __contains__(self, value: Any) -> bool:
         return bool(statistics.any(self == value))
-
-    # Loops over elements spend their time in the next two methods, which therefore call nothing
-    # for the commonest keys, and test types by identity, which is twice as quick as by a set.
-
-    def __getitem__(self, key: Any) -> "Array":
-        a, kind = self._np, type(key)
-        if a is None:
-            return indexing.get(self, key)
-        if kind is int:
-            pass
-        elif kind is tuple:
-            for entry in key:
-                if type(entry) is not int and type(entry) is not slice and not _is_basic(entry):
-                    return indexing.get(self, key)
-        elif kind is Scalar and type(key._np) is _intp:
-            key = key._np
-        elif kind is not slice and not _is_basic(key):
-            return indexing.get(self, key)
-        part = a[key]
-        if type(part) is _ndarray:
-            result = _new(*ARRAY)
-            result._np = part
-            result._view = None
-            result._base = self if self._base is None else self._base
-            result._extent = UNMEASURED
-        elif type(part) is _void:
-            return indexing.get(self, key)
-        else:
-            result = _new(*SCALAR)
-            result._np = part
-            result._view = result._base = None
-        return result
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        a, kind = self._np, type(value)
-        if kind is Scalar:  # noqa: SIM114 (each lookup is specialised for one class)
-            source = value._np
-        elif kind is Array:
-            source = value._np
-        else:
-            source = None if kind is list or kind is tuple else value
-        if a is None or (source is None and kind is not list and kind is not tuple):
-            return indexing.assign(self, key, value)
-        # How many axes are known to be fixed by an integer.
-        fixed = 0
-        if type(key) is int:
-            fixed = 1
-        elif type(key) is Scalar and type(key._np) is _intp:
-            fixed, key = 1, key._np
-        else:
-            for entry in key if type(key) is tuple else (key,):
-                if type(entry) is int:
-                    fixed += 1
-                elif type(entry) is not slice and not _is_basic(entry):
-                    return indexing.assign(self, key, value)
-        small = settings.small
-        if (1 if fixed == a.ndim else a.size) >= small and a[key].size >= small:
-            return indexing.assign(self, key, value)
-        view = (self if self._base is None else self._base)._view
-        if view is not None and view.storage.readers:
-            self._before_small_write()
-        a[key] = indexing.staged(a[key], value) if source is None else source
-        return None
 
     def __delitem__(self, key: Any) -> None:
         raise ValueError("cannot delete array elements")
@@ -338,6 +181,13 @@ class Array(metaclass=_ArrayType):
         __lshift__ = __rlshift__ = __ilshift__ = __rshift__ = __rrshift__ = __irshift__ = _made
         __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _made
         __neg__ = __pos__ = __abs__ = __invert__ = _made
+        __matmul__ = __rmatmul__ = _made
+
+        # `subscripts` supplies these.
+        def __getitem__(self, key: Any) -> "Array": ...
+        def __setitem__(self, key: Any, value: Any) -> None: ...
+        def __iter__(self) -> Iterator["Array"]: ...
+
         # `methods` supplies these, and others that only users call.
         sum = prod = min = max = any = all = argmin = argmax = mean = var = std = _made
         cumsum = cumprod = take = repeat = nonzero = searchsorted = sort = argsort = _made
@@ -346,12 +196,6 @@ class Array(metaclass=_ArrayType):
         flags: Any
         base: Any
     __hash__: Any = None
-
-    def __matmul__(self, other: Any) -> Any:
-        a, b = self._np, other._np if type(other) is Array else None
-        if type(a) is _ndarray and b is not None and suits_blas(a, b):
-            return wrap(a @ b)
-        return operators.matmul(self, other)
 
     def __repr__(self) -> str:
         text = repr(values.host_of(self))
@@ -533,7 +377,6 @@ from karray.api import (  # noqa: E402
     indexing,
     manipulation,
     memory,
-    operators,
     statistics,
     ufuncs,
     values,

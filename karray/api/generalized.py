@@ -11,14 +11,13 @@ from karray.api.hosted import MIRRORS, mirrors, refuse_options
 
 
 class Generalized(ufuncs.Counterpart):
+    __slots__ = ("__call__",)
     __module__ = "karray"
+    __call__: Callable[..., Any]
 
     def __init__(self, original: np.ufunc, function: Callable[..., Any]) -> None:
-        self._numpy, self.__wrapped__ = original, function
+        self._numpy, self.__wrapped__, self.__call__ = original, function, function
         self.__name__, self.__doc__ = original.__name__, original.__doc__
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.__wrapped__(*args, **kwargs)
 
 
 def _with_vector(

@@ -9,9 +9,9 @@ import numpy as np
 from karray.api import dtypes, fields, hosted, masking, selection, small_keys, values
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.ufuncs import spell_shape
-from karray.dispatch import graph, host, masks, writes
+from karray.dispatch import graph, host, masks, planner, writes
 from karray.dispatch.layout import Shape
-from karray.dispatch.storage import View
+from karray.dispatch.storage import Storage, View
 from karray.lang.ir import DType
 from karray.launch.device import CPU
 
@@ -44,8 +44,19 @@ def get(x: Array, key: Any) -> Array:
         return x[basic]
     part = _select(values.view_of(x), basic)
     if _is_element(x, basic):
+        if values.calls_numpy(x.device) and _is_often_read(part.storage):
+            values.whole_host(x)
+            return x[basic]
         return values.result_of(graph.copy(part))
     return values.showing(x, part)
+
+
+def _is_often_read(storage: Storage) -> bool:
+    """Count the launch that one more element will take. Do they outweigh computing them all?"""
+    if (node := storage.node) is None:
+        return True
+    node.visits += 1
+    return planner.history(storage, node)[0]
 
 
 def _for_numpy(entries: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from karray.api import creation, hostcall, manipulation, values
-from karray.api.arrays import UNMEASURED, Array, Scalar
+from karray.api.arrays import Array, Scalar
+from karray.api.extents import UNMEASURED
 from karray.dispatch import host, layout, sharing
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.storage import View
@@ -58,6 +59,8 @@ class Flags:
         return host.outline(values.view_of(self._array)).flags
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("c_contiguous", "f_contiguous") and self._array._np is not None:
+            return getattr(self._array._np.flags, name)
         return base(self._array) is None if name == "owndata" else getattr(self._of_outline(), name)
 
     def __getitem__(self, key: Any) -> Any:

@@ -1,5 +1,6 @@
 """Python's operators and NumPy's ufunc protocol, when the short path has not answered."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -19,10 +20,19 @@ from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.ufunc_call import deliver
 from karray.api.ufuncs import UFUNCS, Ufunc
 from karray.dispatch import graph
+from karray.settings import settings
 
 # NumPy's `**` has exact paths for these Python exponents, in every inexact dtype.
 _POWERS = {(int, 2): "square", (int, -1): "reciprocal", (float, 0.5): "sqrt"}
 _OPERANDS = NUMBERS | {Array, Scalar, np.ndarray}
+_FLOATS = frozenset({np.float32, np.float64})
+_CALLS = {each._numpy: each.__call__ for each in UFUNCS.values()}
+_OF_SCALARS: dict[np.ufunc, Callable[[Any, Any], Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+}
 
 
 def _defers_to(other: Any) -> bool:
@@ -108,11 +118,17 @@ def _method(ufunc: Ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str
 
 
 def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    if method == "__call__" and not kwargs and (call := _CALLS.get(ufunc)):
+        first, last = inputs[0], inputs[-1]
+        if type(last) is Scalar and type(first) in _FLOATS and ufunc in _OF_SCALARS:
+            # NumPy sends `float64(2) * x[0]` here, but its operator is far quicker than its ufunc.
+            if last._np is not None and settings.small > 1:
+                return wrap(_OF_SCALARS[ufunc](first, last._np))
+        elif type(first) in _OPERANDS and type(last) in _OPERANDS:
+            return call(*inputs)
     ours = UFUNCS.get(ufunc.__name__)
     ours = ours if ours and ours._numpy is ufunc else None
     called = method == "__call__"
-    if ours and called and not kwargs and _OPERANDS.issuperset(map(type, inputs)):
-        return ours(*inputs)
     if any(map(values.is_foreign, (*inputs, *kwargs.get("out", ()), kwargs.get("where")))):
         return NotImplemented
     if "where" in kwargs:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from karray.api import creation, dtypes, library, manipulation, statistics, ufuncs, values
-from karray.api.arrays import Array, suits_blas, wrap
+from karray.api.arrays import Array, wrap
 from karray.api.hosted import composes, mirrors, refuse_options
 from karray.api.ufunc_call import checked_out
 from karray.api.ufuncs import UFUNCS, spell_shape
@@ -30,12 +30,6 @@ __all__ = [
     "vdot",
     "vecdot",
 ]
-
-
-def _are_at_hand(x: Any, y: Any) -> bool:
-    if type(x) is not Array or type(y) is not Array:
-        return False
-    return x._np is not None and y._np is not None and suits_blas(x._np, y._np)
 
 
 def _are_small(a: Array, b: Array) -> bool:
@@ -114,8 +108,6 @@ def matrix_product(a: Array, b: Array) -> Array:
 
 @mirrors(np.matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
-    if out is None and not options and _are_at_hand(x1, x2):
-        return wrap(x1._np @ x2._np)
     refuse_options(options)
     out = single_out(out)
     a, b = library.operands(x1, x2, out=out)
@@ -173,8 +165,6 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 
 @mirrors(np.dot)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
-    if out is None and _are_at_hand(a, b):
-        return wrap(a._np.dot(b._np))
     x, y = library.operands(a, b, out=single_out(out))
     # Beyond matrices, NumPy's `dot` calls BLAS for each element of the result.
     if _are_small(x, y) or (_suits_numpy(x, y) and {x.ndim, y.ndim} <= {1, 2}):

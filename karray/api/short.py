@@ -29,6 +29,34 @@ class _Declined(Exception):
     pass
 
 
+def small_operand(a: Any, other: Any) -> Any:
+    """What NumPy should get for `other`, if its operation with `a` is certainly small."""
+    kind = type(other)
+    if kind is Array or kind is Scalar:
+        b = other._np
+        if b is None:
+            return None
+    elif kind in NUMBERS:
+        return other if a.size < settings.small else None
+    elif kind is _ndarray and other.dtype.type in NUMBERS:
+        b = other
+    else:
+        return None
+    size, small = a.size, settings.small
+    if size >= small or b.size >= small:
+        return None
+    fits = size * b.size < small or a.shape == b.shape or _broadcast_size(a, b) < small
+    return b if fits else None
+
+
+def _broadcast_size(a: Any, b: Any) -> int:
+    try:
+        return np.broadcast(a, b).size
+    except ValueError:
+        # The operation itself has the better message.
+        return 0
+
+
 def _lent(items: Iterable[Any], arrays: list[Any]) -> list[Any] | None:
     """The items as NumPy should get them, if it can. The arrays in them are added to `arrays`."""
     shown = []
@@ -128,6 +156,23 @@ def with_short_path(
                 return _received(numpys(*shown, **options), arrays)
         except Exception:
             pass
+        return general(*args, **kwargs)
+
+    return call
+
+
+def for_product(general: _Function, numpys: _Function) -> _Function:
+    """`general`, but NumPy gets small products, and those of a vector, with no tiles to reuse."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == 2 and not kwargs:
+            x, y = args
+            if type(x) is Array and type(y) is Array:
+                a, b, small = x._np, y._np, settings.small
+                if a is None or b is None or not small:
+                    return general(x, y)
+                if 0 < a.ndim * b.ndim <= 2 or (a.size < small and b.size < small):
+                    return wrap(numpys(a, b))
         return general(*args, **kwargs)
 
     return call

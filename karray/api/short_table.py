@@ -32,6 +32,7 @@ _BOUNDED = {
 }
 # These check everything before they write to their first argument.
 _WRITERS = {np.copyto, np.fill_diagonal, np.putmask}
+_PRODUCTS: dict[Any, _Function] = {np.dot: np.ndarray.dot, np.matmul: np.matmul}
 
 
 def _size(x: Any) -> int:
@@ -133,6 +134,8 @@ def _positional(ours: _Function) -> int:
 
 def quickened(ours: _Function, original: _Function, is_bounded: bool = False) -> _Function:
     """Our version of a function of NumPy's, behind the short path if it has one."""
+    if original in _PRODUCTS:
+        return short.for_product(ours, _PRODUCTS[original])
     writes = original in _WRITERS
     if not (is_bounded or writes or original in _BOUNDED or original in _SIZES):
         return ours

@@ -5,17 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from karray.api.arrays import (
-    ARRAY,
-    NUMBERS,
-    SCALAR,
-    UNMEASURED,
-    Array,
-    Scalar,
-    measure,
-    small_operand,
-    wrap,
-)
+from karray.api.arrays import ARRAY, NUMBERS, SCALAR, Array, Scalar, wrap
+from karray.api.extents import UNMEASURED, measure
+from karray.api.short import small_operand
 from karray.launch.device import CPU, resolve
 from karray.settings import settings
 
@@ -30,10 +22,28 @@ def _are_numbers(x: Any, y: Any) -> bool:
 
 def with_short_path(ufunc: np.ufunc, general: Callable[..., Any]) -> Callable[..., Any]:
     """A function that answers small calls without options, and hands `general` the others."""
+    count = ufunc.nargs
+
+    def with_options(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        given = (*args, kwargs.get("out")) if len(kwargs) == 1 else () if kwargs else args
+        # NumPy would find a negative exponent only after writing the powers before it.
+        if len(given) != count or type(out := given[-1]) is not Array or ufunc is np.power:
+            return general(args, kwargs)
+        # The operands must broadcast to `out`, so its size is all that matters.
+        if out._np is None or out._np.size >= settings.small:
+            return general(args, kwargs)
+        shown = []
+        for x in given:
+            shown.append(x._np if type(x) is Array or type(x) is Scalar else x)
+            if shown[-1] is None or (shown[-1] is x and type(x) not in NUMBERS):
+                return general(args, kwargs)
+        out._before_small_write()
+        ufunc(*shown[:-1], out=shown[-1])
+        return out
 
     def unary(*args: Any, **kwargs: Any) -> Any:
         if kwargs or len(args) != 1:
-            return general(args, kwargs)
+            return with_options(args, kwargs)
         x = args[0]
         if type(x) is Array:
             extent = x._extent
@@ -55,7 +65,7 @@ def with_short_path(ufunc: np.ufunc, general: Callable[..., Any]) -> Callable[..
 
     def binary(*args: Any, **kwargs: Any) -> Any:
         if kwargs or len(args) != 2:
-            return general(args, kwargs)
+            return with_options(args, kwargs)
         x, y = args
         if type(x) is Array or type(x) is Scalar:
             if (a := x._np) is not None and (b := small_operand(a, y)) is not None:

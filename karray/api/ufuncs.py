@@ -195,7 +195,7 @@ class Ufunc(Elementwise, Counterpart):
     def __init__(self, original: np.ufunc, *operations: Operation) -> None:
         super().__init__(original.__name__, original.nin, original.nout)
         self._operations, self._operation, self._numpy = operations, operations[0], original
-        self._short_path = original, original.nin if original.nout == 1 else None
+        self._recorded_as = original.__name__, original.nin if original.nout == 1 else None
         self.__doc__, self.__call__ = original.__doc__, with_short_path(original, self._call)
 
     reduce, accumulate, reduceat, outer = map(
@@ -206,21 +206,11 @@ class Ufunc(Elementwise, Counterpart):
         self._numpy.at(a, indices, *([] if b is None else [b]))
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        # `__getattr__` makes every attribute slower to read, so the short path reads just one.
-        ufunc, arity = self._short_path
-        if not kwargs and len(args) == arity:
-            first = args[0]
-            if isinstance(first, Array) and (view := recipes.recorded(ufunc.__name__, *args)):
-                return values.from_view(graph.release(view))
-            # An integer on its own may be too big for any dtype.
-            small = values.small_operands(args)
-            if small and (type(small[0]) is not int or small[0].bit_length() < 64):
-                return wrap(ufunc(*small))
-        elif len(kwargs) == 1 and type(out := kwargs.get("out")) is Array and len(args) == arity:
-            small = values.small_operands((*args, out))
-            if small and ufunc is not np.power:
-                ufunc(*small[:-1], out=values.writable_host(out))
-                return out
+        # `__getattr__` makes every attribute slower to read, so this reads just one.
+        name, arity = self._recorded_as
+        plain = not kwargs and len(args) == arity and isinstance(args[0], Array)
+        if plain and (view := recipes.recorded(name, *args)):
+            return values.from_view(graph.release(view))
         return self._dispatch(args, kwargs)
 
     def _original(self, reason: str) -> np.ufunc:

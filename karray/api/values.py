@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from karray.api.arrays import NUMBERS, UNMEASURED, Array, Scalar, wrap
+from karray.api.arrays import NUMBERS, Array, Scalar, wrap
+from karray.api.extents import UNMEASURED
 from karray.dispatch import graph, host, writes
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.host import HostArray
