@@ -47,6 +47,8 @@ class Fit:
     terms: tuple[int, int]
     """For float32 and float64."""
     power: int = 2
+    scale: Callable[[Real], Real] | None = None
+    """What errors are measured against, if not the function itself."""
 
 
 # A reach exceeds the ideal interval by as much as the rounding of a reduction can.
@@ -175,6 +177,17 @@ FITS = (
         terms=(7, 12),
     ),
     Fit(
+        "ERF_TAIL",
+        "log(erfc(a)) = P(u^2) for a = ERF_REACH + u^2, as closely as erf(a) needs it",
+        lambda u: mp.log(mp.erfc(_ERF_REACH + u * u)),
+        head=lambda _: 0,
+        factor=lambda _: 1,
+        reach=mp.mpf(2.3),
+        terms=(7, 19),
+        # A lower power keeps the error small enough to count linearly where erfc is negligible.
+        scale=lambda u: mp.erfc(_ERF_REACH + u * u) ** -0.85,
+    ),
+    Fit(
         "ERFC",
         "(1 + 2a) exp(a^2) erfc(a) = 1 + P(t) for t = a / (a + ERFC_PIVOT) - 1/2",
         _levelled_erfc,
@@ -289,7 +302,8 @@ def samples_of(fit: Fit) -> list[Sample]:
         node = -mp.cospi(mp.mpf(2 * index + 1) / (2 * GRID_POINTS))
         t = fit.reach * (node if fit.power == 1 else mp.sqrt((node + 1) / 2))
         exact, factor = fit.function(t), fit.factor(t)
-        numbers = t**fit.power, (exact - fit.head(t)) / factor, abs(factor / exact)
+        scale = fit.scale(t) if fit.scale else exact
+        numbers = t**fit.power, (exact - fit.head(t)) / factor, abs(factor / scale)
         samples.append(Sample(*(Decimal(str(number)) for number in numbers)))
     return samples
 

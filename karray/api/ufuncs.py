@@ -22,14 +22,13 @@ from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View
 from karray.lang import ir
 from karray.lang.operation import Operation, Signature
-from karray.lang.table import OPERATIONS, PAIRS
+from karray.lang.table import OPERATIONS, PAIRS, constant_power
 from karray.launch.device import Device
 
 __all__ = ["ufunc"]
 
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 _DIVISIONS = {"floor_divide", "remainder", "reciprocal", "fmod", "divmod"}
-_EXACT_POWERS = {2: "square", 1: "positive", -1: "reciprocal", 0.5: "sqrt"}
 
 
 def weak_type(operand: Any) -> Any:
@@ -65,12 +64,11 @@ def record(
 def _record_power(
     signature: Signature, base: graph.Operand, exponent: graph.Operand, shape: Shape, device: Device
 ) -> View:
-    """NumPy has exact paths for a few constant exponents."""
     dtype = signature[-1]
-    if isinstance(exponent, np.generic) and dtype.kind != "c" and dtype != ir.FLOAT16:
-        name = _EXACT_POWERS.get(exponent.astype(dtype).item())
-        if name is not None:
-            return graph.apply(OPERATIONS[name], (dtype, dtype), [base], shape, device)
+    if isinstance(exponent, np.generic):
+        fixed = constant_power(exponent.astype(dtype).item(), dtype)
+        if fixed is not None:
+            return graph.apply(fixed, (dtype, dtype), [base], shape, device)
     return graph.apply(OPERATIONS["power"], signature, [base, exponent], shape, device)
 
 

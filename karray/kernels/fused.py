@@ -18,7 +18,7 @@ from karray.launch.tuning import Tuning
 
 # Past this many instructions a loop body hides its own latency, and more copies of it only
 # lengthen the compilation.
-_UNROLLED_COST = 40
+_UNROLLED_COST = 24
 # Structures of more scalars than this take more shuffles to turn into vectors than those save.
 _VECTORISED_SCALARS = 4
 

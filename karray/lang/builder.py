@@ -30,6 +30,8 @@ class Features(NamedTuple):
     float_atomics: bool
     serial_groups: bool
     """Whether a workgroup's items run one after another."""
+    fast_float64: bool
+    """Whether narrower types may take a short cut through float64."""
 
 
 class Groups(NamedTuple):

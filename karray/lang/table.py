@@ -132,7 +132,7 @@ _TABLE = (
     Operation("fabs", 1, f=builtin("fabs")),
     Operation("sign", 2, complex_cost=45, iu=integer.sign, f=real.sign, c=complex_functions.sign),
     Operation("sqrt", 6, complex_cost=70, f=real.sqrt, c=complex_functions.sqrt),
-    Operation("cbrt", 50, f=powers.cbrt),
+    Operation("cbrt", 30, f=powers.cbrt),
     Operation("hypot", 26, f=powers.hypot),
     Operation("power", 95, iu=integer.power, f=powers.power, c=complex_functions.power),
     Operation("float_power", 95, f=powers.power, c=complex_functions.power),
@@ -140,10 +140,10 @@ _TABLE = (
     Operation("exp", 24, f=exponential.exp, c=complex_functions.exp),
     Operation("exp2", 22, f=exponential.exp2, c=lambda x: complex_functions.exp(_times_ln2(x))),
     Operation("expm1", 26, f=exponential.expm1, c=complex_functions.expm1),
-    Operation("log", 30, f=logarithmic.log, c=complex_functions.log),
+    Operation("log", 26, f=logarithmic.log, c=complex_functions.log),
     Operation("log1p", 35, f=logarithmic.log1p, c=complex_functions.log1p),
-    Operation("log2", 31, f=logarithmic.log2, c=complex_functions.log2),
-    Operation("log10", 32, f=logarithmic.log10, c=complex_functions.log10),
+    Operation("log2", 26, f=logarithmic.log2, c=complex_functions.log2),
+    Operation("log10", 28, f=logarithmic.log10, c=complex_functions.log10),
     Operation("logaddexp", 75, f=logarithmic.logaddexp),
     Operation("logaddexp2", 80, f=logarithmic.logaddexp2),
     # Trigonometry
@@ -163,7 +163,7 @@ _TABLE = (
     Operation("arccosh", 50, f=hyperbolic.arccosh, c=complex_functions.arccosh),
     Operation("arctanh", 45, f=hyperbolic.arctanh, c=complex_functions.arctanh),
     # SciPy's special functions
-    SpecialFunction("erf", 85, "dfDF", f=gaussian.erf),
+    SpecialFunction("erf", 55, "dfDF", f=gaussian.erf),
     SpecialFunction("erfc", 70, "dfDF", f=gaussian.erfc),
     SpecialFunction("erfinv", 70, "fd", f=gaussian.erfinv),
     SpecialFunction("ndtr", 75, "dfDF", f=gaussian.ndtr),
@@ -179,8 +179,41 @@ _TABLE = (
     SpecialFunction("rel_entr", 55, "fd", 2, f=entropy.rel_entr),
 )
 
-OPERATIONS = {operation.name: operation for operation in _TABLE}
+
+def _fixed_power(exponent: float) -> Operation:
+    cost = 5 * int(abs(exponent)).bit_length() + 6 * (exponent < 0) + 12 * (exponent % 1 != 0)
+    return Operation(
+        f"power {exponent}",
+        cost,
+        _unchanged,
+        iu=lambda x: powers.multiplied(x, int(exponent)),
+        f=lambda x: powers.fixed_power(x, exponent),
+        c=lambda x: complex_functions.fixed_power(x, int(exponent)),
+    )
+
+
+_FIXED_POWERS = {
+    sign * exponent: _fixed_power(sign * exponent)
+    for exponent in (*range(2, 17), 0.5, 1.5, 2.5, 3.5)
+    for sign in (1, -1)
+    if sign * exponent not in (2, 0.5)
+}
+
+OPERATIONS = {operation.name: operation for operation in (*_TABLE, *_FIXED_POWERS.values())}
 OPERATORS.update(OPERATIONS)
+
+_EXACT_POWERS = {2: "square", 1: "positive", -1: "reciprocal", 0.5: "sqrt"}
+
+
+def constant_power(exponent: Any, dtype: ir.DType) -> Operation | None:
+    """The operation on the base alone, for an exponent that needs no logarithm."""
+    if dtype == ir.FLOAT16 or (dtype.kind == "c" and exponent.real % 1):
+        return None
+    if exponent in _EXACT_POWERS and dtype.kind != "c":
+        # NumPy has paths of its own for these.
+        return OPERATIONS[_EXACT_POWERS[exponent]]
+    return _FIXED_POWERS.get(exponent)
+
 
 PAIRS = {
     "divmod": ("floor_divide", "remainder"),

@@ -126,6 +126,7 @@ class Target:
             tuning.subgroup_width,
             limits.float_atomics,
             serial_groups=not tuning.cooperative,
+            fast_float64=tuning.fast_float64,
         )
         self._kernel = functools.lru_cache(_KERNELS_KEPT)(self._new_kernel)
 

@@ -29,7 +29,7 @@ class Tuning:
     vendor_math: bool = True
     """Whether to call the device's math library instead of karray's vectorisable functions."""
     fast_float64: bool = False
-    """Whether float32 sums may accumulate in float64."""
+    """Whether float32 sums and integer quotients may go through float64."""
     streaming_bytes: int = 2**62
     """Results from this size on are written past the cache."""
 

@@ -306,3 +306,20 @@ def test_only_a_gpu_tuning_calls_the_library(device):
 def test_the_coefficients_are_what_the_script_derives():
     script = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "fit_coefficients.py"))
     assert script["TARGET"].read_text() == script["render"]()
+
+
+@each_precision
+def test_constant_exponents_need_no_logarithm(dtype):
+    exponents = 3, -2, 7, 16, -16, -0.5, 1.5, -1.5, 3.5
+    special = np.array([0, -0.0, 1, -1, np.inf, -np.inf, np.nan], dtype)
+    x = np.concatenate([special, spread(dtype, 0)])
+    with ka.profile() as profile:
+        base = ka.asarray(x)
+        results = [base**exponent for exponent in exponents]
+        ka.evaluate(*results)
+    assert not any("ashr" in launch.source for launch in profile.launches)
+    for exponent, result in zip(exponents, map(np.array, results), strict=True):
+        operands = x, np.full_like(x, exponent)
+        reference = precise("power", *operands)
+        assert_accurate("power", result, reference, operands, 1.5)
+        assert_same(result[: special.size], reference[0][: special.size], label=f"{exponent}")

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from karray.lang.convert import cast
 from karray.lang.math.coefficients import Table
 from karray.lang.math.real import fma
-from karray.lang.symbol import Symbol, select
+from karray.lang.symbol import Symbol, select, to_bits
 
 _LONGEST_CHAIN = 8
 _LEADING_TERMS = 3
@@ -46,6 +47,14 @@ def at_most(x: Symbol, bound: float) -> Symbol:
 
 def at_least(x: Symbol, bound: float) -> Symbol:
     return select(x < bound, bound, x)
+
+
+def is_outside(x: Symbol, least: float) -> Symbol:
+    """Whether `x` is below a positive bound, infinite or NaN, in one comparison."""
+    unsigned = np.dtype(f"u{x.dtype.itemsize}")
+    low, high = np.array([least, np.inf], x.dtype).view(unsigned).tolist()
+    outside: Symbol = cast(to_bits(x), unsigned) - low >= high - low
+    return outside
 
 
 def integer_shifter(x: Symbol) -> float:

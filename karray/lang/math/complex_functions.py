@@ -38,6 +38,7 @@ __all__ = [
     "cosh",
     "exp",
     "expm1",
+    "fixed_power",
     "log",
     "log1p",
     "log2",
@@ -53,6 +54,7 @@ __all__ = [
 
 # NumPy multiplies out integer exponents of less than this magnitude.
 _MULTIPLIED_BELOW = 100
+_UNDEFINED = complex(np.nan, np.nan)
 
 
 def absolute(z: Symbol) -> Symbol:
@@ -112,5 +114,14 @@ def power(base: Symbol, exponent: Symbol) -> Symbol:
         result = _integer_power(base, cast(count, ir.INT32))
     else:
         result = exp(_multiply_as_c(exponent, log(base)))
-    of_zero = select(count > 0, 0, constant(complex(np.nan, np.nan), base.dtype))
+    of_zero = select(count > 0, 0, constant(_UNDEFINED, base.dtype))
     return select((base == 0) & (exponent != 0), of_zero, result)
+
+
+def fixed_power(base: Symbol, count: int) -> Symbol:
+    """As `power`, for a known integer exponent that is neither 0, 1 nor 2."""
+    result, square = constant(1, base.dtype), base
+    for bit in reversed(f"{abs(count):b}"):
+        result, square = result * square if bit == "1" else result, square * square
+    result = base * (base * base) if count == 3 else result if count > 0 else 1 / result
+    return select(base == 0, 0 if count > 0 else _UNDEFINED, result)

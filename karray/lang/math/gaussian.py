@@ -12,6 +12,7 @@ from karray.lang.math.approximation import at_most, entry, exact_product, limits
 from karray.lang.math.coefficients import (
     ERF,
     ERF_REACH,
+    ERF_TAIL,
     ERFC,
     ERFC_PIVOT,
     ERFINV,
@@ -75,7 +76,10 @@ def _certain(x: Symbol) -> float:
 
 @unless_vendor("erf")
 def erf(x: Symbol) -> Symbol:
-    outer = copysign(1 - _tail(at_most(abs(x), _certain(x)), normal=False), x)
+    """Beside 1 the tail needs few digits, which the exponential of a polynomial gives."""
+    reduced = exponential.reduce(polynomial(at_most(abs(x), _certain(x)) - ERF_REACH, ERF_TAIL))
+    r, power = reduced.r, reduced.power_of_two()
+    outer = copysign(fma(-power, fma(r * r, polynomial(r, EXP), r), 1 - power), x)
     return select(abs(x) < ERF_REACH, fma(x, polynomial(x * x, ERF), x), outer)
 
 

@@ -3,21 +3,48 @@
 import numpy as np
 
 from karray.lang import ir
+from karray.lang.builder import current
 from karray.lang.convert import cast
 from karray.lang.frontend import function
 from karray.lang.symbol import Symbol, constant, primitive, select
 
 
+def _narrow_quotient(a: Symbol, b: Symbol, through: ir.DType) -> Symbol:
+    """A slightly large reciprocal lifts exact quotients over the roundings, and no others."""
+    inverse = (1 + 8 * float(np.finfo(through).eps)) / cast(b, through)
+    whole = a.dtype if a.dtype.itemsize == 4 else ir.INT32
+    return cast(primitive("cast", cast(a, through) * inverse, dtype=whole), a.dtype)
+
+
+def _wide_quotient(a: Symbol, b: Symbol) -> Symbol:
+    """Two estimates from below, the second on what the first left, fall short by one at most."""
+    rest, divisor = _magnitude(a), _magnitude(b)
+    inverse = (1 - 2.0**-50) / cast(divisor, ir.FLOAT64)
+    quotient = constant(0, ir.UINT64)
+    for _ in range(2):
+        estimate = primitive("cast", cast(rest, ir.FLOAT64) * inverse, dtype=ir.UINT64)
+        quotient, rest = quotient + estimate, rest - estimate * divisor
+    quotient = cast(select(rest >= divisor, quotient + 1, quotient), a.dtype)
+    return select((a ^ b) < 0, -quotient, quotient) if a.dtype.kind == "i" else quotient
+
+
 def _truncated_division(a: Symbol, b: Symbol) -> tuple[Symbol, Symbol]:
-    """C's quotient and remainder, but both 0 for a zero divisor, and wrapping for -1."""
+    """C's quotient and remainder, but both 0 for a zero divisor, and wrapping for -1.
+
+    No processor divides vectors of integers, so they are multiplied by a reciprocal. That of a
+    scalar is found once, before the loop.
+    """
     trapping = (b == 0) | (b == -1) if b.dtype.kind == "i" else b == 0
     divisor = select(trapping, 1, b)
     if a.dtype.itemsize <= 2:
-        # No processor divides vectors of integers, and float32 holds these exactly.
-        exact = cast(a, ir.FLOAT32) / cast(divisor, ir.FLOAT32)
-        quotient = cast(primitive("cast", exact, dtype=ir.INT32), a.dtype)
-    else:
+        quotient = _narrow_quotient(a, divisor, ir.FLOAT32)
+    elif not current().features.fast_float64 or isinstance(b.parts[0], ir.Constant):
+        # A compiler does better with a constant.
         quotient = primitive("div", a, divisor)
+    elif a.dtype.itemsize == 4:
+        quotient = _narrow_quotient(a, divisor, ir.FLOAT64)
+    else:
+        quotient = _wide_quotient(a, divisor)
     return select(trapping, a * b, quotient), a - quotient * divisor
 
 

@@ -8,12 +8,14 @@ import math
 import numpy as np
 
 from karray.lang.convert import cast
+from karray.lang.frontend import function
 from karray.lang.math.approximation import (
     at_least,
     at_most,
     entry,
     exact_product,
     exact_sum,
+    is_outside,
     limits_of,
     polynomial,
 )
@@ -29,7 +31,7 @@ from karray.lang.math.coefficients import (
 )
 from karray.lang.math.common import unless_vendor
 from karray.lang.math.exponential import extended_exp
-from karray.lang.math.real import fma, power_of_two
+from karray.lang.math.real import copysign, fma, power_of_two
 from karray.lang.symbol import Symbol, from_bits, select, to_bits
 
 
@@ -41,12 +43,29 @@ def _split_normal(x: Symbol) -> tuple[Symbol, Symbol]:
     return k, from_bits(to_bits(x) - (k << position)) - 1
 
 
-def _split(x: Symbol) -> tuple[Symbol, Symbol]:
-    """k as a float, and f, of any positive finite number."""
-    limits = limits_of(x)
-    tiny = x < limits.smallest_normal
-    k, f = _split_normal(select(tiny, x * 2.0**limits.nmant, x))
-    return cast(select(tiny, k - limits.nmant, k), x.dtype), f
+def is_unusual(x: Symbol) -> Symbol:
+    """Whether `x` is anything but a positive normal number."""
+    return is_outside(x, limits_of(x).smallest_normal)
+
+
+def _or_special(x: Symbol, k: Symbol) -> Symbol:
+    """`k` where `x` is positive and finite, and elsewhere its logarithm in any base."""
+    finite = select(x > 0, k, select(x == 0, -np.inf, cast(np.nan, x.dtype)))
+    return select(x == np.inf, x, finite)
+
+
+@function
+def _split(x: Symbol) -> tuple[Symbol, Symbol, Symbol]:
+    """k as a float and f, of |x|; then k again, or the logarithm of `x` if that is not finite."""
+    whole, f = _split_normal(x)
+    k = leading = cast(whole, x.dtype)
+    if is_unusual(x):
+        limits = limits_of(x)
+        tiny = abs(x) < limits.smallest_normal
+        whole, f = _split_normal(select(tiny, abs(x) * 2.0**limits.nmant, abs(x)))
+        k = cast(select(tiny, whole - limits.nmant, whole), x.dtype)
+        leading = _or_special(x, k)
+    return k, f, leading
 
 
 def _excess(f: Symbol) -> Symbol:
@@ -55,9 +74,9 @@ def _excess(f: Symbol) -> Symbol:
     return s * fma(-(s * s), polynomial(s * s, LOG), f)
 
 
-def _natural(k: Symbol, f: Symbol, excess: Symbol) -> Symbol:
+def _natural(k: Symbol, f: Symbol, leading: Symbol, excess: Symbol) -> Symbol:
     ln2, ln2_low = entry(LN_2, f)
-    return fma(k, ln2, f + fma(k, ln2_low, -excess))
+    return fma(leading, ln2, f + fma(k, ln2_low, -excess))
 
 
 def _in_base(f: Symbol, log_of_e: Table) -> Symbol:
@@ -65,47 +84,44 @@ def _in_base(f: Symbol, log_of_e: Table) -> Symbol:
     return fma(f, high, fma(_excess(f), -high, f * low))
 
 
-def _with_special_values(x: Symbol, result: Symbol) -> Symbol:
-    """`result` where `x` is positive and finite, and elsewhere its logarithm in any base."""
-    finite = select(x > 0, result, select(x == 0, -np.inf, cast(np.nan, x.dtype)))
-    return select(x == np.inf, x, finite)
-
-
 @unless_vendor("log")
 def log(x: Symbol) -> Symbol:
-    k, f = _split(x)
-    return _with_special_values(x, _natural(k, f, _excess(f)))
+    k, f, leading = _split(x)
+    return _natural(k, f, leading, _excess(f))
 
 
 @unless_vendor("log2")
 def log2(x: Symbol) -> Symbol:
-    k, f = _split(x)
-    return _with_special_values(x, k + _in_base(f, LOG2_E))
+    _, f, leading = _split(x)
+    return leading + _in_base(f, LOG2_E)
 
 
 @unless_vendor("log10")
 def log10(x: Symbol) -> Symbol:
-    k, f = _split(x)
+    k, f, leading = _split(x)
     high, low = entry(LOG10_2, x)
-    return _with_special_values(x, fma(k, high, fma(k, low, _in_base(f, LOG10_E))))
+    return fma(leading, high, fma(k, low, _in_base(f, LOG10_E)))
 
 
+@function
 def shifted_log(x: Symbol, doubled: Symbol | None = None) -> Symbol:
     """log(1 + x), plus ln 2 where `doubled` holds. A zero loses its sign."""
     total, lost = exact_sum(1, x)
-    k, f = _split_normal(total)
+    whole, f = _split_normal(total)
     # 2^-k must stay a normal number; long before the bound, nothing is lost any more.
-    lost = lost * power_of_two(-at_most(k, 64))
+    lost = lost * power_of_two(-at_most(whole, 64))
     # What 1 + x lost adds lost / (1 + f), for which two terms of the series are enough.
     excess = _excess(f) + fma(lost, f, -lost)
-    if doubled is not None:
-        k = select(doubled, k + 1, k)
-    return _with_special_values(total, _natural(cast(k, x.dtype), f, excess))
+    k = cast(whole if doubled is None else select(doubled, whole + 1, whole), x.dtype)
+    result = _natural(k, f, k, excess)
+    if is_unusual(total):
+        result = _or_special(total, result)
+    return result
 
 
 @unless_vendor("log1p")
 def log1p(x: Symbol) -> Symbol:
-    return select(x == 0, x, shifted_log(x))
+    return copysign(shifted_log(x), x)
 
 
 def _gap(a: Symbol, b: Symbol) -> tuple[Symbol, Symbol, Symbol]:
@@ -153,8 +169,8 @@ def _extended_cubic(s: Symbol) -> tuple[Symbol, Symbol]:
 
 
 def extended_log(x: Symbol) -> tuple[Symbol, Symbol]:
-    """log(x) of a positive finite x, in two parts, with the ten extra bits that a power uses up."""
-    k, f = _split(x)
+    """log|x| of a finite x, in two parts, with the ten extra bits that a power uses up."""
+    k, f, _ = _split(x)
     divisor, divisor_low = exact_sum(2, f)
     reciprocal = 1 / divisor
     s = f * reciprocal

@@ -4,23 +4,23 @@ import numpy as np
 
 from karray.lang.convert import cast
 from karray.lang.frontend import function
-from karray.lang.math.approximation import exact_product, horner, limits_of
+from karray.lang.math.approximation import exact_product, horner, is_outside, limits_of
 from karray.lang.math.common import unless_vendor
 from karray.lang.math.exponential import extended_exp
-from karray.lang.math.logarithmic import extended_log
+from karray.lang.math.logarithmic import extended_log, is_unusual
 from karray.lang.math.real import (
     copysign,
-    exponent_of,
-    floor,
     fma,
     isfinite,
     isinf,
     isnan,
-    power_of_two,
     sqrt,
     trunc,
 )
-from karray.lang.symbol import Symbol, constant, primitive, select
+from karray.lang.symbol import Symbol, constant, from_bits, primitive, select, to_bits
+
+# What a float's bits lack of its binary logarithm, in the middle of their range of errors.
+_LOGARITHM_SHORTFALL = 0.0496
 
 
 def _special_power(x: Symbol, y: Symbol, size: Symbol) -> Symbol:
@@ -38,11 +38,11 @@ def _special_power(x: Symbol, y: Symbol, size: Symbol) -> Symbol:
 @function
 def power(x: Symbol, y: Symbol) -> Symbol:
     """e^(y log|x|). The exponential magnifies its argument's error, so that has two parts."""
-    log_high, log_low = extended_log(abs(x))
+    log_high, log_low = extended_log(x)
     high, low = exact_product(y, log_high)
     result = extended_exp(high, fma(y, log_low, low))
     # The rules are a quarter of the work, and most vectors need none of them.
-    if not ((x > 0) & (x < np.inf) & isfinite(y)):
+    if is_unusual(x) | ~isfinite(y):
         result = _special_power(x, y, result)
     return result
 
@@ -61,17 +61,70 @@ def hypot(x: Symbol, y: Symbol) -> Symbol:
     return select(isinf(x) | isinf(y), np.inf, length)
 
 
+@function
+def _cbrt_scaling(x: Symbol) -> tuple[Symbol, Symbol]:
+    """A number whose residuals cannot underflow, and what turns its root into that of |x|."""
+    limits = limits_of(x)
+    a, factor = abs(x), constant(1, x.dtype)
+    least = float(limits.smallest_normal / limits.eps)
+    if is_outside(a, least):
+        tiny = (a < least) & (a > 0)
+        factor = select(tiny, 2.0**-limits.nmant, a)
+        a = select(tiny, a * 2.0 ** (3 * limits.nmant), 1)
+    return a, factor
+
+
 def cbrt(x: Symbol) -> Symbol:
-    """With |x| = m 8^k and m in [1, 8), a cubic is within 2% of m^(-1/3). Steps that triple its
-    digits need no division, and Newton's last one, on the root itself, has an exact residual."""
-    third = floor((cast(exponent_of(x), x.dtype) + 0.5) * (1 / 3))
-    k = primitive("cast", third, dtype=np.dtype(f"i{x.dtype.itemsize}"))
-    m = abs(x) * power_of_two(-2 * k) * power_of_two(-k)
-    inverse = horner(m, (1.23686, -0.297079, 0.0458688, -0.00254746))
-    for _ in range(x.dtype.itemsize // 4):
-        error = fma(-m * inverse, inverse * inverse, 1)
-        inverse = fma(inverse * error, fma(error, 2 / 9, 1 / 3), inverse)
-    root = m * (inverse * inverse)
+    """A float's bits are nearly its logarithm, which gives a^(-1/3) within 4%. Steps that multiply
+    its digits need no division, and Newton's last one, on the root, has an exact residual."""
+    (a, factor), limits = _cbrt_scaling(x), limits_of(x)
+    bias = (limits.maxexp - 1 - _LOGARITHM_SHORTFALL) * 2.0**limits.nmant
+    estimate = fma(cast(to_bits(a), x.dtype), -1 / 3, 4 / 3 * bias)
+    inverse = from_bits(primitive("cast", estimate, dtype=to_bits(a).dtype))
+    for terms in (3,) if x.dtype.itemsize == 4 else (2, 2):
+        error = fma(-a * inverse, inverse * inverse, 1)
+        inverse = fma(inverse * error, horner(error, (1 / 3, 2 / 9, 14 / 81)[:terms]), inverse)
+    root = a * (inverse * inverse)
     square, low = exact_product(root, root)
-    root = fma(fma(low, root, fma(square, root, -m)), inverse * inverse * (-1 / 3), root)
-    return select(isfinite(x) & (x != 0), copysign(root * power_of_two(k), x), x)
+    root = fma(fma(low, root, fma(square, root, -a)), inverse * inverse * (-1 / 3), root)
+    return copysign(root * factor, x)
+
+
+def multiplied(x: Symbol, count: int) -> Symbol:
+    """An integer to a positive power."""
+    result = x
+    for bit in f"{count:b}"[1:]:
+        result = result * result * x if bit == "1" else result * result
+    return result
+
+
+def _extended_base(x: Symbol, exponent: float) -> tuple[Symbol, Symbol | None]:
+    """x, its square root or the reciprocal of either, with what its rounding lost."""
+    if exponent % 1 == 0:
+        if exponent > 0:
+            return x, None
+        inverse = 1 / x
+        return inverse, fma(-inverse, x, 1) * inverse
+    # Unlike the square root, a power takes no notice of the sign of zero and infinity.
+    root = sqrt(select(x == -np.inf, np.inf, x + 0.0))
+    if exponent > 0:
+        return root, fma(-root, root, x) / (root + root)
+    inverse = 1 / root
+    root, lost = exact_product(x, inverse)
+    return inverse, fma(-lost, inverse, fma(-root, inverse, 1)) * (inverse * 0.5)
+
+
+def fixed_power(x: Symbol, exponent: float) -> Symbol:
+    """A small multiple of one half as the exponent: products in two parts, rounded at the end."""
+    high, low = base, base_low = _extended_base(x, exponent)
+    count = int(abs(exponent if exponent % 1 == 0 else 2 * exponent))
+    for bit in f"{count:b}"[1:]:
+        square, lost = exact_product(high, high)
+        high, low = square, lost if low is None else fma(high + high, low, lost)
+        if bit == "1":
+            product, lost = exact_product(high, base)
+            lost = lost if base_low is None else fma(high, base_low, lost)
+            high, low = product, fma(low, base, lost)
+    assert low is not None
+    # Beside an infinity or a zero, the second part may be NaN or have another sign.
+    return select(abs(low) < abs(high), high + low, high)

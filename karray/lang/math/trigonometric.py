@@ -7,7 +7,7 @@ from karray.lang.math.approximation import entry, integer_shifter, polynomial
 from karray.lang.math.coefficients import ARCSIN, ARCTAN, COS, COT, HALF_PI, SIN
 from karray.lang.math.common import library, unless_vendor
 from karray.lang.math.real import copysign, fma, signbit, sqrt
-from karray.lang.symbol import Symbol, constant, select, to_bits
+from karray.lang.symbol import Symbol, constant, from_bits, select, to_bits
 
 # Up to here, by the float's size, three parts of pi/2 leave r accurate even beside a multiple
 # of it, and the rounding of 2/pi keeps r within the reach of the polynomials.
@@ -15,10 +15,10 @@ _REDUCIBLE = {4: 2.0**20, 8: 2.0**40}
 
 
 def _reduce(x: Symbol) -> tuple[Symbol, Symbol]:
-    """An integer whose low bits are k, and r."""
+    """An integer whose low bits are k, and r, of |x|."""
     shifter = integer_shifter(x)
-    shifted = fma(x, 2 / math.pi, shifter)
-    k, r = shifted - shifter, x
+    shifted = fma(abs(x), 2 / math.pi, shifter)
+    k, r = shifted - shifter, abs(x)
     for part in entry(HALF_PI, x):
         r = fma(k, -part, r)
     return to_bits(shifted), r
@@ -36,18 +36,23 @@ def _unless_huge(name: str, x: Symbol, result: Symbol) -> Symbol:
     return result
 
 
+def _signed(value: Symbol, bits: Symbol) -> Symbol:
+    """Negate `value` if the highest of `bits` is set. A comparison would take a multiplier."""
+    return from_bits(to_bits(value) ^ (bits & to_bits(constant(-0.0, value.dtype))))
+
+
 def _sine(quadrant: Symbol, r: Symbol) -> Symbol:
     """Both polynomials are computed, so the sine and cosine of one angle share all their work."""
     square = r * r
     sine = fma(r * square, polynomial(square, SIN), r)
     cosine = fma(square, polynomial(square, COS), 1)
     value = select((quadrant & 1) == 0, sine, cosine)
-    return select((quadrant & 2) == 0, value, -value)
+    return _signed(value, quadrant << (8 * r.dtype.itemsize - 2))
 
 
 @unless_vendor("sin")
 def sin(x: Symbol) -> Symbol:
-    return _unless_huge("sin", x, select(x == 0, x, _sine(*_reduce(x))))
+    return _unless_huge("sin", x, _signed(_sine(*_reduce(x)), to_bits(x)))
 
 
 @unless_vendor("cos")
@@ -63,7 +68,7 @@ def tan(x: Symbol) -> Symbol:
     r_cot = fma(r * r, polynomial(r * r, COT), 1)
     even = (quadrant & 1) == 0
     value = select(even, r, -r_cot) / select(even, r_cot, r)
-    return _unless_huge("tan", x, select(x == 0, x, value))
+    return _unless_huge("tan", x, _signed(value, to_bits(x)))
 
 
 def _either(condition: Symbol, if_true: float, if_false: float, like: Symbol) -> Symbol:
