@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from karray.api import hostcall, manipulation, ufuncs, values
 from karray.api.arrays import Array
-from karray.dispatch import graph, host, structures
+from karray.dispatch import folds, graph, host, structures
 from karray.dispatch.storage import View
 from karray.kernels import folding, operators
 from karray.kernels.problem import Fold
@@ -63,7 +63,7 @@ def reduce(
     how = _fold(op, Fold("", view.dtype, axes), identity, workgroup, device)
     kept = tuple(shape[a] for a in every if a not in axes)
     if view.size:
-        result = graph.fold(how, view, view.dtype)
+        result = folds.record(how, view, view.dtype)
     elif identity is None and not math.prod(shape[a] for a in axes):
         raise ValueError("cannot reduce no elements without a neutral one; give neutral=")
     else:
@@ -91,7 +91,7 @@ def scan(
     axes = (normalize_axis_index(0 if axis is None else operator.index(axis), len(view.shape)),)
     identity = _element(neutral, view.dtype)
     how = _fold(op, Fold("", view.dtype, axes, True), identity, workgroup, view.storage.device)
-    result = graph.fold(how, view, view.dtype) if view.size else graph.copy(view)
+    result = folds.record(how, view, view.dtype) if view.size else graph.copy(view)
     return _results(result, type(x) is tuple)
 
 

@@ -12,7 +12,7 @@ from karray.api import dtypes, elementwise, manipulation, ufunc_call, values
 from karray.api.arrays import Array, Scalar, wrap
 from karray.api.hosted import NOT_GIVEN
 from karray.api.values import NoKernel
-from karray.dispatch import graph
+from karray.dispatch import folds, graph
 from karray.kernels.monoids import identity_of
 from karray.kernels.problem import Fold
 from karray.lang import ir
@@ -51,10 +51,12 @@ def fold(how: Fold, x: Array, result: ir.DType | None = None) -> Array:
     if how.rounds:
         values.require_quiet_errors()
     view = values.view_of(x)
-    if x.dtype != how.dtype:
+    # Kernels add small integers in a narrow type first, if they see them as they are.
+    widens = how.name == "add" and how.dtype.kind in "iu" and np.can_cast(x.dtype, how.dtype)
+    if x.dtype != how.dtype and not widens:
         dtypes.before_cast(x.dtype, how.dtype)
         view = graph.convert(view, how.dtype, x.shape, x.device)
-    return values.result_of(graph.fold(how, view, how.dtype if result is None else result))
+    return values.result_of(folds.record(how, view, how.dtype if result is None else result))
 
 
 def checked_axes(x: Array, function: Callable[..., Any], axis: Any) -> Axes:

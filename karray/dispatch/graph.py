@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from karray.dispatch import layout, retention, structures
-from karray.dispatch.evaluation import evaluate, fix_grouping
+from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Node, Read, Source, Storage, View, allocate, lock
 from karray.kernels.problem import Fold
@@ -32,13 +32,16 @@ def check_float64(device: Device, *dtypes: ir.DType) -> None:
 
 
 def source_of(operand: Operand | Read, domain: Shape) -> Source:
-    if not isinstance(operand, View):
-        return operand
-    node = operand.storage.node
-    # A fold is always stored before it is read, so its bytes can be read as anything.
-    if node and node.signature[-1] != operand.dtype and not isinstance(node.operation, Fold):
-        return _reinterpreted(operand, node.signature[-1]).read_over(domain)
-    return operand.read_over(domain)
+    return readable(operand).read_over(domain) if isinstance(operand, View) else operand
+
+
+def readable(view: View) -> View:
+    """The same values, in a view that has its storage's dtype if that is to be inlined."""
+    node = view.storage.node
+    # A fold's bytes are in memory before any other dtype reads them.
+    if node and node.signature[-1] != view.dtype and not isinstance(node.operation, Fold):
+        return _reinterpreted(view, node.signature[-1])
+    return view
 
 
 def _reinterpreted(view: View, stored: ir.DType) -> View:
@@ -70,12 +73,16 @@ def measure(node: Node) -> Node:
     return node
 
 
+def check_size(shape: Shape, dtype: ir.DType) -> None:
+    if math.prod(shape) * dtype.itemsize > LARGEST_BYTES:
+        raise ValueError(f"an array of shape {shape} and dtype {dtype} is too big")
+
+
 def pending(node: Node, device: Device, strides: Strides) -> View:
     dtype = node.signature[-1]
     check_float64(device, *node.signature)
     nbytes = math.prod(node.shape) * dtype.itemsize
-    if nbytes > LARGEST_BYTES:
-        raise ValueError(f"an array of shape {node.shape} and dtype {dtype} is too big")
+    check_size(node.shape, dtype)
     if not nbytes:
         return allocate(device, dtype, node.shape, strides)
     storage = Storage(device, nbytes, None, None)
@@ -140,20 +147,6 @@ def positions(shape: Shape, weights: Strides, device: Device, start: int = 0) ->
     node = Node(_ASTYPE, (ir.INT64, ir.INT64), (source,), shape, shape, strides)
     with lock:
         return pending(node, device, strides)
-
-
-def fold(how: Fold, view: View, dtype: ir.DType) -> View:
-    """A reduction, which drops its axes, or a scan, of a non-empty view."""
-    with lock:
-        source = source_of(view, view.shape)
-        assert isinstance(source, Read)
-        axes = [a for a in range(len(view.shape)) if how.cumulative or a not in how.axes]
-        shape = tuple(view.shape[a] + (how.include_initial and a in how.axes) for a in axes)
-        strides = layout.strides_like(shape, [tuple(source.strides[a] for a in axes)])
-        node = Node(how, (how.dtype, dtype), (source,), view.shape, shape, strides)
-        if how.rounds and view.storage.node is not None:
-            fix_grouping(node)
-        return pending(node, view.storage.device, strides)
 
 
 def release(view: View) -> View:

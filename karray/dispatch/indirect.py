@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from karray.dispatch import graph, host, layout, plans, writes
-from karray.dispatch.evaluation import evaluate, run_fixed_folds
+from karray.dispatch import folds, graph, host, layout, plans, writes
+from karray.dispatch.evaluation import evaluate
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Read, Storage, View, allocate, lock
@@ -73,7 +73,7 @@ def all_within(steps: View, low: int, high: int) -> bool:
     operands, signature = (steps, np.uint64(-low % 2**64)), (ir.UINT64,) * 3
     distances = graph.apply(_ADD, signature, operands, steps.shape, steps.storage.device)
     farthest = Fold("maximum", ir.UINT64, tuple(range(len(steps.shape))))
-    return int(host.read(graph.fold(farthest, distances, ir.UINT64))) < high - low
+    return int(host.read(folds.record(farthest, distances, ir.UINT64))) < high - low
 
 
 def search(ordered: View, values: Operand, dtype: ir.DType, side: str) -> View:
@@ -124,7 +124,6 @@ def scatter(
             apart_from(storage, x) if isinstance(x, View) else x for x in (places, values, wanted)
         ]
         updates = graph.apply(lookups.UPDATE, signature, operands, shape, device)
-        run_fixed_folds(updates.storage)
         assert updates.storage.node is not None
         output = Read(storage, target.dtype, updates.read_over(shape).strides, 0)
         plans.write(updates.storage.node, output, how).run()

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from karray.dispatch import graph, host, indirect, layout, plans, writes
-from karray.dispatch.evaluation import evaluate, run_fixed_folds
+from karray.dispatch import folds, graph, host, indirect, layout, plans, writes
+from karray.dispatch.evaluation import evaluate
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Node, Read, Source, Storage, View, allocate, lock
@@ -83,7 +83,7 @@ def count(mask: View) -> Census:
         launch = device._engine.prepare(compaction.schedule_count, mask.size)
         launch([mask.storage.buffer, mask.offset, starts.storage.buffer])
         if device is not CPU:
-            starts = graph.fold(_RUNNING_SUM, starts.derive((chunks,), (1,), 1), ir.INT64)
+            starts = folds.record(_RUNNING_SUM, starts.derive((chunks,), (1,), 1), ir.INT64)
             return Census(mask, starts.storage, int(host.read(starts.derive((), (), chunks))))
         sums = host.numpy_view(starts)
         sums[0] = 0
@@ -160,7 +160,6 @@ def store(target: View, census: Census, source: View) -> None:
     if not census.total:
         return
     with lock:
-        run_fixed_folds(source.storage)
         try:
             value = _Lifting(census).lifted(graph.source_of(source, shape), shape)
         except _NotSelected:
@@ -259,7 +258,9 @@ class _Lifting:
         if flags not in self._equal_masks:
             both = flags._replace(strides=(1,)), Read(mask.storage, ir.BOOL, (1,), mask.offset)
             node = Node(_NOT_EQUAL, (ir.BOOL,) * 3, both, line, line, (1,))
-            if host.read(graph.fold(_ANY, graph.pending(node, mask.storage.device, (1,)), ir.BOOL)):
+            if host.read(
+                folds.record(_ANY, graph.pending(node, mask.storage.device, (1,)), ir.BOOL)
+            ):
                 return False
             self._equal_masks.add(flags)
         return True

@@ -1,154 +1,37 @@
 """Fusion: divides a pending graph into stages, each of which is one algorithm's launches.
 
 Storages are visited consumers first. Each is either computed inside the stages that ask for it,
-which then ask for its sources in turn, or stored by a stage of its own.
+which then ask for its sources in turn, or stored by a stage of its own. Reductions then
+take in the stages around them (`joining`).
 """
 
 import math
 import operator
-from collections.abc import Container, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
+from karray.dispatch.joining import joined
 from karray.dispatch.layout import Shape, Strides, as_positions
+from karray.dispatch.stages import Stage, Work
 from karray.dispatch.storage import Node, Read, Source, Storage, storages_of
-from karray.kernels.lookups import Lookup
-from karray.kernels.problem import (
-    LARGE_OFFSET,
-    Access,
-    Apply,
-    Fold,
-    Problem,
-    Scalar,
-    Scatter,
-    Term,
-    Whole,
-)
-from karray.lang.convert import stored_dtypes, stored_numbers
-from karray.lang.ir import DType
+from karray.kernels.problem import Fold
 
 # Up to this many instructions, computing a value again beats storing it and reading it back.
 CHEAP = 12
 _READ_COST = 2
 # A launch takes about as long as computing this many elements.
 _LAUNCH_ELEMENTS = 65536
-# More streams than this defeat the prefetchers, whatever the device's own limit.
-_MOST_ARGUMENT_BYTES = 2048
+# Of the reads below a fold, this many are looked at to see which of its axes can merge.
+_MOST_WALKS = 200
 
 
-class Stage:
-    """One fused expression over `shape`, and the `outputs` that it fills."""
-
-    def __init__(self, node: Node, fold: Fold | None, argument_bytes: int) -> None:
-        self.shape = shape = node.domain
-        self.layout = node.strides
-        self.size = math.prod(shape)
-        self.fold = fold
-        self.outputs: list[Read] = []
-        self.inputs: list[Read] = []
-        self.tables: dict[Read, int] = {}
-        self.scatter: Scatter | None = None
-        self.inlined: list[Node] = []
-        self._results: list[int] = []
-        self._terms: list[Term] = []
-        self._numbers: dict[Read, int] = {}
-        self.bindings: list[Any] = []
-        # The slots of the bindings that another run of the same graph may fill differently.
-        self.buffers: dict[tuple[Storage, Any], int] = {}
-        self.offsets: list[tuple[int, Storage]] = []
-        self.scalars: list[tuple[int, Source]] = []
-        self._large = False
-        # Arguments are counted in 8-byte words; the launch itself takes some for each axis.
-        rank = sum(extent > 1 for extent in shape)
-        self._array_words = 2 + rank
-        self._words_left = min(argument_bytes, _MOST_ARGUMENT_BYTES) // 8 - 4 * rank - 24
-        self._asked: set[Read] = set()
-
-    def _words(self, sources: Sequence[Source], stored: bool) -> int:
-        """A stored value adds an output; an inlined one replaces the input that it was."""
-        arrays = {source for source in sources if type(source) is Read}
-        scalars = sum(1 + (s.dtype.kind == "c") for s in sources if type(s) is not Read)
-        return (len(arrays - self._asked) + (1 if stored else -1)) * self._array_words + scalars
-
-    def has_room(self, sources: Sequence[Source], stored: bool) -> bool:
-        return self._words(sources, stored) <= self._words_left
-
-    def ask(self, sources: Sequence[Source], stored: bool) -> None:
-        self._words_left -= self._words(sources, stored)
-        self._asked.update(source for source in sources if type(source) is Read)
-
-    def _slot(self, storage: Storage, dtype: DType) -> int:
-        slot = self.buffers.setdefault((storage, dtype), len(self.bindings))
-        if slot == len(self.bindings):
-            self.bindings.append(storage)
-        self._large |= storage.nbytes * len(stored_dtypes(dtype)) // dtype.itemsize >= LARGE_OFFSET
-        return slot
-
-    def _access(self, read: Read) -> Access:
-        storage, dtype, strides, offset = read
-        if storage is None:
-            span = abs(offset) + sum(abs(s) * n for s, n in zip(strides, self.shape, strict=True))
-            self._large |= span >= LARGE_OFFSET
-        slot = None if storage is None else self._slot(storage, dtype)
-        if storage is not None:
-            self.offsets.append((len(self.bindings), storage))
-        self.bindings.append(offset)
-        return Access(slot, dtype, len(self.bindings) - 1, strides)
-
-    def _table(self, source: Source) -> int:
-        assert isinstance(source, Read) and source.storage is not None
-        if source not in self.tables:
-            self.tables[source] = len(self._terms)
-            slot = self._slot(source.storage, source.dtype)
-            self._terms.append(Whole(slot, source.dtype, len(self.bindings)))
-            self.bindings.append(source.storage.nbytes // source.dtype.itemsize - 1)
-        return self.tables[source]
-
-    def _term(self, source: Source) -> int:
-        if not isinstance(source, Read):
-            self._terms.append(Scalar(len(self.bindings), source.dtype))
-            self.scalars.append((len(self.bindings), source))
-            self.bindings += stored_numbers(source)
-            return len(self._terms) - 1
-        if source not in self._numbers:
-            self._numbers[source] = len(self._terms)
-            self._terms.append(self._access(source))
-            self.inputs.append(source)
-        return self._numbers[source]
-
-    def compute(self, node: Node, sources: Sequence[Source], value: Read, stored: bool) -> None:
-        """Add the terms of `node`, which later terms know as `value`."""
-        if type(node.operation) is Lookup:
-            operands = self._table(sources[0]), *map(self._term, sources[1:])
-        else:
-            operands = tuple([self._term(source) for source in sources])
-        if isinstance(node.operation, Fold):
-            number = operands[0]
-        else:
-            number = self._numbers[value] = len(self._terms)
-            self._terms.append(Apply(node.operation, node.signature, operands))
-        if stored:
-            self.outputs.append(value)
-            self._results.append(number)
-        else:
-            self.inlined.append(node)
-
-    def problem(self) -> Problem:
-        """Call once, when all terms are in."""
-        outputs = tuple([self._access(output) for output in self.outputs])
-        terms, results, slots = tuple(self._terms), tuple(self._results), len(self.bindings)
-        return Problem(
-            self.shape, terms, results, outputs, self.fold, slots, self._large, self.scatter
-        )
-
-
-def pending_below(roots: Iterable[Storage], done: Container[Any] = ()) -> dict[Storage, Node]:
-    """Every pending storage that `roots` need, each after its sources, but for those `done`."""
+def pending_below(roots: Iterable[Storage]) -> dict[Storage, Node]:
+    """Every pending storage that `roots` need, each after its sources."""
     ordered: dict[Storage, Node] = {}
     stack = [(root, False) for root in roots][::-1]
     while stack:
         storage, expanded = stack.pop()
         node = storage.node
-        if node is None or storage in ordered or storage in done:
+        if node is None or storage in ordered:
             continue
         if expanded:
             ordered[storage] = node
@@ -167,6 +50,20 @@ def _costs(graph: dict[Storage, Node]) -> dict[Storage | None, int]:
             below = sum([costs.get(read.storage, _READ_COST) for read in reads])
             costs[storage] = min(node.operation.cost(node.signature) + below, 2 * CHEAP)
     return costs
+
+
+def _after_folds(graph: dict[Storage, Node]) -> set[Storage]:
+    """The reductions with several results, and what is computed from them one for one."""
+    sizes: dict[Storage, int] = {}
+    for storage, node in graph.items():
+        size = math.prod(node.shape)
+        if isinstance(node.operation, Fold):
+            follows = size > 1 and not node.operation.cumulative
+        else:
+            follows = bool(sizes) and any(sizes.get(below) == size for below in storages_of(node))
+        if follows:
+            sizes[storage] = size
+    return set(sizes)
 
 
 def _through(node: Node, shape: Shape, read: Read) -> Sequence[Source] | None:
@@ -193,6 +90,21 @@ def _through(node: Node, shape: Shape, read: Read) -> Sequence[Source] | None:
             walked = tuple([_dot(step, own) for step in steps])
             sources.append(Read(storage, dtype, walked, start + _dot(first, own)))
     return sources
+
+
+def walks_below(read: Read, shape: Shape) -> tuple[Strides, ...] | None:
+    """The strides of all that a stage could read for `read`, itself first. None if too many."""
+    reads, seen = [read], {read}
+    for each in reads:
+        node = each[0] and each[0].node
+        if node and type(node.operation) is not Fold:
+            for source in _through(node, shape, each) or ():
+                if type(source) is Read and source not in seen:
+                    seen.add(source)
+                    reads.append(source)
+            if len(reads) > _MOST_WALKS:
+                return None
+    return tuple({each[2]: None for each in reads})
 
 
 def _dot(position: Sequence[int], strides: Strides) -> int:
@@ -225,20 +137,24 @@ def _result_of(storage: Storage, node: Node) -> Read:
     return Read(storage, node.signature[-1], strides, 0)
 
 
-def plan(roots: Sequence[Storage], argument_bytes: int, done: Container[Any] = ()) -> list[Stage]:
-    """The stages that compute `roots`, all on one device, in the order they must run."""
-    graph = pending_below(roots, done)
+def plan(roots: Sequence[Storage], argument_bytes: int, writes: bool = False) -> list[Stage]:
+    """The stages that compute `roots`, all on one device, in the order they must run.
+
+    If it `writes`, the only root goes into a view that the caller chooses.
+    """
+    graph = pending_below(roots)
     costs = _costs(graph)
+    for storage in _after_folds(graph):
+        # Storing it takes no launch, since the reduction's kernel does that.
+        costs[storage] = 2 * CHEAP
     wanted = set(roots)
     stages: list[Stage] = []
     demands: dict[Storage, dict[tuple[Stage, Read], None]] = {storage: {} for storage in graph}
-    work: list[tuple[Stage, Node, Sequence[Source], Read, bool]] = []
 
     def place(
         stage: Stage, node: Node, sources: Sequence[Source], value: Read, stored: bool
     ) -> None:
-        work.append((stage, node, sources, value, stored))
-        stage.ask(sources, stored)
+        stage.add(Work(node, sources, value, stored))
         for source in sources:
             if type(source) is Read and source.storage in demands:
                 demands[source.storage][stage, source] = None
@@ -263,9 +179,14 @@ def plan(roots: Sequence[Storage], argument_bytes: int, done: Container[Any] = (
             stages.append(shared)
         place(shared, node, node.sources, result, stored=True)
 
-    for stage, node, sources, value, stored in reversed(work):
-        stage.compute(node, sources, value, stored)
-    return stages[::-1]
+    stages[0].writes = writes
+    stages.reverse()
+    if len(stages) > 1:
+        reused = {s for s, node in graph.items() if node.visits and history(s, node)[1]}
+        stages = joined(stages, wanted | reused)
+    for stage in stages:
+        stage.finish()
+    return stages
 
 
 def _inline(node: Node, asked: list[tuple[Stage, Read]]) -> list[Sequence[Source]] | None:
@@ -274,7 +195,7 @@ def _inline(node: Node, asked: list[tuple[Stage, Read]]) -> list[Sequence[Source
     added: dict[Stage, list[Source]] = {}
     for stage, read in asked:
         sources = _through(node, stage.shape, read)
-        if sources is None:
+        if sources is None or not stage.accepts(sources):
             return None
         added.setdefault(stage, []).extend(sources)
         if not stage.has_room(added[stage], stored=False):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from karray.dispatch import planner
-from karray.dispatch.planner import Stage
+from karray.dispatch.stages import Stage
 from karray.dispatch.storage import Node, Read, Storage, new_read
 from karray.kernels.compaction import COMPACT, EXPAND, schedule_compaction
 from karray.kernels.map import schedule_map
@@ -91,7 +91,7 @@ class Plan:
     def _make_steps(
         self, roots: Sequence[Storage], output: Read | None, scatter: Scatter | None
     ) -> list["_Step"]:
-        stages = planner.plan(roots, self._engine.limits.argument_bytes)
+        stages = planner.plan(roots, self._engine.limits.argument_bytes, output is not None)
         if output is not None:
             stages[-1].outputs[-1], stages[-1].scatter = output, scatter
         numbers: dict[Any, int] = {id(scalar): n for n, scalar in enumerate(self.scalars)}

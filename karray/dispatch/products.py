@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from karray.dispatch import graph, layout, vendor, writes
+from karray.dispatch import folds, graph, layout, vendor, writes
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View, allocate, lock
@@ -23,18 +23,17 @@ def _as(view: View, dtype: ir.DType) -> View:
     return graph.convert(view, dtype, view.shape, view.storage.device)
 
 
-def _summed(terms: View, axes: tuple[int, ...], dtype: ir.DType) -> View:
+def _summed(terms: View, axes: tuple[int, ...], dtype: ir.DType, c_order: bool = False) -> View:
     how = Fold("maximum" if dtype.kind == "b" else "add", terms.dtype, axes)
-    return _as(graph.fold(how, terms, terms.dtype) if axes else terms, dtype)
+    return _as(folds.record(how, terms, terms.dtype, c_order) if axes else terms, dtype)
 
 
 def inner(a: View, b: View, shape: Shape, dtype: ir.DType, axes: int = 1) -> View:
     """The pending sums along the last `axes` of `a * b`, which has the non-empty `shape`."""
     signature = (matmul.accumulator(dtype),) * 3
-    device, strides = a.storage.device, layout.dense_strides(shape) if axes == 1 else None
     # No array shows the products, so they are never stored, even where nothing else is deferred.
-    products = graph.apply(OPERATIONS["multiply"], signature, [a, b], shape, device, strides)
-    return _summed(products, tuple(range(len(shape) - axes, len(shape))), dtype)
+    products = graph.apply(OPERATIONS["multiply"], signature, [a, b], shape, a.storage.device)
+    return _summed(products, tuple(range(len(shape) - axes, len(shape))), dtype, axes == 1)
 
 
 def _padded(line: View | np.generic, length: int, before: int, after: int, device: Device) -> View:

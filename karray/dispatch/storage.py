@@ -60,7 +60,6 @@ class Node:
     """How to compute a pending storage, which will be dense with `shape` and `strides`."""
 
     __slots__ = (
-        "__weakref__",
         "domain",
         "form",
         "operation",

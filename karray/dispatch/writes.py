@@ -4,7 +4,7 @@ import functools
 import math
 
 from karray.dispatch import graph, layout, plans, retention, structures
-from karray.dispatch.evaluation import evaluate, run_fixed_folds
+from karray.dispatch.evaluation import evaluate
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Node, Read, Storage, View, lock
@@ -181,8 +181,6 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
                 _redefine(target, storage.node, source)
                 return
             evaluate(storage)
-        if type(source) is View:
-            run_fixed_folds(source.storage)
         copying = None
         if storage.readers:
             spared = _takes_target_values(source, target)

@@ -1,8 +1,4 @@
-"""What reductions and scans share: which way to walk, when to split, and the partial results.
-
-A kernel either runs its lanes or work-items *along* the folded axis, or *across* many outputs
-while each walks that axis in turn. The one that reads adjacent memory wins, unless it is short.
-"""
+"""What reductions and scans share: the axes they walk, when to split, and the partial results."""
 
 import dataclasses
 import math
@@ -10,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from karray.backends.base import Limits
-from karray.kernels import monoids
+from karray.kernels import grouping, monoids
 from karray.kernels.axes import Axis, axes_of, longest_last, memory_order, merge
 from karray.kernels.monoids import Monoid, State
 from karray.kernels.packs import pack_length
@@ -26,12 +22,17 @@ TASK_ELEMENTS = 16384
 ALONE: dict[str, Any] = {"workgroup": (1,), "masked": False}
 """The launch options of a CPU's kernels, whose work-items are tasks."""
 
+SHORT_BLOCK = 8
+"""The blocks of a short fold. NumPy too adds this many in order, and more in pairs."""
+
 # Fewer large elements make a task.
 _TASK_BYTES = 2**20
 # The accumulators of a CPU's tile of outputs stay in the first-level cache.
 _TILE_BYTES = 16384
 # Those of a GPU's work-item stay in registers.
-_MOST_ACCUMULATORS = 4
+MOST_ACCUMULATORS = 4
+# Splits reckon with this many outputs in a CPU's tile, however many folds share it.
+_USUAL_TILE = 1024
 # A larger state takes more shuffles, one for every four bytes, than a trip through local memory.
 _SHUFFLED_BYTES = 64
 
@@ -55,30 +56,21 @@ class Walk(NamedTuple):
         return math.prod(axis.extent for axis in self.folded)
 
 
-def choose_walk(problem: Problem, tuning: Tuning, *more_strides: Sequence[int]) -> Walk:
+def walk_of(problem: Problem, tuning: Tuning, *more_strides: Sequence[int]) -> Walk:
+    """The folded axes as they are grouped, and the others in the order that suits the arrays."""
     assert problem.fold is not None
-    shape, folded_axes = problem.shape, problem.fold.axes
+    shape, (runs, along, _) = problem.shape, problem.fold.grouping
     reads = [access.strides for access in problem.reads]
-    strides = [*reads, problem.outputs[0].strides, *more_strides]
-    axes = axes_of(shape, strides)
-    order = [axis for axis in memory_order(shape, reads) if shape[axis] != 1]
-    short = 32 if tuning.cooperative else 16
-    kept = merge([axes[axis] for axis in order if axis not in folded_axes])
-    ordered = problem.fold.operator is not None
-    folded = merge([axes[a] for a in (sorted(order) if ordered else order) if a in folded_axes])
-    folded = folded or [Axis(1, (0,) * len(strides))]
-    if problem.fold.serial:
-        return Walk(
-            longest_last(kept, short) if kept else [Axis(1, (0,) * len(strides))], folded, False
-        )
-    along = not kept or order[-1] in folded_axes
-    if kept:
-        fastest, other = (folded, kept) if along else (kept, folded)
-        if fastest[-1].extent < min(short, longest_last(other, short)[-1].extent):
-            along = not along
-    if along:
-        return Walk(kept, folded if ordered else longest_last(folded, short), along)
-    return Walk(longest_last(kept, short), folded, along)
+    strides = [*reads, *(output.strides for output in problem.outputs), *more_strides]
+    axes, nowhere = axes_of(shape, strides), [Axis(1, (0,) * len(strides))]
+    others = [axis for axis in range(len(shape)) if axis not in problem.fold.axes]
+    if len(others) > 1:
+        others = [axis for axis in memory_order(shape, reads) if axis in others]
+    kept = merge([axes[axis] for axis in others])
+    folded = [Axis(math.prod([shape[a] for a in run]), axes[run[-1]].strides) for run in runs]
+    if not along:
+        kept = longest_last(kept, grouping.shortest_axis(tuning.cooperative))
+    return Walk(kept or nowhere, folded or nowhere, along)
 
 
 def tuning_for(fold: Fold, tuning: Tuning) -> Tuning:
@@ -93,7 +85,7 @@ def workgroup_for(fold: Fold, limits: Limits, tuning: Tuning) -> int:
     if fold.cumulative:
         size = monoids.for_scan(fold, regrouped=True).state_bytes
     else:
-        size = monoids.for_reduction(fold, tuning, in_order=False).state_bytes
+        size = monoids.for_reduction(fold, tuning).state_bytes
     if not tuning.cooperative:
         # A group whose items run in turn keeps one state more.
         limits = dataclasses.replace(limits, local_memory_bytes=limits.local_memory_bytes - size)
@@ -121,23 +113,36 @@ def cached_states(monoid: Monoid) -> int:
 def tile_capacity(problem: Problem, walk: Walk, monoid: Monoid, tuning: Tuning) -> int:
     """The outputs that one work-item takes when walking across."""
     if tuning.cooperative:
-        return min(_MOST_ACCUMULATORS, pack_length(problem, walk.axes[-1], tuning))
-    count = cached_states(monoid)
+        return min(MOST_ACCUMULATORS, pack_length(problem, walk.axes[-1], tuning))
+    count = min(cached_states(monoid.block), 4 * cached_states(monoid))
     return count // 64 * 64 or count
 
 
-def split_count(walk: Walk, capacity: int, monoid: Monoid, tuning: Tuning) -> int:
+def pack_of(fold: Fold, tuning: Tuning) -> int:
+    """The elements that a GPU's work-item takes at a time, if that affects the result."""
+    return 1 if fold.dtype.names else max(1, tuning.vector_bytes // fold.dtype.itemsize)
+
+
+def split_count(fold: Fold, walk: Walk, tuning: Tuning) -> int:
     """How many parts of the folded axes it takes to occupy the device."""
-    task = max(64, min(TASK_ELEMENTS, _TASK_BYTES // monoid.state_bytes))
+    size = fold.dtype.itemsize if fold.operator else 1
+    task, outputs = max(64, min(TASK_ELEMENTS, _TASK_BYTES // size)), walk.outputs
     if walk.along:
-        return max(1, min(tuning.saturating_groups // walk.outputs, walk.length // task))
-    columns = walk.kept[-1].extent
-    items = walk.outputs // columns * ceil_div(columns, capacity)
+        # Rows that interleave read the same lines, which a CPU's short parts find in the cache.
+        apart = outputs if fold.grouping.adjacent or tuning.cooperative else 1
+        return max(1, min(tuning.saturating_groups // apart, walk.length // task))
     if tuning.cooperative:
+        tile = min(MOST_ACCUMULATORS, pack_of(fold, tuning))
         wanted, shortest = tuning.saturating_groups * tuning.workgroup_size, 64
     else:
-        wanted, shortest = tuning.saturating_groups, max(128, task // columns)
-    return max(1, min(wanted // items, walk.length // shortest))
+        tile = max(1, min(_USUAL_TILE, _TILE_BYTES // size))
+        wanted, shortest = tuning.saturating_groups, max(128, task // outputs)
+    return max(1, min(wanted // ceil_div(outputs, tile), walk.length // shortest))
+
+
+def block_length(walk: Walk) -> int:
+    """The rows of one block, when walking across."""
+    return SHORT_BLOCK if walk.length <= grouping.SHORT_FOLD else monoids.LONGEST_BLOCK
 
 
 def outputs_per_item(walk: Walk) -> int:

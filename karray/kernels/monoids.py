@@ -1,6 +1,8 @@
 """What reductions and scans fold with. A state is a tuple of scalars or structures."""
 
+import functools
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
@@ -9,6 +11,7 @@ import numpy as np
 from karray.kernels.problem import Fold, Operator, real_itemsize
 from karray.lang import captures, control, frontend, ir
 from karray.lang.convert import cast
+from karray.lang.items import as_index
 from karray.lang.math import complex_arithmetic, real
 from karray.lang.symbol import Symbol, make_complex, select
 from karray.lang.table import OPERATIONS
@@ -17,12 +20,17 @@ from karray.launch.tuning import Tuning
 
 State: TypeAlias = tuple[Any, ...]
 
+LONGEST_BLOCK = 16
+"""As many as NumPy's pairwise sum adds one after another."""
+
 
 @dataclass(frozen=True)
 class Monoid(ABC):
     dtype: ir.DType
     commutes: ClassVar[bool] = True
     """Whether kernels may take the elements in any order."""
+    in_blocks: ClassVar[bool] = False
+    """Whether a few elements at a time are better folded apart, by `block`, and then absorbed."""
 
     @property
     @abstractmethod
@@ -42,12 +50,32 @@ class Monoid(ABC):
     def finish(self, state: State) -> Any:
         return state[0]
 
+    @property
+    def block(self) -> "Monoid":
+        """It folds at most `LONGEST_BLOCK` elements, whose indices are their places in a block."""
+        return self
+
+    def open_block(self, state: State) -> State:
+        return self.block.neutral() if self.in_blocks else state
+
+    def absorb(self, state: State, block: State, index_at: Callable[[Any], Any]) -> State:
+        return self.accumulate(state, block[0], None) if self.in_blocks else block
+
+    def is_settled(self, state: State) -> Any:
+        """Whether no further element can change the result."""
+        return False
+
     def neutral(self) -> State:
         return tuple(cast(part, part.dtype) for part in self.identity)
 
     @property
     def state_bytes(self) -> int:
-        return sum(part.nbytes for part in self.identity)
+        return _state_bytes(self)
+
+
+@functools.lru_cache(256)
+def _state_bytes(monoid: Monoid) -> int:
+    return sum(part.nbytes for part in monoid.identity)
 
 
 def _extreme(dtype: ir.DType, greatest: bool) -> Any:
@@ -74,6 +102,7 @@ class Plain(Monoid):
 
     operation: str
     signed_zero: bool = False
+    in_blocks = True
 
     @property
     def identity(self) -> State:
@@ -83,6 +112,21 @@ class Plain(Monoid):
 
     def combine(self, a: State, b: State) -> State:
         return (OPERATIONS[self.operation](a[0], b[0]),)
+
+    def is_settled(self, state: State) -> Any:
+        decisive = {"maximum": True, "minimum": False}.get(self.operation)
+        return self.dtype.kind == "b" and decisive is not None and state[0] == decisive
+
+
+@dataclass(frozen=True)
+class WideningSum(Plain):
+    """A sum whose blocks are added in a narrower type, of which a vector holds more."""
+
+    narrow: ir.DType = ir.UINT8
+
+    @property
+    def block(self) -> Monoid:
+        return Plain(self.narrow, "add")
 
 
 @dataclass(frozen=True)
@@ -106,6 +150,12 @@ class LeftToRight(Monoid):
 @dataclass(frozen=True)
 class CompensatedSum(Monoid):
     """A sum and its accumulated rounding error, so that any order is as good as pairwise."""
+
+    in_blocks = True
+
+    @property
+    def block(self) -> Monoid:
+        return Plain(self.dtype, "add")
 
     @property
     def identity(self) -> State:
@@ -171,14 +221,24 @@ class FirstExtreme(Monoid):
     greatest: bool
     in_order: bool
     """Whether each accumulator meets its elements by increasing index."""
+    index_dtype: ir.DType = ir.INT64
+    in_blocks = True
+
+    @property
+    def block(self) -> Monoid:
+        narrow = np.dtype(f"i{max(2, real_itemsize(self.dtype))}")
+        return FirstExtreme(self.dtype, self.greatest, True, narrow)
+
+    def absorb(self, state: State, block: State, index_at: Callable[[Any], Any]) -> State:
+        return self.accumulate(state, block[0], index_at(as_index(block[1])))
 
     @property
     def identity(self) -> State:
         # If no element beats this one, all equal it, and the first is the answer.
-        return _extreme(self.dtype, not self.greatest), np.int64(0)
+        return _extreme(self.dtype, not self.greatest), self.index_dtype.type(0)
 
     def lift(self, value: Symbol, index: Any) -> State:
-        return cast(value, self.dtype), index
+        return cast(value, self.dtype), cast(index, self.index_dtype)
 
     def _beats(self, a: Symbol, b: Symbol) -> Any:
         isnan = OPERATIONS["isnan"]
@@ -254,18 +314,26 @@ def _at_least(dtype: ir.DType, itemsize: int) -> ir.DType:
     return np.promote_types(dtype, f"f{itemsize}")
 
 
-def for_reduction(fold: Fold, tuning: Tuning, in_order: bool) -> Monoid:
+def simplest(name: str, dtype: ir.DType, in_order: bool) -> Monoid:
+    if name in ("argmax", "argmin"):
+        return FirstExtreme(dtype, name == "argmax", in_order)
+    return Plain(dtype, name)
+
+
+def for_reduction(fold: Fold, tuning: Tuning, element: ir.DType | None = None) -> Monoid:
+    """The elements of a sum of integers may come in a narrower dtype than the fold's."""
     name, dtype = fold.name, fold.dtype
     if fold.operator:
         return _custom(fold.operator, dtype)
-    if name in ("argmax", "argmin"):
-        return FirstExtreme(dtype, name == "argmax", in_order)
+    if name == "add" and dtype.kind in "iu" and element is not None and element.itemsize < 4:
+        kind, size = ("u", 1) if element.kind == "b" else (element.kind, 2 * element.itemsize)
+        return WideningSum(dtype, name, narrow=np.dtype(f"{kind}{size}"))
     if dtype.kind not in "fc" or name not in ("add", "multiply"):
-        return Plain(dtype, name)
+        return simplest(name, dtype, in_order=len(fold.grouping.runs) <= 1)
     if name == "multiply":
         return ScaledProduct(_at_least(dtype, 4))
     if tuning.fast_float64 and real_itemsize(dtype) < 8:
-        return Plain(_at_least(dtype, 8), name)
+        return WideningSum(_at_least(dtype, 8), name, narrow=_at_least(dtype, 4))
     return CompensatedSum(_at_least(dtype, 4))
 
 

@@ -45,7 +45,15 @@ class Apply(NamedTuple):
     operands: tuple[int, ...]
 
 
-Term: TypeAlias = Access | Scalar | Whole | Apply
+class Reduced(NamedTuple):
+    """The fold of an earlier term, which has one value all along the folded axes."""
+
+    fold: "Fold"
+    operand: int
+    dtype: ir.DType
+
+
+Term: TypeAlias = Access | Scalar | Whole | Apply | Reduced
 Scatter: TypeAlias = Literal["store", "add", "min", "max", "and", "or", "xor"]
 """A plain write, or an atomic update of integers."""
 
@@ -63,6 +71,19 @@ class Operator(NamedTuple):
     vectorises: bool
 
 
+Runs: TypeAlias = tuple[tuple[int, ...], ...]
+
+
+class Grouping(NamedTuple):
+    """The order in which a fold takes its elements."""
+
+    runs: Runs = ()
+    """The folded axes, slowest first. Those of one run are walked as one."""
+    along: bool = True
+    adjacent: bool = True
+    """Whether the operand's fastest axis is folded."""
+
+
 class Fold(NamedTuple):
     """A reduction or scan in `dtype`: by `operator`, or by the operation, `argmin` or `argmax`
     that `name` gives."""
@@ -76,6 +97,11 @@ class Fold(NamedTuple):
     workgroup: int | None = None
     serial: bool = False
     """For a scan by an operation that is not associative: one item walks each row."""
+    grouping: Grouping = Grouping()
+
+    @property
+    def is_numbered(self) -> bool:
+        return self.name in ("argmax", "argmin")
 
     @property
     def rounds(self) -> bool:
@@ -93,9 +119,10 @@ class Fold(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """The terms numbered in `results` go to `outputs`, through `fold` if there is one.
+    """The terms numbered in `results` go to `outputs`, through `fold` if that is a scan.
 
-    A reduction's output has stride 0 along the reduced axes.
+    Reductions are terms. They all have the axes and grouping of `fold`, and an output with one
+    element for each of their results has stride 0 along those axes.
     """
 
     shape: tuple[int, ...]
@@ -114,10 +141,24 @@ class Problem(NamedTuple):
         return [term for term in self.terms if isinstance(term, Access)]
 
     @property
+    def reductions(self) -> dict[int, Reduced]:
+        return {n: term for n, term in enumerate(self.terms) if type(term) is Reduced}
+
+    @property
     def streams(self) -> list[Access]:
         """The arrays that have an element for every position."""
-        reduces = self.fold is not None and not self.fold.cumulative
-        return self.reads if reduces else [*self.reads, *self.outputs]
+        if self.fold is None or self.fold.cumulative:
+            return [*self.reads, *self.outputs]
+        return [*self.reads, *filter(self.varies, self.outputs)]
+
+    def varies(self, access: Access) -> bool:
+        """Whether an array moves along the folded axes."""
+        assert self.fold is not None
+        return any(access.strides[axis] for axis in self.fold.axes)
+
+    def dtype_of(self, number: int) -> ir.DType:
+        term = self.terms[number]
+        return term.signature[-1] if isinstance(term, Apply) else term.dtype
 
     @property
     def cost(self) -> int:
@@ -130,7 +171,7 @@ class Problem(NamedTuple):
         """Of all that the computation holds for each position."""
         dtypes = [access.dtype for access in self.streams]
         dtypes += [d for term in self.terms if isinstance(term, Apply) for d in term.signature]
-        return dtypes + ([self.fold.dtype] if self.fold else [])
+        return dtypes + ([self.fold.dtype] if self.fold and self.fold.cumulative else [])
 
     @property
     def widest_item(self) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 
 from karray.backends.base import Limits
 from karray.kernels.folding import ALONE
+from karray.kernels.grouping import grouped
 from karray.kernels.problem import Access, Fold, Problem
 from karray.kernels.radix_group import (
     LOCAL_BYTES_PER_ITEM,
@@ -40,6 +41,7 @@ def _scan_of(
     width, dtype = DIGITS * parts, counts.dtype
     source, target = (Access(b.slot, dtype, sort.zero_slot, (width, 1)) for b in (counts, ends))
     fold, large = Fold("add", dtype, (1,), cumulative=True), sort.large_offsets
+    fold = grouped(fold, (sort.rows, width), [source.strides], tuning.cooperative)
     problem = Problem((sort.rows, width), (source,), (0,), (target,), fold, ends.slot + 1, large)
     return schedule_scan(problem, limits, tuning)
 

@@ -12,90 +12,93 @@ from typing import Any
 
 from karray import lang
 from karray.backends.base import Limits
-from karray.kernels import folding, monoids
+from karray.kernels import folding, grouping, reducers, rowwise
 from karray.kernels.axes import Axis
-from karray.kernels.folding import Walk, sizes
-from karray.kernels.fused import (
-    Operand,
-    bind,
-    consecutive,
-    scale_of,
-    stride_classes,
-    vector_lanes,
-)
+from karray.kernels.folding import sizes
+from karray.kernels.fused import Operand, bind, consecutive, scale_of, stride_classes
 from karray.kernels.monoids import Monoid
-from karray.kernels.packs import Columns, aligned, pack_length
-from karray.kernels.passes import Elements, Parts, Sink, Tiling
+from karray.kernels.packs import Columns, aligned
+from karray.kernels.passes import Elements, Epilogue, Parts, Sink, Tiling, restricted
 from karray.kernels.problem import Problem
-from karray.kernels.rows import Teams, reduce_along_group, reduce_along_lanes
+from karray.kernels.rows import Packs, reduce_along_group, reduce_along_lanes
+from karray.kernels.siblings import siblings_of
 from karray.lang import memory
 from karray.lang.items import unravel
 from karray.launch.arguments import Size
 from karray.launch.engine import Request, Schedule
-from karray.launch.planning import ceil_div, plan_launch, power_of_two_above
+from karray.launch.planning import ceil_div, plan_launch
 from karray.launch.tuning import Tuning
-
-_PACKS_PER_ITEM = 4
-# Each lane of an ordered walk is a stream of its own for the processor to prefetch.
-_ORDERED_LANES = 8
 
 
 @lang.function
 def reduce_across_lanes(
-    source: Any, monoid: Monoid, sink: Sink, tiling: Tiling, columns: Columns, lanes: int
+    source: Any, monoid: Monoid, sink: Sink, tiling: Tiling, columns: Columns, rows: Any, lanes: int
 ) -> None:
-    """A work-item takes a tile of neighbouring outputs, and adds one row at a time to them."""
+    """A work-item takes a tile of neighbouring outputs, and adds one row at a time to them.
+
+    A block has that many `rows`.
+    """
     split, *outer, number = lang.index()
     top, bottom, start, length = tiling.bounds(split)
-    left = number * columns.pack
+    left, stop = number * columns.pack, start + length
     width = min(columns.pack, columns.length - left)
-    states = memory.private_array(columns.pack, monoid.identity)
+    states = blocks = memory.private_array(columns.pack, monoid.identity)
+    if monoid.in_blocks:
+        blocks = memory.private_array(columns.pack, monoid.block.identity)
     for column, _ in lang.simd(width, lanes):
         states[column] = monoid.identity
+        if monoid.in_blocks:
+            blocks[column] = monoid.block.identity
     for row in range(top, bottom):
         slower = unravel(row, tiling.extents[:-1])
-        for step in range(start, start + length):
-            for column, _ in lang.simd(width, lanes):
-                output = (*outer, left + column)
-                source.prefetch((*slower, step + 1, *output))
-                states[column] = source.fold(monoid, states[column], output, (*slower, step))
+        for first in range(start, stop, rows):
+            for step in range(first, min(first + rows, stop)):
+                for column, _ in lang.simd(width, lanes):
+                    output = (*outer, left + column)
+                    source.fused.prefetch((*slower, step + 1, *output))
+                    values = source.at(output, (*slower, step))
+                    blocks[column] = monoid.block.accumulate(blocks[column], values, step - first)
+            if monoid.in_blocks:
+                for column, _ in lang.simd(width, lanes):
+                    place = (*outer, left + column), (*slower, first)
+                    state = source.absorb(monoid, states[column], blocks[column], *place)
+                    states[column], blocks[column] = state, monoid.open_block(state)
+    for part in range(sink.earlier):
+        for column, _ in lang.simd(width, lanes):
+            states[column] = sink.joined(monoid, states[column], part, (*outer, left + column))
     for column, _ in lang.simd(width, lanes):
         sink.put(monoid, split, (*outer, left + column), states[column])
 
 
 def reduce_across_packs(
-    source: Elements, monoid: Monoid, sink: Sink, tiling: Tiling, columns: Columns
+    source: Elements, monoid: Monoid, sink: Sink, tiling: Tiling, columns: Columns, rows: Any
 ) -> None:
     """A work-item takes a pack of neighbouring outputs."""
     _, *outer, item = lang.index()
     reduced = len(tiling.extents)
     packed = aligned(source.fused.reads, (*[0] * reduced, *outer, 0), columns.pack, reduced)
-    columns.visit(item, packed, functools.partial(_reduce_pack, source, monoid, sink, tiling))
+    body = functools.partial(_reduce_pack, source, monoid, sink, tiling, rows)
+    columns.visit(item, packed, body)
 
 
 @lang.function
 def _reduce_pack(
-    source: Elements, monoid: Monoid, sink: Sink, tiling: Tiling, first: Any, count: int
+    source: Elements, monoid: Monoid, sink: Sink, tiling: Tiling, rows: Any, left: Any, count: int
 ) -> None:
     split, *outer, _ = lang.index()
     top, bottom, start, length = tiling.bounds(split)
-    states = [monoid.neutral()] * count
+    outputs, states = consecutive((*outer, left), count), [monoid.neutral()] * count
     for row in range(top, bottom):
         slower = unravel(row, tiling.extents[:-1])
-        for step in range(start, start + length):
-            pairs = zip(states, source.pack((*slower, step, *outer, first), count), strict=True)
-            states = [monoid.accumulate(state, *element) for state, element in pairs]
-    for output, state in zip(consecutive((*outer, first), count), states, strict=True):
+        for first in range(start, start + length, rows):
+            blocks = [monoid.open_block(state) for state in states]
+            for step in range(first, min(first + rows, start + length)):
+                pairs = zip(blocks, source.pack((*slower, step, *outer, left), count), strict=True)
+                blocks = [monoid.block.accumulate(b, x, step - first) for b, (x, _) in pairs]
+            each = zip(states, blocks, outputs, strict=True)
+            states = [source.absorb(monoid, *own, (*slower, first)) for own in each]
+    for output, state in zip(outputs, states, strict=True):
         sink.put(monoid, split, output, state)
-
-
-def _c_order_numbering(problem: Problem) -> list[int]:
-    assert problem.fold is not None
-    shape, axes = problem.shape, problem.fold.axes
-    return [
-        math.prod(shape[later] for later in axes if later > axis) if axis in axes else 0
-        for axis in range(len(shape))
-    ]
 
 
 def _tiling(reduced: Sequence[Axis], splits: int) -> tuple[Tiling, int]:
@@ -110,104 +113,97 @@ def _tiling(reduced: Sequence[Axis], splits: int) -> tuple[Tiling, int]:
     return tiling, ceil_div(rows, tile_rows) * column_tiles
 
 
-@dataclasses.dataclass(frozen=True)
-class _Pass:
-    """What the launches of one reduction share."""
-
-    problem: Problem
-    tuning: Tuning
-    monoid: Monoid
-    kept: list[Axis]
-    workgroup: int
-
-    def along_group(
-        self, source: Any, sink: Sink, tiling: Tiling, splits: int, pack: int, fewer: int = 0
-    ) -> Request:
-        """A launch may have `fewer` items than its kernel serves, which compiles nothing."""
-        size = fewer or self.workgroup
-        shuffled = folding.suits_shuffles(size, self.monoid)
-        length = min(tiling.tile_length.value, tiling.extents[-1].value)
-        needed = power_of_two_above(length // (_PACKS_PER_ITEM * pack))
-        team = min(size, needed) if shuffled else size
-        teams, outputs = size // team, math.prod(axis.extent for axis in self.kept)
-        division = Teams(Size(teams), Size(team), shuffled)
-        return Request(
-            reduce_along_group,
-            (source, self.monoid, sink, sizes(self.kept), tiling, division, pack),
-            (splits, ceil_div(outputs, teams) * size),
-            **scale_of(self.problem),
-            workgroup=(1, size),
-            workgroup_bound=self.workgroup if fewer else None,
-            masked=False,
-        )
-
-    def along_lanes(
-        self, source: Any, sink: Sink, tiling: Tiling, splits: int, batch: int, lanes: int
-    ) -> Request:
-        lanes = lanes if self.monoid.commutes else min(lanes, _ORDERED_LANES)
-        return Request(
-            reduce_along_lanes,
-            (source, self.monoid, sink, sizes(self.kept), tiling, Size(batch), lanes),
-            (splits, ceil_div(math.prod(axis.extent for axis in self.kept), batch)),
-            **scale_of(self.problem),
-            **folding.ALONE,
-        )
-
-    def across(
-        self, source: Any, sink: Sink, tiling: Tiling, splits: int, capacity: int, lanes: int
-    ) -> Request:
-        *outer, last = (axis.extent for axis in self.kept)
-        columns = Columns.of(last, capacity)
-        arguments = (source, self.monoid, sink, tiling, columns)
-        shape, scale = (splits, *outer, columns.items.value), scale_of(self.problem)
-        if self.tuning.cooperative:
-            assert self.problem.fold is not None
-            options = folding.across_workgroup(self.problem.fold, self.workgroup, self.tuning)
-            return Request(reduce_across_packs, arguments, shape, **scale, **options)
-        return Request(reduce_across_lanes, (*arguments, lanes), shape, **scale, **folding.ALONE)
+def _ends(problem: Problem, walk: folding.Walk, flatten: bool) -> tuple[Elements, Epilogue]:
+    """The expression before the reductions, and the one after them."""
+    reductions = problem.reductions
+    unknown = dict.fromkeys(reductions)
+    before = restricted(
+        bind(problem, walk.axes)[0], [r.operand for r in reductions.values()], unknown
+    )
+    numbered = any(reduced.fold.is_numbered for reduced in reductions.values())
+    numbering = Operand(None, 0, stride_classes(walk.axes, -1)) if numbered else None
+    after, outputs = bind(problem, walk.kept)
+    return (
+        Elements(before, numbering, walk.along, sizes(walk.folded) if flatten else ()),
+        Epilogue(restricted(after, after.results, unknown), tuple(reductions), outputs),
+    )
 
 
 def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
-    assert problem.fold is not None
-    workgroup = folding.workgroup_for(problem.fold, limits, tuning)
-    tuning = folding.tuning_for(problem.fold, tuning)
-    numbered = problem.fold.name.startswith("arg")
-    walk = folding.choose_walk(problem, tuning, *[_c_order_numbering(problem)] * numbered)
-    arrays = len(walk.folded[0].strides)
-    walk = Walk(walk.kept or [Axis(1, (0,) * arrays)], walk.folded, walk.along)
-    monoid = monoids.for_reduction(problem.fold, tuning, in_order=len(walk.folded) == 1)
-    shared = _Pass(problem, tuning, monoid, walk.kept, workgroup)
-
-    fused, (result,) = bind(problem, walk.axes)
-    result = result._replace(strides=stride_classes(walk.kept, len(problem.reads)))
-    numbering = Operand(None, 0, stride_classes(walk.axes, -1)) if numbered else None
+    fold, reductions = problem.fold, list(problem.reductions.values())
+    assert fold is not None
+    workgroup = folding.workgroup_for(fold, limits, tuning)
+    tuning = folding.tuning_for(fold, tuning)
+    numbered = any(reduced.fold.is_numbered for reduced in reductions)
+    numbering = [grouping.c_order_numbering(problem.shape, fold.axes)] if numbered else []
+    walk = folding.walk_of(problem, tuning, *numbering)
+    if rowwise.revisits_rows(problem):
+        return rowwise.schedule_rows(problem, walk, workgroup, tuning)
+    monoid = siblings_of(problem, reductions, tuning)
     # Items that keep order share one long row, since they would have to join after each of many.
     flatten = walk.along and len(walk.folded) > 1 and not monoid.commutes
-    source = Elements(fused, numbering, walk.along, sizes(walk.folded) if flatten else ())
+    source, epilogue = _ends(problem, walk, flatten)
     reduced = [Axis(walk.length, ())] if flatten else walk.folded
-
-    capacity = folding.tile_capacity(problem, walk, monoid, tuning)
-    tiling, splits = _tiling(reduced, folding.split_count(walk, capacity, monoid, tuning))
+    tiling, splits = _tiling(reduced, folding.split_count(fold, walk, tuning))
     partials, scratch = folding.partials_for(problem, walk, monoid, splits)
-    lanes = vector_lanes(problem, walk.axes[-1], tuning)
-    given = source, Sink(result, partials, Size(splits)), tiling, splits
-    if not walk.along:
-        first = shared.across(*given, capacity, lanes)
-    elif tuning.cooperative:
-        pack = 1 if flatten else pack_length(problem, walk.folded[-1], tuning)
-        first = shared.along_group(*given, pack)
-    else:
-        first = shared.along_lanes(*given, folding.outputs_per_item(walk), lanes)
+    kept, scale = sizes(walk.kept), scale_of(problem)
 
-    over = _tiling([Axis(splits, ())], 1)[0]
-    parts = Parts(partials), Sink(result, None, None), over, int(splits > 1)
-    if not tuning.cooperative:
-        final = shared.across(*parts, capacity, lanes=8 if lanes > 1 else 1)
-    elif first.workgroup is None:
-        chosen = math.prod(plan_launch(first.shape, limits, tuning).workgroup)
-        fewer = min(chosen, workgroup) if splits > 1 else workgroup
-        final = shared.along_group(*parts, pack=1, fewer=fewer)
+    def along_group(
+        source: Any, sink: Sink, tiling: Tiling, parts: int, packs: Packs, fewer: int = 0
+    ) -> Request:
+        """A launch may have `fewer` items than its kernel serves, which compiles nothing."""
+        size, length = fewer or workgroup, min(tiling.tile_length.value, tiling.extents[-1].value)
+        teams = reducers.teams_for(length, packs, size, monoid)
+        return Request(
+            reduce_along_group,
+            (source, monoid, sink, kept, tiling, teams, packs),
+            (parts, ceil_div(walk.outputs, teams.number.value) * size),
+            **scale,
+            workgroup=(1, size),
+            workgroup_bound=workgroup if fewer else None,
+            masked=False,
+        )
+
+    kernel: Any
+    lead: tuple[Any, ...]
+    extra: tuple[Any, ...]
+    if not walk.along:
+        *outer, last = (axis.extent for axis in walk.kept)
+        columns = Columns.of(last, folding.tile_capacity(problem, walk, monoid, tuning))
+        extra, shape = (columns, Size(folding.block_length(walk))), (*outer, columns.items.value)
+    if tuning.cooperative:
+        sink = Sink(epilogue, partials, Size(splits))
+        if walk.along:
+            packs = reducers.packs_for(problem, reductions, walk, flatten, tuning)
+            first = along_group(source, sink, tiling, splits, packs)
+        else:
+            options = folding.across_workgroup(fold, workgroup, tuning)
+            arguments = (source, monoid, sink, tiling, *extra)
+            first = Request(reduce_across_packs, arguments, (splits, *shape), **scale, **options)
+        over, sink = _tiling([Axis(splits, ())], 1)[0], Sink(epilogue, None, None)
+        fewer = 0 if first.workgroup else workgroup
+        if fewer and splits > 1:
+            items = splits, ceil_div(walk.outputs, folding.MOST_ACCUMULATORS)
+            fewer = min(fewer, math.prod(plan_launch(items, limits, tuning).workgroup))
+        final = along_group(Parts(partials), sink, over, int(splits > 1), Packs(1, False), fewer)
+        final = dataclasses.replace(final, work=8 * splits * walk.outputs, name="reduce_final")
+        return Schedule((first, final), scratch)
+
+    lanes = reducers.lanes_for(problem, reductions, monoid, walk, tuning)
+    if walk.along:
+        batch = folding.outputs_per_item(walk)
+        kernel, lead, extra = reduce_along_lanes, (kept,), (Size(batch),)
+        shape = (ceil_div(walk.outputs, batch),)
     else:
-        final = shared.along_group(*parts, pack=1)
-    final = dataclasses.replace(final, work=8 * splits * walk.outputs, name="reduce_final")
-    return Schedule((first, final), scratch)
+        kernel, lead = reduce_across_lanes, ()
+
+    def request(tiling: Tiling, parts: int, earlier: int) -> Request:
+        sink = Sink(epilogue, partials, Size(parts), Size(earlier))
+        arguments = (source, monoid, sink, *lead, tiling, *extra, lanes)
+        return Request(kernel, arguments, (parts, *shape), **scale, **folding.ALONE)
+
+    if splits == 1:
+        return Schedule((request(tiling, 1, 0),), scratch)
+    final = request(tiling._replace(tile_rows=Size(0), tile_length=Size(0)), 1, splits)
+    final = dataclasses.replace(final, work=8 * splits * walk.outputs)
+    return Schedule((request(tiling, splits, 0), final), scratch)

@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from karray import lang
-from karray.kernels.monoids import Monoid, State
+from karray.kernels.monoids import LONGEST_BLOCK, Monoid, State
 from karray.kernels.packs import aligned
 from karray.kernels.passes import Elements, Sink, Tiling
 from karray.lang import memory
@@ -28,24 +28,38 @@ def reduce_along_lanes(
 ) -> None:
     """A work-item takes some outputs, and for each keeps a vector of accumulators."""
     split, number = lang.index()
-    fold = _interleaved_lanes if monoid.commutes else _consecutive_lanes
+    fold = interleaved_lanes if monoid.commutes else _consecutive_lanes
     for flat in range(number * batch, min((number + 1) * batch, math.prod(kept))):
         output = unravel(flat, kept)
-        sink.put(monoid, split, output, fold(source, monoid, output, tiling, split, lanes))
+        state = fold(source, monoid, output, tiling, split, lanes)
+        for part in range(sink.earlier):
+            state = sink.joined(monoid, state, part, output)
+        sink.put(monoid, split, output, state)
 
 
 @lang.function
-def _interleaved_lanes(
+def interleaved_lanes(
     source: Elements, monoid: Monoid, output: Any, tiling: Tiling, split: Any, lanes: int
 ) -> Any:
     top, bottom, left, length = tiling.bounds(split)
     states = memory.private_array(lanes, monoid.identity)
+    blocks = memory.private_array(lanes, monoid.block.identity)
+    span, stop = lanes * LONGEST_BLOCK, left + length
     for _, lane in lang.simd(lanes, lanes):
         states[lane] = monoid.identity
     for row in range(top, bottom):
         outer = unravel(row, tiling.extents[:-1])
-        for column, lane in lang.simd(length, lanes):
-            states[lane] = source.fold(monoid, states[lane], output, (*outer, left + column))
+        for start in range(left, stop, span):
+            for _, lane in lang.simd(lanes, lanes):
+                blocks[lane] = monoid.open_block(states[lane])
+            for place, lane in lang.simd(min(span, stop - start), lanes):
+                values: Any = source.at(output, (*outer, start + place))
+                blocks[lane] = monoid.block.accumulate(blocks[lane], values, place)
+            for _, lane in lang.simd(lanes, lanes):
+                first = (*outer, start)
+                states[lane] = source.absorb(monoid, states[lane], blocks[lane], output, first)
+            if monoid.is_settled(states[0]):
+                break
     for half in [lanes >> level for level in range(1, lanes.bit_length())]:
         for _, lane in lang.simd(half, half):
             states[lane] = monoid.combine(states[lane], states[lane + half])
@@ -93,31 +107,52 @@ class Teams(NamedTuple):
         return group_reduce(monoid.combine, state, monoid.neutral())
 
 
+class Packs(NamedTuple):
+    """A work-item takes `length` adjacent elements at a time, in one access if they `load`."""
+
+    length: int
+    load: bool
+
+
 class _Row(NamedTuple):
     source: Any
     monoid: Monoid
     output: Any
     outer: Any
-    pack: int
+    packs: Packs
 
     @lang.function
     def fold(self, state: State, left: Any, length: Any, item: Any = 0, items: Any = 1) -> State:
-        """Add one item's share of the `length` columns from `left` on."""
-        source, monoid, output, outer, pack = self
-        rest = left
-        if pack > 1 and aligned(source.fused.reads, (*output, *outer, left), pack):
-            rest = left + (length & -pack)
-            for column in range(left + item * pack, rest, items * pack):
-                for element in source.pack((*output, *outer, column), pack):
+        """Add one item's share of the `length` columns from `left` on, however they are aligned."""
+        source, monoid, output, outer, (pack, load) = self
+        first, stop = left + item * pack, left + length
+        if load and aligned(source.fused.reads, (*output, *outer, left), pack):
+            while first + pack <= stop:
+                for element in source.pack((*output, *outer, first), pack):
                     state = monoid.accumulate(state, *element)
-        for column in range(rest + item, left + length, items):
-            state = source.fold(monoid, state, output, (*outer, column))
+                first += items * pack
+        for start in range(first, stop, items * pack):
+            for column in range(start, min(start + pack, stop)) if pack > 1 else [start]:
+                state = source.fold(monoid, state, output, (*outer, column))
         return state
 
 
 @lang.function
+def interleaved_items(
+    source: Any, monoid: Monoid, output: Any, bounds: Any, extents: Any, teams: Teams, packs: Packs
+) -> Any:
+    """Every item of the team gets the result."""
+    top, bottom, left, length = bounds
+    item, state = teams.place()[1], monoid.neutral()
+    for row in range(top, bottom):
+        walked = _Row(source, monoid, output, unravel(row, extents[:-1]), packs)
+        state = walked.fold(state, left, length, item, teams.size)
+    return teams.join(monoid, state)
+
+
+@lang.function
 def reduce_along_group(
-    source: Any, monoid: Monoid, sink: Sink, kept: Any, tiling: Tiling, teams: Teams, pack: int
+    source: Any, monoid: Monoid, sink: Sink, kept: Any, tiling: Tiling, teams: Teams, packs: Packs
 ) -> None:
     """A team of a workgroup's items takes one output, and strides along its rows."""
     split, group = lang.group_index()
@@ -131,14 +166,12 @@ def reduce_along_group(
     def run_from(start: Any, run: Any) -> Any:
         first = start + item * run
         count = max(min(run, left + length - first), 0) * wanted
-        own = _Row(source, monoid, output, (), pack).fold(monoid.neutral(), first, count)
+        own = _Row(source, monoid, output, (), packs).fold(monoid.neutral(), first, count)
         return teams.join(monoid, own)
 
     if monoid.commutes:
-        for row in range(top, bottom if wanted else top):
-            walked = _Row(source, monoid, output, unravel(row, tiling.extents[:-1]), pack)
-            state = walked.fold(state, left, length, item, teams.size)
-        state = teams.join(monoid, state)
+        bounds = top, bottom if wanted else top, left, length
+        state = interleaved_items(source, monoid, output, bounds, tiling.extents, teams, packs)
     elif teams.shuffled:
         for tile in range(left, left + length, teams.size * _RUN):
             state = monoid.combine(state, run_from(tile, _RUN))

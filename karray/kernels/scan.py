@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from karray import lang
 from karray.backends.base import Limits
 from karray.kernels import folding, monoids
+from karray.kernels.axes import Axis
 from karray.kernels.folding import Partials, sizes
 from karray.kernels.fused import Fused, Operand, bind, consecutive, scale_of, vector_lanes
 from karray.kernels.monoids import Monoid, State
@@ -122,7 +123,7 @@ def _joined(monoid: Monoid, split: Any, carry: State, running: State) -> State:
 
 
 @lang.function
-def scan_along_group(scan: Scan, kept: Any, pack: int, rounds: int) -> None:
+def scan_along_group(scan: Scan, kept: Any, pack: int, rounds: int, packs_load: bool) -> None:
     """A workgroup takes one row, in tiles.
 
     Each sub-group takes a stretch of the tile, in rounds of one pack for each lane. All loads
@@ -138,7 +139,7 @@ def scan_along_group(scan: Scan, kept: Any, pack: int, rounds: int) -> None:
     for tile in range(first, stop, span):
         origin = tile + subgroup_index() * stride * rounds + subgroup_lane() * pack
         starts, whole = [origin + n * stride for n in range(rounds)], stop - tile >= span
-        if whole and aligned(scan.fused.reads, (*row, tile), pack):
+        if packs_load and whole and aligned(scan.fused.reads, (*row, tile), pack):
             packs = [scan.elements(row, start, pack) for start in starts]
         else:
             packs = [[_padded(scan, row, s + n, stop) for n in range(pack)] for s in starts]
@@ -147,7 +148,7 @@ def scan_along_group(scan: Scan, kept: Any, pack: int, rounds: int) -> None:
         before, carry = monoid.combine(carry, before), monoid.combine(carry, total)
         if not scan.totals_only:
             results = [[monoid.combine(before, state) for state in run] for run in runs]
-            packed = whole and aligned([scan.target], (*row, tile), pack)
+            packed = packs_load and whole and aligned([scan.target], (*row, tile), pack)
             _put_packs(scan, row, list(zip(starts, results, strict=True)), stop, packed)
     if rank() == 0:
         scan.close(row, split, carry)
@@ -271,14 +272,14 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
     assert fold is not None
     bound = folding.workgroup_for(fold, limits, tuning)
     tuning = folding.tuning_for(fold, tuning)
-    walk = folding.choose_walk(problem, tuning)
+    walk = folding.walk_of(problem, tuning)
     if walk.length == 1:
         # Merging dropped the axis, but `include_initial` still steps along it.
         step = problem.outputs[0].strides[fold.axes[0]]
-        walk.folded[0] = walk.folded[0]._replace(strides=(*walk.folded[0].strides[:-1], step))
+        walk = walk._replace(folded=[Axis(1, (*walk.folded[0].strides[:-1], step))])
     monoid = monoids.for_scan(fold, regrouped=tuning.cooperative)
     capacity = folding.tile_capacity(problem, walk, monoid, tuning)
-    splits = folding.split_count(walk, capacity, monoid, tuning)
+    splits = folding.split_count(fold, walk, tuning)
     # On a CPU a running product is quicker whole than scaled, and rows that can be shared out as
     # they are should not be read twice.
     whole = (fold.rounds and fold.name == "multiply") or splits <= tuning.saturating_groups // 8
@@ -305,13 +306,17 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
         kernel, extra, shape = scan_along_runs, (sizes(walk.kept),), (walk.outputs * bound,)
         options = {"workgroup": (bound,), "masked": False}
     elif tuning.cooperative:
-        pack = pack_length(problem, walk.folded[-1], tuning)
-        held = min(_BYTES_PER_ITEM // monoid.state_bytes, PACKED_COST // problem.cost)
+        pack = widest = pack_length(problem, walk.folded[-1], tuning)
+        held = _BYTES_PER_ITEM // monoid.state_bytes
+        if fold.rounds:
+            pack, held = folding.pack_of(fold, tuning), min(held, PACKED_COST // (fold.cost + 8))
+        else:
+            held = min(held, PACKED_COST // problem.cost)
         # Without shuffles an item's rounds are adjacent, and more of them coalesce less.
         rounds = max(1, min(held // pack, _MOST_ROUNDS if limits.subgroups else 2))
         size = fold.workgroup or min(bound, max(32, power_of_two_above(span // (pack * rounds))))
         kernel = scan_along_group
-        extra, shape = (sizes(walk.kept), pack, rounds), (walk.outputs * size,)
+        extra, shape = (sizes(walk.kept), pack, rounds, widest >= pack), (walk.outputs * size,)
         options = {"workgroup": (size,), "workgroup_bound": bound, "masked": False}
     else:
         batch = folding.outputs_per_item(walk)

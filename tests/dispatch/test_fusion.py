@@ -43,7 +43,7 @@ def test_a_reduction_fuses_its_expression(device):
 
     profile = compare(weighted, sample((4000, 100)), abs(sample(4000)), ulps=64)
     assert names(profile) == ["reduce", "reduce"]
-    assert profile.launches[1].name == "reduce_final"
+    assert len({launch.source for launch in profile.launches}) == 1 + device.tuning.cooperative
 
 
 def test_a_new_shape_or_scalar_compiles_nothing(device):

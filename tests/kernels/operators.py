@@ -80,5 +80,5 @@ def expected_launches(device, kind, along, split):
         name = ("across_packs", "along_group")[along]
     else:
         name = ("across_lanes", "along_lanes" if kind == "reduce" else "along_serial")[along]
-    second = "reduce_final" if kind == "reduce" else f"scan_{name}"
+    second = "reduce_final" if kind == "reduce" and device.tuning.cooperative else f"{kind}_{name}"
     return [f"{kind}_{name}"] + [second] * split

@@ -1,0 +1,95 @@
+"""Records reductions and scans. What follows from the operand's layout is worked out once."""
+
+import itertools
+import math
+from typing import Any
+
+from karray.dispatch import graph, layout, planner, retention
+from karray.dispatch.layout import Strides
+from karray.dispatch.storage import Node, Read, Storage, View, lock, new_read
+from karray.kernels import grouping, unrolled
+from karray.kernels.problem import Fold
+from karray.lang import ir
+
+_RECIPES_KEPT = 4096
+# Of an unrolled fold with the copies of its operand, which all have to be compiled.
+_UNROLLED_WEIGHT = retention.MOST_WEIGHT // 2
+_ELEMENT_WEIGHT = 4
+
+
+class FoldRecipe:
+    """Records a fold, whose result has `dtype`, of non-empty views that are like `view`."""
+
+    def __init__(self, how: Fold, view: View, dtype: ir.DType, c_order: bool = False) -> None:
+        self._device, self._domain = view.storage.device, view.shape
+        domain, walk = view.shape, view.read_over(view.shape).strides
+        axes = [a for a in range(len(domain)) if how.cumulative or a not in how.axes]
+        self._shape = tuple([domain[a] + (how.include_initial and a in how.axes) for a in axes])
+        self._kept = tuple([walk[a] for a in axes])
+        self._strides = layout.strides_like(self._shape, [] if c_order else [self._kept])
+        self._how, self._walk, self._dtype, self._c_order = how, walk, dtype, c_order
+        self._nbytes = math.prod(self._shape) * dtype.itemsize
+        graph.check_float64(self._device, how.dtype, dtype)
+        graph.check_size(self._shape, dtype)
+        self._may_merge = sum([domain[axis] > 1 for axis in how.axes]) > 1
+        self._grouped: dict[Any, tuple[Fold, int]] = {}
+        self._offsets: list[int] = []
+        if grouping.is_short(how, domain) and unrolled.can_unroll(how):
+            steps = [[n * walk[axis] for n in range(domain[axis])] for axis in how.axes]
+            self._offsets = [*map(sum, itertools.product(*steps))]
+
+    def _whole(self, source: Read, walks: tuple[Strides, ...] | None) -> Node:
+        """Without the `walks` of all that it may read, no axes merge."""
+        how, form = self._grouped.get(walks) or (None, 0)
+        if how is None:
+            arrays = walks or (self._walk, (1,) * len(self._domain))
+            how = grouping.grouped(self._how, self._domain, arrays, self._device.tuning.cooperative)
+        node = Node(
+            how, (how.dtype, self._dtype), (source,), self._domain, self._shape, self._strides
+        )
+        node.form = form
+        if not form:
+            self._grouped[walks] = how, node.classify()
+        return node
+
+    def _unrolled(self, source: Read) -> Node:
+        storage, dtype, _, start = source
+        sources = tuple([new_read((storage, dtype, self._kept, start + n)) for n in self._offsets])
+        signature = (*[self._how.dtype] * len(sources), self._dtype)
+        operation = unrolled.operation(self._how.name, len(sources))
+        return Node(operation, signature, sources, self._shape, self._shape, self._strides)
+
+    def record(self, view: View) -> View:
+        with lock:
+            below = view.storage.node
+            if below and (part := graph.readable(view)) is not view:
+                return record(self._how, part, self._dtype, self._c_order)
+            source = new_read((view.storage, view.dtype, self._walk, view.offset))
+            weight = _ELEMENT_WEIGHT + (below.weight if below else 0)
+            if 0 < len(self._offsets) * weight <= _UNROLLED_WEIGHT:
+                node = self._unrolled(source)
+            elif below and self._may_merge:
+                node = self._whole(source, planner.walks_below(source, self._domain))
+            else:
+                node = self._whole(source, (self._walk,))
+            storage = Storage(self._device, self._nbytes, None, None)
+            storage.define(graph.measure(node))
+            return View(storage, self._dtype, self._shape, self._strides)
+
+
+_recipes: dict[Any, FoldRecipe] = {}
+
+
+def recipe_for(how: Fold, view: View, dtype: ir.DType, c_order: bool = False) -> FoldRecipe:
+    key = how, view.form or view.classify(), dtype, c_order
+    recipe = _recipes.get(key)
+    if recipe is None:
+        if len(_recipes) >= _RECIPES_KEPT:
+            _recipes.clear()
+        recipe = _recipes[key] = FoldRecipe(how, view, dtype, c_order)
+    return recipe
+
+
+def record(how: Fold, view: View, dtype: ir.DType, c_order: bool = False) -> View:
+    """A reduction, which drops its axes, or a scan. Unless `c_order`, it is laid out as `view`."""
+    return recipe_for(how, view, dtype, c_order).record(view)
