@@ -12,8 +12,12 @@ from karray.api.ufuncs import spell_shape
 from karray.dispatch import graph, host, masks, planner, writes
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import Storage, View
-from karray.lang.ir import DType
+from karray.lang.ir import FLOAT64, DType
 from karray.launch.device import CPU
+from karray.settings import settings
+
+_SLICING = frozenset({slice, type(None)})
+_BASIC = _SLICING | {int}
 
 
 def _is_element(x: Array, key: tuple[Any, ...]) -> bool:
@@ -26,7 +30,17 @@ def _select(view: View, key: tuple[Any, ...]) -> View:
     return host.rearranged(view, lambda phantom: phantom[key])
 
 
+def _only_slices(key: Any) -> bool:
+    """Whether a key certainly gives a view, and needs no conversion."""
+    if type(key) is not tuple:
+        return type(key) in _SLICING
+    kinds = set(map(type, key))
+    return kinds <= _BASIC and not kinds.isdisjoint(_SLICING)
+
+
 def get(x: Array, key: Any) -> Array:
+    if (view := x._view) and view.storage.node and type(x) is Array and _only_slices(key):
+        return values.showing(x, host.rearranged(view, operator.itemgetter(key)))
     if shown := small_keys.for_numpy(values.resident(x), key):
         return wrap(x._np[shown])
     if type(key) is Scalar and isinstance(key._np, np.integer):
@@ -126,7 +140,28 @@ def _as_array(value: Any, dtype: DType) -> Any:
     return value if isinstance(value, Array | np.ndarray) else np.asarray(value, dtype)
 
 
+def _stored_as_is(x: Array, key: Any, value: Any) -> bool:
+    """The short path for a large slice on the CPU, and a value that needs no checks."""
+    if type(a := x._np) is not np.ndarray or not (key is ... or _only_slices(key)):
+        return False
+    part, source = a[key], None
+    if part.size < settings.small:
+        return False
+    if type(value) is Array:
+        source = value._view or values.view_of(value)
+        if (source.dtype, source.shape, source.storage.device) != (a.dtype, part.shape, CPU):
+            return False
+    elif type(value) is not float or a.dtype != FLOAT64:
+        return False
+    target = host.view_within(x._view or values.view_of(x), part)
+    if target.writable:
+        writes.store(target, source or np.float64(value))
+    return target.writable
+
+
 def assign(x: Array, key: Any, value: Any) -> None:
+    if _stored_as_is(x, key, value):
+        return
     kind = type(value)
     source = value._np if kind is Array or kind is Scalar else value if kind in NUMBERS else None
     if source is not None and (shown := small_keys.for_numpy(values.resident(x), key)):

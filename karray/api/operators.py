@@ -17,7 +17,7 @@ from karray.api import (
     values,
 )
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
-from karray.api.ufunc_call import deliver
+from karray.api.ufunc_call import delivered
 from karray.api.ufuncs import UFUNCS, Ufunc
 from karray.dispatch import graph
 from karray.settings import settings
@@ -50,17 +50,15 @@ def _repeats(a: Any, b: Any) -> bool:
     return type(count) is Scalar and isinstance(other, list | tuple | str | bytes)
 
 
-def _resolved(name: str, a: Any, b: Any) -> tuple[Any, ...]:
-    """The ufunc that an operator calls, and its operands."""
-    if name == "power" and type(b) in (int, float) and type(a) is Array:
-        exact = _POWERS.get((type(b), b))
-        if exact == "square" or (exact and a.dtype.kind in "fc"):
-            return UFUNCS[exact], a
-    return UFUNCS[name], a, b
+def _exact_power(a: Any, b: Any) -> str | None:
+    """The ufunc of one operand that `a ** b` calls instead of `power`, if any."""
+    exact = _POWERS.get((type(b), b)) if type(b) in (int, float) and type(a) is Array else None
+    return exact if exact == "square" or (exact and a.dtype.kind in "fc") else None
 
 
 def binary(name: str, on_host: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    if view := recipes.recorded(name, a, b):
+    exact = name == "power" and _exact_power(a, b)
+    if view := recipes.recorded(exact, a) if exact else recipes.recorded(name, a, b):
         return values.from_view(graph.release(view))
     if _defers_to(b) or (name == "multiply" and _repeats(a, b)):
         return NotImplemented
@@ -70,16 +68,15 @@ def binary(name: str, on_host: Callable[[Any, Any], Any], a: Any, b: Any) -> Any
         except values.NoKernel as missing:
             # The ufunc refuses text and dates, but the operator finds them unequal to any number.
             return hosted.fall_back(on_host, str(missing), (a, b), {}, name=name)
-    ufunc, *operands = _resolved(name, a, b)
-    return ufunc(*operands)
+    return UFUNCS[exact](a) if exact else UFUNCS[name](a, b)
 
 
 def in_place(name: str, target: Array, other: Any) -> Any:
-    view = recipes.recorded(name, target, other)
-    if view and view.dtype == target.dtype and view.shape == target.shape:
-        return deliver(view, target)
-    ufunc, *operands = _resolved(name, target, other)
-    return ufunc(*operands, out=target)
+    if name == "power" and (exact := _exact_power(target, other)):
+        return UFUNCS[exact](target, out=target)
+    if delivered(recipes.recorded(name, target, other), target):
+        return target
+    return UFUNCS[name](target, other, out=target)
 
 
 def divmod(a: Any, b: Any) -> Any:

@@ -20,7 +20,7 @@ from karray.settings import settings
 Operand: TypeAlias = View | np.generic
 
 LARGEST_BYTES = 2**63 - 1
-_ASTYPE = OPERATIONS["astype"]
+ASTYPE = OPERATIONS["astype"]
 _ZIP = Operation("zip", 0, lambda *signature: signature, biufec=cast(Any, lambda *fields: fields))
 
 
@@ -112,7 +112,7 @@ def convert(
 ) -> View:
     """A copy of `operand`, broadcast to `shape` and cast to `dtype`, which structures keep."""
     if dtype.names is None:
-        return apply(_ASTYPE, (dtype, dtype), [operand], shape, device, strides)
+        return apply(ASTYPE, (dtype, dtype), [operand], shape, device, strides)
     assert isinstance(operand, View)
     if strides is None:
         strides = layout.strides_like(shape, [operand.read_over(shape).strides])
@@ -136,7 +136,7 @@ def copy(view: View, strides: Strides | None = None) -> View:
 def copy_node(operand: Operand | Read, dtype: ir.DType, shape: Shape, strides: Strides) -> Node:
     """The node of `convert`, for a storage that exists already."""
     return measure(
-        Node(_ASTYPE, (dtype, dtype), (source_of(operand, shape),), shape, shape, strides)
+        Node(ASTYPE, (dtype, dtype), (source_of(operand, shape),), shape, shape, strides)
     )
 
 
@@ -144,7 +144,7 @@ def positions(shape: Shape, weights: Strides, device: Device, start: int = 0) ->
     """The int64 array of `start` plus each position's dot product with `weights`."""
     source = Read(None, ir.INT64, layout.broadcast_strides(shape, weights, shape), start)
     strides = layout.dense_strides(shape)
-    node = Node(_ASTYPE, (ir.INT64, ir.INT64), (source,), shape, shape, strides)
+    node = Node(ASTYPE, (ir.INT64, ir.INT64), (source,), shape, shape, strides)
     with lock:
         return pending(node, device, strides)
 

@@ -4,10 +4,12 @@ A graph's key holds all that the planner looks at. It leaves out what only becom
 which buffers and scalars are read, and where in each buffer the first read starts.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from karray.dispatch import planner
+from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.stages import Stage
 from karray.dispatch.storage import Node, Read, Storage, new_read
 from karray.kernels.compaction import COMPACT, EXPAND, schedule_compaction
@@ -183,9 +185,14 @@ class _Step:
         self.last_uses: set[int] = set()
 
 
+@functools.lru_cache(256)
+def _unlike_any_layout(shape: Shape) -> Strides:
+    """So that no other value joins a writing stage as an output."""
+    return tuple([0 if extent == 1 else -1 for extent in shape])
+
+
 def write(node: Node, output: Read, scatter: Scatter | None = None) -> Plan:
     """Plan to compute a node straight into `output`, whose storage is in memory."""
     assert output.storage is not None
-    # No layout equals these strides, so no other value joins the writing stage as an output.
-    node.strides, node.form = tuple([0 if extent == 1 else -1 for extent in node.shape]), 0
+    node.strides, node.form = _unlike_any_layout(node.shape), 0
     return Plan([Storage(output.storage.device, 0, None, node)], output, scatter)

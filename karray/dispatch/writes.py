@@ -135,7 +135,9 @@ def _repoint(node: Node, old: Storage, new: Storage) -> None:
 
 
 def _plan_store(target: View, write: Read, source: Operand) -> plans.Plan:
-    return plans.write(graph.copy_node(source, target.dtype, target.shape, target.strides), write)
+    shape, signature = target.shape, (target.dtype, target.dtype)
+    sources = (graph.source_of(source, shape),)
+    return plans.write(Node(graph.ASTYPE, signature, sources, shape, shape, write.strides), write)
 
 
 def _needs_temporary(plan: plans.Plan, target: View, write: Read) -> bool:
