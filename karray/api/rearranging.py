@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from karray.api import creation, elementwise, joining, manipulation, values
+from karray.api import creation, dtypes, elementwise, joining, manipulation, values
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import NOT_GIVEN, mirrors
-from karray.dispatch import graph
+from karray.dispatch import graph, rolling
 
 __all__ = ["diff", "meshgrid", "resize", "roll", "tile", "tril", "triu"]
 
@@ -30,6 +30,10 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     totals = [0] * x.ndim
     for steps, number in pairs:
         totals[number] += int(steps)
+    if x.size and x.shape and x.dtype.names is None:
+        strides = dtypes.ordered_strides(x.shape, "K", x)
+        if view := rolling.rolled(values.view_of(x), totals, strides):
+            return values.from_view(graph.release(view))
     blocks = [_swapped(extent, total) for extent, total in zip(x.shape, totals, strict=True)]
     result: Array = creation.empty_like(x, device=x.device)
     for block in itertools.product(*blocks):

@@ -75,6 +75,38 @@ def is_one_to_one(shape: Shape, strides: Strides) -> bool:
     return True
 
 
+@functools.lru_cache(1024)
+def may_overlap(
+    shape: Shape, strides: Strides, size: int, others: Strides, other_size: int, distance: int
+) -> bool:
+    """Whether two walks, over elements of these sizes and `distance` bytes apart, may share one.
+
+    Columns or blocks side by side keep to their own part of a period, such as a row.
+    """
+    steps = [
+        (n - 1, s * size, t * other_size) for n, s, t in zip(shape, strides, others, strict=True)
+    ]
+    lengths = sorted({abs(step) for last, *both in steps if last for step in both if step})
+    for shortest in (math.inf, *lengths):
+        start, stop, other_start, other_stop, period = 0, size, distance, distance + other_size, 0
+        for last, step, other in steps:
+            if abs(step) >= shortest:
+                period = math.gcd(period, step)
+            else:
+                start, stop = start + min(last * step, 0), stop + max(last * step, 0)
+            if abs(other) >= shortest:
+                period = math.gcd(period, other)
+            else:
+                other_start += min(last * other, 0)
+                other_stop += max(last * other, 0)
+        if not period:
+            if start >= other_stop or other_start >= stop:
+                return False
+        elif stop - start <= (other_start - start) % period <= period - (other_stop - other_start):
+            return False
+    return True
+
+
 def reshaped_strides(shape: Shape, strides: Strides, target: Shape) -> Strides | None:
     """Strides that show the same elements in C order as `target`, if there are any."""
     if math.prod(shape) <= 1:

@@ -145,6 +145,15 @@ class Storage:
         self.readers = list(map(weakref.ref, self.pending_readers()))
         self.prune_at = 2 * len(self.readers) + FEWEST_READERS_PRUNED
 
+    def watch(self) -> object:
+        """For `is_unwritten_since`. Every write to a storage with readers starts a new list."""
+        if not self.readers:
+            self.readers.append(_NOBODY)
+        return self.readers
+
+    def is_unwritten_since(self, watch: object) -> bool:
+        return self.readers is watch
+
     def pending_readers(self) -> list["Storage"]:
         alive: dict[Storage, None] = {}
         for reference in self.readers:
@@ -164,6 +173,9 @@ class Storage:
             if type(source) is Read and source[0] is not None:
                 source[0].add_reader(self)
         self.node = node
+
+
+_NOBODY = weakref.ref(object.__new__(Storage))
 
 
 def storages_of(node: Node) -> list[Storage]:

@@ -2,32 +2,55 @@
 
 import functools
 import math
+import weakref
 
 from karray.dispatch import graph, layout, plans, retention, structures
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.graph import Operand
-from karray.dispatch.layout import Shape, Strides
+from karray.dispatch.layout import Shape
 from karray.dispatch.storage import Node, Read, Storage, View, lock
 from karray.kernels.problem import Fold
 from karray.lang import ir
+from karray.lang.operation import Operation
 
 _COPY_RATIO = 16
+# Readers that a write leaves pending are compared with the next one too.
+_MOST_READERS_COMPARED = 8
 
 
-def _live_readers(storage: Storage, spared: Storage | None) -> tuple[list[Storage], bool]:
-    """The pending arrays that read a storage, directly or through values that no array shows.
+def _live_readers(direct: list[Storage], spared: Storage | None) -> tuple[list[Storage], bool]:
+    """The pending arrays among a storage's readers, or behind those that no array shows.
 
     Also whether `spared` is one of them; it is left out, and hides the readers behind it.
     """
     live: list[Storage] = []
-    seen, stack = set(), [storage]
+    seen, stack = set(), list(direct)
     while stack:
-        for reader in stack.pop().pending_readers():
-            if reader not in seen:
-                seen.add(reader)
-                if reader is not spared:
-                    (live if reader.is_live else stack).append(reader)
+        reader = stack.pop()
+        if reader not in seen:
+            seen.add(reader)
+            if reader is spared:
+                continue
+            if reader.is_live:
+                live.append(reader)
+            else:
+                stack += reader.pending_readers()
     return live, spared in seen
+
+
+def _reads_elsewhere(reader: Storage, write: Read, shape: Shape) -> bool:
+    """Whether a write leaves all that a pending storage reads directly as it is."""
+    node = reader.node
+    if node is None or type(node.operation) is not Operation:
+        return False
+    # Each walk stands still along the other's axes.
+    both, written = (*shape, *node.domain), (*write.strides, *[0] * len(node.domain))
+    for read in node.sources:
+        if type(read) is Read and read.storage is write.storage:
+            walk = read._replace(strides=(*[0] * len(shape), *read.strides))
+            if _overlaps(write._replace(strides=written), walk, both):
+                return False
+    return True
 
 
 def _secure(storage: Storage, readers: list[Storage]) -> bool:
@@ -50,7 +73,7 @@ def before_write(storage: Storage) -> None:
     with lock:
         if storage.node is not None:
             evaluate(storage)
-        if readers := _live_readers(storage, None)[0]:
+        if readers := _live_readers(storage.pending_readers(), None)[0]:
             _secure(storage, readers)
         storage.readers = []
 
@@ -81,26 +104,13 @@ def _clobbers(write: Read, read: Read, shape: Shape) -> bool:
         if ours is None or theirs is None:
             return True
         distance = theirs - ours
+    return _overlaps(write, read, shape, distance)
+
+
+def _overlaps(write: Read, read: Read, shape: Shape, distance: int = 0) -> bool:
     size, other_size = write.dtype.itemsize, read.dtype.itemsize
     distance += read.offset * other_size - write.offset * size
-    return _overlap(shape, write.strides, size, read.strides, other_size, distance)
-
-
-@functools.lru_cache(1024)
-def _overlap(
-    shape: Shape, strides: Strides, size: int, others: Strides, other_size: int, distance: int
-) -> bool:
-    """Whether two walks may share a byte, if the other starts `distance` bytes further on."""
-    start, stop = (size * end for end in layout.reach(shape, strides, 0))
-    other_start, other_stop = (
-        distance + other_size * end for end in layout.reach(shape, others, 0)
-    )
-    if start >= other_stop or other_start >= stop:
-        return False
-    # Views that interleave, such as two columns, keep to their own part of a common period.
-    period = math.gcd(*(s * size for s in strides), *(s * other_size for s in others))
-    gap = (other_start - start) % period if period else 0
-    return not size <= gap <= period - other_size
+    return layout.may_overlap(shape, write.strides, size, read.strides, other_size, distance)
 
 
 def _redefine(target: View, old: Node, source: Operand) -> None:
@@ -183,12 +193,18 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
                 _redefine(target, storage.node, source)
                 return
             evaluate(storage)
-        copying = None
+        copying, unaffected = None, []
         if storage.readers:
             spared = _takes_target_values(source, target)
             if disposable and type(source) is View:
                 spared = source.storage
-            readers, source_reads_target = _live_readers(storage, spared)
+            direct = storage.pending_readers()
+            is_part = target.size * target.dtype.itemsize < storage.nbytes
+            readers, source_reads_target = _live_readers(direct, spared)
+            if readers and len(direct) <= _MOST_READERS_COMPARED and is_part:
+                unaffected = [each for each in direct if _reads_elsewhere(each, write, shape)]
+                direct = [each for each in direct if each not in unaffected]
+                readers, source_reads_target = _live_readers(direct, spared)
             copied = readers and _secure(storage, readers)
             if source_reads_target and not (copied or disposable):
                 copying = spared
@@ -199,11 +215,20 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
 
         def before_launch() -> None:
             """So that an interrupt during a long kernel finds the graph true."""
-            storage.readers = []
+            storage.readers = list(map(weakref.ref, unaffected))
             if copying is not None:
                 _become_copy(copying, target)
 
         plan.run(before_launch)
+
+
+def move(target: View, source: View) -> None:
+    """Store into new memory, from which a pending source then reads its values."""
+    with lock:
+        stored = _takes_target_values(source, target)
+        store(target, source)
+        if stored is not None:
+            _become_copy(stored, target)
 
 
 def _set_aside(source: Operand) -> View:

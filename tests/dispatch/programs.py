@@ -29,6 +29,7 @@ class Writer:
             self.store_back: 2,
             self.element: 1,
             self.gather: 1,
+            self.roll: 1,
             self.scatter: 1,
             self.masked_update: 1,
             self.forget: 3,
@@ -168,6 +169,11 @@ class Writer:
         )
         self.define(self.random.choice(forms))
 
+    def roll(self):
+        name = self.pick()
+        shift, axis = self.random.choice((-1, 1)), self.random.randrange(self.names[name].ndim)
+        self.define(f"xp.roll({name}, {shift}, {axis})")
+
     def scatter(self):
         if name := self.pick(writable=True):
             if self.random.random() < 0.5:
@@ -213,6 +219,8 @@ class Writer:
     def export(self):
         if name := self.pick(writable=True):
             self.define(f"np.asarray({name})", self.exports)
+            if self.random.random() < 0.5:
+                self.write_export()
 
     def write_export(self):
         if self.exports:

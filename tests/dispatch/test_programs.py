@@ -35,13 +35,17 @@ def _nothing(*_):
     return None
 
 
-def _no_readers(storage, spared):
+def _no_readers(direct, spared):
     return [], spared is not None
 
 
-def _direct_readers(storage, spared, search=writes._live_readers):
-    live, found = search(storage, spared)
-    return [reader for reader in live if reader.reads(storage)], found
+def _direct_readers(direct, spared, search=writes._live_readers):
+    live, found = search(direct, spared)
+    return [reader for reader in live if reader in direct], found
+
+
+def _always(*_):
+    return True
 
 
 def _never_urgent(view, release=graph.release):
@@ -62,6 +66,7 @@ def _redefine_under_readers(target, old, source, redefine=writes._redefine):
 RULES = {
     "readers come before a write": (writes, "_live_readers", _no_readers),
     "also through dead intermediates": (writes, "_live_readers", _direct_readers),
+    "unless they read elsewhere": (writes, "_reads_elsewhere", _always),
     "an overlapping source is set aside": (writes, "_clobbers", _nothing),
     "shared memory overlaps by its bytes": (writes, "may_alias", operator.is_),
     "a stored source becomes a copy": (writes, "_become_copy", _nothing),

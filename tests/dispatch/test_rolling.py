@@ -1,0 +1,65 @@
+"""Rolls by a few places share one padded copy, and fuse."""
+
+import numpy as np
+import pytest
+
+import karray as ka
+from tests.support import assert_same, compare, sample
+
+DEFAULT_DEVICES = ("cpu", "cpu@nvidia")
+
+
+def neighbours(xp, u):
+    steps = [(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1)]
+    return sum((3 * i + j) * xp.roll(xp.roll(u, i, 0), j, 1) for i, j in steps)
+
+
+def test_a_periodic_stencil_stores_one_copy_and_its_result(device):
+    u = sample((40, 70), np.int32)
+    profile = compare(neighbours, u)
+    assert [each.nbytes for each in profile.allocations] == [44 * 74 * 4, u.nbytes]
+
+
+def test_each_step_of_a_loop_is_computed_straight_into_the_next_ones_copy(configure):
+    def steps(xp, u):
+        for _ in range(5):
+            u = u + 0.1 * (xp.roll(u, 1, 0) + xp.roll(u, -1, 1) - 2 * u)
+        return u
+
+    configure(small=1000)
+    assert len(compare(steps, sample((40, 70))).launches) == 1 + 5
+
+
+@pytest.mark.parametrize("shape", [(33,), (3, 48), (32, 1, 16)])
+def test_shifts_up_to_the_margin_and_past_it(device, shape):
+    def rolls(xp, u):
+        found = [u.T, u * 2]
+        for shift in (1, 1, 1, -2, shape[-1] - 1, 3, 9):
+            found += xp.roll(found[-2], shift, 0), xp.roll(found[-1], (1, shift), (0, -1))
+        return found
+
+    compare(rolls, sample(shape, np.int16))
+
+
+@pytest.mark.parametrize("small", [0, 100])
+@pytest.mark.parametrize("write", ["u[3, 4] = 7", "u += 1", "u[1:] = 0", "np.asarray(u)[0] = 5"])
+@pytest.mark.parametrize("made", ["u", "u * 2", "xp.roll(u, 1, 1)"])
+def test_a_roll_sees_a_write_since_the_last_one(configure, small, made, write):
+    def rolls(xp, u):
+        u = eval(made, {"xp": xp, "u": u})
+        # The first roll reads only the copy, so it stays pending and keeps that alive.
+        first = xp.roll(u, 1, 0) + 1
+        exec(write, {"np": np, "u": u})
+        return first, xp.roll(u, -1, 0)
+
+    configure(small=small)
+    compare(rolls, sample((32, 32)))
+
+
+def test_memory_that_others_write_is_read_again():
+    outside = sample((32, 32))
+    u = ka.asarray(outside, copy=False)
+    first, expected = ka.roll(u, 1, 0), np.roll(outside, 1, 0)
+    outside += 1
+    assert_same(ka.roll(u, -1, 0), np.roll(outside, -1, 0))
+    assert_same(first, expected)
