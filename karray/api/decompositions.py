@@ -8,7 +8,7 @@ import numpy as np
 
 from karray.api import creation, elementwise, library, manipulation, products, statistics, values
 from karray.api.arrays import Array
-from karray.api.hosted import NOT_GIVEN, mirrors
+from karray.api.hosted import NOT_GIVEN, by_numpy, mirrors
 from karray.api.ufuncs import UFUNCS
 from karray.api.values import NoKernel
 from karray.dispatch import vendor
@@ -45,7 +45,7 @@ def factorised(name: str, a: Any, **options: Any) -> Any:
     """A function of one stack, whose options all libraries take as NumPy does."""
     x, function = values.as_array(a), getattr(np.linalg, name)
     if library.is_for_numpy(x):
-        return library.by_numpy(function, [x], **options)
+        return by_numpy(function, x, **options)
     rehearsed = _rehearsed(function, x, **options)
     return _conformed(_computed(name, [x], **options), rehearsed)
 
@@ -86,7 +86,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     x = values.as_array(a)
     if library.is_for_numpy(x):
-        return library.by_numpy(np.linalg.cholesky, [x], upper=upper)
+        return by_numpy(np.linalg.cholesky, x, upper=upper)
     rehearsed = _rehearsed(np.linalg.cholesky, x)
     # CuPy has only the lower factor. Of the transpose, that reads and gives the upper triangle.
     (factor,) = _computed("cholesky", [x.mT if upper else x])
@@ -97,7 +97,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Any:
 def solve(a: Any, b: Any) -> Any:
     x, y = library.operands(a, b)
     if library.is_for_numpy(x, y):
-        return library.by_numpy(np.linalg.solve, [x, y])
+        return by_numpy(np.linalg.solve, x, y)
     # The new axis goes before all of the other operand's too.
     deep = x.reshape((1,) * (y.ndim - x.ndim) + x.shape) if x.ndim > 1 else x
     rehearsed = _rehearsed(lambda stack: np.linalg.solve(stack, values.stand_in(y)), deep)
@@ -118,7 +118,7 @@ def _require(name: str, x: Array, holds: Callable[[Array], Any], message: str) -
 def _eigen(name: str, a: Any) -> Any:
     x, function = values.as_array(a), getattr(np.linalg, name)
     if library.is_for_numpy(x):
-        return library.by_numpy(function, [x])
+        return by_numpy(function, x)
     rehearsed = _rehearsed(function, x)
     _require(name, x, UFUNCS["isfinite"], "Array must not contain infs or NaNs")
     results = _computed(name, [x])
@@ -145,7 +145,7 @@ def eigvals(a: Any) -> Any:
 def singular(x: Array, hermitian: bool = False, **options: bool) -> Any:
     """`svd`, for functions that should fall back as a whole."""
     if library.is_for_numpy(x):
-        return library.by_numpy(np.linalg.svd, [x], hermitian=hermitian, **options)
+        return by_numpy(np.linalg.svd, x, hermitian=hermitian, **options)
     rehearsed = _rehearsed(np.linalg.svd, x, hermitian=hermitian, **options)
     _require("svd", x, lambda x: x == x, "SVD did not converge")
     return _conformed(_computed("svd", [x], **options), rehearsed)
@@ -164,12 +164,6 @@ def svdvals(x: Any, /) -> Any:
     return singular(values.as_array(x), compute_uv=False)
 
 
-def _by_numpy(function: Callable[..., Any], x: Array, **options: Any) -> Any:
-    """For the functions whose tolerances may be arrays."""
-    values.common_device((x, *options.values()))
-    return library.by_numpy(function, [x], **{k: values.for_numpy(v) for k, v in options.items()})
-
-
 def _per_matrix(tolerance: Any, x: Array) -> Any:
     """A tolerance that broadcasts against singular values."""
     if np.ndim(tolerance) or isinstance(tolerance, Array):
@@ -182,7 +176,7 @@ def _per_matrix(tolerance: Any, x: Array) -> Any:
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NOT_GIVEN) -> Any:
     x = values.as_array(a)
     if library.is_for_numpy(x):
-        return _by_numpy(np.linalg.pinv, x, rcond=rcond, hermitian=hermitian, rtol=rtol)
+        return by_numpy(np.linalg.pinv, x, rcond=rcond, hermitian=hermitian, rtol=rtol)
     if rcond is not None and rtol is not NOT_GIVEN:
         raise ValueError("`rtol` and `rcond` can't be both set.")
     if rtol is None:
@@ -199,7 +193,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NOT_
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
     x = values.as_array(A)
     if library.is_for_numpy(x):
-        return _by_numpy(np.linalg.matrix_rank, x, tol=tol, hermitian=hermitian, rtol=rtol)
+        return by_numpy(np.linalg.matrix_rank, x, tol=tol, hermitian=hermitian, rtol=rtol)
     if tol is not None and rtol is not None:
         raise ValueError("`tol` and `rtol` can't be both set.")
     if x.ndim < 2:
@@ -217,7 +211,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     x, y = library.operands(a, b)
     rcond = values.for_numpy(rcond)
     if library.is_for_numpy(x, y) or not (x.size and y.size):
-        return library.by_numpy(np.linalg.lstsq, [x, y], rcond)
+        return by_numpy(np.linalg.lstsq, x, y, rcond)
     models = [np.ones((1,) * each.ndim, each.dtype) for each in (x, y)]
     solution, _, _, spectrum = np.linalg.lstsq(models[0], models[1], rcond)
     if len(x) != len(y):
@@ -243,7 +237,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 def matrix_power(a: Any, n: int) -> Any:
     x = values.as_array(a)
     if values.is_small(x.device, x.size) or not x.size:
-        return library.by_numpy(np.linalg.matrix_power, [x], n)
+        return by_numpy(np.linalg.matrix_power, x, n)
     _rehearsed(np.linalg.matrix_power, x, n=1)
     if not hasattr(n, "__index__"):
         raise TypeError("exponent must be an integer")

@@ -113,7 +113,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
 
 def _insert_each(x: Array, indices: Array, new: Any, axis: int) -> Array:
     if calls_numpy(x.device):
-        inserted: Array = by_numpy(np.insert, (x, indices, new, axis), {})
+        inserted: Array = by_numpy(np.insert, x, indices, new, axis)
         return inserted
     places = indices.astype(np.intp)
     places += (places < 0) * x.shape[axis]

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from karray.api import creation, dtypes, elementwise, library, rearranging, statistics, values
 from karray.api.arrays import Array
-from karray.api.hosted import mirrors
+from karray.api.hosted import by_numpy, mirrors
 from karray.api.values import NoKernel
 from karray.lang import ir
 from karray.launch.device import DeviceLike, resolve
@@ -51,7 +51,7 @@ def _finished(result: Array, x: Array, rehearsed: Any, out: Any) -> Array:
 
 def _by_numpy(function: Callable[..., Any], x: Array, out: Any, *args: Any) -> Any:
     if out is None or not values.calls_numpy(x.device):
-        return statistics.into(out, library.by_numpy(function, [x], *args))
+        return statistics.into(out, by_numpy(function, x, *args))
     shown = values.host_of(x)
     function(shown, *args, values.writable_host(out))
     return out
@@ -72,7 +72,7 @@ def _along_one(name: str) -> Callable[..., Array]:
         length = n if name in ("rfft", "ihfft") else rehearsed.shape[axis]
         return _finished(_by_library(name, x, [length], [axis], norm), x, rehearsed, out)
 
-    return mirrors(function)(transform)
+    return mirrors(function, is_bounded=True)(transform)
 
 
 def _along_several(name: str, default_axes: tuple[int, ...] | None) -> Callable[..., Array]:
@@ -101,7 +101,7 @@ def _along_several(name: str, default_axes: tuple[int, ...] | None) -> Callable[
             raise NoKernel("libraries disagree on an axis that is given twice")
         return _finished(_by_library(kind, x, lengths, axes, norm), x, rehearsed, out)
 
-    return mirrors(function)(transform)
+    return mirrors(function, is_bounded=True)(transform)
 
 
 fft, ifft, rfft, irfft = map(_along_one, ("fft", "ifft", "rfft", "irfft"))

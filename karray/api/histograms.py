@@ -18,7 +18,7 @@ from karray.api import (
 )
 from karray.api.arrays import Array
 from karray.api.elementwise import where
-from karray.api.hosted import composes
+from karray.api.hosted import by_numpy, composes
 from karray.api.ufuncs import UFUNCS
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogramdd"]
@@ -53,7 +53,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     arrays = library.operands(x, *[weights] * (weights is not None))
     bins, minlength = arrays[0], values.for_numpy(minlength)
     if library.is_for_numpy(*arrays) and bins.size:
-        return library.by_numpy(np.bincount, arrays, minlength=minlength)
+        return by_numpy(np.bincount, *arrays, minlength=minlength)
     if not isinstance(x, Array | np.ndarray) and bins.dtype.kind not in "biu":
         if bins.size:
             raise values.NoKernel("NumPy has deprecated it for a list that is not of integers")

@@ -83,6 +83,8 @@ class HostCall:
             return np.asarray(values.host_of(x), order="F" if x.flags.fnc else "C")
         if self._exports:
             return values.to_numpy(x, None, None)
+        if x.device is not CPU:
+            return values.host_of(x)
         return values.writable_host(x) if id(x) in self._written else values.whole_host(x)
 
     def _lend(self, value: Any) -> Any:
@@ -108,8 +110,8 @@ class HostCall:
                 return self.view_into(x, np.asarray(result))
         if type(result) is np.ndarray and result.size and _is_foreign_memory(result):
             return self.view_into(None, result)
-        # An array that the result only shows may be a cache's.
-        return values.from_numpy(result.copy("K"), self._device)
+        # An array that the result only shows may be a cache's, unless the function is trusted.
+        return values.from_numpy(result.copy("K") if self._exports else result, self._device)
 
     def view_into(self, x: Any, result: HostArray) -> Any:
         # Kernels write a structure's padding, where the array under it may have other values.

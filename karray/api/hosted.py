@@ -117,7 +117,7 @@ def composes(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P,
             if _has_foreign(arrays):
                 raise NoKernel("another library's array has asked to handle it")
             if settings.small and _is_small(arrays, kwargs):
-                return by_numpy(originals[0], args, kwargs, arrays)
+                return by_numpy(originals[0], *args, **kwargs)
             return function(*args, **kwargs)
 
         return mirrors(*originals, is_bounded=True)(composed)
@@ -133,18 +133,14 @@ def _is_small(arrays: list[Any], kwargs: dict[str, Any]) -> bool:
     )
 
 
-def by_numpy(
-    function: _Function,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    arrays: list[Any] | None = None,
-) -> Any:
-    """A call of NumPy's on the memory of CPU arrays, where that is the fastest way: no fallback.
+def by_numpy(function: _Function, /, *args: Any, **kwargs: Any) -> Any:
+    """A call of NumPy's on the arrays' values, where that is the fastest way: no fallback.
 
-    The function must keep no reference to its arguments.
+    The function must keep no reference to its arguments, and write to none on another device.
     """
-    arrays = hostcall.arrays_in((args, kwargs)) if arrays is None else arrays
-    call = hostcall.HostCall(arrays, _written(function, args, kwargs), CPU, exports=False)
+    arrays = hostcall.arrays_in((args, kwargs))
+    written, device = _written(function, args, kwargs), values.common_device(arrays)
+    call = hostcall.HostCall(arrays, written, device, exports=False)
     return call.run(_bare(function, args), args, kwargs)
 
 

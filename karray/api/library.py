@@ -5,18 +5,18 @@ an empty stack of the operands, which costs nothing and settles every error, dty
 device's library then has only the values to supply.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from karray.api import hostcall, values
-from karray.api.arrays import Array, Scalar, wrap
+from karray.api import values
+from karray.api.arrays import Array, Scalar
 from karray.api.values import NoKernel
 from karray.dispatch import graph, vendor
 from karray.dispatch.host import HostArray
 from karray.lang.ir import FLOAT32, FLOAT64, DType
-from karray.launch.device import CPU, Device
+from karray.launch.device import Device
 
 
 def operands(*given: Any, out: Any = None) -> list[Array]:
@@ -30,23 +30,6 @@ def operands(*given: Any, out: Any = None) -> list[Array]:
 def is_for_numpy(*arrays: Array) -> bool:
     """Whether NumPy can use the arrays where they are, or they have no values to fetch."""
     return values.calls_numpy(arrays[0].device) or not any(x.size for x in arrays)
-
-
-def by_numpy(function: Callable[..., Any], arrays: Sequence[Array], *args: Any, **kw: Any) -> Any:
-    """NumPy's answer, for arrays that `is_for_numpy` accepts."""
-    device = arrays[0].device
-    shown = [values.host_of(x) for x in arrays]
-    answer = function(*shown, *args, **kw)
-    if device is CPU and type(answer) is np.ndarray and answer is not shown[0]:
-        return wrap(answer)
-
-    def adopted(result: Any) -> Any:
-        if not isinstance(result, np.ndarray | np.generic):
-            return result
-        same = [x for x, seen in zip(arrays, shown, strict=True) if seen is result]
-        return same[0] if same else values.from_numpy(result, device)
-
-    return hostcall.map_nested(adopted, answer)
 
 
 def empty_stack(x: Array) -> HostArray:

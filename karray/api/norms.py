@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from karray.api import decompositions, elementwise, library, manipulation, statistics, values
 from karray.api.arrays import Array
-from karray.api.hosted import mirrors
+from karray.api.hosted import by_numpy, mirrors
 from karray.api.statistics import Axes
 from karray.api.ufuncs import UFUNCS
 from karray.lang import ir
@@ -102,7 +102,7 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array
 def cond(x: Any, p: Any = None) -> Any:
     array, p = values.as_array(x), values.for_numpy(p)
     if library.is_for_numpy(array):
-        return library.by_numpy(np.linalg.cond, [array], p)
+        return by_numpy(np.linalg.cond, array, p)
     dtype = np.linalg.cond(np.ones((1,) * array.ndim, array.dtype), p).dtype
     with np.errstate(all="ignore"):
         if p in (None, 2, -2):

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, gathering, hosted, joining, library, searching, sorting, values
+from karray.api import creation, gathering, joining, library, searching, sorting, values
 from karray.api.arrays import Array
 from karray.api.elementwise import where
-from karray.api.hosted import composes
+from karray.api.hosted import by_numpy, composes
 from karray.api.ufuncs import UFUNCS
 from karray.dispatch import products
 
@@ -53,7 +53,7 @@ def interp(
     left, right, period = map(values.for_numpy, (left, right, period))
     if values.calls_numpy(arrays[0].device):
         # NumPy starts each search where the last ended, and points usually come in order.
-        return library.by_numpy(np.interp, arrays, left, right, period)
+        return by_numpy(np.interp, *arrays, left, right, period)
     # Only the extents that NumPy compares must differ as they really do.
     shapes = [tuple(min(n, 1 + (n > arrays[1].size)) for n in each.shape) for each in arrays]
     models = [np.zeros(shape, each.dtype) for shape, each in zip(shapes, arrays, strict=True)]
@@ -85,7 +85,7 @@ def _sliding_sums(original: Any, a: Any, v: Any, mode: Any) -> Any:
     dtype = np.promote_types(x.dtype, y.dtype)
     # For these dtypes NumPy has unrolled loops and BLAS, which beat a reduction.
     if values.calls_numpy(x.device) and dtype.char in "fdFD":
-        return hosted.by_numpy(original, (x, y, mode), {})
+        return by_numpy(original, x, y, mode)
     original(*(np.zeros([min(n, 1) for n in each.shape], each.dtype) for each in (x, y)), mode)
     x, y = (each.astype(dtype, copy=False).reshape(-1) for each in (x, y))
     swapped = y.size > x.size

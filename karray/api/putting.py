@@ -115,7 +115,7 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
         raise ValueError("Cannot insert from an empty array!")
     if new.size > 1:
         if calls_numpy(arr.device):
-            by_numpy(np.place, (arr, flags, new), {})
+            by_numpy(np.place, arr, flags, new)
             return
         new = gathering.take(new, cumulative.cumsum(flags) - 1, mode="wrap")
     putmask(arr, flags, new)
@@ -124,7 +124,7 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
 @_writes(np.put)
 def put(a: Array, ind: Any, v: Any, mode: Any = "raise") -> None:
     if calls_numpy(a.device):
-        by_numpy(np.put, (a, ind, v, mode), {})
+        by_numpy(np.put, a, ind, v, mode)
         return
     steps = gathering.confined(gathering.integers(ind, a).ravel(), a.size, mode)
     if steps.size and not a.size:
@@ -154,6 +154,6 @@ def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
         raise ValueError(f"all dimensions of input must be of equal length, unlike {a.shape}")
     side = a.shape[1]
     if is_small(a.device, len(a)):
-        by_numpy(np.fill_diagonal, (a, val, wrap), {})
+        by_numpy(np.fill_diagonal, a, val, wrap)
         return
     a.flat[: None if wrap else side**a.ndim : sum(side**axis for axis in range(a.ndim))] = val

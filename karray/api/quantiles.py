@@ -22,7 +22,7 @@ from karray.api import (
     values,
 )
 from karray.api.arrays import Array
-from karray.api.hosted import NOT_GIVEN, composes
+from karray.api.hosted import NOT_GIVEN, by_numpy, composes
 from karray.dispatch import fallback
 from karray.lang import ir
 
@@ -140,7 +140,7 @@ def _statistic(
     # Selecting beats sorting, but NumPy skips the NaNs of several slices in a loop of Python's.
     loops = skips_nan and x.ndim > 1 and options["axis"] is not None
     if not x.size or (values.calls_numpy(x.device) and not loops):
-        return reducing.into(out, library.by_numpy(original, [x], *q, **options))
+        return reducing.into(out, by_numpy(original, x, *q, **options))
     rehearsed = original(np.zeros((1,) * x.ndim, x.dtype), *q, **options)
     axis, keepdims = options["axis"], options["keepdims"]
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)

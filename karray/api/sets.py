@@ -19,7 +19,7 @@ from karray.api import (
     values,
 )
 from karray.api.arrays import Array, wrap
-from karray.api.hosted import composes, mirrors
+from karray.api.hosted import by_numpy, composes, mirrors
 from karray.dispatch import indirect
 from karray.dispatch.layout import Shape
 
@@ -134,7 +134,7 @@ def _distinct_slices(x: Array, axis: int, index: bool, inverse: bool, counts: bo
     """As `_distinct`, of the slices along an axis. One with a NaN equals no other."""
     wide = values.calls_numpy(x.device) and x.size > _WIDEST_ROW * x.shape[axis]
     if wide or values.is_small(x.device, x.size) or not x.size:
-        found = library.by_numpy(np.unique, [x], index, inverse, counts, axis)
+        found = by_numpy(np.unique, x, index, inverse, counts, axis)
         return list(found) if isinstance(found, tuple) else [found]
     slices = manipulation.moveaxis(x, axis, 0)
     rows = slices.reshape(len(slices), -1)

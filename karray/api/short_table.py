@@ -13,8 +13,8 @@ from karray.settings import settings
 _Function: TypeAlias = Callable[..., Any]
 
 
-def _functions(names: str) -> list[Any]:
-    return [getattr(np, name) for name in names.split()]
+def _functions(names: str, module: Any = np) -> list[Any]:
+    return [getattr(module, name) for name in names.split()]
 
 
 # Each keeps no argument, writes to none, and returns not much more than it was given.
@@ -27,8 +27,8 @@ _BOUNDED = {
     *_functions("searchsorted flatnonzero unique isin take_along_axis"),
     *_functions("issubdtype promote_types result_type can_cast size"),
     *_functions("isscalar iscomplexobj isrealobj iterable isposinf isneginf angle"),
-    *(np.linalg.norm, np.linalg.solve, np.linalg.inv, np.linalg.det, np.linalg.cholesky),
-    *(np.linalg.eigh, np.linalg.eigvalsh, np.linalg.slogdet),
+    *_functions("norm solve inv det slogdet cholesky eigh eigvalsh eig eigvals", np.linalg),
+    *_functions("qr svd pinv lstsq matrix_power", np.linalg),
 }
 # These check everything before they write to their first argument.
 _WRITERS = {np.copyto, np.fill_diagonal, np.putmask}

@@ -51,7 +51,7 @@ class _Joiner:
         device, join = values.common_device(arrays), self._numpy.__getitem__
         has_range = any(type(item) is slice for item in items)
         if not has_range and values.is_small(device, max((x.size for x in arrays), default=0)):
-            return by_numpy(join, (items,), {}, arrays)
+            return by_numpy(join, items)
         try:
             return self._join(items, device)
         except NoKernel as missing:

@@ -8,7 +8,7 @@ import numpy as np
 
 from karray.api import dtypes, gathering, hosted, library, values
 from karray.api.arrays import Array, wrap
-from karray.api.hosted import composes, mirrors
+from karray.api.hosted import by_numpy, composes, mirrors
 from karray.dispatch import host, host_sorting, layout, sorting
 from karray.dispatch.storage import allocate
 
@@ -127,7 +127,7 @@ def _partitioning(original: Any, by_sorting: Any) -> Any:
         """Kernels sort each slice fully, which is one of the orders that NumPy allows."""
         x, kth = values.as_array(a), values.for_numpy(kth)
         if library.is_for_numpy(x):
-            return library.by_numpy(original, [x], kth, axis, kind, order)
+            return by_numpy(original, x, kth, axis, kind, order)
         original(np.empty([0] * x.ndim), kth, axis, kind, order)  # NumPy's errors
         x, axis = gathering.along(x if x.shape else x.reshape(1), axis)
         for rank in np.ravel(kth):
