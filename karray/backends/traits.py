@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from karray.backends.base import Limits
-from karray.codegen import c
+from karray.codegen import c, c_vectors
 from karray.codegen.dialects import OPENCL
 from karray.lang import ir
 
@@ -26,9 +26,10 @@ class Traits(NamedTuple):
 
     def render(self, kernel: ir.Kernel) -> str:
         # Version 2026.2 of that vectoriser segfaults on several of the CPU schedules' loops: those
-        # that store to one place, and some that call math functions.
-        risky = self.intel_cpu and any(isinstance(s, ir.Simd) for s in ir.walk(kernel.body))
-        return c.render(kernel, _UNVECTORISED if risky else OPENCL)
+        # that store to one place, and some that call math functions. So we write the vectors out.
+        if self.intel_cpu and any(isinstance(s, ir.Simd) for s in ir.walk(kernel.body)):
+            return c_vectors.render(kernel, _UNVECTORISED)
+        return c.render(kernel, OPENCL)
 
 
 def traits_of(device: Any, platform_name: str) -> Traits:

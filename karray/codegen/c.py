@@ -11,8 +11,8 @@ from karray.lang import ir
 
 ENTRY = "karray_kernel"
 
-_WRAPPING = {"add": "+", "sub": "-", "mul": "*", "shl": "<<"}
-_INFIX = _WRAPPING | {
+WRAPPING = {"add": "+", "sub": "-", "mul": "*", "shl": "<<"}
+INFIX = WRAPPING | {
     "div": "/",
     "rem": "%",
     "shr": ">>",
@@ -27,10 +27,10 @@ _INFIX = _WRAPPING | {
 
 
 def render(kernel: ir.Kernel, dialect: Dialect) -> str:
-    return _Renderer(dialect).kernel(kernel)
+    return Renderer(dialect).kernel(kernel)
 
 
-class _Renderer:
+class Renderer:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self.names: dict[ir.Value | ir.Variable | ir.Buffer, str] = {}
@@ -221,17 +221,17 @@ class _Renderer:
         if isinstance(let.detail, int):
             query = dialect.queries[primitive].format(axis=let.detail, letter="xyz"[let.detail])
             return f"({of}){query}"
-        if dtype.kind in "iu" and (primitive in _WRAPPING or primitive == "neg"):
+        if dtype.kind in "iu" and (primitive in WRAPPING or primitive == "neg"):
             # Signed overflow is undefined, and narrow types are promoted to signed ones.
             unsigned = self.type(ir.UINT64 if dtype.itemsize == 8 else ir.UINT32)
             terms = [f"({unsigned}){operand}" for operand in operands]
             if primitive == "neg":
                 return f"({of})-{terms[0]}"
-            return f"({of})({terms[0]} {_WRAPPING[primitive]} {terms[1]})"
+            return f"({of})({terms[0]} {WRAPPING[primitive]} {terms[1]})"
         if (primitive, dtype.name) in dialect.rounded:
             return dialect.rounded[primitive, dtype.name].format(*operands)
-        if primitive in _INFIX:
-            return f" {_INFIX[primitive]} ".join(operands)
+        if primitive in INFIX:
+            return f" {INFIX[primitive]} ".join(operands)
         match primitive:
             case "neg":
                 return f"-{operands[0]}"

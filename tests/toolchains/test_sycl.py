@@ -17,6 +17,7 @@ import karray as ka
 from karray import lang
 from karray.api.values import view_of
 from karray.backends.base import Strided
+from karray.codegen import c_vectors
 from karray.conformance.launches import launch
 from karray.lang import convert, ir, subgroups
 from karray.launch.arguments import BufferSlot
@@ -435,6 +436,34 @@ def test_float32_is_rounded_as_numpys_down_to_subnormals(backend, spec):
 
 def test_a_full_sum_survives_intels_vectoriser():
     compare(lambda xp, a: a.sum(), np.ones(2**20))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_written_out_vectors_give_the_bits_of_single_iterations(dtype):
+    # The huge angles take a rare path, in some lanes of one vector and in all of another.
+    a = np.random.default_rng(0).normal(size=1003).astype(dtype)
+    a[[5, 40]], a[64:80] = (1e30, np.nan), -1e25
+    x, mirror, target = ka.asarray(a), ka.asarray(a[::-1].copy()), ka.asarray(a)
+    with ka.profile() as profile:
+        target[...] = ka.sin(target) + ka.log(abs(mirror))
+        whole = np.asarray(target)
+    assert "vstore" in profile.launches[-1].source
+    parts = [np.s_[start : start + 15] for start in range(0, a.size, 15)]
+    singly = [np.asarray(ka.sin(x[part]) + ka.log(abs(mirror[part]))) for part in parts]
+    assert_same(target, np.concatenate(singly))
+    expected = np.sin(a) + np.log(abs(a[::-1]))
+    np.testing.assert_allclose(whole, expected, rtol=0, atol=32 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int64, np.float32])
+def test_written_out_vectors_of_each_kind_of_operation(dtype, monkeypatch):
+    def work(xp, a, b):
+        chosen = xp.where((a < b) ^ (a == 3), -a, a * b - b)
+        return xp.maximum(chosen, a // b) + a.astype(bool) + a[::-1] * 0.5
+
+    monkeypatch.setattr(c_vectors, "_LEAST_OPERATIONS", 0)
+    a, b = np.random.default_rng(0).integers(-128, 128, (2, 1003)).astype(dtype)
+    assert "vload" in compare(work, a, b).launches[-1].source
 
 
 def test_a_compile_error_has_the_compilers_words(backend):

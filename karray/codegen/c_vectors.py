@@ -1,0 +1,211 @@
+"""Renders `Simd` loops with OpenCL C's vector types, for a compiler that will not vectorise them.
+
+There are no masks. A vector follows a branch only if all its lanes do; otherwise, and wherever a
+statement has no vector form, its iterations start again one at a time. So do the last few.
+"""
+
+from karray.codegen.c import INFIX, WRAPPING, Renderer
+from karray.codegen.dialects import Dialect
+from karray.lang import ir, uniformity
+
+_WIDEST = 16
+# A loop with fewer floating-point operations waits for memory, and would only compile slower.
+_LEAST_OPERATIONS = 16
+_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
+_COMPARISONS = ("lt", "le", "eq", "ne")
+
+
+def render(kernel: ir.Kernel, dialect: Dialect) -> str:
+    return _VectorisingRenderer(dialect).kernel(kernel)
+
+
+class _NoVectorForm(Exception):
+    pass
+
+
+class _VectorisingRenderer(Renderer):
+    def simd(self, loop: ir.Simd) -> None:
+        width = min(loop.width, _WIDEST)
+        lets = (statement for statement in ir.walk(loop.body) if isinstance(statement, ir.Let))
+        operations = sum(let.result.dtype.kind == "f" for let in lets)
+        if width not in (2, 4, 8, 16) or loop.width % width or operations < _LEAST_OPERATIONS:
+            super().simd(loop)
+            return
+        start, depth = len(self.lines), self.depth
+        try:
+            self.vector_loop(loop, width)
+        except _NoVectorForm:
+            del self.lines[start:]
+            self.depth = depth
+            super().simd(loop)
+
+    def vector_loop(self, loop: ir.Simd, width: int) -> None:
+        of, count = self.type(loop.index.dtype), self.name(loop.count)
+        index = self.name(loop.index)
+        first, end, singly = f"{index}_first", f"{index}_end", f"singly_{len(self.lines)}"
+        lane = f"{self.declaration(loop.lane)} = {index} % {loop.width};"
+        with self.braces(f"for ({of} {first} = 0; {first} < {count}; {first} += {width})"):
+            self.line(f"{of} {end} = {count} - {first} < {width} ? {count} : {first} + {width};")
+            with self.braces(f"if ({end} - {first} == {width})"):
+                self.line(f"{of} {index} = {first};")
+                self.line(lane)
+                _Lanes(self, loop, width, f"goto {singly};").block(loop.body)
+                self.line("continue;")
+            self.line(f"{singly}:")
+            with self.braces(f"for ({of} {index} = {first}; {index} < {end}; ++{index})"):
+                self.line(lane)
+                self.block(loop.body)
+
+
+class _Lanes:
+    """Renders a loop's body for one vector of iterations. A true lane is an `int` of all ones."""
+
+    def __init__(self, scalar: Renderer, loop: ir.Simd, width: int, restart: str) -> None:
+        self.scalar, self.width, self.restart = scalar, width, restart
+        self.line, self.name = scalar.line, scalar.name
+        self.varying = uniformity.varying(loop.body, (loop.index, loop.lane))
+        self.adjacent = {loop.index, loop.lane}
+        """Values that rise by one from lane to lane, of which only the first is computed."""
+        self.vectors: set[ir.Value] = set()
+        self.has_stored = False
+
+    def of(self, dtype: ir.DType) -> str:
+        if dtype.kind == "f":
+            return f"{self.scalar.type(dtype)}{self.width}"
+        size = 4 if dtype.kind == "b" else dtype.itemsize
+        return f"{'u' * (dtype.kind == 'u')}{_INTEGERS[size]}{self.width}"
+
+    def is_uniform(self, value: ir.Value) -> bool:
+        return value not in self.vectors and value not in self.adjacent
+
+    def vector(self, value: ir.Value) -> str:
+        name, of = self.name(value), self.of(value.dtype)
+        if value in self.vectors:
+            return name
+        if value in self.adjacent:
+            return f"(({of})({name}) + ({of}){tuple(range(self.width))})"
+        return f"({of})({'-(int)' * (value.dtype.kind == 'b')}{name})"
+
+    def define(self, result: ir.Value, text: str) -> None:
+        self.vectors.add(result)
+        self.line(f"{self.of(result.dtype)} {self.name(result)} = {text};")
+
+    def block(self, block: ir.Block) -> None:
+        for statement in block:
+            self.statement(statement)
+
+    def statement(self, statement: ir.Statement) -> None:
+        match statement:
+            case ir.Let(_, _, operands) if all(map(self.is_uniform, operands)):
+                self.scalar.statement(statement)
+            case ir.Let(result) if self.stays_adjacent(statement):
+                self.adjacent.add(result)
+                self.scalar.statement(statement)
+            case ir.Let(result):
+                self.define(result, self.expression(statement))
+            case ir.Declare(variable) | ir.Read(_, variable) | ir.Write(variable) if (
+                variable not in self.varying
+            ):
+                self.scalar.statement(statement)
+            case ir.Declare(variable):
+                self.line(f"{self.of(variable.dtype)} {self.name(variable)} = 0;")
+            case ir.Read(result, variable):
+                self.define(result, self.name(variable))
+            case ir.Write(variable, value):
+                self.line(f"{self.name(variable)} = {self.vector(value)};")
+            case ir.Load() if self.is_uniform(statement.index):
+                self.scalar.statement(statement)
+            case ir.Load() | ir.Store() if statement.buffer.dtype.kind != "b":
+                self.access(statement)
+            case ir.If():
+                self.branch(statement)
+            case ir.Loop(test, condition, body) if condition not in self.varying:
+                self.has_stored |= any(isinstance(s, ir.Store) for s in ir.walk(test + body))
+                with self.scalar.braces("for (;;)"):
+                    self.block(test)
+                    self.line(f"if (!{self.name(condition)}) break;")
+                    self.block(body)
+            case ir.Prefetch():
+                pass
+            case _:
+                raise _NoVectorForm
+
+    def stays_adjacent(self, let: ir.Let) -> bool:
+        if let.primitive not in ("add", "sub"):
+            return False
+        a, b = let.operands
+        if let.primitive == "add" and b in self.adjacent:
+            a, b = b, a
+        return a in self.adjacent and self.is_uniform(b)
+
+    def start_again(self, condition: str = "") -> None:
+        if self.has_stored:
+            raise _NoVectorForm
+        self.line(condition + self.restart)
+
+    def branch(self, branch: ir.If) -> None:
+        condition = self.name(branch.condition)
+        if not self.is_uniform(branch.condition):
+            self.start_again(f"if (any({condition}) && !all({condition})) ")
+            condition += ".s0"
+        for header, block in ((f"if ({condition})", branch.then), ("else", branch.otherwise)):
+            with self.scalar.braces(header):
+                start, depth = len(self.scalar.lines), self.scalar.depth
+                try:
+                    self.block(block)
+                except _NoVectorForm:
+                    del self.scalar.lines[start:]
+                    self.scalar.depth = depth
+                    self.start_again()
+
+    def access(self, access: ir.Load | ir.Store) -> None:
+        buffer, index, width = self.name(access.buffer), self.name(access.index), self.width
+        parts = access.results if isinstance(access, ir.Load) else access.values
+        whole = access.index in self.adjacent and len(parts) == 1
+        # There is no overload for `signed char`.
+        element = self.of(access.buffer.dtype).removesuffix(str(width))
+        address = f"(__{access.buffer.space} {element} *){buffer} + {index}"
+        indices = [f"({self.vector(access.index)}).s{lane:x}" for lane in range(width)]
+        if isinstance(access, ir.Load):
+            for part, result in enumerate(parts):
+                singles = ", ".join(f"{buffer}[{i} + {part}]" for i in indices)
+                gathered = f"({self.of(result.dtype)})({singles})"
+                self.define(result, f"vload{width}(0, {address})" if whole else gathered)
+            return
+        self.has_stored = True
+        if whole:
+            self.line(f"vstore{width}({self.vector(parts[0])}, 0, {address});")
+            return
+        for lane, i in enumerate(indices):
+            for part, value in enumerate(parts):
+                self.line(f"{buffer}[{i} + {part}] = ({self.vector(value)}).s{lane:x};")
+
+    def expression(self, let: ir.Let) -> str:
+        primitive, dtype = let.primitive, let.result.dtype
+        of, operands = self.of(dtype), [self.vector(operand) for operand in let.operands]
+        if primitive in ("cast", *_COMPARISONS) and let.operands[0].dtype.kind == "b":
+            operands = [f"(-{operand})" for operand in operands]
+        if dtype.kind in "iu" and (primitive in WRAPPING or primitive == "neg"):
+            # Signed overflow is undefined.
+            terms = [f"as_u{of.removeprefix('u')}({operand})" for operand in operands]
+            text = f"-{terms[0]}" if primitive == "neg" else f" {INFIX[primitive]} ".join(terms)
+            return f"as_{of}({text})"
+        if primitive in INFIX:
+            text = f" {INFIX[primitive]} ".join(operands)
+            return f"convert_{of}({text})" if primitive in _COMPARISONS else text
+        match primitive:
+            case "neg" | "not":
+                return f"{'-' if primitive == 'neg' else '~'}{operands[0]}"
+            case "select":
+                mask = _INTEGERS[4 if dtype.kind == "b" else dtype.itemsize]
+                return "convert_{}{}({}) ? {} : {}".format(mask, self.width, *operands)
+            case "cast" if dtype.kind == "b":
+                return f"convert_{of}({operands[0]} != ({self.of(let.operands[0].dtype)})0)"
+            case "cast":
+                return f"convert_{of}({operands[0]})"
+            case "bitcast":
+                return f"as_{of}({operands[0]})"
+        # Other functions may round differently for vectors.
+        if (primitive, dtype.name) not in self.scalar.dialect.rounded:
+            raise _NoVectorForm
+        return f"{primitive}({', '.join(operands)})"
