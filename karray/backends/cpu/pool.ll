@@ -1,0 +1,179 @@
+; The native half of `threads`. PAUSE stands for this processor's hint in a spinning loop.
+;
+; A pool is rows of 128 bytes, so that no two counters share a cache line:
+;   0  the job's number, then at 8 its kernel, arguments, groups and groups per batch
+;   1  finished batches
+;   2  sleeping workers
+;   3  their mutex
+;   4  their condition
+;   5+ each thread's unclaimed batches: the first in the low 32 bits, and the end in the high
+
+%row = type [128 x i8]
+%job = type { ptr, ptr, i64, i64 }
+
+declare i32 @sched_yield()
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_broadcast(ptr)
+
+; Run a thread's batches until none is unclaimed: from the front if `own`, else from the back.
+define internal void @drain(ptr %pool, i64 %thread, i1 %own) noinline {
+  %range = getelementptr %row, ptr %pool, i64 %thread, i64 640
+  br label %look
+look:
+  %both = load atomic i64, ptr %range monotonic, align 8
+  %first = and i64 %both, 4294967295
+  %end = lshr i64 %both, 32
+  %none = icmp eq i64 %first, %end
+  br i1 %none, label %done, label %claim
+claim:
+  %step = select i1 %own, i64 1, i64 -4294967296
+  %rest = add i64 %both, %step
+  %outcome = cmpxchg ptr %range, i64 %both, i64 %rest acquire monotonic
+  %won = extractvalue { i64, i1 } %outcome, 1
+  br i1 %won, label %work, label %look
+work:
+  ; With a batch claimed, the job cannot end or change.
+  %fields = getelementptr i8, ptr %pool, i64 8
+  %job = load %job, ptr %fields
+  %kernel = extractvalue %job %job, 0
+  %arguments = extractvalue %job %job, 1
+  %groups = extractvalue %job %job, 2
+  %size = extractvalue %job %job, 3
+  %last = sub i64 %end, 1
+  %batch = select i1 %own, i64 %first, i64 %last
+  %start = mul i64 %batch, %size
+  %full = add i64 %start, %size
+  %short = icmp slt i64 %groups, %full
+  %stop = select i1 %short, i64 %groups, i64 %full
+  call void %kernel(ptr %arguments, i64 %start, i64 %stop)
+  %finished = getelementptr %row, ptr %pool, i64 1
+  atomicrmw add ptr %finished, i64 1 release
+  br label %look
+done:
+  ret void
+}
+
+define internal void @take_part(ptr %pool, i64 %thread, i64 %threads) noinline {
+entry:
+  br label %next
+next:
+  %turn = phi i64 [0, %entry], [%later, %next]
+  %sum = add i64 %thread, %turn
+  %whose = urem i64 %sum, %threads
+  %own = icmp eq i64 %turn, 0
+  call void @drain(ptr %pool, i64 %whose, i1 %own)
+  %later = add i64 %turn, 1
+  %more = icmp ult i64 %later, %threads
+  br i1 %more, label %next, label %done
+done:
+  ret void
+}
+
+; One turn of a wait. Whoever is waited for may need this very core.
+define internal void @spin(i64 %turn) noinline {
+  PAUSE
+  %phase = and i64 %turn, 63
+  %due = icmp eq i64 %phase, 63
+  br i1 %due, label %yield, label %done
+yield:
+  call i32 @sched_yield()
+  br label %done
+done:
+  ret void
+}
+
+define void @serve(ptr %pool, i64 %thread, i64 %threads, i64 %patience) {
+entry:
+  %sleepers = getelementptr %row, ptr %pool, i64 2
+  %mutex = getelementptr %row, ptr %pool, i64 3
+  %condition = getelementptr %row, ptr %pool, i64 4
+  br label %work
+work:
+  %served = load atomic i64, ptr %pool acquire, align 8
+  call void @take_part(ptr %pool, i64 %thread, i64 %threads)
+  br label %look
+look:
+  %turn = phi i64 [0, %work], [%later, %wait]
+  %latest = load atomic i64, ptr %pool monotonic, align 8
+  %new = icmp ne i64 %latest, %served
+  br i1 %new, label %work, label %wait
+wait:
+  call void @spin(i64 %turn)
+  %later = add i64 %turn, 1
+  %patient = icmp ult i64 %later, %patience
+  br i1 %patient, label %look, label %retire
+retire:
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  atomicrmw add ptr %sleepers, i64 1 seq_cst
+  br label %check
+check:
+  %since = load atomic i64, ptr %pool seq_cst, align 8
+  %idle = icmp eq i64 %since, %served
+  br i1 %idle, label %sleep, label %wake
+sleep:
+  call i32 @pthread_cond_wait(ptr %condition, ptr %mutex)
+  br label %check
+wake:
+  atomicrmw sub ptr %sleepers, i64 1 seq_cst
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  br label %work
+}
+
+define void @share(ptr %pool, ptr %kernel, ptr %arguments, i64 %groups, i64 %size, i64 %threads) {
+entry:
+  %finished = getelementptr %row, ptr %pool, i64 1
+  %sleepers = getelementptr %row, ptr %pool, i64 2
+  %mutex = getelementptr %row, ptr %pool, i64 3
+  %condition = getelementptr %row, ptr %pool, i64 4
+  store atomic i64 0, ptr %finished monotonic, align 8
+  %a = insertvalue %job poison, ptr %kernel, 0
+  %b = insertvalue %job %a, ptr %arguments, 1
+  %c = insertvalue %job %b, i64 %groups, 2
+  %job = insertvalue %job %c, i64 %size, 3
+  %fields = getelementptr i8, ptr %pool, i64 8
+  store %job %job, ptr %fields
+  %last_group = sub i64 %groups, 1
+  %last_batch = udiv i64 %last_group, %size
+  %batches = add i64 %last_batch, 1
+  br label %deal
+deal:
+  %thread = phi i64 [0, %entry], [%dealt, %deal]
+  %first = phi i64 [0, %entry], [%end, %deal]
+  %dealt = add i64 %thread, 1
+  %scaled = mul i64 %last_batch, %dealt
+  %last = udiv i64 %scaled, %threads
+  %end = add i64 %last, 1
+  %high = shl i64 %end, 32
+  %both = or i64 %high, %first
+  %range = getelementptr %row, ptr %pool, i64 %thread, i64 640
+  store atomic i64 %both, ptr %range release, align 8
+  %more = icmp ult i64 %dealt, %threads
+  br i1 %more, label %deal, label %announce
+announce:
+  atomicrmw add ptr %pool, i64 1 seq_cst
+  %sleeping = load atomic i64, ptr %sleepers seq_cst, align 8
+  %awake = icmp eq i64 %sleeping, 0
+  br i1 %awake, label %work, label %wake
+wake:
+  ; With the mutex free, they are all inside their wait, and can leave it at once.
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call i32 @pthread_cond_broadcast(ptr %condition)
+  br label %work
+work:
+  call void @take_part(ptr %pool, i64 0, i64 %threads)
+  br label %check
+check:
+  %turn = phi i64 [0, %work], [%later, %wait]
+  %count = load atomic i64, ptr %finished acquire, align 8
+  %complete = icmp eq i64 %count, %batches
+  br i1 %complete, label %done, label %wait
+wait:
+  call void @spin(i64 %turn)
+  %later = add i64 %turn, 1
+  br label %check
+done:
+  ret void
+}
