@@ -6,8 +6,6 @@ from karray.dispatch import graph, layout, writes
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Strides
 from karray.dispatch.storage import View, allocate, lock
-from karray.kernels.sort import schedule_sort
-from karray.kernels.sort_keys import Ordering, Sort, word_of
 from karray.lang import ir
 
 # Kernels index two words for each element, or two arrays in one buffer, and a tile past the end.
@@ -31,6 +29,10 @@ def laid_out(view: View, strides: Strides) -> View:
 
 def sort(view: View, axis: int, descending: bool, indexed: bool) -> tuple[View, View | None]:
     """A stable sort's elements, and if `indexed` where each came from. `axis` is their fastest."""
+    # On a CPU NumPy's routine does most sorts, so few processes need these kernels.
+    from karray.kernels.sort import schedule_sort
+    from karray.kernels.sort_keys import Ordering, Sort, word_of
+
     shape, dtype, device = view.shape, view.dtype, view.storage.device
     others = sorted(set(range(len(shape))) - {axis}, key=lambda a: (-abs(view.strides[a]), a))
     strides = layout.dense_strides(shape, [*others, axis])

@@ -11,7 +11,7 @@ class Axis(NamedTuple):
 
 
 def axes_of(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[Axis]:
-    return [Axis(n, tuple(each[axis] for each in strides)) for axis, n in enumerate(shape)]
+    return list(map(Axis, shape, zip(*strides, strict=True) if strides else [()] * len(shape)))
 
 
 def memory_order(shape: Sequence[int], strides: Iterable[Sequence[int]]) -> list[int]:
@@ -20,6 +20,8 @@ def memory_order(shape: Sequence[int], strides: Iterable[Sequence[int]]) -> list
     An array says nothing about axes that it broadcasts, and C order wins a disagreement.
     """
     known = [[abs(s) * (n != 1) for s, n in zip(each, shape, strict=True)] for each in strides]
+    if len(known) == 1 and known[0] == sorted(known[0], reverse=True):
+        return list(range(len(shape)))
     fastest_first: list[int] = []
     for axis in reversed(range(len(shape))):
         place = len(fastest_first)
@@ -40,7 +42,7 @@ def merge(axes: Sequence[Axis]) -> list[Axis]:
     for axis in axes:
         if axis.extent == 1:
             continue
-        if merged and merged[-1].strides == tuple(axis.extent * s for s in axis.strides):
+        if merged and merged[-1].strides == tuple([axis.extent * s for s in axis.strides]):
             axis = Axis(merged.pop().extent * axis.extent, axis.strides)
         merged.append(axis)
     return merged
@@ -57,6 +59,8 @@ def longest_last(axes: list[Axis], short: int) -> list[Axis]:
 def crosswise_axis(axes: Sequence[Axis]) -> int | None:
     """The fastest axis of the first array that is transposed against the last axis."""
     for array, last in enumerate(axes[-1].strides):
+        if -1 <= last <= 1:
+            continue
         faster = [(abs(a.strides[array]), n) for n, a in enumerate(axes) if a.strides[array]]
         if faster and min(faster)[0] < abs(last):
             return min(faster)[1]

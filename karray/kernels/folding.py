@@ -1,6 +1,7 @@
 """What reductions and scans share: the axes they walk, when to split, and the partial results."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -80,6 +81,7 @@ def tuning_for(fold: Fold, tuning: Tuning) -> Tuning:
     return dataclasses.replace(tuning, cooperative=True, vector_bytes=GPU.vector_bytes)
 
 
+@functools.lru_cache(256)
 def workgroup_for(fold: Fold, limits: Limits, tuning: Tuning) -> int:
     """The size whose partial results fit local memory. Raises if the one asked for does not."""
     if fold.cumulative:

@@ -108,11 +108,14 @@ def store(outputs: Sequence[Operand], position: Any, values: Any, streaming: Any
 
 def stride_classes(axes: Sequence[Axis], array: int, known: int = 1) -> tuple[Any, ...]:
     """One array's strides. Only 0, and from -1 to `known` along the last axis, are compiled in."""
-    strides = [axis.strides[array] for axis in axes]
-    return tuple(
-        stride if stride == 0 or (-1 <= stride <= known and number == len(axes)) else Size(stride)
-        for number, stride in enumerate(strides, 1)
-    )
+    classes: list[Any] = []
+    stride = 0
+    for axis in axes:
+        stride = axis.strides[array]
+        classes.append(Size(stride) if stride else 0)
+    if stride and -1 <= stride <= known:
+        classes[-1] = stride
+    return tuple(classes)
 
 
 def bind(

@@ -147,7 +147,6 @@ class LeftToRight(Monoid):
         return select(a[1], OPERATIONS[self.operation](a[0], b[0]), b[0]), b[1]
 
 
-@dataclass(frozen=True)
 class CompensatedSum(Monoid):
     """A sum and its accumulated rounding error, so that any order is as good as pairwise."""
 
@@ -184,7 +183,6 @@ class CompensatedSum(Monoid):
         return corrected(*state)
 
 
-@dataclass(frozen=True)
 class ScaledProduct(Monoid):
     """A product as a significand and a power of two.
 
@@ -279,7 +277,6 @@ class Custom(Monoid):
         return (self.apply(a[0], b[0]),)
 
 
-@dataclass(frozen=True)
 class Flagged(Custom):
     """An operator without a neutral element: a flag says whether the state holds anything.
 

@@ -4,6 +4,7 @@ A problem holds no data. It names positions (*slots*) in the list of bindings th
 supplies, so equal problems share one schedule.
 """
 
+import functools
 from typing import Literal, NamedTuple, TypeAlias
 
 from karray.lang import ir, records
@@ -118,13 +119,7 @@ class Fold(NamedTuple):
         return own if own > _HIDDEN_COST else 0
 
 
-class Problem(NamedTuple):
-    """The terms numbered in `results` go to `outputs`, through `fold` if that is a scan.
-
-    Reductions are terms. They all have the axes and grouping of `fold`, and an output with one
-    element for each of their results has stride 0 along those axes.
-    """
-
+class _ProblemFields(NamedTuple):
     shape: tuple[int, ...]
     terms: tuple[Term, ...]
     results: tuple[int, ...]
@@ -136,11 +131,19 @@ class Problem(NamedTuple):
     scatter: Scatter | None = None
     """If given, the result is an `UPDATE`, and the output's strides only order the walk."""
 
-    @property
+
+class Problem(_ProblemFields):
+    """The terms numbered in `results` go to `outputs`, through `fold` if that is a scan.
+
+    Reductions are terms. They all have the axes and grouping of `fold`, and an output with one
+    element for each of their results has stride 0 along those axes.
+    """
+
+    @functools.cached_property
     def reads(self) -> list[Access]:
         return [term for term in self.terms if isinstance(term, Access)]
 
-    @property
+    @functools.cached_property
     def reductions(self) -> dict[int, Reduced]:
         return {n: term for n, term in enumerate(self.terms) if type(term) is Reduced}
 
@@ -160,18 +163,18 @@ class Problem(NamedTuple):
         term = self.terms[number]
         return term.signature[-1] if isinstance(term, Apply) else term.dtype
 
-    @property
+    @functools.cached_property
     def cost(self) -> int:
         """Roughly the instructions for one position."""
         costs = [t.operation.cost(t.signature) if isinstance(t, Apply) else 2 for t in self.terms]
         return sum(costs) + 2 * len(self.outputs) + (self.fold.cost if self.fold else 0)
 
-    @property
-    def dtypes(self) -> list[ir.DType]:
+    @functools.cached_property
+    def dtypes(self) -> set[ir.DType]:
         """Of all that the computation holds for each position."""
         dtypes = [access.dtype for access in self.streams]
         dtypes += [d for term in self.terms if isinstance(term, Apply) for d in term.signature]
-        return dtypes + ([self.fold.dtype] if self.fold and self.fold.cumulative else [])
+        return set(dtypes + ([self.fold.dtype] if self.fold and self.fold.cumulative else []))
 
     @property
     def widest_item(self) -> int:
