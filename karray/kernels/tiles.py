@@ -64,8 +64,8 @@ class _Sweep(NamedTuple):
             for step, _ in lang.simd(count, self.lanes):
                 column = done + step
                 position = (*row, left + column)
-                for pointer, place in prefetched:
-                    pointer.prefetch(place + column)
+                for operand, distance in prefetched:
+                    operand.pointer.prefetch(operand.locate(position) + distance)
                 loaded = [
                     staged[n][at + column] if n in staged else operand.read(position)
                     for n, operand in enumerate(self.fused.reads)
@@ -85,21 +85,23 @@ class _Sweep(NamedTuple):
         return count
 
 
-def _prefetched(fused: Fused, start: Any, narrow: bool) -> list[tuple[Any, Any]]:
-    """Where the processor's own prefetcher falls behind: on jumps between rows, and in stencils."""
+def _prefetched(fused: Fused, corner: Any, narrow: bool) -> list[tuple[Operand, Any]]:
+    """Reads, and how far ahead to fetch them, where the processor's own prefetcher falls behind:
+    on jumps between rows, and in stencils."""
     dense = [operand for operand in fused.reads if operand.is_dense]
     if narrow:
-        *outer, row, left = start
-        return [(operand.pointer, operand.locate((*outer, row + 2, left))) for operand in dense]
-    places: dict[Any, list[Any]] = {}
+        return [(operand, 2 * operand.strides[-2]) for operand in dense]
+    sharing: dict[Any, list[Operand]] = {}
     for operand in dense:
-        places.setdefault(operand.pointer, []).append(operand.locate(start))
-    # Of the reads of one buffer, only the foremost finds nothing in the cache.
-    return [
-        (pointer, functools.reduce(maximum, each) + _AHEAD_BYTES // pointer.dtype.itemsize)
-        for pointer, each in places.items()
-        if len(each) > 1
-    ]
+        sharing.setdefault(operand.pointer, []).append(operand)
+    found = []
+    for first, *others in sharing.values():
+        if others:
+            # Of the reads of one buffer, only the foremost finds nothing in the cache.
+            foremost = functools.reduce(maximum, [x.locate(corner) for x in (first, *others)])
+            ahead = _AHEAD_BYTES // first.dtype.itemsize
+            found.append((first, foremost - first.locate(corner) + ahead))
+    return found
 
 
 @lang.function
@@ -110,9 +112,9 @@ def map_tiles(
     top, left = row_tile * tile[0], column_tile * tile[1]
     height, width = size = min(tile[0], extents[0] - top), min(tile[1], extents[1] - left)
     staged = {n: layout.copy(sweep.fused.reads[n], outer, (top, left), size) for n in turned}
+    prefetched = _prefetched(sweep.fused, (*outer, top, left), narrow)
     for row in range(height):
-        start = (*outer, top + row, left)
-        sweep.run(start, width, staged, layout.place(row), _prefetched(sweep.fused, start, narrow))
+        sweep.run((*outer, top + row, left), width, staged, layout.place(row), prefetched)
 
 
 @lang.function

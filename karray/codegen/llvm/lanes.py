@@ -26,11 +26,11 @@ class Lanes:
         return type_of(dtype, self.width)
 
     def first_lanes(self, count: str) -> str:
-        # Narrow lane numbers keep the comparison within one register.
-        bounded = self.function.call("i64", "llvm.smin.i64", ("i64", count), ("i64", str(WIDEST)))
-        limit = self.splat(self.function.let(f"trunc i64 {bounded} to i8"), ir.UINT8)
-        numbers = vector_literal("i8", range(self.width))
-        return self.function.let(f"icmp slt {self.of(ir.UINT8)} {numbers}, {limit}")
+        let, width = self.function.let, self.width
+        bounded = self.function.call("i64", "llvm.smin.i64", ("i64", count), ("i64", str(width)))
+        bits = let(f"lshr i64 -1, {let(f'sub i64 64, {bounded}')}")
+        bits = let(f"trunc i64 {bits} to i{width}") if width < WIDEST else bits
+        return let(f"bitcast i{width} {bits} to {self.of(ir.BOOL)}")
 
     def shuffle(self, of: str, first: str, second: str, order: Sequence[int]) -> str:
         picks = vector_literal("i32", order) if any(order) else "zeroinitializer"
@@ -65,6 +65,20 @@ class Lanes:
         stride = self.splat(str(self.strides[value]), ir.INT64)
         return self.function.let(
             f"add {of} {first}, {self.function.let(f'mul {of} {numbers}, {stride}')}"
+        )
+
+    def save(self, value: ir.Value, length: int, index: str) -> str:
+        """Store a vector at `index` of a new array, which is returned."""
+        array = self.function.allocate(f"[{length} x {type_of(value.dtype)}]")
+        place = self.scalar.element_after(array, value.dtype, index)
+        vector = f"{self.of(value.dtype)} {self.vectors[value]}"
+        self.function.do(f"store {vector}, ptr {place}, align 1")
+        return array
+
+    def restore(self, value: ir.Value, array: str, index: str) -> None:
+        place = self.scalar.element_after(array, value.dtype, index)
+        self.vectors[value] = self.function.let(
+            f"load {self.of(value.dtype)}, ptr {place}, align 1"
         )
 
     def restricted(self, condition: str) -> str:

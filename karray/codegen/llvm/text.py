@@ -130,6 +130,18 @@ class Function:
             yield counter
             self.do(f"store {of} {self.let(f'add nsw {of} {counter}, {step}')}, ptr {cell}")
 
+    @contextmanager
+    def count_at_least_once(self, stop: str, step: int) -> Iterator[str]:
+        """What its body defines may be used after it."""
+        cell, (body, end) = self.allocate("i64"), self._labels(2)
+        self.do(f"store i64 0, ptr {cell}")
+        self._jump(body, body)
+        counter = self.let(f"load i64, ptr {cell}")
+        yield counter
+        following = self.let(f"add nsw i64 {counter}, {step}")
+        self.do(f"store i64 {following}, ptr {cell}")
+        self._fork(self.let(f"icmp sge i64 {following}, {stop}"), end, body)
+
     def primitive(self, statement: ir.Let, operands: Sequence[str], lanes: int) -> str:
         """Compute a primitive from operands that all have `lanes` lanes."""
         name, result = statement.primitive, statement.result.dtype

@@ -7,17 +7,18 @@ and stores, and conditions that vary become masks.
 """
 
 import dataclasses
-from collections.abc import Container
 
-from karray.codegen.llvm.accesses import AccessingLanes
 from karray.codegen.llvm.bounds import bounds_in
 from karray.codegen.llvm.groups import may_overwrite
+from karray.codegen.llvm.masked import MaskedLanes
+from karray.codegen.llvm.phases import Phase, phases_of
 from karray.codegen.llvm.scalar import ScalarEmitter
 from karray.lang import ir, uniformity
 
 # A longer body is emitted once, masked, instead of a second time for the last partial vector.
 _DUPLICATED_STATEMENTS = 100
 _VERSIONED_STATEMENTS = 400
+_PHASE_VECTORS = 32
 
 
 class VectorisingEmitter(ScalarEmitter):
@@ -60,21 +61,49 @@ class VectorisingEmitter(ScalarEmitter):
 
     def vector_loop(self, loop: ir.Simd, count: str) -> None:
         function = self.function
-        if len(list(ir.walk(loop.body))) > _DUPLICATED_STATEMENTS and not _has_bounds(loop):
+        versioned = _has_bounds(loop)
+        if not versioned and len(phases := phases_of(loop.body)) > 1:
+            self.phased_loop(loop, count, phases)
+        elif not versioned and len(list(ir.walk(loop.body))) > _DUPLICATED_STATEMENTS:
             with function.count("0", count, loop.width) as first:
-                _Lanes(self, loop, first, function.let(f"sub i64 {count}, {first}"))
+                MaskedLanes(self, loop, first, function.let(f"sub i64 {count}, {first}")).block(
+                    loop.body
+                )
         else:
             whole = function.let(f"and i64 {count}, {-loop.width}")
             with function.count("0", whole, loop.width) as first:
                 self.whole_vector(loop, first)
             rest = function.let(f"sub i64 {count}, {whole}")
             with function.when(function.let(f"icmp sgt i64 {rest}, 0")):
-                _Lanes(self, _without_hints(loop), whole, rest)
+                MaskedLanes(self, loop, whole, rest).block(_without_hints(loop.body))
+
+    def phased_loop(self, loop: ir.Simd, count: str, phases: list[Phase]) -> None:
+        function, span = self.function, _PHASE_VECTORS * loop.width
+        arrays: dict[ir.Value, str] = {}
+        indices: ir.Block = []
+        varying = uniformity.varying(loop.body, (loop.index, loop.lane))
+        with function.count("0", count, span) as start:
+            rest = function.let(f"sub i64 {count}, {start}")
+            length = function.call("i64", "llvm.smin.i64", ("i64", rest), ("i64", str(span)))
+            for body, handed_on in phases:
+                with function.count_at_least_once(length, loop.width) as step:
+                    first = function.let(f"add i64 {start}, {step}")
+                    active = function.let(f"sub i64 {rest}, {step}")
+                    lanes = MaskedLanes(self, loop, first, active, varying=varying)
+                    needed = {x for statement in ir.walk(body) for x in ir.used(statement)}
+                    for value in [value for value in arrays if value in needed]:
+                        lanes.restore(value, arrays[value], step)
+                    lanes.block([*indices, *body])
+                    for value in handed_on:
+                        if value in lanes.vectors:
+                            arrays[value] = lanes.save(value, span, step)
+                # Uniform values stay as they are, and indices cost less to compute than to keep.
+                indices += [s for s in body if isinstance(s, ir.Let) and s.result in lanes.strides]
 
     def whole_vector(self, loop: ir.Simd, first: str) -> None:
         """Masks are slow, and a bounds test has one answer for nearly every vector."""
         if not _has_bounds(loop):
-            _Lanes(self, loop, first, None)
+            MaskedLanes(self, loop, first, None).block(loop.body)
             return
         function, (tests, steps) = self.function, bounds_in(loop)
         ends = []
@@ -90,8 +119,8 @@ class VectorisingEmitter(ScalarEmitter):
             )
         function.branch(
             agree,
-            lambda: _Lanes(self, loop, first, None, set(tests)),
-            lambda: _Lanes(self, loop, first, None),
+            lambda: MaskedLanes(self, loop, first, None, set(tests)).block(loop.body),
+            lambda: MaskedLanes(self, loop, first, None).block(loop.body),
         )
 
     def orderings(self, test: ir.Let) -> list[str]:
@@ -101,14 +130,13 @@ class VectorisingEmitter(ScalarEmitter):
         return [self.function.let(f"icmp s{name} i64 {a}, {b}") for name in names]
 
 
-def _without_hints(loop: ir.Simd) -> ir.Simd:
+def _without_hints(body: ir.Block) -> ir.Block:
     """Part of a vector can neither bypass the cache nor gain from a prefetch."""
-    body: ir.Block = [
+    return [
         dataclasses.replace(s, streaming=None) if isinstance(s, ir.Store) else s
-        for s in loop.body
+        for s in body
         if not isinstance(s, ir.Prefetch)
     ]
-    return dataclasses.replace(loop, body=body)
 
 
 def _has_bounds(loop: ir.Simd) -> bool:
@@ -134,159 +162,3 @@ def _split_invariants(loop: ir.Simd) -> tuple[ir.Block, ir.Block]:
             varying.append(statement)
             changing.update(ir.defined(statement))
     return invariant, varying
-
-
-def _only_sets_defaults(branch: ir.If) -> bool:
-    """Whether all lanes may take the second path first, as the other overwrites what it does."""
-    written = {s.variable for s in branch.then if isinstance(s, ir.Write)}
-    written -= {s.variable for s in ir.walk(branch.then) if isinstance(s, ir.Read)}
-    return all(isinstance(s, ir.Write) and s.variable in written for s in branch.otherwise)
-
-
-class _Lanes(AccessingLanes):
-    """Emits the body of a loop for one vector of iterations."""
-
-    def __init__(
-        self,
-        scalar: ScalarEmitter,
-        loop: ir.Simd,
-        first: str,
-        active: str | None,
-        agreed: Container[ir.Statement] = (),
-    ):
-        """The `agreed` comparisons have one answer on all lanes."""
-        super().__init__(scalar, loop, first, active)
-        self.agreed = agreed
-        self.varying = uniformity.varying(loop.body, (loop.index, loop.lane), agreed=agreed)
-        self.block(loop.body)
-
-    def block(self, block: ir.Block) -> None:
-        for statement in block:
-            self.statement(statement)
-
-    def statement(self, statement: ir.Statement) -> None:
-        function, vectors = self.function, self.vectors
-        match statement:
-            case ir.Let():
-                self.compute(statement)
-            case ir.Declare(variable) | ir.Read(_, variable) | ir.Write(variable) if (
-                variable not in self.varying
-            ):
-                self.scalar.statement(statement)
-            case ir.Declare(variable):
-                vectors[variable] = function.allocate(self.of(variable.dtype))
-                function.do(
-                    f"store {self.of(variable.dtype)} zeroinitializer, ptr {vectors[variable]}"
-                )
-            case ir.Read(result, variable):
-                vectors[result] = function.let(
-                    f"load {self.of(result.dtype)}, ptr {vectors[variable]}"
-                )
-            case ir.Write(variable, value):
-                self.blend(
-                    vectors[variable], self.vector(value), value.dtype, self.width, self.mask
-                )
-            case ir.Load() if self.is_uniform(statement.index):
-                self.scalar.statement(statement)
-            case ir.Load():
-                self.load(statement)
-            case ir.Store():
-                self.store(statement)
-            case ir.Atomic():
-                self.atomic(statement)
-            case ir.Prefetch():
-                self.prefetch(statement)
-            case ir.If():
-                self.branch(statement)
-            case ir.Loop(_, condition, body) if condition not in self.varying:
-                with function.loop(lambda: self.loop_test(statement)):
-                    self.block(body)
-            case ir.Loop():
-                self.loop(statement)
-
-    def compute(self, statement: ir.Let) -> None:
-        if statement in self.agreed or all(map(self.is_uniform, statement.operands)):
-            self.scalar.statement(statement)
-        elif (stride := self.stride_of(statement)) is not None:
-            self.scalar.statement(statement)
-            self.strides[statement.result] = stride
-        else:
-            operands = [self.vector(operand) for operand in statement.operands]
-            dtype = statement.result.dtype
-            if self.mask and statement.primitive in ("div", "rem") and dtype.kind != "f":
-                ones = self.vector(ir.Constant(dtype, 1))
-                operands[1] = self.function.select(dtype, self.width, self.mask, operands[1], ones)
-            self.vectors[statement.result] = self.function.primitive(
-                statement, operands, self.width
-            )
-
-    def stride_of(self, statement: ir.Let) -> int | str | None:
-        name, operands = statement.primitive, statement.operands
-        if name == "select" and self.is_uniform(operands[0]):
-            one, other = (self.strides.get(operand) for operand in operands[1:])
-            return one if one == other else None
-        if name not in ("add", "sub", "mul") or any(x in self.vectors for x in operands):
-            return None
-        a, b = (self.strides.get(operand, 0) for operand in operands)
-        if name == "mul":
-            if a and b:
-                return None
-            factor = operands[1] if a else operands[0]
-            text = self.scalar.operand(factor)
-            a, b = a or b, int(text) if isinstance(factor, ir.Constant) else text
-        if isinstance(a, int) and isinstance(b, int):
-            return {"add": a + b, "sub": a - b, "mul": a * b}[name]
-        return self.function.let(f"{name} i64 {a}, {b}")
-
-    def masked_block(self, mask: str, block: ir.Block) -> None:
-        outer, self.mask = self.mask, mask
-        self.block(block)
-        self.mask = outer
-
-    def branch(self, statement: ir.If) -> None:
-        function = self.function
-        if self.is_uniform(statement.condition):
-            function.branch(
-                self.scalar.operand(statement.condition),
-                lambda: self.block(statement.then),
-                lambda: self.block(statement.otherwise),
-            )
-            return
-        taken = self.vector(statement.condition)
-        paths = [(taken, statement.then)]
-        if _only_sets_defaults(statement):
-            self.block(statement.otherwise)
-        else:
-            passed = function.let(f"xor {self.of(ir.BOOL)} {taken}, splat (i1 1)")
-            paths.append((passed, statement.otherwise))
-        for condition, block in paths:
-            mask = self.restricted(condition)
-            if all(isinstance(inner, ir.Write) for inner in block):
-                self.masked_block(mask, block)
-                continue
-            # A call takes every vector register. The hint keeps their saving off the usual path.
-            calls = any(isinstance(s, ir.Let) and s.primitive == "call" for s in block)
-            with function.when(self.lanes_agree("ne", mask, 0), rarely=calls):
-                self.masked_block(mask, block)
-
-    def loop_test(self, loop: ir.Loop) -> str:
-        self.block(loop.test)
-        return self.scalar.operand(loop.condition)
-
-    def loop(self, statement: ir.Loop) -> None:
-        """Iterate until no lane wants to; a lane that has left stays masked."""
-        function, of, outer = self.function, self.of(ir.BOOL), self.mask
-        running = function.allocate(of)
-        everyone = self.vector(ir.Constant(ir.BOOL, True))
-        function.do(f"store {of} {outer or everyone}, ptr {running}")
-
-        def test() -> str:
-            self.mask = function.let(f"load {of}, ptr {running}")
-            self.block(statement.test)
-            self.mask = self.restricted(self.vector(statement.condition))
-            function.do(f"store {of} {self.mask}, ptr {running}")
-            return self.lanes_agree("ne", self.mask, 0)
-
-        with function.loop(test):
-            self.block(statement.body)
-        self.mask = outer
