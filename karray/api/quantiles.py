@@ -36,6 +36,8 @@ _PLOTTING_POSITIONS = {
     "median_unbiased": (1 / 3, 1 / 3),
     "normal_unbiased": (3 / 8, 3 / 8),
 }
+# Up to this length, sorting the slices, with vectors and threads, beats NumPy's selection.
+_SHORT_SLICE = 256
 _ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
 
 
@@ -139,10 +141,12 @@ def _statistic(
     skips_nan = original.__name__.startswith("nan")
     # Selecting beats sorting, but NumPy skips the NaNs of several slices in a loop of Python's.
     loops = skips_nan and x.ndim > 1 and options["axis"] is not None
-    if not x.size or (values.calls_numpy(x.device) and not loops):
+    short = type(axis := options["axis"]) is int and -x.ndim <= axis < x.ndim
+    short = short and x.shape[axis] <= _SHORT_SLICE
+    if not x.size or (values.calls_numpy(x.device) and not (loops or short)):
         return reducing.into(out, by_numpy(original, x, *q, **options))
     rehearsed = original(np.zeros((1,) * x.ndim, x.dtype), *q, **options)
-    axis, keepdims = options["axis"], options["keepdims"]
+    keepdims = options["keepdims"]
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
     slices = _Slices(x, axes, skips_nan and x.dtype.kind in "fc")
     shape = slices.shape

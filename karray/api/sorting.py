@@ -28,6 +28,12 @@ def _is_stable(kind: Any, order: Any, stable: Any) -> bool:
     return kind[:1].lower() not in ("q", "h", b"q", b"h")
 
 
+def _numpy_sorts(x: Array, axis: int) -> bool:
+    if values.is_small(x.device, x.size):
+        return True
+    return values.calls_numpy(x.device) and host_sorting.suits_sort(x.shape, axis, x.dtype)
+
+
 def _numpy_argsorts(x: Array, axis: int) -> bool:
     if values.is_small(x.device, x.size):
         return True
@@ -54,7 +60,7 @@ def sort(
         host_sorting.sort(source, target, axis, descending)
         return wrap(target)
     strides = dtypes.ordered_strides(x.shape, "K", x)
-    if values.calls_numpy(x.device):
+    if _numpy_sorts(x, axis):
         # Pooled memory spares the page faults of a fresh array.
         view = allocate(x.device, x.dtype, x.shape, strides)
         host_sorting.sort(values.host_of(x), host.numpy_view(view), axis, descending)
@@ -113,7 +119,7 @@ def sort_in_place(
     _check(kind, order, stable)
     if not (x._np.flags.writeable if x._view is None else x._view.writable):
         raise ValueError("sort array is read-only")
-    if values.calls_numpy(x.device):
+    if _numpy_sorts(x, axis):
         memory = values.writable_host(x)
         host_sorting.sort(memory, memory, axis, descending)
     else:

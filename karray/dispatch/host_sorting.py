@@ -4,6 +4,8 @@ Equal elements can be told apart only if they are zeros or NaNs, or by their pos
 those in order afterwards costs little. NumPy releases the GIL, so threads share the work.
 """
 
+import functools
+import timeit
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -11,6 +13,9 @@ import numpy as np
 
 from karray.backends.cpu.threads import thread_count
 from karray.dispatch.host import HostArray
+from karray.dispatch.layout import Shape
+from karray.kernels import sort_ranks
+from karray.lang.ir import DType
 
 _Ties: TypeAlias = list[tuple[Callable[[HostArray], HostArray], HostArray]]
 """Elements that are equal but differ in their bits, in order, with the test that finds them."""
@@ -21,6 +26,10 @@ _CHECKED_SORT, _CHECKED_ARGSORT = 256, 2048
 _SHORT_ROW = 16
 # From this length the radix kernels overtake NumPy's argsort and the ordering of its ties.
 _LONG_ROW = 2**12
+# And from this one its sort, unless that gains from vectors.
+_RADIX_SORT = 2**17
+# Up to this length, NumPy spends more on starting each row than ranking its elements takes.
+_RANKED_ROW = 16
 # Elements of one or two bytes need so few passes that a radix sort wins from these lengths.
 _RADIX_ROW = {1: 32, 2: 2048}
 # The fewest elements that repay starting a thread.
@@ -130,9 +139,32 @@ def _ties(rows: HostArray, ascending: HostArray | None = None) -> _Ties:
     return ties
 
 
+@functools.cache
+def _vectors_pay() -> bool:
+    """Whether NumPy's vectorised sort beats its plain one, as it does not on AMD's Zen 4.
+
+    All ways to sort give the same result, so a wrong answer only costs time.
+    """
+    probe = np.sin(np.arange(2048.0) ** 2)
+    vectorised, plain = (
+        min(timeit.repeat(functools.partial(np.sort, probe, stable=stable), number=1, repeat=5))
+        for stable in (False, True)
+    )
+    return 2 * vectorised < plain
+
+
+def suits_sort(shape: Shape, axis: int, dtype: DType) -> bool:
+    """Whether `sort` is likely to beat the kernels."""
+    if shape[axis] <= _RANKED_ROW:
+        return False
+    return shape[axis] < _RADIX_SORT or dtype.itemsize not in (4, 8) or _vectors_pay()
+
+
 def suits_argsort(source: HostArray, axis: int) -> bool:
     """Whether `argsort` is likely to beat the kernels."""
     rows = source.swapaxes(axis, -1)
+    if rows.shape[-1] <= sort_ranks.LONGEST_ROW:
+        return False
     return not _takes_radix(rows) and (rows.shape[-1] < _LONG_ROW or _looks_ordered(rows))
 
 

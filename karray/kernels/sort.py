@@ -1,6 +1,7 @@
-"""Stable sorts of many rows at once: by merging if they are short, and otherwise by radix."""
+"""Stable sorts of many rows at once: by ranks or merging if they are short, and else by radix."""
 
 from karray.backends.base import Limits
+from karray.kernels import sort_ranks
 from karray.kernels.radix import schedule_radix
 from karray.kernels.sort_keys import Sort
 from karray.kernels.sort_merge import longest_row, schedule_merge
@@ -9,5 +10,7 @@ from karray.launch.tuning import Tuning
 
 
 def schedule_sort(sort: Sort, limits: Limits, tuning: Tuning) -> Schedule:
+    if sort.length <= sort_ranks.LONGEST_ROW and not tuning.cooperative:
+        return sort_ranks.schedule_ranks(sort)
     short = sort.length <= longest_row(sort, limits, tuning)
     return (schedule_merge if short else schedule_radix)(sort, limits, tuning)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from karray import lang
 from karray.lang import ir
 from karray.lang.symbol import Symbol, select
 from karray.launch.arguments import BufferSlot, IndexSlot, ScalarSlot, Size
@@ -99,6 +100,13 @@ class Rows(NamedTuple):
 
     def key_at(self, place: Any) -> Words:
         return self.ordering.key(self.source.read(place))
+
+    @lang.function
+    def put(self, start: Any, column: Any, origin: Any) -> None:
+        """Move an element within the row that begins at `start`."""
+        self.result.write(start + column, self.source.read(start + origin))
+        if self.indexed:
+            self.order[start + column] = origin
 
     @property
     def blank_key(self) -> tuple[Any, ...]:

@@ -27,13 +27,6 @@ _SERIAL_LENGTH_PER_BYTE = 32
 
 
 @lang.function
-def _put(rows: Rows, start: Any, column: Any, origin: Any) -> None:
-    rows.result.write(start + column, rows.source.read(start + origin))
-    if rows.indexed:
-        rows.order[start + column] = origin
-
-
-@lang.function
 def sort_merge_serial(rows: Rows, batch: Any, capacity: int) -> None:
     """A work-item takes some rows, and merges each between the two halves of a private array."""
     (task,), length = lang.index(), rows.length
@@ -49,7 +42,7 @@ def sort_merge_serial(rows: Rows, batch: Any, capacity: int) -> None:
                 _merge(entries, half + first, half + middle, half + stop, capacity - half + first)
             half, run = capacity - half, 2 * run
         for column in range(length):
-            _put(rows, row * length, column, as_index(entries[half + column][1]))
+            rows.put(row * length, column, as_index(entries[half + column][1]))
 
 
 @lang.function
@@ -123,7 +116,7 @@ def sort_merge_group(rows: Rows, batch: Any) -> None:
     memory.barrier()
     for number, column in zip(numbers, columns, strict=True):
         if number < count:
-            _put(rows, first + number - column, column, as_index(origins[number]))
+            rows.put(first + number - column, column, as_index(origins[number]))
 
 
 def _workgroup(sort: Sort, limits: Limits, tuning: Tuning) -> int:

@@ -34,7 +34,7 @@ def pytest_generate_tests(metafunc):
 
 
 def check_kernels(dtype):
-    for shape, kernel in ((SHORT, "sort_merge"), (LONG, "sort_move")):
+    for shape, kernel in ((SHORT, "sort_merge"), ((9, 45), "sort_"), (LONG, "sort_move")):
         a = awkward(shape, dtype)
         with ka.profile() as profile:
             for descending in (False, True):
@@ -269,3 +269,25 @@ def test_structures_fall_back(device, configure):
         sort_in_place(x, order="q")
     assert len(profile.fallbacks) == 2
     assert_identical(x, np.sort(a, order="q"))
+
+
+@pytest.mark.parametrize("dtype", ["i2", "f8", "c8"])
+def test_very_short_rows_are_ranked(configure, dtype):
+    configure(small=100)
+    a = awkward((37, 7), dtype)
+    with ka.profile() as profile:
+        for descending in (False, True):
+            check_sorts(ka, ka.asarray(a), a, 1, descending)
+    assert "sort_merge_ranks" in {launch.name for launch in profile.launches}
+
+
+@pytest.mark.parametrize("vectors_pay", [False, True])
+def test_long_rows_take_the_kernels_where_numpys_vectors_do_not_pay(
+    configure, monkeypatch, vectors_pay
+):
+    configure(small=100)
+    monkeypatch.setattr(host_sorting, "_vectors_pay", lambda: vectors_pay)
+    a = sample(2**17, np.int32)
+    with ka.profile() as profile:
+        assert_same(ka.sort(ka.asarray(a)), np.sort(a))
+    assert bool(profile.launches) != vectors_pay
