@@ -13,6 +13,9 @@ from karray.dispatch import products
 
 __all__ = ["convolve", "correlate", "interp", "polyval", "sinc"]
 
+# NumPy has finished fewer products than this before a kernel is launched.
+_LEAST_SLIDING = 2**19
+
 
 def _on_segments(x: Array, segment: Array, knots: Array, heights: Array, slopes: Array) -> Any:
     x0, x1 = (gathering.pick(line, segment) for line in (knots, knots[1:]))
@@ -83,8 +86,10 @@ def interp(
 def _sliding_sums(original: Any, a: Any, v: Any, mode: Any) -> Any:
     x, y = library.operands(a, v)
     dtype = np.promote_types(x.dtype, y.dtype)
+    slides = products.suits_windows(x.device, dtype, min(x.size, y.size))
+    slides = slides and x.size * y.size >= _LEAST_SLIDING
     # For these dtypes NumPy has unrolled loops and BLAS, which beat a reduction.
-    if values.calls_numpy(x.device) and dtype.char in "fdFD":
+    if values.calls_numpy(x.device) and dtype.char in "fdFD" and not slides:
         return by_numpy(original, x, y, mode)
     original(*(np.zeros([min(n, 1) for n in each.shape], each.dtype) for each in (x, y)), mode)
     x, y = (each.astype(dtype, copy=False).reshape(-1) for each in (x, y))

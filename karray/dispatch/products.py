@@ -8,7 +8,7 @@ from karray.dispatch import folds, graph, layout, vendor, writes
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View, allocate, lock
-from karray.kernels import matmul
+from karray.kernels import matmul, windows
 from karray.kernels.problem import LARGE_OFFSET, Access, Fold
 from karray.lang import ir
 from karray.lang.convert import stored_dtypes
@@ -47,22 +47,42 @@ def _padded(line: View | np.generic, length: int, before: int, after: int, devic
     return whole
 
 
+def suits_windows(device: Device, dtype: ir.DType, taps: int) -> bool:
+    return not device.tuning.cooperative and dtype.char in "fd" and taps <= windows.MOST_TAPS
+
+
+def _slid(line: View, taps: View, before: int, count: int) -> View:
+    device, dtype = line.storage.device, line.dtype
+    graph.check_float64(device, dtype)
+    problem = windows.Windows(dtype, line.size, taps.size, before, count)
+    with lock:
+        launch = device._engine.prepare(windows.schedule_windows, problem)
+        line = line if line.strides == (1,) else graph.copy(line)
+        evaluate(line.storage, taps.storage)
+        result = allocate(device, dtype, (count,), (1,))
+        operands = line.storage.buffer, line.offset, taps.storage.buffer, taps.offset
+        launch([*operands, taps.strides[0], result.storage.buffer])
+    return result
+
+
 def sliding(line: View, taps: View, before: int, after: int) -> View:
-    """The pending products of `taps` with each window of a line, which they may overhang."""
+    """The products of `taps` with each window of a line, which they may overhang."""
     device, dtype, overhangs = line.storage.device, line.dtype, bool(before or after)
     shape = (before + line.size + after - taps.size + 1, taps.size)
+    if suits_windows(device, dtype, taps.size):
+        return _slid(line, taps, before, shape[0])
 
-    def windows(view: View) -> View:
+    def windowed(view: View) -> View:
         return view.derive(shape, view.strides * 2, view.offset)
 
     if overhangs and dtype.kind in "fc":
         # The padding's zeros would make NaN of a tap that is not finite.
-        inside = windows(_padded(np.True_, line.size, before, after, device))
+        inside = windowed(_padded(np.True_, line.size, before, after, device))
         choice, signature = [inside, taps, dtype.type(0)], (ir.BOOL, dtype, dtype, dtype)
         taps = graph.apply(OPERATIONS["where"], signature, choice, shape, device)
     if overhangs:
         line = _padded(line, line.size, before, after, device)
-    return inner(windows(line), taps, shape, dtype)
+    return inner(windowed(line), taps, shape, dtype)
 
 
 def matrix_product(a: View, b: View, batch: Shape, dtype: ir.DType) -> View:

@@ -89,3 +89,13 @@ def test_across_workgroups(device):
         return xp.interp(x, knots, whole[:300]), xp.convolve(whole, whole[:40], "same")
 
     compare(results, sample(20_000), np.sort(sample(300, seed=1)), whole_numbers((20_000,)))
+
+
+@pytest.mark.parametrize("mode", ["valid", "same", "full"])
+@pytest.mark.parametrize(("length", "taps"), [(40_000, 37), (70, 70), (5, 90)])
+def test_windows_are_summed_in_registers(mode, length, taps):
+    def results(xp, x, weights):
+        return xp.convolve(x, weights, mode), xp.correlate(x[::-1], weights, mode)
+
+    profile = compare(results, whole_numbers((length,)), whole_numbers((taps,), seed=1))
+    assert [launch.name for launch in profile.launches].count("slide") == 2
