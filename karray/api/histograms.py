@@ -20,12 +20,23 @@ from karray.api.arrays import Array
 from karray.api.elementwise import where
 from karray.api.hosted import by_numpy, composes
 from karray.api.ufuncs import UFUNCS
+from karray.dispatch import indirect
+from karray.kernels import tallies
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogramdd"]
 
 # Updates of one total take turns. So a bin that expects more than this many has several totals.
 _UPDATES_PER_TOTAL = 256
 _MOST_TOTALS_PER_BIN = 1024
+# More counts than this do not stay in a core's cache.
+_MOST_TALLIED = 2**16
+_LONG_LINE_RATIO = 8
+
+
+def _suits_tally(bins: Array, length: int) -> bool:
+    """Whether there are so few bins that each part of the line can have a copy of them."""
+    few = 0 < length <= min(_MOST_TALLIED, bins.size // tallies.PARTS)
+    return few and not bins.device.tuning.cooperative
 
 
 def _totals(bins: Array, weights: Array | None, length: int) -> Any:
@@ -34,6 +45,8 @@ def _totals(bins: Array, weights: Array | None, length: int) -> Any:
         sums = creation.empty(length, weights.dtype, device=bins.device)
         sums.real, sums.imag = (_totals(bins, x, length) for x in (weights.real, weights.imag))
         return sums
+    if weights is None and _suits_tally(bins, length):
+        return values.from_view(indirect.tally(values.view_of(bins), length)).sum(0)
     inexact = weights is not None and weights.dtype.kind == "f"
     if values.calls_numpy(bins.device) and (weights is None or inexact):
         shown = None if weights is None else values.host_of(weights)
@@ -52,7 +65,9 @@ def _totals(bins: Array, weights: Array | None, length: int) -> Any:
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     arrays = library.operands(x, *[weights] * (weights is not None))
     bins, minlength = arrays[0], values.for_numpy(minlength)
-    if library.is_for_numpy(*arrays) and bins.size:
+    # Sums keep NumPy's order. Counts take several launches, which pay only for long lines.
+    is_long = weights is None and not values.is_small(bins.device, bins.size // _LONG_LINE_RATIO)
+    if library.is_for_numpy(*arrays) and bins.size and not is_long:
         return by_numpy(np.bincount, *arrays, minlength=minlength)
     if not isinstance(x, Array | np.ndarray) and bins.dtype.kind not in "biu":
         if bins.size:
@@ -66,8 +81,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     if not bins.size:
         return creation.zeros(minlength, np.intp, device=bins.device)
     bins = bins.astype(np.intp, copy=False)
-    lowest, highest = map(int, binning.extremes(bins, None))
-    if lowest < 0:
+    highest = int(bins.astype(np.uint64).max())
+    if highest >= 2**63:
+        lowest = int(bins.min())
         raise ValueError(f"bincount's input must have no negative elements, such as {lowest}")
     weights = None if weights is None else arrays[1].astype(np.float64, copy=False)
     return _totals(bins, weights, max(highest + 1, int(minlength)))

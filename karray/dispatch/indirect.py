@@ -8,8 +8,8 @@ from karray.dispatch import folds, graph, host, layout, plans, writes
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape, Strides
-from karray.dispatch.storage import Read, Storage, View, allocate, lock
-from karray.kernels import lookups
+from karray.dispatch.storage import Node, Read, Storage, View, allocate, lock
+from karray.kernels import lookups, tallies
 from karray.kernels.problem import Fold, Scatter
 from karray.lang import ir
 from karray.lang.table import OPERATIONS
@@ -137,6 +137,17 @@ def apart_from(storage: Storage, operand: View) -> View:
     elif storage.outsiders:
         graph.release(operand)
     return operand
+
+
+def tally(bins: View, width: int) -> View:
+    """Rows that add up to how often each number below `width` is in a line. For CPUs."""
+    device, shape = bins.storage.device, (tallies.PARTS, width)
+    with lock:
+        counts = allocate(device, _INDEX, shape, (width, 1))
+        sources = (graph.source_of(bins, bins.shape),)
+        node = Node(tallies.TALLY, (bins.dtype, _INDEX), sources, bins.shape, bins.shape, (1,))
+        plans.write(node, Read(counts.storage, _INDEX, (width,), 0)).run()
+    return counts
 
 
 def last_occurrences(keys: View, count: int) -> View:

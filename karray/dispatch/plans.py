@@ -17,17 +17,23 @@ from karray.kernels.map import schedule_map
 from karray.kernels.problem import Scatter
 from karray.kernels.reduce import schedule_reduce
 from karray.kernels.scan import schedule_scan
+from karray.kernels.tallies import TALLY, schedule_tally
 from karray.lang.convert import stored_numbers
 from karray.launch.engine import Algorithm
 
 _PLANS_KEPT = 1024
+_OWN_SCHEDULES: dict[Any, Algorithm] = {
+    COMPACT: schedule_compaction,
+    EXPAND: schedule_compaction,
+    TALLY: schedule_tally,
+}
 
 
 def algorithm_of(stage: Stage) -> Algorithm:
     if stage.fold is None:
         return schedule_map
-    if stage.fold in (COMPACT, EXPAND):
-        return schedule_compaction
+    if stage.fold in _OWN_SCHEDULES:
+        return _OWN_SCHEDULES[stage.fold]
     return schedule_scan if stage.fold.cumulative else schedule_reduce
 
 

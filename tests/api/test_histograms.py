@@ -56,3 +56,13 @@ def test_errors(refuse):
         xp.histogramdd(a, (2, 2))  # dimension
         """
     )
+
+
+def test_parts_of_a_line_count_apart_on_a_cpu():
+    def results(xp, x, labels):
+        return xp.bincount(labels, minlength=9), xp.histogram(x, 30, (-2, 2))[0]
+
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=5000), [np.nan, 2.0])
+    profile = compare(results, x, rng.integers(0, 7, 5003, np.int16))
+    assert [launch.name for launch in profile.launches].count("tally") == 2
