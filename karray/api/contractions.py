@@ -1,5 +1,6 @@
 """`einsum`, as products of pairs: by `matmul` if they are large, else as fused reductions."""
 
+import functools
 import itertools
 import math
 import operator
@@ -11,12 +12,13 @@ import numpy as np
 
 from karray.api import creation, dtypes, library, products, ufunc_call, values
 from karray.api.arrays import Array
-from karray.api.hosted import composes, mirrors
+from karray.api.hosted import by_numpy, composes, mirrors
 from karray.dispatch import layout
 from karray.dispatch.products import inner
 from karray.dispatch.sorting import laid_out
 from karray.dispatch.storage import View
 from karray.kernels.matmul import accumulator
+from karray.settings import settings
 
 __all__ = ["einsum", "einsum_path"]
 
@@ -25,6 +27,9 @@ _Labels: TypeAlias = Sequence[int]
 
 # A smaller product of matrices costs less than a library's call for each matrix of a stack.
 _LEAST_MATMUL = 4096
+# NumPy starts an inner loop in the time of so many steps, and is the quicker up to this many times
+# the size of a small array.
+_LOOP_STEPS, _NUMPY_RATIO = 24, 6
 
 
 class _Term(NamedTuple):
@@ -194,9 +199,32 @@ def _one_element(x: Any) -> Any:
     return np.zeros((1,) * x.ndim, x.dtype)
 
 
+@functools.lru_cache(256)
+def _numpys_work(subscripts: str, shapes: tuple[layout.Shape, ...]) -> float:
+    """Roughly the steps of NumPy's nested loops, of which the innermost may be the shortest."""
+    extents: dict[int, int] = {}
+    for own, shape in zip(_subscripts([subscripts])[0], shapes, strict=False):
+        for label, extent in zip(_expanded(own, len(shape) - len(own) + 1), shape, strict=False):
+            extents[label] = max(extents.get(label, 1), extent)
+    shortest = min((extent for extent in extents.values() if extent > 1), default=1)
+    return math.prod(extents.values()) * (1 + _LOOP_STEPS / shortest)
+
+
+def _suits_numpy(arguments: Sequence[Any]) -> bool:
+    """Whether NumPy would be done before the contraction has been analysed and launched."""
+    if not arguments or type(arguments[0]) is not str:
+        return False
+    subscripts, *given = arguments
+    if not all(type(x) is Array and values.resident(x) is not None for x in given):
+        return False
+    return _numpys_work(subscripts, tuple(x.shape for x in given)) < _NUMPY_RATIO * settings.small
+
+
 @composes(np.einsum)
 def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any) -> Any:
     """As `numpy.einsum`. Operands are always contracted in pairs, so `optimize` is only a hint."""
+    if out is None and _suits_numpy(operands):
+        return by_numpy(np.einsum, *operands, optimize=optimize, **kwargs)
     given = operands[_separated(operands)] if operands else ()
     arrays = library.operands(*given, out=ufunc_call.checked_out(out))
     models = [_one_element(x) for x in arrays]

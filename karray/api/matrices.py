@@ -30,7 +30,8 @@ def diag(v: Any, k: int = 0) -> Array:
 def diagflat(v: Any, k: int = 0) -> Array:
     line, k = values.as_array(v).ravel(), operator.index(k)
     side, device = line.size + abs(k), line.device
-    if values.is_small(device, side * side):
+    # NumPy gets zeros from the system, and touches only the diagonal.
+    if values.calls_numpy(device):
         return wrap(np.diag(values.host_of(line), k))
     if k:
         # One value for each column.

@@ -27,7 +27,7 @@ _WHERE, _NOT_EQUAL = OPERATIONS["where"], OPERATIONS["not_equal"]
 _RUNNING_SUM = Fold("add", ir.INT64, (0,), cumulative=True, include_initial=True)
 _ANY = Fold("maximum", ir.BOOL, (0,))
 # No array has this stride, so a stage never takes the mask for a read of its expression.
-_APART = -(2**62)
+_APART = 2**62
 
 
 class Census(NamedTuple):

@@ -15,7 +15,8 @@ from karray.backends.base import Limits
 from karray.kernels import staging
 from karray.kernels.axes import Axis, crosswise_axis, longest_last
 from karray.kernels.fused import Fused, Operand, bind, scale_of, store, vector_lanes
-from karray.kernels.problem import Problem
+from karray.kernels.lookups import GATHER_ROWS
+from karray.kernels.problem import Apply, Problem
 from karray.kernels.staging import Turned
 from karray.lang.math.integer import maximum
 from karray.launch.arguments import Size
@@ -42,6 +43,8 @@ _NONE_TURNED: tuple[tuple[int, ...], Turned] = (), Turned(0, 0)
 
 # Rows up to the first length are joined if operands only repeat, and up to the second in any case.
 _SHORT_ROW, _COPIED_ROW = 63, 9
+# From this length, a gathered row is better loaded as a vector than element by element.
+_GATHERED_ROW = 8
 _JOINED_ELEMENTS = 512
 _JOINED_STEPS = 32
 
@@ -148,6 +151,10 @@ def _short_rows(
         width *= axes[split].extent
     (*outer, down), short = axes[:split], axes[split:]
     if not short or down.extent < staging.SQUARE or problem.scatter:
+        return None
+    if width >= _GATHERED_ROW and any(
+        type(t) is Apply and t.operation is GATHER_ROWS for t in problem.terms
+    ):
         return None
     joined = tuple(n for n in range(len(down.strides)) if not _is_one_run([down, *short], n))
     copied = any(down.strides[n] and any(axis.strides[n] for axis in short) for n in joined)

@@ -4,7 +4,7 @@ import numpy as np
 
 import karray as ka
 from tests.api.conftest import composed
-from tests.support import whole_numbers
+from tests.support import assert_same, whole_numbers
 
 
 @composed
@@ -89,3 +89,15 @@ def test_a_chain_is_contracted_in_a_cheap_order():
     line = ka.ones((100_000, 1))
     assert ka.einsum("ia,ja,jb->ib", line, line, line)[0, 0] == line.size
     assert np.linalg.multi_dot([line, line.T, line])[0, 0] == line.size
+
+
+def test_numpy_takes_a_contraction_with_little_work(configure):
+    configure(small=1000)
+    a = whole_numbers((100, 100))
+    x = ka.asarray(a)
+    for subscripts, count, launches in (("ii", 1, False), ("ii->i", 1, False), ("ij,ji", 2, True)):
+        with ka.profile() as profile:
+            assert_same(ka.einsum(subscripts, *[x] * count), np.einsum(subscripts, *[a] * count))
+        assert bool(profile.launches) == launches
+    ka.einsum("ii->i", x)[...] = 0
+    assert not x.trace()
