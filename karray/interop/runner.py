@@ -36,14 +36,14 @@ def run(source: bytes, argv: Sequence[str], device: Device, profile: bool) -> No
     sys.argv[:] = argv
     if not sys.flags.safe_path:
         sys.path[0] = os.path.dirname(os.path.realpath(path))
+    # What has loaded so far stays to the end, so no collection need look through it.
+    gc.freeze()
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__file__=path, __cached__=None, __builtins__=builtins)
     main.__loader__ = SourceFileLoader("__main__", path)
     redirection.install()
     # If `multiprocessing` is loaded, it has noted the former main module.
     sys.modules["__mp_main__"] = main
-    # What has loaded so far stays to the end, so no collection need look through it.
-    gc.freeze()
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(main))
     except BaseException as error:
