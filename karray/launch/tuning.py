@@ -47,7 +47,7 @@ CPU = Tuning(
     saturating_groups=256,
     vendor_math=False,
     fast_float64=True,
-    streaming_bytes=24 * 2**20,
+    streaming_bytes=12 * 2**20,
 )
 
 _ANY = 2**31 - 1
