@@ -110,7 +110,7 @@ def _scatter(x: Array, entries: tuple[Any, ...], value: Any) -> None:
             "boolean array indexing assignment requires a 0 or 1-dimensional input, "
             f"input has {np.ndim(value)} dimensions"
         )
-    if masked := masking.masked_rows(x, entries):
+    if masked := masking.masked_rows(x, entries, any_order=type(value) in NUMBERS):
         _store_rows(x, *masked, _as_array(value, x.dtype))
         return
     selected = selection.Selection(x, entries)

@@ -1,8 +1,9 @@
-"""Keys that start with a mask, whose selections stay pending and fuse into stores through it."""
+"""Keys of one mask, whose selections stay pending and fuse into stores through it."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from karray.api import selection, values
 from karray.api.arrays import Array
@@ -10,17 +11,27 @@ from karray.dispatch import host, masks
 from karray.dispatch.storage import View
 
 
-def masked_rows(x: Array, entries: Sequence[Any]) -> tuple[View, View] | None:
-    """The view and the mask, if a key is a mask and then basic indices that leave simple rows."""
-    mask, *rest = entries
-    if not (selection.is_mask(mask) and mask.ndim and mask.shape == x.shape[: mask.ndim]):
+def masked_rows(
+    x: Array, entries: Sequence[Any], any_order: bool = False
+) -> tuple[View, View] | None:
+    """The view and the mask of its leading axes that a key of one mask and basic indices comes to.
+
+    Unless `any_order`, the selection's axes must be NumPy's, and its rows must be simple.
+    """
+    others = [n for n, entry in enumerate(entries) if type(entry) not in (int, slice)]
+    if len(others) != 1 or not selection.is_mask(mask := entries[at := others[0]]):
         return None
-    if x.dtype.names is not None or not all(type(entry) in (int, slice) for entry in rest):
+    axes, sliced = mask.ndim, sum(type(entry) is slice for entry in entries[:at])
+    if not axes or mask.shape != x.shape[at : at + axes] or x.dtype.names is not None:
         return None
-    view, axes = values.view_of(x), mask.ndim
-    if rest:
-        view = host.rearranged(view, operator.itemgetter((*[slice(None)] * axes, *rest)))
-    if not view.size or not masks.is_one_line(view.shape[axes:], view.strides[axes:]):
+    if sliced and not any_order:
+        return None
+    view = values.view_of(x)
+    if len(entries) > 1:
+        key = (*entries[:at], *[slice(None)] * axes, *entries[at + 1 :])
+        moved = range(sliced, sliced + axes), range(axes)
+        view = host.rearranged(view, lambda phantom: np.moveaxis(phantom[key], *moved))
+    if not (view.size and (any_order or masks.is_one_line(view.shape[axes:], view.strides[axes:]))):
         return None
     return view, values.view_of(selection.on_device(mask, values.common_device((x, mask))))
 
