@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from karray.api import gathering, hostcall, values
-from karray.api.arrays import Array, Scalar, wrap
+from karray.api.arrays import DTYPES, Array, Scalar, wrap
 from karray.api.values import NoKernel
 from karray.launch.device import CPU, Device, resolve
 
@@ -52,7 +52,7 @@ def _received(result: Any, given: tuple[Any, ...], device: Device) -> Any:
     for x in given:
         if type(x) is np.ndarray and (x is result or x.dtype.hasobject):
             return result
-    if device is CPU and values.is_supported(result.dtype):
+    if device is CPU and result.dtype in DTYPES:
         return wrap(result)
     try:
         values.storable(result.dtype)

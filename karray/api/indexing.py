@@ -200,6 +200,10 @@ def staged(target: Any, sequence: Any) -> Any:
 
 
 def fill(x: Array, value: Any) -> None:
+    if type(value) in NUMBERS and type(x._np) is np.ndarray and values.is_small(CPU, x._np.size):
+        x._before_small_write()
+        x._np.fill(value)
+        return
     if type(value) is not Scalar or value.dtype != x.dtype:
         converted = np.empty((), x.dtype)
         converted.fill(values.for_numpy(value))

@@ -41,7 +41,7 @@ def _named(module: ModuleType, names: str) -> dict[str, _Method]:
 
 def _along_axes(name: str, general: _Method) -> _Method:
     """A shorter path than the function's own, for a call that gives no more than the axes."""
-    numpys = short_table.EQUIVALENTS.get(getattr(np, name)) or getattr(_ndarray, name)
+    numpys = short_table.REDUCTIONS.get(getattr(np, name)) or getattr(_ndarray, name)
 
     def method(self: Array, *args: Any, **kwargs: Any) -> Any:
         a, plain = self._np, len(args) < 2 and (not kwargs or _PLAIN_OPTIONS.issuperset(kwargs))

@@ -106,19 +106,32 @@ def _reducing(ufunc: Any) -> _Function:
     return reduce
 
 
+def _by_method(function: Any) -> _Function:
+    method = getattr(np.ndarray, function.__name__)
+
+    def call(a: Any, *args: Any, **kwargs: Any) -> Any:
+        return (method if type(a) is np.ndarray else function)(a, *args, **kwargs)
+
+    return call
+
+
 def _count_nonzero(*args: Any, **kwargs: Any) -> Any:
     count = np.count_nonzero(*args, **kwargs)
     return np.intp(count) if type(count) is int else count
 
 
-# NumPy's functions reach these ufuncs through more Python than the whole short path takes.
-EQUIVALENTS: dict[Any, _Function] = {
+# NumPy's functions reach ufuncs and methods through about as much Python as the short path takes.
+REDUCTIONS: dict[Any, _Function] = {
     np.sum: _reducing(np.add),
     np.prod: _reducing(np.multiply),
     np.min: _reducing(np.minimum),
     np.max: _reducing(np.maximum),
     np.any: _reducing(np.logical_or),
     np.all: _reducing(np.logical_and),
+}
+_EQUIVALENTS: dict[Any, _Function] = {
+    **REDUCTIONS,
+    **{f: _by_method(f) for f in _functions("argmin argmax cumsum take repeat searchsorted round")},
     np.count_nonzero: _count_nonzero,
 }
 
@@ -139,7 +152,7 @@ def quickened(ours: _Function, original: _Function, is_bounded: bool = False) ->
     writes = original in _WRITERS
     if not (is_bounded or writes or original in _BOUNDED or original in _SIZES):
         return ours
-    numpys = EQUIVALENTS.get(original) or getattr(original, "_implementation", original)
+    numpys = _EQUIVALENTS.get(original) or getattr(original, "_implementation", original)
     return short.with_short_path(ours, numpys, _positional(ours), _SIZES.get(original), writes)
 
 

@@ -1,5 +1,6 @@
 """`r_` and `c_`, which join arrays, numbers and ranges that are written as an index."""
 
+import math
 import sys
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from karray.api import creation, dtypes, grids, hostcall, joining, manipulation, values
 from karray.api.arrays import PYTHON_NUMBERS, Array
 from karray.api.hosted import by_numpy, fall_back
+from karray.api.short import with_short_path
 from karray.api.values import NoKernel
 from karray.launch.device import Device
 
@@ -33,11 +35,17 @@ def _widened(x: Array, rank: int, start: int) -> Array:
     return x[(*[None] * before, ..., *[None] * (added - before))]
 
 
+def _of_ranges(items: tuple[Any, ...]) -> float:
+    """A bound on the elements that the slices among the items stand for."""
+    return math.inf if slice in map(type, items) else 0
+
+
 class _Joiner:
     """As `numpy.r_` and `numpy.c_`."""
 
     def __init__(self, name: str) -> None:
         self._name, self._numpy = name, getattr(np, name)
+        self._joined = with_short_path(self._general, self._numpy.__getitem__, 1, _of_ranges)
 
     def __len__(self) -> int:
         return 0
@@ -46,11 +54,14 @@ class _Joiner:
         if isinstance(key, str):
             caller = sys._getframe(1)
             return np.bmat(key, caller.f_locals, caller.f_globals)
-        items = key if isinstance(key, tuple) else (key,)
+        return self._joined(key if isinstance(key, tuple) else (key,))
+
+    def _general(self, items: tuple[Any, ...]) -> Any:
         arrays = hostcall.arrays_in(items)
         device, join = values.common_device(arrays), self._numpy.__getitem__
-        has_range = any(type(item) is slice for item in items)
-        if not has_range and values.is_small(device, max((x.size for x in arrays), default=0)):
+        if not _of_ranges(items) and values.is_small(
+            device, max((x.size for x in arrays), default=0)
+        ):
             return by_numpy(join, items)
         try:
             return self._join(items, device)
