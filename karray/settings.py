@@ -47,7 +47,7 @@ def _default_cache_dir() -> str:
 
 settings = Settings(
     device=os.environ.get("KARRAY_DEVICE", "").strip() or "cpu",
-    small=_count("KARRAY_SMALL", 65536),
+    small=_count("KARRAY_SMALL", 24576),
     lazy=_choice("KARRAY_LAZY", "1", "0") == "1",
     fallback=_choice("KARRAY_FALLBACK", "warn", "allow", "error"),
     num_threads=_count("KARRAY_NUM_THREADS", 0),

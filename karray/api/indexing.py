@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, fields, hosted, masking, selection, small_keys, values
+from karray.api import dtypes, fields, hosted, masking, medium, selection, small_keys, values
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.ufuncs import spell_shape
 from karray.dispatch import graph, host, masks, planner, writes
@@ -141,21 +141,28 @@ def _as_array(value: Any, dtype: DType) -> Any:
 
 
 def _stored_as_is(x: Array, key: Any, value: Any) -> bool:
-    """The short path for a large slice on the CPU, and a value that needs no checks."""
-    if type(a := x._np) is not np.ndarray or not (key is ... or _only_slices(key)):
+    """The short path for a slice on the CPU, and a value that needs no checks."""
+    a = values.resident(x)
+    if type(a) is not np.ndarray or not (key is ... or _only_slices(key)):
         return False
-    part, source = a[key], None
+    part = a[key]
+    if type(value) is Array:
+        if (value.dtype, value.shape, value.device) != (a.dtype, part.shape, CPU):
+            return False
+        shown = values.resident(value)
+    elif type(value) in (float, int) and a.dtype == FLOAT64 and abs(value) < 2**53:
+        shown = np.float64(value)
+    else:
+        return False
+    if shown is not None and medium.holds(part.size) and a.dtype.names is None:
+        x._before_small_write()
+        part[...] = shown
+        return True
     if part.size < settings.small:
         return False
-    if type(value) is Array:
-        source = value._view or values.view_of(value)
-        if (source.dtype, source.shape, source.storage.device) != (a.dtype, part.shape, CPU):
-            return False
-    elif type(value) is not float or a.dtype != FLOAT64:
-        return False
-    target = host.view_within(x._view or values.view_of(x), part)
+    target = host.view_within(values.view_of(x), part)
     if target.writable:
-        writes.store(target, source or np.float64(value))
+        writes.store(target, values.view_of(value) if type(value) is Array else shown)
     return target.writable
 
 

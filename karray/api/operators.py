@@ -17,9 +17,7 @@ from karray.api import (
     values,
 )
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
-from karray.api.ufunc_call import delivered
 from karray.api.ufuncs import UFUNCS, Ufunc
-from karray.dispatch import graph
 from karray.settings import settings
 
 # NumPy's `**` has exact paths for these Python exponents, in every inexact dtype.
@@ -58,8 +56,9 @@ def _exact_power(a: Any, b: Any) -> str | None:
 
 def binary(name: str, on_host: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     exact = name == "power" and _exact_power(a, b)
-    if view := recipes.recorded(exact, a) if exact else recipes.recorded(name, a, b):
-        return values.from_view(graph.release(view))
+    result = recipes.recorded(exact, a) if exact else recipes.recorded(name, a, b)
+    if result is not None:
+        return result
     if _defers_to(b) or (name == "multiply" and _repeats(a, b)):
         return NotImplemented
     if name in ("equal", "not_equal") and not values.is_foreign(b):
@@ -74,7 +73,7 @@ def binary(name: str, on_host: Callable[[Any, Any], Any], a: Any, b: Any) -> Any
 def in_place(name: str, target: Array, other: Any) -> Any:
     if name == "power" and (exact := _exact_power(target, other)):
         return UFUNCS[exact](target, out=target)
-    if delivered(recipes.recorded(name, target, other), target):
+    if recipes.stored(name, target, target, other):
         return target
     return UFUNCS[name](target, other, out=target)
 

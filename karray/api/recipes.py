@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from karray.api import values
+from karray.api import medium, values
 from karray.api.arrays import NUMBERS, PYTHON_NUMBERS, Array, Scalar
-from karray.dispatch import graph, layout
+from karray.dispatch import graph, layout, writes
 from karray.dispatch.recipe import Recipe
 from karray.dispatch.storage import Read, View
 from karray.lang.operation import Operation, Signature
@@ -52,9 +52,12 @@ def _operand(x: Any) -> tuple[Any, Any]:
     return x, kind if kind in NUMBERS or x is _ABSENT else None
 
 
-def _types(name: Any, operands: Sequence[Any]) -> tuple[Any, ...]:
-    kinds = [(x.storage.device._engine, x.dtype) if type(x) is View else type(x) for x in operands]
-    return name, *kinds
+def _types(name: Any, x: Any, y: Any = _ABSENT) -> tuple[Any, ...]:
+    return (
+        name,
+        (x.storage.device._engine, x.dtype) if type(x) is View else type(x),
+        (y.storage.device._engine, y.dtype) if type(y) is View else type(y),
+    )
 
 
 def learn(name: str, args: Sequence[Any], result: View) -> None:
@@ -70,11 +73,11 @@ def learn(name: str, args: Sequence[Any], result: View) -> None:
             return
     checked = _Checked(node.operation, node.signature, result.storage.device)
     if name != "power":
-        _remember(_checked, _types(name, operands), checked)
+        _remember(_checked, _types(name, *operands), checked)
     elif type(operands[1]) is not View:
-        _remember(_checked, _types((name, operands[1]), operands), checked)
+        _remember(_checked, _types((name, operands[1]), *operands), checked)
     elif node.signature[-1].kind != "i":
-        _remember(_checked, _types((name, None), operands), checked)
+        _remember(_checked, _types((name, None), *operands), checked)
 
 
 def _bits(number: Any, dtype: np.dtype[Any]) -> bytes:
@@ -82,17 +85,15 @@ def _bits(number: Any, dtype: np.dtype[Any]) -> bytes:
     return bits
 
 
-def _new_recipe(name: Any, operands: list[Any]) -> tuple[Recipe, Any, Any, float] | None:
-    checked = _checked.get(_types(name, operands))
-    if checked is None:
-        return None
+def _new_recipe(checked: _Checked, *operands: Any) -> tuple[Recipe, Any, Any, float] | None:
     operation, signature, device = checked
     try:
         shape = layout.broadcast_shapes(*[x.shape for x in operands if type(x) is View])
     except ValueError:
         return None
     size = math.prod(shape)
-    if not shape or not 0 < size * signature[-1].itemsize <= graph.LARGEST_BYTES:
+    fits = 0 < size * signature[-1].itemsize <= graph.LARGEST_BYTES
+    if not (shape and fits) or values.is_small(device, size):
         return None
     taken = operands[: len(signature) - 1]
     first, second, *_ = [
@@ -103,8 +104,39 @@ def _new_recipe(name: Any, operands: list[Any]) -> tuple[Recipe, Any, Any, float
     return recipe, first, second, size if device is CPU else math.inf
 
 
-def recorded(name: Any, a: Any, b: Any = _ABSENT) -> View | None:
-    """The call's pending result, if a call like it is known."""
+def _by_numpy(name: Any, a: Any, b: Any, out: Array | None) -> Array | None:
+    """For medium operands that are written at once, or whose size may not come again."""
+    shown = medium.at_hand(name, a) if b is _ABSENT else medium.at_hand(name, a, b)
+    if shown is None:
+        return None
+    if out is None:
+        try:
+            size = np.broadcast(*shown).size
+        except ValueError:
+            return None
+        if not (medium.holds(size) and medium.is_passing(size)):
+            return None
+    return medium.computed(name, shown, out)
+
+
+def stored(name: Any, out: Array, a: Any, b: Any = _ABSENT) -> bool:
+    """Put the call's result in `out`, if a call like it is known and that takes it as it is."""
+    memory = values.resident(out)
+    if memory is not None and medium.holds(memory.size) and _by_numpy(name, a, b, out) is not None:
+        return True
+    result = recorded(name, a, b, released=False)
+    if result is None:
+        return False
+    source, target = values.view_of(result), values.view_of(out)
+    fits = target.shape == source.shape and target.dtype == source.dtype and target.writable
+    if fits and target.storage.device is source.storage.device:
+        writes.store(target, source, disposable=True)
+        return True
+    return False
+
+
+def recorded(name: Any, a: Any, b: Any = _ABSENT, released: bool = True) -> Array | None:
+    """The call's result, if a call like it is known."""
     # The commonest cases of `_operand` are inline.
     y: Any
     if type(a) is Array and (x := a._view):
@@ -122,8 +154,12 @@ def recorded(name: Any, a: Any, b: Any = _ABSENT) -> View | None:
         name = name, None if type(y) is View else y
     known = _known.get((name, first, second))
     if known is None:
-        known = _new_recipe(name, [x] if y is _ABSENT else [x, y]) if first and second else None
-        if known is None:
+        checked = _checked.get(_types(name, x, y)) if first and second else None
+        if checked is None:
+            return None
+        if checked.device is CPU and (at_once := _by_numpy(name, a, b, None)) is not None:
+            return at_once
+        if (known := _new_recipe(checked, x, y)) is None:
             return None
         _remember(_known, (name, first, second), known)
     recipe, convert_first, convert_second, size = known
@@ -133,4 +169,5 @@ def recorded(name: Any, a: Any, b: Any = _ABSENT) -> View | None:
         x, y = convert_first(x) if convert_first else x, convert_second(y) if convert_second else y
     except OverflowError:
         return None
-    return recipe.record((x, y))
+    view = recipe.record((x, y))
+    return values.from_view(graph.release(view) if released else view)

@@ -43,18 +43,6 @@ def deliver(result: View, out: Any) -> Any:
     return out
 
 
-def delivered(result: View | None, out: Array) -> bool:
-    """Put a result, if there is one, into an array that takes it as it is."""
-    if result is None:
-        return False
-    target = out._view or values.view_of(out)
-    fits = target.shape == result.shape and target.dtype == result.dtype and target.writable
-    if fits and target.storage.device is result.storage.device:
-        writes.store(target, result, disposable=True)
-        return True
-    return False
-
-
 def mask_of(where: Any) -> Any:
     """A `where=` argument as an array of booleans, ours or NumPy's; None if it is just true."""
     if where is True:

@@ -12,7 +12,7 @@ import numpy as np
 from karray.api import hosted, recipes, short_table, values
 from karray.api.arrays import PYTHON_NUMBERS, Array, Scalar, wrap
 from karray.api.short_ufuncs import with_short_path
-from karray.api.ufunc_call import Call, delivered, warn_of_unset_results
+from karray.api.ufunc_call import Call, warn_of_unset_results
 from karray.api.ufunc_call import broadcast_shape as broadcast_shape
 from karray.api.ufunc_call import deliver as deliver
 from karray.api.ufunc_call import spell_shape as spell_shape
@@ -223,10 +223,10 @@ class Ufunc(Elementwise, Counterpart):
         # `__getattr__` makes every attribute slower to read, so this reads just one.
         name, arity = self._recorded_as
         if len(args) == arity and isinstance(args[0], Array):
-            if not kwargs and (view := recipes.recorded(name, *args)):
-                return values.from_view(graph.release(view))
+            if not kwargs and (result := recipes.recorded(name, *args)) is not None:
+                return result
             out = kwargs.get("out") if len(kwargs) == 1 else None
-            if type(out) is Array and delivered(recipes.recorded(name, *args), out):
+            if type(out) is Array and recipes.stored(name, out, *args):
                 return out
         return self._dispatch(args, kwargs)
 

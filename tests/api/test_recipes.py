@@ -1,0 +1,95 @@
+"""Calls like earlier ones skip the checks and the planner, and give the same answers."""
+
+import numpy as np
+import pytest
+
+import karray as ka
+from karray.api import medium, recipes
+from karray.dispatch import planner
+from tests.support import assert_same, compare, sample
+
+
+@pytest.fixture(autouse=True)
+def _nothing_known(monkeypatch):
+    monkeypatch.setattr(medium, "_calls_left", {})
+    monkeypatch.setattr(recipes, "_known", {})
+
+
+def test_a_loop_is_checked_and_planned_in_its_first_rounds_only(monkeypatch):
+    def step(xp, u, v):
+        u[1:-1] = 0.5 * (v[2:] + v[:-2]) - xp.sqrt(abs(u[1:-1])) ** 2
+        v += 0.1 * u
+        return u, v
+
+    compare(step, sample(50), sample(50, seed=1))
+    compare(step, sample(50), sample(50, seed=1))
+    monkeypatch.delattr(planner, "plan")
+    monkeypatch.delattr(type(ka.add), "_compute")
+    assert len(compare(step, sample(50, seed=2), sample(50, seed=3)).launches) == 2
+
+
+def test_a_new_layout_needs_no_checks_but_keeps_its_errors(monkeypatch):
+    a = ka.asarray(sample((6, 8)))
+    ka.evaluate(a - a)
+    with pytest.raises(ValueError, match=r"shapes \(6,8\) \(8,6\)"):
+        a - a.T
+    monkeypatch.delattr(type(ka.add), "_compute")
+    compare(lambda xp, a: (a.T - a[:, 0], a[::2] - a[1::2]), sample((6, 8)))
+    assert (a.T - a[:, 0]).flags.f_contiguous
+
+
+def test_a_power_follows_its_exponent_and_its_spelling():
+    def powers(xp, x, z):
+        found = [xp.power(x, exponent) for exponent in (1.7, 0.5, 2, -1, 1.7, 0.5)]
+        return [*found, xp.power(z, 0.5) * 0, z**0.5]
+
+    x, z = np.array([-np.inf, -0.0, 3.0]), np.array([-4 + 0j, 9, -1 - 0j])
+    for _ in range(2):
+        results = powers(ka, ka.asarray(x), ka.asarray(z))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            expected = powers(np, x, z)
+        for ours, theirs in zip(results[:-2], expected, strict=False):
+            assert_same(ours, theirs, ulps=4)
+        assert_same(results[-1], expected[-1])
+    whole = ka.arange(3)
+    ka.evaluate(whole**whole, whole**3)
+    for exponent in (-whole, -3):
+        with pytest.raises(ValueError, match="negative integer powers"):
+            whole**exponent
+
+
+@pytest.mark.parametrize(
+    "line", ["a += b", "a *= 3", "a[1:] = b[:-1]", "a[:] = 2", "a[1:] -= a[:-1]"]
+)
+@pytest.mark.parametrize("size", [200, 100 * medium.TIMES_SMALL + 1])
+def test_a_medium_write_with_nothing_to_fuse_is_left_to_numpy(configure, line, size):
+    configure(small=100)
+    expected = {"a": sample(size), "b": sample(size, seed=1)}
+    ours = {name: ka.asarray(x) for name, x in expected.items()}
+    earlier, before = ours["a"] * 2, expected["a"] * 2
+    exec(line, {}, expected)
+    exec(line, {}, ours)
+    assert_same(earlier, before)
+    with ka.profile() as profile:
+        exec(line, {}, ours)
+    exec(line, {}, expected)
+    assert_same(ours["a"], expected["a"])
+    assert bool(profile.launches) == (size > 200)
+
+
+def test_passing_sizes_are_left_to_numpy_until_they_recur(configure):
+    configure(small=100)
+    data = sample(1000)
+    x = ka.asarray(data)
+
+    def launches(length):
+        with ka.profile() as profile:
+            assert_same(x[:length] * 3 - x[-length:], data[:length] * 3 - data[-length:])
+        return len(profile.launches)
+
+    counts = [launches(length) for length in range(900, 800, -1)]
+    assert counts[:20] == [1] * 20
+    assert counts[50:] == [0] * 50
+    assert [launches(500) for _ in range(40)][-1] == 1
+    # NumPy's exponential has other last bits than ours.
+    assert ka.explain(ka.exp(x[:499]))
