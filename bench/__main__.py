@@ -151,7 +151,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", type=ka.Device)
     parser.add_argument("--megabytes", type=positive, default=128, help="of each large array")
     parser.add_argument("--dtype", default="float64", choices=("float32", "float64"))
-    parser.add_argument("--rounds", type=positive, default=9)
+    parser.add_argument("--rounds", type=positive, default=7)
     parser.add_argument("--only", help="run just this group, or the rows whose names contain this")
     parser.add_argument(
         "--skip-numpy", action="store_true", help="check against it, but do not time it"

@@ -223,18 +223,22 @@ class _OpenclProgram:
         self._backend = backend
         self._compiled = compiled
         self._types = [p.dtype.type if isinstance(p, ir.Value) else None for p in kernel.parameters]
+        # Told which arguments are plain bytes, PyOpenCL takes 0.2 µs over each instead of 14.
+        declared = [scalar and np.void for scalar in self._types]
+        compiled.set_scalar_arg_dtypes(declared + [None] * bool(kernel.dynamic_local))
         self._types += [cl.LocalMemory] * bool(kernel.dynamic_local)
         self.max_workgroup_size: int = compiled.get_work_group_info(
             cl.kernel_work_group_info.WORK_GROUP_SIZE, backend.queue.device
         )
 
     def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:
-        queue, compiled, shared = self._backend.queue, self._compiled, []
-        for position, (scalar, argument) in enumerate(zip(self._types, arguments, strict=True)):
+        queue, compiled, values, shared = self._backend.queue, self._compiled, [], []
+        for scalar, argument in zip(self._types, arguments, strict=True):
             if type(argument) is _Borrowed:
                 shared.append(argument)
                 argument = argument.data
-            compiled.set_arg(position, scalar(argument) if scalar else argument)
+            values.append(scalar(argument) if scalar else argument)
+        compiled.set_args(*values)
         items = tuple(groups * size for groups, size in zip(grid, workgroup, strict=True))
         given = queue, compiled, items, workgroup
         if shared:
