@@ -6,7 +6,6 @@ so they are rewritten into calls. The helpers' names start with `$`, which no id
 
 import ast
 import functools
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any, Literal, TypeAlias
 
@@ -67,12 +66,20 @@ def _copied(tree: Any) -> Any:
     return type(tree)(**{name: _copied(value) for name, value in vars(tree).items()})
 
 
-def _own_nodes(root: ast.AST) -> Iterator[ast.AST]:
-    """The nodes that run in the same scope as `root`."""
-    yield root
-    if not isinstance(root, _SCOPES):
-        for child in ast.iter_child_nodes(root):
-            yield from _own_nodes(child)
+@functools.lru_cache(maxsize=8192)
+def _own_nodes(root: ast.AST) -> tuple[ast.AST, ...]:
+    """The nodes that run in the same scope as `root`. Each enclosing statement asks again."""
+    nodes: list[ast.AST] = []
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.stmt) and node is not root:
+            nodes += _own_nodes(node)
+            continue
+        nodes.append(node)
+        if not isinstance(node, _SCOPES):
+            pending += reversed(list(ast.iter_child_nodes(node)))
+    return tuple(nodes)
 
 
 @functools.lru_cache(maxsize=8192)
