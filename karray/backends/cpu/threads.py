@@ -11,7 +11,6 @@ import functools
 import os
 import platform
 import threading
-from pathlib import Path
 
 from karray.settings import settings
 
@@ -42,8 +41,8 @@ def _native_addresses() -> tuple[int, int]:
     from karray.backends.cpu import jit
 
     pause = _PAUSES.get(platform.machine().replace("arm64", "aarch64"), "donothing()")
-    source = Path(__file__).with_name("pool.ll").read_text()
-    source = source.replace("  PAUSE", f"  call void @llvm.{pause}")
+    with open(os.path.join(os.path.dirname(__file__), "pool.ll")) as file:
+        source = file.read().replace("  PAUSE", f"  call void @llvm.{pause}")
     library = jit.link(jit.cached_object(source), "serve", "share")
     # Never unloaded: a worker may still be spinning in it while the interpreter exits.
     library.detach()
