@@ -140,7 +140,7 @@ def _result_of(storage: Storage, node: Node) -> Read:
 def plan(roots: Sequence[Storage], argument_bytes: int, writes: bool = False) -> list[Stage]:
     """The stages that compute `roots`, all on one device, in the order they must run.
 
-    If it `writes`, the only root goes into a view that the caller chooses.
+    If it `writes`, the last root goes into a view that the caller chooses.
     """
     graph = pending_below(roots)
     costs = _costs(graph)

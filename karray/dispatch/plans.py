@@ -40,7 +40,7 @@ def algorithm_of(stage: Stage) -> Algorithm:
 class Plan:
     """The steps that compute pending storages of one device, and what they work on.
 
-    With an `output`, which is in memory, the only root is computed straight into that instead.
+    With an `output`, which is in memory, the first root is computed last, straight into that.
     """
 
     __slots__ = ("_engine", "_steps", "origins", "scalars", "storages")
@@ -99,7 +99,8 @@ class Plan:
     def _make_steps(
         self, roots: Sequence[Storage], output: Read | None, scatter: Scatter | None
     ) -> list["_Step"]:
-        stages = planner.plan(roots, self._engine.limits.argument_bytes, output is not None)
+        ordered = roots if output is None else roots[::-1]
+        stages = planner.plan(ordered, self._engine.limits.argument_bytes, output is not None)
         if output is not None:
             stages[-1].outputs[-1], stages[-1].scatter = output, scatter
         numbers: dict[Any, int] = {id(scalar): n for n, scalar in enumerate(self.scalars)}
@@ -121,6 +122,10 @@ class Plan:
             if wanted(storage := self.storages[number]):
                 reads.append(new_read((storage, dtype, strides, offset + self.origins[number])))
         return reads
+
+    @property
+    def last_folds(self) -> bool:
+        return self._steps[-1].problem.fold is not None
 
     def last_tables(self) -> list[Storage]:
         """The storages that the last step reads anywhere."""
@@ -151,6 +156,9 @@ class Plan:
                     node.visits += 1
                     node.spent += step.size
             if before_last and step is steps[-1]:
+                # They could not be computed again from what the launch overwrites.
+                for number in step.fresh:
+                    storages[number].node = None
                 before_last()
             launch(bindings)
             # A storage stays pending until its values exist, so a failure can be tried again.
@@ -197,8 +205,14 @@ def _unlike_any_layout(shape: Shape) -> Strides:
     return tuple([0 if extent == 1 else -1 for extent in shape])
 
 
-def write(node: Node, output: Read, scatter: Scatter | None = None) -> Plan:
-    """Plan to compute a node straight into `output`, whose storage is in memory."""
+def write(
+    node: Node, output: Read, scatter: Scatter | None = None, beside: Sequence[Storage] = ()
+) -> Plan:
+    """Plan to compute a node straight into `output`, whose storage is in memory.
+
+    The storages `beside` it, which have its shape, are computed too: in the same pass if they can.
+    """
     assert output.storage is not None
-    node.strides, node.form = _unlike_any_layout(node.shape), 0
-    return Plan([Storage(output.storage.device, 0, None, node)], output, scatter)
+    first = beside[0].node if beside else None
+    node.strides, node.form = first.strides if first else _unlike_any_layout(node.shape), 0
+    return Plan([Storage(output.storage.device, 0, None, node), *beside], output, scatter)

@@ -3,6 +3,7 @@
 import functools
 import math
 import weakref
+from collections.abc import Sequence
 
 from karray.dispatch import graph, layout, plans, retention, structures
 from karray.dispatch.evaluation import evaluate
@@ -16,6 +17,7 @@ from karray.lang.operation import Operation
 _COPY_RATIO = 16
 # Readers that a write leaves pending are compared with the next one too.
 _MOST_READERS_COMPARED = 8
+_MOST_READERS_BESIDE = 4
 
 
 def _live_readers(direct: list[Storage], spared: Storage | None) -> tuple[list[Storage], bool]:
@@ -51,6 +53,19 @@ def _reads_elsewhere(reader: Storage, write: Read, shape: Shape) -> bool:
             if _overlaps(write._replace(strides=written), walk, both):
                 return False
     return True
+
+
+def _affected_readers(
+    target: View, write: Read, spared: Storage | None
+) -> tuple[list[Storage], bool, list[Storage]]:
+    """As `_live_readers` for a write, and then the direct readers that it does not concern."""
+    direct = target.storage.pending_readers()
+    readers, found = _live_readers(direct, spared)
+    is_part = readers and target.size * target.dtype.itemsize < target.storage.nbytes
+    if not is_part or len(direct) > _MOST_READERS_COMPARED:
+        return readers, found, []
+    unaffected = [each for each in direct if _reads_elsewhere(each, write, target.shape)]
+    return *_live_readers([each for each in direct if each not in unaffected], spared), unaffected
 
 
 def _secure(storage: Storage, readers: list[Storage]) -> bool:
@@ -144,10 +159,26 @@ def _repoint(node: Node, old: Storage, new: Storage) -> None:
     )
 
 
-def _plan_store(target: View, write: Read, source: Operand) -> plans.Plan:
+def _plan_store(
+    target: View, write: Read, source: Operand, beside: Sequence[Storage] = ()
+) -> plans.Plan:
     shape, signature = target.shape, (target.dtype, target.dtype)
-    sources = (graph.source_of(source, shape),)
-    return plans.write(Node(graph.ASTYPE, signature, sources, shape, shape, write.strides), write)
+    node = Node(graph.ASTYPE, signature, (graph.source_of(source, shape),), shape, shape, write[2])
+    return plans.write(node, write, None, beside)
+
+
+def _plan_with_readers(
+    target: View, write: Read, source: Operand, readers: list[Storage]
+) -> plans.Plan | None:
+    """One pass for a store and for arrays that read its target in place, as in `x += f(x)`."""
+    shape = target.shape
+    if len(readers) > _MOST_READERS_BESIDE or any(
+        (node := reader.node) is None or node.shape != shape or type(node.operation) is Fold
+        for reader in readers
+    ):
+        return None
+    plan = _plan_store(target, write, source, readers)
+    return None if plan.last_folds or _needs_temporary(plan, target, write) else plan
 
 
 def _needs_temporary(plan: plans.Plan, target: View, write: Read) -> bool:
@@ -193,25 +224,23 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
                 _redefine(target, storage.node, source)
                 return
             evaluate(storage)
-        copying, unaffected = None, []
+        plan, copying = None, None
+        unaffected: list[Storage] = []
         if storage.readers:
             spared = _takes_target_values(source, target)
             if disposable and type(source) is View:
                 spared = source.storage
-            direct = storage.pending_readers()
-            is_part = target.size * target.dtype.itemsize < storage.nbytes
-            readers, source_reads_target = _live_readers(direct, spared)
-            if readers and len(direct) <= _MOST_READERS_COMPARED and is_part:
-                unaffected = [each for each in direct if _reads_elsewhere(each, write, shape)]
-                direct = [each for each in direct if each not in unaffected]
-                readers, source_reads_target = _live_readers(direct, spared)
-            copied = readers and _secure(storage, readers)
+            readers, source_reads_target, unaffected = _affected_readers(target, write, spared)
+            if readers:
+                plan = _plan_with_readers(target, write, source, readers)
+            copied = readers and plan is None and _secure(storage, readers)
             if source_reads_target and not (copied or disposable):
                 copying = spared
-        plan = _plan_store(target, write, source)
-        if _needs_temporary(plan, target, write):
-            del plan
-            plan = _plan_store(target, write, _set_aside(source))
+        if plan is None:
+            plan = _plan_store(target, write, source)
+            if _needs_temporary(plan, target, write):
+                del plan
+                plan = _plan_store(target, write, _set_aside(source))
 
         def before_launch() -> None:
             """So that an interrupt during a long kernel finds the graph true."""

@@ -229,12 +229,12 @@ def _sweep(
 ) -> _Sweep:
     strides = tuple(1 if n in staged else stride for n, stride in enumerate(axes[-1].strides))
     lanes = vector_lanes(problem, Axis(width, strides), tuning)
-    first = problem.outputs[0]
+    last = problem.outputs[-1]
     written = math.prod(problem.shape) * sum(output.dtype.itemsize for output in problem.outputs)
     stream = (
         written >= tuning.streaming_bytes
-        and width * first.dtype.itemsize >= _STREAMED_ROW_BYTES
-        and not any(read.buffer_slot == first.buffer_slot for read in problem.reads)
+        and width * last.dtype.itemsize >= _STREAMED_ROW_BYTES
+        and not any(read.buffer_slot == last.buffer_slot for read in problem.reads)
     )
     return _Sweep(*bind(problem, axes, 1 if staged else _SHUFFLED_STRIDE), lanes, Size(stream))
 

@@ -138,7 +138,12 @@ class Writer:
         self.write(line)
 
     def update(self):
-        self.write(lambda target, source: f"xp.add({target}, {source}, out={target})")
+        def line(target, source):
+            if self.random.random() < 0.4:
+                source = self.define(self.expression(target))
+            return f"xp.add({target}, {source}, out={target})"
+
+        self.write(line)
 
     def store_back(self):
         """`a[s] = f(a[s])`, keeping the right-hand side."""

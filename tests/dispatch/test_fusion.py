@@ -242,3 +242,12 @@ def test_a_repeated_call_still_depends_on_its_values_and_settings(configure):
         x + 256
     configure(small=41)
     assert not ka.explain(x + 1)
+
+
+def test_an_update_and_the_arrays_that_read_its_target_in_place_share_a_pass(device):
+    def update(xp, x, y):
+        change, old = 0.5 * x * x - y[1:], x.copy()
+        x += change
+        return x, change, old
+
+    assert len(compare(update, sample(5000), sample(5001, seed=1)).launches) == 1
