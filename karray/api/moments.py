@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import elementwise, ufuncs, values
+from karray.api import elementwise, values
 from karray.api.arrays import Array
 from karray.api.hosted import NOT_GIVEN
-from karray.api.reducing import Slices, as_dtype_of, reduction
+from karray.api.reducing import Slices, afterwards, as_dtype_of, reduction
 from karray.api.values import NoKernel
 from karray.dispatch import fallback
 from karray.lang import ir
@@ -28,7 +28,7 @@ def _average(slices: Slices, divisor: Any, dtype: Any, out: Any = None) -> Array
     summed = ir.FLOAT32 if result == ir.FLOAT16 else result
     if isinstance(divisor, Array) and summed.kind in "fc":
         divisor = divisor.astype(np.finfo(summed).dtype)
-    quotient: Array = slices.fold("add", summed) / divisor
+    quotient = afterwards("divide", slices.fold("add", summed), divisor)
     return quotient.astype(result, copy=False)
 
 
@@ -110,7 +110,7 @@ def spread(
                 if given is not None and np.dtype(given).kind not in "fc":
                     raise NoKernel("kernels find a variance in floating point only")
             variance = as_dtype_of(out, _variance(slices, dtype, out, float(lost), mean, skips))
-            return ufuncs.UFUNCS["sqrt"](variance) if root else variance
+            return afterwards("sqrt", variance) if root else variance
 
         return reduction(
             original, kernel, a, axis, out, keepdims, where, dtype=dtype, ddof=lost, mean=mean

@@ -7,9 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from karray.api import decompositions, elementwise, library, manipulation, statistics, values
+from karray.api import (
+    decompositions,
+    elementwise,
+    library,
+    manipulation,
+    plain_folds,
+    statistics,
+    values,
+)
 from karray.api.arrays import Array
 from karray.api.hosted import by_numpy, mirrors
+from karray.api.reducing import afterwards
 from karray.api.statistics import Axes
 from karray.api.ufuncs import UFUNCS
 from karray.lang import ir
@@ -23,7 +32,7 @@ def _of_vectors(x: Array, axes: Axes, ord: Any) -> Array:
     result: Array
     if ord in (None, 2):
         squares = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
-        result = UFUNCS["sqrt"](squares.sum(axes))
+        result = afterwards("sqrt", squares.sum(axes))
     elif ord == 0:
         result = (x != 0).sum(axes, x.real.dtype)
     elif ord == 1:
@@ -78,6 +87,11 @@ def _of_everything(x: Array, axes: Axes, ord: Any) -> Array:
 
 @mirrors(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+    plain = ord is None and type(x) is Array and x.dtype.char in "fd"
+    if plain and not values.is_small(x.device, x.size) and values.errors_are_quiet():
+        total = plain_folds.reduced("add", x * x, axis, keepdims)
+        if total is not None:
+            return afterwards("sqrt", total)
     array = values.as_array(x)
     count = array.ndim if axis is None else len(axis) if isinstance(axis, tuple) else 1
     kernel = _of_vectors if count == 1 else _of_matrices

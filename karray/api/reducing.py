@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from karray.api import dtypes, elementwise, manipulation, ufunc_call, values
+from karray.api import dtypes, elementwise, manipulation, ufunc_call, ufuncs, values
 from karray.api.arrays import Array, Scalar, wrap
 from karray.api.hosted import NOT_GIVEN
 from karray.api.values import NoKernel
@@ -57,6 +57,20 @@ def fold(how: Fold, x: Array, result: ir.DType | None = None) -> Array:
         dtypes.before_cast(x.dtype, how.dtype)
         view = graph.convert(view, how.dtype, x.shape, x.device)
     return values.result_of(folds.record(how, view, how.dtype if result is None else result))
+
+
+def afterwards(name: str, reduced: Array, *others: Any) -> Array:
+    """A ufunc of a reduction's results, which that kernel computes unless there is only one."""
+    ufunc = ufuncs.UFUNCS[name]
+    view = reduced._view
+    if view is None or view.storage.node is None or not values.is_small(reduced.device, view.size):
+        result: Array = ufunc(reduced, *others)
+        return result
+    if type(reduced) is Scalar:
+        return wrap(ufunc._numpy(values.host_of(reduced), *map(values.for_numpy, others)))
+    inputs, operation = [reduced, *others], ufunc._operation
+    signature = operation.signature(*map(ufuncs.weak_type, inputs))
+    return values.result_of(ufuncs.record(operation, signature, inputs, view.shape, reduced.device))
 
 
 def checked_axes(x: Array, function: Callable[..., Any], axis: Any) -> Axes:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import moments, ufunc_methods
+from karray.api import moments, plain_folds, ufunc_methods
 from karray.api.arrays import Array
 from karray.api.hosted import NOT_GIVEN, mirrors
 from karray.api.reducing import Axes as Axes
-from karray.api.reducing import Slices, reduction
+from karray.api.reducing import Slices, afterwards, reduction
 from karray.api.reducing import by_numpy as by_numpy
 from karray.api.reducing import checked_axes as checked_axes
 from karray.api.reducing import fold as fold
@@ -80,14 +80,17 @@ all, any = _truth(np.all, np.logical_and), _truth(np.any, np.logical_or)
 
 
 def _position_of_extreme(original: Callable[..., Any]) -> Callable[..., Array]:
+    name = original.__name__
+
     def kernel(slices: Slices) -> Array:
         x, axes, _ = slices
-        positions = fold(Fold(original.__name__, x.dtype, axes), x, ir.INT64)
+        positions = fold(Fold(name, x.dtype, axes), x, ir.INT64)
         # Unlike other reductions, NumPy's are in C order whatever the operand's.
         return positions.astype(ir.INT64, "C", copy=False)
 
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Array:
-        return reduction(original, kernel, a, axis, out, keepdims)
+        result = None if out is not None else plain_folds.reduced(name, a, axis, keepdims)
+        return reduction(original, kernel, a, axis, out, keepdims) if result is None else result
 
     return mirrors(original)(position)
 
@@ -104,7 +107,8 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
         count = np.count_nonzero(array, **options)
         return np.intp(count) if type(count) is int else count
 
-    return reduction(on_host, kernel, a, axis, None, keepdims)
+    result = plain_folds.reduced("count_nonzero", a, axis, keepdims)
+    return reduction(on_host, kernel, a, axis, None, keepdims) if result is None else result
 
 
 @mirrors(np.mean)
@@ -120,6 +124,11 @@ def mean(
     def kernel(slices: Slices) -> Array:
         return moments.mean(slices, dtype, out)
 
+    plain = dtype is None and out is None and where is True
+    if plain and type(a) is Array and a.dtype.char in "fdFD":
+        total = plain_folds.reduced("add", a, axis, keepdims)
+        if total is not None:
+            return afterwards("divide", total, a.size // total.size)
     return reduction(np.mean, kernel, a, axis, out, keepdims, where, dtype=dtype)
 
 

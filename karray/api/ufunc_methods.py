@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, reducing, selection, serial, ufunc_call, ufuncs, values
+from karray.api import (
+    creation,
+    plain_folds,
+    reducing,
+    selection,
+    serial,
+    ufunc_call,
+    ufuncs,
+    values,
+)
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import NOT_GIVEN
 from karray.api.reducing import Slices
@@ -62,9 +71,15 @@ def reduce(
     where: Any = True,
 ) -> Array:
     name, small = ufunc.__name__, array._np if type(array) is Array else None
-    plain = dtype is None and out is None and initial is NOT_GIVEN and where is True
+    plain = out is None and initial is NOT_GIVEN and where is True
+    plain = plain and (dtype is None or (dtype is ir.BOOL and name.startswith("logical")))
+    keepdims = keepdims is not NOT_GIVEN and keepdims
     if plain and small is not None and small.size < settings.small and small.dtype.names is None:
-        return wrap(ufunc.reduce(small, axis, keepdims=keepdims is not NOT_GIVEN and keepdims))
+        return wrap(ufunc.reduce(small, axis, keepdims=keepdims))
+    if plain and name in plain_folds.NAMES:
+        result = plain_folds.reduced(name, array, axis, keepdims)
+        if result is not None:
+            return result
 
     def kernel(slices: Slices) -> Array:
         signature = loop_for(ufunc, slices.x, dtype, out)

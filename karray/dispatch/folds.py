@@ -6,7 +6,7 @@ from typing import Any
 
 from karray.dispatch import graph, layout, planner, retention
 from karray.dispatch.layout import Strides
-from karray.dispatch.storage import Node, Read, Storage, View, lock, new_read
+from karray.dispatch.storage import Node, Read, Storage, View, form_of, lock, new_read
 from karray.kernels import grouping, unrolled
 from karray.kernels.problem import Fold
 from karray.lang import ir
@@ -20,7 +20,9 @@ _ELEMENT_WEIGHT = 4
 class FoldRecipe:
     """Records a fold, whose result has `dtype`, of non-empty views that are like `view`."""
 
-    def __init__(self, how: Fold, view: View, dtype: ir.DType, c_order: bool = False) -> None:
+    def __init__(
+        self, how: Fold, view: View, dtype: ir.DType, c_order: bool, keepdims: bool = False
+    ) -> None:
         self._device, self._domain = view.storage.device, view.shape
         domain, walk = view.shape, view.read_over(view.shape).strides
         axes = [a for a in range(len(domain)) if how.cumulative or a not in how.axes]
@@ -28,6 +30,11 @@ class FoldRecipe:
         self._kept = tuple([walk[a] for a in axes])
         self._strides = layout.strides_like(self._shape, [] if c_order else [self._kept])
         self._how, self._walk, self._dtype, self._c_order = how, walk, dtype, c_order
+        self._keepdims, self._shown = keepdims, (self._shape, self._strides)
+        if keepdims:
+            shape = tuple([1 if a in how.axes else n for a, n in enumerate(domain)])
+            self._shown = shape, layout.reshaped_strides(*self._shown, shape) or ()
+        self._form = form_of((self._device._engine, dtype, *self._shown))
         self._nbytes = math.prod(self._shape) * dtype.itemsize
         graph.check_float64(self._device, how.dtype, dtype)
         graph.check_size(self._shape, dtype)
@@ -63,7 +70,8 @@ class FoldRecipe:
         with lock:
             below = view.storage.node
             if below and (part := graph.readable(view)) is not view:
-                return record(self._how, part, self._dtype, self._c_order)
+                options = self._c_order, self._keepdims
+                return FoldRecipe(self._how, part, self._dtype, *options).record(part)
             source = new_read((view.storage, view.dtype, self._walk, view.offset))
             weight = _ELEMENT_WEIGHT + (below.weight if below else 0)
             if 0 < len(self._offsets) * weight <= _UNROLLED_WEIGHT:
@@ -74,22 +82,20 @@ class FoldRecipe:
                 node = self._whole(source, (self._walk,))
             storage = Storage(self._device, self._nbytes, None, None)
             storage.define(graph.measure(node))
-            return View(storage, self._dtype, self._shape, self._strides)
+            result = View(storage, self._dtype, *self._shown)
+        result.form = self._form
+        return result
 
 
 _recipes: dict[Any, FoldRecipe] = {}
 
 
-def recipe_for(how: Fold, view: View, dtype: ir.DType, c_order: bool = False) -> FoldRecipe:
+def record(how: Fold, view: View, dtype: ir.DType, c_order: bool = False) -> View:
+    """A reduction, which drops its axes, or a scan. Unless `c_order`, it is laid out as `view`."""
     key = how, view.form or view.classify(), dtype, c_order
     recipe = _recipes.get(key)
     if recipe is None:
         if len(_recipes) >= _RECIPES_KEPT:
             _recipes.clear()
         recipe = _recipes[key] = FoldRecipe(how, view, dtype, c_order)
-    return recipe
-
-
-def record(how: Fold, view: View, dtype: ir.DType, c_order: bool = False) -> View:
-    """A reduction, which drops its axes, or a scan. Unless `c_order`, it is laid out as `view`."""
-    return recipe_for(how, view, dtype, c_order).record(view)
+    return recipe.record(view)

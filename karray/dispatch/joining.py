@@ -27,7 +27,7 @@ _EPILOGUE_COST_PER_ELEMENT = 2
 
 def joined(stages: list[Stage], wanted: Container[Storage | None]) -> list[Stage]:
     """Fewer stages, still in order. Only `wanted` values and folds are sure to stay stored."""
-    if not any(_reduces(stage) for stage in stages):
+    if not any(_reduces(stage.fold) for stage in stages):
         return stages
     result: list[Stage] = []
     hosts = set()
@@ -46,14 +46,13 @@ def joined(stages: list[Stage], wanted: Container[Storage | None]) -> list[Stage
     return result
 
 
-def _reduces(stage: Stage) -> bool:
+def _reduces(fold: Fold | None) -> bool:
     """Users' operators and workgroup sizes keep their kernels to themselves."""
-    fold = stage.fold
     return fold is not None and not (fold.cumulative or fold.operator or fold.workgroup)
 
 
 def _host_that_takes(stage: Stage, earlier: list[Stage]) -> Stage | None:
-    if (stage.fold and not _reduces(stage)) or stage.work[0].node.operation is UPDATE:
+    if (stage.fold and not _reduces(stage.fold)) or stage.work[0].node.operation is UPDATE:
         return None
     read = {each.storage for each in stage.asked}
     for host in reversed(earlier):
@@ -75,12 +74,12 @@ def _reads_in_place(work: list[Work], made: dict[Storage | None, Read]) -> bool:
 def _work_within(host: Stage, stage: Stage, depends: bool) -> list[Work] | None:
     """The stage's work over the host's shape, if one kernel can do both."""
     fold = host.fold or stage.fold
-    if fold is None or (host.fold and not _reduces(host)):
+    if fold is None or (host.fold and not _reduces(host.fold)):
         return None
     if stage.shape != host.shape:
         is_epilogue = depends and stage.fold is None and not stage.writes
         return _as_epilogue(host, stage, fold) if is_epilogue else None
-    if host.fold and stage.fold and not _can_share(host, stage.fold):
+    if host.fold and stage.fold and not can_share(_folds_of(host) + _folds_of(stage)):
         return None
     if not depends:
         ours = {read[:3] for read in host.asked if any(read.strides[axis] for axis in fold.axes)}
@@ -90,10 +89,15 @@ def _work_within(host: Stage, stage: Stage, depends: bool) -> list[Work] | None:
     return stage.work if fit else None
 
 
-def _can_share(host: Stage, fold: Fold) -> bool:
-    folds = [fold, *(w.node.operation for w in host.work if type(w.node.operation) is Fold)]
+def _folds_of(stage: Stage) -> list[Fold]:
+    return [work.node.operation for work in stage.work if type(work.node.operation) is Fold]
+
+
+def can_share(folds: list[Fold]) -> bool:
+    """Whether one kernel can compute these folds of one shape, and keep the bits of each."""
     return (
-        len({(each.axes, each.grouping) for each in folds}) == 1
+        all(map(_reduces, folds))
+        and len({(each.axes, each.grouping) for each in folds}) == 1
         and len({each.dtype for each in folds if each.rounds}) <= 1
         and sum(max(8, each.dtype.itemsize) for each in folds) <= _MOST_FOLD_BYTES
     )

@@ -33,7 +33,10 @@ from karray.launch.engine import Request, Schedule
 from karray.launch.planning import ceil_div, power_of_two_above
 from karray.launch.tuning import Tuning
 
-_BLOCK = 256
+_BLOCK = 128
+_AHEAD = 256
+# An addition of floats takes about as many cycles.
+_CHAINS = 4
 # Of running values that a GPU's work-item holds in registers.
 _BYTES_PER_ITEM = 64
 _MOST_ROUNDS = 4
@@ -94,27 +97,69 @@ class Scan(NamedTuple):
 
 
 @lang.function
-def scan_along_serial(scan: Scan, kept: Any, batch: Any, lanes: int) -> None:
-    """A work-item takes some rows. Only the running value itself is computed without vectors."""
-    split, number = lang.index()
-    monoid = scan.monoid
-    first, stop, earlier = scan.bounds(split)
+def scan_along_serial(
+    scan: Scan, kept: Any, parts: Any, batch: Any, lanes: int, chains: int, stream: Any
+) -> None:
+    """A work-item takes a `batch` of the `parts` of rows, and up to `chains` of them at a time.
+
+    Only the running values are computed without vectors. Each waits for the one before, so a
+    processor has time for those of several chains.
+    """
+    (number,) = lang.index()
+    monoid, rows = scan.monoid, math.prod(kept)
     size = min(_BLOCK, folding.cached_states(monoid))
-    block = memory.private_array(size, monoid.identity)
-    for flat in range(number * batch, min((number + 1) * batch, math.prod(kept))):
-        row = unravel(flat, kept)
-        carry, total = scan.carried_into(row, earlier), monoid.neutral()
-        for start in range(first, stop, size):
-            count = min(size, stop - start)
-            for step, _ in lang.simd(count, lanes):
-                block[step] = scan.element(row, start + step)
-            for step in range(count):
-                total = monoid.combine(total, block[step])
-                block[step] = total
-            if not scan.totals_only:
-                for step, _ in lang.simd(count, lanes):
-                    scan.put(row, start + step, _joined(monoid, split, carry, block[step]))
-        scan.close(row, split, total)
+    block = memory.private_array(size * chains, monoid.identity)
+    carries = memory.private_array(chains, monoid.identity)
+    totals = memory.private_array(chains, monoid.identity)
+    if chains > 1:
+        for step, _ in lang.simd(size * chains, lanes):
+            block[step] = monoid.identity
+
+    def place(part: Any) -> tuple[Any, ...]:
+        split, flat = unravel(part, (None, rows))
+        return split, unravel(flat, kept), *scan.bounds(split)
+
+    end = min((number + 1) * batch, parts * rows)
+    for head in range(number * batch, end, chains):
+        active = min(chains, end - head)
+        for chain in range(chains):
+            _, row, _, _, earlier = place(min(head + chain, end - 1))
+            carries[chain], totals[chain] = scan.carried_into(row, earlier), monoid.identity
+        _, _, first, stop, _ = place(head)
+        for done in range(0, stop - first, size):
+            for chain in range(active):
+                _, row, start, last, _ = place(head + chain)
+                for step, _ in lang.simd(min(size, last - start - done), lanes):
+                    scan.fused.prefetch((*row, start + done + step + _AHEAD))
+                    block[chain * size + step] = scan.element(row, start + done + step)
+            count = min(size, stop - first - done)
+            if chains > 1 and active > 1:
+                _run_chains(monoid, block, totals, count, size, chains)
+            else:
+                _run_chains(monoid, block, totals, count, size, 1)
+            for chain in range(0 if scan.totals_only else active):
+                split, row, start, last, _ = place(head + chain)
+                carry = carries[chain]
+                for step, _ in lang.simd(min(size, last - start - done), lanes):
+                    value = monoid.finish(_joined(monoid, split, carry, block[chain * size + step]))
+                    scan.target.write((*row, start + done + step), value, stream != 0)
+        for chain in range(active):
+            split, row, _, _, _ = place(head + chain)
+            scan.close(row, split, totals[chain])
+
+
+@lang.function
+def _run_chains(
+    monoid: Monoid, block: Any, totals: Any, count: Any, size: int, chains: int
+) -> None:
+    """A last part may be shorter than `count`. What follows its end is never stored."""
+    running = [totals[chain] for chain in range(chains)]
+    for step in range(count):
+        running = [monoid.combine(running[n], block[n * size + step]) for n in range(chains)]
+        for chain in lang.unrolled(chains):
+            block[chain * size + step] = running[chain]
+    for chain in lang.unrolled(chains):
+        totals[chain] = running[chain]
 
 
 @lang.function
@@ -319,14 +364,19 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
         extra, shape = (sizes(walk.kept), pack, rounds, widest >= pack), (walk.outputs * size,)
         options = {"workgroup": (size,), "workgroup_bound": bound, "masked": False}
     else:
-        batch = folding.outputs_per_item(walk)
-        kernel = scan_along_serial
-        extra, shape = (sizes(walk.kept), Size(batch), lanes), (ceil_div(walk.outputs, batch),)
+        kernel, extra, shape = scan_along_serial, (), ()
 
     def request(totals_only: bool, parts: int) -> Request:
         counts = map(Size, (walk.length, span, totals_only))
         scan = Scan(fused, monoid, result, initial, walk.along, totals, *counts)
-        return Request(kernel, (scan, *extra), (parts, *shape), **scale_of(problem), **options)
+        if kernel is not scan_along_serial:
+            return Request(kernel, (scan, *extra), (parts, *shape), **scale_of(problem), **options)
+        chains = _CHAINS if isinstance(monoid, monoids.Plain) and fold.dtype.kind == "f" else 1
+        batch = ceil_div(folding.outputs_per_item(walk), chains) * chains
+        stream = math.prod(problem.shape) * fold.dtype.itemsize >= tuning.streaming_bytes
+        given = scan, sizes(walk.kept), Size(parts), Size(batch), lanes, chains, Size(stream)
+        items = ceil_div(parts * walk.outputs, batch)
+        return Request(kernel, given, (items,), **scale_of(problem), **options)
 
     # Nothing follows the last part, so its total is not needed.
     return Schedule((request(True, splits - 1), request(False, splits)), scratch)

@@ -1,0 +1,105 @@
+"""The short path of a large reduction that is given no more than an axis and `keepdims`.
+
+Such a call cannot fail, and all that it records follows from its operand's dtype and layout.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from karray.api import values
+from karray.api.arrays import Array, wrap
+from karray.dispatch import folds, layout
+from karray.dispatch.storage import View
+from karray.kernels.problem import Fold
+from karray.lang import ir
+from karray.launch.device import CPU
+from karray.settings import settings
+
+_KEPT = 4096
+# NumPy's vector loops get through this much in about the time that threads would save.
+_BYTES_FOR_NUMPY = 2 * 2**20
+
+
+class _Known(NamedTuple):
+    recipe: folds.FoldRecipe
+    rounds: bool
+    size: float
+    """To compare with the small-array threshold, which only the CPU has."""
+    numpys: Callable[[Any], Any] | None
+    """NumPy's function, if that is as exact and quicker on an array in memory."""
+
+
+def _of_all(ufunc: np.ufunc) -> Callable[[Any], Any]:
+    return lambda a: ufunc.reduce(a, None)
+
+
+_EXACT: dict[str, Callable[[Any], Any]] = {
+    **{f.__name__: _of_all(f) for f in (np.maximum, np.minimum, np.fmax, np.fmin)},
+    **{f.__name__: _of_all(f) for f in (np.logical_or, np.logical_and)},
+    "argmax": np.ndarray.argmax,
+    "argmin": np.ndarray.argmin,
+    "count_nonzero": lambda a: np.intp(np.count_nonzero(a)),
+}
+_FOLDS = {"logical_or": "maximum", "logical_and": "minimum", "count_nonzero": "add"}
+NAMES = frozenset({"add", "multiply", *_EXACT})
+
+_known: dict[tuple[Any, ...], _Known] = {}
+
+
+def _suits_numpy(name: str, view: View) -> bool:
+    dtype = view.dtype
+    if dtype == ir.BOOL and name != "count_nonzero":
+        # NumPy stops at the first element that settles the answer.
+        return True
+    vectorised = dtype.char not in "eFD" and (dtype == ir.BOOL or name not in _FOLDS)
+    return vectorised and view.size * dtype.itemsize <= _BYTES_FOR_NUMPY
+
+
+def _learn(name: str, view: View, axis: int | None, keepdims: bool) -> _Known | None:
+    rank, dtype = len(view.shape), view.dtype
+    if not (rank and view.size and dtype.names is None and -rank <= (axis or 0) < rank):
+        return None
+    if name == "count_nonzero" and dtype != ir.BOOL:
+        return None
+    if name.startswith("logical"):
+        dtype = ir.BOOL
+    elif name in ("add", "multiply", "count_nonzero") and dtype.kind in "biu":
+        dtype = ir.UINT64 if dtype.kind == "u" else ir.INT64
+    axes = tuple(range(rank)) if axis is None else (axis % rank,)
+    how, on_cpu = Fold(_FOLDS.get(name, name), dtype, axes), view.storage.device is CPU
+    # Unlike NumPy's other reductions, its positions are in C order whatever the operand's.
+    result = ir.INT64 if how.is_numbered else dtype
+    recipe = folds.FoldRecipe(how, view, result, how.is_numbered, keepdims)
+    whole = len(axes) == rank and not keepdims and layout.is_contiguous(view.shape, view.strides)
+    numpys = _EXACT.get(name) if on_cpu and whole and _suits_numpy(name, view) else None
+    return _Known(recipe, how.rounds, view.size if on_cpu else math.inf, numpys)
+
+
+def reduced(name: str, x: Any, axis: Any, keepdims: Any) -> Array | None:
+    """The result by the ufunc or function of one of `NAMES`, unless the call needs more checks."""
+    if type(x) is not Array or type(keepdims) is not bool:
+        return None
+    if axis is not None and type(axis) is not int:
+        return None
+    view = x._view
+    if view is None:
+        if x._np.size < settings.small:
+            return None
+        view = values.view_of(x)
+    key = name, view.form or view.classify(), axis, keepdims
+    known = _known.get(key)
+    if known is None:
+        if (known := _learn(name, view, axis, keepdims)) is None:
+            return None
+        if len(_known) >= _KEPT:
+            _known.clear()
+        _known[key] = known
+    recipe, rounds, size, numpys = known
+    if size < settings.small or (rounds and not values.errors_are_quiet()):
+        return None
+    if numpys and settings.small and view.storage.node is None:
+        return wrap(numpys(values.resident(x)))
+    return values.result_of(recipe.record(view))
