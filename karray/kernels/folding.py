@@ -138,7 +138,7 @@ def split_count(fold: Fold, walk: Walk, tuning: Tuning) -> int:
         wanted, shortest = tuning.saturating_groups * tuning.workgroup_size, 64
     else:
         tile = max(1, min(_USUAL_TILE, _TILE_BYTES // size))
-        wanted, shortest = tuning.saturating_groups, max(128, task // outputs)
+        wanted, shortest = tuning.saturating_groups, max(128, 2 * task // outputs)
     return max(1, min(wanted // ceil_div(outputs, tile), walk.length // shortest))
 
 

@@ -113,6 +113,12 @@ class Plain(Monoid):
     def combine(self, a: State, b: State) -> State:
         return (OPERATIONS[self.operation](a[0], b[0]),)
 
+    def accumulate(self, state: State, value: Symbol, index: Any) -> State:
+        new = self.lift(value, index)
+        # These test their first operand for NaN, which need not wait for the running value.
+        swaps = self.operation in ("maximum", "minimum") and self.dtype.kind == "f"
+        return self.combine(new, state) if swaps else self.combine(state, new)
+
     def is_settled(self, state: State) -> Any:
         decisive = {"maximum": True, "minimum": False}.get(self.operation)
         return self.dtype.kind == "b" and decisive is not None and state[0] == decisive

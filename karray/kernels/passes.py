@@ -40,6 +40,8 @@ class Elements(NamedTuple):
     along: bool
     flattened: tuple[Any, ...] = ()
     copies: tuple[Any, ...] = ()
+    ahead: Fused | None = None
+    """Whose next row to prefetch meanwhile."""
 
     def _position(self, output: Any, reduced: Any) -> tuple[Any, ...]:
         reduced = unravel(reduced[0], self.flattened) if self.flattened else reduced
@@ -50,6 +52,8 @@ class Elements(NamedTuple):
 
     def at(self, output: Any, reduced: Any) -> list[Any]:
         values = self.fused.evaluate(self._position(output, reduced))
+        if self.ahead is not None:
+            self.ahead.prefetch((*output[:-1], output[-1] + 1, *reduced))
         folded = len(values) - len(self.copies)
         for copy, value in zip(self.copies, values[folded:], strict=True):
             copy[reduced[-1]] = value
@@ -107,9 +111,9 @@ class Sink(NamedTuple):
     splits: Any
     earlier: Any = 0
 
-    def joined(self, monoid: Monoid, state: State, part: Any, output: Any) -> State:
+    def part(self, number: Any, output: Any) -> State:
         assert self.partials is not None
-        return monoid.combine(state, self.partials.read(part, output))
+        return self.partials.read(number, output)
 
     @lang.function
     def put(self, monoid: Monoid, split: Any, output: Any, state: State) -> None:

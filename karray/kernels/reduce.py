@@ -29,6 +29,10 @@ from karray.launch.engine import Request, Schedule
 from karray.launch.planning import ceil_div, plan_launch
 from karray.launch.tuning import Tuning
 
+# Instructions times their operands' bytes, below which threads save less than a second launch
+# costs. One work-item then takes all parts in turn, which gives the same bits.
+_SHARED_WORK = 8_000_000
+
 
 @lang.function
 def reduce_across_lanes(
@@ -65,7 +69,9 @@ def reduce_across_lanes(
                     states[column], blocks[column] = state, monoid.open_block(state)
     for part in range(sink.earlier):
         for column, _ in lang.simd(width, lanes):
-            states[column] = sink.joined(monoid, states[column], part, (*outer, left + column))
+            states[column] = monoid.combine(
+                states[column], sink.part(part, (*outer, left + column))
+            )
     for column, _ in lang.simd(width, lanes):
         sink.put(monoid, split, (*outer, left + column), states[column])
 
@@ -164,9 +170,6 @@ def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedul
             masked=False,
         )
 
-    kernel: Any
-    lead: tuple[Any, ...]
-    extra: tuple[Any, ...]
     if not walk.along:
         *outer, last = (axis.extent for axis in walk.kept)
         columns = Columns.of(last, folding.tile_capacity(problem, walk, monoid, tuning))
@@ -190,20 +193,20 @@ def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedul
         return Schedule((first, final), scratch)
 
     lanes = reducers.lanes_for(problem, reductions, monoid, walk, tuning)
-    if walk.along:
-        batch = folding.outputs_per_item(walk)
-        kernel, lead, extra = reduce_along_lanes, (kept,), (Size(batch),)
-        shape = (ceil_div(walk.outputs, batch),)
-    else:
-        kernel, lead = reduce_across_lanes, ()
 
-    def request(tiling: Tiling, parts: int, earlier: int) -> Request:
-        sink = Sink(epilogue, partials, Size(parts), Size(earlier))
-        arguments = (source, monoid, sink, *lead, tiling, *extra, lanes)
-        return Request(kernel, arguments, (parts, *shape), **scale, **folding.ALONE)
+    def request(items: int, parts: int, earlier: int = 0) -> Request:
+        """For each output, so many `items` take so many `parts` each."""
+        sink = Sink(epilogue, partials, Size(items), Size(earlier))
+        options = scale | folding.ALONE | ({"work": 8 * earlier * walk.outputs} if earlier else {})
+        if walk.along:
+            batch = folding.outputs_per_item(walk)
+            given = source, monoid, sink, kept, tiling, Size(batch), Size(parts), lanes
+            grid = items, ceil_div(walk.outputs, batch)
+            return Request(reduce_along_lanes, given, grid, **options)
+        rows = tiling._replace(tile_length=Size(0)) if earlier else tiling
+        arguments = source, monoid, sink, rows, *extra, lanes
+        return Request(reduce_across_lanes, arguments, (items, *shape), **options)
 
-    if splits == 1:
-        return Schedule((request(tiling, 1, 0),), scratch)
-    final = request(tiling._replace(tile_rows=Size(0), tile_length=Size(0)), 1, splits)
-    final = dataclasses.replace(final, work=8 * splits * walk.outputs)
-    return Schedule((request(tiling, splits, 0), final), scratch)
+    if splits == 1 or (walk.along and scale["work"] * problem.widest_item < _SHARED_WORK):
+        return Schedule((request(1, splits),), (0,) * len(scratch))
+    return Schedule((request(splits, 1), request(1, splits, earlier=splits)), scratch)

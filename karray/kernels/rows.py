@@ -24,16 +24,28 @@ _SKEW = 8
 
 @lang.function
 def reduce_along_lanes(
-    source: Elements, monoid: Monoid, sink: Sink, kept: Any, tiling: Tiling, batch: Any, lanes: int
+    source: Elements,
+    monoid: Monoid,
+    sink: Sink,
+    kept: Any,
+    tiling: Tiling,
+    batch: Any,
+    parts: Any,
+    lanes: int,
 ) -> None:
-    """A work-item takes some outputs, and for each keeps a vector of accumulators."""
+    """A work-item takes a `batch` of outputs, and so many `parts` of each, one after another."""
     split, number = lang.index()
     fold = interleaved_lanes if monoid.commutes else _consecutive_lanes
     for flat in range(number * batch, min((number + 1) * batch, math.prod(kept))):
-        output = unravel(flat, kept)
-        state = fold(source, monoid, output, tiling, split, lanes)
-        for part in range(sink.earlier):
-            state = sink.joined(monoid, state, part, output)
+        output, state = unravel(flat, kept), monoid.neutral()
+        for part in range(split, split + parts):
+            if sink.earlier > 0:
+                own = sink.part(part, output)
+            else:
+                own = fold(source, monoid, output, tiling, part, lanes)
+            state = monoid.combine(state, own)
+            if monoid.is_settled(state):
+                break
         sink.put(monoid, split, output, state)
 
 

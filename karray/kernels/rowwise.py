@@ -62,7 +62,8 @@ class Program(NamedTuple):
         for monoid, numbers, operands, division, kept in self.passes:
             copies = {n: memory.private_array(LONGEST_ROW, dtype.type(0)) for n, dtype in kept}
             fused = restricted(self.fused, [*operands, *copies], known)
-            source = Elements(fused, self.numbering, True, (), tuple(copies.values()))
+            ahead = self.fused if kept else None
+            source = Elements(fused, self.numbering, True, (), tuple(copies.values()), ahead)
             known.update(zip(numbers, monoid.finish(fold(source, monoid, division)), strict=True))
             along = (*[0] * (len(self.outputs[0].strides) - 1), 1)
             known.update({number: Operand(copy, 0, along) for number, copy in copies.items()})
@@ -94,7 +95,9 @@ def _row_in_lanes(program: Program, row: Any, tiling: Tiling, lanes: int, stream
     program.write(known, False, (*row, 0))
     if any(program.vary):
         for column, _ in lang.simd(program.length, lanes):
-            program.fused.prefetch((*row[:-1], row[-1] + 1, column))
+            # A costly pass has more time to wait for memory.
+            if not any(each.kept for each in program.passes):
+                program.fused.prefetch((*row[:-1], row[-1] + 1, column))
             program.write(known, True, (*row, column), streaming)
 
 

@@ -279,7 +279,7 @@ def _scan_pack(scan: Scan, left: Any, count: int) -> None:
 
 
 @lang.function
-def scan_across_lanes(scan: Scan, columns: Columns, lanes: int) -> None:
+def scan_across_lanes(scan: Scan, columns: Columns, lanes: int, stream: Any) -> None:
     """A work-item takes a tile of neighbouring rows and steps them together."""
     split, *outer, number = lang.index()
     monoid, capacity = scan.monoid, columns.pack
@@ -301,7 +301,8 @@ def scan_across_lanes(scan: Scan, columns: Columns, lanes: int) -> None:
             total = monoid.combine(totals[column], scan.element(row, step))
             totals[column] = total
             if not scan.totals_only:
-                scan.put(row, step, _joined(monoid, split, carries[column], total))
+                value = monoid.finish(_joined(monoid, split, carries[column], total))
+                scan.target.write((step, *row), value, stream != 0)
     for column, _ in lang.simd(width, lanes):
         scan.close((*outer, left + column), split, totals[column])
 
@@ -338,12 +339,17 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
     fused, (result,) = bind(problem, walk.axes)
     initial = int(fold.name == "multiply") if fold.include_initial else None
     lanes, options = vector_lanes(problem, walk.axes[-1], tuning), folding.ALONE
+    stream = Size(math.prod(problem.shape) * fold.dtype.itemsize >= tuning.streaming_bytes)
     kernel: Any
     extra: tuple[Any, ...]
     if not walk.along:
         *outer, last = (axis.extent for axis in walk.kept)
         columns = Columns.of(last, capacity)
-        kernel, extra, shape = scan_across_lanes, (columns, lanes), (*outer, columns.items.value)
+        kernel, extra, shape = (
+            scan_across_lanes,
+            (columns, lanes, stream),
+            (*outer, columns.items.value),
+        )
         if tuning.cooperative:
             kernel, extra = scan_across_packs, (columns,)
             options = folding.across_workgroup(fold, bound, tuning)
@@ -373,8 +379,7 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
             return Request(kernel, (scan, *extra), (parts, *shape), **scale_of(problem), **options)
         chains = _CHAINS if isinstance(monoid, monoids.Plain) and fold.dtype.kind == "f" else 1
         batch = ceil_div(folding.outputs_per_item(walk), chains) * chains
-        stream = math.prod(problem.shape) * fold.dtype.itemsize >= tuning.streaming_bytes
-        given = scan, sizes(walk.kept), Size(parts), Size(batch), lanes, chains, Size(stream)
+        given = scan, sizes(walk.kept), Size(parts), Size(batch), lanes, chains, stream
         items = ceil_div(parts * walk.outputs, batch)
         return Request(kernel, given, (items,), **scale_of(problem), **options)
 
