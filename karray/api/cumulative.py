@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import reducing, ufunc_methods, values
+from karray.api import plain_folds, reducing, ufunc_methods, values
 from karray.api.arrays import Array
 from karray.api.hosted import mirrors
 from karray.kernels.problem import Fold
@@ -39,6 +39,13 @@ def _flat_by_default(a: Any, axis: Any) -> Array:
     return x.reshape(x.size) if axis is None and x.ndim != 1 else x
 
 
+def _running(function: str, name: str, a: Any, axis: Any, dtype: Any, out: Any) -> Array:
+    plain = dtype is None and out is None
+    if plain and (result := plain_folds.reduced(function, a, axis, False)) is not None:
+        return result
+    return _scan(name, _flat_by_default(a, axis), axis, dtype, out, False)
+
+
 @mirrors(np.cumulative_sum)
 def cumulative_sum(
     x: Any,
@@ -67,9 +74,9 @@ def cumulative_prod(
 
 @mirrors(np.cumsum)
 def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
-    return _scan("add", _flat_by_default(a, axis), axis, dtype, out, False)
+    return _running("cumsum", "add", a, axis, dtype, out)
 
 
 @mirrors(np.cumprod)
 def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
-    return _scan("multiply", _flat_by_default(a, axis), axis, dtype, out, False)
+    return _running("cumprod", "multiply", a, axis, dtype, out)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import elementwise, values
+from karray.api import elementwise, plain_folds, values
 from karray.api.arrays import Array
 from karray.api.hosted import NOT_GIVEN
 from karray.api.reducing import Slices, afterwards, as_dtype_of, reduction
@@ -81,6 +81,24 @@ def _variance(
     return result
 
 
+def plain_mean(x: Any, axis: Any, keepdims: Any, lost: Any = 0) -> Array | None:
+    """The mean of floats, by the short path if that takes the call. The divisor has `lost` some."""
+    if type(x) is not Array or x.dtype.char not in "fd":
+        return None
+    total = plain_folds.reduced("add", x, axis, keepdims)
+    if total is None or (divisor := x.size // total.size - lost) <= 0:
+        return None
+    return afterwards("divide", total, divisor)
+
+
+def _plain_variance(x: Any, axis: Any, keepdims: Any, lost: Any) -> Array | None:
+    centre = plain_mean(x, axis, axis is not None) if type(lost) is int else None
+    if centre is None:
+        return None
+    deviation = x - centre
+    return plain_mean(deviation * deviation, axis, keepdims, lost)
+
+
 def spread(
     original: Callable[..., Any], root: bool, skips_nans: bool = False
 ) -> Callable[..., Array]:
@@ -102,6 +120,11 @@ def spread(
         if corrected and ddof:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         lost: Any = correction if corrected else ddof
+
+        plain = dtype is None and out is None and where is True and mean is NOT_GIVEN
+        variance = _plain_variance(a, axis, keepdims, lost) if plain and not skips_nans else None
+        if variance is not None:
+            return afterwards("sqrt", variance) if root else variance
 
         def kernel(slices: Slices) -> Array:
             skips = skips_nans and slices.x.dtype.kind in "fc"

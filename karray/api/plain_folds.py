@@ -1,4 +1,4 @@
-"""The short path of a large reduction that is given no more than an axis and `keepdims`.
+"""The short path of a large reduction or scan that is given no more than an axis and `keepdims`.
 
 Such a call cannot fail, and all that it records follows from its operand's dtype and layout.
 """
@@ -44,6 +44,7 @@ _EXACT: dict[str, Callable[[Any], Any]] = {
     "count_nonzero": lambda a: np.intp(np.count_nonzero(a)),
 }
 _FOLDS = {"logical_or": "maximum", "logical_and": "minimum", "count_nonzero": "add"}
+_SCANS = {"cumsum": "add", "cumprod": "multiply"}
 NAMES = frozenset({"add", "multiply", *_EXACT})
 
 _known: dict[tuple[Any, ...], _Known] = {}
@@ -64,12 +65,16 @@ def _learn(name: str, view: View, axis: int | None, keepdims: bool) -> _Known | 
         return None
     if name == "count_nonzero" and dtype != ir.BOOL:
         return None
+    cumulative = name in _SCANS
+    if cumulative and axis is None and rank > 1:
+        return None
+    name = _SCANS.get(name, name)
     if name.startswith("logical"):
         dtype = ir.BOOL
     elif name in ("add", "multiply", "count_nonzero") and dtype.kind in "biu":
         dtype = ir.UINT64 if dtype.kind == "u" else ir.INT64
     axes = tuple(range(rank)) if axis is None else (axis % rank,)
-    how, on_cpu = Fold(_FOLDS.get(name, name), dtype, axes), view.storage.device is CPU
+    how, on_cpu = Fold(_FOLDS.get(name, name), dtype, axes, cumulative), view.storage.device is CPU
     # Unlike NumPy's other reductions, its positions are in C order whatever the operand's.
     result = ir.INT64 if how.is_numbered else dtype
     recipe = folds.FoldRecipe(how, view, result, how.is_numbered, keepdims)
@@ -79,7 +84,7 @@ def _learn(name: str, view: View, axis: int | None, keepdims: bool) -> _Known | 
 
 
 def reduced(name: str, x: Any, axis: Any, keepdims: Any) -> Array | None:
-    """The result by the ufunc or function of one of `NAMES`, unless the call needs more checks."""
+    """The result by one of `NAMES`, `cumsum` or `cumprod`, unless the call needs more checks."""
     if type(x) is not Array or type(keepdims) is not bool:
         return None
     if axis is not None and type(axis) is not int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from karray.api import medium, values
 from karray.api.arrays import NUMBERS, PYTHON_NUMBERS, Array, Scalar
-from karray.dispatch import graph, layout, writes
+from karray.dispatch import folds, graph, layout, writes
 from karray.dispatch.recipe import Recipe
 from karray.dispatch.storage import Read, View
 from karray.lang.operation import Operation, Signature
@@ -135,7 +135,9 @@ def stored(name: Any, out: Array, a: Any, b: Any = _ABSENT) -> bool:
     return False
 
 
-def recorded(name: Any, a: Any, b: Any = _ABSENT, released: bool = True) -> Array | None:
+def recorded(
+    name: Any, a: Any, b: Any = _ABSENT, released: bool = True, however_small: bool = False
+) -> Array | None:
     """The call's result, if a call like it is known."""
     # The commonest cases of `_operand` are inline.
     y: Any
@@ -163,7 +165,9 @@ def recorded(name: Any, a: Any, b: Any = _ABSENT, released: bool = True) -> Arra
             return None
         _remember(_known, (name, first, second), known)
     recipe, convert_first, convert_second, size = known
-    if size < settings.small or not values.errors_are_quiet():
+    if size < settings.small and not (however_small or folds.awaits_rows(recipe.shape, (x, y))):
+        return None
+    if not values.errors_are_quiet():
         return None
     try:
         x, y = convert_first(x) if convert_first else x, convert_second(y) if convert_second else y

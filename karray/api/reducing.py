@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from karray.api import dtypes, elementwise, manipulation, ufunc_call, ufuncs, values
+from karray.api import dtypes, elementwise, manipulation, recipes, ufunc_call, ufuncs, values
 from karray.api.arrays import Array, Scalar, wrap
 from karray.api.hosted import NOT_GIVEN
 from karray.api.values import NoKernel
@@ -68,9 +68,14 @@ def afterwards(name: str, reduced: Array, *others: Any) -> Array:
         return result
     if type(reduced) is Scalar:
         return wrap(ufunc._numpy(values.host_of(reduced), *map(values.for_numpy, others)))
+    known = recipes.recorded(name, reduced, others[0] if others else ..., however_small=True)
+    if known is not None:
+        return known
     inputs, operation = [reduced, *others], ufunc._operation
     signature = operation.signature(*map(ufuncs.weak_type, inputs))
-    return values.result_of(ufuncs.record(operation, signature, inputs, view.shape, reduced.device))
+    recorded = ufuncs.record(operation, signature, inputs, view.shape, reduced.device)
+    recipes.learn(name, inputs, recorded)
+    return values.result_of(recorded)
 
 
 def checked_axes(x: Array, function: Callable[..., Any], axis: Any) -> Axes:

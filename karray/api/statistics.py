@@ -9,7 +9,7 @@ from karray.api import moments, plain_folds, ufunc_methods
 from karray.api.arrays import Array
 from karray.api.hosted import NOT_GIVEN, mirrors
 from karray.api.reducing import Axes as Axes
-from karray.api.reducing import Slices, afterwards, reduction
+from karray.api.reducing import Slices, reduction
 from karray.api.reducing import by_numpy as by_numpy
 from karray.api.reducing import checked_axes as checked_axes
 from karray.api.reducing import fold as fold
@@ -125,10 +125,8 @@ def mean(
         return moments.mean(slices, dtype, out)
 
     plain = dtype is None and out is None and where is True
-    if plain and type(a) is Array and a.dtype.char in "fdFD":
-        total = plain_folds.reduced("add", a, axis, keepdims)
-        if total is not None:
-            return afterwards("divide", total, a.size // total.size)
+    if plain and (result := moments.plain_mean(a, axis, keepdims)) is not None:
+        return result
     return reduction(np.mean, kernel, a, axis, out, keepdims, where, dtype=dtype)
 
 

@@ -17,10 +17,9 @@ from karray.api.ufunc_call import broadcast_shape as broadcast_shape
 from karray.api.ufunc_call import deliver as deliver
 from karray.api.ufunc_call import spell_shape as spell_shape
 from karray.api.values import NoKernel
-from karray.dispatch import graph
+from karray.dispatch import folds, graph
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View
-from karray.kernels import grouping
 from karray.lang import ir
 from karray.lang.operation import Operation, Signature
 from karray.lang.table import OPERATIONS, PAIRS, constant_power
@@ -183,21 +182,6 @@ class Elementwise(ufunc):
         return hosted.fall_back(original, reason, args, kwargs)
 
 
-def _awaits_rows(call: Call) -> bool:
-    """Whether a small result is a column that a large reduction's kernel is to compute.
-
-    It is about to be broadcast along the rows again, which that kernel can then do too.
-    """
-    if len(call.shape) < 2 or call.shape[-1] != 1 or any(out is not None for out in call.outs):
-        return False
-    views = [x._view for x in call.inputs if type(x) is Array and x._view]
-    nodes = [view.storage.node for view in views if view.storage.node]
-    size = math.prod(call.shape) * grouping.SHORT_FOLD
-    return any(node.pinned > size * node.signature[-1].itemsize for node in nodes) and (
-        values.errors_are_quiet()
-    )
-
-
 class Ufunc(Elementwise, Counterpart):
     """An elementwise function, with an operation for each result."""
 
@@ -235,8 +219,11 @@ class Ufunc(Elementwise, Counterpart):
 
     def _compute(self, call: Call) -> Any:
         inputs, shape, device = call.inputs, call.shape, call.device
-        if values.is_small(device, math.prod(shape)) and not _awaits_rows(call):
-            return self._call_small(call)
+        if values.is_small(device, math.prod(shape)):
+            views = [x._view for x in inputs if type(x) is Array]
+            stays = call.outs[0] is None and folds.awaits_rows(shape, views)
+            if not (stays and values.errors_are_quiet()):
+                return self._call_small(call)
         signature = self._signature(call)
         self.require_quiet_errors(signature)
         if call.mask is not None and self.__name__ == "power" and signature[-1].kind == "i":

@@ -2,10 +2,11 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from karray.dispatch import graph, layout, planner, retention
-from karray.dispatch.layout import Strides
+from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Node, Read, Storage, View, form_of, lock, new_read
 from karray.kernels import grouping, unrolled
 from karray.kernels.problem import Fold
@@ -85,6 +86,20 @@ class FoldRecipe:
             result = View(storage, self._dtype, *self._shown)
         result.form = self._form
         return result
+
+
+def awaits_rows(shape: Shape, operands: Iterable[Any]) -> bool:
+    """Whether a result, however small, is a column that a large reduction is still to compute.
+
+    It is about to be broadcast along the rows again, which the same kernel can do if it waits.
+    """
+    if len(shape) > 1 and shape[-1] == 1:
+        elements = math.prod(shape) * grouping.SHORT_FOLD
+        for x in operands:
+            node = x.storage.node if type(x) is View else None
+            if node and node.pinned > elements * x.dtype.itemsize:
+                return True
+    return False
 
 
 _recipes: dict[Any, FoldRecipe] = {}

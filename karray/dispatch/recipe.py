@@ -46,6 +46,10 @@ class Recipe:
         self._model = Node(operation, signature, (), shape, shape, self._strides)
         self._model.weight = retention.own_weight(self._model)
 
+    @property
+    def shape(self) -> Shape:
+        return self._model.shape
+
     def record(self, operands: Sequence[Any]) -> View:
         """As `graph.apply`. Calling the constructors and `measure` would double the time."""
         model, node, storage, view = self._model, _new(Node), _new(Storage), _new(View)

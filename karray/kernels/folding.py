@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from karray.backends.base import Limits
-from karray.kernels import grouping, monoids
+from karray.kernels import grouping, monoid_choice, monoids
 from karray.kernels.axes import Axis, axes_of, longest_last, memory_order, merge
 from karray.kernels.monoids import Monoid, State
 from karray.kernels.packs import pack_length
@@ -85,9 +85,9 @@ def tuning_for(fold: Fold, tuning: Tuning) -> Tuning:
 def workgroup_for(fold: Fold, limits: Limits, tuning: Tuning) -> int:
     """The size whose partial results fit local memory. Raises if the one asked for does not."""
     if fold.cumulative:
-        size = monoids.for_scan(fold, regrouped=True).state_bytes
+        size = monoid_choice.for_scan(fold, regrouped=True).state_bytes
     else:
-        size = monoids.for_reduction(fold, tuning).state_bytes
+        size = monoid_choice.for_reduction(fold, tuning).state_bytes
     if not tuning.cooperative:
         # A group whose items run in turn keeps one state more.
         limits = dataclasses.replace(limits, local_memory_bytes=limits.local_memory_bytes - size)
@@ -138,7 +138,9 @@ def split_count(fold: Fold, walk: Walk, tuning: Tuning) -> int:
         wanted, shortest = tuning.saturating_groups * tuning.workgroup_size, 64
     else:
         tile = max(1, min(_USUAL_TILE, _TILE_BYTES // size))
-        wanted, shortest = tuning.saturating_groups, max(128, 2 * task // outputs)
+        # A reduction's parts must also make up for its final launch.
+        task *= 1 if fold.cumulative else 2
+        wanted, shortest = tuning.saturating_groups, max(128, task // outputs)
     return max(1, min(wanted // ceil_div(outputs, tile), walk.length // shortest))
 
 

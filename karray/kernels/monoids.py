@@ -8,20 +8,18 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from karray.kernels.problem import Fold, Operator, real_itemsize
+from karray.kernels.problem import Operator
 from karray.lang import captures, control, frontend, ir
 from karray.lang.convert import cast
-from karray.lang.items import as_index
 from karray.lang.math import complex_arithmetic, real
 from karray.lang.symbol import Symbol, make_complex, select
 from karray.lang.table import OPERATIONS
-from karray.lang.trees import map_leaves
-from karray.launch.tuning import Tuning
 
 State: TypeAlias = tuple[Any, ...]
 
 LONGEST_BLOCK = 16
 """As many as NumPy's pairwise sum adds one after another."""
+EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class Monoid(ABC):
         return self.block.neutral() if self.in_blocks else state
 
     def absorb(self, state: State, block: State, index_at: Callable[[Any], Any]) -> State:
-        return self.accumulate(state, block[0], None) if self.in_blocks else block
+        return self.accumulate(state, self.block.finish(block), None) if self.in_blocks else block
 
     def is_settled(self, state: State) -> Any:
         """Whether no further element can change the result."""
@@ -78,7 +76,7 @@ def _state_bytes(monoid: Monoid) -> int:
     return sum(part.nbytes for part in monoid.identity)
 
 
-def _extreme(dtype: ir.DType, greatest: bool) -> Any:
+def extreme(dtype: ir.DType, greatest: bool) -> Any:
     if dtype.kind in "fc":
         bound = np.inf if greatest else -np.inf
         return dtype.type(complex(bound, bound) if dtype.kind == "c" else bound)
@@ -91,8 +89,8 @@ def identity_of(operation: str, dtype: ir.DType) -> Any:
     """The element that changes no result of an associative operation."""
     if operation in ("fmax", "fmin") and dtype.kind in "fc":
         return dtype.type(np.nan)
-    if operation in ("maximum", "minimum", "fmax", "fmin"):
-        return _extreme(dtype, operation in ("minimum", "fmin"))
+    if operation in EXTREMES:
+        return extreme(dtype, operation in ("minimum", "fmin"))
     return np.asarray(getattr(np, operation).identity).astype(dtype)[()]
 
 
@@ -112,12 +110,6 @@ class Plain(Monoid):
 
     def combine(self, a: State, b: State) -> State:
         return (OPERATIONS[self.operation](a[0], b[0]),)
-
-    def accumulate(self, state: State, value: Symbol, index: Any) -> State:
-        new = self.lift(value, index)
-        # These test their first operand for NaN, which need not wait for the running value.
-        swaps = self.operation in ("maximum", "minimum") and self.dtype.kind == "f"
-        return self.combine(new, state) if swaps else self.combine(state, new)
 
     def is_settled(self, state: State) -> Any:
         decisive = {"maximum": True, "minimum": False}.get(self.operation)
@@ -219,52 +211,6 @@ class ScaledProduct(Monoid):
 
 
 @dataclass(frozen=True)
-class FirstExtreme(Monoid):
-    """The first NaN, or else the first greatest or least value, and its index."""
-
-    greatest: bool
-    in_order: bool
-    """Whether each accumulator meets its elements by increasing index."""
-    index_dtype: ir.DType = ir.INT64
-    in_blocks = True
-
-    @property
-    def block(self) -> Monoid:
-        narrow = np.dtype(f"i{max(2, real_itemsize(self.dtype))}")
-        return FirstExtreme(self.dtype, self.greatest, True, narrow)
-
-    def absorb(self, state: State, block: State, index_at: Callable[[Any], Any]) -> State:
-        return self.accumulate(state, block[0], index_at(as_index(block[1])))
-
-    @property
-    def identity(self) -> State:
-        # If no element beats this one, all equal it, and the first is the answer.
-        return _extreme(self.dtype, not self.greatest), self.index_dtype.type(0)
-
-    def lift(self, value: Symbol, index: Any) -> State:
-        return cast(value, self.dtype), cast(index, self.index_dtype)
-
-    def _beats(self, a: Symbol, b: Symbol) -> Any:
-        isnan = OPERATIONS["isnan"]
-        if self.dtype.kind == "c":
-            return ((a > b if self.greatest else a < b) | isnan(a)) & ~isnan(b)
-        return ~((a <= b if self.greatest else a >= b) | isnan(b))
-
-    def accumulate(self, state: State, value: Symbol, index: Any) -> State:
-        new = self.lift(value, index)
-        if not self.in_order:
-            return self.combine(state, new)
-        return _pick(self._beats(new[0], state[0]), new, state)
-
-    def combine(self, a: State, b: State) -> State:
-        wins = select(b[1] < a[1], ~self._beats(a[0], b[0]), self._beats(b[0], a[0]))
-        return _pick(wins, b, a)
-
-    def finish(self, state: State) -> Any:
-        return state[1]
-
-
-@dataclass(frozen=True)
 class Custom(Monoid):
     """A user's operator and its neutral element."""
 
@@ -303,50 +249,3 @@ class Flagged(Custom):
     def combine(self, a: State, b: State) -> State:
         joined = control.choose(b[1], lambda: self.accumulate(a, b[0], None)[0], lambda: a[0])
         return joined, a[1] | b[1]
-
-
-def _custom(operator: Operator, dtype: ir.DType) -> Monoid:
-    return (Flagged if operator.neutral is None else Custom)(dtype, operator)
-
-
-def _pick(condition: Symbol, a: State, b: State) -> State:
-    return tuple(map_leaves(lambda x, y: select(condition, x, y), a, b))
-
-
-def _at_least(dtype: ir.DType, itemsize: int) -> ir.DType:
-    return np.promote_types(dtype, f"f{itemsize}")
-
-
-def simplest(name: str, dtype: ir.DType, in_order: bool) -> Monoid:
-    if name in ("argmax", "argmin"):
-        return FirstExtreme(dtype, name == "argmax", in_order)
-    return Plain(dtype, name)
-
-
-def for_reduction(fold: Fold, tuning: Tuning, element: ir.DType | None = None) -> Monoid:
-    """The elements of a sum of integers may come in a narrower dtype than the fold's."""
-    name, dtype = fold.name, fold.dtype
-    if fold.operator:
-        return _custom(fold.operator, dtype)
-    if name == "add" and dtype.kind in "iu" and element is not None and element.itemsize < 4:
-        kind, size = ("u", 1) if element.kind == "b" else (element.kind, 2 * element.itemsize)
-        return WideningSum(dtype, name, narrow=np.dtype(f"{kind}{size}"))
-    if dtype.kind not in "fc" or name not in ("add", "multiply"):
-        return simplest(name, dtype, in_order=len(fold.grouping.runs) <= 1)
-    if name == "multiply":
-        return ScaledProduct(_at_least(dtype, 4))
-    if tuning.fast_float64 and real_itemsize(dtype) < 8:
-        return WideningSum(_at_least(dtype, 8), name, narrow=_at_least(dtype, 4))
-    return CompensatedSum(_at_least(dtype, 4))
-
-
-def for_scan(fold: Fold, regrouped: bool) -> Monoid:
-    """Unless it is regrouped, a scan does NumPy's operations in NumPy's order."""
-    if fold.operator:
-        return _custom(fold.operator, fold.dtype)
-    if fold.serial:
-        return LeftToRight(fold.dtype, fold.name)
-    inexact = fold.dtype.kind in "fc"
-    if inexact and fold.name == "multiply" and regrouped:
-        return ScaledProduct(_at_least(fold.dtype, 4))
-    return Plain(fold.dtype, fold.name, signed_zero=inexact and fold.name == "add")

@@ -197,7 +197,8 @@ def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedul
     def request(items: int, parts: int, earlier: int = 0) -> Request:
         """For each output, so many `items` take so many `parts` each."""
         sink = Sink(epilogue, partials, Size(items), Size(earlier))
-        options = scale | folding.ALONE | ({"work": 8 * earlier * walk.outputs} if earlier else {})
+        options: dict[str, Any] = scale | folding.ALONE
+        options |= {"work": 8 * earlier * walk.outputs} if earlier else {}
         if walk.along:
             batch = folding.outputs_per_item(walk)
             given = source, monoid, sink, kept, tiling, Size(batch), Size(parts), lanes

@@ -11,17 +11,19 @@ the running sum of non-negative numbers therefore never steps down at the edge o
 import functools
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from karray import lang
 from karray.backends.base import Limits
-from karray.kernels import folding, monoids
+from karray.kernels import folding, monoid_choice, monoids
 from karray.kernels.axes import Axis
-from karray.kernels.folding import Partials, sizes
-from karray.kernels.fused import Fused, Operand, bind, consecutive, scale_of, vector_lanes
+from karray.kernels.folding import sizes
+from karray.kernels.fused import bind, consecutive, scale_of, vector_lanes
 from karray.kernels.monoids import Monoid, State
 from karray.kernels.packs import PACKED_COST, Columns, aligned, pack_length
 from karray.kernels.problem import Problem
+from karray.kernels.scan_lanes import scan_across_lanes, scan_along_serial
+from karray.kernels.scan_parts import Scan
 from karray.lang import memory
 from karray.lang.collectives import scan_lanes, scan_subgroups, team_reduce
 from karray.lang.items import unravel
@@ -33,138 +35,11 @@ from karray.launch.engine import Request, Schedule
 from karray.launch.planning import ceil_div, power_of_two_above
 from karray.launch.tuning import Tuning
 
-_BLOCK = 128
-_AHEAD = 256
 # An addition of floats takes about as many cycles.
 _CHAINS = 4
 # Of running values that a GPU's work-item holds in registers.
 _BYTES_PER_ITEM = 64
 _MOST_ROUNDS = 4
-
-
-class Scan(NamedTuple):
-    """`initial` is the value before the first result, if that is wanted."""
-
-    fused: Fused
-    monoid: Monoid
-    result: Operand
-    initial: int | None
-    along: bool
-    totals: Partials
-    length: Any
-    span: Any
-    totals_only: Any
-
-    def _position(self, row: Any, step: Any) -> tuple[Any, ...]:
-        return (*row, step) if self.along else (step, *row)
-
-    @property
-    def target(self) -> Operand:
-        """Where the running values go: after the initial one."""
-        step = self.result.strides[-1 if self.along else 0] * int(self.initial is not None)
-        return self.result._replace(offset=self.result.offset + step)
-
-    def element(self, row: Any, step: Any) -> State:
-        return self.elements(row, step, 1)[0]
-
-    def elements(self, row: Any, step: Any, count: int) -> list[State]:
-        """An aligned pack: of steps when walking along, and of rows when walking across."""
-        values = self.fused.evaluate_pack(self._position(row, step), count)
-        return [self.monoid.lift(value, None) for (value,) in values]
-
-    def put(self, row: Any, step: Any, *states: State) -> None:
-        self.target.write_pack(self._position(row, step), [*map(self.monoid.finish, states)])
-
-    @lang.function
-    def bounds(self, split: Any) -> tuple[Any, Any, Any]:
-        """The steps of one part, and how many earlier totals lead into it."""
-        first = split * self.span
-        return first, min(first + self.span, self.length), split * (1 - self.totals_only)
-
-    @lang.function
-    def carried_into(self, row: Any, earlier: Any, first: Any = 0) -> State:
-        carry = self.monoid.neutral()
-        for split in range(first, earlier):
-            carry = self.monoid.combine(carry, self.totals.read(split, row))
-        return carry
-
-    @lang.function
-    def close(self, row: Any, split: Any, total: State) -> None:
-        if self.totals_only:
-            self.totals.write(split, row, total)
-        elif self.initial is not None and split == 0:
-            self.result.write(self._position(row, 0), self.initial)
-
-
-@lang.function
-def scan_along_serial(
-    scan: Scan, kept: Any, parts: Any, batch: Any, lanes: int, chains: int, stream: Any
-) -> None:
-    """A work-item takes a `batch` of the `parts` of rows, and up to `chains` of them at a time.
-
-    Only the running values are computed without vectors. Each waits for the one before, so a
-    processor has time for those of several chains.
-    """
-    (number,) = lang.index()
-    monoid, rows = scan.monoid, math.prod(kept)
-    size = min(_BLOCK, folding.cached_states(monoid))
-    block = memory.private_array(size * chains, monoid.identity)
-    carries = memory.private_array(chains, monoid.identity)
-    totals = memory.private_array(chains, monoid.identity)
-    if chains > 1:
-        for step, _ in lang.simd(size * chains, lanes):
-            block[step] = monoid.identity
-
-    def place(part: Any) -> tuple[Any, ...]:
-        split, flat = unravel(part, (None, rows))
-        return split, unravel(flat, kept), *scan.bounds(split)
-
-    end = min((number + 1) * batch, parts * rows)
-    for head in range(number * batch, end, chains):
-        active = min(chains, end - head)
-        for chain in range(chains):
-            _, row, _, _, earlier = place(min(head + chain, end - 1))
-            carries[chain], totals[chain] = scan.carried_into(row, earlier), monoid.identity
-        _, _, first, stop, _ = place(head)
-        for done in range(0, stop - first, size):
-            for chain in range(active):
-                _, row, start, last, _ = place(head + chain)
-                for step, _ in lang.simd(min(size, last - start - done), lanes):
-                    scan.fused.prefetch((*row, start + done + step + _AHEAD))
-                    block[chain * size + step] = scan.element(row, start + done + step)
-            count = min(size, stop - first - done)
-            if chains > 1 and active > 1:
-                _run_chains(monoid, block, totals, count, size, chains)
-            else:
-                _run_chains(monoid, block, totals, count, size, 1)
-            for chain in range(0 if scan.totals_only else active):
-                split, row, start, last, _ = place(head + chain)
-                carry = carries[chain]
-                for step, _ in lang.simd(min(size, last - start - done), lanes):
-                    value = monoid.finish(_joined(monoid, split, carry, block[chain * size + step]))
-                    scan.target.write((*row, start + done + step), value, stream != 0)
-        for chain in range(active):
-            split, row, _, _, _ = place(head + chain)
-            scan.close(row, split, totals[chain])
-
-
-@lang.function
-def _run_chains(
-    monoid: Monoid, block: Any, totals: Any, count: Any, size: int, chains: int
-) -> None:
-    """A last part may be shorter than `count`. What follows its end is never stored."""
-    running = [totals[chain] for chain in range(chains)]
-    for step in range(count):
-        running = [monoid.combine(running[n], block[n * size + step]) for n in range(chains)]
-        for chain in lang.unrolled(chains):
-            block[chain * size + step] = running[chain]
-    for chain in lang.unrolled(chains):
-        totals[chain] = running[chain]
-
-
-@lang.function
-def _joined(monoid: Monoid, split: Any, carry: State, running: State) -> State:
-    return running if split == 0 else monoid.combine(carry, running)
 
 
 @lang.function
@@ -278,35 +153,6 @@ def _scan_pack(scan: Scan, left: Any, count: int) -> None:
         scan.close(row, split, total)
 
 
-@lang.function
-def scan_across_lanes(scan: Scan, columns: Columns, lanes: int, stream: Any) -> None:
-    """A work-item takes a tile of neighbouring rows and steps them together."""
-    split, *outer, number = lang.index()
-    monoid, capacity = scan.monoid, columns.pack
-    left = number * capacity
-    width = min(capacity, columns.length - left)
-    first, stop, earlier = scan.bounds(split)
-    carries = memory.private_array(capacity, monoid.identity)
-    totals = memory.private_array(capacity, monoid.identity)
-    for column, _ in lang.simd(width, lanes):
-        carries[column] = totals[column] = monoid.identity
-    for part in range(earlier):
-        for column, _ in lang.simd(width, lanes):
-            before = scan.totals.read(part, (*outer, left + column))
-            carries[column] = monoid.combine(carries[column], before)
-    for step in range(first, stop):
-        for column, _ in lang.simd(width, lanes):
-            row = (*outer, left + column)
-            scan.fused.prefetch((step + 1, *row))
-            total = monoid.combine(totals[column], scan.element(row, step))
-            totals[column] = total
-            if not scan.totals_only:
-                value = monoid.finish(_joined(monoid, split, carries[column], total))
-                scan.target.write((step, *row), value, stream != 0)
-    for column, _ in lang.simd(width, lanes):
-        scan.close((*outer, left + column), split, totals[column])
-
-
 def _suits_tiles(size: int, monoid: Monoid, limits: Limits, tuning: Tuning) -> bool:
     """The collectives of `scan_along_group` keep up to three states for each item."""
     room = min(tuning.local_memory_bytes, limits.local_memory_bytes)
@@ -323,7 +169,7 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
         # Merging dropped the axis, but `include_initial` still steps along it.
         step = problem.outputs[0].strides[fold.axes[0]]
         walk = walk._replace(folded=[Axis(1, (*walk.folded[0].strides[:-1], step))])
-    monoid = monoids.for_scan(fold, regrouped=tuning.cooperative)
+    monoid = monoid_choice.for_scan(fold, regrouped=tuning.cooperative)
     capacity = folding.tile_capacity(problem, walk, monoid, tuning)
     splits = folding.split_count(fold, walk, tuning)
     # On a CPU a running product is quicker whole than scaled, and rows that can be shared out as

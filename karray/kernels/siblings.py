@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from karray.kernels import monoids
+from karray.kernels import monoid_choice
 from karray.kernels.monoids import Monoid, State
 from karray.kernels.problem import Problem, Reduced
 from karray.lang import ir
@@ -73,5 +73,7 @@ def siblings_of(problem: Problem, reductions: list[Reduced], tuning: Tuning) -> 
 
 @functools.lru_cache(256)
 def _siblings(wanted: tuple[Any, ...], tuning: Tuning) -> Siblings:
-    members = tuple(monoids.for_reduction(fold, tuning, element) for fold, element, _ in wanted)
+    members = tuple(
+        monoid_choice.for_reduction(fold, tuning, element) for fold, element, _ in wanted
+    )
     return Siblings(members[0].dtype, members, tuple(dtype for _, _, dtype in wanted))

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from karray.kernels import monoids
+from karray.kernels import monoid_choice, monoids
 from karray.kernels.folding import SHORT_BLOCK
 from karray.kernels.lookups import Internal
 from karray.kernels.problem import Fold
@@ -29,7 +29,7 @@ def can_unroll(fold: Fold) -> bool:
 
 def _definition(name: str) -> Callable[..., Any]:
     def fold(*elements: Any) -> Any:
-        monoid = monoids.simplest(name, elements[0].dtype, in_order=True)
+        monoid = monoid_choice.simplest(name, elements[0].dtype, in_order=True)
         states = [monoid.lift(element, number) for number, element in enumerate(elements)]
 
         def joined(state: monoids.State, other: monoids.State) -> monoids.State:

@@ -116,3 +116,23 @@ def test_other_families_stay_within_their_limits(family):
             for launch in compare(lambda xp, a, k=key, n=axis: xp.max(a[k], n), a).launches:
                 assert math.prod(launch.workgroup) <= device.limits.max_workgroup_size
                 assert launch.local_bytes <= device.limits.local_memory_bytes
+
+
+@pytest.mark.parametrize("name", ["max", "nanmin"])
+def test_extremes_of_rows_see_each_nan(name):
+    a = sample((5, 3001))
+    a[0, 0] = a[1, 1500] = a[2, 3000] = a[3, 1:] = np.nan
+    a[4] = -np.inf
+    compare(lambda xp, a: getattr(xp, name)(a, 1), a)
+
+
+def test_any_and_all_find_a_lone_element_wherever_it_is():
+    for place in (0, 63, 64, 70_000, 100_002):
+        compare(lambda xp, a, n=place: (xp.any(a == n), xp.all(a != n)), np.arange(100_003))
+        compare(lambda xp, a, n=place: xp.any(a == n), np.arange(100_003))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint8, np.int16])
+def test_sums_of_small_integers_do_not_overflow_their_blocks(dtype):
+    limit = 1 if dtype is bool else np.iinfo(dtype).min or np.iinfo(dtype).max
+    compare(lambda xp, a: a.sum(), np.full(100_003, limit, dtype))

@@ -77,7 +77,7 @@ def test_the_cases_reach_every_schedule_and_launch_mode():
     assert {launch.mode for launch in launches} == {"nd", "folded", "linear"}
     assert {launch.name for launch in launches} == {
         *("map_packs", "map_squares"),
-        *("reduce_along_group", "reduce_across_packs", "reduce_final"),
+        *("reduce_along_group", "reduce_across_packs", "reduce_final", "rows_in_teams"),
         *("scan_along_group", "scan_across_packs"),
     }
 

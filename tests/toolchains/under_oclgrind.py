@@ -85,6 +85,11 @@ def _assign(a, b):
     return a
 
 
+def _centred(xp, a):
+    below = a - a.max(1, keepdims=True)
+    return below - below.sum(1, a.dtype, keepdims=True)
+
+
 def _minus(a, b):
     return a - b
 
@@ -132,6 +137,8 @@ REDUCTIONS = {
     "middle axis, backwards": _fold("sum", (3, 21, 35), S[::-1, ::-2, ::-1], 1, ACROSS),
     "argmax, split": _fold("argmax", LONG, ..., None, ALONG + FINAL, dtype=np.float32),
     "argmin of columns": _fold("argmin", (131, 36), ..., 0, ACROSS + FINAL, dtype=np.int8),
+    "siblings, split": _case(lambda xp, a: a.max() - a.min(), LONG, kernels=ALONG + FINAL),
+    "passes over rows": _case(_centred, (37, 131), kernels="rows_in_teams"),
 }
 SCANS = {
     "a partial tile": _fold("cumsum", 77, ..., 0, SCAN),
