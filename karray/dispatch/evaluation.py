@@ -43,7 +43,8 @@ def evaluate(*storages: Storage) -> None:
             for roots in _by_device(storages).values():
                 plans.Plan(roots).run()
         elif (node := storages[0].node) is not None:
-            may_share = type(node.operation) is Fold and node.pinned >= _SHARED_PASS_BYTES
+            reduces = type(node.operation) is Fold and not node.operation.cumulative
+            may_share = reduces and node.pinned >= _SHARED_PASS_BYTES
             plans.Plan([*storages, *_siblings(node)] if may_share else storages).run()
 
 

@@ -69,6 +69,7 @@ def test_a_large_reduction_takes_its_pending_siblings_along():
     assert float(low) == a.min()
     assert not ka.explain(high)
     assert high == a.max()
+    assert_same(x[x > 0], a[a > 0])
 
 
 def test_short_axes_unroll_into_what_follows(device):
