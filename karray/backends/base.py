@@ -32,6 +32,8 @@ class Limits:
     """Whether the items of a sub-group can read each other's values, at a power-of-two width."""
     float_atomics: bool = False
     """Whether it adds floats atomically by itself."""
+    wide_integers: bool = False
+    """Whether it multiplies whole vectors of int64, and converts them to float64 and back."""
 
 
 ALIGNMENT = 16

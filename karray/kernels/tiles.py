@@ -25,13 +25,10 @@ from karray.launch.planning import ceil_div, power_of_two_below
 from karray.launch.tuning import Tuning
 
 _TILE_ELEMENTS = 8192
-_CACHE_LINE = 64
 # From this cost, idle lanes along a short axis lose more than strided access along a long one.
 _COMPUTE_BOUND = 30
 # Up to this stride, loading the gaps too and shuffling beats a load for each lane.
 _SHUFFLED_STRIDE = 4
-# From this many vectors, a row gains more from aligned stores than another partial vector costs.
-_ALIGNED_VECTORS = 16
 # The partial cache lines at the ends of shorter rows cost more than bypassing the cache saves.
 _STREAMED_ROW_BYTES = 4096
 _AHEAD_BYTES = 4096
@@ -61,31 +58,16 @@ class _Sweep(NamedTuple):
     def run(self, start: Any, width: Any, staged: Any, at: Any, prefetched: Any) -> None:
         """Compute `width` elements of a row. The `staged` reads are in buffers, from `at` on."""
         *row, left = start
-        streaming, done = self.stream != 0, width * 0
-        count = self._first_run(start, width, streaming)
-        while done < width:
-            for step, _ in lang.simd(count, self.lanes):
-                column = done + step
-                position = (*row, left + column)
-                for operand, distance in prefetched:
-                    operand.pointer.prefetch(operand.locate(position) + distance)
-                loaded = [
-                    staged[n][at + column] if n in staged else operand.read(position)
-                    for n, operand in enumerate(self.fused.reads)
-                ]
-                store(self.outputs, position, self.fused.compute(loaded), streaming)
-            done += count
-            count = width - done
-
-    @lang.function
-    def _first_run(self, start: Any, width: Any, streaming: Any) -> Any:
-        """The elements before the result's first whole cache line, if it pays to do them apart."""
-        output, count = self.outputs[0], width
-        if output.is_dense and _CACHE_LINE % output.dtype.itemsize == 0:
-            head = -output.locate(start) & (_CACHE_LINE // output.dtype.itemsize - 1)
-            pays = streaming | (width >= _ALIGNED_VECTORS * self.lanes)
-            count = min(head, width) if pays & (head != 0) else width
-        return count
+        streaming = self.stream != 0
+        for column, _ in lang.simd(width, self.lanes):
+            position = (*row, left + column)
+            for operand, distance in prefetched:
+                operand.pointer.prefetch(operand.locate(position) + distance)
+            loaded = [
+                staged[n][at + column] if n in staged else operand.read(position)
+                for n, operand in enumerate(self.fused.reads)
+            ]
+            store(self.outputs, position, self.fused.compute(loaded), streaming)
 
 
 def _prefetched(fused: Fused, corner: Any, narrow: bool) -> list[tuple[Operand, Any]]:
@@ -113,11 +95,13 @@ def map_tiles(
 ) -> None:
     *outer, row_tile, column_tile = lang.index()
     top, left = row_tile * tile[0], column_tile * tile[1]
-    height, width = size = min(tile[0], extents[0] - top), min(tile[1], extents[1] - left)
+    # PoCL compiles a loop up to `top + height` half as fast.
+    bottom, width = min(top + tile[0], extents[0]), min(tile[1], extents[1] - left)
+    size = bottom - top, width
     staged = {n: layout.copy(sweep.fused.reads[n], outer, (top, left), size) for n in turned}
     prefetched = _prefetched(sweep.fused, (*outer, top, left), narrow)
-    for row in range(height):
-        sweep.run((*outer, top + row, left), width, staged, layout.place(row), prefetched)
+    for row in range(top, bottom):
+        sweep.run((*outer, row, left), width, staged, layout.place(row - top), prefetched)
 
 
 @lang.function

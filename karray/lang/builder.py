@@ -30,8 +30,10 @@ class Features(NamedTuple):
     float_atomics: bool
     serial_groups: bool
     """Whether a workgroup's items run one after another."""
-    fast_float64: bool
+    fast_float64: bool = False
     """Whether narrower types may take a short cut through float64."""
+    wide_integers: bool = False
+    """Whether vectors of int64 may too."""
 
 
 class Groups(NamedTuple):

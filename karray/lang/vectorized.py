@@ -110,7 +110,7 @@ def converted(function: Any, otypes: tuple[ir.DType, ...], /, *args: Any, **kwar
 
 def _rehearse(call: Call, dtypes: Sequence[ir.DType], as_python: bool) -> tuple[Signature, int]:
     """The dtypes of the results, and what computing them costs."""
-    features = Features(False, False, 1, False, True, False)
+    features = Features(False, False, 1, False, True)
     builder = Builder(
         "", index_dtype=ir.INT64, workgroup=None, workgroup_bound=1, features=features
     )

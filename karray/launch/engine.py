@@ -127,6 +127,7 @@ class Target:
             limits.float_atomics,
             serial_groups=not tuning.cooperative,
             fast_float64=tuning.fast_float64,
+            wide_integers=tuning.fast_float64 and limits.wide_integers,
         )
         self._kernel = functools.lru_cache(_KERNELS_KEPT)(self._new_kernel)
 

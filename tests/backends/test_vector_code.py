@@ -42,8 +42,9 @@ def test_complex_functions_are_vectorised(name):
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])
 def test_integers_are_not_divided_one_at_a_time(dtype):
     source = usual_path(ka.asarray(sample(100, dtype)) % 7)
-    assert "fmul <" in source
-    assert not re.search(r"[suf](div|rem) <", source)
+    in_vectors = dtype != np.int64 or ka.Device("cpu").limits.wide_integers
+    assert ("fmul <" in source) == in_vectors
+    assert bool(re.search(r"[suf](div|rem) <", source)) != in_vectors
 
 
 def test_a_long_chain_runs_in_phases_that_change_no_bit():

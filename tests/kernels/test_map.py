@@ -70,6 +70,15 @@ def test_a_small_stride_takes_whole_vectors():
     assert "load i8," not in launch.source.split("load <16 x i8>", 1)[1]
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.complex128])
+def test_long_rows_may_start_anywhere_in_a_cache_line(dtype):
+    def fill(xp, target, source):
+        target[:, 1:-1] = source + 1
+        return target
+
+    compare(fill, sample((67, 1103), dtype), sample((67, 1101), dtype, 1))
+
+
 def test_results_large_enough_to_bypass_the_cache(device):
     length = ka.Device("cpu").tuning.streaming_bytes // 8 + 13
 

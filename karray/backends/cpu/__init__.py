@@ -11,12 +11,23 @@ from karray.backends.base import Backend, Bytes, LibraryCall, Limits, Program, S
 from karray.backends.cpu import memory, threads
 from karray.lang import ir
 
+# NumPy has asked the processor already, under one name or the other; LLVM is not loaded yet.
+_SIMD: Any = np.show_config(mode="dicts").get("SIMD Extensions", {})
+_HAS_AVX512 = not {"X86_V4", "AVX512_SKX"}.isdisjoint(_SIMD.get("found", ()))
+
 
 class CpuBackend(Backend):
     """Imports LLVM on first use, so that programs with small arrays only never pay for it."""
 
     family = "cpu"
-    limits = Limits(1024, (1024, 1024, 1024), (2**62, 2**62, 2**62), 256 * 1024, float_atomics=True)
+    limits = Limits(
+        1024,
+        (1024, 1024, 1024),
+        (2**62, 2**62, 2**62),
+        256 * 1024,
+        float_atomics=True,
+        wide_integers=_HAS_AVX512,
+    )
     library = np
 
     @classmethod

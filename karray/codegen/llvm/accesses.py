@@ -6,7 +6,7 @@ from karray.codegen.llvm.lanes import Lanes
 from karray.codegen.llvm.text import overload, type_of, vector_literal
 from karray.lang import ir
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _SHUFFLED_STRIDE = 4
 
 
@@ -209,7 +209,7 @@ class AccessingLanes(Lanes):
                 self.function.prefetch(address)
 
     def prefetch_lines(self, address: str, dtype: ir.DType, ahead: int, count: int) -> None:
-        for distance in range(ahead, ahead + count, _CACHE_LINE // dtype.itemsize):
+        for distance in range(ahead, ahead + count, CACHE_LINE // dtype.itemsize):
             self.function.prefetch(self.scalar.element_after(address, dtype, distance))
 
     def is_padded(self, buffer: ir.Buffer, index: ir.Value) -> bool:
@@ -256,11 +256,21 @@ class AccessingLanes(Lanes):
             order = [lane + place % parts * self.width for place, lane in enumerate(lanes)]
             whole = self.shuffle(self.of(dtype), values[0], values[-1], order)
 
+        def masked(mask: str) -> None:
+            self.masked_access("store", dtype, len(lanes), ("ptr", address), mask, whole)
+
         def cached() -> None:
             if mask is None or self.is_padded(buffer, index):
                 self.blend(address, whole, dtype, len(lanes), mask)
+            elif self.mask == self.usually_full:
+                # Before AVX-512, a masked store costs as much as an exponential.
+                self.function.branch(
+                    self.lanes_agree("eq", str(self.mask), -1),
+                    lambda: self.blend(address, whole, dtype, len(lanes), None),
+                    lambda: masked(mask),
+                )
             else:
-                self.masked_access("store", dtype, len(lanes), ("ptr", address), mask, whole)
+                masked(mask)
 
         if statement.streaming is None:
             cached()

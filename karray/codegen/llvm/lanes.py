@@ -21,6 +21,8 @@ class Lanes:
         self.strides: dict[ir.Value, int | str] = {loop.index: 1, loop.lane: 1}
         scalar.registers.update({loop.index: first, loop.lane: "0"})
         self.mask = None if active is None else self.first_lanes(active)
+        self.usually_full: str | None = None
+        """The mask of a loop that has no second body for its last vector."""
 
     def of(self, dtype: ir.DType) -> str:
         return type_of(dtype, self.width)

@@ -142,6 +142,19 @@ class Function:
         self.do(f"store i64 {following}, ptr {cell}")
         self._fork(self.let(f"icmp sge i64 {following}, {stop}"), end, body)
 
+    @contextmanager
+    def runs(self, middle: str, stop: str) -> Iterator[tuple[str, str]]:
+        """Run the body from 0 to `middle`, and again from there to `stop` if that is further."""
+        cells, (body, end) = [self.allocate("i64") for _ in range(2)], self._labels(2)
+        for cell, value in zip(cells, ("0", middle), strict=True):
+            self.do(f"store i64 {value}, ptr {cell}")
+        self._jump(body, body)
+        first, last = (self.let(f"load i64, ptr {cell}") for cell in cells)
+        yield first, last
+        for cell, value in zip(cells, (last, stop), strict=True):
+            self.do(f"store i64 {value}, ptr {cell}")
+        self._fork(self.let(f"icmp eq i64 {last}, {stop}"), end, body)
+
     def primitive(self, statement: ir.Let, operands: Sequence[str], lanes: int) -> str:
         """Compute a primitive from operands that all have `lanes` lanes."""
         name, result = statement.primitive, statement.result.dtype

@@ -8,6 +8,7 @@ and stores, and conditions that vary become masks.
 
 import dataclasses
 
+from karray.codegen.llvm.accesses import CACHE_LINE
 from karray.codegen.llvm.bounds import bounds_in
 from karray.codegen.llvm.groups import may_overwrite
 from karray.codegen.llvm.masked import MaskedLanes
@@ -19,6 +20,8 @@ from karray.lang import ir, uniformity
 _DUPLICATED_STATEMENTS = 100
 _VERSIONED_STATEMENTS = 400
 _PHASE_VECTORS = 32
+# From this many vectors, aligned stores gain more than another partial vector costs.
+_ALIGNED_VECTORS = 16
 
 
 class VectorisingEmitter(ScalarEmitter):
@@ -34,7 +37,33 @@ class VectorisingEmitter(ScalarEmitter):
         invariant, varying = _split_invariants(loop)
         with self.function.when(self.function.let(f"icmp sgt i64 {count}, 0")):
             self.block(invariant)
-            self.vector_loop(dataclasses.replace(loop, body=self.rebased(varying, loop)), count)
+            self.aligned_loop(dataclasses.replace(loop, body=self.rebased(varying, loop)), count)
+
+    def aligned_loop(self, loop: ir.Simd, count: str) -> None:
+        """Only whole cache lines can be streamed, so what precedes the first runs apart."""
+        function, let = self.function, self.function.let
+        found = _streamed_store(loop)
+        if found is None:
+            self.vector_loop(loop, "0", count)
+            return
+        store, steps = found
+        assert store.streaming is not None
+        self.registers[loop.index] = "0"
+        self.block(steps)
+        address = let(
+            f"ptrtoint ptr {self.address(store.buffer, self.operand(store.index))} to i64"
+        )
+        gap = let(f"and i64 {let(f'sub i64 0, {address}')}, {CACHE_LINE - 1}")
+        head = let(f"udiv i64 {gap}, {len(store.values) * store.buffer.dtype.itemsize}")
+        long = let(f"icmp sge i64 {count}, {_ALIGNED_VECTORS * loop.width}")
+        pays = let(f"or i1 {long}, {self.operand(store.streaming)}")
+        apart = let(f"and i1 {pays}, {let(f'icmp ult i64 {head}, {count}')}")
+        apart = let(f"and i1 {apart}, {let(f'icmp ne i64 {head}, 0')}")
+        with function.runs(function.select(ir.INT64, 1, apart, head, count), count) as (
+            start,
+            stop,
+        ):
+            self.vector_loop(loop, start, stop)
 
     def rebased(self, body: ir.Block, loop: ir.Simd) -> ir.Block:
         """Add the fixed part of each index to its pointer now, so that one register holds both."""
@@ -59,37 +88,41 @@ class VectorisingEmitter(ScalarEmitter):
 
         return [moved(statement) for statement in body]
 
-    def vector_loop(self, loop: ir.Simd, count: str) -> None:
+    def vector_loop(self, loop: ir.Simd, start: str, stop: str) -> None:
         function = self.function
         versioned = _has_bounds(loop)
         if not versioned and len(phases := phases_of(loop.body)) > 1:
-            self.phased_loop(loop, count, phases)
+            self.phased_loop(loop, start, stop, phases)
         elif not versioned and len(list(ir.walk(loop.body))) > _DUPLICATED_STATEMENTS:
-            with function.count("0", count, loop.width) as first:
-                MaskedLanes(self, loop, first, function.let(f"sub i64 {count}, {first}")).block(
-                    loop.body
-                )
+            with function.count(start, stop, loop.width) as first:
+                active = function.let(f"sub i64 {stop}, {first}")
+                lanes = MaskedLanes(self, loop, first, active)
+                lanes.usually_full = lanes.mask
+                lanes.block(loop.body)
         else:
-            whole = function.let(f"and i64 {count}, {-loop.width}")
-            with function.count("0", whole, loop.width) as first:
+            rest = function.let(
+                f"and i64 {function.let(f'sub i64 {stop}, {start}')}, {loop.width - 1}"
+            )
+            whole = function.let(f"sub i64 {stop}, {rest}")
+            with function.count(start, whole, loop.width) as first:
                 self.whole_vector(loop, first)
-            rest = function.let(f"sub i64 {count}, {whole}")
             with function.when(function.let(f"icmp sgt i64 {rest}, 0")):
                 MaskedLanes(self, loop, whole, rest).block(_without_hints(loop.body))
 
-    def phased_loop(self, loop: ir.Simd, count: str, phases: list[Phase]) -> None:
+    def phased_loop(self, loop: ir.Simd, begin: str, stop: str, phases: list[Phase]) -> None:
         function, span = self.function, _PHASE_VECTORS * loop.width
         arrays: dict[ir.Value, str] = {}
         indices: ir.Block = []
         varying = uniformity.varying(loop.body, (loop.index, loop.lane))
-        with function.count("0", count, span) as start:
-            rest = function.let(f"sub i64 {count}, {start}")
+        with function.count(begin, stop, span) as start:
+            rest = function.let(f"sub i64 {stop}, {start}")
             length = function.call("i64", "llvm.smin.i64", ("i64", rest), ("i64", str(span)))
             for body, handed_on in phases:
                 with function.count_at_least_once(length, loop.width) as step:
                     first = function.let(f"add i64 {start}, {step}")
                     active = function.let(f"sub i64 {rest}, {step}")
                     lanes = MaskedLanes(self, loop, first, active, varying=varying)
+                    lanes.usually_full = lanes.mask
                     needed = {x for statement in ir.walk(body) for x in ir.used(statement)}
                     for value in [value for value in arrays if value in needed]:
                         lanes.restore(value, arrays[value], step)
@@ -128,6 +161,21 @@ class VectorisingEmitter(ScalarEmitter):
         a, b = map(self.operand, test.operands)
         names = [test.primitive] if test.primitive in ("lt", "le") else ["lt", "le"]
         return [self.function.let(f"icmp s{name} i64 {a}, {b}") for name in names]
+
+
+def _streamed_store(loop: ir.Simd) -> tuple[ir.Store, ir.Block] | None:
+    """The first store that may bypass the cache, and the arithmetic that gives its index."""
+    store = next((s for s in loop.body if isinstance(s, ir.Store) and s.streaming), None)
+    if store is None or any(loop.lane in ir.used(s) for s in ir.walk(loop.body)):
+        return None
+    needed, steps = {store.index}, []
+    for statement in reversed(loop.body):
+        if not needed.isdisjoint(ir.defined(statement)):
+            if not isinstance(statement, ir.Let) or statement.primitive not in ("add", "mul"):
+                return None
+            needed.update(statement.operands)
+            steps.append(statement)
+    return store, [*reversed(steps)]
 
 
 def _without_hints(body: ir.Block) -> ir.Block:

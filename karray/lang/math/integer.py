@@ -38,13 +38,15 @@ def _truncated_division(a: Symbol, b: Symbol) -> tuple[Symbol, Symbol]:
     divisor = select(trapping, 1, b)
     if a.dtype.itemsize <= 2:
         quotient = _narrow_quotient(a, divisor, ir.FLOAT32)
-    elif not current().features.fast_float64 or isinstance(b.parts[0], ir.Constant):
-        # A compiler does better with a constant.
+    elif isinstance(b.parts[0], ir.Constant):
+        # A compiler has a better way for these.
         quotient = primitive("div", a, divisor)
-    elif a.dtype.itemsize == 4:
+    elif a.dtype.itemsize == 4 and current().features.fast_float64:
         quotient = _narrow_quotient(a, divisor, ir.FLOAT64)
-    else:
+    elif current().features.wide_integers:
         quotient = _wide_quotient(a, divisor)
+    else:
+        quotient = primitive("div", a, divisor)
     return select(trapping, a * b, quotient), a - quotient * divisor
 
 

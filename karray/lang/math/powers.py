@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from karray.lang.convert import cast
 from karray.lang.frontend import function
 from karray.lang.math.approximation import exact_product, horner, is_outside, limits_of
 from karray.lang.math.common import unless_vendor
@@ -17,7 +16,7 @@ from karray.lang.math.real import (
     sqrt,
     trunc,
 )
-from karray.lang.symbol import Symbol, constant, from_bits, primitive, select, to_bits
+from karray.lang.symbol import Symbol, constant, from_bits, select, to_bits
 
 # What a float's bits lack of its binary logarithm, in the middle of their range of errors.
 _LOGARITHM_SHORTFALL = 0.0496
@@ -78,9 +77,9 @@ def cbrt(x: Symbol) -> Symbol:
     """A float's bits are nearly its logarithm, which gives a^(-1/3) within 4%. Steps that multiply
     its digits need no division, and Newton's last one, on the root, has an exact residual."""
     (a, factor), limits = _cbrt_scaling(x), limits_of(x)
-    bias = (limits.maxexp - 1 - _LOGARITHM_SHORTFALL) * 2.0**limits.nmant
-    estimate = fma(cast(to_bits(a), x.dtype), -1 / 3, 4 / 3 * bias)
-    inverse = from_bits(primitive("cast", estimate, dtype=to_bits(a).dtype))
+    bias, half = limits.maxexp - 1 - _LOGARITHM_SHORTFALL, 4 * x.dtype.itemsize
+    third = (to_bits(a) >> half) * (2**half // 3)
+    inverse = from_bits(int(4 / 3 * bias * 2**limits.nmant) - third)
     for terms in (3,) if x.dtype.itemsize == 4 else (2, 2):
         error = fma(-a * inverse, inverse * inverse, 1)
         inverse = fma(inverse * error, horner(error, (1 / 3, 2 / 9, 14 / 81)[:terms]), inverse)
