@@ -87,7 +87,7 @@ def _of_everything(x: Array, axes: Axes, ord: Any) -> Array:
 
 @mirrors(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-    plain = ord is None and type(x) is Array and x.dtype.char in "fd"
+    plain = ord is None and type(axis) is not tuple and type(x) is Array and x.dtype.char in "fd"
     if plain and not values.is_small(x.device, x.size) and values.errors_are_quiet():
         total = plain_folds.reduced("add", x * x, axis, keepdims)
         if total is not None:

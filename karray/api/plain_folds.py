@@ -1,4 +1,4 @@
-"""The short path of a large reduction or scan that is given no more than an axis and `keepdims`.
+"""The short path of a large reduction or scan that is given no more than axes and `keepdims`.
 
 Such a call cannot fail, and all that it records follows from its operand's dtype and layout.
 """
@@ -59,9 +59,13 @@ def _suits_numpy(name: str, view: View) -> bool:
     return vectorised and view.size * dtype.itemsize <= _BYTES_FOR_NUMPY
 
 
-def _learn(name: str, view: View, axis: int | None, keepdims: bool) -> _Known | None:
+def _learn(name: str, view: View, axis: Any, keepdims: bool) -> _Known | None:
     rank, dtype = len(view.shape), view.dtype
-    if not (rank and view.size and dtype.names is None and -rank <= (axis or 0) < rank):
+    given = range(rank) if axis is None else axis if type(axis) is tuple else (axis,)
+    if not (given and view.size and dtype.names is None and all(-rank <= a < rank for a in given)):
+        return None
+    axes = tuple(sorted({a % rank for a in given}))
+    if len(axes) < len(given) or (type(axis) is tuple and name.startswith(("arg", "cum"))):
         return None
     if name == "count_nonzero" and dtype != ir.BOOL:
         return None
@@ -73,7 +77,6 @@ def _learn(name: str, view: View, axis: int | None, keepdims: bool) -> _Known | 
         dtype = ir.BOOL
     elif name in ("add", "multiply", "count_nonzero") and dtype.kind in "biu":
         dtype = ir.UINT64 if dtype.kind == "u" else ir.INT64
-    axes = tuple(range(rank)) if axis is None else (axis % rank,)
     how, on_cpu = Fold(_FOLDS.get(name, name), dtype, axes, cumulative), view.storage.device is CPU
     # Unlike NumPy's other reductions, its positions are in C order whatever the operand's.
     result = ir.INT64 if how.is_numbered else dtype
@@ -83,11 +86,15 @@ def _learn(name: str, view: View, axis: int | None, keepdims: bool) -> _Known | 
     return _Known(recipe, how.rounds, view.size if on_cpu else math.inf, numpys)
 
 
+def _are_integers(axes: Any) -> bool:
+    return type(axes) is tuple and all(type(axis) is int for axis in axes)
+
+
 def reduced(name: str, x: Any, axis: Any, keepdims: Any) -> Array | None:
     """The result by one of `NAMES`, `cumsum` or `cumprod`, unless the call needs more checks."""
     if type(x) is not Array or type(keepdims) is not bool:
         return None
-    if axis is not None and type(axis) is not int:
+    if not (axis is None or type(axis) is int or _are_integers(axis)):
         return None
     view = x._view
     if view is None:

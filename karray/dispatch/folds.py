@@ -78,7 +78,9 @@ class FoldRecipe:
             if 0 < len(self._offsets) * weight <= _UNROLLED_WEIGHT:
                 node = self._unrolled(source)
             elif below and self._may_merge:
-                node = self._whole(source, planner.walks_below(source, self._domain))
+                node = self._whole(
+                    source, planner.walks_below(source, self._domain, self._how.axes)
+                )
             else:
                 node = self._whole(source, (self._walk,))
             storage = Storage(self._device, self._nbytes, None, None)

@@ -92,12 +92,15 @@ def _through(node: Node, shape: Shape, read: Read) -> Sequence[Source] | None:
     return sources
 
 
-def walks_below(read: Read, shape: Shape) -> tuple[Strides, ...] | None:
-    """The strides of all that a stage could read for `read`, itself first. None if too many."""
+def walks_below(read: Read, shape: Shape, axes: Sequence[int]) -> tuple[Strides, ...] | None:
+    """The strides of all that a stage could read along `axes` for `read`, itself first.
+
+    None if they are too many.
+    """
     reads, seen = [read], {read}
     for each in reads:
         node = each[0] and each[0].node
-        if node and type(node.operation) is not Fold:
+        if node and type(node.operation) is not Fold and any(each[2][a] for a in axes):
             for source in _through(node, shape, each) or ():
                 if type(source) is Read and source not in seen:
                     seen.add(source)

@@ -123,10 +123,6 @@ class Plan:
                 reads.append(new_read((storage, dtype, strides, offset + self.origins[number])))
         return reads
 
-    @property
-    def last_folds(self) -> bool:
-        return self._steps[-1].problem.fold is not None
-
     def last_tables(self) -> list[Storage]:
         """The storages that the last step reads anywhere."""
         return [self.storages[number] for number in self._steps[-1].tables]
@@ -210,9 +206,10 @@ def write(
 ) -> Plan:
     """Plan to compute a node straight into `output`, whose storage is in memory.
 
-    The storages `beside` it, which have its shape, are computed too: in the same pass if they can.
+    The storages `beside` it are computed too: in the same pass if they can.
     """
     assert output.storage is not None
-    first = beside[0].node if beside else None
+    nodes = [storage.node for storage in beside if storage.node]
+    first = next((other for other in nodes if other.shape == node.shape), None) if nodes else None
     node.strides, node.form = first.strides if first else _unlike_any_layout(node.shape), 0
     return Plan([Storage(output.storage.device, 0, None, node), *beside], output, scatter)

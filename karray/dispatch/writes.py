@@ -172,13 +172,22 @@ def _plan_with_readers(
 ) -> plans.Plan | None:
     """One pass for a store and for arrays that read its target in place, as in `x += f(x)`."""
     shape = target.shape
-    if len(readers) > _MOST_READERS_BESIDE or any(
-        (node := reader.node) is None or node.shape != shape or type(node.operation) is Fold
+    if len(readers) > _MOST_READERS_BESIDE or not all(
+        (node := reader.node) and (_is_reduced(node, shape) or _is_alike(node, shape))
         for reader in readers
     ):
         return None
     plan = _plan_store(target, write, source, readers)
-    return None if plan.last_folds or _needs_temporary(plan, target, write) else plan
+    return None if _needs_temporary(plan, target, write) else plan
+
+
+def _is_alike(node: Node, shape: Shape) -> bool:
+    return node.shape == shape and type(node.operation) is not Fold
+
+
+def _is_reduced(node: Node, shape: Shape) -> bool:
+    """Whether it may have a value for each row, as in `x -= x.max(1, keepdims=True)`."""
+    return len(shape) > 1 and node.shape in (shape[:-1], (*shape[:-1], 1))
 
 
 def _needs_temporary(plan: plans.Plan, target: View, write: Read) -> bool:

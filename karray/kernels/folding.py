@@ -70,7 +70,7 @@ def walk_of(problem: Problem, tuning: Tuning, *more_strides: Sequence[int]) -> W
     kept = merge([axes[axis] for axis in others])
     folded = [Axis(math.prod([shape[a] for a in run]), axes[run[-1]].strides) for run in runs]
     if not along:
-        kept = longest_last(kept, grouping.shortest_axis(tuning.cooperative))
+        kept = longest_last(kept, grouping.shortest_axis(problem.fold, tuning.cooperative, False))
     return Walk(kept or nowhere, folded or nowhere, along)
 
 

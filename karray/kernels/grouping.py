@@ -22,9 +22,11 @@ _MANY_OUTPUTS = 1024
 _Strides = Sequence[int]
 
 
-def shortest_axis(cooperative: bool) -> int:
-    """An axis that is shorter would leave most lanes idle."""
-    return 32 if cooperative else 16
+def shortest_axis(fold: Fold, cooperative: bool, along: bool) -> int:
+    """Lanes that ran along a shorter axis, folded or not, would mostly be idle."""
+    if cooperative or fold.workgroup:
+        return 32
+    return 16 if along or fold.cumulative or fold.operator else 6
 
 
 def is_short(fold: Fold, shape: Sequence[int]) -> bool:
@@ -69,7 +71,7 @@ def grouped(
         return math.prod([shape[axis] for axis in run])
 
     order = [axis for axis in memory_order(shape, arrays[:1]) if shape[axis] != 1]
-    ordered, short = fold.operator is not None, shortest_axis(cooperative or bool(fold.workgroup))
+    ordered = fold.operator is not None
     kept = _runs([axis for axis in order if axis not in fold.axes], shape, arrays[:1])
     if fold.is_numbered:
         arrays = [*arrays, c_order_numbering(shape, fold.axes)]
@@ -80,9 +82,15 @@ def grouped(
         along = False
     elif kept:
         fastest, other = (folded, kept) if along else (kept, folded)
+        short = shortest_axis(fold, cooperative, along)
         if extent(fastest[-1]) < min(short, max(map(extent, other), default=1)):
             along = not along
-    if along and folded and not ordered and extent(folded[-1]) < short:
+    if (
+        along
+        and folded
+        and not ordered
+        and extent(folded[-1]) < shortest_axis(fold, cooperative, True)
+    ):
         longest = max(reversed(folded), key=extent)
         folded = [*(run for run in folded if run is not longest), longest]
     return fold._replace(grouping=Grouping(tuple(map(tuple, folded)), along, adjacent))

@@ -32,6 +32,9 @@ from karray.launch.tuning import Tuning
 # Instructions times their operands' bytes, below which threads save less than a second launch
 # costs. One work-item then takes all parts in turn, which gives the same bits.
 _SHARED_WORK = 8_000_000
+# Rows this narrow are taken one vector at a time, as a tile would wait on its own stores.
+_NARROW_COLUMNS = 32
+_ROWS_AHEAD = 16
 
 
 @lang.function
@@ -40,16 +43,17 @@ def reduce_across_lanes(
 ) -> None:
     """A work-item takes a tile of neighbouring outputs, and adds one row at a time to them.
 
-    A block has that many `rows`.
+    A block has that many `rows`. A tile of one vector keeps its states in registers.
     """
     split, *outer, number = lang.index()
     top, bottom, start, length = tiling.bounds(split)
     left, stop = number * columns.pack, start + length
-    width = min(columns.pack, columns.length - left)
+    width, narrow = min(columns.pack, columns.length - left), columns.pack == lanes
     states = blocks = memory.private_array(columns.pack, monoid.identity)
     if monoid.in_blocks:
         blocks = memory.private_array(columns.pack, monoid.block.identity)
-    for column, _ in lang.simd(width, lanes):
+    held = lanes if narrow else width
+    for column, _ in lang.simd(held, lanes):
         states[column] = monoid.identity
         if monoid.in_blocks:
             blocks[column] = monoid.block.identity
@@ -57,23 +61,22 @@ def reduce_across_lanes(
         slower = unravel(row, tiling.extents[:-1])
         for first in range(start, stop, rows):
             for step in range(first, min(first + rows, stop)):
-                for column, _ in lang.simd(width, lanes):
-                    output = (*outer, left + column)
-                    source.fused.prefetch((*slower, step + 1, *output))
+                for column, lane in lang.simd(width, lanes):
+                    output, own = (*outer, left + column), lane if narrow else column
+                    source.fused.prefetch((*slower, step + (_ROWS_AHEAD if narrow else 1), *output))
                     values = source.at(output, (*slower, step))
-                    blocks[column] = monoid.block.accumulate(blocks[column], values, step - first)
+                    blocks[own] = monoid.block.accumulate(blocks[own], values, step - first)
             if monoid.in_blocks:
-                for column, _ in lang.simd(width, lanes):
+                for column, _ in lang.simd(held, lanes):
                     place = (*outer, left + column), (*slower, first)
                     state = source.absorb(monoid, states[column], blocks[column], *place)
                     states[column], blocks[column] = state, monoid.open_block(state)
     for part in range(sink.earlier):
-        for column, _ in lang.simd(width, lanes):
-            states[column] = monoid.combine(
-                states[column], sink.part(part, (*outer, left + column))
-            )
-    for column, _ in lang.simd(width, lanes):
-        sink.put(monoid, split, (*outer, left + column), states[column])
+        for column, lane in lang.simd(width, lanes):
+            own = lane if narrow else column
+            states[own] = monoid.combine(states[own], sink.part(part, (*outer, left + column)))
+    for column, lane in lang.simd(width, lanes):
+        sink.put(monoid, split, (*outer, left + column), states[lane if narrow else column])
 
 
 def reduce_across_packs(
@@ -123,9 +126,8 @@ def _ends(problem: Problem, walk: folding.Walk, flatten: bool) -> tuple[Elements
     """The expression before the reductions, and the one after them."""
     reductions = problem.reductions
     unknown = dict.fromkeys(reductions)
-    before = restricted(
-        bind(problem, walk.axes)[0], [r.operand for r in reductions.values()], unknown
-    )
+    operands = [reduced.operand for reduced in reductions.values()]
+    before = restricted(bind(problem, walk.axes)[0], operands, unknown)
     numbered = any(reduced.fold.is_numbered for reduced in reductions.values())
     numbering = Operand(None, 0, stride_classes(walk.axes, -1)) if numbered else None
     after, outputs = bind(problem, walk.kept)
@@ -170,9 +172,14 @@ def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedul
             masked=False,
         )
 
+    lanes = (
+        1 if tuning.cooperative else reducers.lanes_for(problem, reductions, monoid, walk, tuning)
+    )
     if not walk.along:
         *outer, last = (axis.extent for axis in walk.kept)
-        columns = Columns.of(last, folding.tile_capacity(problem, walk, monoid, tuning))
+        narrow = lanes > 1 and last <= _NARROW_COLUMNS
+        tile = lanes if narrow else folding.tile_capacity(problem, walk, monoid, tuning)
+        columns = Columns.of(last, tile)
         extra, shape = (columns, Size(folding.block_length(walk))), (*outer, columns.items.value)
     if tuning.cooperative:
         sink = Sink(epilogue, partials, Size(splits))
@@ -191,8 +198,6 @@ def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedul
         final = along_group(Parts(partials), sink, over, int(splits > 1), Packs(1, False), fewer)
         final = dataclasses.replace(final, work=8 * splits * walk.outputs, name="reduce_final")
         return Schedule((first, final), scratch)
-
-    lanes = reducers.lanes_for(problem, reductions, monoid, walk, tuning)
 
     def request(items: int, parts: int, earlier: int = 0) -> Request:
         """For each output, so many `items` take so many `parts` each."""

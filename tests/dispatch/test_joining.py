@@ -41,7 +41,7 @@ def test_small_results_of_rows_wait_for_the_pass_that_uses_them(device, configur
 
 def test_rows_are_normalised_in_place(device):
     def normalise(xp, x):
-        x[1:] = x[1:] / abs(x[1:]).max(1, keepdims=True)
+        x[1:] /= abs(x[1:]).max(1, keepdims=True)
         x[1:] = x[1:] - x[:-1].max(1, keepdims=True)
         return x
 

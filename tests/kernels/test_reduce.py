@@ -136,3 +136,8 @@ def test_any_and_all_find_a_lone_element_wherever_it_is():
 def test_sums_of_small_integers_do_not_overflow_their_blocks(dtype):
     limit = 1 if dtype is bool else np.iinfo(dtype).min or np.iinfo(dtype).max
     compare(lambda xp, a: a.sum(), np.full(100_003, limit, dtype))
+
+
+@pytest.mark.parametrize("width", [7, 16, 21])
+def test_narrow_columns(width):
+    compare(lambda xp, a: (a.sum(0), a.argmin(0)), sample((20_003, width), np.int64))
