@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import library, manipulation, quantiles, searching, sorting, values
+from karray.api import inspection, library, manipulation, quantiles, searching, sorting, values
 from karray.api.arrays import Array
 from karray.api.hosted import composes
 from karray.dispatch import fallback
@@ -18,7 +18,10 @@ def extremes(line: Array, range: Any) -> Any:
     """All that NumPy needs of the samples to space bins evenly."""
     if range is not None or not line.size:
         return np.empty(0, line.dtype)
-    return np.array([values.host_of(end) for end in (line.min(), line.max())])
+    ends = line.min(), line.max()
+    # Together they take one pass.
+    inspection.evaluate(*ends)
+    return np.array([*map(values.host_of, ends)])
 
 
 def on_host(range: Any) -> Any:

@@ -29,7 +29,7 @@ _Labels: TypeAlias = Sequence[int]
 _LEAST_MATMUL = 4096
 # NumPy starts an inner loop in the time of so many steps, and is the quicker up to this many times
 # the size of a small array.
-_LOOP_STEPS, _NUMPY_RATIO = 24, 6
+_LOOP_STEPS, _NUMPY_RATIO = 24, 16
 
 
 class _Term(NamedTuple):

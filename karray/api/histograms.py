@@ -9,7 +9,6 @@ import numpy as np
 from karray.api import (
     binning,
     creation,
-    gathering,
     library,
     manipulation,
     rearranging,
@@ -30,7 +29,7 @@ _UPDATES_PER_TOTAL = 256
 _MOST_TOTALS_PER_BIN = 1024
 # More counts than this do not stay in a core's cache.
 _MOST_TALLIED = 2**16
-_LONG_LINE_RATIO = 8
+_LONG_LINE_RATIO = 20
 
 
 def _suits_tally(bins: Array, length: int) -> bool:
@@ -93,13 +92,7 @@ def _bin_of(line: Array, edges: Array, even: bool) -> Any:
     """The bin of each sample that lies within the edges."""
     if not even:
         return searching.searchsorted(edges[1:-1], line, "right")
-    # Scaling finds the bin or, by rounding, its neighbour. The edges themselves then decide.
-    first, last = edges[:: edges.size - 1, None].astype(np.promote_types(edges.dtype, np.float32))
-    with np.errstate(all="ignore"):
-        scaled = (line - first) / (last - first) * (edges.size - 1)
-        guess = scaled.astype(np.intp).clip(0, edges.size - 2)
-    below, above = line < gathering.pick(edges, guess), line >= gathering.pick(edges[1:], guess)
-    return (guess - below + above).clip(None, edges.size - 2)
+    return values.result_of(indirect.even_bins(values.view_of(edges), values.view_of(line)))
 
 
 def _tally(lines: list[Array], edges: list[Array], weights: Array | None, even: bool) -> Any:
@@ -108,11 +101,11 @@ def _tally(lines: list[Array], edges: list[Array], weights: Array | None, even: 
     size = math.prod(shape)
     if not (size and lines[0].size):
         return creation.zeros(shape, np.intp, device=lines[0].device)
-    cell: Any = 0
-    inside: Any = True
+    cell: Any = None
+    inside: Any = None
     for line, each, extent in zip(lines, edges, shape, strict=True):
-        cell = cell * extent + _bin_of(line, each, even)
-        inside = inside & (line >= each[:1]) & (line <= each[-1:])
+        own, within = _bin_of(line, each, even), (line >= each[:1]) & (line <= each[-1:])
+        cell, inside = (own, within) if cell is None else (cell * extent + own, inside & within)
     # One more bin takes the outliers and NaNs.
     return _totals(where(inside, cell, size), weights, size + 1)[:size].reshape(shape)
 

@@ -5,21 +5,40 @@ from typing import Any
 import numpy as np
 
 from karray.api import arrays
+from karray.api.values import resident
 from karray.settings import settings
 
 _ndarray, _asarray = np.ndarray, np.asarray
 _INTEGERS = frozenset({int, np.int64, np.int32})
-ONE_INDEX_RATIO = 4
-"""NumPy is so quick with one array of integers that launches pay only for this much more."""
+ONE_INDEX_RATIO = 10
+"""NumPy is so quick with one array of integers, or a mask of long runs, that launches pay only
+for this many times the elements."""
+# Prime, so that it falls in step with no row.
+_SAMPLE_STEP = 251
+_LONG_RUN = 32
+
+
+def _has_long_runs(mask: Any) -> bool:
+    """NumPy takes its time only where a flag differs from the one before."""
+    flags = mask.reshape(-1)
+    changes = flags[:-1:_SAMPLE_STEP] != flags[1::_SAMPLE_STEP]
+    return bool(_LONG_RUN * np.count_nonzero(changes) < changes.size)
 
 
 def for_numpy(a: Any, key: Any) -> Any:
     """The key as NumPy should get it, if it has an array and certainly picks little from `a`."""
     if type(a) is not _ndarray or not (rest := a.size):
         return None
-    if type(key) is arrays.Array and (index := key._np) is not None and index.ndim == 1 == a.ndim:
-        ratio = 1 if index.dtype.kind == "b" else ONE_INDEX_RATIO
-        return (index,) if index.size < ratio * settings.small else None
+    if (
+        type(key) is arrays.Array
+        and (index := resident(key)) is not None
+        and index.ndim == a.ndim > 0
+    ):
+        size, is_mask = index.size, index.dtype.kind == "b"
+        if is_mask or index.ndim == 1:
+            modest = settings.small <= size < ONE_INDEX_RATIO * settings.small
+            quick = size < settings.small or (modest and (not is_mask or _has_long_runs(index)))
+            return (index,) if quick else None
     shown, shape, axis = [], a.shape, 0
     picked: Any = 1
     last: Any = None
@@ -27,7 +46,7 @@ def for_numpy(a: Any, key: Any) -> Any:
     for entry in key if type(key) is tuple else (key,):
         kind = type(entry)
         if kind is arrays.Array or kind is arrays.Scalar:
-            kind = type(entry := entry._np)
+            kind = type(entry := resident(entry))
             if entry is None:
                 return None
         elif kind is list and len(entry) < settings.small:

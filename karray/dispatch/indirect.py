@@ -87,6 +87,15 @@ def search(ordered: View, values: Operand, dtype: ir.DType, side: str) -> View:
         return graph.apply(lookups.SEARCHES[side], signature, operands, shape, device, strides)
 
 
+def even_bins(edges: View, values: View) -> View:
+    """For each value, its bin among evenly spaced edges, which start their storage."""
+    dtype, device = np.promote_types(edges.dtype, values.dtype), edges.storage.device
+    with lock:
+        operands = _table(edges), np.int64(edges.size - 1), values
+        signature = edges.dtype, _INDEX, dtype, _INDEX
+        return graph.apply(lookups.EVEN_BIN, signature, operands, values.shape, device)
+
+
 def fold_runs(walk: lookups.Lookup, rows: View, starts: View, lengths: View, initial: View) -> View:
     """For each of a line of `starts`, a fold down the first axis of `rows`, from `initial`."""
     device, stride = rows.storage.device, rows.strides[0]

@@ -150,6 +150,9 @@ def _chosen(target: View, mask: View, value: Source) -> View:
 def fill(target: View, mask: View, row: Operand) -> None:
     """Write the same row wherever the mask is true, which needs no count."""
     with lock:
+        if target.storage.node is None:
+            # Flags take little room, and are mostly needed again.
+            evaluate(mask.storage)
         chosen = _chosen(target, mask, graph.source_of(row, target.shape))
         writes.store(target, chosen, disposable=True)
 

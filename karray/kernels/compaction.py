@@ -34,6 +34,8 @@ _EIGHT = tuple(range(8))
 _EIGHT_TRUE = 0x0101010101010101
 # Wider rows are shared among workgroups, as there may be few chunks.
 _COLUMNS = 512
+# No processor can guess which rows come next.
+_ROWS_AHEAD = 12
 
 
 class Rows(NamedTuple):
@@ -101,6 +103,10 @@ def compact_serial(
         left = band * _COLUMNS
         for place in range(count):
             position = first + as_index(kept[place])
+            later = first + as_index(kept[min(place + _ROWS_AHEAD, count - 1)])
+            if not rows.expands:
+                for column, _ in lang.simd(lanes, lanes):
+                    rows.source.prefetch((later, left + column))
             for column, _ in lang.simd(min(_COLUMNS, rows.width - left), lanes):
                 rows.move(position, start + place, left + column)
 

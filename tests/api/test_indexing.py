@@ -145,3 +145,13 @@ def test_few_indices_into_a_large_array_launch_nothing(key, configure):
     assert not profile.launches
     for expected, actual in zip(*found, strict=True):
         assert_same(actual, expected)
+
+
+def test_numpy_takes_a_modest_mask_only_if_it_has_long_runs(configure):
+    configure(small=10_000)
+    a = sample(20_000)
+    for mask, launches in ((np.arange(a.size) // 5000 % 2 == 0, False), (a > 0, True)):
+        x, flags = ka.asarray(a), ka.asarray(mask)
+        with ka.profile() as profile:
+            assert_same(x[flags], a[mask])
+        assert bool(profile.launches) == launches
