@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from karray.api import creation, dtypes, library, products, ufunc_call, values
+from karray.api import creation, dtypes, library, medium, products, ufunc_call, values
 from karray.api.arrays import Array
 from karray.api.hosted import by_numpy, composes, mirrors
 from karray.dispatch import layout
@@ -18,7 +18,6 @@ from karray.dispatch.products import inner
 from karray.dispatch.sorting import laid_out
 from karray.dispatch.storage import View
 from karray.kernels.matmul import accumulator
-from karray.settings import settings
 
 __all__ = ["einsum", "einsum_path"]
 
@@ -27,9 +26,8 @@ _Labels: TypeAlias = Sequence[int]
 
 # A smaller product of matrices costs less than a library's call for each matrix of a stack.
 _LEAST_MATMUL = 4096
-# NumPy starts an inner loop in the time of so many steps, and is the quicker up to this many times
-# the size of a small array.
-_LOOP_STEPS, _NUMPY_RATIO = 24, 16
+# NumPy starts an inner loop in the time of so many steps.
+_LOOP_STEPS = 16
 
 
 class _Term(NamedTuple):
@@ -200,14 +198,14 @@ def _one_element(x: Any) -> Any:
 
 
 @functools.lru_cache(256)
-def _numpys_work(subscripts: str, shapes: tuple[layout.Shape, ...]) -> float:
+def _numpys_work(subscripts: str, shapes: tuple[layout.Shape, ...]) -> int:
     """Roughly the steps of NumPy's nested loops, of which the innermost may be the shortest."""
     extents: dict[int, int] = {}
     for own, shape in zip(_subscripts([subscripts])[0], shapes, strict=False):
         for label, extent in zip(_expanded(own, len(shape) - len(own) + 1), shape, strict=False):
             extents[label] = max(extents.get(label, 1), extent)
     shortest = min((extent for extent in extents.values() if extent > 1), default=1)
-    return math.prod(extents.values()) * (1 + _LOOP_STEPS / shortest)
+    return math.prod(extents.values()) * (shortest + _LOOP_STEPS) // shortest
 
 
 def _suits_numpy(arguments: Sequence[Any]) -> bool:
@@ -217,7 +215,7 @@ def _suits_numpy(arguments: Sequence[Any]) -> bool:
     subscripts, *given = arguments
     if not all(type(x) is Array and values.resident(x) is not None for x in given):
         return False
-    return _numpys_work(subscripts, tuple(x.shape for x in given)) < _NUMPY_RATIO * settings.small
+    return medium.holds(_numpys_work(subscripts, tuple(x.shape for x in given)))
 
 
 @composes(np.einsum)

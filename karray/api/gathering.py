@@ -10,7 +10,6 @@ from numpy.lib.array_utils import normalize_axis_index
 from karray.api import creation, cumulative, manipulation, searching, selection, statistics, values
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import composes, mirrors
-from karray.api.small_keys import ONE_INDEX_RATIO
 from karray.dispatch import graph, layout
 
 __all__ = ["compress", "extract", "repeat", "take", "take_along_axis"]
@@ -69,9 +68,7 @@ def _is_small(x: Array, axis: int, count: int) -> bool:
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Array:
     x, axis = along(_at_least_1d(a, indices), axis)
     steps, extent = integers(indices, x), x.shape[axis]
-    at_hand = values.resident(x) is not None and values.resident(steps) is not None
-    count = steps.size // (ONE_INDEX_RATIO if at_hand else 1)
-    if _is_small(x, axis, count) and values.is_small(x.device, count):
+    if _is_small(x, axis, steps.size) and values.is_small(x.device, steps.size):
         small = np.take(values.host_of(x), values.host_of(steps), axis, mode=mode)
         result = values.from_numpy(small, x.device)
     else:

@@ -11,6 +11,7 @@ from karray.api import (
     creation,
     library,
     manipulation,
+    medium,
     rearranging,
     searching,
     values,
@@ -29,7 +30,6 @@ _UPDATES_PER_TOTAL = 256
 _MOST_TOTALS_PER_BIN = 1024
 # More counts than this do not stay in a core's cache.
 _MOST_TALLIED = 2**16
-_LONG_LINE_RATIO = 20
 
 
 def _suits_tally(bins: Array, length: int) -> bool:
@@ -65,7 +65,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     arrays = library.operands(x, *[weights] * (weights is not None))
     bins, minlength = arrays[0], values.for_numpy(minlength)
     # Sums keep NumPy's order. Counts take several launches, which pay only for long lines.
-    is_long = weights is None and not values.is_small(bins.device, bins.size // _LONG_LINE_RATIO)
+    is_long = weights is None and not medium.holds(bins.size)
     if library.is_for_numpy(*arrays) and bins.size and not is_long:
         return by_numpy(np.bincount, *arrays, minlength=minlength)
     if not isinstance(x, Array | np.ndarray) and bins.dtype.kind not in "biu":

@@ -14,6 +14,7 @@ from karray.api import (
     joining,
     library,
     manipulation,
+    medium,
     searching,
     sorting,
     values,
@@ -236,7 +237,9 @@ def isin(
     """As `numpy.isin`. `assume_unique` and `kind` are only hints."""
     sought, among = values.numeric(element), values.numeric(test_elements)
     x, tests = values.together(_narrowed(sought, among), _narrowed(among, sought))
-    if values.is_small(x.device, max(x.size, tests.size)):
+    size, integers = max(x.size, tests.size), x.dtype.kind in "iu" and tests.dtype.kind in "iu"
+    # NumPy has a table for integers too.
+    if values.is_small(x.device, size // medium.TIMES_SMALL if integers else size):
         shown = values.host_of(x), values.host_of(tests)
         return wrap(np.isin(*shown, assume_unique, invert, kind=kind))
     if kind is not None:

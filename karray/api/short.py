@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from karray.api import values
 from karray.api.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar, wrap
 from karray.launch.device import CPU, resolve
 from karray.settings import settings
@@ -57,15 +58,15 @@ def _broadcast_size(a: Any, b: Any) -> int:
         return 0
 
 
-def _lent(items: Iterable[Any], arrays: list[Any]) -> list[Any] | None:
+def _lent(items: Iterable[Any], arrays: list[Any], times: int = 1) -> list[Any] | None:
     """The items as NumPy should get them, if it can. The arrays in them are added to `arrays`."""
     shown = []
     for x in items:
         kind = type(x)
         if kind is Array:
             arrays.append(x)
-            x = x._np
-            if x is None or x.size >= settings.small:
+            x = x._np if times == 1 else values.resident(x)
+            if x is None or x.size >= settings.small * times:
                 return None
         elif kind in _PLAIN:
             pass
@@ -131,16 +132,18 @@ def with_short_path(
     positional: int,
     size_of: Callable[..., float] | None = None,
     writes_first: bool = False,
+    times: int = 1,
 ) -> _Function:
     """`general`, but with small calls of up to so many `positional` arguments given to `numpys`.
 
     `size_of` takes the same arguments, and bounds a result that may be far larger than they are.
+    A call still counts as small with so many `times` the elements.
     """
 
     def call(*args: Any, **kwargs: Any) -> Any:
         arrays: list[Any] = []
         options: Any = kwargs
-        shown = _lent(args, arrays)
+        shown = _lent(args, arrays, times)
         if shown is None or len(args) > positional:
             return general(*args, **kwargs)
         if kwargs and (options := _lent_options(kwargs, arrays)) is None:
@@ -150,7 +153,7 @@ def with_short_path(
         if not (about_ours or (settings.small and resolve(None) is CPU)):
             return general(*args, **kwargs)
         try:
-            if size_of is None or size_of(*shown, **options) < settings.small:
+            if size_of is None or size_of(*shown, **options) < settings.small * times:
                 if writes_first and type(args[0]) is not _ndarray:
                     args[0]._before_small_write()
                 return _received(numpys(*shown, **options), arrays)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from karray.api import short
+from karray.api import medium, short
 from karray.settings import settings
 
 _Function: TypeAlias = Callable[..., Any]
@@ -29,6 +29,11 @@ _BOUNDED = {
     *_functions("isscalar iscomplexobj isrealobj iterable isposinf isneginf angle"),
     *_functions("norm solve inv det slogdet cholesky eigh eigvalsh eig eigvals", np.linalg),
     *_functions("qr svd pinv lstsq matrix_power", np.linalg),
+}
+# These only move or count elements, which NumPy finishes on medium arrays before a launch would.
+_MEDIUM = {
+    *_functions("delete insert resize tile repeat take diag fill_diagonal"),
+    *_functions("flatnonzero bincount array_equal"),
 }
 # These check everything before they write to their first argument.
 _WRITERS = {np.copyto, np.fill_diagonal, np.putmask}
@@ -153,7 +158,9 @@ def quickened(ours: _Function, original: _Function, is_bounded: bool = False) ->
     if not (is_bounded or writes or original in _BOUNDED or original in _SIZES):
         return ours
     numpys = _EQUIVALENTS.get(original) or getattr(original, "_implementation", original)
-    return short.with_short_path(ours, numpys, _positional(ours), _SIZES.get(original), writes)
+    times = medium.TIMES_SMALL if original in _MEDIUM else 1
+    size_of = _SIZES.get(original)
+    return short.with_short_path(ours, numpys, _positional(ours), size_of, writes, times)
 
 
 def quickened_method(ours: _Function, name: str) -> _Function:

@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import arrays
-from karray.api.values import resident
+from karray.api import arrays, medium
+from karray.api.values import resident, whole_host
+from karray.launch.device import CPU
 from karray.settings import settings
 
 _ndarray, _asarray = np.ndarray, np.asarray
 _INTEGERS = frozenset({int, np.int64, np.int32})
-ONE_INDEX_RATIO = 10
-"""NumPy is so quick with one array of integers, or a mask of long runs, that launches pay only
-for this many times the elements."""
 # Prime, so that it falls in step with no row.
 _SAMPLE_STEP = 251
 _LONG_RUN = 32
@@ -29,20 +27,18 @@ def for_numpy(a: Any, key: Any) -> Any:
     """The key as NumPy should get it, if it has an array and certainly picks little from `a`."""
     if type(a) is not _ndarray or not (rest := a.size):
         return None
-    if (
-        type(key) is arrays.Array
-        and (index := resident(key)) is not None
-        and index.ndim == a.ndim > 0
-    ):
-        size, is_mask = index.size, index.dtype.kind == "b"
-        if is_mask or index.ndim == 1:
-            modest = settings.small <= size < ONE_INDEX_RATIO * settings.small
-            quick = size < settings.small or (modest and (not is_mask or _has_long_runs(index)))
-            return (index,) if quick else None
+    index = key._np if type(key) is arrays.Array else None
+    if index is not None and index.ndim == 1 == a.ndim and index.size < settings.small:
+        return (index,)
+    if type(key) is arrays.Array and key.dtype.kind == "b" and settings.small <= key.size == rest:
+        # Kernels would start by computing the mask too.
+        at_hand = medium.holds(rest) and key.device is CPU
+        return (index,) if at_hand and _has_long_runs(index := whole_host(key)) else None
     shown, shape, axis = [], a.shape, 0
     picked: Any = 1
     last: Any = None
-    ratio = ONE_INDEX_RATIO
+    # NumPy is so quick with one array of integers that it may pick more.
+    ratio = medium.TIMES_SMALL
     for entry in key if type(key) is tuple else (key,):
         kind = type(entry)
         if kind is arrays.Array or kind is arrays.Scalar:

@@ -1,10 +1,11 @@
 """Functions that test elements, choose among them, or write to some of them."""
 
 import numpy as np
+import pytest
 
 import karray as ka
 from tests.api.conftest import composed
-from tests.support import compare, sample
+from tests.support import assert_same, compare, sample
 
 SPECIAL = "v[:3] = np.nan, np.inf, -np.inf"
 
@@ -122,3 +123,16 @@ def test_only_the_verdict_of_a_comparison_leaves_the_device():
     with ka.profile() as profile:
         assert ka.allclose(x, x + 1e-9) and not ka.array_equal(x, x[::-1])
     assert [transfer.nbytes for transfer in profile.transfers] == [1, 1]
+
+
+@pytest.mark.parametrize("call", ["delete(x, 3)", "tile(x, 2)", "take(x, i)", "bincount(i)"])
+def test_numpy_moves_the_elements_of_medium_arrays(configure, call):
+    configure(small=100)
+    for size, launches in ((500, False), (5000, True)):
+        data = {"x": np.linspace(0, 1, size), "i": np.arange(size) % 7}
+        arrays = {name: ka.asarray(a) for name, a in data.items()}
+        with ka.profile() as profile:
+            assert_same(
+                eval(f"xp.{call}", {"xp": ka}, arrays), eval(f"xp.{call}", {"xp": np}, data)
+            )
+        assert bool(profile.launches) == launches

@@ -147,7 +147,7 @@ def test_few_indices_into_a_large_array_launch_nothing(key, configure):
         assert_same(actual, expected)
 
 
-def test_numpy_takes_a_modest_mask_only_if_it_has_long_runs(configure):
+def test_numpy_takes_a_medium_mask_only_if_it_has_long_runs(configure):
     configure(small=10_000)
     a = sample(20_000)
     for mask, launches in ((np.arange(a.size) // 5000 % 2 == 0, False), (a > 0, True)):
