@@ -9,8 +9,6 @@ from karray.codegen.dialects import Dialect
 from karray.lang import ir, uniformity
 
 _WIDEST = 16
-# A loop with fewer floating-point operations waits for memory, and would only compile slower.
-_LEAST_OPERATIONS = 16
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 _COMPARISONS = ("lt", "le", "eq", "ne")
 
@@ -26,9 +24,7 @@ class _NoVectorForm(Exception):
 class _VectorisingRenderer(Renderer):
     def simd(self, loop: ir.Simd) -> None:
         width = min(loop.width, _WIDEST)
-        lets = (statement for statement in ir.walk(loop.body) if isinstance(statement, ir.Let))
-        operations = sum(let.result.dtype.kind == "f" for let in lets)
-        if width not in (2, 4, 8, 16) or loop.width % width or operations < _LEAST_OPERATIONS:
+        if width not in (2, 4, 8, 16) or loop.width % width:
             super().simd(loop)
             return
         start, depth = len(self.lines), self.depth
@@ -48,7 +44,7 @@ class _VectorisingRenderer(Renderer):
             self.line(f"{of} {end} = {count} - {first} < {width} ? {count} : {first} + {width};")
             with self.braces(f"if ({end} - {first} == {width})"):
                 self.line(f"{of} {index} = {first};")
-                self.line(lane)
+                self.line(lane if width < loop.width else f"{self.declaration(loop.lane)} = 0;")
                 _Lanes(self, loop, width, f"goto {singly};").block(loop.body)
                 self.line("continue;")
             self.line(f"{singly}:")
@@ -64,8 +60,8 @@ class _Lanes:
         self.scalar, self.width, self.restart = scalar, width, restart
         self.line, self.name = scalar.line, scalar.name
         self.varying = uniformity.varying(loop.body, (loop.index, loop.lane))
-        self.adjacent = {loop.index, loop.lane}
-        """Values that rise by one from lane to lane, of which only the first is computed."""
+        self.strides = {loop.index: "1", loop.lane: "1"}
+        """Of the values that rise evenly from lane to lane, only the first is computed."""
         self.vectors: set[ir.Value] = set()
         self.has_stored = False
 
@@ -76,15 +72,21 @@ class _Lanes:
         return f"{'u' * (dtype.kind == 'u')}{_INTEGERS[size]}{self.width}"
 
     def is_uniform(self, value: ir.Value) -> bool:
-        return value not in self.vectors and value not in self.adjacent
+        return value not in self.vectors and value not in self.strides
 
     def vector(self, value: ir.Value) -> str:
         name, of = self.name(value), self.of(value.dtype)
         if value in self.vectors:
             return name
-        if value in self.adjacent:
-            return f"(({of})({name}) + ({of}){tuple(range(self.width))})"
+        if value in self.strides:
+            return f"({of})({', '.join(self.lanes(value))})"
         return f"({of})({'-(int)' * (value.dtype.kind == 'b')}{name})"
+
+    def lanes(self, value: ir.Value) -> list[str]:
+        if value not in self.strides:
+            return [f"({self.vector(value)}).s{lane:x}" for lane in range(self.width)]
+        of, first, stride = self.scalar.type(value.dtype), self.name(value), self.strides[value]
+        return [f"({of})({first} + {lane}UL * {stride})" for lane in range(self.width)]
 
     def define(self, result: ir.Value, text: str) -> None:
         self.vectors.add(result)
@@ -98,8 +100,8 @@ class _Lanes:
         match statement:
             case ir.Let(_, _, operands) if all(map(self.is_uniform, operands)):
                 self.scalar.statement(statement)
-            case ir.Let(result) if self.stays_adjacent(statement):
-                self.adjacent.add(result)
+            case ir.Let(result) if stride := self.stride_of(statement):
+                self.strides[result] = stride
                 self.scalar.statement(statement)
             case ir.Let(result):
                 self.define(result, self.expression(statement))
@@ -130,13 +132,15 @@ class _Lanes:
             case _:
                 raise _NoVectorForm
 
-    def stays_adjacent(self, let: ir.Let) -> bool:
-        if let.primitive not in ("add", "sub"):
-            return False
+    def stride_of(self, let: ir.Let) -> str | None:
+        if let.primitive not in ("add", "sub", "mul"):
+            return None
         a, b = let.operands
-        if let.primitive == "add" and b in self.adjacent:
+        if let.primitive != "sub" and b in self.strides:
             a, b = b, a
-        return a in self.adjacent and self.is_uniform(b)
+        if a not in self.strides or not self.is_uniform(b):
+            return None
+        return self.strides[a] + f" * {self.name(b)}" * (let.primitive == "mul")
 
     def start_again(self, condition: str = "") -> None:
         if self.has_stored:
@@ -161,11 +165,11 @@ class _Lanes:
     def access(self, access: ir.Load | ir.Store) -> None:
         buffer, index, width = self.name(access.buffer), self.name(access.index), self.width
         parts = access.results if isinstance(access, ir.Load) else access.values
-        whole = access.index in self.adjacent and len(parts) == 1
+        whole = self.strides.get(access.index) == "1" and len(parts) == 1
         # There is no overload for `signed char`.
         element = self.of(access.buffer.dtype).removesuffix(str(width))
         address = f"(__{access.buffer.space} {element} *){buffer} + {index}"
-        indices = [f"({self.vector(access.index)}).s{lane:x}" for lane in range(width)]
+        indices = self.lanes(access.index)
         if isinstance(access, ir.Load):
             for part, result in enumerate(parts):
                 singles = ", ".join(f"{buffer}[{i} + {part}]" for i in indices)
@@ -176,9 +180,9 @@ class _Lanes:
         if whole:
             self.line(f"vstore{width}({self.vector(parts[0])}, 0, {address});")
             return
-        for lane, i in enumerate(indices):
-            for part, value in enumerate(parts):
-                self.line(f"{buffer}[{i} + {part}] = ({self.vector(value)}).s{lane:x};")
+        for i, *values in zip(indices, *map(self.lanes, parts), strict=True):
+            for part, value in enumerate(values):
+                self.line(f"{buffer}[{i} + {part}] = {value};")
 
     def expression(self, let: ir.Let) -> str:
         primitive, dtype = let.primitive, let.result.dtype

@@ -17,7 +17,6 @@ import karray as ka
 from karray import lang
 from karray.api.values import view_of
 from karray.backends.base import Strided
-from karray.codegen import c_vectors
 from karray.conformance.launches import launch
 from karray.lang import convert, ir, subgroups
 from karray.launch.arguments import BufferSlot
@@ -456,12 +455,11 @@ def test_written_out_vectors_give_the_bits_of_single_iterations(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int64, np.float32])
-def test_written_out_vectors_of_each_kind_of_operation(dtype, monkeypatch):
+def test_written_out_vectors_of_each_kind_of_operation(dtype):
     def work(xp, a, b):
         chosen = xp.where((a < b) ^ (a == 3), -a, a * b - b)
         return xp.maximum(chosen, a // b) + a.astype(bool) + a[::-1] * 0.5
 
-    monkeypatch.setattr(c_vectors, "_LEAST_OPERATIONS", 0)
     a, b = np.random.default_rng(0).integers(-128, 128, (2, 1003)).astype(dtype)
     assert "vload" in compare(work, a, b).launches[-1].source
 
