@@ -85,7 +85,9 @@ def _bits(number: Any, dtype: np.dtype[Any]) -> bytes:
     return bits
 
 
-def _new_recipe(checked: _Checked, *operands: Any) -> tuple[Recipe, Any, Any, float] | None:
+def _new_recipe(
+    checked: _Checked, however_small: bool, *operands: Any
+) -> tuple[Recipe, Any, Any, float] | None:
     operation, signature, device = checked
     try:
         shape = layout.broadcast_shapes(*[x.shape for x in operands if type(x) is View])
@@ -93,7 +95,9 @@ def _new_recipe(checked: _Checked, *operands: Any) -> tuple[Recipe, Any, Any, fl
         return None
     size = math.prod(shape)
     fits = 0 < size * signature[-1].itemsize <= graph.LARGEST_BYTES
-    if not (shape and fits) or values.is_small(device, size):
+    if not (shape and fits):
+        return None
+    if values.is_small(device, size) and not (however_small or folds.awaits_rows(shape, operands)):
         return None
     taken = operands[: len(signature) - 1]
     first, second, *_ = [
@@ -161,7 +165,7 @@ def recorded(
             return None
         if checked.device is CPU and (at_once := _by_numpy(name, a, b, None)) is not None:
             return at_once
-        if (known := _new_recipe(checked, x, y)) is None:
+        if (known := _new_recipe(checked, however_small, x, y)) is None:
             return None
         _remember(_known, (name, first, second), known)
     recipe, convert_first, convert_second, size = known
