@@ -38,12 +38,16 @@ _CROSSWISE_COLUMNS = 64
 _TURNED_ROWS, _TURNED_ROW_BYTES = 64, 2048
 _NONE_TURNED: tuple[tuple[int, ...], Turned] = (), Turned(0, 0)
 
-# Rows up to the first length are joined if operands only repeat, and up to the second in any case.
-_SHORT_ROW, _COPIED_ROW = 63, 9
+# The longest rows that are joined: if operands only repeat, if one must be copied an element at a
+# time, and if a vector loop would have to read that one so anyway.
+_SHORT_ROW, _COPIED_ROW, _STRIDED_ROW = 63, 9, 16
 # From this length, a gathered row is better loaded as a vector than element by element.
 _GATHERED_ROW = 8
 _JOINED_ELEMENTS = 512
 _JOINED_STEPS = 32
+_MANY_ROWS = 8
+# Rows that cannot be joined, as the result has gaps, are masked in no more lanes than they need.
+_NARROW_LANES = 4
 
 
 class _Sweep(NamedTuple):
@@ -134,15 +138,16 @@ def _short_rows(
         split -= 1
         width *= axes[split].extent
     (*outer, down), short = axes[:split], axes[split:]
-    if not short or down.extent < staging.SQUARE or problem.scatter:
+    if not short or down.extent < _MANY_ROWS or problem.scatter:
         return None
     if width >= _GATHERED_ROW and any(
         type(t) is Apply and t.operation is GATHER_ROWS for t in problem.terms
     ):
         return None
     joined = tuple(n for n in range(len(down.strides)) if not _is_one_run([down, *short], n))
-    copied = any(down.strides[n] and any(axis.strides[n] for axis in short) for n in joined)
-    if (copied and width > _COPIED_ROW) or any(n >= len(problem.reads) for n in joined):
+    copied = [n for n in joined if down.strides[n] and any(axis.strides[n] for axis in short)]
+    longest = [_STRIDED_ROW if abs(short[-1].strides[n]) > 1 else _COPIED_ROW for n in copied]
+    if width > min(longest, default=width) or any(n >= len(problem.reads) for n in joined):
         return None
     if _capacity(problem, joined, limits) < _JOINED_ELEMENTS + staging.FILLED:
         return None
@@ -213,6 +218,8 @@ def _sweep(
 ) -> _Sweep:
     strides = tuple(1 if n in staged else stride for n, stride in enumerate(axes[-1].strides))
     lanes = vector_lanes(problem, Axis(width, strides), tuning)
+    if width <= _NARROW_LANES and math.prod(problem.shape) >= _MANY_ROWS * _NARROW_LANES:
+        lanes = min(lanes, _NARROW_LANES)
     last = problem.outputs[-1]
     written = math.prod(problem.shape) * sum(output.dtype.itemsize for output in problem.outputs)
     stream = (

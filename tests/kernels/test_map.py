@@ -64,6 +64,14 @@ def test_short_rows_are_swept_as_one():
     assert "map_short_rows" in [launch.name for launch in profile.launches]
 
 
+def test_short_rows_of_a_result_with_gaps():
+    def update(xp, table, steps):
+        table[:, 1:4] += steps
+        return table
+
+    compare(update, sample((5_001, 6)), sample((5_001, 3), seed=1))
+
+
 def test_a_small_stride_takes_whole_vectors():
     (launch,) = compare(lambda xp, a: a[:, 2] * 3, sample((1001, 3), np.uint8)).launches
     assert "load <16 x i8>" in launch.source
