@@ -220,9 +220,10 @@ class Ufunc(Elementwise, Counterpart):
     def _compute(self, call: Call) -> Any:
         inputs, shape, device = call.inputs, call.shape, call.device
         if values.is_small(device, math.prod(shape)):
-            views = [x._view for x in inputs if type(x) is Array]
+            views = [x._view for x in inputs if isinstance(x, Array)]
             stays = call.outs[0] is None and folds.awaits_rows(shape, views)
             if not (stays and values.errors_are_quiet()):
+                folds.evaluate_together(views)
                 return self._call_small(call)
         signature = self._signature(call)
         self.require_quiet_errors(signature)

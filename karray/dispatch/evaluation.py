@@ -1,9 +1,9 @@
 """Computes pending storages, or only describes what that would take."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from karray.dispatch import joining, planner, plans
-from karray.dispatch.storage import Node, Read, Storage, lock
+from karray.dispatch.storage import Node, Storage, lock, storages_of
 from karray.kernels.problem import Fold
 from karray.launch.device import Device
 from karray.launch.engine import Target
@@ -14,18 +14,24 @@ _SHARED_PASS_BYTES = 4 * 2**20
 _MOST_SIBLINGS = 3
 
 
-def _siblings(node: Node) -> list[Storage]:
-    """Other reductions of the same operand, which arrays show and one pass can compute too."""
-    fold, (source,) = node.operation, node.sources
-    assert isinstance(fold, Fold) and isinstance(source, Read) and source.storage is not None
-    found = []
-    for reader in source.storage.pending_readers():
-        other = reader.node
-        if other is not node and other and isinstance(other.operation, Fold) and reader.is_live:
-            alike = (other.sources, other.domain) == (node.sources, node.domain)
-            if alike and joining.can_share([fold, other.operation]):
-                found.append(reader)
-    return found[:_MOST_SIBLINGS]
+def _with_siblings(roots: Sequence[Storage]) -> Sequence[Storage]:
+    """Add other reductions of the operands of large ones, which the same pass can compute."""
+    for root in roots:
+        node = root.node
+        if node and type(node.operation) is Fold and node.pinned >= _SHARED_PASS_BYTES:
+            others = [each for each in _siblings(node, node.operation) if each not in roots]
+            roots = [*roots, *others[:_MOST_SIBLINGS]]
+    return roots
+
+
+def _siblings(node: Node, fold: Fold) -> Iterator[Storage]:
+    for source in storages_of(node):
+        for reader in source.pending_readers():
+            other = reader.node
+            if other and isinstance(other.operation, Fold) and other.domain == node.domain:
+                shares = joining.can_share([fold, other.operation])
+                if shares and other.sources == node.sources:
+                    yield reader
 
 
 def _by_device(storages: Iterable[Storage]) -> dict[Device, list[Storage]]:
@@ -41,11 +47,9 @@ def evaluate(*storages: Storage) -> None:
     with lock:
         if len(storages) != 1:
             for roots in _by_device(storages).values():
-                plans.Plan(roots).run()
+                plans.Plan(_with_siblings(roots)).run()
         elif (node := storages[0].node) is not None:
-            reduces = type(node.operation) is Fold and not node.operation.cumulative
-            may_share = reduces and node.pinned >= _SHARED_PASS_BYTES
-            plans.Plan([*storages, *_siblings(node)] if may_share else storages).run()
+            plans.Plan(_with_siblings(storages) if type(node.operation) is Fold else storages).run()
 
 
 def explain(storages: Iterable[Storage], target: Target | None) -> Launches:

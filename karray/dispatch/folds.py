@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from karray.dispatch import graph, layout, planner, retention
+from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Node, Read, Storage, View, form_of, lock, new_read
 from karray.kernels import grouping, unrolled
@@ -102,6 +103,14 @@ def awaits_rows(shape: Shape, operands: Iterable[Any]) -> bool:
             if node and node.pinned > elements * x.dtype.itemsize:
                 return True
     return False
+
+
+def evaluate_together(operands: Iterable[View | None]) -> None:
+    """Reductions that NumPy is about to be given one by one may be able to share a pass."""
+    storages = [x.storage for x in operands if x and x.storage.node]
+    pending = [each for each in storages if each.node and type(each.node.operation) is Fold]
+    if len(pending) > 1:
+        evaluate(*pending)
 
 
 _recipes: dict[Any, FoldRecipe] = {}

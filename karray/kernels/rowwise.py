@@ -36,7 +36,8 @@ _KEPT_BYTES = 8
 class Pass(NamedTuple):
     """The reductions of these `numbers`, which share a row among lanes or items by `division`.
 
-    It also keeps the `kept` terms, given by their numbers and dtypes.
+    It also keeps the `kept` terms, given by their numbers and dtypes. The `steady` ones follow
+    from its results, and are computed once for the whole row.
     """
 
     monoid: Siblings
@@ -44,6 +45,7 @@ class Pass(NamedTuple):
     operands: tuple[int, ...]
     division: Any
     kept: tuple[tuple[int, ir.DType], ...]
+    steady: tuple[int, ...]
 
 
 class Program(NamedTuple):
@@ -56,15 +58,18 @@ class Program(NamedTuple):
     vary: tuple[bool, ...]
     length: Any
 
-    def reduce(self, fold: Any) -> dict[int, Any]:
+    def reduce(self, row: Any, fold: Any) -> dict[int, Any]:
         """The terms known after each pass has been run by `fold(source, monoid, division)`."""
         known: dict[int, Any] = {}
-        for monoid, numbers, operands, division, kept in self.passes:
+        for monoid, numbers, operands, division, kept, steady in self.passes:
             copies = {n: memory.private_array(LONGEST_ROW, dtype.type(0)) for n, dtype in kept}
             fused = restricted(self.fused, [*operands, *copies], known)
             ahead = self.fused if kept else None
             source = Elements(fused, self.numbering, True, (), tuple(copies.values()), ahead)
             known.update(zip(numbers, monoid.finish(fold(source, monoid, division)), strict=True))
+            if steady:
+                values = restricted(self.fused, steady, known).evaluate((*row, 0))
+                known.update(zip(steady, values, strict=True))
             along = (*[0] * (len(self.outputs[0].strides) - 1), 1)
             known.update({number: Operand(copy, 0, along) for number, copy in copies.items()})
         return known
@@ -91,7 +96,7 @@ def _row_in_lanes(program: Program, row: Any, tiling: Tiling, lanes: int, stream
     def fold(source: Elements, monoid: Siblings, own_lanes: int) -> Any:
         return interleaved_lanes(source, monoid, row, tiling, 0, own_lanes)
 
-    known = program.reduce(fold)
+    known = program.reduce(row, fold)
     program.write(known, False, (*row, 0))
     if any(program.vary):
         for column, _ in lang.simd(program.length, lanes):
@@ -112,7 +117,7 @@ def rows_in_teams(program: Program, kept: Any, teams: Teams) -> None:
     def fold(source: Elements, monoid: Siblings, division: Any) -> Any:
         return interleaved_items(source, monoid, row, (0, 1, 0, length), (None,), teams, division)
 
-    known = program.reduce(fold)
+    known = program.reduce(row, fold)
     if flat < rows and item == 0:
         program.write(known, False, (*row, 0))
     if any(program.vary):
@@ -149,9 +154,11 @@ def _costs(problem: Problem) -> list[int]:
     return costs
 
 
-def _worth_keeping(problem: Problem, results: Sequence[Sequence[int]]) -> list[list[int]]:
+def _worth_keeping(
+    problem: Problem, costs: list[int], results: Sequence[Sequence[int]]
+) -> list[list[int]]:
     """For each pass, of those that compute `results`, the terms to keep for a later one."""
-    costs, room = _costs(problem), _KEPT_BYTES
+    room = _KEPT_BYTES
     kept: list[list[int]] = [[] for _ in results]
     costly: dict[int, int] = {}
     known: set[int] = set()
@@ -174,19 +181,22 @@ def schedule_rows(problem: Problem, walk: Walk, workgroup: int, tuning: Tuning) 
     operands = [tuple(reductions[n].operand for n in level) for level in levels]
     vary = tuple(map(problem.varies, problem.outputs))
     last = [result for result, varies in zip(problem.results, vary, strict=True) if varies]
-    keeps = _worth_keeping(problem, [*operands, last or operands[-1]])
+    costs = _costs(problem)
+    steady = [n for n, term in enumerate(problem.terms) if type(term) is Apply and not costs[n]]
+    keeps = _worth_keeping(problem, costs, [*operands, last or operands[-1]])
     everything = list(reductions.values())
     packs = reducers.packs_for(problem, everything, walk, False, tuning)
     passes = []
     for level, folded, kept in zip(levels, operands, keeps, strict=False):
         own = [reductions[number] for number in level]
         monoid = siblings_of(problem, own, tuning)
+        once = tuple(number for number in steady if depths[number] == depths[level[0]])
         if tuning.cooperative:
-            passes.append(Pass(monoid, tuple(level), folded, packs, ()))
+            passes.append(Pass(monoid, tuple(level), folded, packs, (), once))
             continue
         lanes = reducers.lanes_for(problem, own, monoid, walk, tuning)
         copies = tuple((number, problem.dtype_of(number)) for number in kept)
-        passes.append(Pass(monoid, tuple(level), folded, lanes, copies))
+        passes.append(Pass(monoid, tuple(level), folded, lanes, copies, once))
     fused, outputs = bind(problem, walk.axes)
     terms = tuple(None if type(term) is Reduced else term for term in fused.terms)
     numbered = any(reduced.fold.is_numbered for reduced in everything)

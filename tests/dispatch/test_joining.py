@@ -126,3 +126,9 @@ def test_exact_reductions_of_a_few_megabytes_in_memory_are_numpys(configure):
         assert not profile.launches
         assert (x * 2).max() == 2 * a.max()
     assert (len(profile.launches), profile.fallbacks) == (1, [])
+
+
+def test_the_operands_of_a_small_operation_share_a_pass(configure):
+    configure(small=1000)
+    inputs = whole_numbers((5000,)), whole_numbers((5000,), seed=1)
+    assert kinds(compare(lambda xp, x, y: (x * y).sum() / (x * x).sum(), *inputs)) == ["reduce"]
