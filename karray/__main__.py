@@ -7,6 +7,7 @@ import argparse
 import platform
 
 import karray
+from karray.api import core
 from karray.backends.base import DeviceUnavailableError
 from karray.interop import runner
 from karray.launch.device import Device, resolve, survey
@@ -51,6 +52,8 @@ def info() -> None:
     except DeviceUnavailableError:
         print(f"default device: {settings.device} (not available)")
     print(f"NumPy computes below {settings.small} elements; fallbacks: {settings.fallback}")
+    if not core.IS_COMPILED:
+        print("small operations are slow: install karray again where there is a C compiler")
     print(f"kernel cache: {settings.cache_dir}")
     for spec, found in survey():
         if isinstance(found, Device):

@@ -4,6 +4,4 @@
 from karray.api import arrays as arrays
 
 # isort: split
-from karray.api import arithmetic as arithmetic
 from karray.api import methods as methods
-from karray.api import subscripts as subscripts

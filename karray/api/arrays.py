@@ -1,4 +1,4 @@
-"""The array and scalar classes. `arithmetic`, `subscripts` and `methods` complete them."""
+"""The array and scalar classes. Their base has the operators, and `methods` completes them."""
 
 import numbers
 import operator
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from karray.api.extents import UNMEASURED, Extent
+from karray.api import core
 from karray.dispatch import writes
 from karray.dispatch.storage import View
 from karray.lang.ir import DType
@@ -19,24 +19,12 @@ __all__ = ["Array", "Scalar", "ndarray"]
 
 _Method: TypeAlias = Callable[..., Any]
 
-
-_new: Callable[..., "Array"] = object.__new__
-_ndarray, _index = np.ndarray, operator.index
+_ndarray, wrap = np.ndarray, core.wrap
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 NUMBERS = PYTHON_NUMBERS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
 """The Python and NumPy scalar types that kernels compute in."""
 DTYPES = frozenset(map(np.dtype, NUMBERS - PYTHON_NUMBERS))
 _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-
-
-def wrap(value: Any, base: "Array | None" = None) -> "Array":
-    """A CPU array that takes over a NumPy result, or that is a NumPy view of `base`."""
-    result = _new(*ARRAY if type(value) is _ndarray else SCALAR)
-    result._np = value
-    result._view = None
-    result._base = base
-    result._extent = UNMEASURED
-    return result
 
 
 class _ArrayType(type):
@@ -48,10 +36,10 @@ class _ArrayType(type):
         return type(name, numpys, body)
 
 
-class Array(metaclass=_ArrayType):
+class Array(core.Base, metaclass=_ArrayType):
     """An N-dimensional array with NumPy's behaviour, on some device. Make one with `asarray`."""
 
-    __slots__ = ("__weakref__", "_base", "_extent", "_np", "_view")
+    __slots__ = ()
     __module__ = "karray"
     __array_priority__ = 1.0
 
@@ -61,8 +49,6 @@ class Array(metaclass=_ArrayType):
     """What the graph sees. For an array that NumPy computed, it is made on first need."""
     _base: "Array | None"
     """The array that this is a view of, which has the storage if there is one."""
-    _extent: Extent
-    """Stands for the shape of `_np`, once it has been measured. A scalar's may be unset."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         if cls is Scalar:
@@ -162,8 +148,8 @@ class Array(metaclass=_ArrayType):
     def __contains__(self, value: Any) -> bool:
         return bool(statistics.any(self == value))
 
-    def __delitem__(self, key: Any) -> None:
-        raise ValueError("cannot delete array elements")
+    def __iter__(self) -> Iterator["Array"]:
+        return indexing.iterate(self)
 
     def _before_small_write(self) -> None:
         view = (self if self._base is None else self._base)._view
@@ -171,28 +157,12 @@ class Array(metaclass=_ArrayType):
             writes.before_write(view.storage)
 
     if TYPE_CHECKING:
-        # `arithmetic` makes the operators from a table.
-        _made: _Method = NotImplemented
-        __add__ = __radd__ = __iadd__ = __sub__ = __rsub__ = __isub__ = _made
-        __mul__ = __rmul__ = __imul__ = __truediv__ = __rtruediv__ = __itruediv__ = _made
-        __floordiv__ = __rfloordiv__ = __ifloordiv__ = __mod__ = __rmod__ = __imod__ = _made
-        __pow__ = __rpow__ = __ipow__ = __and__ = __rand__ = __iand__ = _made
-        __or__ = __ror__ = __ior__ = __xor__ = __rxor__ = __ixor__ = _made
-        __lshift__ = __rlshift__ = __ilshift__ = __rshift__ = __rrshift__ = __irshift__ = _made
-        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _made
-        __neg__ = __pos__ = __abs__ = __invert__ = _made
-        __matmul__ = __rmatmul__ = _made
-
-        # `subscripts` supplies these.
-        def __getitem__(self, key: Any) -> "Array": ...
-        def __setitem__(self, key: Any, value: Any) -> None: ...
-        def __iter__(self) -> Iterator["Array"]: ...
-
         # `methods` supplies these, and others that only users call.
+        _made: _Method = NotImplemented
         sum = prod = min = max = any = all = argmin = argmax = mean = var = std = _made
         cumsum = cumprod = take = repeat = nonzero = searchsorted = sort = argsort = _made
         dot = diagonal = trace = clip = round = fill = view = squeeze = swapaxes = _made
-        item = tolist = tobytes = __bool__ = __index__ = __int__ = __float__ = _made
+        item = tolist = tobytes = _made
         flags: Any
         base: Any
     __hash__: Any = None
@@ -339,18 +309,6 @@ class Scalar(Array):
     def __len__(self) -> int:  # type: ignore[override]
         raise _Unsized("len() of unsized object")
 
-    def __bool__(self) -> bool:
-        a = self._np
-        return bool(values.host_of(self) if a is None else a)
-
-    def __index__(self) -> int:
-        a = self._np
-        return _index(values.host_of(self) if a is None else a)
-
-    def __float__(self) -> float:
-        a = self._np
-        return float(values.host_of(self) if a is None else a)
-
     def __hash__(self) -> int:
         value = values.host_of(self)
         # A NaN hashes by identity, and each download would be another object.
@@ -362,9 +320,6 @@ class Scalar(Array):
 
 
 numbers.Number.register(Scalar)
-
-ARRAY, SCALAR = (Array,), (Scalar,)
-"""Arguments for `object.__new__`, which takes a quarter less time if it need not make the tuple."""
 
 ndarray = Array
 

@@ -1,7 +1,9 @@
 """Indexing and assignment."""
 
+import itertools
 import math
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -55,7 +57,7 @@ def get(x: Array, key: Any) -> Array:
         # As in NumPy, a structured element is a view.
         basic = (*basic, ...)
     if values.resident(x) is not None:
-        return x[basic]
+        return values.alias(x, x._np[basic]) if x.dtype.names else x[basic]
     part = _select(values.view_of(x), basic)
     if _is_element(x, basic):
         if values.calls_numpy(x.device) and _is_often_read(part.storage):
@@ -71,6 +73,20 @@ def _is_often_read(storage: Storage) -> bool:
         return True
     node.visits += 1
     return planner.history(storage, node)[0]
+
+
+def iterate(x: Array) -> Iterator[Array]:
+    if not (shape := x.shape):
+        raise TypeError("iteration over a 0-d array")
+    a = x._np
+    if a is None and shape[0] > 2 and values.is_small(x.device, x.size // shape[0]):
+        # A launch for each of many small rows would cost more than one for all.
+        a = values.whole_host(x)
+    if a is None or a.dtype.names:
+        return map(x.__getitem__, range(shape[0]))
+    return map(
+        wrap, a, itertools.repeat(None if a.ndim == 1 else x if x._base is None else x._base)
+    )
 
 
 def _for_numpy(entries: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -143,10 +159,14 @@ def _as_array(value: Any, dtype: DType) -> Any:
 def _stored_as_is(x: Array, key: Any, value: Any) -> bool:
     """The short path for a slice on the CPU, and a value that needs no checks."""
     a = values.resident(x)
-    if type(a) is not np.ndarray or not (key is ... or _only_slices(key)):
+    if type(a) is not np.ndarray:
+        return False
+    if not (key is ... or _only_slices(key) or (type(key) is int and a.ndim > 1)):
         return False
     part = a[key]
-    if type(value) is Array:
+    if type(value) in (list, tuple) and part.size < settings.small:
+        shown = staged(part, value)
+    elif type(value) is Array:
         if (value.dtype, value.shape, value.device) != (a.dtype, part.shape, CPU):
             return False
         shown = values.resident(value)
@@ -154,7 +174,7 @@ def _stored_as_is(x: Array, key: Any, value: Any) -> bool:
         shown = np.float64(value)
     else:
         return False
-    if shown is not None and medium.holds(part.size) and a.dtype.names is None:
+    if shown is not None and medium.holds(part.size):
         x._before_small_write()
         part[...] = shown
         return True

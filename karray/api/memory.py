@@ -9,7 +9,6 @@ import numpy as np
 
 from karray.api import creation, hostcall, manipulation, values
 from karray.api.arrays import Array, Scalar
-from karray.api.extents import UNMEASURED
 from karray.dispatch import host, layout, sharing
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.storage import View
@@ -35,7 +34,7 @@ def construct(
 
 def _show(x: Array, view: View) -> None:
     """Make an array show another view."""
-    x._np, x._view, x._extent = None, view, UNMEASURED
+    x._np, x._view = None, view
     values.resident(x)
 
 

@@ -1,7 +1,6 @@
 """The methods and attributes of arrays that are functions of other modules, or NumPy's own."""
 
 import math
-import operator
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -9,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from karray.api import (
+    core,
     cumulative,
     elementwise,
     exchange,
@@ -20,13 +20,12 @@ from karray.api import (
     operators,
     products,
     searching,
-    short,
     short_table,
     sorting,
     statistics,
     values,
 )
-from karray.api.arrays import Array, Scalar, wrap
+from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.settings import settings
 
 _Method: TypeAlias = Callable[..., Any]
@@ -65,15 +64,9 @@ def _same_of_value(name: str) -> _Method:
     return method
 
 
-def _to_number(convert: _Method) -> _Method:
-    def method(self: Array) -> Any:
-        a = self._np
-        if a is None:
-            # NumPy refuses any other size, and needs no values to say so.
-            a = values.host_of(self) if self.size == 1 else values.stand_in(self)
-        return convert(a)
-
-    return method
+def _as_number(x: Array) -> Any:
+    """NumPy refuses to convert any size but 1, and needs no values to say so."""
+    return values.host_of(x) if x.size == 1 else values.stand_in(x)
 
 
 def _on_host(name: str) -> _Method:
@@ -83,13 +76,11 @@ def _on_host(name: str) -> _Method:
 def _install() -> None:
     folds = _named(statistics, "sum prod min max any all argmin argmax mean var std")
     folds |= _named(cumulative, "cumsum cumprod")
-    numbers = {"bool": bool, "index": operator.index, "int": int, "float": float}
     of_arrays: dict[str, Any] = {
         **{name: _along_axes(name, general) for name, general in folds.items()},
         **{name: _on_host(name) for name in ("byteswap", "getfield", "setfield")},
         **{name: _same_of_value(name) for name in ("item", "tolist", "tobytes", "tofile")},
         **{name: _same_of_value(name) for name in ("dump", "dumps")},
-        **{f"__{name}__": _to_number(convert) for name, convert in numbers.items()},
         **{name: property(read) for name, read in _named(memory, "base ctypes data").items()},
         **_named(memory, "view resize setflags"),
         **_named(manipulation, "squeeze swapaxes"),
@@ -101,13 +92,11 @@ def _install() -> None:
         "sort": sorting.sort_in_place,
         "argsort": sorting.argsort,
         "flags": property(memory.Flags),
-        "__complex__": _to_number(complex),
+        "__complex__": lambda self: complex(_as_number(self)),
         "__str__": _of_value(str),
         "__format__": _of_value(format),
         "__divmod__": operators.divmod,
         "__rdivmod__": operators.reflected_divmod,
-        "__matmul__": short.for_product(operators.matmul, np.matmul),
-        "__rmatmul__": operators.reflected_matmul,
         "__imatmul__": operators.matmul_in_place,
         "__array_ufunc__": operators.array_ufunc,
         "__array_function__": hosted.array_function,
@@ -125,6 +114,24 @@ def _install() -> None:
     for kind, methods in ((Array, of_arrays), (Scalar, of_scalars)):
         for name, method in methods.items():
             setattr(kind, name, method)
+    core.install(
+        array=Array,
+        scalar=Scalar,
+        ndarray=np.ndarray,
+        float64=np.float64,
+        integer=np.integer,
+        numbers=NUMBERS,
+        settings=settings,
+        small=vars(type(settings))["small"],
+        constant=np.zeros(()),
+        binary=operators.binary,
+        in_place=operators.in_place,
+        unary=operators.unary,
+        matmul=operators.matmul,
+        get=indexing.get,
+        set=indexing.assign,
+        value=_as_number,
+    )
 
 
 _install()

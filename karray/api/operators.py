@@ -22,6 +22,7 @@ from karray.settings import settings
 
 # NumPy's `**` has exact paths for these Python exponents, in every inexact dtype.
 _POWERS = {(int, 2): "square", (int, -1): "reciprocal", (float, 0.5): "sqrt"}
+_EQUALITIES = {"equal": operator.eq, "not_equal": operator.ne}
 _OPERANDS = NUMBERS | {Array, Scalar, np.ndarray}
 _FLOATS = frozenset({np.float32, np.float64})
 _CALLS = {each._numpy: each.__call__ for each in UFUNCS.values()}
@@ -54,19 +55,23 @@ def _exact_power(a: Any, b: Any) -> str | None:
     return exact if exact == "square" or (exact and a.dtype.kind in "fc") else None
 
 
-def binary(name: str, on_host: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+def unary(name: str, x: Array) -> Any:
+    return UFUNCS[name](x)
+
+
+def binary(name: str, a: Any, b: Any) -> Any:
     exact = name == "power" and _exact_power(a, b)
     result = recipes.recorded(exact, a) if exact else recipes.recorded(name, a, b)
     if result is not None:
         return result
     if _defers_to(b) or (name == "multiply" and _repeats(a, b)):
         return NotImplemented
-    if name in ("equal", "not_equal") and not values.is_foreign(b):
+    if name in _EQUALITIES and not values.is_foreign(b):
         try:
             b = values.numeric(b)
         except values.NoKernel as missing:
             # The ufunc refuses text and dates, but the operator finds them unequal to any number.
-            return hosted.fall_back(on_host, str(missing), (a, b), {}, name=name)
+            return hosted.fall_back(_EQUALITIES[name], str(missing), (a, b), {}, name=name)
     return UFUNCS[exact](a) if exact else UFUNCS[name](a, b)
 
 
@@ -90,10 +95,6 @@ def reflected_divmod(b: Array, a: Any) -> Any:
 
 def matmul(a: Any, b: Any) -> Any:
     return NotImplemented if _defers_to(b) else products.matmul(a, b)
-
-
-def reflected_matmul(b: Array, a: Any) -> Any:
-    return matmul(a, b)
 
 
 def matmul_in_place(a: Array, b: Any) -> Any:

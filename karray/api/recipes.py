@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from karray.api import medium, values
+from karray.api import core, medium, values
 from karray.api.arrays import NUMBERS, PYTHON_NUMBERS, Array, Scalar
 from karray.dispatch import folds, graph, layout, writes
 from karray.dispatch.recipe import Recipe
@@ -178,4 +178,4 @@ def recorded(
     except OverflowError:
         return None
     view = recipe.record((x, y))
-    return values.from_view(graph.release(view) if released else view)
+    return core.showing(graph.release(view) if released else view)

@@ -30,34 +30,6 @@ class _Declined(Exception):
     pass
 
 
-def small_operand(a: Any, other: Any) -> Any:
-    """What NumPy should get for `other`, if its operation with `a` is certainly small."""
-    kind = type(other)
-    if kind is Array or kind is Scalar:
-        b = other._np
-        if b is None:
-            return None
-    elif kind in NUMBERS:
-        return other if a.size < settings.small else None
-    elif kind is _ndarray and other.dtype.type in NUMBERS:
-        b = other
-    else:
-        return None
-    size, small = a.size, settings.small
-    if size >= small or b.size >= small:
-        return None
-    fits = size * b.size < small or a.shape == b.shape or _broadcast_size(a, b) < small
-    return b if fits else None
-
-
-def _broadcast_size(a: Any, b: Any) -> int:
-    try:
-        return np.broadcast(a, b).size
-    except ValueError:
-        # The operation itself has the better message.
-        return 0
-
-
 def _lent(items: Iterable[Any], arrays: list[Any], times: int = 1) -> list[Any] | None:
     """The items as NumPy should get them, if it can. The arrays in them are added to `arrays`."""
     shown = []

@@ -1,17 +1,14 @@
-"""The short path of a ufunc's call. As in `arithmetic`, the commonest cases call nothing more."""
+"""The short path of a ufunc's call."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from karray.api.arrays import ARRAY, NUMBERS, SCALAR, Array, Scalar, wrap
-from karray.api.extents import UNMEASURED, measure
-from karray.api.short import small_operand
+from karray.api import core
+from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.launch.device import CPU, resolve
 from karray.settings import settings
-
-_new: Callable[..., Array] = object.__new__
 
 
 def _are_numbers(x: Any, y: Any) -> bool:
@@ -21,13 +18,16 @@ def _are_numbers(x: Any, y: Any) -> bool:
 
 
 def with_short_path(ufunc: np.ufunc, general: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that answers small calls without options, and hands `general` the others."""
-    count = ufunc.nargs
+    """A function that answers small calls with no option but `out`, and hands on the others."""
+    arity = ufunc.nin
 
-    def with_options(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs and len(args) == arity:
+            is_plain = type(args[0]) is not Array and _are_numbers(args[0], args[-1])
+            return wrap(ufunc(*args)) if is_plain and settings.small > 1 else general(args, kwargs)
         given = (*args, kwargs.get("out")) if len(kwargs) == 1 else () if kwargs else args
         # NumPy would find a negative exponent only after writing the powers before it.
-        if len(given) != count or type(out := given[-1]) is not Array or ufunc is np.power:
+        if len(given) != arity + 1 or type(out := given[-1]) is not Array or ufunc is np.power:
             return general(args, kwargs)
         # The operands must broadcast to `out`, so its size is all that matters.
         if out._np is None or out._np.size >= settings.small:
@@ -41,42 +41,6 @@ def with_short_path(ufunc: np.ufunc, general: Callable[..., Any]) -> Callable[..
         ufunc(*shown[:-1], out=shown[-1])
         return out
 
-    def unary(*args: Any, **kwargs: Any) -> Any:
-        if kwargs or len(args) != 1:
-            return with_options(args, kwargs)
-        x = args[0]
-        if type(x) is Array:
-            extent = x._extent
-            if extent is UNMEASURED and x._np is not None:
-                extent = measure(x)
-            if extent.size >= settings.small:
-                return general(args, kwargs)
-            result = _new(*ARRAY)
-            result._np = ufunc(x._np)
-            result._extent = extent
-        else:
-            a = x._np if type(x) is Scalar else x if _are_numbers(x, x) else None
-            if a is None or settings.small <= 1:
-                return general(args, kwargs)
-            result = _new(*SCALAR)
-            result._np = ufunc(a)
-        result._view = result._base = None
-        return result
-
-    def binary(*args: Any, **kwargs: Any) -> Any:
-        if kwargs or len(args) != 2:
-            return with_options(args, kwargs)
-        x, y = args
-        if type(x) is Array or type(x) is Scalar:
-            if (a := x._np) is not None and (b := small_operand(a, y)) is not None:
-                return wrap(ufunc(a, b))
-        elif type(y) is Array or type(y) is Scalar:
-            if (b := y._np) is not None and (a := small_operand(b, x)) is not None:
-                return wrap(ufunc(a, b))
-        elif settings.small > 1 and _are_numbers(x, y):
-            return wrap(ufunc(x, y))
-        return general(args, kwargs)
-
     if ufunc.nout == 1:
-        return unary if ufunc.nin == 1 else binary
+        return core.for_ufunc(ufunc, arity, call)
     return lambda *args, **kwargs: general(args, kwargs)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
-from karray.api.extents import UNMEASURED
 from karray.dispatch import graph, host, writes
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.host import HostArray
@@ -82,7 +81,6 @@ def calls_numpy(device: Device) -> bool:
 def from_view(view: View, kind: type[Array] = Array) -> Array:
     array = object.__new__(kind)
     array._np, array._view, array._base = None, view, None
-    array._extent = UNMEASURED
     return array
 
 

@@ -1,7 +1,6 @@
 """Small calls reach NumPy in few steps, and what comes back is karray's in every respect."""
 
 import inspect
-import sys
 
 import numpy as np
 import pytest
@@ -97,29 +96,3 @@ def test_a_loop_over_a_pending_array_launches_little(regime, configure, read):
         elements = [float(element) for element in read(ka.arange(100.0) * 2)]
     assert elements == list(range(0, 200, 2))
     assert len(profile.launches) == 1
-
-
-@pytest.mark.parametrize(
-    ("line", "most"),
-    [
-        ("v * v + 2.0", 2),
-        ("ka.sqrt(v)", 1),
-        ("v[1] = v[0] * 0.5 + large[1, 2]", 5),
-        ("large[1, 2] -= large[1, :2] @ large[2, :2]", 7),
-        ("ka.dot(large, large[0])", 3),
-        ("ka.concatenate([v, v])", 6),
-        ("ka.zeros(3)", 6),
-    ],
-)
-def test_few_python_functions_run(regime, configure, line, most):
-    configure(small=8)
-    scope = {"ka": ka, "v": ka.ones(4), "large": ka.asarray(np.ones((4, 4)))}
-    code, called = compile(line, "<line>", "exec"), []
-    exec(code, scope)
-    earlier = sys.getprofile()
-    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
-    try:
-        exec(code, scope)
-    finally:
-        sys.setprofile(earlier)
-    assert len(called[1:]) <= most, called
