@@ -37,7 +37,7 @@ def for_numpy(a: Any, key: Any) -> Any:
     shown, shape, axis = [], a.shape, 0
     picked: Any = 1
     last: Any = None
-    # NumPy is so quick with one array of integers that it may pick more.
+    # NumPy is so quick with one array of integers, or a mask of long rows, that it may pick more.
     ratio = medium.TIMES_SMALL
     for entry in key if type(key) is tuple else (key,):
         kind = type(entry)
@@ -52,7 +52,7 @@ def for_numpy(a: Any, key: Any) -> Any:
             if code not in "biu" or not own or (len(own) > 1 and not entry.flags.c_contiguous):
                 # NumPy writes in the order in which the indices lie in memory.
                 return None
-            if last or code == "b":
+            if last or (code == "b" and _LONG_RUN * entry.size > rest):
                 ratio = 1
             if code == "b" and entry.size < settings.small <= rest:
                 picked, last = picked * np.count_nonzero(entry), (None,)

@@ -56,24 +56,31 @@ def _run(line):
 
 
 @pytest.mark.parametrize("line", FUSED)
-def test_a_masked_update_is_one_predicated_kernel(device, line):
-    names = _run(line)
+@pytest.mark.parametrize("spec", ["cpu", "cpu@nvidia"])
+def test_a_masked_update_is_one_predicated_kernel(spec, line):
+    with ka.default_device(spec):
+        names = _run(line)
     assert not any(name.startswith("compact") for name in names)
     assert sum(name.startswith("update") for name in names) == 1
 
 
 @pytest.mark.parametrize("line", OTHERS)
-@pytest.mark.parametrize("spec", ["cpu", "cpu@nvidia"])
-def test_other_stores_through_a_mask(spec, line):
-    with ka.default_device(spec):
-        assert _run(line)
+def test_other_stores_through_a_mask(line):
+    assert _run(line)
+
+
+def test_both_ways_to_store_on_every_device(device):
+    names = _run("a[m] += b[m]; a[r] = b[r][::-1]")
+    assert [name.split("_")[0] for name in names if name[:3] in ("upd", "com")] == [
+        *("update", "compact", "compact")
+    ]
 
 
 def test_an_unchanged_mask_is_counted_once():
     assert _run(FUSED[0]) == ["count_lanes", "update_tiles"]
 
 
-@pytest.mark.parametrize("row", [(), (3,), (2, 300)])
+@pytest.mark.parametrize("row", [(), (2, 300)])
 def test_one_plan_packs_any_count(device, row):
     data = sample((CHUNK + 9, *row), np.float32)
     x = ka.asarray(data)

@@ -129,6 +129,10 @@ GROUPS = {
         "unique": _indirect(lambda xp, x, i: xp.unique_all(i[:60] % 9)),
         "isin": _indirect(lambda xp, x, i: xp.isin(i, i[:99])),
         "masked store": _assign(lambda x, i: x < 0, lambda x: 7),
+        "masked update": _assign(lambda x, i: x < 0, lambda x: x[x < 0] * 2),
+        "expansion": _assign(lambda x, i: x < 0, lambda x: x[x < 0][::-1]),
+        "selected rows": _indirect(lambda xp, x, i: x.reshape(-1, 7)[i[:643] % 3 > 0]),
+        "gathered rows": _indirect(lambda xp, x, i: x.reshape(-1, 7)[i[:99] % 643]),
         "scatter": _assign(lambda x, i: i, lambda x: x[::-1] * 2),
     },
     "collectives": {
