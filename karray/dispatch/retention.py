@@ -32,21 +32,23 @@ def _too_much(inputs: set[Storage], result_bytes: int) -> bool:
 
 def enforce(storage: Storage, node: Node) -> None:
     """Compute a new result, or earlier ones, if they hold too much."""
-    with lock:
-        if storage.node is not node:
-            return
-        if node.weight > MOST_WEIGHT or PINNED_BYTES < node.pinned > 2 * storage.nbytes:
-            # The bounds count what is shared once for each use. Count properly before giving up.
-            graph = pending_below([storage])
-            inputs = _inputs(graph.values())
-            node.weight = sum(map(own_weight, graph.values()))
-            node.pinned = sum(s.nbytes for s in inputs)
-            if node.weight > MOST_WEIGHT or _too_much(inputs, storage.nbytes):
-                # A loop's other variables would keep the same chain, and compute it again.
-                evaluate(*(s for s in graph if s.is_live and s.nbytes <= storage.nbytes), storage)
-                return
-        if node.pinned > 2 * storage.nbytes:
-            _holders.add(storage, node)
+    if node.weight > MOST_WEIGHT or PINNED_BYTES < node.pinned > 2 * storage.nbytes:
+        with lock:
+            if storage.node is node:
+                _count_properly(storage, node)
+    if storage.node is node and node.pinned > 2 * storage.nbytes:
+        _holders.add(storage, node)
+
+
+def _count_properly(storage: Storage, node: Node) -> None:
+    """The bounds count what is shared once for each use."""
+    graph = pending_below([storage])
+    inputs = _inputs(graph.values())
+    node.weight = sum(map(own_weight, graph.values()))
+    node.pinned = sum(s.nbytes for s in inputs)
+    if node.weight > MOST_WEIGHT or _too_much(inputs, storage.nbytes):
+        # A loop's other variables would keep the same chain, and compute it again.
+        evaluate(*(s for s in graph if s.is_live and s.nbytes <= storage.nbytes), storage)
 
 
 class _Holders:
@@ -59,7 +61,8 @@ class _Holders:
     def add(self, storage: Storage, node: Node) -> None:
         self._bytes_since_sweep += node.pinned
         if self._bytes_since_sweep > PINNED_BYTES or len(self._references) >= 2 * _MOST_HOLDERS:
-            self._sweep()
+            with lock:
+                self._sweep()
         self._references.append(weakref.ref(storage))
 
     def _sweep(self) -> None:
