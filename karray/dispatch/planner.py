@@ -122,13 +122,31 @@ def history(storage: Storage, node: Node) -> tuple[bool, bool]:
     return node.visits * _LAUNCH_ELEMENTS >= size, node.spent >= size * (2 - storage.is_live)
 
 
-def _worth_storing(storage: Storage, node: Node, cost: int, stages: list[Stage]) -> bool:
-    size, work = math.prod(node.shape), sum([stage.size for stage in stages])
+def _worth_storing(
+    storage: Storage, node: Node, cost: int, asked: list[tuple[Stage, Read]], is_carried: bool
+) -> bool:
+    size, work = math.prod(node.shape), sum([stage.size for stage, _ in asked])
     often_launched, often_computed = history(storage, node)
     if 2 * work <= size:
         # Reading a few elements computes only those, until the launches add up to the whole.
         return often_launched
-    return cost > CHEAP and (2 * work > 3 * size or often_computed)
+    return is_carried or (cost > CHEAP and (2 * work > 3 * size or often_computed))
+
+
+def _carried(graph: dict[Storage, Node]) -> set[Storage]:
+    """Arrays made from a dropped one that an earlier plan used without storing.
+
+    They are a loop's state, whose expression would grow, and need a new kernel, every round.
+    """
+    stale: set[Storage] = set()
+    carried = set()
+    for storage, node in graph.items():
+        follows = bool(stale) and not stale.isdisjoint(storages_of(node))
+        if follows and storage.is_live:
+            carried.add(storage)
+        elif follows or (node.visits and not storage.is_live):
+            stale.add(storage)
+    return carried
 
 
 def _result_of(storage: Storage, node: Node) -> Read:
@@ -150,7 +168,7 @@ def plan(roots: Sequence[Storage], argument_bytes: int, writes: bool = False) ->
     for storage in _after_folds(graph):
         # Storing it takes no launch, since the reduction's kernel does that.
         costs[storage] = 2 * CHEAP
-    wanted = set(roots)
+    wanted, carried = set(roots), _carried(graph)
     stages: list[Stage] = []
     demands: dict[Storage, dict[tuple[Stage, Read], None]] = {storage: {} for storage in graph}
 
@@ -168,7 +186,7 @@ def plan(roots: Sequence[Storage], argument_bytes: int, writes: bool = False) ->
         if not (
             fold
             or storage in wanted
-            or _worth_storing(storage, node, costs[storage], [stage for stage, _ in asked])
+            or _worth_storing(storage, node, costs[storage], asked, storage in carried)
         ):
             inlined = _inline(node, asked)
             if inlined is not None:
@@ -186,7 +204,7 @@ def plan(roots: Sequence[Storage], argument_bytes: int, writes: bool = False) ->
     stages.reverse()
     if len(stages) > 1:
         reused = {s for s, node in graph.items() if node.visits and history(s, node)[1]}
-        stages = joined(stages, wanted | reused)
+        stages = joined(stages, wanted | reused | carried)
     for stage in stages:
         stage.finish()
     return stages

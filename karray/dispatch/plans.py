@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from karray.dispatch import planner
+from karray.dispatch import layout, planner
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.stages import Stage
 from karray.dispatch.storage import Node, Read, Storage, new_read
@@ -69,12 +69,15 @@ class Plan:
         for root in storages[1:]:
             numbers[root] = len(numbers)
         key: list[Any] = [len(storages), scatter, output and output[1:3]]
+        visited = []
         for storage in storages:
             node = storage.node
             if node is None:
                 key.append(~storage.nbytes)
                 continue
-            key += node.form or node.classify(), node.visits and planner.history(storage, node)
+            key.append(node.form or node.classify())
+            if node.visits:
+                visited.append(storage)
             sources = node.sources
             if output:
                 sources, output = (*sources, output), None
@@ -94,6 +97,9 @@ class Plan:
                     storages.append(below)
                     origins.append(0 if below.node else source[3])
                     key += number, source[3] - origins[number]
+        if visited:
+            key += [(numbers[each], planner.history(each, each.node)) for each in visited]
+            key += [each.node and each.is_live for each in storages]
         return tuple(key)
 
     def _make_steps(
@@ -196,9 +202,10 @@ class _Step:
 
 
 @functools.lru_cache(256)
-def _unlike_any_layout(shape: Shape) -> Strides:
-    """So that no other value joins a writing stage as an output."""
-    return tuple([0 if extent == 1 else -1 for extent in shape])
+def _layout_of_write(shape: Shape, strides: Strides, is_scatter: bool) -> Strides:
+    """Values of this layout may join the stage as outputs. None has that of a scatter."""
+    chosen = (-1,) * len(shape) if is_scatter else layout.strides_like(shape, [strides])
+    return layout.broadcast_strides(shape, chosen, shape)
 
 
 def write(
@@ -209,7 +216,5 @@ def write(
     The storages `beside` it are computed too: in the same pass if they can.
     """
     assert output.storage is not None
-    nodes = [storage.node for storage in beside if storage.node]
-    first = next((other for other in nodes if other.shape == node.shape), None) if nodes else None
-    node.strides, node.form = first.strides if first else _unlike_any_layout(node.shape), 0
+    node.strides, node.form = _layout_of_write(node.shape, output.strides, scatter is not None), 0
     return Plan([Storage(output.storage.device, 0, None, node), *beside], output, scatter)

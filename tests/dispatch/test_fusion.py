@@ -251,3 +251,17 @@ def test_an_update_and_the_arrays_that_read_its_target_in_place_share_a_pass(dev
         return x, change, old
 
     assert len(compare(update, sample(5000), sample(5001, seed=1)).launches) == 1
+
+
+def test_a_loops_pending_state_needs_few_kernels():
+    def descend(xp, x, gradient):
+        fast, slow = xp.zeros_like(x), xp.zeros_like(x)
+        for _ in range(24):
+            fast, slow = 0.9 * fast + gradient, slow + 1
+            x -= fast / slow
+        return x
+
+    launches = compare(descend, sample(99), sample(99)).launches
+    assert len(launches) == 24
+    # Every other round stores the state too.
+    assert len({launch.source for launch in launches[2:]}) == 2
