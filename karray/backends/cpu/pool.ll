@@ -17,8 +17,8 @@ declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_broadcast(ptr)
 
-; Run a thread's batches until none is unclaimed: from the front if `own`, else from the back.
-define internal void @drain(ptr %pool, i64 %thread, i1 %own) noinline {
+; Run a thread's batches, from the front or the back, until none is unclaimed.
+define internal void @drain(ptr %pool, i64 %thread, i1 %forwards) noinline {
   %range = getelementptr %row, ptr %pool, i64 %thread, i64 640
   br label %look
 look:
@@ -28,7 +28,7 @@ look:
   %none = icmp eq i64 %first, %end
   br i1 %none, label %done, label %claim
 claim:
-  %step = select i1 %own, i64 1, i64 -4294967296
+  %step = select i1 %forwards, i64 1, i64 -4294967296
   %rest = add i64 %both, %step
   %outcome = cmpxchg ptr %range, i64 %both, i64 %rest acquire monotonic
   %won = extractvalue { i64, i1 } %outcome, 1
@@ -42,7 +42,7 @@ work:
   %groups = extractvalue %job %job, 2
   %size = extractvalue %job %job, 3
   %last = sub i64 %end, 1
-  %batch = select i1 %own, i64 %first, i64 %last
+  %batch = select i1 %forwards, i64 %first, i64 %last
   %start = mul i64 %batch, %size
   %full = add i64 %start, %size
   %short = icmp slt i64 %groups, %full
@@ -57,13 +57,17 @@ done:
 
 define internal void @take_part(ptr %pool, i64 %thread, i64 %threads) noinline {
 entry:
+  ; Every other job runs backwards, and so starts on what the last one left in the cache.
+  %number = load atomic i64, ptr %pool monotonic, align 8
+  %odd = trunc i64 %number to i1
   br label %next
 next:
   %turn = phi i64 [0, %entry], [%later, %next]
   %sum = add i64 %thread, %turn
   %whose = urem i64 %sum, %threads
   %own = icmp eq i64 %turn, 0
-  call void @drain(ptr %pool, i64 %whose, i1 %own)
+  %forwards = xor i1 %own, %odd
+  call void @drain(ptr %pool, i64 %whose, i1 %forwards)
   %later = add i64 %turn, 1
   %more = icmp ult i64 %later, %threads
   br i1 %more, label %next, label %done
