@@ -93,6 +93,10 @@ class Backend(ABC):
     @abstractmethod
     def allocate(self, nbytes: int) -> Any: ...
 
+    def untouched_zeros(self, nbytes: int) -> Any:
+        """A large buffer of zeros that costs nothing until it is used, or None."""
+        return None
+
     def trim(self) -> None:  # noqa: B027
         """Free the idle memory that is kept for reuse, if it is over its bound."""
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from karray.dispatch import joining, planner, plans
-from karray.dispatch.storage import Node, Storage, lock, storages_of
+from karray.dispatch.storage import Node, Read, Storage, lock, storages_of
 from karray.kernels.problem import Fold
+from karray.lang.table import OPERATIONS
 from karray.launch.device import Device
 from karray.launch.engine import Target
 from karray.launch.events import Launches
@@ -12,6 +15,8 @@ from karray.launch.events import Launches
 # Reading this much again costs more than looking for other reductions of it.
 _SHARED_PASS_BYTES = 4 * 2**20
 _MOST_SIBLINGS = 3
+_UNTOUCHED_BYTES = 16 * 2**20
+_ASTYPE = OPERATIONS["astype"]
 
 
 def _with_siblings(roots: Sequence[Storage]) -> Sequence[Storage]:
@@ -42,6 +47,19 @@ def _by_device(storages: Iterable[Storage]) -> dict[Device, list[Storage]]:
     return groups
 
 
+def _left_untouched(storage: Storage, node: Node) -> bool:
+    """Give a large array of zeros fresh pages, as NumPy does: a program may use few of them."""
+    value = node.sources[0]
+    if storage.nbytes < _UNTOUCHED_BYTES or node.operation is not _ASTYPE or type(value) is Read:
+        return False
+    if any(np.asarray(value).tobytes()):
+        return False
+    storage.buffer = storage.device._engine.allocate(storage.nbytes, zeros=True)
+    if storage.buffer is not None:
+        storage.node = None
+    return storage.node is None
+
+
 def evaluate(*storages: Storage) -> None:
     """Compute those of the storages that are pending. The device may still be working after."""
     with lock:
@@ -49,6 +67,8 @@ def evaluate(*storages: Storage) -> None:
             for roots in _by_device(storages).values():
                 plans.Plan(_with_siblings(roots)).run()
         elif (node := storages[0].node) is not None:
+            if not node.pinned and _left_untouched(storages[0], node):
+                return
             plans.Plan(_with_siblings(storages) if type(node.operation) is Fold else storages).run()
 
 

@@ -83,28 +83,21 @@ def may_overlap(
 
     Columns or blocks side by side keep to their own part of a period, such as a row.
     """
-    steps = [
-        (n - 1, s * size, t * other_size) for n, s, t in zip(shape, strides, others, strict=True)
-    ]
-    lengths = sorted({abs(step) for last, *both in steps if last for step in both if step})
-    for shortest in (math.inf, *lengths):
-        start, stop, other_start, other_stop, period = 0, size, distance, distance + other_size, 0
-        for last, step, other in steps:
-            if abs(step) >= shortest:
-                period = math.gcd(period, step)
-            else:
-                start, stop = start + min(last * step, 0), stop + max(last * step, 0)
-            if abs(other) >= shortest:
-                period = math.gcd(period, other)
-            else:
-                other_start += min(last * other, 0)
-                other_stop += max(last * other, 0)
-        if not period:
-            if start >= other_stop or other_start >= stop:
-                return False
-        elif stop - start <= (other_start - start) % period <= period - (other_stop - other_start):
+    # Each walk's footprint within one period grows by an axis at a time, the shortest steps first.
+    low, high = [0, distance], [size, distance + other_size]
+    axes = sorted(
+        (abs(stride) * unit, (extent - 1) * stride * unit, walk)
+        for walk, own, unit in ((0, strides, size), (1, others, other_size))
+        for extent, stride in zip(shape, own, strict=True)
+        if stride and extent > 1
+    )
+    steps = [step for step, _, _ in axes]
+    for number, (_, span, walk) in enumerate(axes):
+        period = math.gcd(*steps[number:])
+        if high[0] - low[0] <= (low[1] - low[0]) % period <= period - (high[1] - low[1]):
             return False
-    return True
+        (high if span > 0 else low)[walk] += span
+    return low[0] < high[1] and low[1] < high[0]
 
 
 def reshaped_strides(shape: Shape, strides: Strides, target: Shape) -> Strides | None:

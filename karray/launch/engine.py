@@ -184,13 +184,15 @@ class Engine(Target):
         self.plans: dict[Hashable, Any] = {}
         """Whole plans, which the layer above keeps here since they hold what `prepare` made."""
 
-    def allocate(self, nbytes: int) -> Any:
-        if events.active:
-            events.report(events.Allocation(self.name, nbytes))
+    def allocate(self, nbytes: int, zeros: bool = False) -> Any:
+        """With `zeros`, as the back end's `untouched_zeros`."""
         try:
-            return self.backend.allocate(nbytes)
+            buffer = (self.backend.untouched_zeros if zeros else self.backend.allocate)(nbytes)
         except MemoryError as error:
             raise MemoryError(f"unable to allocate {nbytes:,} bytes on {self.name}") from error
+        if events.active and buffer is not None:
+            events.report(events.Allocation(self.name, nbytes))
+        return buffer
 
     def _trace(self, wanted: Specialisation) -> Traced:
         compiler = self.backend.compiler_identity()

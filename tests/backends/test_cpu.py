@@ -102,3 +102,21 @@ define double @angle(i64 %i) {{
     library = jit.link(jit.compile_object(source), "angle")
     assert isinstance(library, elf.Library) == (OWN_LOADER and kind == "constant")
     assert ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64)(library["angle"])(2) == np.pi
+
+
+def test_large_zeros_take_memory_only_where_they_are_written(configure):
+    def resident_bytes():
+        with open("/proc/self/statm") as file:
+            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    configure(small=1000)
+    memory.pool.idle.clear()
+    before, x = resident_bytes(), ka.zeros((2**14, 2**13))
+    x[5, 7] = 1
+    assert (x[5, 7], x[-1, -1]) == (1, 0)
+    assert resident_bytes() - before < x.nbytes // 8
+    del x
+    memory.pool.idle.clear()
+    for value in (1.0, 0.0, -0.0):
+        # The second takes the first one's block, which is not zero.
+        assert_same(np.asarray(ka.full(2**22, value))[::999], np.full(2**22, value)[::999])

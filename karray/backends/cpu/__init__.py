@@ -41,6 +41,9 @@ class CpuBackend(Backend):
     def allocate(self, nbytes: int) -> memory.HostBuffer:
         return memory.allocate(nbytes)
 
+    def untouched_zeros(self, nbytes: int) -> memory.HostBuffer | None:
+        return memory.untouched_zeros(nbytes)
+
     def upload(self, buffer: memory.HostBuffer, data: Bytes) -> None:
         np.copyto(buffer.bytes[: data.size], data)
 

@@ -4,6 +4,7 @@ import ctypes
 import operator
 import os
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -57,10 +58,15 @@ class HostBuffer:
 class _Block:
     __slots__ = ("address", "capacity", "data")
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self.data = np.empty(capacity + _ALIGNMENT, np.uint8)
+    def __init__(self, nbytes: int, create: Callable[..., Bytes]) -> None:
+        # Eight sizes to each doubling let arrays that grow keep their blocks for a while.
+        step = 1 << (nbytes.bit_length() - 4)
+        self.capacity = -(-nbytes // step) * step
+        self.data = create(self.capacity + _ALIGNMENT, np.uint8)
         self.address = -(-address_of(self.data) // _ALIGNMENT) * _ALIGNMENT
+
+    def fits(self, nbytes: int) -> bool:
+        return nbytes <= self.capacity < _MOST_SLACK * nbytes
 
 
 class _Pool:
@@ -74,18 +80,18 @@ class _Pool:
         self.idle: deque[_Block] = deque(maxlen=_MOST_BLOCKS)
 
     def take(self, nbytes: int) -> _Block:
-        """The latest block that is not much too large, as it may still be in a cache."""
+        """The latest block that fits, as it may still be in a cache; or a new one."""
         for block in tuple(self.idle)[::-1]:
-            if nbytes <= block.capacity < _MOST_SLACK * nbytes and self._remove(block):
+            if block.fits(nbytes) and self._remove(block):
                 return block
-        # Eight sizes to each doubling let arrays that grow keep their blocks for a while.
-        step = 1 << (nbytes.bit_length() - 4)
-        capacity = -(-nbytes // step) * step
+        return self.new(nbytes, np.empty)
+
+    def new(self, nbytes: int, create: Callable[..., Bytes]) -> _Block:
         try:
-            return _Block(capacity)
+            return _Block(nbytes, create)
         except MemoryError:
             self.idle.clear()
-            return _Block(capacity)
+            return _Block(nbytes, create)
 
     def give_back(self, block: _Block, bound: int = POOL_BYTES) -> None:
         self.idle.append(block)
@@ -123,4 +129,12 @@ def allocate(nbytes: int) -> HostBuffer:
         data = np.empty(nbytes, np.uint8)
         return HostBuffer(data, address_of(data), nbytes)
     block = pool.take(nbytes)
+    return _Lease(block, block.address, nbytes)
+
+
+def untouched_zeros(nbytes: int) -> HostBuffer | None:
+    """Pages that take no memory until written; None if filling an idle block is quicker."""
+    if any(block.fits(nbytes) for block in tuple(pool.idle)):
+        return None
+    block = pool.new(nbytes, np.zeros)
     return _Lease(block, block.address, nbytes)
