@@ -38,17 +38,17 @@ class _VectorisingRenderer(Renderer):
     def vector_loop(self, loop: ir.Simd, width: int) -> None:
         of, count = self.type(loop.index.dtype), self.name(loop.count)
         index = self.name(loop.index)
-        first, end, singly = f"{index}_first", f"{index}_end", f"singly_{len(self.lines)}"
+        first, singly = f"{index}_first", f"singly_{len(self.lines)}"
         lane = f"{self.declaration(loop.lane)} = {index} % {loop.width};"
         with self.braces(f"for ({of} {first} = 0; {first} < {count}; {first} += {width})"):
-            self.line(f"{of} {end} = {count} - {first} < {width} ? {count} : {first} + {width};")
-            with self.braces(f"if ({end} - {first} == {width})"):
+            # A loop of their own lets whole vectors keep private arrays in registers.
+            with self.braces(f"for (; {count} - {first} >= {width}; {first} += {width})"):
                 self.line(f"{of} {index} = {first};")
                 self.line(lane if width < loop.width else f"{self.declaration(loop.lane)} = 0;")
                 _Lanes(self, loop, width, f"goto {singly};").block(loop.body)
-                self.line("continue;")
             self.line(f"{singly}:")
-            with self.braces(f"for ({of} {index} = {first}; {index} < {end}; ++{index})"):
+            within = f"{index} < {count} && {index} - {first} < {width}"
+            with self.braces(f"for ({of} {index} = {first}; {within}; ++{index})"):
                 self.line(lane)
                 self.block(loop.body)
 
