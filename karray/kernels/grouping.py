@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from karray.kernels.axes import memory_order
 from karray.kernels.problem import Fold, Grouping, Runs
 
-SHORT_FOLD = 16
+SHORT_FOLD = 15
 """Up to this length, many folds run across their outputs, whether or not they are unrolled."""
 _MANY_OUTPUTS = 1024
 
