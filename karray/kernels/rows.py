@@ -70,7 +70,8 @@ def interleaved_lanes(
             for _, lane in lang.simd(lanes, lanes):
                 first = (*outer, start)
                 states[lane] = source.absorb(monoid, states[lane], blocks[lane], output, first)
-            if monoid.is_settled(states[0]):
+            # A later pass needs the copies of the whole row.
+            if not source.copies and monoid.is_settled(states[0]):
                 break
     for half in [lanes >> level for level in range(1, lanes.bit_length())]:
         for _, lane in lang.simd(half, half):
