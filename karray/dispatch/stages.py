@@ -100,7 +100,9 @@ class Stage:
         self._words_left -= words
         self.work = work + self.work
         self.asked.update([s for each in work for s in each.sources if type(s) is Read])
-        self.fold = self.fold or other.fold
+        # Schedules split the axes by this fold, which only one that rounds can tell.
+        if self.fold is None or (other.fold and other.fold.rounds):
+            self.fold = other.fold
         return True
 
     def _slot(self, storage: Storage, dtype: DType) -> int:

@@ -1,5 +1,7 @@
 """Reductions share launches with their siblings, their epilogues and later passes over rows."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -132,3 +134,19 @@ def test_the_operands_of_a_small_operation_share_a_pass(configure):
     configure(small=1000)
     inputs = whole_numbers((5000,)), whole_numbers((5000,), seed=1)
     assert kinds(compare(lambda xp, x, y: (x * y).sum() / (x * x).sum(), *inputs)) == ["reduce"]
+
+
+def test_a_row_that_is_settled_early_is_still_kept_whole():
+    def chosen(xp, x):
+        roots = xp.sqrt(abs(x)) // 0.125
+        return xp.where((roots >= 0).any(1, keepdims=True), roots, 0)
+
+    assert kinds(compare(chosen, sample((5, 2500)))) == ["rows"]
+
+
+def test_a_sum_is_split_alike_beside_a_fold_of_another_dtype():
+    with ka.default_device("cpu@nvidia"):
+        x = ka.empty((65536, 1)) * ka.empty(8192)
+        alone, count = ka.explain(x.sum(0)), (x > 0).any(0)
+        for pair in itertools.permutations([count, x.sum(0)]):
+            assert [each.grid for each in ka.explain(*pair)] == [each.grid for each in alone]
