@@ -6,6 +6,8 @@ import time
 from dataclasses import dataclass
 
 IMPORTED_NS = time.time_ns()
+TIMES_SMALL = 12
+"""A medium array has fewer than this many times the elements of the largest small one."""
 
 
 @dataclass(slots=True)

@@ -10,10 +10,7 @@ import numpy as np
 
 from karray.api import values
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
-from karray.settings import settings
-
-TIMES_SMALL = 12
-"""A medium array has fewer than this many times the elements of the largest small one."""
+from karray.settings import TIMES_SMALL, settings
 
 _EXACT = {
     name: getattr(np, name)

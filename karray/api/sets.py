@@ -14,7 +14,6 @@ from karray.api import (
     joining,
     library,
     manipulation,
-    medium,
     searching,
     sorting,
     values,
@@ -23,6 +22,7 @@ from karray.api.arrays import Array, wrap
 from karray.api.hosted import by_numpy, composes, mirrors
 from karray.dispatch import indirect
 from karray.dispatch.layout import Shape
+from karray.settings import TIMES_SMALL
 
 __all__ = [
     "intersect1d",
@@ -239,7 +239,7 @@ def isin(
     x, tests = values.together(_narrowed(sought, among), _narrowed(among, sought))
     size, integers = max(x.size, tests.size), x.dtype.kind in "iu" and tests.dtype.kind in "iu"
     # NumPy has a table for integers too.
-    if values.is_small(x.device, size // medium.TIMES_SMALL if integers else size):
+    if values.is_small(x.device, size // TIMES_SMALL if integers else size):
         shown = values.host_of(x), values.host_of(tests)
         return wrap(np.isin(*shown, assume_unique, invert, kind=kind))
     if kind is not None:

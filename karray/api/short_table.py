@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from karray.api import medium, short
-from karray.settings import settings
+from karray.api import short
+from karray.settings import TIMES_SMALL, settings
 
 _Function: TypeAlias = Callable[..., Any]
 
@@ -158,7 +158,7 @@ def quickened(ours: _Function, original: _Function, is_bounded: bool = False) ->
     if not (is_bounded or writes or original in _BOUNDED or original in _SIZES):
         return ours
     numpys = _EQUIVALENTS.get(original) or getattr(original, "_implementation", original)
-    times = medium.TIMES_SMALL if original in _MEDIUM else 1
+    times = TIMES_SMALL if original in _MEDIUM else 1
     size_of = _SIZES.get(original)
     return short.with_short_path(ours, numpys, _positional(ours), size_of, writes, times)
 

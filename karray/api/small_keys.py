@@ -7,7 +7,7 @@ import numpy as np
 from karray.api import arrays, medium
 from karray.api.values import resident, whole_host
 from karray.launch.device import CPU
-from karray.settings import settings
+from karray.settings import TIMES_SMALL, settings
 
 _ndarray, _asarray = np.ndarray, np.asarray
 _INTEGERS = frozenset({int, np.int64, np.int32})
@@ -38,7 +38,7 @@ def for_numpy(a: Any, key: Any) -> Any:
     picked: Any = 1
     last: Any = None
     # NumPy is so quick with one array of integers, or a mask of long rows, that it may pick more.
-    ratio = medium.TIMES_SMALL
+    ratio = TIMES_SMALL
     for entry in key if type(key) is tuple else (key,):
         kind = type(entry)
         if kind is arrays.Array or kind is arrays.Scalar:

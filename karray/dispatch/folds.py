@@ -12,6 +12,8 @@ from karray.dispatch.storage import Node, Read, Storage, View, form_of, lock, ne
 from karray.kernels import grouping, unrolled
 from karray.kernels.problem import Fold
 from karray.lang import ir
+from karray.launch.device import CPU
+from karray.settings import TIMES_SMALL, settings
 
 _RECIPES_KEPT = 4096
 # Of an unrolled fold with the copies of its operand, which all have to be compiled.
@@ -68,6 +70,10 @@ class FoldRecipe:
         operation = unrolled.operation(self._how.name, len(sources))
         return Node(operation, signature, sources, self._shape, self._shape, self._strides)
 
+    def _least(self) -> int:
+        """Whether a medium value is pending depends on earlier calls, and a sum's bits must not."""
+        return TIMES_SMALL * settings.small if self._how.rounds and self._device is CPU else 0
+
     def record(self, view: View) -> View:
         with lock:
             below = view.storage.node
@@ -78,10 +84,13 @@ class FoldRecipe:
             weight = _ELEMENT_WEIGHT + (below.weight if below else 0)
             if 0 < len(self._offsets) * weight <= _UNROLLED_WEIGHT:
                 node = self._unrolled(source)
+            elif self._offsets and self._may_merge and self._how.rounds:
+                # A kernel would take several axes in another order.
+                evaluate(view.storage)
+                node = self._unrolled(source)
             elif below and self._may_merge:
-                node = self._whole(
-                    source, planner.walks_below(source, self._domain, self._how.axes)
-                )
+                walks = planner.walks_below(source, self._domain, self._how.axes, self._least())
+                node = self._whole(source, walks)
             else:
                 node = self._whole(source, (self._walk,))
             storage = Storage(self._device, self._nbytes, None, None)

@@ -13,10 +13,8 @@ from karray.dispatch.joining import joined
 from karray.dispatch.layout import Shape, Strides, as_positions
 from karray.dispatch.stages import Stage, Work
 from karray.dispatch.storage import Node, Read, Source, Storage, storages_of
-from karray.kernels.problem import Fold
+from karray.kernels.problem import CHEAP, Fold
 
-# Up to this many instructions, computing a value again beats storing it and reading it back.
-CHEAP = 12
 _READ_COST = 2
 # A launch takes about as long as computing this many elements.
 _LAUNCH_ELEMENTS = 65536
@@ -92,15 +90,19 @@ def _through(node: Node, shape: Shape, read: Read) -> Sequence[Source] | None:
     return sources
 
 
-def walks_below(read: Read, shape: Shape, axes: Sequence[int]) -> tuple[Strides, ...] | None:
+def walks_below(
+    read: Read, shape: Shape, axes: Sequence[int], least: int
+) -> tuple[Strides, ...] | None:
     """The strides of all that a stage could read along `axes` for `read`, itself first.
 
-    None if they are too many.
+    Values of fewer elements than `least` count as stored. None if the strides are too many.
     """
     reads, seen = [read], {read}
     for each in reads:
         node = each[0] and each[0].node
-        if node and type(node.operation) is not Fold and any(each[2][a] for a in axes):
+        if not node or type(node.operation) is Fold or math.prod(node.shape) < least:
+            continue
+        if any(each[2][axis] for axis in axes):
             for source in _through(node, shape, each) or ():
                 if type(source) is Read and source not in seen:
                     seen.add(source)

@@ -20,7 +20,7 @@ from karray.launch.tuning import Tuning
 # lengthen the compilation.
 _UNROLLED_COST = 24
 # Structures of more scalars than this take more shuffles to turn into vectors than those save.
-_VECTORISED_SCALARS = 4
+VECTORISED_SCALARS = 4
 
 
 class Operand(NamedTuple):
@@ -148,7 +148,7 @@ def vector_lanes(problem: Problem, axis: Axis, tuning: Tuning) -> int:
     """The width of a CPU's inner loop: two registers where that hides latency."""
     scalars = max(len(stored_dtypes(dtype)) for dtype in problem.dtypes)
     given = problem.fold and problem.fold.operator
-    if scalars > _VECTORISED_SCALARS or (given and not given.vectorises):
+    if scalars > VECTORISED_SCALARS or (given and not given.vectorises):
         return 1
     registers = 2 if problem.cost <= _UNROLLED_COST else 1
     # Each lane of a strided access is an instruction of its own, to run and to compile.

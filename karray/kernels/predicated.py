@@ -12,7 +12,8 @@ from karray.kernels.axes import Axis
 from karray.kernels.folding import ALONE
 from karray.kernels.fused import Fused, Operand, bind, scale_of, vector_lanes
 from karray.kernels.packs import Columns, aligned, pack_length
-from karray.kernels.problem import Access, Apply, Problem, Term
+from karray.kernels.passes import restricted
+from karray.kernels.problem import Access, Apply, Problem
 from karray.lang import ir
 from karray.lang.table import OPERATIONS
 from karray.launch.arguments import Size
@@ -62,30 +63,20 @@ def update_packs(update: _Update, columns: Columns) -> None:
     columns.visit(item, packed, functools.partial(update.store_pack, outer))
 
 
-def _dtype(term: Term) -> ir.DType:
-    return term.signature[-1] if isinstance(term, Apply) else term.dtype
-
-
 def _choice(problem: Problem) -> Apply | None:
     """The `where` that is stored, if its last operand walks the output's buffer as that does."""
     (output, *others), terms = problem.outputs, problem.terms
-    term = terms[problem.results[0]]
-    while type(term) is Apply and term.operation is _ASTYPE and _dtype(term) == output.dtype:
-        term = terms[term.operands[0]]
+    number = problem.results[0]
+    while type(term := terms[number]) is Apply and term.operation is _ASTYPE:
+        if problem.dtype_of(number) != output.dtype:
+            return None
+        number = term.operands[0]
     if others or type(term) is not Apply or term.operation is not _WHERE:
         return None
-    mask, _, old = (terms[number] for number in term.operands)
+    mask, old = term.operands[0], terms[term.operands[2]]
     in_place = type(old) is Access and old._replace(offset_slot=output.offset_slot) == output
-    return term if in_place and (_dtype(mask), _dtype(term)) == (ir.BOOL, output.dtype) else None
-
-
-def _only(fused: Fused, number: int) -> Fused:
-    """One term, with what it needs and no more."""
-    needed = {number}
-    for each in reversed(range(number + 1)):
-        if each in needed and type(term := fused.terms[each]) is Apply:
-            needed.update(term.operands)
-    return Fused(tuple(t if n in needed else None for n, t in enumerate(fused.terms)), (number,))
+    dtypes = problem.dtype_of(mask), problem.dtype_of(number)
+    return term if in_place and dtypes == (ir.BOOL, output.dtype) else None
 
 
 def request(problem: Problem, axes: list[Axis], tuning: Tuning) -> Request | None:
@@ -98,9 +89,8 @@ def request(problem: Problem, axes: list[Axis], tuning: Tuning) -> Request | Non
     if len(axes) == 1 and not tuning.cooperative:
         axes = [Axis(1, (0,) * len(last.strides)), last]
     fused, (target,) = bind(problem, axes)
-    update = _Update(
-        fused, _only(fused, choice.operands[0]), fused.terms[choice.operands[2]], target
-    )
+    mask, _, old = choice.operands
+    update = _Update(fused, restricted(fused, [mask], {}), fused.terms[old], target)
     *extents, width = (axis.extent for axis in axes)
     if tuning.cooperative:
         columns = Columns.of(width, pack_length(problem, last, tuning))

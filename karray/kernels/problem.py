@@ -14,6 +14,8 @@ from karray.lang.table import OPERATIONS
 
 LARGE_OFFSET = 2**31 - 2**24
 """From here on indices take 64 bits. Loop counters step past the end, hence the margin."""
+CHEAP = 12
+"""Up to this many instructions, computing a value again beats storing it and reading it back."""
 
 
 class Access(NamedTuple):

@@ -6,7 +6,7 @@ expression, so that a fold has the same bits whatever it is fused with.
 
 from karray.kernels import folding
 from karray.kernels.folding import Walk
-from karray.kernels.fused import vector_lanes
+from karray.kernels.fused import VECTORISED_SCALARS, vector_lanes
 from karray.kernels.monoids import Monoid
 from karray.kernels.packs import pack_length
 from karray.kernels.problem import Fold, Problem, Reduced, real_itemsize
@@ -19,8 +19,6 @@ from karray.launch.tuning import Tuning
 _PACKS_PER_ITEM = 4
 # Each lane of an ordered walk is a stream of its own for the processor to prefetch.
 _ORDERED_LANES = 8
-# Structures of more scalars than this take more shuffles to turn into vectors than those save.
-_VECTORISED_SCALARS = 4
 
 
 def _rounding(reductions: list[Reduced]) -> Fold | None:
@@ -33,7 +31,7 @@ def lanes_for(
 ) -> int:
     fold = _rounding(reductions)
     if fold and fold.operator:
-        small = len(stored_dtypes(fold.dtype)) <= _VECTORISED_SCALARS
+        small = len(stored_dtypes(fold.dtype)) <= VECTORISED_SCALARS
         if walk.along or not small:
             return _ORDERED_LANES if small and fold.operator.vectorises else 1
     if fold and walk.along:

@@ -14,7 +14,7 @@ from karray.kernels import folding, reducers
 from karray.kernels.folding import Walk, sizes
 from karray.kernels.fused import Fused, Operand, bind, scale_of, stride_classes, vector_lanes
 from karray.kernels.passes import Elements, Tiling, needed, restricted
-from karray.kernels.problem import Access, Apply, Problem, Reduced
+from karray.kernels.problem import CHEAP, Access, Apply, Problem, Reduced
 from karray.kernels.rows import Teams, interleaved_items, interleaved_lanes
 from karray.kernels.siblings import Siblings, siblings_of
 from karray.lang import ir, memory
@@ -27,8 +27,6 @@ from karray.launch.tuning import Tuning
 LONGEST_ROW = 2 * folding.TASK_ELEMENTS - 1
 """No reduction this short is split, and a row fits the second-level cache."""
 
-# Up to this many instructions, computing a value again beats keeping it.
-_CHEAP = 12
 # Of the values that a work-item keeps, for each element of a row.
 _KEPT_BYTES = 8
 
@@ -170,7 +168,7 @@ def _worth_keeping(
                 kept[costly[term]].append(term)
                 known.add(term)
         for term in needed(problem.terms, wanted, known):
-            if costs[term] > _CHEAP:
+            if costs[term] > CHEAP:
                 costly.setdefault(term, number)
     return kept
 

@@ -6,6 +6,7 @@ import pytest
 import karray as ka
 from karray.api import medium, recipes
 from karray.dispatch import planner
+from karray.settings import TIMES_SMALL
 from tests.support import assert_same, compare, sample
 
 
@@ -61,7 +62,7 @@ def test_a_power_follows_its_exponent_and_its_spelling():
 @pytest.mark.parametrize(
     "line", ["a += b", "a *= 3", "a[1:] = b[:-1]", "a[:] = 2", "a[1:] -= a[:-1]"]
 )
-@pytest.mark.parametrize("size", [200, 100 * medium.TIMES_SMALL + 1])
+@pytest.mark.parametrize("size", [200, 100 * TIMES_SMALL + 1])
 def test_a_medium_write_with_nothing_to_fuse_is_left_to_numpy(configure, line, size):
     configure(small=100)
     expected = {"a": sample(size), "b": sample(size, seed=1)}
@@ -93,3 +94,21 @@ def test_passing_sizes_are_left_to_numpy_until_they_recur(configure):
     assert [launches(500) for _ in range(40)][-1] == 1
     # NumPy's exponential has other last bits than ours.
     assert ka.explain(ka.exp(x[:499]))
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_sum_has_the_same_bits_whoever_computed_its_operand(configure, monkeypatch, pooled):
+    configure(small=1000)
+    monkeypatch.setattr(medium, "_SIZES_TRUSTED", 0)
+    a = ka.asarray(sample((35, 3, 33, 3), np.float32))
+    b = ka.asarray(sample((35, 3, 33, 1), np.float32, 1))
+    # With these calls checked, the loop starts in NumPy and ends in kernels.
+    ka.evaluate(a[1:] * a[1:] + a[1:])
+    results, launches = set(), set()
+    for _ in range(40):
+        with ka.profile() as profile:
+            total = ((((a * a + a) * a + a) * a + a) * a).sum((1, 3)) if pooled else (a * b).sum()
+            results.add(total.tobytes())
+        launches.add(len(profile.launches))
+    assert len(results) == 1
+    assert len(launches) > 1
