@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from karray.backends.cpu.threads import thread_count
+from karray.backends.cpu.threads import run_together, thread_count
 from karray.dispatch.host import HostArray
 
 METHODS: dict[str, tuple[str, ...]] = {
@@ -84,21 +84,13 @@ def _place(generator: np.random.Generator) -> Any:
 
 def _draw(generator: np.random.Generator, fill: _Fill, line: HostArray, threads: int) -> None:
     """Do what `fill(generator, line)` does."""
-    from concurrent.futures import ThreadPoolExecutor
-
     with generator.bit_generator.lock:
         state: Any = generator.bit_generator.state
         cuts = [line.size * n // threads for n in range(threads + 1)]
         spans = list(itertools.pairwise(cuts))
         parts = [_ahead(generator, start) for start, _ in spans]
-        with ThreadPoolExecutor(threads - 1) as helpers:
-            jobs = [
-                helpers.submit(fill, part, line[start:stop])
-                for part, (start, stop) in zip(parts[1:], spans[1:], strict=True)
-            ]
-            fill(parts[0], line[: cuts[1]])
-            for job in jobs:
-                job.result()
+        pieces = zip(parts, np.split(line, cuts[1:-1]), strict=True)
+        run_together(*(functools.partial(fill, *piece) for piece in pieces))
         last, filled = parts[0], cuts[1]
         for part, (start, stop) in zip(parts[1:], spans[1:], strict=True):
             fresh = _after(last, line[filled - 1], _ahead(generator, start), line[start:stop], fill)

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from karray.backends.cpu.threads import thread_count
+from karray.backends.cpu.threads import run_together, thread_count
 from karray.dispatch.host import HostArray
 from karray.dispatch.layout import Shape
 from karray.kernels import sort_ranks
@@ -53,13 +53,9 @@ def _in_halves(work: Callable[..., None], axis: int, threads: int, *arrays: Host
     """Cut the arrays along an axis, and work on both sides at once, each with its own threads."""
     cut = [_cut(arrays[0].shape[axis], threads)]
     firsts, seconds = zip(*(np.split(array, cut, axis) for array in arrays), strict=True)
-    from concurrent.futures import ThreadPoolExecutor
-
-    # A thread for each call leaves nothing to rebuild after a fork.
-    with ThreadPoolExecutor(1) as helper:
-        first = helper.submit(work, *firsts, threads // 2)
-        work(*seconds, threads - threads // 2)
-        first.result()
+    run_together(
+        lambda: work(*seconds, threads - threads // 2), lambda: work(*firsts, threads // 2)
+    )
 
 
 def _cut(extent: int, threads: int) -> int:

@@ -1,17 +1,19 @@
 """The CPU's threads and memory."""
 
 import ctypes
+import functools
 import os
 import platform
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import karray as ka
-from karray.backends.cpu import elf, jit, memory
+from karray.backends.cpu import elf, jit, memory, threads
 from tests.support import assert_same, sample
 
 PROGRAM = """
@@ -33,11 +35,11 @@ os.wait()
 
 def test_results_do_not_depend_on_the_threads_and_survive_a_fork():
     digests = set()
-    for threads in ("1", "2", "5"):
-        environment = os.environ | {"KARRAY_NUM_THREADS": threads}
+    for count in ("1", "2", "5"):
+        environment = os.environ | {"KARRAY_NUM_THREADS": count}
         command = [sys.executable, "-W", "ignore", "-c", PROGRAM]
         words = subprocess.check_output(command, env=environment, text=True, timeout=120).split()
-        assert words[1::2] == [threads] * 2
+        assert words[1::2] == [count] * 2
         digests.update(words[::2])
     assert len(digests) == 1
 
@@ -120,3 +122,35 @@ def test_large_zeros_take_memory_only_where_they_are_written(configure):
     for value in (1.0, 0.0, -0.0):
         # The second takes the first one's block, which is not zero.
         assert_same(np.asarray(ka.full(2**22, value))[::999], np.full(2**22, value)[::999])
+
+
+def test_work_is_still_done_once_the_main_thread_has_ended():
+    program = """
+import threading, numpy as np, karray as ka
+
+def work():
+    threading.main_thread().join()
+    ours, numpys = (xp.random.default_rng(1).normal(size=2**19) for xp in (ka, np))
+    print(np.array_equal(np.asarray(ka.sort(ours)), np.sort(numpys)))
+
+threading.Thread(target=work).start()
+"""
+    command, environment = [sys.executable, "-c", program], os.environ | {"KARRAY_NUM_THREADS": "2"}
+    assert subprocess.check_output(command, env=environment, text=True, timeout=120) == "True\n"
+
+
+def test_work_is_still_done_when_no_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    pool, done = threads._Pool(3), []
+    monkeypatch.setattr(threads, "_pool", lambda: pool)
+    assert (ka.arange(10**6) * 3).sum() == 1_499_998_500_000
+    threads.run_together(*(functools.partial(done.append, n) for n in range(3)))
+    assert done == [0, 1, 2]
+
+
+def test_an_error_in_another_thread_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        threads.run_together(int, lambda: 1 / 0)

@@ -11,6 +11,7 @@ import functools
 import os
 import platform
 import threading
+from collections.abc import Callable
 
 from karray.settings import settings
 
@@ -34,6 +35,42 @@ def thread_count() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def _started(job: Callable[[], object], daemon: bool) -> threading.Thread | None:
+    """None if the system has no thread to spare, or Python is shutting down."""
+    thread = threading.Thread(target=job, name="karray", daemon=daemon)
+    try:
+        thread.start()
+    except RuntimeError:
+        return None
+    return thread
+
+
+def run_together(own: Callable[[], object], *others: Callable[[], object]) -> None:
+    """Run calls that release the GIL, with a new thread for each of the `others`.
+
+    An executor of the standard library would refuse them once the main thread has ended.
+    """
+    errors: list[Exception] = []
+
+    def attempt(job: Callable[[], object]) -> None:
+        try:
+            job()
+        except Exception as error:
+            errors.append(error)
+
+    helpers = [_started(functools.partial(attempt, job), daemon=False) for job in others]
+    try:
+        own()
+        for job, helper in zip(others, helpers, strict=True):
+            if helper is None:
+                job()
+    finally:
+        for helper in filter(None, helpers):
+            helper.join()
+    if errors:
+        raise errors[0]
 
 
 @functools.cache
@@ -66,8 +103,9 @@ class _Pool:
         self._share, self._memory, self._threads = _Share(share), _new_pool_memory(threads), threads
         self._busy = threading.Lock()
         for number in range(1, threads):
+            # The others take the batches of a worker that could not start.
             given = self._memory, number, threads, _SPINS
-            threading.Thread(target=_Serve(serve), args=given, name="karray", daemon=True).start()
+            _started(functools.partial(_Serve(serve), *given), daemon=True)
 
     def run(self, kernel: int, arguments: bytes, groups: int) -> None:
         size = -(-groups // (self._threads * _BATCHES_PER_THREAD))
