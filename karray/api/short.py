@@ -129,6 +129,9 @@ def with_short_path(
                 if writes_first and type(args[0]) is not _ndarray:
                     args[0]._before_small_write()
                 return _received(numpys(*shown, **options), arrays)
+        except (Warning, FloatingPointError):
+            # The program asked for these, and NumPy may have written before it raised them.
+            raise
         except Exception:
             pass
         return general(*args, **kwargs)

@@ -104,9 +104,9 @@ _SIZES: dict[Any, Callable[..., float]] = {
 }
 
 
-def _reducing(ufunc: Any) -> _Function:
+def _reducing(ufunc: Any, dtype: Any = None) -> _Function:
     def reduce(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-        return ufunc.reduce(a, axis, None, None, keepdims)
+        return ufunc.reduce(a, axis, dtype, None, keepdims)
 
     return reduce
 
@@ -131,8 +131,8 @@ REDUCTIONS: dict[Any, _Function] = {
     np.prod: _reducing(np.multiply),
     np.min: _reducing(np.minimum),
     np.max: _reducing(np.maximum),
-    np.any: _reducing(np.logical_or),
-    np.all: _reducing(np.logical_and),
+    np.any: _reducing(np.logical_or, bool),
+    np.all: _reducing(np.logical_and, bool),
 }
 _EQUIVALENTS: dict[Any, _Function] = {
     **REDUCTIONS,

@@ -96,3 +96,19 @@ def test_a_loop_over_a_pending_array_launches_little(regime, configure, read):
         elements = [float(element) for element in read(ka.arange(100.0) * 2)]
     assert elements == list(range(0, 200, 2))
     assert len(profile.launches) == 1
+
+
+def test_tests_of_objects_give_truth_values(agree):
+    agree("xp.any([2**70]), xp.all([None, 1]), xp.all([2**70, 3], keepdims=True)")
+
+
+def test_a_floating_point_error_is_raised_by_the_first_attempt(regime):
+    calls = []
+
+    def complain(*_):
+        calls.append(1)
+        raise FloatingPointError
+
+    with np.errstate(over="call", call=complain), pytest.raises(FloatingPointError):
+        ka.copyto(ka.zeros(2, "f4"), ka.full(2, 1e300))
+    assert calls == [1]
