@@ -72,6 +72,9 @@ def _text(value: Any) -> str:
         return f"<{value.name}>"
     if kind is tuple:
         name, parts = "", value
+    elif kind is slice:
+        # From Python 3.14 on, these are among the constants of code.
+        name, parts = "slice", (value.start, value.stop, value.step)
     elif kind is FunctionType:
         name, parts = _own(value.__globals__.get("__name__", "")), _function_parts(value)
     else:

@@ -127,6 +127,7 @@ def test_only_what_the_package_defines_has_a_description(monkeypatch):
     f4, f8 = np.dtype("f4"), np.dtype("f8")
     ours = [
         *(1, True, 1.0, "1", (1,), Size(1), IndexSlot(1), f4, f8, np.dtype([("x", "f4")])),
+        *(slice(1), slice(1, None), (None, 1, None)),
         *(BufferSlot(0, f4), BufferSlot(0, f4, True), OPERATIONS["sin"], OPERATIONS["cos"]),
         *(
             philox.operation(f, dtype)
