@@ -51,7 +51,8 @@ def _are_small(a: Any, b: Any) -> bool:
         return True
     try:
         return max(size, other) < small and np.broadcast(a, b).size < small
-    except ValueError:
+    except (ValueError, RuntimeError):
+        # They do not broadcast, or have more axes than `broadcast` takes.
         return False
 
 

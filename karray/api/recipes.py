@@ -115,7 +115,7 @@ def _by_numpy(name: Any, a: Any, b: Any, out: Array | None) -> Array | None:
         return None
     if out is None:
         try:
-            size = np.broadcast(*shown).size
+            size = math.prod(layout.broadcast_shapes(*[getattr(x, "shape", ()) for x in shown]))
         except ValueError:
             return None
         if not (medium.holds(size) and medium.is_passing(size)):
