@@ -10,6 +10,7 @@ from karray.api import dtypes, gathering, hosted, library, values
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import by_numpy, composes, mirrors
 from karray.dispatch import host, host_sorting, layout, sorting
+from karray.dispatch.evaluation import evaluate
 from karray.dispatch.storage import allocate
 
 __all__ = ["argpartition", "argsort", "lexsort", "partition", "sort"]
@@ -66,7 +67,11 @@ def sort(
         host_sorting.sort(values.host_of(x), host.numpy_view(view), axis, descending)
         return values.from_view(view)
     view, _ = sorting.sort(values.view_of(x), axis, descending, indexed=False)
-    return values.result_of(sorting.laid_out(view, strides))
+    view = sorting.laid_out(view, strides)
+    if values.calls_numpy(x.device):
+        # A timing may have chosen the kernels, and a later sum groups a pending copy differently.
+        evaluate(view.storage)
+    return values.result_of(view)
 
 
 @mirrors(np.argsort)

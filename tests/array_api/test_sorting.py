@@ -291,3 +291,12 @@ def test_long_rows_take_the_kernels_where_numpys_vectors_do_not_pay(
     with ka.profile() as profile:
         assert_same(ka.sort(ka.asarray(a)), np.sort(a))
     assert bool(profile.launches) != vectors_pay
+
+
+def test_a_sum_does_not_show_which_way_its_operand_was_sorted(configure, monkeypatch):
+    configure(small=100)
+    x, sums = ka.asarray(sample((2**17, 2), np.float32)), set()
+    for vectors_pay in (False, True):
+        monkeypatch.setattr(host_sorting, "_vectors_pay", lambda answer=vectors_pay: answer)
+        sums.add(ka.sort(x, axis=0).sum().tobytes())
+    assert len(sums) == 1
