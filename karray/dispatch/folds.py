@@ -8,7 +8,7 @@ from typing import Any
 from karray.dispatch import graph, layout, planner, retention
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Shape, Strides
-from karray.dispatch.storage import Node, Read, Storage, View, form_of, lock, new_read
+from karray.dispatch.storage import Node, Read, Storage, View, form_of, lock, new_read, storages_of
 from karray.kernels import grouping, unrolled
 from karray.kernels.problem import Fold
 from karray.lang import ir
@@ -105,12 +105,17 @@ def awaits_rows(shape: Shape, operands: Iterable[Any]) -> bool:
 
     It is about to be broadcast along the rows again, which the same kernel can do if it waits.
     """
-    if len(shape) > 1 and shape[-1] == 1:
-        elements = math.prod(shape) * grouping.SHORT_FOLD
-        for x in operands:
-            node = x.storage.node if type(x) is View else None
-            if node and node.pinned > elements * x.dtype.itemsize:
-                return True
+    if len(shape) < 2 or shape[-1] != 1:
+        return False
+    # This chooses between NumPy's bits and ours, so what lies below the reduction has no say.
+    storages = [x.storage for x in operands if type(x) is View]
+    for storage in storages:
+        if (node := storage.node) is None:
+            continue
+        if type(node.operation) is not Fold:
+            storages += [each for each in storages_of(node) if each not in storages]
+        elif math.prod(node.domain) > math.prod(shape) * grouping.SHORT_FOLD:
+            return True
     return False
 
 

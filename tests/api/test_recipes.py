@@ -112,3 +112,11 @@ def test_a_sum_has_the_same_bits_whoever_computed_its_operand(configure, monkeyp
         launches.add(len(profile.launches))
     assert len(results) == 1
     assert len(launches) > 1
+
+
+def test_a_column_is_computed_alike_whoever_computed_its_rows(configure, monkeypatch):
+    configure(small=1000)
+    monkeypatch.setattr(medium, "_SIZES_TRUSTED", 0)
+    a, b = ka.asarray(sample((300, 1))), ka.asarray(sample(30, seed=1))
+    results = {ka.tanh((a * b).sum(1, keepdims=True)).tobytes() for _ in range(40)}
+    assert len(results) == 1
