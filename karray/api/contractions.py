@@ -18,6 +18,7 @@ from karray.dispatch.products import inner
 from karray.dispatch.sorting import laid_out
 from karray.dispatch.storage import View
 from karray.kernels.matmul import accumulator
+from karray.launch.device import CPU
 
 __all__ = ["einsum", "einsum_path"]
 
@@ -213,7 +214,7 @@ def _suits_numpy(arguments: Sequence[Any]) -> bool:
     if not arguments or type(arguments[0]) is not str:
         return False
     subscripts, *given = arguments
-    if not all(type(x) is Array and values.resident(x) is not None for x in given):
+    if not all(type(x) is Array and x.device is CPU for x in given):
         return False
     return medium.holds(_numpys_work(subscripts, tuple(x.shape for x in given)))
 
@@ -222,6 +223,9 @@ def _suits_numpy(arguments: Sequence[Any]) -> bool:
 def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any) -> Any:
     """As `numpy.einsum`. Operands are always contracted in pairs, so `optimize` is only a hint."""
     if out is None and _suits_numpy(operands):
+        # Even if they are pending, which depends on earlier calls, as the bits must not.
+        for x in operands[1:]:
+            values.whole_host(x)
         return by_numpy(np.einsum, *operands, optimize=optimize, **kwargs)
     given = operands[_separated(operands)] if operands else ()
     arrays = library.operands(*given, out=ufunc_call.checked_out(out))

@@ -120,3 +120,13 @@ def test_a_column_is_computed_alike_whoever_computed_its_rows(configure, monkeyp
     a, b = ka.asarray(sample((300, 1))), ka.asarray(sample(30, seed=1))
     results = {ka.tanh((a * b).sum(1, keepdims=True)).tobytes() for _ in range(40)}
     assert len(results) == 1
+
+
+def test_a_contraction_is_summed_alike_whoever_computed_its_operand(configure, monkeypatch):
+    configure(small=1000)
+    monkeypatch.setattr(medium, "_SIZES_TRUSTED", 0)
+    a = ka.asarray(sample((30, 100)))
+    assert len({ka.einsum("ij,ij->i", a * a, a).tobytes() for _ in range(40)}) == 1
+    square = a * a
+    ka.einsum("ij->ji", square[:2])[0, 1] = 7
+    assert square[1, 0] == 7
