@@ -36,10 +36,11 @@ def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
     signature = operation.signature(*map(ufuncs.weak_type, inputs))
     if values.is_small(device, math.prod(shape)):
         return wrap(np.where(*map(values.for_numpy, inputs)))
-    # Unlike a ufunc, NumPy's `where` wraps a Python integer that its dtype cannot hold.
+    # Before version 2.5, NumPy's `where` wraps a Python integer that its dtype cannot hold.
+    test, *chosen = inputs
     inputs = [
-        np.asarray(x).astype(dtype) if type(x) is int else x
-        for x, dtype in zip(inputs, signature, strict=False)
+        bool(test) if type(test) is int else test,
+        *(np.where(True, x, signature[1].type()) if type(x) is int else x for x in chosen),
     ]
     return values.from_view(
         graph.release(ufuncs.record(operation, signature, inputs, shape, device))

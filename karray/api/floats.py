@@ -22,6 +22,8 @@ def angle(z: Any, deg: bool = False) -> Array:
 
 @mirrors(np.fix)
 def fix(x: Any, out: Any = None) -> Array:
+    # For the warning that NumPy gives from version 2.5 on.
+    np.fix(0.0)
     whole: Array = UFUNCS["trunc"](x, out=out)
     return whole
 

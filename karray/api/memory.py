@@ -102,6 +102,8 @@ def _refuse_scalar(x: Array, attribute: str) -> None:
 
 def set_shape(x: Array, shape: Any) -> None:
     _refuse_scalar(x, "shape")
+    # NumPy warns of this from version 2.5 on, as of setting the dtype.
+    np.empty(0).shape = (0,)
     values.stand_in(x).reshape(shape)
     try:
         reshaped = manipulation.reshape(x, shape, copy=False)
@@ -115,6 +117,7 @@ def set_shape(x: Array, shape: Any) -> None:
 
 def set_dtype(x: Array, dtype: Any) -> None:
     _refuse_scalar(x, "dtype")
+    np.empty(0).dtype = np.dtype(np.float64)  # type: ignore[misc]
     retyped = _retyped(values.view_of(x), np.dtype(dtype))
     if retyped is None:
         raise TypeError(f"an array of {x.dtype} cannot become one of {dtype}; use its view method")

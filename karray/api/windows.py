@@ -35,7 +35,13 @@ def _restrided(a: Any, restride: Callable[[HostArray], HostArray]) -> Array:
 
 @mirrors(stride_tricks.as_strided)
 def as_strided(
-    x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
+    x: Any,
+    shape: Any = None,
+    strides: Any = None,
+    subok: bool = False,
+    writeable: bool = True,
+    *,
+    check_bounds: bool | None = None,
 ) -> Array:
     """As NumPy's, but the view must stay in its memory, and is read-only if it overlaps itself."""
     return _restrided(x, lambda a: stride_tricks.as_strided(a, shape, strides, False, writeable))

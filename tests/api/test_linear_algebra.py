@@ -156,7 +156,7 @@ def test_what_only_numpy_can_do_still_works(agree):
     agree(
         """
         xp.matmul(i, i, axes=[(1, 0), (0, 1), (0, 1)]), xp.vecdot(i, k, keepdims=True)
-        i @ nk.astype(object), xp.cross(a[:, :2], b[:, :2])
+        i @ nk.astype(object)
         xp.fft.fftn(a, (2, 2)), xp.fft.fftn(a, axes=(0, 0)), xp.fft.fft(f, out=z[0])
         np.linalg.tensorinv(a[:, :3], 1)
         """,

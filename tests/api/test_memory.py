@@ -20,8 +20,9 @@ def test_flags_and_base(agree):
         r = a + 1; w = r[0]; r.flags.writeable = False; w[0] = 5; r, r[1], w
         r = a + 1; r.setflags(write=False); r.setflags(write=True); r += 1; r
         r = a * 2; w = r[1]; r.shape = 2, -1; w += 1; r[0, 0] = 3; r, w
-        r = v[1]; r.resize(3); r
-        r = a * 2; r.resize(4, 3); s = v * 2; s.resize((2, 3)); q = F + 1; q.resize(5); r, s, q
+        r = v[1]; r.resize(3, refcheck=False); r
+        r = a * 2; r.resize(4, 3); s = v * 2; s.resize((2, 3), refcheck=False); r, s
+        q = F + 1; q.resize(5, refcheck=False); q
         """
     )
 

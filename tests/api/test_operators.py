@@ -1,5 +1,7 @@
 """Operators, promotion and the arguments of elementwise functions."""
 
+import numpy as np
+
 
 def test_operators(agree):
     agree("""
@@ -82,7 +84,7 @@ def test_where(agree):
         xp.where(m, a, v), xp.where(m, 1, 0), xp.where(m, f, 0.1)
         xp.where(i, u, 1.5), np.where(m, a, 0)
         xp.where(True, o, 1), xp.where(m[0, 0], v[0], v[1])
-        xp.where(m, u, 300), xp.where(0.5, k, nv)
+        xp.where(m, u, 200), xp.where(0.5, k, nv), xp.where(2, k, 1), xp.where(m, 2**70, a)
         xp.where(nm, [1, 2, 3, 4], k), xp.where(z, True, False)
         xp.where(e, 1, v), xp.where(2, 1, 0)
     """)
@@ -107,3 +109,9 @@ def test_round(agree):
         o.round(), v[0].round(1), v.round(30), v.round(400)
         xp.round(a, out=b), xp.round(k, 0, k), xp.real(z), xp.imag(z), xp.real(a), np.imag(k)
     """)
+
+
+def test_what_numpy_2_5_began_to_refuse(agree, refuse):
+    check = agree if np.lib.NumpyVersion(np.__version__) < "2.5.0" else refuse
+    check("xp.where(m, u, 300)")
+    check("xp.cross(a[:, :2], b[:, :2])", falls_back=True)

@@ -103,8 +103,9 @@ def nextafter(a: Symbol, b: Symbol) -> Symbol:
     neighbour = from_stored(stepped.parts, a.dtype) if half else from_bits(stepped)
     least = constant(np.finfo(a.dtype).smallest_subnormal, a.dtype)
     moved = select(a == 0, select(b < 0, -least, least), neighbour)
-    # NumPy's float16 keeps the first of two equal zeros; C keeps the second.
-    return select(isnan(a) | isnan(b), np.nan, select(a == b, a if half else b, moved))
+    # Of two equal zeros C keeps the second. Before version 2.5, NumPy's float16 keeps the first.
+    keeps_first = half and np.signbit(np.nextafter(np.float16(-0.0), np.float16(0.0)))
+    return select(isnan(a) | isnan(b), np.nan, select(a == b, a if keeps_first else b, moved))
 
 
 def power_of_two(exponent: Symbol) -> Symbol:
