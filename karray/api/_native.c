@@ -447,7 +447,6 @@ static PyTypeObject base_type = {
         {"_view", T_OBJECT_EX, offsetof(Base, view), 0, NULL},
         {"_base", T_OBJECT_EX, offsetof(Base, base), 0, NULL},
         {"__weakref__", T_OBJECT, offsetof(Base, weak_references), READONLY, NULL},
-        {"__weakref__", T_OBJECT, offsetof(Base, weak_references), READONLY, NULL},
         {NULL, 0, 0, 0, NULL},
     },
 };

@@ -1,5 +1,6 @@
 """The arrays' base class, whichever is installed. `-p tests.portable` tests the one in Python."""
 
+import gc
 import itertools
 import operator
 import sys
@@ -121,9 +122,12 @@ def test_few_python_functions_run(configure, line, compiled, portable):
     code, called = compile(line, "<line>", "exec"), []
     exec(code, scope)
     earlier = sys.getprofile()
+    # A collection would run other libraries' callbacks.
+    gc.disable()
     sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
     try:
         exec(code, scope)
     finally:
         sys.setprofile(earlier)
-    assert len(called[1:]) <= (compiled if core.IS_COMPILED else portable), called
+        gc.enable()
+    assert len(called[1:]) <= (compiled if core.IS_COMPILED else portable), " ".join(called)
