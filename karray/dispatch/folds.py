@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from karray.dispatch import graph, layout, planner, retention
+from karray.dispatch import graph, layout, planner, retention, turning
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.storage import Node, Read, Storage, View, form_of, lock, new_read, storages_of
@@ -19,6 +19,8 @@ _RECIPES_KEPT = 4096
 # Of an unrolled fold with the copies of its operand, which all have to be compiled.
 _UNROLLED_WEIGHT = retention.MOST_WEIGHT // 2
 _ELEMENT_WEIGHT = 4
+# Fewer elements do not repay a launch for the copy.
+_FEWEST_TURNED = 2**18
 
 
 class FoldRecipe:
@@ -44,10 +46,22 @@ class FoldRecipe:
         graph.check_size(self._shape, dtype)
         self._may_merge = sum([domain[axis] > 1 for axis in how.axes]) > 1
         self._grouped: dict[Any, tuple[Fold, int]] = {}
+        self._turned = self._walk_if_turned() if math.prod(domain) >= _FEWEST_TURNED else None
         self._offsets: list[int] = []
         if grouping.is_short(how, domain) and unrolled.can_unroll(how):
             steps = [[n * walk[axis] for n in range(domain[axis])] for axis in how.axes]
             self._offsets = [*map(sum, itertools.product(*steps))]
+
+    def _walk_if_turned(self) -> Strides | None:
+        """How the operand would seem to lie after `turning.turn`, if the fold then runs across."""
+        how, domain = self._how, self._domain
+        if len(domain) < 3 or how.axes != (len(domain) - 1,) or how.cumulative or how.workgroup:
+            return None
+        if domain[-1] > turning.LONGEST_ROW or domain[-2] < turning.FEWEST_COLUMNS:
+            return None
+        walk = *self._walk[:-2], 1, domain[-2]
+        grouped = grouping.grouped(how, domain, (walk,), self._device.tuning.cooperative)
+        return walk if self._walk[-2:] == (domain[-1], 1) and not grouped.grouping.along else None
 
     def _whole(self, source: Read, walks: tuple[Strides, ...] | None) -> Node:
         """Without the `walks` of all that it may read, no axes merge."""
@@ -82,12 +96,16 @@ class FoldRecipe:
                 return FoldRecipe(self._how, part, self._dtype, *options).record(part)
             source = new_read((view.storage, view.dtype, self._walk, view.offset))
             weight = _ELEMENT_WEIGHT + (below.weight if below else 0)
+            may_turn = below and self._turned and math.prod(self._domain) >= self._least()
+            turned = self._turned if may_turn and turning.turn(source, self._domain) else None
             if 0 < len(self._offsets) * weight <= _UNROLLED_WEIGHT:
                 node = self._unrolled(source)
             elif self._offsets and self._may_merge and self._how.rounds:
                 # A kernel would take several axes in another order.
                 evaluate(view.storage)
                 node = self._unrolled(source)
+            elif turned:
+                node = self._whole(source, (turned,))
             elif below and self._may_merge:
                 walks = planner.walks_below(source, self._domain, self._how.axes, self._least())
                 node = self._whole(source, walks)
