@@ -1,7 +1,7 @@
 """The table's special functions as callables that take what SciPy's ufuncs take.
 
 SciPy need not be installed, so small arrays run the same definitions as large ones. A value's bits
-then depend neither on its array's size nor on what else has been installed or imported.
+then depend neither on its array's size nor on what else has been imported.
 """
 
 import functools

@@ -1,5 +1,6 @@
 """What an entry of the operation table is: NumPy's type rules, and a definition per kind."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -104,11 +105,21 @@ class Operation:
         return weakened(result, *operands) if all(map(is_weak, numbers)) else result
 
 
+@functools.cache
+def _scipy_version() -> tuple[int, ...]:
+    from importlib import metadata
+
+    try:
+        return tuple(map(int, metadata.version("scipy").split(".")[:2]))
+    except metadata.PackageNotFoundError:
+        return ()
+
+
 class SpecialFunction(Operation):
     """A function of `scipy.special`, typed as SciPy types it but without importing SciPy.
 
-    `loops` are the codes of the dtypes that it computes in, in SciPy's order: operands that all
-    have one of them keep it, and others take the first that holds them. A loop may lack a
+    `loops` are the codes of the dtypes that it computes in, in SciPy 1.17's order: operands that
+    all have one of them keep it, and others take the first that holds them. A loop may lack a
     definition.
     """
 
@@ -123,10 +134,14 @@ class SpecialFunction(Operation):
         if len(strong) == self.arity and len(set(strong)) == 1 and strong[0].char in self.loops:
             return (np.dtype(strong[0].char),) * (self.arity + 1)
         held = [np.result_type(*strong, kind()) if type(kind) is type else kind for kind in types]
-        for loop in map(np.dtype, self.loops):
-            if all(np.can_cast(dtype, loop) for dtype in held):
-                return (loop,) * (self.arity + 1)
-        raise TypeError(f"{self.name} takes real numbers, not {np.result_type(*held)}")
+        able = [loop for loop in self.loops if all(np.can_cast(dtype, loop) for dtype in held)]
+        if not able:
+            raise TypeError(f"{self.name} takes real numbers, not {np.result_type(*held)}")
+        chosen, narrowest = able[0], min(able, key="fdFD".index)
+        # SciPy 1.18 put the narrow loops first, in all but `logit`.
+        if chosen != narrowest and self.name != "logit" and _scipy_version() >= (1, 18):
+            chosen = narrowest
+        return (np.dtype(chosen),) * (self.arity + 1)
 
     def evaluate(self, signature: Signature, operands: Sequence[Any]) -> Symbol:
         if not self.is_defined(signature):
