@@ -158,9 +158,12 @@ def test_testing_reads_arrays_on_any_device(device):
 
 def test_rare_functions_load_when_numpy_or_the_program_first_asks():
     program = """
-import sys, numpy as np, karray as ka
+import sys, numpy as np
+earlier = set(sys.modules)
+import karray as ka
 x = ka.arange(4, dtype=ka.float32) * ka.pi
-assert not {"karray.api.extras", "llvmlite", "pathlib", "logging", "hashlib"} & set(sys.modules)
+added = set(sys.modules) - earlier
+assert not {"karray.api.extras", "llvmlite", "pathlib", "logging", "hashlib"} & added
 with ka.profile() as p:
     assert type(np.pad(x, 1)) is ka.ndarray
 assert not p.fallbacks
