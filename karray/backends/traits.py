@@ -14,6 +14,10 @@ _DENORM, _CORRECTLY_ROUNDED_DIVIDE_SQRT = 1 << 0, 1 << 7
 _VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x1022: "amd", 0x8086: "intel"}
 # This hint turns off the vectoriser of Intel's CPU compiler.
 _UNVECTORISED = replace(OPENCL, entry=f"__attribute__((vec_type_hint(float4))) {OPENCL.entry}")
+# In a partly filled sub-group it would otherwise regroup a loop's floating-point additions.
+_IN_ORDER = replace(
+    OPENCL, ordered_loop="#pragma clang loop vectorize(disable) interleave(disable)"
+)
 
 
 class Traits(NamedTuple):
@@ -29,7 +33,7 @@ class Traits(NamedTuple):
         # that store to one place, and some that call math functions. So we write the vectors out.
         if self.intel_cpu and any(isinstance(s, ir.Simd) for s in ir.walk(kernel.body)):
             return c_vectors.render(kernel, _UNVECTORISED)
-        return c.render(kernel, OPENCL)
+        return c.render(kernel, _IN_ORDER if self.intel_cpu else OPENCL)
 
 
 def traits_of(device: Any, platform_name: str) -> Traits:

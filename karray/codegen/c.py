@@ -145,6 +145,8 @@ class Renderer:
                     with self.braces("else"):
                         self.block(otherwise)
             case ir.Loop(test, condition, body):
+                if self.dialect.ordered_loop:
+                    self.line(self.dialect.ordered_loop)
                 with self.braces("for (;;)"):
                     self.block(test)
                     self.line(f"if (!{name(condition)}) break;")

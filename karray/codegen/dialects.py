@@ -35,6 +35,7 @@ class Dialect:
     float32_suffix: str
     """What the name of a math function ends with in single precision."""
     independent_loop: str
+    ordered_loop: str = ""
 
 
 _EXACT_FUNCTIONS = {"fma": 3, "copysign": 2} | dict.fromkeys(
