@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -49,6 +50,11 @@ def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides:
     if 1 in shape:
         strides = tuple([s if n != 1 else 0 for n, s in zip(shape, strides, strict=True)])
     return strides if len(target) == len(shape) else (0,) * (len(target) - len(shape)) + strides
+
+
+def dot(position: Sequence[int], strides: Strides) -> int:
+    """The offset of a position."""
+    return sum(map(operator.mul, position, strides))
 
 
 def reach(shape: Shape, strides: Strides, offset: int) -> tuple[int, int]:

@@ -6,11 +6,10 @@ take in the stages around them (`joining`).
 """
 
 import math
-import operator
 from collections.abc import Iterable, Sequence
 
 from karray.dispatch.joining import joined
-from karray.dispatch.layout import Shape, Strides, as_positions
+from karray.dispatch.layout import Shape, Strides, as_positions, dot
 from karray.dispatch.stages import Stage, Work
 from karray.dispatch.storage import Node, Read, Source, Storage, storages_of
 from karray.kernels.problem import CHEAP, Fold
@@ -85,8 +84,8 @@ def _through(node: Node, shape: Shape, read: Read) -> Sequence[Source] | None:
             if positions is None:
                 return None
             first, steps = positions
-            walked = tuple([_dot(step, own) for step in steps])
-            sources.append(Read(storage, dtype, walked, start + _dot(first, own)))
+            walked = tuple([dot(step, own) for step in steps])
+            sources.append(Read(storage, dtype, walked, start + dot(first, own)))
     return sources
 
 
@@ -110,10 +109,6 @@ def walks_below(
             if len(reads) > _MOST_WALKS:
                 return None
     return tuple({each[2]: None for each in reads})
-
-
-def _dot(position: Sequence[int], strides: Strides) -> int:
-    return sum(map(operator.mul, position, strides))
 
 
 def history(storage: Storage, node: Node) -> tuple[bool, bool]:

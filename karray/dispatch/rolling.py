@@ -53,19 +53,15 @@ def _shifted(window: _Window, shifts: Sequence[int]) -> _Window | None:
     return window._replace(corner=corner) if fits else None
 
 
-def _offset(position: Sequence[int], strides: Strides) -> int:
-    return sum([at * stride for at, stride in zip(position, strides, strict=True)])
-
-
 def _pad(x: View, margins: Sequence[int]) -> View:
     shape: Shape = tuple([n + 2 * margin for n, margin in zip(x.shape, margins, strict=True)])
     strides = layout.dense_strides(shape, memory_order(x.shape, [x.strides]))
     padded = allocate(x.storage.device, x.dtype, shape, strides)
-    writes.move(padded.derive(x.shape, strides, _offset(margins, strides)), x)
+    writes.move(padded.derive(x.shape, strides, layout.dot(margins, strides)), x)
     for axis, (extent, margin) in enumerate(zip(x.shape, margins, strict=True)):
         # Later axes have no margins yet, and fill in the corners.
         side = (*shape[:axis], margin, *x.shape[axis + 1 :])
-        start = _offset(margins[axis + 1 :], strides[axis + 1 :])
+        start = layout.dot(margins[axis + 1 :], strides[axis + 1 :])
         for places in [(0, extent), (extent + margin, margin)] if margin else ():
             _copy(*(padded.derive(side, strides, start + at * strides[axis]) for at in places))
     return padded
@@ -96,7 +92,7 @@ def rolled(x: View, shifts: Sequence[int], strides: Strides) -> View | None:
             window = _shifted(known, shifts)
         assert window is not None
         walk = layout.broadcast_strides(x.shape, window.strides, x.shape)
-        read = Read(padded, x.dtype, walk, _offset(window.corner, window.strides))
+        read = Read(padded, x.dtype, walk, layout.dot(window.corner, window.strides))
         result = graph.pending(
             graph.copy_node(read, x.dtype, x.shape, strides), x.storage.device, strides
         )
