@@ -99,3 +99,9 @@ def trim(limit: int) -> None:
             break
         _remove(path)
         excess -= status.st_size
+
+
+def clear() -> None:
+    """Delete every entry. Kernels that a process has loaded stay usable."""
+    with contextlib.suppress(OSError):
+        trim(0)
