@@ -1,18 +1,23 @@
-"""Devices, and running, watching and explaining deferred work."""
+"""Devices, and running, watching and explaining deferred work; emptying caches."""
 
+import contextlib
 from typing import Any
 
+from karray import caches
 from karray.api.arrays import Array
+from karray.backends import diskcache
+from karray.backends.base import DeviceUnavailableError
 from karray.dispatch import evaluation
 from karray.dispatch.fallback import FallbackError, FallbackWarning
-from karray.dispatch.storage import Storage
-from karray.launch.device import Device, default_device, devices, offline_target
+from karray.dispatch.storage import Storage, lock
+from karray.launch.device import Device, default_device, devices, offline_target, opened
 from karray.launch.events import Launches, Profile
 
 __all__ = [
     "Device",
     "FallbackError",
     "FallbackWarning",
+    "clear_caches",
     "default_device",
     "devices",
     "evaluate",
@@ -51,3 +56,19 @@ def profile() -> Profile:
     """`with profile() as p:` lists `p.launches`, `compiles`, `allocations`, `transfers` and
     `fallbacks`. Deferred work is recorded when it runs, so call `evaluate` inside the block."""
     return Profile()
+
+
+def clear_caches(*, disk: bool = False) -> None:
+    """Free every device's idle memory, and forget the kernels and plans kept in this process.
+
+    With `disk`, delete the compiled kernels on disk too. Arrays, pending or not, are unaffected.
+    """
+    with lock:
+        for device in opened():
+            # A forked child cannot reach its parent's GPU.
+            with contextlib.suppress(DeviceUnavailableError):
+                device._engine.backend.synchronize()
+                device._engine.backend.free_idle()
+        caches.clear()
+    if disk:
+        diskcache.clear()

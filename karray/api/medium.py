@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from karray import caches
 from karray.api import values
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.settings import TIMES_SMALL, settings
@@ -26,8 +27,7 @@ _REAL_NUMBERS = NUMBERS - {complex, np.complex64, np.complex128, np.float16}
 # The first sizes that a program uses are trusted to recur. Later ones must show it.
 _SIZES_TRUSTED = 32
 _CALLS_TO_PROVE = 32
-_SIZES_KEPT = 1 << 14
-_calls_left: dict[int, int] = {}
+_calls_left: caches.Table[int, int] = caches.Table(1 << 14)
 
 
 def holds(size: int) -> bool:
@@ -36,12 +36,10 @@ def holds(size: int) -> bool:
 
 def is_passing(size: int) -> bool:
     """Count a call on a medium size. Whether that may be one of a series, never to come again."""
-    left = _calls_left.get(size)
+    left = _calls_left.entries.get(size)
     if left is None:
-        if len(_calls_left) >= _SIZES_KEPT:
-            _calls_left.clear()
-        left = _CALLS_TO_PROVE if len(_calls_left) >= _SIZES_TRUSTED else 0
-    _calls_left[size] = max(left - 1, 0)
+        left = _CALLS_TO_PROVE if len(_calls_left.entries) >= _SIZES_TRUSTED else 0
+    _calls_left.keep(size, max(left - 1, 0))
     return left > 0
 
 

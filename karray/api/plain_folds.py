@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from karray import caches
 from karray.api import values
 from karray.api.arrays import Array, wrap
 from karray.dispatch import folds, layout
@@ -18,7 +19,6 @@ from karray.lang import ir
 from karray.launch.device import CPU
 from karray.settings import settings
 
-_KEPT = 4096
 # NumPy's vector loops get through this much in about the time that threads would save.
 _BYTES_FOR_NUMPY = 2 * 2**20
 
@@ -47,7 +47,7 @@ _FOLDS = {"logical_or": "maximum", "logical_and": "minimum", "count_nonzero": "a
 _SCANS = {"cumsum": "add", "cumprod": "multiply"}
 NAMES = frozenset({"add", "multiply", *_EXACT})
 
-_known: dict[tuple[Any, ...], _Known] = {}
+_known: caches.Table[tuple[Any, ...], _Known] = caches.Table(4096)
 
 
 def _suits_numpy(name: str, view: View) -> bool:
@@ -102,13 +102,11 @@ def reduced(name: str, x: Any, axis: Any, keepdims: Any) -> Array | None:
             return None
         view = values.view_of(x)
     key = name, view.form or view.classify(), axis, keepdims
-    known = _known.get(key)
+    known = _known.entries.get(key)
     if known is None:
         if (known := _learn(name, view, axis, keepdims)) is None:
             return None
-        if len(_known) >= _KEPT:
-            _known.clear()
-        _known[key] = known
+        _known.keep(key, known)
     recipe, rounds, size, numpys = known
     if size < settings.small or (rounds and not values.errors_are_quiet()):
         return None

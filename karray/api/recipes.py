@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from karray import caches
 from karray.api import core, medium, values
 from karray.api.arrays import NUMBERS, PYTHON_NUMBERS, Array, Scalar
 from karray.dispatch import folds, graph, layout, writes
@@ -19,7 +20,6 @@ from karray.lang.operation import Operation, Signature
 from karray.launch.device import CPU, Device
 from karray.settings import settings
 
-_KEPT = 4096
 _ABSENT: Any = ...
 
 
@@ -29,16 +29,10 @@ class _Checked(NamedTuple):
     device: Device
 
 
-_checked: dict[tuple[Any, ...], _Checked] = {}
-_known: dict[tuple[Any, ...], tuple[Recipe, Any, Any, float]] = {}
+_checked: caches.Table[tuple[Any, ...], _Checked] = caches.Table(4096)
+_known: caches.Table[tuple[Any, ...], tuple[Recipe, Any, Any, float]] = caches.Table(4096)
 """A recipe, the type that each operand takes if it is a Python number, and the size to compare
 with the small-array threshold, which only the CPU has."""
-
-
-def _remember(cache: dict[Any, Any], key: Any, value: Any) -> None:
-    if len(cache) >= _KEPT:
-        cache.clear()
-    cache[key] = value
 
 
 def _operand(x: Any) -> tuple[Any, Any]:
@@ -73,11 +67,11 @@ def learn(name: str, args: Sequence[Any], result: View) -> None:
             return
     checked = _Checked(node.operation, node.signature, result.storage.device)
     if name != "power":
-        _remember(_checked, _types(name, *operands), checked)
+        _checked.keep(_types(name, *operands), checked)
     elif type(operands[1]) is not View:
-        _remember(_checked, _types((name, operands[1]), *operands), checked)
+        _checked.keep(_types((name, operands[1]), *operands), checked)
     elif node.signature[-1].kind != "i":
-        _remember(_checked, _types((name, None), *operands), checked)
+        _checked.keep(_types((name, None), *operands), checked)
 
 
 def _bits(number: Any, dtype: np.dtype[Any]) -> bytes:
@@ -158,16 +152,16 @@ def recorded(
     if name == "power" and second:
         # What it records depends on the value of its exponent.
         name = name, None if type(y) is View else y
-    known = _known.get((name, first, second))
+    known = _known.entries.get((name, first, second))
     if known is None:
-        checked = _checked.get(_types(name, x, y)) if first and second else None
+        checked = _checked.entries.get(_types(name, x, y)) if first and second else None
         if checked is None:
             return None
         if checked.device is CPU and (at_once := _by_numpy(name, a, b, None)) is not None:
             return at_once
         if (known := _new_recipe(checked, however_small, x, y)) is None:
             return None
-        _remember(_known, (name, first, second), known)
+        _known.keep((name, first, second), known)
     recipe, convert_first, convert_second, size = known
     if size < settings.small and not (however_small or folds.awaits_rows(recipe.shape, (x, y))):
         return None

@@ -100,6 +100,9 @@ class Backend(ABC):
     def trim(self) -> None:  # noqa: B027
         """Free the idle memory that is kept for reuse, if it is over its bound."""
 
+    def free_idle(self) -> None:  # noqa: B027
+        """Free all the idle memory that is kept for reuse."""
+
     @abstractmethod
     def upload(self, buffer: Any, data: Bytes) -> None:
         """Fill the start of a buffer. `data` may change as soon as this returns."""

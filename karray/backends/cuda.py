@@ -199,6 +199,10 @@ class CudaBackend(Backend):
                     raise
                 raise MemoryError(str(error)) from error
 
+    def free_idle(self) -> None:
+        with self._queue:
+            cupy.get_default_memory_pool().free_all_blocks()
+
     def upload(self, buffer: _Buffer, data: Bytes) -> None:
         self._copy(buffer.pointer.ptr, data.ctypes.data, data.nbytes, runtime.memcpyHostToDevice)
 

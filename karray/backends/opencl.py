@@ -112,6 +112,11 @@ class OpenclBackend(Backend):
         if pool.managed_bytes - pool.active_bytes > min(self._pool_bytes, settings.pool_bytes):
             pool.free_held()
 
+    def free_idle(self) -> None:
+        # A driver frees a buffer only when the work queued on it is over.
+        self.synchronize()
+        self._pool.free_held()
+
     def allocate(self, nbytes: int) -> Any:
         self.trim()
         try:

@@ -189,23 +189,25 @@ class SyclBackend(Backend):
     def trim(self) -> None:
         idle = sum(n * len(spares) for n, spares in list(self._spares.items()))
         if idle > min(self._pool_bytes, settings.pool_bytes):
-            self._free_spares()
+            self.free_idle()
 
     def _fresh(self, size: int) -> Any:
         self.trim()
         with contextlib.suppress(USMAllocationError):
             return MemoryUSMDevice(size, queue=self._queue, alignment=256)
-        self._free_spares()
+        self.free_idle()
         try:
             return MemoryUSMDevice(size, queue=self._queue, alignment=256)
         except USMAllocationError as error:
             raise MemoryError(str(error)) from error
 
-    def _free_spares(self) -> None:
+    def free_idle(self) -> None:
         # Freeing does not wait for kernels. Under the lock, no new one is queued.
-        self.synchronize()
-        for spares in list(self._spares.values()):
-            spares.clear()
+        with self._lock:
+            self._free_retired()
+            self.synchronize()
+            for spares in list(self._spares.values()):
+                spares.clear()
 
     def submit(self, command: Callable[..., Any], given: Any, shared: list[_Buffer]) -> Any:
         """Call a method of the queue, after all earlier work and dpnp's on `shared`."""

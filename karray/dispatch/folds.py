@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from karray import caches
 from karray.dispatch import graph, layout, planner, retention, turning
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.layout import Shape, Strides
@@ -15,7 +16,6 @@ from karray.lang import ir
 from karray.launch.device import CPU
 from karray.settings import TIMES_SMALL, settings
 
-_RECIPES_KEPT = 4096
 # Of an unrolled fold with the copies of its operand, which all have to be compiled.
 _UNROLLED_WEIGHT = retention.MOST_WEIGHT // 2
 _ELEMENT_WEIGHT = 4
@@ -145,15 +145,11 @@ def evaluate_together(operands: Iterable[View | None]) -> None:
         evaluate(*pending)
 
 
-_recipes: dict[Any, FoldRecipe] = {}
+_recipes: caches.Table[Any, FoldRecipe] = caches.Table(4096)
 
 
 def record(how: Fold, view: View, dtype: ir.DType, c_order: bool = False) -> View:
     """A reduction, which drops its axes, or a scan. Unless `c_order`, it is laid out as `view`."""
     key = how, view.form or view.classify(), dtype, c_order
-    recipe = _recipes.get(key)
-    if recipe is None:
-        if len(_recipes) >= _RECIPES_KEPT:
-            _recipes.clear()
-        recipe = _recipes[key] = FoldRecipe(how, view, dtype, c_order)
+    recipe = _recipes.entries.get(key) or _recipes.keep(key, FoldRecipe(how, view, dtype, c_order))
     return recipe.record(view)

@@ -1,12 +1,12 @@
 """NumPy arrays in and out: copied, or on the CPU sharing memory."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
+from karray import caches
 from karray.backends.cpu.memory import HostBuffer, address_of
 from karray.dispatch import graph, layout, structures
 from karray.dispatch.evaluation import evaluate
@@ -47,7 +47,7 @@ def _byte_strides(view: View) -> Strides:
     return tuple([stride * view.dtype.itemsize for stride in view.strides])
 
 
-@functools.lru_cache(4096)
+@caches.memoized(4096)
 def _layout(
     dtype: DType, shape: Shape, byte_strides: Strides, flags: int
 ) -> tuple[Strides, bool, int]:
@@ -187,7 +187,7 @@ def outline(view: View) -> HostArray:
     return np.asarray(window)
 
 
-@functools.lru_cache(256)
+@caches.memoized(256)
 def _phantom(shape: Shape, strides: Strides) -> HostArray:
     return np.asarray(_Window(None, _ORIGIN, _NOTHING, shape, strides, True))
 

@@ -1,11 +1,11 @@
 """Arithmetic on shapes and strides. Strides and offsets count elements."""
 
-import functools
 import math
 import operator
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from karray import caches
 from karray.kernels.axes import Axis, memory_order, merge
 
 Shape: TypeAlias = tuple[int, ...]
@@ -70,7 +70,7 @@ def is_contiguous(shape: Shape, strides: Strides) -> bool:
     )
 
 
-@functools.lru_cache(1024)
+@caches.memoized(1024)
 def is_one_to_one(shape: Shape, strides: Strides) -> bool:
     """Whether positions certainly have distinct addresses."""
     covered = 1
@@ -81,7 +81,7 @@ def is_one_to_one(shape: Shape, strides: Strides) -> bool:
     return True
 
 
-@functools.lru_cache(1024)
+@caches.memoized(1024)
 def may_overlap(
     shape: Shape, strides: Strides, size: int, others: Strides, other_size: int, distance: int
 ) -> bool:

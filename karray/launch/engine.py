@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from karray import caches
 from karray.backends import diskcache
 from karray.backends.base import Backend, Limits, Program
 from karray.lang import ir
@@ -92,7 +93,7 @@ class _Step(NamedTuple):
         return events.Launch(kernel.name, device, *geometry, kernel.source)
 
 
-@functools.lru_cache(_SCHEDULES_KEPT)
+@caches.memoized(_SCHEDULES_KEPT)
 def _placement(
     shape: tuple[int, ...],
     limits: Limits,
@@ -129,7 +130,7 @@ class Target:
             fast_float64=tuning.fast_float64,
             wide_integers=tuning.fast_float64 and limits.wide_integers,
         )
-        self._kernel = functools.lru_cache(_KERNELS_KEPT)(self._new_kernel)
+        self._kernel = caches.memoized(_KERNELS_KEPT)(self._new_kernel)
 
     def explain(self, algorithm: Algorithm, problem: Hashable) -> list[events.Launch]:
         requests = algorithm(problem, self.limits, self.tuning).requests
@@ -180,7 +181,7 @@ class Engine(Target):
     def __init__(self, name: str, backend: Backend, limits: Limits, tuning: Tuning) -> None:
         super().__init__(name, limits, tuning, backend.render)
         self.backend = backend
-        self.prepare = functools.lru_cache(_SCHEDULES_KEPT)(self._prepare)
+        self.prepare = caches.memoized(_SCHEDULES_KEPT)(self._prepare)
         self.plans: dict[Hashable, Any] = {}
         """Whole plans, which the layer above keeps here since they hold what `prepare` made."""
 

@@ -11,9 +11,9 @@ from tests.support import assert_same, compare, sample
 
 
 @pytest.fixture(autouse=True)
-def _nothing_known(monkeypatch):
-    monkeypatch.setattr(medium, "_calls_left", {})
-    monkeypatch.setattr(recipes, "_known", {})
+def _nothing_known():
+    medium._calls_left.entries.clear()
+    recipes._known.entries.clear()
 
 
 def test_a_loop_is_checked_and_planned_in_its_first_rounds_only(monkeypatch):

@@ -44,6 +44,9 @@ class CpuBackend(Backend):
     def untouched_zeros(self, nbytes: int) -> memory.HostBuffer | None:
         return memory.untouched_zeros(nbytes)
 
+    def free_idle(self) -> None:
+        memory.pool.idle.clear()
+
     def upload(self, buffer: memory.HostBuffer, data: Bytes) -> None:
         np.copyto(buffer.bytes[: data.size], data)
 

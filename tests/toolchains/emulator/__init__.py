@@ -10,13 +10,13 @@ from tests.toolchains.emulator import stand_in
 from tests.toolchains.emulator.machine import Machine
 
 CONTENTS = {
-    "cupy": "asarray from_dlpack matmul ndarray",
+    "cupy": "asarray from_dlpack get_default_memory_pool matmul ndarray",
     "cupy.fft": "fftn ifftn irfft rfftn",
     "cupy.linalg": """LinAlgError cholesky det eig eigh eigvals eigvalsh inv qr slogdet solve
         svd""",
     "cupyx": "errstate",
-    "cupy.cuda": """Device Event Function MemoryPointer Module Stream UnownedMemory alloc
-        get_current_stream""",
+    "cupy.cuda": """Device Event Function MemoryPointer MemoryPool Module Stream UnownedMemory
+        alloc get_current_stream""",
     "cupy.cuda.driver": "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK funcGetAttribute",
     "cupy.cuda.nvrtc": """NVRTCError compileProgram createProgram destroyProgram getCUBIN getPTX
         getProgramLog getSupportedArchs getVersion""",

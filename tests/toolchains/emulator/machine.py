@@ -88,10 +88,7 @@ class Gpu:
             if self._used + nbytes > self._machine.memory_bytes:
                 return None
             if self._pooled > _MOST_BYTES_POOLED:
-                self.synchronize()
-                self.blocks.difference_update(*self._free.values())
-                self._free.clear()
-                self._pooled = 0
+                self.free_pooled()
             arena = self.timeline(handle), nbytes
             if self._free[arena]:
                 block = self._free[arena].pop()
@@ -102,6 +99,13 @@ class Gpu:
             block.arena = arena
             self._used += nbytes
             return block
+
+    def free_pooled(self):
+        with self.lock:
+            self.synchronize()
+            self.blocks.difference_update(*self._free.values())
+            self._free.clear()
+            self._pooled = 0
 
     def release(self, block):
         with self.lock:

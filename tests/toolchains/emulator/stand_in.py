@@ -245,6 +245,15 @@ def alloc(size):
     return MemoryPointer(UnownedMemory(block.address, size, _Lease(_gpu(), block), getDevice()), 0)
 
 
+class MemoryPool:
+    def free_all_blocks(self):
+        _gpu().free_pooled()
+
+
+def get_default_memory_pool():
+    return MemoryPool()
+
+
 class Module:
     def load(self, cubin):
         assert isinstance(cubin, bytes)

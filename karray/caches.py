@@ -1,0 +1,59 @@
+"""The two kinds of cache in memory. Each has a bound, and `clear` empties them all.
+
+Any entry may go at any time, so nothing may depend on one for more than speed. Facts about the
+process, and what has few possible keys, use `functools.cache` instead.
+"""
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_tables: "weakref.WeakValueDictionary[int, Table[Any, Any]]" = weakref.WeakValueDictionary()
+_functions: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+
+
+class Table(Generic[_Key, _Value]):
+    """For values that a key alone cannot make. Read `entries`, and add to them with `keep`.
+
+    A full table starts afresh, so a hit has no bookkeeping and threads need no lock.
+    """
+
+    __slots__ = ("__weakref__", "_limit", "entries")
+
+    def __init__(self, limit: int) -> None:
+        # A subclass of dict would take twice as long over each hit.
+        self.entries: dict[_Key, _Value] = {}
+        self._limit = limit
+        _tables[id(self)] = self
+
+    def keep(self, key: _Key, value: _Value) -> _Value:
+        if len(self.entries) >= self._limit:
+            self.entries.clear()
+        self.entries[key] = value
+        return value
+
+
+def memoized(limit: int) -> Callable[[_Function], _Function]:
+    """Keep a function's results for the `limit` arguments used last."""
+
+    def decorate(function: Any) -> Any:
+        cached = functools.lru_cache(limit)(function)
+        _functions[id(cached)] = cached
+        return cached
+
+    return decorate
+
+
+def clear() -> None:
+    # `valuerefs` is one atomic step, so other threads may be making caches meanwhile.
+    for reference in _tables.valuerefs():
+        if table := reference():
+            table.entries.clear()
+    for reference in _functions.valuerefs():
+        if function := reference():
+            function.cache_clear()
