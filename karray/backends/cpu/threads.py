@@ -11,8 +11,9 @@ import functools
 import os
 import platform
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
+from karray.backends.queued import issue
 from karray.settings import settings
 
 # Estimated instructions below which sharing a job costs more than it saves.
@@ -91,6 +92,8 @@ def _new_pool_memory(threads: int) -> int:
     libc = ctypes.CDLL(None)
     libc.calloc.restype = _POINTER
     address: int = libc.calloc(_FIXED_ROWS + threads + 1, _ROW_BYTES)
+    if not address:
+        raise MemoryError("unable to allocate the state of the threads of cpu")
     address += -address % _ROW_BYTES
     libc.pthread_mutex_init(_POINTER(address + _MUTEX_ROW * _ROW_BYTES), None)
     libc.pthread_cond_init(_POINTER(address + _CONDITION_ROW * _ROW_BYTES), None)
@@ -107,10 +110,10 @@ class _Pool:
             given = self._memory, number, threads, _SPINS
             _started(functools.partial(_Serve(serve), *given), daemon=True)
 
-    def run(self, kernel: int, arguments: bytes, groups: int) -> None:
+    def run(self, kernel: int, arguments: bytes, groups: int, then: Iterable[None]) -> None:
         size = -(-groups // (self._threads * _BATCHES_PER_THREAD))
         with self._busy:
-            self._share(self._memory, kernel, arguments, groups, size, self._threads)
+            issue(self._share, (self._memory, kernel, arguments, groups, size, self._threads), then)
 
 
 @functools.cache
@@ -129,8 +132,10 @@ class Entry:
         self._address = address
         self._call = _Kernel(address)
 
-    def run(self, arguments: bytes, groups: int, work: int) -> None:
+    def run(self, arguments: bytes, groups: int, work: int, then: Iterable[None] = ()) -> None:
         if groups > 1 and work >= _PARALLEL_WORK and (pool := _pool()):
-            pool.run(self._address, arguments, groups)
+            pool.run(self._address, arguments, groups, then)
+        elif then:
+            issue(self._call, (arguments, 0, groups), then)
         else:
             self._call(arguments, 0, groups)
