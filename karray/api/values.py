@@ -2,13 +2,13 @@
 
 import contextlib
 import contextvars
-import functools
 import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from karray import caches
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.dispatch import graph, host, writes
 from karray.dispatch.evaluation import evaluate
@@ -55,7 +55,7 @@ def _numpys_error_state() -> contextvars.ContextVar[Any]:
 _error_state = contextvars.Context().run(_numpys_error_state)
 
 
-@functools.lru_cache(16)
+@caches.memoized(16)
 def _is_quiet(state: Any) -> bool:
     return {"ignore", "warn", "print"}.issuperset(np.geterr().values())
 

@@ -4,10 +4,10 @@ A graph's key holds all that the planner looks at. It leaves out what only becom
 which buffers and scalars are read, and where in each buffer the first read starts.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from karray import caches
 from karray.dispatch import layout, planner
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.stages import Stage
@@ -21,7 +21,6 @@ from karray.kernels.tallies import TALLY, schedule_tally
 from karray.lang.convert import stored_numbers
 from karray.launch.engine import Algorithm
 
-_PLANS_KEPT = 1024
 _OWN_SCHEDULES: dict[Any, Algorithm] = {
     COMPACT: schedule_compaction,
     EXPAND: schedule_compaction,
@@ -54,12 +53,9 @@ class Plan:
         self.origins = [0] * len(roots)
         self.scalars: list[Any] = []
         key = self._survey(output, scatter)
-        steps: list[_Step] | None = engine.plans.get(key)
+        steps: list[_Step] | None = engine.plans.entries.get(key)
         if steps is None:
-            steps = self._make_steps(roots, output, scatter)
-            if len(engine.plans) >= _PLANS_KEPT:
-                del engine.plans[next(iter(engine.plans))]
-            engine.plans[key] = steps
+            steps = engine.plans.keep(key, self._make_steps(roots, output, scatter))
         self._steps = steps
 
     def _survey(self, output: Read | None, scatter: Scatter | None) -> tuple[Any, ...]:
@@ -201,7 +197,7 @@ class _Step:
         self.last_uses: set[int] = set()
 
 
-@functools.lru_cache(256)
+@caches.memoized(256)
 def _layout_of_write(shape: Shape, strides: Strides, is_scatter: bool) -> Strides:
     """Values of this layout may join the stage as outputs. None has that of a scatter."""
     chosen = (-1,) * len(shape) if is_scatter else layout.strides_like(shape, [strides])

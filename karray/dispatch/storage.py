@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from karray import caches
 from karray.dispatch.layout import Shape, Strides, broadcast_strides
 from karray.kernels.problem import Fold
 from karray.lang.ir import DType
@@ -22,20 +23,14 @@ lock = threading.RLock()
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 FEWEST_READERS_PRUNED = 64
-_FORMS_KEPT = 1 << 15
 
-_forms: dict[Hashable, int] = {}
+_forms: caches.Table[Hashable, int] = caches.Table(1 << 15)
 _form_numbers = itertools.count(1)
 
 
 def form_of(description: Hashable) -> int:
     """A number that stands for a description in a cache's key, where it is quicker to hash."""
-    form = _forms.get(description)
-    if form is None:
-        if len(_forms) >= _FORMS_KEPT:
-            _forms.clear()
-        form = _forms[description] = next(_form_numbers)
-    return form
+    return _forms.entries.get(description) or _forms.keep(description, next(_form_numbers))
 
 
 class Read(NamedTuple):

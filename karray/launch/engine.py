@@ -182,7 +182,7 @@ class Engine(Target):
         super().__init__(name, limits, tuning, backend.render)
         self.backend = backend
         self.prepare = caches.memoized(_SCHEDULES_KEPT)(self._prepare)
-        self.plans: dict[Hashable, Any] = {}
+        self.plans: caches.Table[Hashable, Any] = caches.Table(1024)
         """Whole plans, which the layer above keeps here since they hold what `prepare` made."""
 
     def allocate(self, nbytes: int, zeros: bool = False) -> Any:
