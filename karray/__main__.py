@@ -44,7 +44,7 @@ def check(device: Device) -> int:
 
 
 def info() -> None:
-    from karray.backends import icd
+    from karray.backends import diskcache, icd
 
     _print_versions()
     try:
@@ -54,7 +54,8 @@ def info() -> None:
     print(f"NumPy computes below {settings.small} elements; fallbacks: {settings.fallback}")
     if not core.IS_COMPILED:
         print("small operations are slow: install karray again where there is a C compiler")
-    print(f"kernel cache: {settings.cache_dir}")
+    problem = diskcache.problem()
+    print(f"kernel cache: {settings.cache_dir}{f' (keeps nothing: {problem})' if problem else ''}")
     for spec, found in survey():
         if isinstance(found, Device):
             print(f"\n{spec}: {found.name}", *_describe(found), sep="\n  ")

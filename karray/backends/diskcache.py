@@ -1,22 +1,31 @@
 """What compilers and the tracer have produced, on disk, keyed on all that decides it.
 
-An entry is executable code, so the directory must be the user's alone. An entry starts with the
-digest of its key and contents, and any fault in reading or writing costs only a compilation.
+An entry is executable code, so it and its directory must be the user's alone. An entry starts with
+the digest of its key and contents, and any fault in reading or writing costs only a compilation.
 """
 
 import contextlib
 import functools
 import os
-import threading
+import re
+import time
 from collections.abc import Iterator
 
+from karray.backends import sources
 from karray.settings import settings
 
 LIMIT_BYTES = 256 * 2**20
 
-# Trimming lists the whole directory, so only about one write in this many does it.
-_WRITES_PER_TRIM = 64
+# Trimming lists the whole directory, so a write does it with a chance in proportion to its size.
+# Sixteen times the mean distance is left free, which one run of writes in nine million outgrows.
+_TRIMS_PER_LIMIT = 256
+_SPARE_TRIMS = 16
+_BLOCK_BYTES = 4096
+# Many file systems keep no time of access, so a hit renews an older time of modification.
+_RENEWAL_SECONDS = 3600
 _DIGEST_BYTES = 32
+_ENTRY_OR_TEMPORARY = r"[0-9a-f]{64}(\.[0-9a-f.]+)?"
+_BACKENDS = os.path.dirname(__file__)
 
 
 def digest_of(data: bytes) -> bytes:
@@ -30,32 +39,37 @@ def key_of(compiler: str, source: str) -> str:
     return digest_of(f"{_backends_digest()}\0{compiler}\0{source}".encode()).hex()
 
 
-def python_files(directory: str) -> Iterator[str]:
-    for entry in sorted(os.scandir(directory), key=lambda entry: entry.name):
-        if entry.name.endswith(".py"):
-            yield entry.path
-        elif entry.name != "__pycache__" and entry.is_dir():
-            yield from python_files(entry.path)
-
-
 @functools.cache
 def _backends_digest() -> str:
     """The back ends' own code chooses compiler options and passes."""
-    sources = []
-    with contextlib.suppress(OSError):
-        for path in python_files(os.path.dirname(__file__)):
-            with open(path, "rb") as file:
-                sources.append(file.read())
-    return digest_of(b"".join(sources)).hex()
+    try:
+        return digest_of(b"".join(map(sources.contents, sources.as_imported(_BACKENDS)))).hex()
+    except OSError:
+        # This process then shares no entry with another.
+        return os.urandom(_DIGEST_BYTES).hex()
 
 
-def _directory() -> str:
-    directory = os.path.join(settings.cache_dir, "kernels")
-    os.makedirs(directory, mode=0o700, exist_ok=True)
-    status = os.stat(directory)
-    if status.st_uid != os.getuid() or status.st_mode & 0o022:
-        raise PermissionError(f"other users can write to {directory}")
-    return directory
+def _require_private(descriptor: int) -> os.stat_result:
+    status = os.fstat(descriptor)
+    if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+        raise PermissionError("other users can write to it")
+    return status
+
+
+@contextlib.contextmanager
+def _directory(create: bool = False) -> Iterator[int]:
+    """All access goes through the descriptor that was checked, whatever becomes of its path."""
+    if settings.cache_dir.startswith("~"):
+        raise FileNotFoundError("there is no home directory; set KARRAY_CACHE_DIR")
+    path = os.path.join(settings.cache_dir, "kernels")
+    if create:
+        os.makedirs(path, mode=0o700, exist_ok=True)
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        _require_private(descriptor)
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def _digest(key: str, contents: bytes) -> bytes:
@@ -63,45 +77,76 @@ def _digest(key: str, contents: bytes) -> bytes:
 
 
 def read(key: str) -> bytes | None:
-    try:
-        with open(os.path.join(_directory(), key), "rb") as file:
+    with contextlib.suppress(OSError), _directory() as directory:
+        with open(key, "rb", opener=functools.partial(os.open, dir_fd=directory)) as file:
+            status = _require_private(file.fileno())
             digest, contents = file.read(_DIGEST_BYTES), file.read()
-    except OSError:
-        return None
-    return contents if digest == _digest(key, contents) else None
+        if digest == _digest(key, contents):
+            if time.time() - status.st_mtime > _RENEWAL_SECONDS:
+                with contextlib.suppress(OSError):
+                    os.utime(key, dir_fd=directory)
+            return contents
+    return None
 
 
 def write(key: str, contents: bytes) -> None:
     with contextlib.suppress(OSError):
-        path = os.path.join(_directory(), key)
-        temporary = f"{path}.{os.getpid()}.{threading.get_ident()}"
+        _write(key, contents)
+        distance = LIMIT_BYTES // _TRIMS_PER_LIMIT
+        if int(key, 16) % distance < _room(len(contents) + _DIGEST_BYTES):
+            trim(LIMIT_BYTES - _SPARE_TRIMS * distance)
+
+
+def _write(key: str, contents: bytes) -> None:
+    # A compiler's module is imported late, perhaps after the key was made.
+    sources.as_imported(_BACKENDS)
+    with _directory(create=True) as directory:
+        temporary = f"{key}.{os.urandom(8).hex()}"
+        opener = functools.partial(os.open, mode=0o600, dir_fd=directory)
         try:
-            with open(temporary, "wb", opener=functools.partial(os.open, mode=0o600)) as file:
+            with open(temporary, "xb", opener=opener) as file:
                 file.write(_digest(key, contents) + contents)
-            os.replace(temporary, path)
+            os.replace(temporary, key, src_dir_fd=directory, dst_dir_fd=directory)
         finally:
-            _remove(temporary)
-        if int(key, 16) % _WRITES_PER_TRIM == 0:
-            trim(LIMIT_BYTES)
+            _remove(temporary, directory)
 
 
-def _remove(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(path)
+def _remove(name: str, directory: int) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(name, dir_fd=directory)
+
+
+def _room(nbytes: int) -> int:
+    return (nbytes // _BLOCK_BYTES + 1) * _BLOCK_BYTES
 
 
 def trim(limit: int) -> None:
-    """Delete the entries longest unused until the rest take at most `limit` bytes."""
-    entries = [(entry.stat(), entry.path) for entry in list(os.scandir(_directory()))]
-    excess = sum(status.st_size for status, _ in entries) - limit
-    for status, path in sorted(entries, key=lambda entry: entry[0].st_atime):
-        if excess <= 0:
-            break
-        _remove(path)
-        excess -= status.st_size
+    """Delete the entries longest unused until the rest take at most `limit` bytes.
+
+    What a killed writer left behind goes the same way. Files of other names are not ours.
+    """
+    with _directory() as directory:
+        entries = []
+        for name in filter(re.compile(_ENTRY_OR_TEMPORARY).fullmatch, os.listdir(directory)):
+            with contextlib.suppress(FileNotFoundError):
+                status = os.lstat(name, dir_fd=directory)
+                entries.append((status.st_mtime, _room(status.st_size), name))
+        for _, room, name in sorted(entries, reverse=True):
+            limit -= room
+            if limit < 0:
+                _remove(name, directory)
 
 
 def clear() -> None:
     """Delete every entry. Kernels that a process has loaded stay usable."""
     with contextlib.suppress(OSError):
         trim(0)
+
+
+def problem() -> str | None:
+    """Why new kernels cannot be kept, if they cannot."""
+    try:
+        _write(key_of("", ""), b"")
+    except OSError as error:
+        return error.strerror or str(error)
+    return None

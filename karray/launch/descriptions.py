@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from karray.backends import diskcache
+from karray.backends import diskcache, sources
 from karray.lang.operation import Operation
 from karray.lang.table import OPERATIONS
 from karray.launch.arguments import Size
-from karray.settings import IMPORTED_NS
 
-_LITERALS = frozenset({type(None), type(...), bool, int, float, str, bytes})
-# File systems round their times, and some of the package was read before `IMPORTED_NS`.
+_LITERALS = frozenset({type(None), type(...), bool, int, str, bytes})
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+# File systems round their times, and some of the package was read before the time was taken.
 _SETTLED_NS = 2 * 10**9
 
 
@@ -37,19 +37,27 @@ def describe(value: Any) -> str | None:
         return None
 
 
-@functools.cache
-def _fingerprint() -> str | None:
-    """None if the files may not be those that were imported. No edit can keep a change time."""
+def still_hold() -> bool:
+    """Whether the source is as it was. Tracing imports and parses it on first need."""
+    return _present_fingerprint() == _fingerprint()
+
+
+def _present_fingerprint() -> str | None:
     try:
-        paths = list(diskcache.python_files(os.path.dirname(os.path.dirname(__file__))))
-        stamps = [
-            (each.st_ctime_ns, each.st_mtime_ns, each.st_size) for each in map(os.stat, paths)
-        ]
+        files = sources.as_imported(_PACKAGE, _SETTLED_NS)
+        stamps = b"".join(_stamp(path, status) for path, status in files.items())
     except OSError:
         return None
-    if not stamps or max(stamps)[0] > IMPORTED_NS - _SETTLED_NS:
-        return None
-    return diskcache.digest_of(repr((paths, stamps, np.__version__, sys.version)).encode()).hex()
+    return diskcache.digest_of(f"{np.__version__} {sys.version}".encode() + stamps).hex()
+
+
+_fingerprint = functools.cache(_present_fingerprint)
+
+
+def _stamp(path: str, status: os.stat_result) -> bytes:
+    """An image, such as a SquashFS, may give every release's files the same whole second."""
+    stamp = b"%a %d %d %d " % (path, status.st_ctime_ns, status.st_mtime_ns, status.st_size)
+    return stamp if status.st_ctime_ns % 10**9 else stamp + sources.contents(path)
 
 
 def _own(module: str) -> str:
@@ -62,6 +70,9 @@ def _text(value: Any) -> str:
     kind = type(value)
     if kind in _LITERALS:
         return repr(value)
+    if kind is float:
+        # Every NaN has the same `repr`.
+        return f"float {_text(np.float64(value))}"
     if kind is Size:
         return "size"
     if isinstance(value, np.dtype):

@@ -12,8 +12,7 @@ from karray.backends import diskcache
 from karray.backends.base import Triple
 from karray.lang import ir
 from karray.lang.builder import Builder, Features
-from karray.launch import arguments
-from karray.launch.descriptions import describe
+from karray.launch import arguments, descriptions
 from karray.launch.indexing import Geometry, run_item
 
 _UNKNOWN_COST = 1 << 20
@@ -65,14 +64,15 @@ def recall_or_trace(
     wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str], compiler: str
 ) -> Traced:
     """`render` is a method of the back end that `compiler` identifies, or is described too."""
-    description = describe((wanted, features, getattr(render, "__func__", render)))
+    description = descriptions.describe((wanted, features, getattr(render, "__func__", render)))
     if description is None:
         return trace(wanted, features, render)
     key = diskcache.key_of(compiler, description)
     if entry := diskcache.read(key):
         return _decoded(entry)
     traced = trace(wanted, features, render)
-    diskcache.write(key, _encoded(traced))
+    if descriptions.still_hold():
+        diskcache.write(key, _encoded(traced))
     return traced
 
 

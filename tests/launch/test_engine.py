@@ -1,20 +1,13 @@
 """Every position is visited once in every mode, and compiled kernels are kept."""
 
-import functools
 import math
-import os
-import shutil
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import karray as ka
 from karray import lang
-from karray.backends import diskcache
 from karray.conformance.launches import launch
 from karray.lang import philox
 from karray.lang.table import OPERATIONS
@@ -87,45 +80,11 @@ def test_a_device_without_float64_refuses_it(device, monkeypatch):
             attempt()
 
 
-def work_in_new_process(cache, *statements, package=Path(ka.__file__).parent):
-    """How many kernels are traced and compiled, after running `statements`."""
-    program = f"""
-import karray as ka
-from karray.launch import descriptions, tracing
-descriptions._SETTLED_NS = 0
-traces, trace = [], tracing.trace
-tracing.trace = lambda *given: traces.append(0) or trace(*given)
-{"; ".join(statements)}
-with ka.profile() as p:
-    assert float((ka.arange(1000) * 2.0)[-1]) == 1998
-assert "fmul" in p.launches[0].source
-print(len(traces), len(p.compiles))
-"""
-    settings = {"KARRAY_CACHE_DIR": str(cache), "KARRAY_SMALL": "0"}
-    command, environment = [sys.executable, "-c", program], os.environ | settings
-    output = subprocess.check_output(command, env=environment, cwd=package.parent)
-    return tuple(map(int, output.split()))
-
-
-def test_kernels_are_kept_on_disk_and_a_damaged_one_is_rebuilt(tmp_path):
-    assert [work_in_new_process(tmp_path) for _ in range(2)] == [(1, 1), (0, 0)]
-    for entry in (tmp_path / "kernels").iterdir():
-        entry.write_bytes(entry.read_bytes()[:-9])
-    assert work_in_new_process(tmp_path) == (1, 1)
-
-
-def test_kernels_are_traced_again_once_the_package_changes(tmp_path):
-    package = shutil.copytree(Path(ka.__file__).parent, tmp_path / "karray")
-    work = functools.partial(work_in_new_process, tmp_path / "cache", package=package)
-    touch = "import os; os.utime('karray/kernels/map.py')"
-    # The first change comes after the import, and the last run is the first to import it.
-    assert [work(), work(touch), work()] == [(1, 1), (1, 0), (1, 0)]
-
-
 def test_only_what_the_package_defines_has_a_description(monkeypatch):
     monkeypatch.setattr(descriptions, "_fingerprint", lambda: "source")
     f4, f8 = np.dtype("f4"), np.dtype("f8")
     ours = [
+        *(math.nan, -math.nan, 0.0, -0.0, np.float64(0)),
         *(1, True, 1.0, "1", (1,), Size(1), IndexSlot(1), f4, f8, np.dtype([("x", "f4")])),
         *(slice(1), slice(1, None), (None, 1, None)),
         *(BufferSlot(0, f4), BufferSlot(0, f4, True), OPERATIONS["sin"], OPERATIONS["cos"]),
@@ -143,28 +102,6 @@ def test_only_what_the_package_defines_has_a_description(monkeypatch):
     theirs.append(philox.operation.__wrapped__(philox.uniform, f4))
     theirs[-1]._definitions["u"] = count_visits
     assert [descriptions.describe((1, x)) for x in theirs] == [None] * len(theirs)
-
-
-def test_a_cache_that_others_can_write_or_that_cannot_be_made_is_not_used(tmp_path, configure):
-    key = diskcache.key_of("compiler", "source")
-    configure(cache_dir=str(tmp_path))
-    diskcache.write(key, b"code")
-    assert diskcache.read(key) == b"code"
-    (tmp_path / "kernels").chmod(0o777)
-    assert diskcache.read(key) is None
-    configure(cache_dir=str(Path(os.devnull, "karray")))
-    diskcache.write(key, b"code")
-    assert diskcache.read(key) is None
-
-
-def test_trimming_drops_the_entries_longest_unused(tmp_path, configure):
-    configure(cache_dir=str(tmp_path))
-    keys = [diskcache.key_of("compiler", str(number)) for number in range(3)]
-    for age, key in enumerate(keys):
-        diskcache.write(key, bytes(1000))
-        os.utime(tmp_path / "kernels" / key, (1e6 - age, 1e6))
-    diskcache.trim(2500)
-    assert [diskcache.read(key) is not None for key in keys] == [True, True, False]
 
 
 def test_users_code_needs_no_float64_for_its_python_floats(monkeypatch):

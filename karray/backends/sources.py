@@ -1,0 +1,41 @@
+"""karray's own files, which are part of every key in the disk cache.
+
+An upgrade or an edit can replace them under a running process, whose code they then misdescribe.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from karray.settings import IMPORTED_NS
+
+_imported_inode = None
+with contextlib.suppress(OSError):
+    _imported_inode = os.stat(__file__).st_ino
+
+
+def _python_files(directory: str) -> Iterator[os.DirEntry[str]]:
+    for entry in sorted(os.scandir(directory), key=lambda entry: entry.name):
+        if entry.name.endswith(".py"):
+            yield entry
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _python_files(entry.path)
+
+
+def as_imported(directory: str, settled_ns: int = 0) -> dict[str, os.stat_result]:
+    """The Python files under a directory. Raises `OSError` if they may not be those imported.
+
+    No edit can keep a file's change time, but a whole other tree can be moved or linked in.
+    """
+    files = {entry.path: entry.stat() for entry in _python_files(directory)}
+    if not files:
+        raise FileNotFoundError("karray is installed without its source")
+    newest = max(status.st_ctime_ns for status in files.values())
+    if newest > IMPORTED_NS - settled_ns or os.stat(__file__).st_ino != _imported_inode:
+        raise OSError("karray's files are newer than this process")
+    return files
+
+
+def contents(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
