@@ -24,7 +24,7 @@ def extremes(line: Array, range: Any) -> Any:
     return np.array([*map(values.host_of, ends)])
 
 
-def on_host(range: Any) -> Any:
+def host_range(range: Any) -> Any:
     """Bounds such as `(x.min(), x.max())` may be ours."""
     return None if range is None else [*map(values.for_numpy, range)]
 
@@ -126,7 +126,7 @@ def binned(a: Any, bins: Any, range: Any, weights: Any) -> tuple[Array, Array, A
     line = x.reshape(-1)
     if manipulation.ndim(bins):
         return line, given_edges(bins, line, "bins"), weights
-    bins, range = values.for_numpy(bins), on_host(range)
+    bins, range = values.for_numpy(bins), host_range(range)
     ends = extremes(line, range)
     if isinstance(bins, str):
         # NumPy's errors

@@ -13,6 +13,7 @@ import numpy as np
 from karray.api import creation, dtypes, library, medium, products, ufunc_call, values
 from karray.api.arrays import Array
 from karray.api.hosted import by_numpy, composes, mirrors
+from karray.api.models import one_element
 from karray.dispatch import layout
 from karray.dispatch.products import inner
 from karray.dispatch.sorting import laid_out
@@ -194,10 +195,6 @@ def _strides(terms: list[_Term], output: _Labels, extents: dict[int, int], order
     return layout.dense_strides(shape, sorted(range(len(shape)), key=lambda axis: -steps[axis]))
 
 
-def _one_element(x: Any) -> Any:
-    return np.zeros((1,) * x.ndim, x.dtype)
-
-
 @functools.lru_cache(256)
 def _numpys_work(subscripts: str, shapes: tuple[layout.Shape, ...]) -> int:
     """Roughly the steps of NumPy's nested loops, of which the innermost may be the shortest."""
@@ -229,13 +226,13 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any
         return by_numpy(np.einsum, *operands, optimize=optimize, **kwargs)
     given = operands[_separated(operands)] if operands else ()
     arrays = library.operands(*given, out=ufunc_call.checked_out(out))
-    models = [_one_element(x) for x in arrays]
+    models = [one_element(x) for x in arrays]
     arguments = _with(operands, models) if operands else []
     if type(optimize) is not bool:
         np.einsum_path(*arguments, optimize=optimize)  # NumPy's errors
     # When it optimises, NumPy casts as an assignment does.
     options = {"casting": "unsafe" if optimize else "safe", **kwargs}
-    rehearsed = np.einsum(*arguments, out=None if out is None else _one_element(out), **options)
+    rehearsed = np.einsum(*arguments, out=None if out is None else one_element(out), **options)
     terms, output = _labelled(arguments, [values.mutable(x) for x in arrays])
     if np.may_share_memory(rehearsed, models[0]):
         return values.showing(terms[0].array, terms[0].over(output))

@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, gathering, matrices, searching, selection, values
+from karray.api import (
+    creation,
+    gathering,
+    manipulation,
+    matrices,
+    models,
+    searching,
+    selection,
+    values,
+)
 from karray.api.arrays import Array
 from karray.api.hosted import composes, mirrors
 
@@ -27,7 +36,7 @@ __all__ = [
 def _sample(given: Any, x: Array) -> Any:
     """At most one zero in place of the indices, for NumPy to check the other arguments with."""
     if x.size or isinstance(given, Array):
-        return np.zeros([min(n, 1) for n in x.shape], x.dtype)
+        return models.at_most_one(x)
     return given
 
 
@@ -67,16 +76,16 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
 
 @mirrors(np.ix_)
 def ix_(*args: Any) -> tuple[Array, ...]:
-    mesh = []
-    for axis, (given, x) in enumerate(zip(args, values.together(*args), strict=True)):
+    lines = []
+    for given, x in zip(args, values.together(*args), strict=True):
         if x.ndim != 1:
             raise ValueError(f"Cross index must be 1 dimensional, but one has shape {x.shape}")
         if x.dtype.kind == "b":
             x = searching.flatnonzero(x)
         elif not (x.size or isinstance(given, Array | np.ndarray)):
             x = x.astype(np.intp)
-        mesh.append(x.reshape([x.size if other == axis else 1 for other in range(len(args))]))
-    return tuple(mesh)
+        lines.append(x)
+    return manipulation.crossed(lines)
 
 
 @mirrors(np.diag_indices)

@@ -21,15 +21,14 @@ _STANDARD: dict[str, Callable[..., Any]] = {
 def _scan(name: str, x: Array, axis: Any, dtype: Any, out: Any, include_initial: bool) -> Array:
     computed_in = ufunc_methods.loop_for(getattr(np, name), x, dtype, out)[0]
     options = {"axis": axis, "dtype": computed_in, "include_initial": include_initial}
-    result = reducing.by_numpy(x, _STANDARD[name], **options)
+    result = reducing.if_small(x, _STANDARD[name], **options)
     if result is None:
         x = x if x.shape else x.reshape(1)
         axes = reducing.checked_axes(x, _STANDARD[name], axis)
         if len(axes) > 1:
             raise ValueError("axis is required for an array of more than one dimension")
         result = reducing.fold(Fold(name, computed_in, axes, True, bool(include_initial)), x)
-    final: Array = reducing.into(out, reducing.as_dtype_of(out, result))
-    return final
+    return reducing.cast_into(out, result)
 
 
 def _flat_by_default(a: Any, axis: Any) -> Array:

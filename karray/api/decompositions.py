@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, elementwise, library, manipulation, products, statistics, values
+from karray.api import (
+    creation,
+    elementwise,
+    library,
+    manipulation,
+    models,
+    products,
+    statistics,
+    values,
+)
 from karray.api.arrays import Array
 from karray.api.hosted import NOT_GIVEN, by_numpy, mirrors
 from karray.api.ufuncs import UFUNCS
@@ -17,7 +26,7 @@ from karray.lang.ir import DType
 
 def _rehearsed(function: Callable[..., Any], x: Array, **options: Any) -> Any:
     """NumPy's results for an empty stack of `x`, or its error."""
-    return function(library.empty_stack(x) if x.ndim > 1 else values.stand_in(x), **options)
+    return function(models.empty_stack(x) if x.ndim > 1 else values.stand_in(x), **options)
 
 
 def _working_dtype(*arrays: Array) -> DType:
@@ -126,7 +135,7 @@ def _eigen(name: str, a: Any) -> Any:
     dtype = (rehearsed[0] if name == "eig" else rehearsed).dtype
     if results[0].dtype.kind == "c" and dtype.kind == "f":
         if results[0].imag.any():
-            rehearsed = function(library.empty_stack(x).astype(np.promote_types(dtype, "F")))
+            rehearsed = function(models.empty_stack(x).astype(np.promote_types(dtype, "F")))
         else:
             results = [result.real for result in results]
     return _conformed(results, rehearsed)
@@ -212,8 +221,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     rcond = values.for_numpy(rcond)
     if library.is_for_numpy(x, y) or not (x.size and y.size):
         return by_numpy(np.linalg.lstsq, x, y, rcond)
-    models = [np.ones((1,) * each.ndim, each.dtype) for each in (x, y)]
-    solution, _, _, spectrum = np.linalg.lstsq(models[0], models[1], rcond)
+    solution, _, _, spectrum = np.linalg.lstsq(models.one_element(x), models.one_element(y), rcond)
     if len(x) != len(y):
         raise np.linalg.LinAlgError(f"Incompatible dimensions: {x.shape} and {y.shape}")
     # NumPy works in double precision whatever it is given, which decides the rank.

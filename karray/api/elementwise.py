@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, ufuncs, values
+from karray.api import dtypes, ufunc_call, ufuncs, values
 from karray.api.arrays import Array, Scalar, wrap
 from karray.api.hosted import NOT_GIVEN, mirrors
 from karray.api.ufuncs import UFUNCS
@@ -31,7 +31,7 @@ def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
         raise ValueError("either both or neither of x and y should be given")
     choices = x, y
     inputs = values.numerics((condition, *choices))
-    device, shape = values.common_device(inputs), ufuncs.broadcast_shape(inputs)
+    device, shape = values.common_device(inputs), ufunc_call.broadcast_shape(inputs)
     operation = OPERATIONS["where"]
     signature = operation.signature(*map(ufuncs.weak_type, inputs))
     if values.is_small(device, math.prod(shape)):

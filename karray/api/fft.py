@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from karray.api import creation, dtypes, elementwise, library, rearranging, statistics, values
+from karray.api import creation, dtypes, elementwise, library, models, rearranging, reducing, values
 from karray.api.arrays import Array
 from karray.api.hosted import by_numpy, mirrors
 from karray.api.values import NoKernel
@@ -45,13 +45,12 @@ def _finished(result: Array, x: Array, rehearsed: Any, out: Any) -> Array:
     """With NumPy's dtype and layout, which follows the operand's."""
     order = np.argsort(dtypes.ordered_strides(result.shape, "K", x), kind="stable")[::-1].tolist()
     dense = result.transpose(order).astype(rehearsed.dtype, "C", copy=False)
-    final: Array = statistics.into(out, dense.transpose(np.argsort(order).tolist()))
-    return final
+    return reducing.into(out, dense.transpose(np.argsort(order).tolist()))
 
 
-def _by_numpy(function: Callable[..., Any], x: Array, out: Any, *args: Any) -> Any:
+def _numpys(function: Callable[..., Any], x: Array, out: Any, *args: Any) -> Any:
     if out is None or not values.calls_numpy(x.device):
-        return statistics.into(out, by_numpy(function, x, *args))
+        return reducing.into(out, by_numpy(function, x, *args))
     shown = values.host_of(x)
     function(shown, *args, values.writable_host(out))
     return out
@@ -65,9 +64,9 @@ def _along_one(name: str) -> Callable[..., Array]:
     ) -> Any:
         (x,) = library.operands(a, out=out)
         if library.is_for_numpy(x):
-            return _by_numpy(function, x, out, n, axis, norm)
+            return _numpys(function, x, out, n, axis, norm)
         axis = normalize_axis_index(axis, x.ndim) - x.ndim
-        rehearsed = function(library.empty_stack(x), n, axis, norm)
+        rehearsed = function(models.empty_stack(x), n, axis, norm)
         n = x.shape[axis] if n is None else operator.index(n)
         length = n if name in ("rfft", "ihfft") else rehearsed.shape[axis]
         return _finished(_by_library(name, x, [length], [axis], norm), x, rehearsed, out)
@@ -83,7 +82,7 @@ def _along_several(name: str, default_axes: tuple[int, ...] | None) -> Callable[
     ) -> Any:
         (x,) = library.operands(a, out=out)
         if library.is_for_numpy(x):
-            return _by_numpy(function, x, out, s, axes, norm)
+            return _numpys(function, x, out, s, axes, norm)
         if s is not None and (axes is None or None in s):
             raise NoKernel("NumPy has deprecated s= without axes=, or with None in it")
         axes = range(x.ndim) if axes is None else axes
@@ -91,7 +90,7 @@ def _along_several(name: str, default_axes: tuple[int, ...] | None) -> Callable[
         if not axes:
             function(values.stand_in(x), s, axes, norm)
             return x
-        rehearsed = function(library.empty_stack(x), s, axes, norm)
+        rehearsed = function(models.empty_stack(x), s, axes, norm)
         lengths = [x.shape[axis] for axis in axes]
         if s is not None:
             lengths = [own if n == -1 else int(n) for n, own in zip(s, lengths, strict=True)]

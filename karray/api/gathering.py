@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from karray.api import creation, cumulative, manipulation, searching, selection, statistics, values
+from karray.api import (
+    creation,
+    cumulative,
+    manipulation,
+    reducing,
+    searching,
+    selection,
+    values,
+)
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import composes, mirrors
 from karray.dispatch import graph, layout
@@ -75,8 +83,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
         steps = confined(steps, extent, mode)
         checked = (mode == "raise" or not extent) and 0 not in x.shape[:axis]
         result = pick(x, values.mutable(steps), axis, checked=checked)
-    final: Array = statistics.into(out, result)
-    return final
+    return reducing.into(out, result)
 
 
 @mirrors(np.take_along_axis)
@@ -87,9 +94,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
         return values.from_numpy(
             np.take_along_axis(values.host_of(x), values.host_of(steps), axis), device
         )
-    if axis is None:
-        x, axis = x.reshape(x.size), 0
-    axis = normalize_axis_index(axis, x.ndim)
+    x, axis = along(x, axis)
     selected = selection.Selection(x, key_along(x, steps, axis))
     selected.check_bounds(axis)
     return values.result_of(selected.gather())

@@ -28,7 +28,7 @@ def _with_vector(
         out = products.single_out(out)
         a, b = library.operands(x1, x2, out=out)
         if values.calls_numpy(a.device):
-            return products.on_host(original, a, b, out)
+            return products.numpys_product(original, a, b, out)
         if min(a.ndim, b.ndim) < 1 or (a if original is np.matvec else b).ndim < 2:
             original(values.stand_in(a), values.stand_in(b))
         return products.delivered(original.__name__, product(a, b), out, 1)

@@ -10,17 +10,10 @@ import numpy as np
 from karray.api import choosing, creation, dtypes, elementwise, manipulation, values
 from karray.api.arrays import Array
 from karray.api.hosted import fall_back, mirrors
+from karray.api.manipulation import crossed
 from karray.api.values import NoKernel
 
 __all__ = ["fromfunction", "geomspace", "indices", "logspace", "mgrid", "ogrid"]
-
-
-def _crossed(lines: Sequence[Array]) -> tuple[Array, ...]:
-    """Each line along an axis of its own."""
-    axes = range(len(lines))
-    return tuple(
-        x.reshape([x.size if a == axis else 1 for a in axes]) for axis, x in enumerate(lines)
-    )
 
 
 def _dense(lines: Sequence[Array], extents: Sequence[int], dtype: Any) -> Array:
@@ -30,7 +23,7 @@ def _dense(lines: Sequence[Array], extents: Sequence[int], dtype: Any) -> Array:
     if not lines:
         nothing: Array = creation.empty(0, dtype)
         return nothing
-    which, *axes = _crossed([creation.arange(len(lines)), *(x.astype(dtype) for x in lines)])
+    which, *axes = crossed([creation.arange(len(lines)), *(x.astype(dtype) for x in lines)])
     return choosing.first_true([which == number for number in range(len(axes) - 1)], axes)
 
 
@@ -38,7 +31,7 @@ def _dense(lines: Sequence[Array], extents: Sequence[int], dtype: Any) -> Array:
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     extents, dtype = [*map(operator.index, dimensions)], values.supported(dtype)
     lines = [creation.arange(extent).astype(dtype, copy=False) for extent in extents]
-    return _crossed(lines) if sparse else _dense(lines, extents, dtype)
+    return crossed(lines) if sparse else _dense(lines, extents, dtype)
 
 
 @mirrors(np.fromfunction)
@@ -85,7 +78,7 @@ class _Grid:
         lines = [creation.arange(n).astype(dtype) * step + start for n, start, step, _ in axes]
         if isinstance(key, slice):
             return lines[0]
-        return _crossed(lines) if self.sparse else _dense(lines, [n for n, *_ in axes], dtype)
+        return crossed(lines) if self.sparse else _dense(lines, [n for n, *_ in axes], dtype)
 
 
 mgrid, ogrid = _Grid("mgrid"), _Grid("ogrid")

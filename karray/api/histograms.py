@@ -12,6 +12,7 @@ from karray.api import (
     library,
     manipulation,
     medium,
+    models,
     rearranging,
     searching,
     values,
@@ -72,7 +73,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
         if bins.size:
             raise values.NoKernel("NumPy has deprecated it for a list that is not of integers")
         bins = bins.astype(np.intp)
-    model, *rest = (np.zeros((1,) * each.ndim, each.dtype) for each in (bins, *arrays[1:]))
+    model, *rest = map(models.one_element, (bins, *arrays[1:]))
     # NumPy's errors
     np.bincount(model, rest[0] if rest else None, min(operator.index(minlength), 0))
     if arrays[-1].size != bins.size:
@@ -143,7 +144,7 @@ def _edges_along(axis: int, line: Array, bins: Any, range: Any) -> Array:
     if manipulation.ndim(bins):
         return binning.given_edges(bins, line, f"bins[{axis}]")
     ends, count = binning.extremes(line, range), values.for_numpy(bins)
-    (edges,) = np.histogramdd(ends, [count], [binning.on_host(range)])[1]
+    (edges,) = np.histogramdd(ends, [count], [binning.host_range(range)])[1]
     return binning.uploaded(edges, line.device)
 
 

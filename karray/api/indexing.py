@@ -10,7 +10,7 @@ import numpy as np
 
 from karray.api import dtypes, fields, hosted, masking, medium, selection, small_keys, values
 from karray.api.arrays import NUMBERS, Array, Scalar, wrap
-from karray.api.ufuncs import spell_shape
+from karray.api.ufunc_call import spell_shape
 from karray.dispatch import graph, host, masks, planner, writes
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import Storage, View

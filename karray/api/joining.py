@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from karray.api import creation, dtypes, manipulation, statistics, values
+from karray.api import creation, dtypes, manipulation, reducing, values
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import composes, mirrors
 from karray.dispatch import graph, layout, storage, writes
@@ -85,8 +85,7 @@ def concatenate(
         result = _join(
             [x.ravel() for x in pieces] if axis is None else pieces, axis or 0, dtype, casting
         )
-    final: Array = statistics.into(out, result)
-    return final
+    return reducing.into(out, result)
 
 
 def _axis_order(shape: tuple[int, ...], views: list[storage.View]) -> list[int]:

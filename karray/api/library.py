@@ -8,13 +8,10 @@ device's library then has only the values to supply.
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from karray.api import values
 from karray.api.arrays import Array, Scalar
 from karray.api.values import NoKernel
 from karray.dispatch import graph, vendor
-from karray.dispatch.host import HostArray
 from karray.lang.ir import FLOAT32, FLOAT64, DType
 from karray.launch.device import Device
 
@@ -30,11 +27,6 @@ def operands(*given: Any, out: Any = None) -> list[Array]:
 def is_for_numpy(*arrays: Array) -> bool:
     """Whether NumPy can use the arrays where they are, or they have no values to fetch."""
     return values.calls_numpy(arrays[0].device) or not any(x.size for x in arrays)
-
-
-def empty_stack(x: Array) -> HostArray:
-    """None of such arrays, along a new first axis."""
-    return np.empty((0, *x.shape), x.dtype)
 
 
 def call(name: str, arrays: Sequence[Array], dtype: DType, **options: Any) -> list[Array]:

@@ -32,7 +32,7 @@ def matrix_transpose(x: Any, /) -> Array:
 
 @mirrors(np.linalg.diagonal)
 def diagonal(x: Any, /, *, offset: int = 0) -> Array:
-    return products.diagonal(x, offset, -2, -1)
+    return manipulation.diagonal(x, offset, -2, -1)
 
 
 @mirrors(np.linalg.trace)

@@ -1,11 +1,11 @@
 """Functions that show an array's elements in another arrangement, as a view where NumPy does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, ufuncs, values
+from karray.api import dtypes, ufunc_call, values
 from karray.api.arrays import Array, Scalar, wrap
 from karray.api.hosted import mirrors
 from karray.dispatch import host, layout
@@ -17,6 +17,7 @@ __all__ = [
     "atleast_3d",
     "broadcast_arrays",
     "broadcast_to",
+    "diagonal",
     "expand_dims",
     "flip",
     "fliplr",
@@ -112,6 +113,19 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
     return _rearranged(a, lambda x: np.rollaxis(x, axis, start))
 
 
+@mirrors(np.diagonal)
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    return _rearranged(a, lambda x: x.diagonal(offset, axis1, axis2))
+
+
+def crossed(lines: Sequence[Array]) -> tuple[Array, ...]:
+    """Each array flattened along an axis of its own, so that together they broadcast to a grid."""
+    axes = range(len(lines))
+    return tuple(
+        x.reshape([x.size if a == axis else 1 for a in axes]) for axis, x in enumerate(lines)
+    )
+
+
 def with_rank(x: Array, rank: int) -> Array:
     """The array, with leading axes added if it has fewer than `rank`."""
     return x if x.ndim >= rank else x[(None,) * (rank - x.ndim)]
@@ -146,7 +160,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
 @mirrors(np.broadcast_arrays)
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
     arrays = [values.mutable(values.any_array(x)) for x in args]
-    common = ufuncs.broadcast_shape(arrays)
+    common = ufunc_call.broadcast_shape(arrays)
     return tuple(x if x.shape == common else broadcast_to(x, common) for x in arrays)
 
 

@@ -156,7 +156,7 @@ def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
     """Views that were made before keep the old memory, where NumPy would refuse or dangle."""
     if new_shape in ((), (None,)):
         return
-    shape = np.empty(new_shape[0] if len(new_shape) == 1 else new_shape, "V0").shape
+    shape = creation.checked_shape(new_shape[0] if len(new_shape) == 1 else new_shape)
     if type(x) is Scalar:
         # NumPy resizes a temporary copy.
         return
@@ -174,7 +174,9 @@ def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
     if x.device is CPU:
         # Earlier views find the readers of their memory through `x`, which is leaving it.
         sharing.expose(values.view_of(x))
+    writable = x.flags.writeable
     _show(x, values.view_of(line.reshape(shape, order=order)))
+    setflags(x, write=writable)
 
 
 def ctypes(x: Array) -> Any:

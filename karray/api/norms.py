@@ -12,14 +12,15 @@ from karray.api import (
     elementwise,
     library,
     manipulation,
+    models,
     plain_folds,
+    reducing,
     statistics,
     values,
 )
 from karray.api.arrays import Array
 from karray.api.hosted import by_numpy, mirrors
-from karray.api.reducing import afterwards
-from karray.api.statistics import Axes
+from karray.api.reducing import Axes, afterwards
 from karray.api.ufuncs import UFUNCS
 from karray.lang import ir
 
@@ -62,10 +63,10 @@ def _norm(
     **options: Any,
 ) -> Array:
     """What the norms share. `function` is NumPy's, and takes `options`."""
-    if (answer := statistics.by_numpy(x, function, **options)) is not None:
+    if (answer := reducing.if_small(x, function, **options)) is not None:
         return answer
     # One element draws all of NumPy's errors.
-    dtype = function(np.ones((1,) * x.ndim, x.dtype), **options).dtype
+    dtype = function(models.one_element(x), **options).dtype
     if axes is None:
         axes = range(x.ndim)
     axes = normalize_axis_tuple(axes if isinstance(axes, tuple | range) else int(axes), x.ndim)
@@ -117,7 +118,7 @@ def cond(x: Any, p: Any = None) -> Any:
     array, p = values.as_array(x), values.for_numpy(p)
     if library.is_for_numpy(array):
         return by_numpy(np.linalg.cond, array, p)
-    dtype = np.linalg.cond(np.ones((1,) * array.ndim, array.dtype), p).dtype
+    dtype = np.linalg.cond(models.one_element(array), p).dtype
     with np.errstate(all="ignore"):
         if p in (None, 2, -2):
             spectrum = decompositions.singular(array, compute_uv=False)

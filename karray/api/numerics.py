@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, gathering, joining, library, searching, sorting, values
+from karray.api import creation, gathering, joining, library, models, searching, sorting, values
 from karray.api.arrays import Array
 from karray.api.elementwise import where
 from karray.api.hosted import by_numpy, composes
@@ -59,8 +59,8 @@ def interp(
         return by_numpy(np.interp, *arrays, left, right, period)
     # Only the extents that NumPy compares must differ as they really do.
     shapes = [tuple(min(n, 1 + (n > arrays[1].size)) for n in each.shape) for each in arrays]
-    models = [np.zeros(shape, each.dtype) for shape, each in zip(shapes, arrays, strict=True)]
-    dtype = np.interp(models[0], models[1], models[2], left, right, period).dtype
+    zeros = [np.zeros(shape, each.dtype) for shape, each in zip(shapes, arrays, strict=True)]
+    dtype = np.interp(zeros[0], zeros[1], zeros[2], left, right, period).dtype
     if arrays[1].size != arrays[2].size:
         raise ValueError("fp and xp are not of the same length.")
     points, knots = (each.astype(np.float64, copy=False) for each in arrays[:2])
@@ -91,7 +91,7 @@ def _sliding_sums(original: Any, a: Any, v: Any, mode: Any) -> Any:
     # For these dtypes NumPy has unrolled loops and BLAS, which beat a reduction.
     if values.calls_numpy(x.device) and dtype.char in "fdFD" and not slides:
         return by_numpy(original, x, y, mode)
-    original(*(np.zeros([min(n, 1) for n in each.shape], each.dtype) for each in (x, y)), mode)
+    original(models.at_most_one(x), models.at_most_one(y), mode)
     x, y = (each.astype(dtype, copy=False).reshape(-1) for each in (x, y))
     swapped = y.size > x.size
     if original is np.convolve:

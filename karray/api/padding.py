@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, dtypes, hostcall, manipulation, values
+from karray.api import creation, dtypes, hostcall, manipulation, models, values
 from karray.api.arrays import Array
 from karray.api.hosted import composes
 from karray.api.values import NoKernel
@@ -48,9 +48,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
     pad_width, options = hostcall.map_nested(values.for_numpy, (pad_width, kwargs))
     widths = _widths(pad_width, x.ndim)
     # NumPy checks the mode and its options, and refuses to extend an axis from nothing.
-    least = np.zeros([min(n, 1) for n in x.shape], x.dtype)
     added = [int(any(pair) and not n) for pair, n in zip(widths, x.shape, strict=True)]
-    np.pad(least, np.array(added, int)[:, None] if added else 0, mode, **options)
+    np.pad(models.at_most_one(x), np.array(added, int)[:, None] if added else 0, mode, **options)
     inner = [slice(before, before + n) for (before, _), n in zip(widths, x.shape, strict=True)]
     shape = [part.stop + after for part, (_, after) in zip(inner, widths, strict=True)]
     order = "F" if dtypes.is_fortran(x) else "C"

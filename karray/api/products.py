@@ -1,4 +1,4 @@
-"""Products of vectors, matrices and tensors, and the diagonals of matrices."""
+"""Products of vectors, matrices and tensors, and traces."""
 
 import math
 from typing import Any
@@ -6,13 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from karray.api import creation, dtypes, library, manipulation, statistics, ufuncs, values
+from karray.api import (
+    creation,
+    dtypes,
+    library,
+    manipulation,
+    reducing,
+    statistics,
+    values,
+)
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import composes, mirrors, refuse_options
-from karray.api.ufunc_call import checked_out
-from karray.api.ufuncs import UFUNCS, spell_shape
+from karray.api.ufunc_call import broadcast_shape, checked_out, deliver, spell_shape
+from karray.api.ufuncs import UFUNCS
 from karray.api.values import NoKernel
-from karray.dispatch import host, products, vendor
+from karray.dispatch import products, vendor
 from karray.dispatch.layout import Shape
 from karray.kernels.matmul import suits_tiles
 from karray.lang.ir import DType
@@ -20,7 +28,6 @@ from karray.launch.device import CPU, Device
 
 __all__ = [
     "cross",
-    "diagonal",
     "dot",
     "inner",
     "matmul",
@@ -59,7 +66,7 @@ def single_out(out: Any) -> Any:
     return checked_out(out)
 
 
-def on_host(function: Any, a: Array, b: Array, out: Any, **options: Any) -> Any:
+def numpys_product(function: Any, a: Array, b: Array, out: Any, **options: Any) -> Any:
     shown = values.host_of(a), values.host_of(b)
     if out is None:
         return wrap(function(*shown, **options))
@@ -83,7 +90,7 @@ def delivered(name: str, result: Array, out: Any, core_axes: int) -> Any:
             f"and a result of shape {spell_shape(result.shape)}"
         )
     dtypes.before_cast(result.dtype, out.dtype)
-    return ufuncs.deliver(values.view_of(result), out)
+    return deliver(values.view_of(result), out)
 
 
 def _zeros(shape: Shape, dtype: DType, device: Device) -> Array:
@@ -112,7 +119,7 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
     out = single_out(out)
     a, b = library.operands(x1, x2, out=out)
     if _suits_numpy(a, b):
-        return on_host(np.matmul, a, b, out)
+        return numpys_product(np.matmul, a, b, out)
     return delivered("matmul", matrix_product(a, b), out, (a.ndim > 1) + (b.ndim > 1))
 
 
@@ -124,11 +131,11 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, **options: A
     out = single_out(out)
     a, b = library.operands(x1, x2, out=out)
     if _are_small(a, b):
-        return on_host(np.vecdot, a, b, out, axis=axis)
+        return numpys_product(np.vecdot, a, b, out, axis=axis)
     a, b = manipulation.moveaxis(a, axis, -1), manipulation.moveaxis(b, axis, -1)
     if a.shape[-1] != b.shape[-1]:
         np.vecdot(values.stand_in(a), values.stand_in(b))
-    shape, dtype = ufuncs.broadcast_shape((a, b)), _result_dtype(a, b)
+    shape, dtype = broadcast_shape((a, b)), _result_dtype(a, b)
     if 0 in shape:
         sums = _zeros(shape[:-1], dtype, a.device)
     else:
@@ -168,14 +175,14 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     x, y = library.operands(a, b, out=single_out(out))
     # Beyond matrices, NumPy's `dot` calls BLAS for each element of the result.
     if _are_small(x, y) or (_suits_numpy(x, y) and {x.ndim, y.ndim} <= {1, 2}):
-        return on_host(np.dot, x, y, out)
+        return numpys_product(np.dot, x, y, out)
     if x.shape and y.shape:
         result = library.scalar_if_0d(_contracted(x, y, (x.ndim - 1,), (max(y.ndim - 2, 0),)))
     else:
         result = x * y
     if out is not None and (out.dtype != result.dtype or not dtypes.has_order(out, "C")):
         raise ValueError(f"output array is not acceptable: it must be {result.dtype}, in C order")
-    return statistics.into(out, result)
+    return reducing.into(out, result)
 
 
 @composes(np.vdot)
@@ -201,20 +208,12 @@ def outer(a: Any, b: Any, out: Any = None) -> Array:
     return result
 
 
-@mirrors(np.diagonal)
-def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    x = values.mutable(values.any_array(a))
-    if values.resident(x) is not None:
-        return values.alias(x, x._np.diagonal(offset, axis1, axis2))
-    view = host.rearranged(values.view_of(x), lambda array: array.diagonal(offset, axis1, axis2))
-    return values.from_view(view)
-
-
 @mirrors(np.trace)
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Array:
-    return statistics.sum(diagonal(values.as_array(a), offset, axis1, axis2), -1, dtype, out)
+    diagonal = manipulation.diagonal(values.as_array(a), offset, axis1, axis2)
+    return statistics.sum(diagonal, -1, dtype, out)
 
 
 @mirrors(np.cross)

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from karray.api import creation, cumulative, elementwise, gathering, hostcall, rearranging
 from karray.api.arrays import NUMBERS, Array
 from karray.api.hosted import by_numpy, composes
-from karray.api.ufuncs import spell_shape
+from karray.api.ufunc_call import spell_shape
 from karray.api.values import (
     as_array,
     calls_numpy,

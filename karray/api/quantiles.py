@@ -16,6 +16,7 @@ from karray.api import (
     elementwise,
     gathering,
     library,
+    models,
     reducing,
     sorting,
     statistics,
@@ -145,7 +146,7 @@ def _statistic(
     short = short and x.shape[axis] <= _SHORT_SLICE
     if not x.size or (values.calls_numpy(x.device) and not (loops or short)):
         return reducing.into(out, by_numpy(original, x, *q, **options))
-    rehearsed = original(np.zeros((1,) * x.ndim, x.dtype), *q, **options)
+    rehearsed = original(models.one_element(x), *q, **options)
     keepdims = options["keepdims"]
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
     slices = _Slices(x, axes, skips_nan and x.dtype.kind in "fc")

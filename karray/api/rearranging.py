@@ -111,13 +111,12 @@ def meshgrid(
 ) -> tuple[Array, ...]:
     if indexing not in ("xy", "ij"):
         raise ValueError(f"Valid values for `indexing` are 'xy' and 'ij', not {indexing!r}.")
-    axes = list(range(len(xi)))
+    order = [*range(len(xi))]
     if indexing == "xy" and len(xi) > 1:
-        axes[:2] = 1, 0
-    grids = tuple(
-        x.reshape([x.size if other == axis else 1 for other in range(len(xi))])
-        for x, axis in zip(values.together(*xi), axes, strict=True)
-    )
+        order[:2] = 1, 0
+    arrays = values.together(*xi)
+    lines = manipulation.crossed([arrays[n] for n in order])
+    grids = tuple(lines[n] for n in order)
     grids = grids if sparse else manipulation.broadcast_arrays(*grids)
     return tuple(grid.copy() for grid in grids) if copy else grids
 

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from karray.api import dtypes, elementwise, manipulation, recipes, ufunc_call, ufuncs, values
+from karray.api import (
+    dtypes,
+    elementwise,
+    manipulation,
+    models,
+    recipes,
+    ufunc_call,
+    ufuncs,
+    values,
+)
 from karray.api.arrays import Array, Scalar, wrap
 from karray.api.hosted import NOT_GIVEN
 from karray.api.values import NoKernel
@@ -20,7 +29,7 @@ from karray.lang import ir
 Axes: TypeAlias = tuple[int, ...]
 
 
-def by_numpy(x: Array, function: Callable[..., Any], **options: Any) -> Array | None:
+def if_small(x: Array, function: Callable[..., Any], **options: Any) -> Array | None:
     """NumPy's answer if the array is small, or is empty and so has no values to fetch."""
     if values.is_small(x.device, x.size):
         return wrap(function(values.host_of(x), **options))
@@ -29,7 +38,7 @@ def by_numpy(x: Array, function: Callable[..., Any], **options: Any) -> Array | 
     return None
 
 
-def into(out: Any, result: Array) -> Any:
+def into(out: Any, result: Array) -> Array:
     """The result, or `out` filled with it."""
     if out is None:
         return result
@@ -44,7 +53,8 @@ def into(out: Any, result: Array) -> Any:
         ufunc_call.deliver(values.view_of(result), out)
     else:
         out[...] = values.host_of(result)
-    return out
+    filled: Array = out
+    return filled
 
 
 def fold(how: Fold, x: Array, result: ir.DType | None = None) -> Array:
@@ -82,7 +92,7 @@ def checked_axes(x: Array, function: Callable[..., Any], axis: Any) -> Axes:
     """The axes that NumPy's `function` would work along. Its rules vary, so it is asked."""
     axis = int(axis) if type(axis) is Scalar and axis.dtype.kind in "iu" else axis
     if not (axis is None or (type(axis) is int and x.shape)):
-        function(np.ones((1,) * x.ndim, x.dtype), axis=axis)
+        function(models.one_element(x), axis=axis)
     if axis is None or not x.shape:
         return tuple(range(x.ndim))
     return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
@@ -153,10 +163,14 @@ def reduction(
         result = kernel(slices)
         if keepdims and x.shape:
             result = slices.with_axes(result)
-    final: Array = into(out, result)
-    return final
+    return into(out, result)
 
 
 def as_dtype_of(out: Any, result: Array) -> Array:
     """NumPy's reductions and scans cast to `out=` whatever that loses."""
     return result if out is None else result.astype(out.dtype, copy=False)
+
+
+def cast_into(out: Any, result: Array) -> Array:
+    """As `into`, for an `out` of any dtype."""
+    return into(out, as_dtype_of(out, result))

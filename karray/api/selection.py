@@ -9,7 +9,7 @@ import numpy as np
 
 from karray.api import values
 from karray.api.arrays import Array, Scalar
-from karray.api.ufuncs import spell_shape
+from karray.api.ufunc_call import spell_shape
 from karray.dispatch import host, indirect, layout, masks, structures
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape, Strides
@@ -151,7 +151,7 @@ class Selection:
         if not is_mask(entry):
             self._indices.append(_Index(entry, shape[0], strides[0], number))
             return
-        check_mask(entry, shape, number)
+        _check_mask(entry, shape, number)
         found = values.from_view(masks.positions(values.view_of(on_device(entry, self.device))))
         if flat := layout.reshaped_strides(shape, strides, (math.prod(shape),)):
             shape, strides = (math.prod(shape),), flat
@@ -271,7 +271,7 @@ def _broadcast(indices: list[Any]) -> Shape:
         ) from None
 
 
-def check_mask(mask: Any, shape: Shape, first_axis: int) -> None:
+def _check_mask(mask: Any, shape: Shape, first_axis: int) -> None:
     for axis, (own, extent) in enumerate(zip(mask.shape, shape, strict=False), first_axis):
         if own not in (extent, 0):
             raise IndexError(

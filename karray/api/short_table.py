@@ -120,7 +120,8 @@ def _by_method(function: Any) -> _Function:
     return call
 
 
-def _count_nonzero(*args: Any, **kwargs: Any) -> Any:
+def count_nonzero(*args: Any, **kwargs: Any) -> Any:
+    """NumPy's, but always with a result that has a dtype."""
     count = np.count_nonzero(*args, **kwargs)
     return np.intp(count) if type(count) is int else count
 
@@ -137,7 +138,7 @@ REDUCTIONS: dict[Any, _Function] = {
 _EQUIVALENTS: dict[Any, _Function] = {
     **REDUCTIONS,
     **{f: _by_method(f) for f in _functions("argmin argmax cumsum take repeat searchsorted round")},
-    np.count_nonzero: _count_nonzero,
+    np.count_nonzero: count_nonzero,
 }
 
 

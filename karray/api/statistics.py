@@ -5,15 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import moments, plain_folds, ufunc_methods
+from karray.api import moments, plain_folds, short_table, ufunc_methods
 from karray.api.arrays import Array
 from karray.api.hosted import NOT_GIVEN, mirrors
-from karray.api.reducing import Axes as Axes
-from karray.api.reducing import Slices, reduction
-from karray.api.reducing import by_numpy as by_numpy
-from karray.api.reducing import checked_axes as checked_axes
-from karray.api.reducing import fold as fold
-from karray.api.reducing import into as into
+from karray.api.reducing import Slices, fold, reduction
 from karray.kernels.problem import Fold
 from karray.lang import ir
 
@@ -103,12 +98,10 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     def kernel(slices: Slices) -> Array:
         return slices._replace(x=slices.x.astype(bool, copy=False)).fold("add", ir.INT64)
 
-    def on_host(array: Any, **options: Any) -> Any:
-        count = np.count_nonzero(array, **options)
-        return np.intp(count) if type(count) is int else count
-
     result = plain_folds.reduced("count_nonzero", a, axis, keepdims)
-    return reduction(on_host, kernel, a, axis, None, keepdims) if result is None else result
+    if result is not None:
+        return result
+    return reduction(short_table.count_nonzero, kernel, a, axis, None, keepdims)
 
 
 @mirrors(np.mean)

@@ -20,6 +20,7 @@ from karray.api import (
 )
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import NOT_GIVEN
+from karray.api.models import one_element
 from karray.api.reducing import Slices
 from karray.kernels.problem import Fold
 from karray.lang import ir
@@ -44,10 +45,6 @@ def loop_for(ufunc: np.ufunc, x: Array, dtype: Any, out: Any) -> Signature:
     given: Any = None if ufunc_call.checked_out(out) is None else out.dtype, x.dtype, None
     fixed: Any = None if dtype is None else values.supported(dtype), None, None
     return ufunc.resolve_dtypes(given, signature=fixed, casting="unsafe", reduction=True)
-
-
-def _one_of(x: Array) -> Any:
-    return np.ones((1,) * x.ndim, x.dtype)
 
 
 def _start(ufunc: np.ufunc, signature: Signature, initial: Any, masked: bool) -> Any:
@@ -85,7 +82,7 @@ def reduce(
         signature = loop_for(ufunc, slices.x, dtype, out)
         start = _start(ufunc, signature, initial, slices.mask is not None)
         if name not in _FOLDS:
-            ufunc.reduce(_one_of(slices.x), axis, signature[0])
+            ufunc.reduce(one_element(slices.x), axis, signature[0])
             result = serial.reduce(name, signature, slices, start)
         else:
             result = slices.fold(_FOLDS[name], signature[0])
@@ -102,12 +99,11 @@ def _axis_of(x: Array, axis: Any) -> int:
     return reducing.checked_axes(x, np.add.reduce, axis)[0]
 
 
-def _by_numpy(method: Any, x: Array, out: Any, *args: Any, **options: Any) -> Array:
+def _numpys(method: Any, x: Array, out: Any, *args: Any, **options: Any) -> Array:
     if out is not None:
         options["out"] = np.empty(out.shape, out.dtype)
     answer = method(values.host_of(x), *map(values.for_numpy, args), **options)
-    result: Array = reducing.into(out, values.from_numpy(answer, x.device))
-    return result
+    return reducing.into(out, values.from_numpy(answer, x.device))
 
 
 def accumulate(
@@ -118,8 +114,8 @@ def accumulate(
     in_order = name not in _FOLDS
     slow = in_order or name in _SLOW_SCANS
     if values.is_small(x.device, x.size) or not x.size or (slow and values.calls_numpy(x.device)):
-        return _by_numpy(ufunc.accumulate, x, out, axis=axis, dtype=dtype)
-    ufunc.accumulate(_one_of(x), axis, signature[0])
+        return _numpys(ufunc.accumulate, x, out, axis=axis, dtype=dtype)
+    ufunc.accumulate(one_element(x), axis, signature[0])
     axis = _axis_of(x, axis)
     leading = (slice(None),) * axis
     if in_order:
@@ -131,8 +127,7 @@ def accumulate(
     if name in ("gcd", "hypot"):
         # Their neutral element drops a sign, which NumPy's first result keeps.
         result[*leading, 0] = x[*leading, 0].astype(result.dtype)
-    final: Array = reducing.into(out, reducing.as_dtype_of(out, result))
-    return final
+    return reducing.cast_into(out, result)
 
 
 def reduceat(
@@ -143,8 +138,8 @@ def reduceat(
     signature = loop_for(ufunc, x, dtype, out)
     starts = indices if isinstance(indices, Array | np.ndarray) else np.asarray(indices, np.intp)
     if values.calls_numpy(device) or not x.size:
-        return _by_numpy(ufunc.reduceat, x, out, starts, axis=axis, dtype=dtype)
-    ufunc.reduceat(_one_of(x), np.zeros((1,) * starts.ndim, starts.dtype), axis, signature[0])
+        return _numpys(ufunc.reduceat, x, out, starts, axis=axis, dtype=dtype)
+    ufunc.reduceat(one_element(x), np.zeros((1,) * starts.ndim, starts.dtype), axis, signature[0])
     axis = _axis_of(x, axis)
     if (outside := selection.first_outside(starts, 0, x.shape[axis])) is not None:
         raise IndexError(f"index {outside} out-of-bounds in {name}.reduceat [0, {x.shape[axis]})")
@@ -154,8 +149,7 @@ def reduceat(
     else:
         shape = [0 if number == axis else n for number, n in enumerate(x.shape)]
         result = creation.empty(shape, signature[0], device=device)
-    final: Array = reducing.into(out, reducing.as_dtype_of(out, result))
-    return final
+    return reducing.cast_into(out, result)
 
 
 def outer(ufunc: ufuncs.Ufunc, a: Any, b: Any, **options: Any) -> Any:

@@ -14,8 +14,6 @@ from karray.api.arrays import PYTHON_NUMBERS, Array, Scalar, wrap
 from karray.api.short_ufuncs import with_short_path
 from karray.api.ufunc_call import Call, warn_of_unset_results
 from karray.api.ufunc_call import broadcast_shape as broadcast_shape
-from karray.api.ufunc_call import deliver as deliver
-from karray.api.ufunc_call import spell_shape as spell_shape
 from karray.api.values import NoKernel
 from karray.dispatch import folds, graph
 from karray.dispatch.layout import Shape

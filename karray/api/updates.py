@@ -17,6 +17,7 @@ from karray.api import (
     searching,
     selection,
     sorting,
+    ufunc_call,
     ufuncs,
     values,
 )
@@ -78,7 +79,7 @@ def _broadcast(operand: Array, shape: layout.Shape) -> Array:
     try:
         return manipulation.broadcast_to(operand, shape)
     except ValueError:
-        shapes = map(ufuncs.spell_shape, (operand.shape, shape))
+        shapes = map(ufunc_call.spell_shape, (operand.shape, shape))
         raise ValueError("array of shape {} is not broadcastable to {}".format(*shapes)) from None
 
 

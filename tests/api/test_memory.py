@@ -23,6 +23,8 @@ def test_flags_and_base(agree):
         r = v[1]; r.resize(3, refcheck=False); r
         r = a * 2; r.resize(4, 3); s = v * 2; s.resize((2, 3), refcheck=False); r, s
         q = F + 1; q.resize(5, refcheck=False); q
+        q = a + 1; q.setflags(write=False); q.resize(5, refcheck=False); q.flags.writeable, q
+        r = a + 1; d = r.diagonal(); d.base is r, d.flags.owndata, d.flags.writeable, d
         """
     )
 

@@ -1,0 +1,20 @@
+"""Tiny arrays on which NumPy rehearses a call, which settles its errors and its results' dtypes."""
+
+from typing import Any
+
+import numpy as np
+
+
+def one_element(x: Any) -> Any:
+    """A single 1, with the array's rank and dtype."""
+    return np.ones((1,) * x.ndim, x.dtype)
+
+
+def at_most_one(x: Any) -> Any:
+    """A single 0 with the array's rank and dtype, but its empty axes stay empty."""
+    return np.zeros([min(n, 1) for n in x.shape], x.dtype)
+
+
+def empty_stack(x: Any) -> Any:
+    """None of such arrays, along a new first axis."""
+    return np.empty((0, *x.shape), x.dtype)
