@@ -26,6 +26,7 @@ __all__ = ["average", "corrcoef", "cov", "ptp"]
 
 @composes(np.ptp)
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = NOT_GIVEN) -> Any:
+    """The greatest element less the least, over these axes or over all."""
     (x,) = library.operands(a, out=out)
     highest, lowest = (f(x, axis, keepdims=keepdims) for f in (statistics.max, statistics.min))
     return reducing.into(out, highest - lowest)
@@ -55,6 +56,7 @@ def average(
     *,
     keepdims: Any = NOT_GIVEN,
 ) -> Any:
+    """The weighted mean, and if `returned` the sum of the weights too."""
     x, *given = library.operands(a, *[weights] * (weights is not None))
     axes = None if axis is None else normalize_axis_tuple(axis, x.ndim, "axis")
     if not given:
@@ -106,6 +108,7 @@ def cov(
     *,
     dtype: Any = None,
 ) -> Any:
+    """The covariance matrix of variables that are rows, or without `rowvar` columns."""
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     ddof = int(not bias if ddof is None else ddof)
@@ -138,6 +141,7 @@ def cov(
 
 @composes(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+    """The covariance matrix scaled to Pearson's coefficients."""
     covariance = cov(x, y, rowvar, dtype=dtype)
     if not covariance.shape:
         return covariance / covariance

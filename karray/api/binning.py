@@ -138,11 +138,13 @@ def binned(a: Any, bins: Any, range: Any, weights: Any) -> tuple[Array, Array, A
 
 @composes(np.histogram_bin_edges)
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
+    """The edges that `histogram` would use."""
     return binned(a, bins, range, weights)[1]
 
 
 @composes(np.digitize)
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    """The bin of each value, among edges that ascend or descend."""
     samples, edges = library.operands(x, bins)
     # NumPy's errors
     np.digitize(np.empty(0, samples.dtype), np.empty([0] * edges.ndim, edges.dtype))

@@ -67,6 +67,7 @@ def _differentiate(f: Array, steps: Any, edge_order: int, slopes: Array) -> None
 
 @composes(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    """The derivative along each axis, by central differences, and one-sided ones at the ends."""
     x = _inexact(values.as_array(f, values.common_device((f, *varargs))))
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
     spacings = varargs or (1.0,)
@@ -91,6 +92,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 
 @composes(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    """The integral along an axis of samples joined by straight lines."""
     heights = values.as_array(y, values.common_device((y, x, dx)))
     later, earlier = ([slice(None)] * heights.ndim for _ in range(2))
     later[axis], earlier[axis] = slice(1, None), slice(-1)
@@ -105,6 +107,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 @composes(np.ediff1d)
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
+    """Differences between neighbours in the flattened array, between optional extra values."""
     line = values.as_array(ary, values.common_device((ary, to_end, to_begin))).reshape(-1)
 
     def end(given: Any, name: str) -> list[Array]:

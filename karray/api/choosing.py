@@ -30,6 +30,7 @@ def first_true(conditions: Sequence[Array], choices: Sequence[Any]) -> Array:
 
 @composes(np.select)
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+    """At each position, the choice of the first condition that holds, or else `default`."""
     if len(condlist) != len(choicelist):
         raise ValueError(
             f"there must be a case for each condition, not {len(choicelist)} for {len(condlist)}"
@@ -65,6 +66,7 @@ def _choose(a: Any, choices: Any, mode: Any) -> Array:
 
 @mirrors(np.choose)
 def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+    """At each position, the element of the choice that `a` numbers."""
     # NumPy never gets `out`: in version 2.4 it writes beyond one that is not contiguous.
     chosen = _choose(a, choices, mode=mode)
     if out is None:

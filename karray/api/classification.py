@@ -33,17 +33,26 @@ def _of_kind(original: Any) -> Callable[..., Any]:
     return mirrors(original)(answer)
 
 
-common_type, iscomplexobj, isrealobj, isscalar, iterable = map(
-    _of_kind, (np.common_type, np.iscomplexobj, np.isrealobj, np.isscalar, np.iterable)
-)
+common_type = _of_kind(np.common_type)
+"""The floating-point or complex scalar type that suits all these arrays."""
+iscomplexobj = _of_kind(np.iscomplexobj)
+"""Whether the dtype is complex, whatever the values."""
+isrealobj = _of_kind(np.isrealobj)
+"""Whether the dtype is not complex, whatever the values."""
+isscalar = _of_kind(np.isscalar)
+"""Whether this is a single number or string. A `Scalar` is one, and a 0-d array is not."""
+iterable = _of_kind(np.iterable)
+"""Whether the value can be looped over."""
 
 
 @mirrors(np.isfortran)
 def isfortran(a: Any) -> bool:
+    """Whether an array is dense in Fortran order, and not in C order too."""
     return bool(a.flags.fnc)
 
 
 @mirrors(np.min_scalar_type)
 def min_scalar_type(a: Any, /) -> Any:
+    """The smallest dtype that holds a number; for an array, its own dtype."""
     # Only a single number is judged by its value.
     return np.min_scalar_type(_blank(a) if np.ndim(a) else values.for_numpy(a))

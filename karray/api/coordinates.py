@@ -46,6 +46,7 @@ def _extents(shape: Any) -> tuple[int, ...]:
 
 @composes(np.unravel_index)
 def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Array, ...]:
+    """Flat positions in an array of `shape`, as an index for each axis."""
     x, extents = values.as_array(indices), _extents(shape)
     np.unravel_index(_sample(indices, x), extents, order)
     x, size = x.astype(np.intp, "C"), math.prod(extents)
@@ -58,6 +59,7 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Array, ..
 
 @composes(np.ravel_multi_index)
 def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Array:
+    """An index for each axis, as flat positions in an array of shape `dims`."""
     given, extents = list(multi_index), _extents(dims)
     arrays = values.together(*given)
     np.ravel_multi_index(tuple(map(_sample, given, arrays)), extents, mode, order)
@@ -76,6 +78,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
 
 @mirrors(np.ix_)
 def ix_(*args: Any) -> tuple[Array, ...]:
+    """A key that selects every combination of these indices or masks, one for each axis."""
     lines = []
     for given, x in zip(args, values.together(*args), strict=True):
         if x.ndim != 1:
@@ -90,11 +93,13 @@ def ix_(*args: Any) -> tuple[Array, ...]:
 
 @mirrors(np.diag_indices)
 def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
+    """The key of the main diagonal, for `ndim` axes of length `n`."""
     return (creation.arange(n),) * ndim
 
 
 @mirrors(np.diag_indices_from)
 def diag_indices_from(arr: Any) -> tuple[Array, ...]:
+    """`diag_indices` for this array, on its device."""
     if arr.ndim < 2:
         raise ValueError(f"input array must be at least 2-d, not {arr.ndim}-d")
     if len(set(arr.shape)) > 1:
@@ -105,11 +110,13 @@ def diag_indices_from(arr: Any) -> tuple[Array, ...]:
 
 @composes(np.tril_indices)
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
+    """The rows and columns of a matrix's elements up to its diagonal `k`."""
     return searching.nonzero(matrices.tri(n, m, k, bool))
 
 
 @composes(np.triu_indices)
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
+    """The rows and columns of a matrix's elements from its diagonal `k` up."""
     return searching.nonzero(~matrices.tri(n, m, int(k) - 1, bool))
 
 
@@ -124,9 +131,12 @@ def _for_array(original: Any, indices: Callable[..., Any]) -> Callable[..., Any]
 
 
 tril_indices_from = _for_array(np.tril_indices_from, tril_indices)
+"""`tril_indices` for this matrix, on its device."""
 triu_indices_from = _for_array(np.triu_indices_from, triu_indices)
+"""`triu_indices` for this matrix, on its device."""
 
 
 @mirrors(np.mask_indices)
 def mask_indices(n: int, mask_func: Callable[..., Any], k: Any = 0) -> tuple[Array, ...]:
+    """The rows and columns that a function such as `triu` keeps of a square matrix."""
     return searching.nonzero(mask_func(creation.ones((n, n), int), k))

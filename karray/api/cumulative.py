@@ -55,6 +55,7 @@ def cumulative_sum(
     out: Any = None,
     include_initial: bool = False,
 ) -> Array:
+    """Running sums along an axis, after a leading 0 if `include_initial`."""
     return _scan("add", values.as_array(x), axis, dtype, out, include_initial)
 
 
@@ -68,14 +69,17 @@ def cumulative_prod(
     out: Any = None,
     include_initial: bool = False,
 ) -> Array:
+    """Running products along an axis, after a leading 1 if `include_initial`."""
     return _scan("multiply", values.as_array(x), axis, dtype, out, include_initial)
 
 
 @mirrors(np.cumsum)
 def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+    """Running sums along an axis, or of the flattened array."""
     return _running("cumsum", "add", a, axis, dtype, out)
 
 
 @mirrors(np.cumprod)
 def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+    """Running products along an axis, or of the flattened array."""
     return _running("cumprod", "multiply", a, axis, dtype, out)

@@ -61,31 +61,37 @@ def factorised(name: str, a: Any, **options: Any) -> Any:
 
 @mirrors(np.linalg.det)
 def det(a: Any) -> Any:
+    """The determinant of each matrix."""
     return factorised("det", a)
 
 
 @mirrors(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
+    """The sign of each matrix's determinant, and the logarithm of its magnitude."""
     return factorised("slogdet", a)
 
 
 @mirrors(np.linalg.inv)
 def inv(a: Any) -> Any:
+    """The inverse of each matrix. A singular one raises `LinAlgError`."""
     return factorised("inv", a)
 
 
 @mirrors(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
+    """Ascending eigenvalues, and eigenvectors, of Hermitian matrices given by one triangle."""
     return factorised("eigh", a, UPLO=UPLO.upper())
 
 
 @mirrors(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    """The eigenvalues of `eigh` alone."""
     return factorised("eigvalsh", a, UPLO=UPLO.upper())
 
 
 @mirrors(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
+    """Each matrix as an orthonormal factor times an upper triangular one."""
     if mode in ("f", "full", "e", "economic"):
         raise NoKernel(f"NumPy has deprecated mode={mode!r}")
     return factorised("qr", a, mode=mode)
@@ -93,6 +99,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
 @mirrors(np.linalg.cholesky)
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:
+    """The triangular factor of each positive definite matrix: the lower, unless `upper`."""
     x = values.as_array(a)
     if library.is_for_numpy(x):
         return by_numpy(np.linalg.cholesky, x, upper=upper)
@@ -104,6 +111,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Any:
 
 @mirrors(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
+    """The `x` for which `a @ x` is `b`, for square matrices of full rank."""
     x, y = library.operands(a, b)
     if library.is_for_numpy(x, y):
         return by_numpy(np.linalg.solve, x, y)
@@ -143,11 +151,13 @@ def _eigen(name: str, a: Any) -> Any:
 
 @mirrors(np.linalg.eig)
 def eig(a: Any) -> Any:
+    """The eigenvalues of each square matrix, and its right eigenvectors as columns."""
     return _eigen("eig", a)
 
 
 @mirrors(np.linalg.eigvals)
 def eigvals(a: Any) -> Any:
+    """The eigenvalues of `eig` alone."""
     return _eigen("eigvals", a)
 
 
@@ -164,12 +174,14 @@ def singular(x: Array, hermitian: bool = False, **options: bool) -> Any:
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
+    """Each matrix as `U @ diag(S) @ Vh`, with the singular values `S` descending."""
     options = {"full_matrices": bool(full_matrices), "compute_uv": bool(compute_uv)}
     return singular(values.as_array(a), hermitian, **options)
 
 
 @mirrors(np.linalg.svdvals)
 def svdvals(x: Any, /) -> Any:
+    """The singular values of each matrix, descending."""
     return singular(values.as_array(x), compute_uv=False)
 
 
@@ -183,6 +195,7 @@ def _per_matrix(tolerance: Any, x: Array) -> Any:
 
 @mirrors(np.linalg.pinv)
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NOT_GIVEN) -> Any:
+    """The pseudo-inverse of each matrix. Relatively small singular values count as zero."""
     x = values.as_array(a)
     if library.is_for_numpy(x):
         return by_numpy(np.linalg.pinv, x, rcond=rcond, hermitian=hermitian, rtol=rtol)
@@ -200,6 +213,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NOT_
 
 @mirrors(np.linalg.matrix_rank)
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
+    """How many of each matrix's singular values exceed a tolerance."""
     x = values.as_array(A)
     if library.is_for_numpy(x):
         return by_numpy(np.linalg.matrix_rank, x, tol=tol, hermitian=hermitian, rtol=rtol)
@@ -216,7 +230,7 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
 
 @mirrors(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
-    """From the singular values, since the libraries' own routines differ in what they return."""
+    """The `x` that brings `a @ x` nearest `b`, its residuals, and the rank and spectrum of `a`."""
     x, y = library.operands(a, b)
     rcond = values.for_numpy(rcond)
     if library.is_for_numpy(x, y) or not (x.size and y.size):
@@ -227,6 +241,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     # NumPy works in double precision whatever it is given, which decides the rank.
     dtype = np.promote_types(solution.dtype, library.widest_float(x.device))
     x, targets = x.astype(dtype, copy=False), y.astype(dtype, copy=False).reshape(len(y), -1)
+    # The libraries' own routines differ in what they return.
     u, s, vh = singular(x, full_matrices=False)
     eps = float(np.finfo(dtype).eps)
     cutoff = eps * max(x.shape) if rcond is None else float(rcond) if 0 < rcond < 1 else eps / 2
@@ -243,6 +258,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 
 @mirrors(np.linalg.matrix_power)
 def matrix_power(a: Any, n: int) -> Any:
+    """Each square matrix to an integer power, which may be negative."""
     x = values.as_array(a)
     if values.is_small(x.device, x.size) or not x.size:
         return by_numpy(np.linalg.matrix_power, x, n)

@@ -23,11 +23,13 @@ def _dtype_of(value: Any) -> Any:
 
 @mirrors(np.result_type)
 def result_type(*arrays_and_dtypes: Any) -> DType:
+    """The dtype that these arrays, dtypes and numbers promote to."""
     return np.result_type(*map(_dtype_of, arrays_and_dtypes))
 
 
 @mirrors(np.can_cast)
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
+    """Whether the rule `casting` allows a conversion between two dtypes."""
     return np.can_cast(_dtype_of(from_), to, casting)
 
 
@@ -129,6 +131,7 @@ def _cast(x: Array, dtype: DType, order: str | None, casting: Any, copy: bool) -
 
 @mirrors(np.astype)
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: DeviceLike | None = None) -> Array:
+    """The array converted to `dtype`, and moved if a `device` is given."""
     array = values.any_array(x)
     if device is None or Device(device) is array.device:
         return cast(array, dtype, "K", "unsafe", copy)

@@ -59,11 +59,13 @@ def _check_bounds(indices: Any, axis: int, extent: int, end: int) -> None:
 
 @composes(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Array:
+    """A copy with `values` joined on along an axis, or with both flattened."""
     return joining.concatenate(together(arr, values), axis)
 
 
 @composes(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
+    """A copy without the slices that `obj` picks along an axis, or of the flattened array."""
     x, axis = gathering.along(any_array(arr, common_device((arr, obj))), axis)
     extent = x.shape[axis]
     if isinstance(obj, slice):
@@ -90,6 +92,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
 
 @composes(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
+    """A copy with `values` put in before the indices `obj` along an axis, or flat."""
     x, axis = gathering.along(any_array(arr, common_device((arr, obj, values))), axis)
     indices = _indices(obj, x, axis)
     if indices.ndim > 1 or (selection.is_mask(indices) and not indices.ndim):
@@ -129,6 +132,7 @@ def _insert_each(x: Array, indices: Array, new: Any, axis: int) -> Array:
 
 @composes(np.trim_zeros)
 def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
+    """A view without the zeros at the front, the back or both."""
     x, ends = as_array(filt), trim.lower()
     np.trim_zeros([], trim)
     key = [slice(None)] * x.ndim

@@ -25,6 +25,7 @@ __all__ = ["around", "clip", "imag", "real", "round", "where"]
 
 @mirrors(np.where)
 def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
+    """`x` where `condition` holds and `y` elsewhere; without them, `nonzero(condition)`."""
     if x is NOT_GIVEN:
         return values.as_array(condition).nonzero()
     if y is NOT_GIVEN:
@@ -69,12 +70,14 @@ def _part(x: Array, imaginary: bool) -> Array:
 
 @mirrors(np.real)
 def real(val: Any) -> Array:
+    """The real parts, as a view."""
     x = values.as_array(val)
     return _part(x, imaginary=False) if x.dtype.kind == "c" else x
 
 
 @mirrors(np.imag)
 def imag(val: Any) -> Array:
+    """The imaginary parts, as a view; for a real array, read-only zeros."""
     return _part(values.as_array(val), imaginary=True)
 
 
@@ -89,6 +92,7 @@ def clip(
     a_max: Any = None,
     **options: Any,
 ) -> Array:
+    """The elements limited to a range, of which either bound may be absent."""
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("give the bounds as a_min and a_max or as min and max, not both")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
@@ -114,6 +118,7 @@ def clip(
 
 @mirrors(np.round, np.around)
 def round(a: Any, decimals: int = 0, out: Any = None) -> Array:
+    """The elements rounded to so many decimals, with ties to even."""
     x, decimals = values.as_array(a), operator.index(decimals)
     if decimals and (x.dtype.kind in "bc" or out is not None):
         raise NoKernel("kernels round to decimals only real numbers, and not into out=")
@@ -134,3 +139,4 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Array:
 
 
 around = round
+"""Another name for `round`."""

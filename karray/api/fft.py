@@ -103,12 +103,34 @@ def _along_several(name: str, default_axes: tuple[int, ...] | None) -> Callable[
     return mirrors(function, is_bounded=True)(transform)
 
 
-fft, ifft, rfft, irfft = map(_along_one, ("fft", "ifft", "rfft", "irfft"))
-hfft, ihfft = map(_along_one, ("hfft", "ihfft"))
-fft2, ifft2 = _along_several("fft2", (-2, -1)), _along_several("ifft2", (-2, -1))
-rfft2, irfft2 = _along_several("rfft2", (-2, -1)), _along_several("irfft2", (-2, -1))
-fftn, ifftn = _along_several("fftn", None), _along_several("ifftn", None)
-rfftn, irfftn = _along_several("rfftn", None), _along_several("irfftn", None)
+fft = _along_one("fft")
+"""The discrete Fourier transform along an axis, cut or padded to `n` points."""
+ifft = _along_one("ifft")
+"""The inverse of `fft`."""
+rfft = _along_one("rfft")
+"""The `fft` of real data, without the negative frequencies."""
+irfft = _along_one("irfft")
+"""The inverse of `rfft`. For an odd number of points, give `n`."""
+hfft = _along_one("hfft")
+"""The real spectrum of a signal with Hermitian symmetry, given by its first half."""
+ihfft = _along_one("ihfft")
+"""The inverse of `hfft`."""
+fft2 = _along_several("fft2", (-2, -1))
+"""`fftn`, over the last two axes by default."""
+ifft2 = _along_several("ifft2", (-2, -1))
+"""The inverse of `fft2`."""
+rfft2 = _along_several("rfft2", (-2, -1))
+"""`rfftn`, over the last two axes by default."""
+irfft2 = _along_several("irfft2", (-2, -1))
+"""The inverse of `rfft2`."""
+fftn = _along_several("fftn", None)
+"""`fft` along each of these axes, or along all."""
+ifftn = _along_several("ifftn", None)
+"""The inverse of `fftn`."""
+rfftn = _along_several("rfftn", None)
+"""`rfft` along the last of these axes, and `fft` along the others."""
+irfftn = _along_several("irfftn", None)
+"""The inverse of `rfftn`."""
 
 
 def _frequencies(function: Callable[..., Any], halved: bool) -> Callable[..., Array]:
@@ -136,7 +158,10 @@ def _frequencies(function: Callable[..., Any], halved: bool) -> Callable[..., Ar
     return mirrors(function)(frequencies)
 
 
-fftfreq, rfftfreq = _frequencies(np.fft.fftfreq, False), _frequencies(np.fft.rfftfreq, True)
+fftfreq = _frequencies(np.fft.fftfreq, False)
+"""The frequency of each result of `fft`, for `n` samples that are `d` apart."""
+rfftfreq = _frequencies(np.fft.rfftfreq, True)
+"""The frequency of each result of `rfft`, for `n` samples that are `d` apart."""
 
 
 def _shifting(function: Callable[..., Any], direction: int) -> Callable[..., Array]:
@@ -151,4 +176,7 @@ def _shifting(function: Callable[..., Any], direction: int) -> Callable[..., Arr
     return mirrors(function)(shift)
 
 
-fftshift, ifftshift = _shifting(np.fft.fftshift, 1), _shifting(np.fft.ifftshift, -1)
+fftshift = _shifting(np.fft.fftshift, 1)
+"""A spectrum rolled so that frequency zero is in the middle."""
+ifftshift = _shifting(np.fft.ifftshift, -1)
+"""The inverse of `fftshift`."""

@@ -15,6 +15,7 @@ __all__ = ["angle", "fix", "nan_to_num", "real_if_close"]
 
 @mirrors(np.angle)
 def angle(z: Any, deg: bool = False) -> Array:
+    """The arguments of complex numbers, in radians unless `deg`."""
     x = values.as_array(z)
     radians: Array = UFUNCS["arctan2"](x.imag if x.dtype.kind == "c" else 0, x.real)
     return radians * (180 / math.pi) if deg else radians
@@ -22,6 +23,7 @@ def angle(z: Any, deg: bool = False) -> Array:
 
 @mirrors(np.fix)
 def fix(x: Any, out: Any = None) -> Array:
+    """The elements rounded towards zero."""
     # For the warning that NumPy gives from version 2.5 on.
     np.fix(0.0)
     whole: Array = UFUNCS["trunc"](x, out=out)
@@ -32,6 +34,7 @@ def fix(x: Any, out: Any = None) -> Array:
 def nan_to_num(
     x: Any, copy: bool | None = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
+    """The array with numbers for NaNs and infinities: by default 0 and the dtype's limits."""
     if not copy and isinstance(x, np.ndarray):
         return np.nan_to_num(x, False, *map(values.for_numpy, (nan, posinf, neginf)))
     array = creation.array(values.any_array(x) if copy else x, copy=copy)
@@ -52,6 +55,7 @@ def nan_to_num(
 
 @composes(np.real_if_close)
 def real_if_close(a: Any, tol: float = 100) -> Array:
+    """The real parts if every imaginary one is within `tol` of zero, else the array."""
     x = values.mutable(values.any_array(a))
     if x.dtype.kind != "c":
         return x

@@ -22,6 +22,7 @@ __all__ = ["apply_along_axis", "apply_over_axes", "piecewise"]
 def apply_along_axis(
     func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any
 ) -> Any:
+    """The results of calling `func1d`, in Python, on each line along an axis."""
     x = values.any_array(arr)
     axis = normalize_axis_index(axis, x.ndim)
     evaluate(values.view_of(x).storage)
@@ -52,6 +53,7 @@ def apply_along_axis(
 
 @mirrors(np.apply_over_axes)
 def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Any:
+    """The result of `func(a, axis)` for each axis in turn, keeping the rank."""
     x = values.any_array(a)
     rank = x.ndim
     for given in axes if np.ndim(axes) else [axes]:
@@ -67,6 +69,7 @@ def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Any:
 
 @mirrors(np.piecewise)
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Array:
+    """Each function or constant, applied to the elements where its condition holds."""
     array = values.mutable(values.as_array(x))
     lone = classification.isscalar(condlist) or (
         array.shape and type(condlist[0]) not in (list, Array, np.ndarray)

@@ -74,6 +74,7 @@ def _is_small(x: Array, axis: int, count: int) -> bool:
 
 @mirrors(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Array:
+    """The elements at `indices` along an axis, or of the flattened array."""
     x, axis = along(_at_least_1d(a, indices), axis)
     steps, extent = integers(indices, x), x.shape[axis]
     if _is_small(x, axis, steps.size) and values.is_small(x.device, steps.size):
@@ -88,6 +89,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
 
 @mirrors(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
+    """As `take`, with indices of its own for each line, such as `argsort` gives."""
     device = values.common_device((arr, indices))
     x, steps = values.any_array(arr, device), values.as_array(indices, device)
     if values.is_small(device, steps.size) and values.is_small(device, x.size):
@@ -116,6 +118,7 @@ def key_along(x: Array, steps: Array, axis: int) -> tuple[Array, ...]:
 
 @composes(np.compress)
 def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array:
+    """The slices along an axis, or the flattened elements, for which `condition` holds."""
     flags, x = values.together(condition, a)
     if flags.ndim != 1:
         raise ValueError(f"condition must be a 1-d array, but it has {flags.ndim} dimensions")
@@ -127,12 +130,14 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array
 
 @composes(np.extract)
 def extract(condition: Any, arr: Any) -> Array:
+    """The elements where `condition` holds, with both arrays flattened."""
     flags, x = values.together(condition, arr)
     return compress(flags.ravel(), x)
 
 
 @mirrors(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
+    """Each element along an axis repeated, all equally or each by its own count."""
     x, axis = along(_at_least_1d(a, repeats), axis)
     extent, shape = x.shape[axis], np.shape(repeats)
     if shape not in ((), (1,), (extent,)):

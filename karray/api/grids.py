@@ -29,6 +29,7 @@ def _dense(lines: Sequence[Array], extents: Sequence[int], dtype: Any) -> Array:
 
 @mirrors(np.indices)
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    """The index of every position of a grid, for each axis."""
     extents, dtype = [*map(operator.index, dimensions)], values.supported(dtype)
     lines = [creation.arange(extent).astype(dtype, copy=False) for extent in extents]
     return crossed(lines) if sparse else _dense(lines, extents, dtype)
@@ -38,6 +39,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
 def fromfunction(
     function: Callable[..., Any], shape: Any, *, dtype: Any = float, **kwargs: Any
 ) -> Any:
+    """The result of one call of `function`, on the `indices` of a grid."""
     return function(*indices(shape, dtype), **kwargs)
 
 
@@ -81,7 +83,10 @@ class _Grid:
         return crossed(lines) if self.sparse else _dense(lines, [n for n, *_ in axes], dtype)
 
 
-mgrid, ogrid = _Grid("mgrid"), _Grid("ogrid")
+mgrid = _Grid("mgrid")
+"""Index it with a slice for each axis to get a grid's coordinates, stacked."""
+ogrid = _Grid("ogrid")
+"""As `mgrid`, but each coordinate has only its own axis, and broadcasts."""
 
 
 @mirrors(np.logspace)
@@ -94,6 +99,7 @@ def logspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Array:
+    """`base` to the powers that `linspace` gives."""
     device = values.common_device((start, stop, base))
     if np.ndim(base):
         arrays = values.together(start, stop, base)
@@ -109,6 +115,7 @@ def logspace(
 def geomspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
 ) -> Array:
+    """`num` numbers from `start` to `stop`, each the same multiple of the one before."""
     device = values.common_device((start, stop))
     # The power magnifies any error in a logarithm, so NumPy takes those of single numbers.
     ends: list[Any] = [

@@ -63,6 +63,7 @@ def _totals(bins: Array, weights: Array | None, length: int) -> Any:
 
 @composes(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    """How often each integer from 0 up occurs, or the sum of its weights."""
     arrays = library.operands(x, *[weights] * (weights is not None))
     bins, minlength = arrays[0], values.for_numpy(minlength)
     # Sums keep NumPy's order. Counts take several launches, which pay only for long lines.
@@ -115,6 +116,7 @@ def _tally(lines: list[Array], edges: list[Array], weights: Array | None, even: 
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array]:
+    """The count or weight of the samples in each bin, and the bins' edges."""
     line, edges, weights = binning.binned(a, bins, range, weights)
     totals = _tally([line], [edges], weights, even=not manipulation.ndim(bins))
     totals = totals.astype(np.intp if weights is None else weights.dtype)
@@ -152,6 +154,7 @@ def _edges_along(axis: int, line: Array, bins: Any, range: Any) -> Array:
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, list[Array]]:
+    """As `histogram`, for points with several coordinates. Each axis has its edges."""
     lines = _coordinates(sample, weights)
     bins = bins if np.iterable(bins) else [bins] * len(lines)
     ranges = [None] * len(lines) if range is None else range
@@ -176,6 +179,7 @@ def histogramdd(
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, ...]:
+    """As `histogramdd`, for two arrays of coordinates."""
     if len(x) != len(y):
         raise ValueError("x and y must have the same length.")
     shared = np.iterable(bins) and len(bins) not in (1, 2)  # type: ignore[arg-type]

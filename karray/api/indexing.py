@@ -227,6 +227,7 @@ def staged(target: Any, sequence: Any) -> Any:
 
 
 def fill(x: Array, value: Any) -> None:
+    """Write one value to every element."""
     if type(value) in NUMBERS and type(x._np) is np.ndarray and values.is_small(CPU, x._np.size):
         x._before_small_write()
         x._np.fill(value)

@@ -64,6 +64,7 @@ def _joined_shape(shapes: Sequence[Shape], axis: int) -> Shape:
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Array:
+    """The arrays joined along an axis that they have; with `axis=None`, flattened first."""
     if out is not None and dtype is not None:
         raise TypeError("concatenate() only takes `out` or `dtype` as an argument, not both")
     pieces = _pieces(arrays, "join")
@@ -124,12 +125,14 @@ def _join(pieces: list[Array], axis: Any, dtype: Any, casting: Any) -> Array:
 
 
 concat = concatenate
+"""The standard's name for `concatenate`."""
 
 
 @mirrors(np.stack)
 def stack(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Array:
+    """Arrays of one shape, joined along a new axis."""
     pieces = _pieces(arrays)
     if len(shapes := {piece.shape for piece in pieces}) > 1:
         raise ValueError(f"all input arrays must have the same shape, not {sorted(shapes)}")
@@ -140,23 +143,27 @@ def stack(
 
 @mirrors(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+    """The arrays joined along axis 1, or vectors end to end."""
     pieces = [manipulation.with_rank(piece, 1) for piece in _pieces(tup)]
     return concatenate(pieces, int(pieces[0].ndim > 1), dtype=dtype, casting=casting)
 
 
 @mirrors(np.vstack)
 def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+    """The arrays joined along axis 0, with vectors as rows."""
     pieces = [manipulation.with_rank(piece, 2) for piece in _pieces(tup)]
     return concatenate(pieces, dtype=dtype, casting=casting)
 
 
 @mirrors(np.dstack)
 def dstack(tup: Any) -> Array:
+    """The arrays joined along axis 2, after `atleast_3d`."""
     return concatenate([manipulation.with_depth(piece) for piece in _pieces(tup)], 2)
 
 
 @mirrors(np.column_stack)
 def column_stack(tup: Any) -> Array:
+    """The arrays joined along axis 1, with vectors as columns."""
     return concatenate([x if x.ndim > 1 else x.reshape(x.size, 1) for x in _pieces(tup)], 1)
 
 
@@ -189,6 +196,7 @@ def _arranged(nested: Any, rank: int, axis: int) -> tuple[Shape, list[list[int]]
 
 @composes(np.block)
 def block(arrays: Any) -> Array:
+    """One array from nested lists of blocks. The innermost lists join along the last axis."""
     given, depth = _blocks_in(arrays)
     blocks = values.together(*given)
     rank = max([depth, *(x.ndim for x in blocks)])
@@ -204,6 +212,7 @@ def block(arrays: Any) -> Array:
 
 @mirrors(np.unstack)
 def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Array, ...]:
+    """A view for each position along `axis`."""
     array = values.any_array(x)
     if not array.shape:
         raise ValueError("Input array must be at least 1-d.")
@@ -227,11 +236,13 @@ def _split(x: Array, cuts: Any, axis: int, evenly: bool) -> list[Array]:
 
 @mirrors(np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """As `split`, but the parts may differ in length by one."""
     return _split(values.any_array(ary), indices_or_sections, axis, evenly=False)
 
 
 @mirrors(np.split)
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Views of so many equal parts along `axis`, or of the parts between these indices."""
     return _split(values.any_array(ary), indices_or_sections, axis, evenly=True)
 
 
@@ -248,5 +259,8 @@ def _splitter(original: Any, axis: int, least_rank: int) -> Callable[..., list[A
 
 
 vsplit = _splitter(np.vsplit, axis=0, least_rank=2)
+"""`split` along axis 0."""
 hsplit = _splitter(np.hsplit, axis=1, least_rank=1)
+"""`split` along axis 1, or along a vector."""
 dsplit = _splitter(np.dsplit, axis=2, least_rank=3)
+"""`split` along axis 2."""

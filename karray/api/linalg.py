@@ -12,36 +12,43 @@ from karray.api.hosted import composes, mirrors
 
 @mirrors(np.linalg.matmul)
 def matmul(x1: Any, x2: Any, /) -> Any:
+    """Matrix products over the last two axes. The others broadcast."""
     return products.matmul(x1, x2)
 
 
 @mirrors(np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    """The sums of `conj(x1) * x2` along `axis`. The other axes broadcast."""
     return products.vecdot(x1, x2, axis=axis)
 
 
 @mirrors(np.linalg.tensordot)
 def tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Array:
+    """Sums of products over pairs of axes, or the last `axes` of `x1` and first of `x2`."""
     return products.tensordot(x1, x2, axes)
 
 
 @mirrors(np.linalg.matrix_transpose)
 def matrix_transpose(x: Any, /) -> Array:
+    """A view with the last two axes exchanged."""
     return manipulation.matrix_transpose(x)
 
 
 @mirrors(np.linalg.diagonal)
 def diagonal(x: Any, /, *, offset: int = 0) -> Array:
+    """A read-only view of the diagonals over the last two axes."""
     return manipulation.diagonal(x, offset, -2, -1)
 
 
 @mirrors(np.linalg.trace)
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
+    """The sums of the diagonals over the last two axes."""
     return products.trace(x, offset, -2, -1, dtype)
 
 
 @mirrors(np.linalg.outer)
 def outer(x1: Any, x2: Any, /) -> Array:
+    """The matrix of each element of one vector times each of another."""
     first, second = map(manipulation.ndim, (x1, x2))
     if first != 1 or second != 1:
         raise ValueError(f"outer needs one-dimensional arrays, not of {first} and {second} axes")
@@ -50,6 +57,7 @@ def outer(x1: Any, x2: Any, /) -> Array:
 
 @mirrors(np.linalg.cross)
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
+    """The vector products of the three-element vectors along `axis`."""
     first, second = (manipulation.shape(x)[axis] for x in (x1, x2))
     if first != 3 or second != 3:
         raise ValueError(f"cross needs 3-dimensional vectors, not of {first} and {second} elements")
@@ -58,6 +66,7 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
 
 @composes(np.linalg.multi_dot)
 def multi_dot(arrays: Any, *, out: Any = None) -> Any:
+    """The product of a chain of matrices, grouped for the fewest multiplications."""
     if len(arrays) < 2:
         raise ValueError("Expecting at least two arrays.")
     first, *middle, last = library.operands(*arrays, out=out)

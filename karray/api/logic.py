@@ -30,6 +30,7 @@ def _greatest(tolerance: Any) -> Any:
 
 @composes(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Array:
+    """Where `abs(a - b)` is at most `atol + rtol * abs(b)`, or the two are equal."""
     given = a, b, rtol, atol
     device = values.common_device(given)
     x, y, rtol, atol = (
@@ -48,6 +49,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: boo
 
 @composes(np.allclose)
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> bool:
+    """Whether `isclose` holds everywhere."""
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
 
 
@@ -62,6 +64,7 @@ def _comparable(a1: Any, a2: Any) -> list[Array]:
 
 @composes(np.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    """Whether two arrays have the same shape and elements."""
     if not (pair := _comparable(a1, a2)) or pair[0].shape != pair[1].shape:
         return False
     x, y = pair
@@ -70,6 +73,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
 
 @composes(np.array_equiv)
 def array_equiv(a1: Any, a2: Any) -> bool:
+    """Whether two arrays broadcast together, and are then equal."""
     if not (pair := _comparable(a1, a2)):
         return False
     x, y = pair
@@ -88,17 +92,22 @@ def _infinity_test(original: Any, side: str) -> Callable[..., Array]:
     return composes(original)(test)
 
 
-isposinf, isneginf = _infinity_test(np.isposinf, "greater"), _infinity_test(np.isneginf, "less")
+isposinf = _infinity_test(np.isposinf, "greater")
+"""Where the elements are positive infinity."""
+isneginf = _infinity_test(np.isneginf, "less")
+"""Where the elements are negative infinity."""
 
 
 @composes(np.isreal)
 def isreal(x: Any) -> Array:
+    """Where the imaginary part is zero."""
     real: Array = values.as_array(x).imag == 0
     return real
 
 
 @composes(np.iscomplex)
 def iscomplex(x: Any) -> Array:
+    """Where the imaginary part is not zero."""
     array = values.as_array(x)
     if array.dtype.kind == "c":
         found: Array = array.imag != 0

@@ -52,40 +52,48 @@ def _rearranged(a: Any, rearrange: Callable[[Any], Any]) -> Array:
 
 @mirrors(np.transpose)
 def transpose(a: Any, axes: Any = None) -> Array:
+    """A view with the axes in this order, or reversed."""
     return _rearranged(a, lambda x: x.transpose(axes))
 
 
 permute_dims = transpose
+"""The standard's name for `transpose`."""
 
 
 @mirrors(np.matrix_transpose)
 def matrix_transpose(x: Any, /) -> Array:
+    """A view with the last two axes exchanged."""
     return _rearranged(x, np.matrix_transpose)
 
 
 @mirrors(np.swapaxes)
 def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
+    """A view with two axes exchanged."""
     return _rearranged(a, lambda x: x.swapaxes(axis1, axis2))
 
 
 @mirrors(np.moveaxis)
 def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+    """A view with some axes in new places, and the rest in their old order."""
     return _rearranged(a, lambda x: np.moveaxis(x, source, destination))
 
 
 @mirrors(np.squeeze)
 def squeeze(a: Any, axis: Any = None) -> Array:
+    """A view without these axes of length 1, or without any."""
     return _rearranged(a, lambda x: x.squeeze(axis))
 
 
 @mirrors(np.expand_dims)
 def expand_dims(a: Any, axis: Any = 0) -> Array:
+    """A view with new axes of length 1."""
     x = values.any_array(a)
     return reshape(values.mutable(x), np.expand_dims(values.stand_in(x), axis).shape)
 
 
 @mirrors(np.flip)
 def flip(m: Any, axis: Any = None) -> Array:
+    """A view that runs backwards along these axes, or along all."""
     x = values.any_array(m)
     if not x.shape:
         np.flip(values.stand_in(x), axis)
@@ -95,26 +103,31 @@ def flip(m: Any, axis: Any = None) -> Array:
 
 @mirrors(np.fliplr)
 def fliplr(m: Any) -> Array:
+    """A view that runs backwards along axis 1."""
     return _rearranged(m, np.fliplr)
 
 
 @mirrors(np.flipud)
 def flipud(m: Any) -> Array:
+    """A view that runs backwards along axis 0."""
     return _rearranged(m, np.flipud)
 
 
 @mirrors(np.rot90)
 def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Array:
+    """A view turned by `k` right angles, from the first of `axes` towards the second."""
     return _rearranged(m, lambda x: np.rot90(x, k, axes))
 
 
 @mirrors(np.rollaxis)
 def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
+    """A view with `axis` moved in front of the axis `start`."""
     return _rearranged(a, lambda x: np.rollaxis(x, axis, start))
 
 
 @mirrors(np.diagonal)
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """A read-only view of the diagonals over two axes, which become one last axis."""
     return _rearranged(a, lambda x: x.diagonal(offset, axis1, axis2))
 
 
@@ -145,12 +158,16 @@ def _at_least(original: Any, widen: Callable[[Array], Array]) -> Callable[..., A
 
 
 atleast_1d = _at_least(np.atleast_1d, lambda x: with_rank(x, 1))
+"""Each argument as an array with at least one axis."""
 atleast_2d = _at_least(np.atleast_2d, lambda x: with_rank(x, 2))
+"""Each argument as an array with at least two axes; new ones go first."""
 atleast_3d = _at_least(np.atleast_3d, with_depth)
+"""Each argument as an array with at least three axes; a vector becomes (1, N, 1)."""
 
 
 @mirrors(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
+    """A read-only view that repeats the array to fill `shape`."""
     x = values.mutable(values.any_array(array))
     view, target = values.view_of(x), np.broadcast_to(values.stand_in(x), shape).shape
     strides = layout.broadcast_strides(view.shape, view.strides, target)
@@ -159,6 +176,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
 
 @mirrors(np.broadcast_arrays)
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
+    """The arrays with their common shape. Those that had to repeat are read-only."""
     arrays = [values.mutable(values.any_array(x)) for x in args]
     common = ufunc_call.broadcast_shape(arrays)
     return tuple(x if x.shape == common else broadcast_to(x, common) for x in arrays)
@@ -177,6 +195,7 @@ def _view_or_copy(x: Array, shaped: Any) -> Array:
 
 @mirrors(np.reshape)
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Array:
+    """The same elements in another shape: a view if strides allow it, else a copy."""
     x = values.any_array(a)
     if _is_small_and_resident(x):
         return _view_or_copy(x, x._np.reshape(shape, order=order, copy=copy))
@@ -198,6 +217,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
 
 @mirrors(np.ravel)
 def ravel(a: Any, order: Any = "C") -> Array:
+    """The elements along one dense axis: a view if they lie so already, else a copy."""
     x = values.any_array(a)
     if _is_small_and_resident(x):
         return _view_or_copy(x, x._np.ravel(order))
@@ -220,19 +240,25 @@ def _overlap_test(original: Callable[..., bool]) -> Callable[..., bool]:
     return mirrors(original)(test)
 
 
-may_share_memory, shares_memory = map(_overlap_test, (np.may_share_memory, np.shares_memory))
+may_share_memory = _overlap_test(np.may_share_memory)
+"""Whether the ranges of memory that two arrays span overlap."""
+shares_memory = _overlap_test(np.shares_memory)
+"""Whether two arrays have an element's memory in common."""
 
 
 @mirrors(np.shape)
 def shape(a: Any) -> tuple[int, ...]:
+    """The length of each axis. Nothing is computed."""
     return a.shape if isinstance(a, Array) else np.shape(a)
 
 
 @mirrors(np.ndim)
 def ndim(a: Any) -> int:
+    """The number of axes. Nothing is computed."""
     return len(shape(a))
 
 
 @mirrors(np.size)
 def size(a: Any, axis: Any = None) -> int:
+    """The number of elements, in all or along `axis`. Nothing is computed."""
     return np.size(values.stand_in(a) if isinstance(a, Array) else a, axis)

@@ -14,11 +14,13 @@ __all__ = ["diag", "diagflat", "identity", "kron", "tri", "vander"]
 
 @mirrors(np.identity)
 def identity(n: int, dtype: Any = None) -> Array:
+    """The square matrix with ones on its diagonal."""
     return creation.eye(n, dtype=values.supported(dtype))
 
 
 @mirrors(np.diag)
 def diag(v: Any, k: int = 0) -> Array:
+    """The diagonal `k` of a matrix, or the matrix that has a vector as that diagonal."""
     x = values.any_array(v)
     if x.ndim not in (1, 2):
         raise ValueError(f"Input must be 1- or 2-d, not {x.ndim}-d.")
@@ -28,6 +30,7 @@ def diag(v: Any, k: int = 0) -> Array:
 
 @mirrors(np.diagflat)
 def diagflat(v: Any, k: int = 0) -> Array:
+    """The matrix that has the flattened array as its diagonal `k`."""
     line, k = values.as_array(v).ravel(), operator.index(k)
     side, device = line.size + abs(k), line.device
     # NumPy gets zeros from the system, and touches only the diagonal.
@@ -44,6 +47,7 @@ def diagflat(v: Any, k: int = 0) -> Array:
 
 @mirrors(np.tri)
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
+    """A matrix with ones up to its diagonal `k`, and zeros above."""
     rows, columns = creation.arange(N), creation.arange(N if M is None else M)
     below: Array = rows[:, None] >= columns - values.for_numpy(k)
     return below.astype(values.supported(dtype), copy=False)
@@ -51,6 +55,7 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
 
 @mirrors(np.vander)
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
+    """A matrix with `N` powers of an element in each row, descending unless `increasing`."""
     line = values.as_array(x)
     if line.ndim != 1:
         raise ValueError(f"x must be one-dimensional, but it has {line.ndim} dimensions")
@@ -68,6 +73,7 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
 
 @mirrors(np.kron)
 def kron(a: Any, b: Any) -> Array:
+    """The Kronecker product: a block of `b` for each element of `a`, scaled by it."""
     x, y = values.together(a, b)
     if x.shape and y.shape:
         rank = max(x.ndim, y.ndim)

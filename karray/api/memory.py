@@ -39,6 +39,7 @@ def _show(x: Array, view: View) -> None:
 
 
 def base(x: Array) -> Any:
+    """The array or object whose memory this shows, or None if it has its own."""
     if x._base is not None or type(x) is Scalar:
         return x._base
     lent = x._view is not None and x.device is CPU and "lender" in x._view.storage.outsiders
@@ -83,6 +84,7 @@ class Flags:
 
 
 def setflags(x: Array, write: Any = None, align: Any = None, uic: Any = None) -> None:
+    """Make the array read-only or writable. Its other flags cannot change."""
     if uic:
         raise ValueError("cannot set WRITEBACKIFCOPY flag to True")
     if write is None or type(x) is Scalar:
@@ -140,6 +142,7 @@ def _retyped(view: View, dtype: Any) -> View | None:
 
 
 def view(x: Array, dtype: Any = ..., type: Any = None) -> Any:
+    """The same memory as another dtype or class."""
     if inspect.isclass(dtype) and issubclass(dtype, Array | np.ndarray):
         dtype, type = ..., dtype
     dtype, array = np.dtype(x.dtype if dtype is ... else dtype), values.mutable(x)
@@ -153,7 +156,7 @@ def view(x: Array, dtype: Any = ..., type: Any = None) -> Any:
 
 
 def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
-    """Views that were made before keep the old memory, where NumPy would refuse or dangle."""
+    """Change the shape in place, adding zeros if it grows. Earlier views keep the old memory."""
     if new_shape in ((), (None,)):
         return
     shape = creation.checked_shape(new_shape[0] if len(new_shape) == 1 else new_shape)
@@ -180,6 +183,7 @@ def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
 
 
 def ctypes(x: Array) -> Any:
+    """The memory for `ctypes`. Work on the array is never deferred again."""
     if x.device is not CPU:
         raise BufferError(f"an array on {x.device} has no address on the host; move it to cpu")
     array = values.mutable(x)
@@ -188,6 +192,7 @@ def ctypes(x: Array) -> Any:
 
 
 def data(x: Array) -> memoryview:
+    """A `memoryview` of the elements; off the CPU, of a read-only copy."""
     return values.to_numpy(x, None, None).data
 
 

@@ -38,6 +38,11 @@ def _named(module: ModuleType, names: str) -> dict[str, _Method]:
     return {name: getattr(module, name) for name in names.split()}
 
 
+def _described(method: _Method, name: str, doc: str) -> _Method:
+    method.__name__, method.__doc__ = name, doc
+    return method
+
+
 def _along_axes(name: str, general: _Method) -> _Method:
     """A shorter path than the function's own, for a call that gives no more than the axes."""
     numpys = short_table.REDUCTIONS.get(getattr(np, name)) or getattr(_ndarray, name)
@@ -48,7 +53,7 @@ def _along_axes(name: str, general: _Method) -> _Method:
             return wrap(numpys(a, *args, **kwargs))
         return general(self, *args, **kwargs)
 
-    return method
+    return _described(method, name, f"`karray.{name}` of this array.")
 
 
 def _of_value(convert: _Method) -> _Method:
@@ -61,7 +66,7 @@ def _same_of_value(name: str) -> _Method:
         a = self._np
         return getattr(values.host_of(self) if a is None else a, name)(*args, **kwargs)
 
-    return method
+    return _described(method, name, f"NumPy's `{name}` method, on the values as they are now.")
 
 
 def _as_number(x: Array) -> Any:
@@ -70,7 +75,10 @@ def _as_number(x: Array) -> Any:
 
 
 def _on_host(name: str) -> _Method:
-    return lambda self, *args, **kwargs: hosted.method(name, self, args, kwargs)
+    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+        return hosted.method(name, self, args, kwargs)
+
+    return _described(method, name, f"NumPy's `{name}` method, as a fallback on the host.")
 
 
 def _install() -> None:

@@ -96,17 +96,31 @@ def nanmean(
     *,
     where: Any = True,
 ) -> Array:
+    """As `mean`, leaving out NaNs."""
+
     def kernel(slices: reducing.Slices) -> Array:
         return moments.mean(moments.without_nans(slices, dtype, out), dtype, out)
 
     return reducing.reduction(np.nanmean, kernel, a, axis, out, keepdims, where, dtype=dtype)
 
 
-nansum, nanprod = _total(np.nansum, np.add), _total(np.nanprod, np.multiply)
+nansum = _total(np.nansum, np.add)
+"""As `sum`, with NaNs as 0."""
+nanprod = _total(np.nanprod, np.multiply)
+"""As `prod`, with NaNs as 1."""
 nancumsum = _running(np.nancumsum, cumulative.cumsum, 0)
+"""As `cumsum`, with NaNs as 0."""
 nancumprod = _running(np.nancumprod, cumulative.cumprod, 1)
-nanmin, nanmax = _extreme(np.nanmin, np.fmin), _extreme(np.nanmax, np.fmax)
+"""As `cumprod`, with NaNs as 1."""
+nanmin = _extreme(np.nanmin, np.fmin)
+"""As `min`, leaving out NaNs. A slice of nothing else gives NaN and a warning."""
+nanmax = _extreme(np.nanmax, np.fmax)
+"""As `max`, leaving out NaNs. A slice of nothing else gives NaN and a warning."""
 nanargmin = _position(np.nanargmin, statistics.argmin, np.inf)
+"""As `argmin`, leaving out NaNs. A slice of nothing else is a `ValueError`."""
 nanargmax = _position(np.nanargmax, statistics.argmax, -np.inf)
+"""As `argmax`, leaving out NaNs. A slice of nothing else is a `ValueError`."""
 nanvar = composes(np.nanvar)(moments.spread(np.nanvar, root=False, skips_nans=True))
+"""As `var`, leaving out NaNs."""
 nanstd = composes(np.nanstd)(moments.spread(np.nanstd, root=True, skips_nans=True))
+"""As `std`, leaving out NaNs."""

@@ -88,6 +88,7 @@ def _of_everything(x: Array, axes: Axes, ord: Any) -> Array:
 
 @mirrors(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+    """A vector norm along one axis or a matrix norm over two; by default the Euclidean of all."""
     plain = ord is None and type(axis) is not tuple and type(x) is Array and x.dtype.char in "fd"
     if plain and not values.is_small(x.device, x.size) and values.errors_are_quiet():
         total = plain_folds.reduced("add", x * x, axis, keepdims)
@@ -103,18 +104,21 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 @mirrors(np.linalg.vector_norm)
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
+    """The norm of order `ord` of the elements along these axes, or of all."""
     options = {"axis": axis, "keepdims": keepdims, "ord": ord}
     return _norm(np.linalg.vector_norm, _of_vectors, values.as_array(x), axis, **options)
 
 
 @mirrors(np.linalg.matrix_norm)
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+    """The norm of order `ord` of each matrix."""
     options = {"keepdims": keepdims, "ord": ord}
     return _norm(np.linalg.matrix_norm, _of_matrices, values.as_array(x), (-2, -1), **options)
 
 
 @mirrors(np.linalg.cond)
 def cond(x: Any, p: Any = None) -> Any:
+    """The condition number of each matrix, in the norm `p`."""
     array, p = values.as_array(x), values.for_numpy(p)
     if library.is_for_numpy(array):
         return by_numpy(np.linalg.cond, array, p)

@@ -52,6 +52,7 @@ def _one_period(knots: Array, heights: Array, period: Any) -> tuple[Array, Array
 def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:
+    """The values at `x` of straight lines through the points `xp`, `fp`; `xp` must ascend."""
     arrays = library.operands(x, xp, fp)
     left, right, period = map(values.for_numpy, (left, right, period))
     if values.calls_numpy(arrays[0].device):
@@ -109,16 +110,19 @@ def _sliding_sums(original: Any, a: Any, v: Any, mode: Any) -> Any:
 
 @composes(np.correlate)
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    """The sums of `a` times `conj(v)`, at each shift of one vector along the other."""
     return _sliding_sums(np.correlate, a, v, mode)
 
 
 @composes(np.convolve)
 def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    """The sums of `a` times the reversed `v`, at each shift of one vector along the other."""
     return _sliding_sums(np.convolve, a, v, mode)
 
 
 @composes(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
+    """The polynomial with the coefficients `p`, highest power first, at `x`."""
     if isinstance(x, np.poly1d):
         raise values.NoKernel("kernels do not compose polynomials")
     points = values.as_array(x, values.common_device((p, x)))
@@ -130,6 +134,7 @@ def polyval(p: Any, x: Any) -> Any:
 
 @composes(np.sinc)
 def sinc(x: Any) -> Any:
+    """`sin(pi * x) / (pi * x)`, and 1 at zero."""
     angle = np.pi * values.as_array(x)
     # So near zero, the sine is the angle itself.
     angle = where(angle, angle, np.finfo(angle.dtype).eps)

@@ -42,6 +42,7 @@ def _widths(given: Any, rank: int) -> list[tuple[int, int]]:
 
 @composes(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
+    """A copy with borders of these widths, which are filled as `mode` says."""
     x = values.any_array(array)
     if callable(mode):
         raise NoKernel("its mode is a function of one line at a time")

@@ -115,6 +115,7 @@ def matrix_product(a: Array, b: Array) -> Array:
 
 @mirrors(np.matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    """Matrix products over the last two axes. The others broadcast."""
     refuse_options(options)
     out = single_out(out)
     a, b = library.operands(x1, x2, out=out)
@@ -125,6 +126,7 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
 
 @mirrors(np.vecdot)
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, **options: Any) -> Any:
+    """The sums of `conj(x1) * x2` along `axis`. The other axes broadcast."""
     if options.get("keepdims") is False:
         del options["keepdims"]
     refuse_options(options)
@@ -162,6 +164,7 @@ def _contracted(a: Array, b: Array, first: tuple[int, ...], second: tuple[int, .
 
 @mirrors(np.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
+    """Sums of products over pairs of axes, or the last `axes` of `a` and first of `b`."""
     x, y = library.operands(a, b)
     if _are_small(x, y):
         return wrap(np.tensordot(values.host_of(x), values.host_of(y), axes))
@@ -172,6 +175,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 
 @mirrors(np.dot)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
+    """Sums of products over the last axis of `a`, and the second last or only axis of `b`."""
     x, y = library.operands(a, b, out=single_out(out))
     # Beyond matrices, NumPy's `dot` calls BLAS for each element of the result.
     if _are_small(x, y) or (_suits_numpy(x, y) and {x.ndim, y.ndim} <= {1, 2}):
@@ -187,6 +191,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 @composes(np.vdot)
 def vdot(a: Any, b: Any, /) -> Any:
+    """The sum of `conj(a) * b`, with both flattened."""
     x, y = library.operands(a, b)
     if x.size != y.size:
         raise ValueError(f"vdot needs arrays of one size, not of {x.size} and {y.size} elements")
@@ -195,6 +200,7 @@ def vdot(a: Any, b: Any, /) -> Any:
 
 @composes(np.inner)
 def inner(a: Any, b: Any, /) -> Any:
+    """Sums of products over the last axis of each, for every pair of rows."""
     x, y = library.operands(a, b)
     if not (x.shape and y.shape):
         return x * y
@@ -203,6 +209,7 @@ def inner(a: Any, b: Any, /) -> Any:
 
 @mirrors(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Array:
+    """The matrix of each element of `a` times each of `b`."""
     x, y = library.operands(a, b, out=out)
     result: Array = UFUNCS["multiply"](x.reshape(x.size, 1), y.reshape(1, y.size), out=out)
     return result
@@ -212,6 +219,7 @@ def outer(a: Any, b: Any, out: Any = None) -> Array:
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Array:
+    """The sums of the diagonals over two axes."""
     diagonal = manipulation.diagonal(values.as_array(a), offset, axis1, axis2)
     return statistics.sum(diagonal, -1, dtype, out)
 
@@ -220,6 +228,7 @@ def trace(
 def cross(
     a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Array:
+    """The vector products of the vectors along an axis."""
     x, y = library.operands(a, b)
     if axis is not None:
         axisa = axisb = axisc = axis

@@ -83,6 +83,7 @@ def _safely(given: Any, dtype: Any, target: Array) -> Array:
 
 @_writes(np.copyto)
 def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    """Write `src`, broadcast and cast, to the elements of `dst` that `where` selects."""
     source = converted(src, dst, casting)
     if where is not True:
         mask = _safely(where, bool, dst)
@@ -102,6 +103,7 @@ def _mask_for(x: Array, mask: Any, name: str) -> Array:
 
 @_writes(np.putmask)
 def putmask(a: Array, /, mask: Any, values: Any) -> None:
+    """Where `mask` holds, write the value at the same flat position; `values` cycle."""
     flags, new = _mask_for(a, mask, "putmask"), _safely(values, a.dtype, a)
     if new.size:
         new = new.reshape(()) if new.size == 1 else rearranging.cycled(new, a.size).reshape(a.shape)
@@ -110,6 +112,7 @@ def putmask(a: Array, /, mask: Any, values: Any) -> None:
 
 @_writes(np.place)
 def place(arr: Array, mask: Any, vals: Any) -> None:
+    """Where `mask` holds, write the next of `vals`, which cycle."""
     flags, new = _mask_for(arr, mask, "place"), _safely(vals, arr.dtype, arr)
     if not new.size and flags.any():
         raise ValueError("Cannot insert from an empty array!")
@@ -123,6 +126,7 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
 
 @_writes(np.put)
 def put(a: Array, ind: Any, v: Any, mode: Any = "raise") -> None:
+    """Write values, which cycle, at flat positions."""
     if calls_numpy(a.device):
         by_numpy(np.put, a, ind, v, mode)
         return
@@ -134,6 +138,7 @@ def put(a: Array, ind: Any, v: Any, mode: Any = "raise") -> None:
 
 @_writes(np.put_along_axis)
 def put_along_axis(arr: Array, indices: Any, values: Any, axis: Any) -> None:
+    """Write to the elements that `take_along_axis` would read."""
     steps = as_array(indices, arr.device)
     if axis is None:
         if steps.ndim != 1:
@@ -148,6 +153,7 @@ def put_along_axis(arr: Array, indices: Any, values: Any, axis: Any) -> None:
 
 @_writes(np.fill_diagonal)
 def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
+    """Write `val` along the main diagonal."""
     if a.ndim < 2:
         raise ValueError(f"array must be at least 2-d, not {a.ndim}-d")
     if a.ndim > 2 and len(set(a.shape)) > 1:

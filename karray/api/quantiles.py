@@ -198,6 +198,15 @@ def _quantile(original: Callable[..., Any], whole: int) -> Callable[..., Any]:
     return composes(original)(function)
 
 
-median, nanmedian = _median(np.median), _median(np.nanmedian)
-quantile, nanquantile = _quantile(np.quantile, 1), _quantile(np.nanquantile, 1)
-percentile, nanpercentile = _quantile(np.percentile, 100), _quantile(np.nanpercentile, 100)
+median = _median(np.median)
+"""The middle value over these axes, or over all. A NaN gives NaN."""
+nanmedian = _median(np.nanmedian)
+"""As `median`, leaving out NaNs."""
+quantile = _quantile(np.quantile, 1)
+"""The values below which the fractions `q` of the elements lie."""
+nanquantile = _quantile(np.nanquantile, 1)
+"""As `quantile`, leaving out NaNs."""
+percentile = _quantile(np.percentile, 100)
+"""As `quantile`, with `q` from 0 to 100."""
+nanpercentile = _quantile(np.nanpercentile, 100)
+"""As `percentile`, leaving out NaNs."""

@@ -18,6 +18,7 @@ __all__ = ["diff", "meshgrid", "resize", "roll", "tile", "tril", "triu"]
 
 @mirrors(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
+    """A copy shifted along these axes, or flat, in which what leaves one end enters the other."""
     x, shift = values.mutable(values.any_array(a)), values.for_numpy(shift)
     if values.is_small(x.device, x.size):
         return wrap(np.roll(values.host_of(x), shift, axis))
@@ -50,6 +51,7 @@ def _swapped(extent: int, shift: int) -> list[tuple[slice, slice]]:
 
 @mirrors(np.tile)
 def tile(A: Any, reps: Any) -> Array:
+    """The whole array repeated, so many times along each axis."""
     x = values.mutable(values.any_array(A))
     counts = [*map(operator.index, reps if np.ndim(reps) else [reps])]
     if min(counts, default=0) < 0:
@@ -77,6 +79,7 @@ def cycled(x: Array, count: int) -> Array:
 
 @mirrors(np.resize)
 def resize(a: Any, new_shape: Any) -> Array:
+    """A new array of `new_shape`, filled by cycling through the elements."""
     x, shape = values.any_array(a), values.for_numpy(new_shape)
     shape = tuple(map(operator.index, shape if np.ndim(shape) else [shape]))
     if min(shape, default=0) < 0:
@@ -102,13 +105,17 @@ def _triangle(original: Any, keeps: Any) -> Any:
     return mirrors(original)(triangle)
 
 
-tril, triu = _triangle(np.tril, operator.le), _triangle(np.triu, operator.ge)
+tril = _triangle(np.tril, operator.le)
+"""A copy of each matrix with zeros above its diagonal `k`."""
+triu = _triangle(np.triu, operator.ge)
+"""A copy of each matrix with zeros below its diagonal `k`."""
 
 
 @mirrors(np.meshgrid)
 def meshgrid(
     *xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> tuple[Array, ...]:
+    """An array of coordinates for each vector, over the grid that they span."""
     if indexing not in ("xy", "ij"):
         raise ValueError(f"Valid values for `indexing` are 'xy' and 'ij', not {indexing!r}.")
     order = [*range(len(xi))]
@@ -125,6 +132,7 @@ def meshgrid(
 def diff(
     a: Any, n: int = 1, axis: Any = -1, prepend: Any = NOT_GIVEN, append: Any = NOT_GIVEN
 ) -> Array:
+    """Differences between neighbours along an axis, taken `n` times."""
     x = values.as_array(a, values.common_device((a, prepend, append)))
     if n == 0:
         return x

@@ -23,6 +23,7 @@ _LETTERS = {
 
 @mirrors(np.require)
 def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
+    """The array with this dtype and these flags, copied only if need be."""
     names = [name.upper() for name in requirements or ()]
     letters = {name if name in _LETTERS.values() else _LETTERS[name] for name in names}
     if len(orders := letters & {"C", "F"}) > 1:
@@ -34,6 +35,7 @@ def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
 
 @mirrors(np.asarray_chkfinite)
 def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    """As `asarray`, but a NaN or an infinity is a `ValueError`."""
     x = creation.asarray(a, dtype, order)
     if x.dtype.kind in "fc" and not np.isfinite(x).all():
         raise ValueError("array must not contain infs or NaNs")

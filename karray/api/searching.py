@@ -14,6 +14,7 @@ __all__ = ["argwhere", "flatnonzero", "nonzero", "searchsorted"]
 
 @mirrors(np.flatnonzero)
 def flatnonzero(a: Any) -> Array:
+    """The positions in C order of the elements that are not zero."""
     x = values.as_array(a)
     if values.is_small(x.device, x.size):
         return wrap(np.flatnonzero(values.host_of(x)))
@@ -22,6 +23,7 @@ def flatnonzero(a: Any) -> Array:
 
 @mirrors(np.nonzero)
 def nonzero(a: Any) -> tuple[Array, ...]:
+    """For each axis, the indices of the elements that are not zero."""
     x = values.as_array(a)
     if not x.shape:
         raise ValueError("Calling nonzero on 0d arrays is not allowed; reshape it to 1 element")
@@ -32,12 +34,14 @@ def nonzero(a: Any) -> tuple[Array, ...]:
 
 @composes(np.argwhere)
 def argwhere(a: Any) -> Array:
+    """A row of indices for each element that is not zero."""
     x = values.as_array(a)
     return joining.stack(nonzero(x)).T if x.shape else flatnonzero(x)[:, None][:, :0]
 
 
 @mirrors(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Array:
+    """Where each of `v` would go in the sorted `a`, before or after its equals."""
     given = (a, v) if sorter is None else (a, v, sorter)
     ordered, sought, *order = values.together(*map(values.numeric, given))
     if values.is_small(ordered.device, sought.size):

@@ -177,16 +177,19 @@ def unique_values(x: Any) -> Array:
 
 @mirrors(np.unique_counts)
 def unique_counts(x: Any) -> Any:
+    """`unique_values`, and how often each occurs."""
     return _Counts(_distinct(values.as_array(x), False, False, True, False))
 
 
 @mirrors(np.unique_inverse)
 def unique_inverse(x: Any) -> Any:
+    """`unique_values`, and each element's position among them."""
     return _Inverse(_distinct(values.as_array(x), False, True, False, False))
 
 
 @mirrors(np.unique_all)
 def unique_all(x: Any) -> Any:
+    """`unique_values`, where each first occurs, the inverse indices and the counts."""
     return _All(_distinct(values.as_array(x), True, True, True, False))
 
 
@@ -254,6 +257,7 @@ def _as_set(x: Array, assume_unique: bool) -> Any:
 
 @composes(np.union1d)
 def union1d(ar1: Any, ar2: Any) -> Any:
+    """The sorted distinct values that are in either array."""
     return unique(joining.concatenate((ar1, ar2), None))
 
 
@@ -261,6 +265,7 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 def intersect1d(
     ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
+    """The sorted distinct values that are in both arrays, and if asked, where."""
     arrays = library.operands(ar1, ar2)
     if not return_indices:
         merged = sorting.sort(joining.concatenate([_as_set(x, assume_unique) for x in arrays]))
@@ -280,6 +285,7 @@ def intersect1d(
 
 @composes(np.setxor1d)
 def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    """The sorted distinct values that are in just one of the arrays."""
     sets = [_as_set(x, assume_unique) for x in library.operands(ar1, ar2)]
     merged = sorting.sort(joining.concatenate(sets))
     alone = _run_starts(merged, equal_nan=False)
@@ -289,6 +295,7 @@ def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
 
 @composes(np.setdiff1d)
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    """The distinct values of `ar1` that are not in `ar2`."""
     first, second = library.operands(ar1, ar2)
     members = _as_set(first, assume_unique)
     return members[isin(members, second, invert=True)]

@@ -95,4 +95,7 @@ class _Joiner:
         return joining.concatenate([_widened(x, rank, start) for x in arrays], axis)
 
 
-r_, c_ = _Joiner("r_"), _Joiner("c_")
+r_ = _Joiner("r_")
+"""Index it with arrays, numbers and slices to join them along the first axis."""
+c_ = _Joiner("c_")
+"""As `r_`, along the last axis, with vectors as columns."""

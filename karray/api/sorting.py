@@ -113,7 +113,7 @@ def sort_in_place(
     descending: bool = False,
     stable: bool | None = None,
 ) -> None:
-    """`x.sort`."""
+    """Sort the array itself along an axis, as `sort` would a copy."""
     if x.dtype.names is not None:
         options: dict[str, Any] = {"descending": descending} if descending else {}
         method = functools.partial(np.ndarray.sort, stable=stable, **options)
@@ -135,7 +135,6 @@ def _partitioning(original: Any, by_sorting: Any) -> Any:
     def partition(
         a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
     ) -> Any:
-        """Kernels sort each slice fully, which is one of the orders that NumPy allows."""
         x, kth = values.as_array(a), values.for_numpy(kth)
         if library.is_for_numpy(x):
             return by_numpy(original, x, kth, axis, kind, order)
@@ -144,18 +143,21 @@ def _partitioning(original: Any, by_sorting: Any) -> Any:
         for rank in np.ravel(kth):
             if not -x.shape[axis] <= rank < x.shape[axis]:
                 raise ValueError(f"kth(={rank}) out of bounds ({x.shape[axis]})")
+        # A full sort is one of the orders that NumPy allows.
         return by_sorting(x, axis)
 
     return mirrors(original)(partition)
 
 
 partition = _partitioning(np.partition, sort)
+"""A copy with the elements of rank `kth` in their sorted places, and none greater before."""
 argpartition = _partitioning(np.argpartition, argsort)
+"""The indices that give a `partition`."""
 
 
 @composes(np.lexsort)
 def lexsort(keys: Any, axis: Any = -1) -> Any:
-    """One stable sort for each key, from the least significant."""
+    """The indices that sort by the last key, with ties settled by the keys before it."""
     if not hasattr(keys, "__getitem__") or not len(keys):
         raise TypeError("need sequence of keys with len > 0 in lexsort")
     first, *others = arrays = library.operands(*keys)

@@ -68,10 +68,22 @@ def _truth(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Array
     return mirrors(original)(truth)
 
 
-sum, prod = _total(np.sum, np.add), _total(np.prod, np.multiply)
-min = amin = _extreme(np.minimum, np.min, np.amin)
-max = amax = _extreme(np.maximum, np.max, np.amax)
-all, any = _truth(np.all, np.logical_and), _truth(np.any, np.logical_or)
+sum = _total(np.sum, np.add)
+"""The sum over these axes, or over all. Small integers are widened to 64 bits."""
+prod = _total(np.prod, np.multiply)
+"""The product over these axes, or over all. Small integers are widened to 64 bits."""
+min = _extreme(np.minimum, np.min, np.amin)
+"""The least element over these axes, or over all. A NaN wins."""
+amin = min
+"""Another name for `min`."""
+max = _extreme(np.maximum, np.max, np.amax)
+"""The greatest element over these axes, or over all. A NaN wins."""
+amax = max
+"""Another name for `max`."""
+all = _truth(np.all, np.logical_and)
+"""Whether every element is true, over these axes or over all."""
+any = _truth(np.any, np.logical_or)
+"""Whether some element is true, over these axes or over all."""
 
 
 def _position_of_extreme(original: Callable[..., Any]) -> Callable[..., Array]:
@@ -90,11 +102,16 @@ def _position_of_extreme(original: Callable[..., Any]) -> Callable[..., Array]:
     return mirrors(original)(position)
 
 
-argmin, argmax = _position_of_extreme(np.argmin), _position_of_extreme(np.argmax)
+argmin = _position_of_extreme(np.argmin)
+"""The first position of the least element, along an axis or in C order."""
+argmax = _position_of_extreme(np.argmax)
+"""The first position of the greatest element, along an axis or in C order."""
 
 
 @mirrors(np.count_nonzero)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """How many elements are not zero, over these axes or over all."""
+
     def kernel(slices: Slices) -> Array:
         return slices._replace(x=slices.x.astype(bool, copy=False)).fold("add", ir.INT64)
 
@@ -114,6 +131,8 @@ def mean(
     *,
     where: Any = True,
 ) -> Array:
+    """The arithmetic mean over these axes, or over all. Integers give float64."""
+
     def kernel(slices: Slices) -> Array:
         return moments.mean(slices, dtype, out)
 
@@ -124,4 +143,6 @@ def mean(
 
 
 var = mirrors(np.var)(moments.spread(np.var, root=False))
+"""The sum of squared deviations from the mean, divided by their number less `ddof`."""
 std = mirrors(np.std)(moments.spread(np.std, root=True))
+"""The square root of `var`."""
