@@ -1,7 +1,7 @@
 """What every back end provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -13,6 +13,8 @@ from karray.lang import ir
 
 Triple: TypeAlias = tuple[int, int, int]
 Bytes: TypeAlias = npt.NDArray[np.uint8]
+Then: TypeAlias = Iterable[None]
+"""Exhausting it records that a launch took place."""
 
 
 class DeviceUnavailableError(ValueError, RuntimeError):
@@ -60,10 +62,13 @@ class Program(Protocol):
 
     max_workgroup_size: int
 
-    def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:
+    def launch(
+        self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int, then: Then
+    ) -> None:
         """Queue a launch after all earlier work. `work` estimates its instructions.
 
         If the kernel has a dynamic local buffer, the last argument is its size in bytes.
+        Call the driver through `queued.issue`, which takes `then`.
         """
 
 

@@ -4,6 +4,7 @@ Kernels are compiled here and not by `cupy.RawKernel`, which always flushes floa
 """
 
 import ctypes
+import functools
 import threading
 import weakref
 from collections.abc import Sequence
@@ -23,9 +24,10 @@ from karray.backends.base import (
     Limits,
     Program,
     Strided,
+    Then,
     Triple,
 )
-from karray.backends.queued import ForkGuard
+from karray.backends.queued import ForkGuard, issue
 from karray.codegen import c
 from karray.codegen.dialects import CUDA, HIP
 from karray.lang import ir
@@ -55,20 +57,19 @@ class _Stream(NamedTuple):
 class _Queue:
     """Keeps a device's work in program order, whichever streams and devices the user selects.
 
-    Inside `with queue as stream` the device is current, and its current stream follows all the
-    work queued before.
+    Inside `with queue.lock, queue as stream` the device is current, and its current stream follows
+    all the work queued before. If Python code released the lock, Ctrl-C could leave it held.
     """
 
     def __init__(self, index: int) -> None:
         self._index = index
         self._last: _Stream | None = None
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._devices_before: list[int] = []
 
     def __enter__(self) -> _Stream:
         _fork_guard.enter()
         before = runtime.getDevice()
-        self._lock.acquire()
         self._devices_before.append(before)
         try:
             if before != self._index:
@@ -88,7 +89,6 @@ class _Queue:
 
     def __exit__(self, *_: object) -> None:
         before = self._devices_before.pop()
-        self._lock.release()
         if before != self._index:
             runtime.setDevice(before)
 
@@ -190,7 +190,7 @@ class CudaBackend(Backend):
         return f"sm_{capability}" if capability in known else f"compute_{max(known)}"
 
     def allocate(self, nbytes: int) -> _Buffer:
-        with self._queue as stream:
+        with self._queue.lock, self._queue as stream:
             try:
                 return _Buffer(cupy.cuda.alloc(max(nbytes, 1)), nbytes, stream)
             except runtime.CUDARuntimeError as error:
@@ -200,7 +200,7 @@ class CudaBackend(Backend):
                 raise MemoryError(str(error)) from error
 
     def free_idle(self) -> None:
-        with self._queue:
+        with self._queue.lock, self._queue:
             cupy.get_default_memory_pool().free_all_blocks()
 
     def upload(self, buffer: _Buffer, data: Bytes) -> None:
@@ -211,7 +211,7 @@ class CudaBackend(Backend):
         self._copy(data.ctypes.data, source, data.nbytes, runtime.memcpyDeviceToHost)
 
     def _copy(self, target: int, source: int, nbytes: int, direction: int) -> None:
-        with self._queue as stream:
+        with self._queue.lock, self._queue as stream:
             if nbytes:
                 runtime.memcpyAsync(target, source, nbytes, direction, stream.handle.ptr)
                 # If the host's memory is pinned, the copy has not even begun.
@@ -228,7 +228,7 @@ class CudaBackend(Backend):
             start = (first + sum(span for span in spans if span < 0)) // ALIGNMENT * ALIGNMENT
             end = first + sum(span for span in spans if span > 0) + shared.dtype.itemsize
         memory = cupy.cuda.UnownedMemory(start, end - start, shared, index)
-        with _queue(index) as stream:
+        with _queue(index).lock, _queue(index) as stream:
             buffer = _Buffer(cupy.cuda.MemoryPointer(memory, 0), end - start, stream)
         if shared is not array:
             weakref.finalize(buffer, _give_back, memory).atexit = False
@@ -238,7 +238,7 @@ class CudaBackend(Backend):
     def lend(self, view: Strided, owner: Any) -> Any:
         buffer = view.buffer
         elsewhere = runtime.getDevice() != self._index
-        with self._queue as stream:
+        with self._queue.lock, self._queue as stream:
             # CuPy orders an export after the stream of the current device, not of the array's.
             if elsewhere:
                 stream.handle.synchronize()
@@ -250,7 +250,7 @@ class CudaBackend(Backend):
 
     def call(self, routine: LibraryCall, operands: Sequence[Strided]) -> list[Strided]:
         # By default CuPy does not look at the status of a factorisation, and returns garbage.
-        with self._queue as stream, cupyx.errstate(linalg="raise"):
+        with self._queue.lock, self._queue as stream, cupyx.errstate(linalg="raise"):
             try:
                 results = routine(*(self.lend(x._replace(writable=True), None) for x in operands))
             except RuntimeError as error:
@@ -289,13 +289,13 @@ class CudaBackend(Backend):
             nvrtc.destroyProgram(program)
 
     def load(self, binary: bytes, kernel: ir.Kernel) -> Program:
-        with self._queue:
+        with self._queue.lock, self._queue:
             module = cupy.cuda.Module()
             module.load(binary)
             return _CudaProgram(self._queue, module.get_function(c.ENTRY), binary, kernel)
 
     def synchronize(self) -> None:
-        with self._queue as stream:
+        with self._queue.lock, self._queue as stream:
             stream.handle.synchronize()
 
 
@@ -311,12 +311,17 @@ class _CudaProgram:
             driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function.ptr
         )
 
-    def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:
+    def launch(
+        self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int, then: Then
+    ) -> None:
         pairs = zip(self._types, arguments, strict=False)
         local_bytes = sum(arguments[len(self._types) :])
         values = [scalar(argument) if scalar else argument.pointer for scalar, argument in pairs]
-        with self._queue as stream:
-            self._function(grid, workgroup, values, shared_mem=local_bytes, stream=stream.handle)
+        with self._queue.lock, self._queue as stream:
+            command = functools.partial(
+                self._function, shared_mem=local_bytes, stream=stream.handle
+            )
+            issue(command, (grid, workgroup, values), then)
             for position in self._buffers:
                 if arguments[position].home != stream:
                     _order(stream, arguments[position].home)
@@ -356,7 +361,7 @@ def _from_interface(interface: dict[str, Any], owner: Any) -> Any:
     if memory.device_id < 0:
         raise BufferError(f"this {type(owner).__name__} is not in a {_RUNTIME} device's memory")
     if interface.get("stream") is not None:
-        with _queue(memory.device_id):
+        with _queue(memory.device_id).lock, _queue(memory.device_id):
             runtime.streamSynchronize(interface["stream"])
     return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), interface.get("strides"))
 

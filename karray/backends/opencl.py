@@ -20,10 +20,11 @@ from karray.backends.base import (
     DeviceUnavailableError,
     Program,
     Strided,
+    Then,
     Triple,
 )
 from karray.backends.opencl_dlpack import DLPACK_OPENCL, Exported
-from karray.backends.queued import ForkGuard, InFlight
+from karray.backends.queued import ForkGuard, InFlight, issue
 from karray.backends.traits import CPU, GPU, traits_of
 from karray.codegen import c
 from karray.lang import ir
@@ -124,7 +125,9 @@ class OpenclBackend(Backend):
         except cl.Error as error:
             raise MemoryError(str(error)) from error
 
-    def enqueue_shared(self, command: Callable[..., Any], shared: list[_Borrowed]) -> None:
+    def enqueue_shared(
+        self, command: Callable[..., Any], shared: list[_Borrowed], then: Then = ()
+    ) -> None:
         """Put `command(wait_for=...)` between the earlier and the later work on some arrays."""
         queue, arrays = self.queue, [buffer.array for buffer in shared]
         others = {array.queue for array in arrays} - {None, queue}
@@ -134,7 +137,7 @@ class OpenclBackend(Backend):
         # A queue may wait for another's event only once that one is flushed.
         for other in {*others, *(event.command_queue for event in earlier)} - {None}:
             other.flush()
-        event = command(wait_for=earlier)
+        event = issue(functools.partial(command, wait_for=earlier), (), then)
         queue.flush()
         for other in others:
             cl.enqueue_barrier(other, wait_for=[event])
@@ -236,7 +239,9 @@ class _OpenclProgram:
             cl.kernel_work_group_info.WORK_GROUP_SIZE, backend.queue.device
         )
 
-    def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:
+    def launch(
+        self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int, then: Then
+    ) -> None:
         queue, compiled, values, shared = self._backend.queue, self._compiled, [], []
         for scalar, argument in zip(self._types, arguments, strict=True):
             if type(argument) is _Borrowed:
@@ -248,9 +253,9 @@ class _OpenclProgram:
         given = queue, compiled, items, workgroup
         if shared:
             command = functools.partial(cl.enqueue_nd_range_kernel, *given)
-            self._backend.enqueue_shared(command, shared)
+            self._backend.enqueue_shared(command, shared, then)
         else:
-            cl.enqueue_nd_range_kernel(*given)
+            issue(cl.enqueue_nd_range_kernel, given, then)
             queue.flush()
 
 

@@ -32,9 +32,10 @@ from karray.backends.base import (
     LibraryCall,
     Program,
     Strided,
+    Then,
     Triple,
 )
-from karray.backends.queued import ForkGuard, InFlight
+from karray.backends.queued import ForkGuard, InFlight, issue
 from karray.backends.traits import traits_of
 from karray.codegen import c
 from karray.lang import ir
@@ -209,19 +210,21 @@ class SyclBackend(Backend):
             for spares in list(self._spares.values()):
                 spares.clear()
 
-    def submit(self, command: Callable[..., Any], given: Any, shared: list[_Buffer]) -> Any:
+    def submit(
+        self, command: Callable[..., Any], given: Any, shared: list[_Buffer], then: Then = ()
+    ) -> Any:
         """Call a method of the queue, after all earlier work and dpnp's on `shared`."""
         _guard.enter()
         with self._lock:
             if not shared:
-                event = command(self._queue, *given, self._last)
+                event = issue(command, (self._queue, *given, self._last), then)
                 self._last, self._last_queue = [event], self._queue
                 return event
             first, *others = queues = {buffer.queue for buffer in shared}
             orders = [SequentialOrderManager[queue] for queue in queues]
             earlier = [event for order in orders for event in order.submitted_events]
             # To read an array, dpnp waits for its queue and not for the chain of events.
-            event = command(first, *given, self._last + earlier)
+            event = issue(command, (first, *given, self._last + earlier), then)
             self._last, self._last_queue = [event], first
             for order in orders:
                 order.add_event_pair(event, event)
@@ -422,7 +425,9 @@ class _SyclProgram:
         self._types += [_local_memory] * bool(kernel.dynamic_local)
         self.max_workgroup_size: int = self._compiled.work_group_size
 
-    def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:
+    def launch(
+        self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int, then: Then
+    ) -> None:
         values, shared = [], []
         for scalar, argument in zip(self._types, arguments, strict=True):
             if scalar:
@@ -434,7 +439,7 @@ class _SyclProgram:
         # SYCL's last dimension is the fastest.
         x, y, z = workgroup
         given = self._compiled, values, [grid[2] * z, grid[1] * y, grid[0] * x], [z, y, x]
-        self._backend.submit(dpctl.SyclQueue.submit_async, given, shared)
+        self._backend.submit(dpctl.SyclQueue.submit_async, given, shared, then)
 
 
 BACKEND = SyclBackend

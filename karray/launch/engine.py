@@ -10,11 +10,11 @@ import operator
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from karray import caches
 from karray.backends import diskcache
-from karray.backends.base import Backend, Limits, Program
+from karray.backends.base import Backend, Limits, Program, Then
 from karray.lang import ir
 from karray.lang.builder import Features
 from karray.launch import arguments, events, tracing
@@ -60,6 +60,11 @@ class Schedule(NamedTuple):
 
 
 Algorithm = Callable[[Any, Limits, Tuning], Schedule]
+
+
+class Launcher(Protocol):
+    def __call__(self, bindings: list[Any], then: Then = (), /) -> None:
+        """Run a schedule. `then` is exhausted if, and as soon as, its last kernel is queued."""
 
 
 class _Kernel:
@@ -199,13 +204,13 @@ class Engine(Target):
         compiler = self.backend.compiler_identity()
         return tracing.recall_or_trace(wanted, self.features, self._render, compiler)
 
-    def _launcher(self, step: _Step) -> Callable[[list[Any]], None]:
+    def _launcher(self, step: _Step) -> Launcher:
         kernel, plan, sizes, work, _ = step
         launch, pick_arguments = self._program(kernel).launch, kernel.pick_arguments
         grid, workgroup, device = plan.grid, plan.workgroup, self.name
 
-        def run(bindings: list[Any]) -> None:
-            launch(grid, workgroup, pick_arguments(bindings + sizes), work)
+        def run(bindings: list[Any], then: Then = ()) -> None:
+            launch(grid, workgroup, pick_arguments(bindings + sizes), work, then)
             if events.active:
                 events.report(step.event(device))
 
@@ -213,21 +218,22 @@ class Engine(Target):
 
     def _launch_all(
         self,
-        launchers: list[Callable[[list[Any]], None]],
+        launchers: list[Launcher],
         scratch_bytes: tuple[int, ...],
         bindings: list[Any],
+        then: Then = (),
     ) -> None:
         if scratch_bytes:
             bindings = bindings + [self.allocate(n) if n else self._unused for n in scratch_bytes]
         for launch in launchers:
-            launch(bindings)
+            launch(bindings, then if launch is launchers[-1] else ())
 
     @functools.cached_property
     def _unused(self) -> Any:
         """A buffer for parameters that a launch does not touch."""
         return self.backend.allocate(1)
 
-    def _prepare(self, algorithm: Algorithm, problem: Hashable) -> Callable[[list[Any]], None]:
+    def _prepare(self, algorithm: Algorithm, problem: Hashable) -> Launcher:
         """Compile the schedule for `problem`; the result launches it on a list of bindings."""
         limits = self.limits
         while True:

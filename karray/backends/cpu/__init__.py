@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.backends.base import Backend, Bytes, LibraryCall, Limits, Program, Strided, Triple
+from karray.backends.base import Backend, Bytes, LibraryCall, Limits, Program, Strided, Then, Triple
 from karray.backends.cpu import memory, threads
 from karray.lang import ir
 
@@ -103,10 +103,12 @@ class _CpuProgram:
         self._entry = threads.Entry(self._library[llvm.ENTRY])
         self._pack = struct.Struct(llvm.argument_format(kernel)).pack
 
-    def launch(self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int) -> None:
+    def launch(
+        self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int, then: Then
+    ) -> None:
         # A buffer packs as its address, through `__index__`.
         block = self._pack(*grid, *workgroup, *arguments)
-        self._entry.run(block, grid[0] * grid[1] * grid[2], work)
+        self._entry.run(block, grid[0] * grid[1] * grid[2], work, then)
 
 
 BACKEND = CpuBackend
