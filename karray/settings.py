@@ -42,9 +42,12 @@ def _choice(name: str, default: str, *others: str) -> str:
     return text
 
 
-def _default_cache_dir() -> str:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.join("~", ".cache")
-    return os.path.join(caches, "karray")
+def _cache_dir() -> str:
+    """Absolute, so that it does not follow `chdir`; but without a home, `~` stays."""
+    caches = os.environ.get("XDG_CACHE_HOME", "")
+    default = os.path.join(caches if os.path.isabs(caches) else "~/.cache", "karray")
+    path = os.path.expanduser(os.environ.get("KARRAY_CACHE_DIR") or default)
+    return path if path.startswith("~") else os.path.abspath(path)
 
 
 settings = Settings(
@@ -53,7 +56,7 @@ settings = Settings(
     lazy=_choice("KARRAY_LAZY", "1", "0") == "1",
     fallback=_choice("KARRAY_FALLBACK", "warn", "allow", "error"),
     num_threads=_count("KARRAY_NUM_THREADS", 0),
-    cache_dir=os.path.expanduser(os.environ.get("KARRAY_CACHE_DIR") or _default_cache_dir()),
+    cache_dir=_cache_dir(),
     check_bounds=_choice("KARRAY_CHECK_BOUNDS", "0", "1") == "1",
     fold_threshold=_count("KARRAY_FOLD_THRESHOLD", 0),
     pool_bytes=_count("KARRAY_POOL_BYTES", sys.maxsize),

@@ -8,6 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+
+# PyOpenCL would unpickle a cache of its own for each kernel, and fail if that is damaged or cannot
+# be made. It reads this when it is first imported.
+os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+
 import pyopencl as cl
 from pyopencl.characterize import has_src_build_cache
 from pyopencl.tools import ImmediateAllocator, MemoryPool

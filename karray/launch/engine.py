@@ -4,6 +4,7 @@ A loop over shrinking slices needs a new schedule at every step. So what depends
 is worked out once, and a new shape only reads its sizes out of the request.
 """
 
+import contextlib
 import functools
 import math
 import operator
@@ -261,11 +262,15 @@ class Engine(Target):
         if kernel.uses_float64 and not backend.has_float64:
             raise TypeError(f"this computation needs float64, which {self.name} does not have")
         key = diskcache.key_of(backend.compiler_identity(), kernel.source)
-        cached, start = diskcache.read(key), time.perf_counter()
-        binary = cached or backend.compile(kernel.source)
+        if cached := diskcache.read(key):
+            # A driver may refuse what it once built, if it has changed but kept its version.
+            with contextlib.suppress(Exception):
+                kernel.program = backend.load(cached, kernel.interface)
+                return kernel.program
+        start = time.perf_counter()
+        binary = backend.compile(kernel.source)
         kernel.program = backend.load(binary, kernel.interface)
-        if not cached:
-            seconds = time.perf_counter() - start
-            events.report(events.Compile(kernel.name, self.name, seconds, kernel.source))
-            diskcache.write(key, binary)
+        seconds = time.perf_counter() - start
+        events.report(events.Compile(kernel.name, self.name, seconds, kernel.source))
+        diskcache.write(key, binary)
         return kernel.program
