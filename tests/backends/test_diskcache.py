@@ -19,7 +19,7 @@ import karray as ka
 from karray.backends import diskcache
 from karray.backends.cpu import jit
 from karray.launch import descriptions
-from karray.settings import settings
+from karray.settings import _cache_dir, settings
 
 PACKAGE = Path(ka.__file__).parent
 KEY = diskcache.key_of("compiler", "source")
@@ -120,6 +120,39 @@ def test_keys_follow_the_source_the_versions_and_the_processor(tmp_path, monkeyp
     if jit._x86_processor():
         assert changed_by(monkeypatch.setattr, jit.llvmlite, "__version__", "9")[0]
         assert changed_by(monkeypatch.setattr, jit, "_x86_processor", lambda: ["other"])[0]
+
+
+def test_opencl_neither_unpickles_nor_needs_the_cache_of_pyopencl(tmp_path):
+    nowhere = os.path.join(os.devnull, "cache")
+    work = work_in_new_process(tmp_path, KARRAY_DEVICE="opencl", XDG_CACHE_HOME=nowhere)
+    assert work == (1, 1)
+
+
+def test_a_binary_that_does_not_load_is_compiled_again(entries, monkeypatch):
+    def compiles():
+        ka.clear_caches()
+        with ka.profile() as profile:
+            assert (ka.arange(3) * 7).tolist() == [0, 7, 14]
+        return len(profile.compiles)
+
+    assert [compiles(), compiles()] == [1, 0]
+    backend = ka.Device("cpu")._engine.backend
+    load, refused = backend.load, iter([True])
+    monkeypatch.setattr(backend, "load", lambda *x: 1 / 0 if next(refused, False) else load(*x))
+    assert [compiles(), compiles()] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"KARRAY_CACHE_DIR": "here"}, os.path.abspath("here")),
+        ({"XDG_CACHE_HOME": "/caches"}, "/caches/karray"),
+        ({"XDG_CACHE_HOME": "relative", "HOME": "/home"}, "/home/.cache/karray"),
+    ],
+)
+def test_the_directory_does_not_follow_the_working_one(monkeypatch, variables, expected):
+    monkeypatch.setattr(os, "environ", variables)
+    assert _cache_dir() == expected
 
 
 def test_every_truncation_or_flipped_bit_is_a_miss(entries):
