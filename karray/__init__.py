@@ -1,6 +1,6 @@
 """NumPy code as fused, generated kernels, on every CPU core or any vendor's GPU."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from karray import special as special
 from karray.api.arrays import *
@@ -33,12 +33,12 @@ globals().update(_UFUNCS | {each.__name__: each for each in _GENERALIZED.values(
 if TYPE_CHECKING:
     from karray import fft as fft
     from karray import linalg as linalg
+    from karray import random as random
+    from karray import testing as testing
     from karray.api.extras import *
-
-    def __getattr__(name: str) -> Any: ...
-
+    from karray.api.run_time_names import *
 else:
-    del TYPE_CHECKING, Any
+    del TYPE_CHECKING
     _complete_on_demand(globals())
 
 _install_hooks()

@@ -37,6 +37,8 @@ for _name in set(_numpy.random.mtrand.__all__) - set(__all__):
     globals()[_name] = _wrap(getattr(_numpy.random, _name))
     globals()[_name].__qualname__ = _name
 
+default_rng.__module__ = __name__
+
 # As a package, this has the submodules of NumPy's.
 __path__: list[str] = []
 _complete(globals(), _numpy.random)

@@ -19,6 +19,7 @@ def _comparing(assertion: _Callable[..., _Any]) -> _Callable[..., _Any]:
         __tracebackhide__ = True
         return assertion(*_map_nested(_for_numpy, args), **_map_nested(_for_numpy, kwargs))
 
+    compare.__module__ = __name__
     return compare
 
 

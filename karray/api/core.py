@@ -4,14 +4,15 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from karray.api import portable as _chosen
+    from karray.api.run_time_methods import Base as Base
 else:
     try:
         from karray.api import _native as _chosen
     except ImportError:
         from karray.api import portable as _chosen
+    Base = _chosen.Base
 
 IS_COMPILED = _chosen.__name__.endswith("_native")
 
-Base = _chosen.Base
 wrap, showing = _chosen.wrap, _chosen.showing
 for_ufunc, install = _chosen.for_ufunc, _chosen.install

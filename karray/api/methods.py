@@ -40,6 +40,7 @@ def _named(module: ModuleType, names: str) -> dict[str, _Method]:
 
 def _described(method: _Method, name: str, doc: str) -> _Method:
     method.__name__, method.__doc__ = name, doc
+    method.__module__, method.__qualname__ = "karray", f"Array.{name}"
     return method
 
 
@@ -53,6 +54,7 @@ def _along_axes(name: str, general: _Method) -> _Method:
             return wrap(numpys(a, *args, **kwargs))
         return general(self, *args, **kwargs)
 
+    vars(method)["__wrapped__"] = general
     return _described(method, name, f"`karray.{name}` of this array.")
 
 

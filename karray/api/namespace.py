@@ -5,7 +5,7 @@ import inspect
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, cast
 
 import numpy as np
@@ -58,7 +58,7 @@ def complete_on_demand(scope: dict[str, Any]) -> None:
     def finish() -> ModuleType:
         from karray.api import extras
 
-        for name, value in _named(vars(extras)).items():
+        for name, value in _published(vars(extras)).items():
             scope.setdefault(name, value)
         scope["__all__"] = ["special", *_named(scope)]
         complete(scope, np)
@@ -71,12 +71,22 @@ def complete_on_demand(scope: dict[str, Any]) -> None:
             return scope.setdefault(name, counterpart(value))
         return getattr(finish(), name)
 
+    _published(scope)
     scope.update(__getattr__=__getattr__, __dir__=lambda: dir(finish()))
 
 
 def _named(scope: dict[str, Any]) -> dict[str, Any]:
     """Importing binds modules too, but they are not part of the namespace."""
     return {k: v for k, v in scope.copy().items() if k[0] != "_" and not isinstance(v, ModuleType)}
+
+
+def _published(scope: dict[str, Any]) -> dict[str, Any]:
+    """Pickles and tracebacks then name the package, and not a file that may move."""
+    named = _named(scope)
+    for value in named.values():
+        if type(value) in (type, FunctionType) and value.__module__.startswith("karray."):
+            value.__module__ = "karray"
+    return named
 
 
 def _has_no_extra(value: Any) -> bool:
