@@ -12,10 +12,13 @@ from typing import TypeAlias
 import numpy as np
 
 from karray.backends.cpu.threads import run_together, thread_count
-from karray.dispatch.host import HostArray
+from karray.dispatch import layout
+from karray.dispatch.host import HostArray, numpy_view
 from karray.dispatch.layout import Shape
+from karray.dispatch.storage import allocate
 from karray.kernels import sort_ranks
 from karray.lang.ir import DType
+from karray.launch.device import CPU
 
 _Ties: TypeAlias = list[tuple[Callable[[HostArray], HostArray], HostArray]]
 """Elements that are equal but differ in their bits, in order, with the test that finds them."""
@@ -96,24 +99,34 @@ def _sort_halves(bits: HostArray, threads: int) -> None:
     bits ^= (bits >> 15) & 0x7FFF
 
 
+def _pooled_like(a: HostArray) -> HostArray:
+    strides = layout.strides_like(a.shape, [a.strides])
+    return numpy_view(allocate(CPU, a.dtype, a.shape, strides))
+
+
 def sort(source: HostArray, target: HostArray, axis: int, descending: bool) -> None:
     """`target` is `source` itself, or other memory of its shape and dtype."""
-    kind, in_place = source.dtype.kind, source is target
+    kind = source.dtype.kind
+    checked = kind in "fc" and source.size >= _CHECKED_SORT
+    if source is target and (descending or checked or _threads_for(source.size) > 1):
+        # It may take several steps, between which an interrupt would leave wrong elements.
+        apart = np.empty_like(source) if source.size < _SHARE else _pooled_like(source)
+        sort(source, apart, axis, descending)
+        target[...] = apart
+        return
     stable = kind in "fc"
-    if stable and kind == "c" and source.size >= _CHECKED_SORT:
+    if checked and kind == "c":
         stable = bool(_ties(source.real) or _ties(source.imag))
-    repairs = stable and kind == "f" and source.size >= _CHECKED_SORT
-    ties = _ties(source.swapaxes(axis, -1)) if repairs and in_place else []
+    repairs = checked and kind == "f"
     if descending:
         _mirrored(source, target)
-    elif not in_place:
+    elif source is not target:
         target[...] = source
     if stable and not repairs:
         target.sort(axis, stable=True)
     else:
         _sort_rows(target.swapaxes(axis, -1), _threads_for(target.size))
-    if repairs and not in_place:
-        ties = _ties(source.swapaxes(axis, -1), target.swapaxes(axis, -1))
+    ties = _ties(source.swapaxes(axis, -1), target.swapaxes(axis, -1)) if repairs else []
     if descending:
         _mirrored(target, target)
     for test, elements in ties:
