@@ -39,14 +39,6 @@ def _siblings(node: Node, fold: Fold) -> Iterator[Storage]:
                     yield reader
 
 
-def _by_device(storages: Iterable[Storage]) -> dict[Device, list[Storage]]:
-    groups: dict[Device, list[Storage]] = {}
-    for storage in dict.fromkeys(storages):
-        if storage.node is not None:
-            groups.setdefault(storage.device, []).append(storage)
-    return groups
-
-
 def _left_untouched(storage: Storage, node: Node) -> bool:
     """Give a large array of zeros fresh pages, as NumPy does: a program may use few of them."""
     value = node.sources[0]
@@ -54,29 +46,36 @@ def _left_untouched(storage: Storage, node: Node) -> bool:
         return False
     if any(np.asarray(value).tobytes()):
         return False
-    storage.buffer = storage.device._engine.allocate(storage.nbytes, zeros=True)
-    if storage.buffer is not None:
-        storage.node = None
+    buffer = storage.device._engine.allocate(storage.nbytes, zeros=True)
+    if buffer is not None and storage.buffer is None:
+        storage.buffer, storage.node = buffer, None
     return storage.node is None
+
+
+def _batches(storages: Iterable[Storage], allocates: bool = True) -> list[Sequence[Storage]]:
+    """For each device, the roots of the plan that computes those of the storages that need one."""
+    groups: dict[Device, list[Storage]] = {}
+    for storage in dict.fromkeys(storages):
+        if (node := storage.node) and not (allocates and _left_untouched(storage, node)):
+            groups.setdefault(storage.device, []).append(storage)
+    return [*map(_with_siblings, groups.values())]
 
 
 def evaluate(*storages: Storage) -> None:
     """Compute those of the storages that are pending. The device may still be working after."""
     with lock:
         if len(storages) != 1:
-            for roots in _by_device(storages).values():
-                plans.Plan(_with_siblings(roots)).run()
-        elif (node := storages[0].node) is not None:
-            if not node.pinned and _left_untouched(storages[0], node):
-                return
+            for roots in _batches(storages):
+                plans.Plan(roots).run()
+        elif (node := storages[0].node) and (node.pinned or not _left_untouched(storages[0], node)):
             plans.Plan(_with_siblings(storages) if type(node.operation) is Fold else storages).run()
 
 
 def explain(storages: Iterable[Storage], target: Target | None) -> Launches:
     launches = Launches()
     with lock:
-        for device, roots in _by_device(storages).items():
-            chosen = target or device._engine
+        for roots in _batches(storages, allocates=target is None):
+            chosen = target or roots[0].device._engine
             for stage in planner.plan(roots, chosen.limits.argument_bytes):
                 launches += chosen.explain(plans.algorithm_of(stage), stage.problem())
     return launches

@@ -5,13 +5,14 @@ which buffers and scalars are read, and where in each buffer the first read star
 """
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 from karray import caches
 from karray.dispatch import layout, planner
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.stages import Stage
-from karray.dispatch.storage import Node, Read, Storage, new_read
+from karray.dispatch.storage import Change, Node, Read, Storage, new_read, set_nodes
 from karray.kernels.compaction import COMPACT, EXPAND, schedule_compaction
 from karray.kernels.map import schedule_map
 from karray.kernels.problem import Scatter
@@ -19,7 +20,7 @@ from karray.kernels.reduce import schedule_reduce
 from karray.kernels.scan import schedule_scan
 from karray.kernels.tallies import TALLY, schedule_tally
 from karray.lang.convert import stored_numbers
-from karray.launch.engine import Algorithm
+from karray.launch.engine import Algorithm, Launcher
 
 _OWN_SCHEDULES: dict[Any, Algorithm] = {
     COMPACT: schedule_compaction,
@@ -44,23 +45,35 @@ class Plan:
 
     __slots__ = ("_engine", "_steps", "origins", "scalars", "storages")
 
+    storages: list[Any]
+
     def __init__(
         self, roots: Sequence[Storage], output: Read | None = None, scatter: Scatter | None = None
     ) -> None:
         self._engine = engine = roots[0].device._engine
-        # Steps know storages and scalars by their places in these lists.
-        self.storages: list[Any] = list(roots)
-        self.origins = [0] * len(roots)
-        self.scalars: list[Any] = []
-        key = self._survey(output, scatter)
+        key = self._survey(roots, output, scatter)
         steps: list[_Step] | None = engine.plans.entries.get(key)
-        if steps is None:
-            steps = engine.plans.keep(key, self._make_steps(roots, output, scatter))
+        while steps is None:
+            planned = key
+            # A signal handler may compute part of the graph while the planner looks at it.
+            try:
+                made = self._make_steps(roots, output, scatter)
+            except Exception:
+                if (key := self._survey(roots, output, scatter)) == planned:
+                    raise
+            else:
+                if (key := self._survey(roots, output, scatter)) == planned:
+                    steps = engine.plans.keep(key, made)
         self._steps = steps
 
-    def _survey(self, output: Read | None, scatter: Scatter | None) -> tuple[Any, ...]:
-        """Fill in the lists, and return the graph's key."""
-        storages, origins, scalars = self.storages, self.origins, self.scalars
+    def _survey(
+        self, roots: Sequence[Storage], output: Read | None, scatter: Scatter | None
+    ) -> tuple[Any, ...]:
+        """List the storages and scalars, which steps know by their places. Returns the key."""
+        self.storages = storages = [*roots]
+        self.origins = origins = [0] * len(roots)
+        scalars: list[Any] = []
+        self.scalars = scalars
         numbers: dict[Any, int] = {storages[0]: 0}
         for root in storages[1:]:
             numbers[root] = len(numbers)
@@ -73,7 +86,7 @@ class Plan:
                 continue
             key.append(node.form or node.classify())
             if node.visits:
-                visited.append(storage)
+                visited.append((numbers[storage], planner.history(storage, node)))
             sources = node.sources
             if output:
                 sources, output = (*sources, output), None
@@ -94,13 +107,15 @@ class Plan:
                     origins.append(0 if below.node else source[3])
                     key += number, source[3] - origins[number]
         if visited:
-            key += [(numbers[each], planner.history(each, each.node)) for each in visited]
+            key += visited
             key += [each.node and each.is_live for each in storages]
         return tuple(key)
 
     def _make_steps(
         self, roots: Sequence[Storage], output: Read | None, scatter: Scatter | None
     ) -> list["_Step"]:
+        if not any(root.node for root in roots):
+            return []
         ordered = roots if output is None else roots[::-1]
         stages = planner.plan(ordered, self._engine.limits.argument_bytes, output is not None)
         if output is not None:
@@ -109,6 +124,7 @@ class Plan:
         for number, storage in enumerate(self.storages):
             numbers[storage] = numbers[storage.node] = number
         steps = [_Step(stage, numbers, self.origins) for stage in stages]
+        steps[-1].overwrites = output is not None
         needed_later = {number for _, number in steps[-1].buffers} | {*steps[-1].inlined}
         for step in reversed(steps[:-1]):
             step.last_uses = (
@@ -129,15 +145,22 @@ class Plan:
         """The storages that the last step reads anywhere."""
         return [self.storages[number] for number in self._steps[-1].tables]
 
-    def run(self, before_last: Callable[[], None] | None = None) -> None:
-        """`before_last` is called when only the last launch is left, which is unlikely to fail."""
+    def run(self, then: Change | None = None) -> None:
+        """A storage stays pending until its values exist, so a failure can be tried again.
+
+        `then` is made in one step with the last launch.
+        """
         engine, storages, origins, steps = self._engine, self.storages, self.origins, self._steps
         for step in steps:
             launch = step.launch
             if launch is None:
                 launch = step.launch = engine.prepare(step.algorithm, step.problem)
             for number in step.fresh:
-                storages[number].buffer = engine.allocate(storages[number].nbytes)
+                storage = storages[number]
+                buffer = engine.allocate(storage.nbytes)
+                # An array may show the memory already, if a signal handler has computed it.
+                if storage.buffer is None:
+                    storage.buffer = buffer
             bindings = step.template.copy()
             for slot, number in step.buffers:
                 bindings[slot] = storages[number].buffer
@@ -153,17 +176,16 @@ class Plan:
                 if node is not None:
                     node.visits += 1
                     node.spent += step.size
-            if before_last and step is steps[-1]:
+            if step.overwrites and (step.fresh or then):
                 # They could not be computed again from what the launch overwrites.
+                finished = set_nodes([storages[number] for number in step.fresh], None)
+                launch(bindings, chain(finished, then or ()))
+            else:
+                launch(bindings)
                 for number in step.fresh:
                     storages[number].node = None
-                before_last()
-            launch(bindings)
-            # A storage stays pending until its values exist, so a failure can be tried again.
-            for number in step.fresh:
-                storages[number].node = None
             # The next step may then reuse their memory.
-            node = None
+            node = storage = buffer = None
             for number in step.last_uses:
                 storages[number] = None
 
@@ -173,7 +195,8 @@ class _Step:
 
     def __init__(self, stage: Stage, numbers: dict[Any, int], origins: list[int]) -> None:
         self.algorithm, self.problem, self.size = algorithm_of(stage), stage.problem(), stage.size
-        self.launch: Callable[[list[Any]], None] | None = None
+        self.launch: Launcher | None = None
+        self.overwrites = False
         self.buffers = [(slot, numbers[storage]) for (storage, _), slot in stage.buffers.items()]
         self.offsets = [(slot, numbers[storage]) for slot, storage in stage.offsets]
         self.numbers: list[tuple[int, int]] = []

@@ -59,7 +59,7 @@ class Recipe:
         node.visits = node.spent = view.offset = pinned = 0
         storage.device, storage.nbytes, storage.buffer = self._device, self._nbytes, None
         storage.readers, storage.outsiders, storage.prune_at = [], [], FEWEST_READERS_PRUNED
-        storage.node, storage.owner = None, ref(view)
+        storage.node, storage.owner = node, None
         view.storage, view.dtype, view.strides = storage, signature[-1], self._strides
         view.base, view.writable, view.form = None, True, self._form
         weight, urgent, reader = model.weight, False, ref(storage)
@@ -84,11 +84,13 @@ class Recipe:
                     given = operands[: len(self._walks)]
                     return graph.apply(self._operation, signature, given, shape, self._device)
                 sources += (_new_tuple(Read, (source, x.dtype, walk, x.offset)),)
+                # Pruning would drop a reader that does not read yet.
+                node.sources = sources
                 if len(source.readers) > source.prune_at:
                     source.prune_readers()
                 source.readers.append(reader)
             node.sources, node.weight, node.pinned, node.urgent = sources, weight, pinned, urgent
-            node.form, storage.node = model.form, node
+            node.form, storage.owner = model.form, ref(view)
             if not model.form:
                 model.form = node.classify()
         return view

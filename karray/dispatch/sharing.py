@@ -1,5 +1,6 @@
 """Memory that karray and another library both use. No read or write of it is deferred."""
 
+import weakref
 from typing import Any
 
 from karray import backends
@@ -16,17 +17,12 @@ _RUNTIMES = {2: "cuda", 10: "cuda", 13: "cuda", 14: "sycl"}
 class Loan:
     """Marks a view's storage as shared, until it is dropped."""
 
-    _view: View | None = None
-
     def __init__(self, view: View) -> None:
+        self._view, outsiders = view, view.storage.outsiders
         with lock:
             before_write(view.storage)
-            view.storage.outsiders.append("loan")
-            self._view = view
-
-    def __del__(self) -> None:
-        if self._view is not None:
-            self._view.storage.outsiders.remove("loan")
+            # Unlike `__del__`, a native callback cannot be cut short, or swallow Ctrl-C.
+            outsiders.append(weakref.ref(self, outsiders.remove))
 
 
 def runtime_of(array: Any) -> str | None:

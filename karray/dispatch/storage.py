@@ -1,12 +1,18 @@
-"""Storages, which are in memory or pending, and the views that arrays are."""
+"""Storages, which are in memory or pending, and the views that arrays are.
+
+A signal handler can raise, or use karray, at any call or turn of a loop. So the graph must be true
+at each of them, and changes that only hold together are a `Change`.
+"""
 
 import functools
 import itertools
 import math
+import operator
 import os
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,6 +27,11 @@ from karray.launch.device import Device
 lock = threading.RLock()
 """Held while the graph changes or runs. Each kernel uses the whole device anyway."""
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+Change: TypeAlias = Iterator[None]
+"""Native iterators that assign as they are exhausted, so that nothing can come in between."""
+commit: Callable[[Change], None] = deque[None](maxlen=0).extend
+_node_of, _readers_of = operator.attrgetter("node"), operator.attrgetter("readers")
 
 FEWEST_READERS_PRUNED = 64
 
@@ -123,7 +134,7 @@ class Storage:
         self.readers: list[weakref.ref[Storage]] = []
         self.prune_at = FEWEST_READERS_PRUNED
         # An entry for each holder outside karray, which can use this memory at any time.
-        self.outsiders: list[Literal["lender", "loan", "pointer"]] = []
+        self.outsiders: list[Literal["lender", "pointer"] | weakref.ref[Any]] = []
         self.owner: weakref.ref[View] | None = None
 
     @property
@@ -132,13 +143,19 @@ class Storage:
         return self.owner is not None and self.owner() is not None
 
     def add_reader(self, reader: "Storage") -> None:
-        self.readers.append(weakref.ref(reader))
         if len(self.readers) > self.prune_at:
             self.prune_readers()
+        self.readers.append(weakref.ref(reader))
 
-    def prune_readers(self) -> None:
-        self.readers = list(map(weakref.ref, self.pending_readers()))
-        self.prune_at = 2 * len(self.readers) + FEWEST_READERS_PRUNED
+    def prune_readers(self) -> list["Storage"]:
+        """Start a new list, and return the pending readers."""
+        known = self.readers[:]
+        readers = self.pending_readers()
+        kept = [*map(weakref.ref, readers)]
+        # A signal handler may have added one.
+        self.readers = kept if self.readers == known else self.readers[:]
+        self.prune_at = 2 * len(kept) + FEWEST_READERS_PRUNED
+        return readers
 
     def watch(self) -> object:
         """For `is_unwritten_since`. Every write to a storage with readers starts a new list."""
@@ -164,13 +181,26 @@ class Storage:
         return False
 
     def define(self, node: Node) -> None:
+        """For a new storage."""
+        self.node = node
         for source in node.sources:
             if type(source) is Read and source[0] is not None:
                 source[0].add_reader(self)
-        self.node = node
+
+    def redefinition(self, node: Node) -> Change:
+        """Gives a storage another node, if it is pending still."""
+        lists = map(_readers_of, storages_of(node))
+        return itertools.chain(
+            map(list.append, lists, itertools.repeat(weakref.ref(self))),
+            set_nodes(filter(_node_of, (self,)), node),
+        )
 
 
 _NOBODY = weakref.ref(object.__new__(Storage))
+
+
+def set_nodes(storages: Iterable[Storage], node: Node | None) -> Change:
+    return map(setattr, storages, itertools.repeat("node"), itertools.repeat(node))
 
 
 def storages_of(node: Node) -> list[Storage]:

@@ -1,6 +1,7 @@
 """Writes, and the rules that keep deferred reads from seeing them too early."""
 
 import functools
+import itertools
 import math
 import weakref
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from karray.dispatch import graph, layout, plans, retention, structures
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape
-from karray.dispatch.storage import Node, Read, Storage, View, lock
+from karray.dispatch.storage import Change, Node, Read, Source, Storage, View, commit, lock
 from karray.kernels.problem import Fold
 from karray.lang import ir
 from karray.lang.operation import Operation
@@ -57,15 +58,15 @@ def _reads_elsewhere(reader: Storage, write: Read, shape: Shape) -> bool:
 
 def _affected_readers(
     target: View, write: Read, spared: Storage | None
-) -> tuple[list[Storage], bool, list[Storage]]:
-    """As `_live_readers` for a write, and then the direct readers that it does not concern."""
-    direct = target.storage.pending_readers()
+) -> tuple[list[Storage], bool]:
+    """As `_live_readers`, without those that a write does not concern."""
+    direct = target.storage.prune_readers()
     readers, found = _live_readers(direct, spared)
     is_part = readers and target.size * target.dtype.itemsize < target.storage.nbytes
     if not is_part or len(direct) > _MOST_READERS_COMPARED:
-        return readers, found, []
-    unaffected = [each for each in direct if _reads_elsewhere(each, write, target.shape)]
-    return *_live_readers([each for each in direct if each not in unaffected], spared), unaffected
+        return readers, found
+    affected = [each for each in direct if not _reads_elsewhere(each, write, target.shape)]
+    return _live_readers(affected, spared)
 
 
 def _secure(storage: Storage, readers: list[Storage]) -> bool:
@@ -79,7 +80,7 @@ def _secure(storage: Storage, readers: list[Storage]) -> bool:
     previous = Storage(storage.device, storage.nbytes, None, None)
     previous.define(graph.copy_node(everything, ir.UINT8, shape, (1,)))
     evaluate(previous)
-    _hand_over_readers(storage, previous)
+    commit(_hand_over_readers(storage, previous))
     return True
 
 
@@ -88,9 +89,9 @@ def before_write(storage: Storage) -> None:
     with lock:
         if storage.node is not None:
             evaluate(storage)
-        if readers := _live_readers(storage.pending_readers(), None)[0]:
+        if readers := _live_readers(storage.prune_readers(), None)[0]:
             _secure(storage, readers)
-        storage.readers = []
+            storage.prune_readers()
 
 
 def is_whole(view: View, node: Node) -> bool:
@@ -132,31 +133,44 @@ def _redefine(target: View, old: Node, source: Operand) -> None:
     """Overwrite a whole pending storage by giving it a new node: `x = a * b; x += c` fuses."""
     storage = target.storage
     new = graph.copy_node(source, target.dtype, old.shape, old.strides)
-    if storage.node is None:
+    previous = Storage(storage.device, storage.nbytes, None, None)
+    previous.define(old)
+    new.sources = _repointed(new, storage, previous)
+    change = itertools.chain(_hand_over_readers(storage, previous), storage.redefinition(new))
+    if storage.node is not old:
         # Reading the source needed the target's bytes.
         store(target, source)
         return
-    previous = Storage(storage.device, storage.nbytes, None, None)
-    previous.define(old)
-    _hand_over_readers(storage, previous)
-    _repoint(new, storage, previous)
-    storage.define(new)
-    graph.release(target)
+    try:
+        commit(change)
+        graph.release(target)
+    except BaseException:
+        # It had to be computed at once, and so the statement has not happened.
+        if storage.node is new:
+            before = Read(previous, target.dtype, old.strides, 0)
+            commit(storage.redefinition(_copy_of(before, old)))
+        raise
 
 
-def _hand_over_readers(storage: Storage, previous: Storage) -> None:
-    for reader in storage.pending_readers():
-        assert reader.node is not None
-        previous.add_reader(reader)
-        _repoint(reader.node, storage, previous)
-    storage.readers = []
+def _hand_over_readers(storage: Storage, previous: Storage) -> Change:
+    """Makes the readers of a storage read another, which has the same values."""
+    nodes = []
+    for reader in storage.prune_readers():
+        if node := reader.node:
+            previous.readers.append(weakref.ref(reader))
+            nodes.append((node, "sources", _repointed(node, storage, previous)))
+    return itertools.starmap(setattr, nodes)
 
 
-def _repoint(node: Node, old: Storage, new: Storage) -> None:
-    node.sources = tuple(
+def _repointed(node: Node, old: Storage, new: Storage) -> tuple[Source, ...]:
+    return tuple(
         s._replace(storage=new) if isinstance(s, Read) and s.storage is old else s
         for s in node.sources
     )
+
+
+def _copy_of(source: View | Read, like: Node) -> Node:
+    return graph.copy_node(source, source.dtype, like.shape, like.strides)
 
 
 def _plan_store(
@@ -207,10 +221,10 @@ def _takes_target_values(source: Operand, target: View) -> Storage | None:
     return source.storage if same and deferrable else None
 
 
-def _become_copy(storage: Storage, target: View) -> None:
+def _become_copy(storage: Storage, target: View) -> Change | None:
     """The values that this storage was to be computed from are going; the target will hold it."""
-    if (node := storage.node) is not None:
-        storage.define(graph.copy_node(target, target.dtype, node.shape, node.strides))
+    node = storage.node
+    return None if node is None else storage.redefinition(_copy_of(target, node))
 
 
 def store(target: View, source: Operand, *, disposable: bool = False) -> None:
@@ -228,36 +242,28 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
     if type(source) is View and source.storage is storage and source.read_over(shape) == write:
         return
     with lock:
-        if storage.node is not None:
-            if is_whole(target, storage.node):
-                _redefine(target, storage.node, source)
+        if (node := storage.node) is not None:
+            if is_whole(target, node):
+                _redefine(target, node, source)
                 return
             evaluate(storage)
-        plan, copying = None, None
-        unaffected: list[Storage] = []
+        plan, then = None, None
         if storage.readers:
             spared = _takes_target_values(source, target)
             if disposable and type(source) is View:
                 spared = source.storage
-            readers, source_reads_target, unaffected = _affected_readers(target, write, spared)
+            readers, source_reads_target = _affected_readers(target, write, spared)
             if readers:
                 plan = _plan_with_readers(target, write, source, readers)
             copied = readers and plan is None and _secure(storage, readers)
-            if source_reads_target and not (copied or disposable):
-                copying = spared
+            if spared and source_reads_target and not (copied or disposable):
+                then = _become_copy(spared, target)
         if plan is None:
             plan = _plan_store(target, write, source)
             if _needs_temporary(plan, target, write):
                 del plan
                 plan = _plan_store(target, write, _set_aside(source))
-
-        def before_launch() -> None:
-            """So that an interrupt during a long kernel finds the graph true."""
-            storage.readers = list(map(weakref.ref, unaffected))
-            if copying is not None:
-                _become_copy(copying, target)
-
-        plan.run(before_launch)
+        plan.run(then)
 
 
 def move(target: View, source: View) -> None:
@@ -265,8 +271,8 @@ def move(target: View, source: View) -> None:
     with lock:
         stored = _takes_target_values(source, target)
         store(target, source)
-        if stored is not None:
-            _become_copy(stored, target)
+        if stored and (change := _become_copy(stored, target)):
+            commit(change)
 
 
 def _set_aside(source: Operand) -> View:

@@ -1,0 +1,68 @@
+"""Breaks into a call at each of the points where Python can.
+
+Python runs signal handlers, and switches threads, at the same few points: as a function starts,
+as a loop turns, and as a native call returns. A handler that signals itself again visits them all.
+"""
+
+import _thread
+import gc
+import signal
+import sys
+from unittest import mock
+
+
+class _Signals:
+    # A call would be one of the points, so the handler would run inside itself. A subscript is not.
+    __getitem__ = staticmethod(_thread.interrupt_main)
+
+
+def break_in(call, point, action):
+    """Make a call, with `action` at its point of that number. Returns how many points it passed."""
+    passed, running, send = 0, True, _Signals()
+
+    def handler(number, frame):
+        nonlocal passed
+        if not running:
+            return
+        # The emulator is Python that stands for native code.
+        if not _is_emulating(frame):
+            passed += 1
+            if passed - 1 == point:
+                action()
+                return
+        send[number]
+
+    before = signal.signal(signal.SIGUSR1, handler)
+    # A collection would add points of its own. Python drops what a finaliser raises.
+    gc.disable()
+    with mock.patch.object(sys, "unraisablehook", _unless_interrupt):
+        try:
+            send[signal.SIGUSR1]
+            call()
+        finally:
+            running = False
+            gc.enable()
+            signal.signal(signal.SIGUSR1, before)
+    return passed
+
+
+def _is_emulating(frame):
+    while frame and not frame.f_globals["__name__"].startswith(("karray", "tests.")):
+        frame = frame.f_back
+    return frame and frame.f_globals["__name__"].startswith("tests.toolchains.emulator")
+
+
+def _unless_interrupt(unraisable):
+    if unraisable.exc_type is not KeyboardInterrupt:
+        _report(unraisable)
+
+
+_report = sys.unraisablehook
+
+
+def count(call):
+    return break_in(call, None, None)
+
+
+def interrupt():
+    raise KeyboardInterrupt
