@@ -35,8 +35,9 @@ def _table(view: View) -> View:
     return view.derive((), (), 0)
 
 
-def _with_axes(firsts: View, added: int) -> View:
-    return firsts.derive((*firsts.shape, *[1] * added), (*firsts.strides, *[0] * added), 0)
+def _with_axes(view: View, added: int) -> View:
+    """The view with so many more last axes, along which it broadcasts."""
+    return view.derive((*view.shape, *[1] * added), (*view.strides, *[0] * added), view.offset)
 
 
 def spread(firsts: View, shape: Shape, strides: Strides) -> View:
@@ -99,10 +100,7 @@ def even_bins(edges: View, values: View) -> View:
 def fold_runs(walk: lookups.Lookup, rows: View, starts: View, lengths: View, initial: View) -> View:
     """For each of a line of `starts`, a fold down the first axis of `rows`, from `initial`."""
     device, stride = rows.storage.device, rows.strides[0]
-    added = len(rows.shape) - 1
-    lengths = lengths.derive(
-        (*lengths.shape, *[1] * added), (*lengths.strides, *[0] * added), lengths.offset
-    )
+    lengths = _with_axes(lengths, len(rows.shape) - 1)
     signature = rows.dtype, _INDEX, _INDEX, _INDEX, initial.dtype, initial.dtype
     with lock:
         firsts = advance(np.int64(rows.offset), starts, 0, stride, device)
