@@ -18,12 +18,14 @@ from karray.api.joining import *
 from karray.api.manipulation import *
 from karray.api.namespace import complete_on_demand as _complete_on_demand
 from karray.api.namespace_info import *
+from karray.api.pickles import _unpickle_array as _unpickle_array
 from karray.api.products import *
 from karray.api.searching import *
 from karray.api.sorting import *
 from karray.api.statistics import *
 from karray.api.ufuncs import *
 from karray.interop.hooks import install as _install_hooks
+from karray.launch.device import _unpickle_device as _unpickle_device
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

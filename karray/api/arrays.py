@@ -2,9 +2,9 @@
 
 import numbers
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import GenericAlias, ModuleType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from karray.launch.device import CPU, Device, DeviceLike
 from karray.settings import settings
 
 __all__ = ["Array", "Scalar", "ndarray"]
-
-_Method: TypeAlias = Callable[..., Any]
 
 _ndarray, wrap = np.ndarray, core.wrap
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
@@ -61,6 +59,7 @@ class Array(core.Base, metaclass=_ArrayType):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return (self._view or self._np).shape
 
     @shape.setter
@@ -69,6 +68,7 @@ class Array(core.Base, metaclass=_ArrayType):
 
     @property
     def dtype(self) -> DType:
+        """The elements' type, a `numpy.dtype`."""
         return (self._view or self._np).dtype
 
     @dtype.setter
@@ -77,33 +77,40 @@ class Array(core.Base, metaclass=_ArrayType):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         a = self._np
         return len(self.shape) if a is None else a.ndim
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return (self._view or self._np).size
 
     @property
     def itemsize(self) -> int:
+        """The bytes in one element."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes in all the elements."""
         return self.size * self.itemsize
 
     @property
     def strides(self) -> tuple[int, ...]:
+        """The bytes from one element to the next, along each axis."""
         if self._view is None:
             return tuple(self._np.strides)
         return tuple(stride * self.itemsize for stride in self._view.strides)
 
     @property
     def device(self) -> Device:
+        """Where the array lives and its kernels run."""
         return CPU if self._view is None else self._view.storage.device
 
     @property
     def flat(self) -> "flat.flatiter":
+        """The elements in C order, to iterate over, read or write."""
         return flat.flatiter(values.mutable(self))
 
     @flat.setter
@@ -112,16 +119,19 @@ class Array(core.Base, metaclass=_ArrayType):
 
     @property
     def T(self) -> "Array":
+        """A view with the axes reversed."""
         if type(a := self._np) is _ndarray:
             return wrap(a.T, self if self._base is None else self._base)
         return manipulation.transpose(self)
 
     @property
     def mT(self) -> "Array":
+        """A view with the last two axes exchanged."""
         return manipulation.matrix_transpose(self)
 
     @property
     def real(self) -> "Array":
+        """A view of the real parts."""
         return self if self.dtype.kind in "biuf" else elementwise.real(self)
 
     @real.setter
@@ -130,6 +140,7 @@ class Array(core.Base, metaclass=_ArrayType):
 
     @property
     def imag(self) -> "Array":
+        """A view of the imaginary parts, or read-only zeros."""
         return elementwise.imag(self)
 
     @imag.setter
@@ -156,15 +167,6 @@ class Array(core.Base, metaclass=_ArrayType):
         if view is not None and view.storage.readers:
             writes.before_write(view.storage)
 
-    if TYPE_CHECKING:
-        # `methods` supplies these, and others that only users call.
-        _made: _Method = NotImplemented
-        sum = prod = min = max = any = all = argmin = argmax = mean = var = std = _made
-        cumsum = cumprod = take = repeat = nonzero = searchsorted = sort = argsort = _made
-        dot = diagonal = trace = clip = round = fill = view = squeeze = swapaxes = _made
-        item = tolist = tobytes = _made
-        flags: Any
-        base: Any
     __hash__: Any = None
 
     def __repr__(self) -> str:
@@ -178,8 +180,7 @@ class Array(core.Base, metaclass=_ArrayType):
         return self.copy("K")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        device = None if settings.pickles_move else str(self.device)
-        return creation._unpickle, (values.host_of(self), device)
+        return pickles.reduced(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return values.to_numpy(self, dtype, copy)
@@ -210,6 +211,7 @@ class Array(core.Base, metaclass=_ArrayType):
         return exchange.describe(self, "__sycl_usm_array_interface__")
 
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> "Array":
+        """The array itself if it is on that device, and otherwise a copy there."""
         if stream is not None:
             raise ValueError("the stream argument of to_device is not supported")
         return values.moved(self, Device(device))
@@ -222,6 +224,7 @@ class Array(core.Base, metaclass=_ArrayType):
         subok: bool = True,
         copy: bool = True,
     ) -> "Array":
+        """The elements converted to `dtype`."""
         a = self._np
         if type(a) is _ndarray and a.size < settings.small:
             target = np.dtype(dtype)
@@ -231,12 +234,14 @@ class Array(core.Base, metaclass=_ArrayType):
         return dtypes.cast(self, dtype, order, casting, copy)
 
     def copy(self, order: str | None = "C") -> "Array":
+        """An array of the same values that shares no memory with this one."""
         a = self._np
         if a is not None and a.size < settings.small:
             return wrap(a.copy(order))
         return dtypes.cast(self, self.dtype, "C" if order is None else order, "no", True)
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> "Array":
+        """The elements in another shape: a view where possible. One length may be -1."""
         if not shape:
             raise TypeError("reshape() needs a shape")
         if type(a := self._np) is _ndarray and order == "C" and not copy and a.flags.c_contiguous:
@@ -244,39 +249,49 @@ class Array(core.Base, metaclass=_ArrayType):
         return manipulation.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def ravel(self, order: Any = "C") -> "Array":
+        """The elements along one axis: a view where possible."""
         if type(a := self._np) is _ndarray and order == "C" and a.flags.c_contiguous:
             return wrap(a.ravel(), self if self._base is None else self._base)
         return manipulation.ravel(self, order)
 
     def transpose(self, *axes: Any) -> "Array":
+        """A view with the axes in this order, or reversed."""
         if type(a := self._np) is _ndarray:
             return wrap(a.transpose(*axes), self if self._base is None else self._base)
         return manipulation.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self, order: str = "C") -> "Array":
+        """A copy of the elements along one axis."""
         a = self._np
         if a is not None and a.size < settings.small:
             return wrap(a.flatten(order))
         return manipulation.ravel(self, order).copy()
 
     def conjugate(self) -> "Array":
+        """Each element with its imaginary part negated."""
         return ufuncs.UFUNCS["conjugate"](self) if self.dtype.kind == "c" else self
 
     conj = conjugate
+    """Another name for `conjugate`."""
 
     def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        """Reorder in place, so that position `kth` divides the lesser from the greater."""
         self[...] = np.partition(self, kth, operator.index(axis), *args, **kwargs)
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        """The slices along an axis for which `condition` is true."""
         return np.compress(condition, self, axis, out)
 
     def choose(self, *choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+        """At each position, the element of the choice that this array names there."""
         return np.choose(self, choices[0] if len(choices) == 1 else choices, out, mode)
 
     def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
+        """Write `values` at these positions, counted in C order."""
         np.put(self, indices, values, mode)  # type: ignore[arg-type]
 
     def argpartition(self, kth: Any, *args: Any, **kwargs: Any) -> Any:
+        """The positions that would partition the array at `kth`."""
         return np.argpartition(self, kth, *args, **kwargs)
 
 
@@ -322,9 +337,9 @@ class Scalar(Array):
 numbers.Number.register(Scalar)
 
 ndarray = Array
+"""NumPy's name for `Array`."""
 
 from karray.api import (  # noqa: E402
-    creation,
     dtypes,
     elementwise,
     exchange,
@@ -332,6 +347,7 @@ from karray.api import (  # noqa: E402
     indexing,
     manipulation,
     memory,
+    pickles,
     statistics,
     ufuncs,
     values,

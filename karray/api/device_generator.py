@@ -95,14 +95,17 @@ class DeviceGenerator:
         return self._draw(philox.uniform, _floating(dtype), _shape(size), resolve(None))
 
     def standard_normal(self, size: Any = None, dtype: Any = np.float64) -> Array:
+        """Normal, of mean 0 and standard deviation 1."""
         return self._draw(philox.normal, _floating(dtype), _shape(size), resolve(None))
 
     def standard_exponential(self, size: Any = None, dtype: Any = np.float64) -> Array:
+        """Exponential, of mean 1."""
         return self._draw(philox.exponential, _floating(dtype), _shape(size), resolve(None))
 
     def uniform(
         self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = np.float64
     ) -> Any:
+        """Uniform from `low` up to `high`."""
         dtype = _floating(dtype)
         shape, device, (low, high) = _parameters(size, dtype, low=low, high=high)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -113,12 +116,14 @@ class DeviceGenerator:
     def normal(
         self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: Any = np.float64
     ) -> Any:
+        """Normal, of mean `loc` and standard deviation `scale`."""
         dtype = _floating(dtype)
         shape, device, (loc, scale) = _parameters(size, dtype, loc=loc, scale=scale)
         _require(~(scale < 0), "scale must not be negative")
         return self._draw(philox.normal, dtype, shape, device) * scale + loc
 
     def exponential(self, scale: Any = 1.0, size: Any = None, dtype: Any = np.float64) -> Any:
+        """Exponential, of mean `scale`."""
         dtype = _floating(dtype)
         shape, device, (scale,) = _parameters(size, dtype, scale=scale)
         _require(~(scale < 0), "scale must not be negative")

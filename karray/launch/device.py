@@ -3,6 +3,7 @@
 import functools
 import re
 import threading
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -69,10 +70,12 @@ class Device:
 
     @property
     def limits(self) -> Limits:
+        """The most that a launch may ask of the device."""
         return self._engine.limits
 
     @property
     def tuning(self) -> Tuning:
+        """The numbers from which schedules are chosen for the device."""
         return self._engine.tuning
 
     def __str__(self) -> str:
@@ -91,7 +94,7 @@ class Device:
         return hash(self._spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Device, (self._spec,)
+        return _unpickle_device, (self._spec,)
 
 
 DeviceLike: TypeAlias = Device | str
@@ -174,6 +177,20 @@ def resolve(device: DeviceLike | None) -> Device:
     if device is not None:
         return Device(device)
     return _chosen.get() or Device._known.get(settings.device) or Device(settings.device)
+
+
+def _unpickle_device(spec: str) -> Device:
+    """Users keep pickles, so every later release must take this argument under this name."""
+    try:
+        return Device(spec)
+    except (DeviceUnavailableError, ValueError) as error:
+        instead = resolve(None)
+        message = f"what was pickled on {spec} goes to {instead}: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return instead
+
+
+_unpickle_device.__module__ = "karray"
 
 
 @contextmanager
