@@ -26,14 +26,6 @@ MIRRORS: dict[_Function, _Function] = {}
 """Our version of each of NumPy's functions that runs on the device."""
 
 _DEFAULTS = {"where": True, "order": "K", "subok": True, "casting": "same_kind", "dtype": None}
-_WRITE_FIRST_ARGUMENT = {
-    np.copyto,
-    np.fill_diagonal,
-    np.place,
-    np.put,
-    np.put_along_axis,
-    np.putmask,
-}
 _TAKE_LIKE: set[Any] = {
     *(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require),
     *(np.arange, np.empty, np.zeros, np.ones, np.full, np.eye, np.identity, np.tri),
@@ -189,7 +181,7 @@ def _written(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any])
     """The arrays that a call of NumPy's function may write to."""
     named = dict(zip(_positional(function), args, strict=False), **kwargs)
     mutates = (
-        function in _WRITE_FIRST_ARGUMENT
+        function in short_table.WRITERS
         or (function is np.nan_to_num and not named.get("copy", True))
         or named.get("overwrite_input")
     )

@@ -35,8 +35,8 @@ _MEDIUM = {
     *_functions("delete insert resize tile repeat take diag fill_diagonal"),
     *_functions("flatnonzero bincount array_equal"),
 }
-# These check everything before they write to their first argument.
-_WRITERS = {np.copyto, np.fill_diagonal, np.putmask}
+WRITERS = set(_functions("copyto fill_diagonal place put put_along_axis putmask"))
+"""These write to their first argument."""
 _PRODUCTS: dict[Any, _Function] = {np.dot: np.ndarray.dot, np.matmul: np.matmul}
 
 
@@ -155,7 +155,7 @@ def quickened(ours: _Function, original: _Function, is_bounded: bool = False) ->
     """Our version of a function of NumPy's, behind the short path if it has one."""
     if original in _PRODUCTS:
         return short.for_product(ours, _PRODUCTS[original])
-    writes = original in _WRITERS
+    writes = original in WRITERS
     if not (is_bounded or writes or original in _BOUNDED or original in _SIZES):
         return ours
     numpys = _EQUIVALENTS.get(original) or getattr(original, "_implementation", original)
