@@ -1,11 +1,11 @@
 """What reductions and scans share: the axes they walk, when to split, and the partial results."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from karray import caches
 from karray.backends.base import Limits
 from karray.kernels import grouping, monoid_choice, monoids
 from karray.kernels.axes import Axis, axes_of, longest_last, memory_order, merge
@@ -81,7 +81,7 @@ def tuning_for(fold: Fold, tuning: Tuning) -> Tuning:
     return dataclasses.replace(tuning, cooperative=True, vector_bytes=GPU.vector_bytes)
 
 
-@functools.lru_cache(256)
+@caches.memoized(256)
 def workgroup_for(fold: Fold, limits: Limits, tuning: Tuning) -> int:
     """The size whose partial results fit local memory. Raises if the one asked for does not."""
     if fold.cumulative:

@@ -1,6 +1,5 @@
 """What reductions and scans fold with. A state is a tuple of scalars or structures."""
 
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from karray import caches
 from karray.kernels.problem import Operator
 from karray.lang import captures, control, frontend, ir
 from karray.lang.convert import cast
@@ -71,7 +71,7 @@ class Monoid(ABC):
         return _state_bytes(self)
 
 
-@functools.lru_cache(256)
+@caches.memoized(256)
 def _state_bytes(monoid: Monoid) -> int:
     return sum(part.nbytes for part in monoid.identity)
 

@@ -1,8 +1,8 @@
 """Checks a user's operator by tracing it once, so that its errors come from the call."""
 
-import functools
 from typing import Any
 
+from karray import caches
 from karray.kernels.monoids import Custom
 from karray.kernels.problem import Operator
 from karray.lang import captures, ir
@@ -16,7 +16,7 @@ def definition_of(function: Any) -> Location | None:
     return code and Location(code.co_filename, code.co_firstlineno)
 
 
-@functools.lru_cache(maxsize=256)
+@caches.memoized(256)
 def examine(form: captures.Form, dtype: ir.DType, features: Features) -> tuple[Operator, bool]:
     """The operator, as yet without a neutral element, and whether it computes in float64."""
     builder = Builder(

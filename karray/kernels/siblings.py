@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from karray import caches
 from karray.kernels import monoid_choice
 from karray.kernels.monoids import Monoid, State
 from karray.kernels.problem import Problem, Reduced
@@ -71,7 +72,7 @@ def siblings_of(problem: Problem, reductions: list[Reduced], tuning: Tuning) -> 
     )
 
 
-@functools.lru_cache(256)
+@caches.memoized(256)
 def _siblings(wanted: tuple[Any, ...], tuning: Tuning) -> Siblings:
     members = tuple(
         monoid_choice.for_reduction(fold, tuning, element) for fold, element, _ in wanted
