@@ -7,28 +7,22 @@ import pytest
 import karray as ka
 from karray.dispatch import evaluation, graph, planner, sharing, writes
 from karray.dispatch.storage import View
-from tests.dispatch.programs import Writer, check
+from tests.random_programs.oracle import Program, check
+from tests.random_programs.writer import Writer
 
-LENGTH = 30
-SEEDS = range(120)
 # Rows and single elements then take the short path to NumPy, and whole arrays take kernels.
 MIXED = 30
 
 
-def program(seed):
-    return Writer(seed, shares_memory=True).program(LENGTH)
+def test_random_programs_on_the_cpu():
+    programs = [Writer(seed, family_size=5).program(12) for seed in range(100)]
+    assert sum(len(check(program).launches) for program in programs) > 10 * len(programs)
 
 
-@pytest.mark.parametrize("small", [0, MIXED])
-def test_random_programs_on_the_cpu(small, configure):
-    configure(small=small)
-    launches = [len(check(program(seed)).launches) for seed in SEEDS]
-    assert sum(launches) > 4 * len(SEEDS)
-
-
-@pytest.mark.parametrize("seed", [1000, 1001])
-def test_random_programs_on_every_device(device, seed):
-    assert check(Writer(seed, shares_memory=device == "cpu").program(LENGTH)).launches
+@pytest.mark.parametrize("lazy", [True, False])
+def test_random_programs_on_every_device(device, lazy):
+    program = Writer(1000 + lazy, shares_memory=device == "cpu").program(12)
+    assert check(program._replace(small=0, lazy=lazy)).launches
 
 
 def _nothing(*_):
@@ -78,9 +72,9 @@ RULES = {
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_the_programs_notice_a_missing_rule(rule, configure, monkeypatch):
-    configure(small=MIXED if "small" in rule else 0)
+def test_the_programs_notice_a_missing_rule(rule, monkeypatch):
     monkeypatch.setattr(*RULES[rule])
     with pytest.raises(AssertionError, match="differ"):
-        for seed in SEEDS:
-            check(program(seed))
+        for seed in range(1000):
+            lines = Writer(seed, plain=True).program(30).lines
+            check(Program(lines, small=MIXED if "small" in rule else 0))

@@ -1,0 +1,162 @@
+"""Runs a program on karray and on NumPy, and compares all that it reads, bit for bit.
+
+Where karray may round differently, a program says `near(value, lambda: slack)`. karray runs first
+and keeps a pending copy of each such value. NumPy checks it against its own, and then goes on with
+karray's. So no error spreads, and a value must have the same bits in every kernel that computes it.
+"""
+
+import contextlib
+import copy
+import functools
+import pickle
+import warnings
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+
+import karray as ka
+from karray.dispatch import evaluation, retention, writes
+from karray.settings import settings
+from tests.random_programs import slack
+from tests.support import assert_same, sample
+
+# What takes tens of megabytes or a hundred operations then happens to tiny arrays.
+CRAMPED = (
+    (retention, "MOST_WEIGHT", 24),
+    (retention, "PINNED_BYTES", 64),
+    (writes, "_COPY_RATIO", 1),
+    (evaluation, "_SHARED_PASS_BYTES", 1),
+    (evaluation, "_UNTOUCHED_BYTES", 1024),
+)
+ERRORS = (TypeError, ValueError, IndexError, OverflowError, NameError, AttributeError, BufferError)
+
+
+class Program(NamedTuple):
+    lines: list[str]
+    small: int = 0
+    lazy: bool = True
+    cramped: bool = False
+
+    def __str__(self):
+        heading = f"# small={self.small}, lazy={self.lazy}, cramped={self.cramped}"
+        return "\n".join([heading, *self.lines])
+
+
+def special_values(dtype):
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return np.array([0, 1, -1 if limits.min else 2, limits.min, limits.max], dtype)
+    limits = np.finfo(dtype)
+    sizes = [0, 1, np.inf, np.nan, limits.max, limits.tiny, limits.smallest_subnormal]
+    return np.array([*sizes, *np.negative(sizes)], limits.dtype)
+
+
+@functools.lru_cache(64)
+def _data(shape, dtype, flavour, seed):
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if flavour == "ties" and dtype.kind != "b":
+        real, imag = rng.integers(-3, 6, (2, *shape))
+        return np.asarray(real + 1j * imag if dtype.kind == "c" else real).astype(dtype)
+    values = sample(shape, dtype, seed)
+    if flavour == "special" and dtype.kind != "b":
+        rate = rng.choice([0.003, 0.03, 0.4])
+        for part in (values.real, values.imag) if dtype.kind == "c" else (values,):
+            chosen = rng.choice(special_values(dtype), shape)
+            np.copyto(part, chosen, where=rng.random(shape) < rate)
+    return values
+
+
+class Run:
+    """A program's variables, and what it has seen."""
+
+    def __init__(self, xp):
+        self.seen, self.errors = [], {}
+        self.number = self.line = None
+        self.names = {
+            "np": np,
+            "xp": xp,
+            "copy": copy,
+            "pickle": pickle,
+            "inf": np.inf,
+            "nan": np.nan,
+            "data": lambda *description: _data(*description).copy(),
+            "read": self.read,
+            "evaluate": getattr(xp, "evaluate", lambda *_: None),
+            "near": lambda value, _: value,
+            # NumPy misses some overlaps, and its last write follows the memory order of an index.
+            "aside": lambda x: xp.array(x, order="C") if xp is np or settings.small else x,
+            "tame": lambda x: xp.clip(xp.nan_to_num(xp.real(x)), 0, 100),
+            "numeric": lambda x: xp.where(xp.isnan(x), 1, x),
+        }
+
+    def read(self, value):
+        self.seen.append((self.line, np.array(value)))
+
+    def execute(self, lines):
+        for self.number, self.line in enumerate(lines):
+            try:
+                exec(compiled(self.line), self.names)
+            except ERRORS as error:
+                self.errors[self.number] = repr(error)
+        return self
+
+
+class Ours(Run):
+    def __init__(self):
+        super().__init__(ka)
+        self.kept = {}
+        self.names["near"] = self.keep
+
+    def keep(self, value, _):
+        self.kept[self.number] = value.copy()
+        return value
+
+
+class Theirs(Run):
+    def __init__(self, kept):
+        super().__init__(np)
+        self.kept = kept
+        self.names |= {"near": self.adopt, **{name: getattr(slack, name) for name in slack.__all__}}
+
+    def adopt(self, value, allowance):
+        if self.number not in self.kept:
+            return value
+        ours, theirs = self.kept[self.number], np.asarray(value)
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), f"{self.line}: differ"
+        assert_same(np.where(allowance()(ours, theirs), theirs, ours), theirs, label=self.line)
+        if isinstance(value, np.generic):
+            return ours[()]
+        value[...] = ours
+        return value
+
+
+@functools.lru_cache(256)
+def compiled(line):
+    return compile(line, "<program>", "exec")
+
+
+@contextlib.contextmanager
+def quietly():
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        yield
+
+
+def check(program):
+    """Raises an `AssertionError` if the libraries disagree. Returns karray's profile."""
+    changes = [(settings, "small", program.small), (settings, "lazy", program.lazy)]
+    with quietly(), contextlib.ExitStack() as stack:
+        for change in [*changes, *(CRAMPED if program.cramped else ())]:
+            stack.enter_context(mock.patch.object(*change))
+        with ka.profile() as profile:
+            ours = Ours().execute(program.lines)
+            kept = {number: np.array(value) for number, value in ours.kept.items()}
+        theirs = Theirs(kept).execute(program.lines)
+    for run in (ours, theirs):
+        run.names.clear()
+    failed = [list(run.errors) for run in (ours, theirs)]
+    assert failed[0] == failed[1], f"errors differ: {ours.errors} and NumPy's {theirs.errors}"
+    for (line, actual), (_, expected) in zip(ours.seen, theirs.seen, strict=True):
+        assert_same(actual, expected, label=f"{line}:")
+    assert not profile.fallbacks
+    return profile

@@ -1,0 +1,104 @@
+"""How far karray may be from NumPy, as docs/numpy.md states it.
+
+Each function returns a test of two arrays, which tells the elements that are close enough. The
+others must be identical.
+"""
+
+import numpy as np
+
+__all__ = ["either_zero", "multiplied", "out_of_range", "rounded", "spread", "summed"]
+
+# Each library's functions are within 4 ULP of the truth, and complex ones within 8 in each part.
+REAL_ULPS, COMPLEX_ULPS = 8, 24
+
+
+def _wide(x):
+    x = np.asarray(x)
+    return x.astype(np.promote_types(x.dtype, np.float64))
+
+
+def _size(x):
+    """Magnitudes, with 0 for what is not finite, which decides a sum in any order."""
+    x = _wide(x)
+    return np.nan_to_num(abs(x.real), posinf=0) + np.nan_to_num(abs(x.imag), posinf=0)
+
+
+def _within(ours, theirs, units, scale):
+    """Within so many units in the last place of `scale`; anything, if that nearly overflows."""
+    limits = np.finfo(theirs.dtype)
+    allowed = units * (float(limits.eps) * scale + float(limits.smallest_subnormal))
+    close = np.ones(theirs.shape, bool)
+    for part in (np.real, np.imag):
+        a, b = part(_wide(ours)), part(_wide(theirs))
+        close &= (abs(a - b) <= allowed) | (a == b) | (np.isnan(a) & np.isnan(b))
+    return close | (scale > float(limits.max) / 8)
+
+
+def either_zero():
+    return np.equal
+
+
+def out_of_range(x):
+    """A cast to an integer may give anything there."""
+
+    def test(_, theirs):
+        limits, real = np.iinfo(theirs.dtype), _wide(x).real
+        return ~((real > limits.min - 1.0) & (real < limits.max + 1.0))
+
+    return test
+
+
+def rounded(*beside):
+    """An elementwise function, measured against its result or what cancels in it."""
+
+    def test(ours, theirs):
+        scale = sum(map(_size, beside), _size(theirs))
+        if theirs.dtype.kind != "c":
+            return _within(ours, theirs, REAL_ULPS, np.minimum(scale, np.finfo(ours.dtype).max / 8))
+        return _within(ours, theirs, COMPLEX_ULPS, scale + _size(ours))
+
+    return test
+
+
+def summed(function, *operands):
+    """Sums of the operands' products, in any order. `function` computes them."""
+
+    def test(ours, theirs):
+        terms = np.max(function(*(np.ones(np.shape(x)) for x in operands)), initial=0)
+        scale = abs(function(*map(_size, operands)))
+        if theirs.dtype.kind == "c" and len(operands) > 1:
+            # Which parts of a product with infinity are NaN depends on the formula.
+            scale = np.where(np.isfinite(theirs) | np.isfinite(ours), scale, np.inf)
+        return _within(ours, theirs, terms + 2, scale)
+
+    return test
+
+
+def multiplied(total, x):
+    """Products in any order. `total` adds up what is multiplied."""
+
+    def test(ours, theirs):
+        size = _size(x)
+        reach = total(abs(np.log2(np.where(size > 0, size, 1))) + (theirs.dtype.kind == "c"))
+        # NumPy's partial products overflow or vanish, and karray's do not.
+        unbounded = reach > -np.finfo(theirs.dtype).minexp
+        if theirs.dtype.kind == "c":
+            unbounded |= total(~np.isfinite(x)) > 0
+        return unbounded | _within(ours, theirs, 4 * total(np.ones(size.shape)), _size(theirs))
+
+    return test
+
+
+def spread(total, x, power):
+    """A mean (1) or a variance (2), or with a `power` of -2 a standard deviation."""
+
+    def test(ours, theirs):
+        count, scale = total(np.ones(np.shape(x))), total(_size(x) ** abs(power))
+        if power < 0:
+            limits = np.finfo(theirs.dtype)
+            units = (count + 8) * (float(limits.eps) * scale + float(limits.smallest_subnormal))
+            close = abs(_wide(ours) ** 2 - _wide(theirs) ** 2) <= units
+            return close | (scale > float(limits.max) / 8)
+        return _within(ours, theirs, 8, scale)
+
+    return test
