@@ -1,12 +1,21 @@
 """The device runtimes. Each reports limits, allocates, copies, compiles and launches."""
 
 import importlib
+import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from karray.backends.base import Backend, DeviceUnavailableError
+from karray.backends.queued import ForkGuard
 
 NAMES = ("cpu", "opencl", "cuda", "sycl")
+
+opening = threading.RLock()
+"""Held while a runtime or a device starts."""
+# That can take seconds, so a fork does not wait for it. The runtime's guard refuses the child.
+os.register_at_fork(after_in_child=opening._at_fork_reinit)  # type: ignore[attr-defined]
+_guards: dict[str, ForkGuard] = {}
 
 _REMEDIES = {
     "cpu": "Reinstall karray with its dependencies.",
@@ -37,9 +46,17 @@ def starting(what: str, remedy: str = "") -> Iterator[None]:
 
 def load(name: str) -> type[Backend]:
     """Start a back end's runtime; raises `DeviceUnavailableError` unless it has a device."""
-    with starting(f"the {name} back end", _REMEDIES[name]):
-        backend: type[Backend] = importlib.import_module(f"karray.backends.{name}").BACKEND
-        backend.count()
+    with opening:
+        if name != "cpu":
+            _guards.setdefault(name, ForkGuard(f"the {name}")).enter()
+        try:
+            with starting(f"the {name} back end", _REMEDIES[name]):
+                backend: type[Backend] = importlib.import_module(f"karray.backends.{name}").BACKEND
+                backend.count()
+        except DeviceUnavailableError:
+            # A child is to hear the same reason.
+            _guards.pop(name, None)
+            raise
     return backend
 
 

@@ -14,18 +14,18 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from karray.backends import opening
+
 PROBE_SECONDS = 30.0
 
 added: list[str] = []
 """The libraries that karray has named to a loader."""
-_changing = threading.RLock()
 
 
 class Driver(NamedTuple):
@@ -98,7 +98,7 @@ def _fatal(driver: Driver, problem: str) -> Driver:
 @functools.cache
 def drivers() -> list[Driver]:
     """The drivers registered with the system or by the user's variables, each tried once."""
-    with _changing, ThreadPoolExecutor(8) as pool:
+    with opening, ThreadPoolExecutor(8) as pool:
         return list(pool.map(_probe, _registered()))
 
 
@@ -122,7 +122,7 @@ def may_have_gpu(platform_prefix: str) -> bool:
 @contextmanager
 def first_call(extra: Path | None = None) -> Iterator[None]:
     """Hide the fatal drivers from a loader that starts in this block, and show it `extra`."""
-    with _changing, ExitStack() as stack:
+    with opening, ExitStack() as stack:
         listed = [driver for driver in drivers() if driver.origin == "OCL_ICD_FILENAMES"]
         filed = [driver for driver in drivers() if driver not in listed]
         names = [driver.library for driver in listed if not driver.fatal]

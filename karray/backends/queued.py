@@ -37,8 +37,8 @@ class ForkGuard:
             self._process = os.getpid()
         elif self._process != os.getpid():
             raise DeviceUnavailableError(
-                f"{self._runtime} device does not survive fork; "
-                "start the process with the 'spawn' method"
+                f"{self._runtime} device does not survive fork, and the parent process had started "
+                "it; start processes with the 'spawn' method, or use the device 'cpu' here"
             )
 
 

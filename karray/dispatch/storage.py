@@ -8,7 +8,6 @@ import functools
 import itertools
 import math
 import operator
-import os
 import threading
 import weakref
 from collections import deque
@@ -26,7 +25,6 @@ from karray.launch.device import Device
 
 lock = threading.RLock()
 """Held while the graph changes or runs. Each kernel uses the whole device anyway."""
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 Change: TypeAlias = Iterator[None]
 """Native iterators that assign as they are exhausted, so that nothing can come in between."""

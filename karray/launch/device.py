@@ -2,7 +2,6 @@
 
 import functools
 import re
-import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,7 +16,6 @@ from karray.launch.tuning import FAMILIES, Tuning, tuning_of
 from karray.settings import settings
 
 _SPEC = re.compile(rf"({'|'.join(backends.NAMES)})(?::([0-9]+))?(?:@({'|'.join(FAMILIES)}))?")
-_opening = threading.RLock()
 
 
 class Device:
@@ -40,7 +38,9 @@ class Device:
             return spec
         if not isinstance(spec, str):
             raise ValueError(f"a device is a karray.Device or a string such as 'cpu', not {spec!r}")
-        with _opening:
+        if known := cls._known.get(spec):
+            return known
+        with backends.opening:
             if spec not in cls._known:
                 cls._known[spec] = _first_gpu() if spec == "auto" else cls._open(spec)
             return cls._known[spec]
