@@ -5,6 +5,7 @@ process, and what has few possible keys, use `functools.cache` instead.
 """
 
 import functools
+import operator
 import weakref
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -51,9 +52,7 @@ def memoized(limit: int) -> Callable[[_Function], _Function]:
 
 def clear() -> None:
     # `valuerefs` is one atomic step, so other threads may be making caches meanwhile.
-    for reference in _tables.valuerefs():
-        if table := reference():
-            table.entries.clear()
-    for reference in _functions.valuerefs():
-        if function := reference():
-            function.cache_clear()
+    for table in filter(None, map(operator.call, _tables.valuerefs())):
+        table.entries.clear()
+    for function in filter(None, map(operator.call, _functions.valuerefs())):
+        function.cache_clear()

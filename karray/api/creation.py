@@ -2,7 +2,6 @@
 
 import math
 import operator
-import sys
 from typing import Any
 
 import numpy as np
@@ -156,7 +155,7 @@ def array(
     if subok and isinstance(object, np.ndarray):
         values.numeric(object)
     x = asarray(object, dtype, None if order == "K" else order, device=device, copy=copy)
-    return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
+    return manipulation.with_rank(x, ndmin) if ndmin > 0 else x
 
 
 @mirrors(np.copy)
@@ -188,15 +187,8 @@ def checked_shape(shape: Any) -> Shape:
 
 def check_room(shape: Shape, dtype: ir.DType, device: Device) -> None:
     """Refuse now what would otherwise fail only when it is first needed."""
-    nbytes = math.prod(shape) * dtype.itemsize
-    if nbytes > sys.maxsize:
-        raise ValueError(f"an array of shape {shape} and dtype {dtype} is too big")
+    graph.check_size(shape, dtype, device, stored=True)
     graph.check_float64(device, dtype)
-    if nbytes > device._engine.backend.memory_bytes:
-        raise MemoryError(
-            f"unable to allocate {nbytes:,} bytes on {device} for an array with shape {shape} "
-            f"and data type {dtype}"
-        )
 
 
 def _filled(shape: Shape, value: Any, dtype: Any, strides: Strides, device: Device) -> Array:

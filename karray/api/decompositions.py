@@ -20,7 +20,7 @@ from karray.api.arrays import Array
 from karray.api.hosted import NOT_GIVEN, by_numpy, mirrors
 from karray.api.ufuncs import UFUNCS
 from karray.api.values import NoKernel
-from karray.dispatch import vendor
+from karray.dispatch import layout, vendor
 from karray.lang.ir import DType
 
 
@@ -121,7 +121,7 @@ def solve(a: Any, b: Any) -> Any:
     if 0 in rehearsed.shape[1:]:
         return creation.empty(rehearsed.shape[1:], rehearsed.dtype, device=x.device)
     y = y[:, None] if y.ndim == 1 else y
-    batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+    batch = layout.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     stacks = [manipulation.broadcast_to(each, (*batch, *each.shape[-2:])) for each in (x, y)]
     return _conformed(_computed("solve", stacks), rehearsed)
 

@@ -164,7 +164,11 @@ def _repeat_evenly(x: Array, count: int, axis: int) -> Array:
         raise ValueError(f"negative dimensions are not allowed: repeats is {count}")
     if values.is_small(x.device, x.size * count):
         return wrap(np.repeat(values.host_of(x), count, axis))
-    before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    spread = manipulation.expand_dims(x, axis + 1)
-    copies = manipulation.broadcast_to(spread, (*before, extent, count, *after)).copy()
-    return copies.reshape(*before, extent * count, *after)
+    shape = (*x.shape[:axis], x.shape[axis] * count, *x.shape[axis + 1 :])
+    creation.check_room(shape, x.dtype, x.device)
+    # Axes of one element are left out, to stay within the most that an array may have.
+    before, after = (
+        [n for n in part if n != 1] for part in (x.shape[: axis + 1], shape[axis + 1 :])
+    )
+    spread = manipulation.broadcast_to(x.reshape(*before, 1, *after), (*before, count, *after))
+    return spread.copy().reshape(shape)

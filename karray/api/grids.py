@@ -23,6 +23,7 @@ def _dense(lines: Sequence[Array], extents: Sequence[int], dtype: Any) -> Array:
     if not lines:
         nothing: Array = creation.empty(0, dtype)
         return nothing
+    creation.check_room((len(lines), *extents), np.dtype(dtype), lines[0].device)
     which, *axes = crossed([creation.arange(len(lines)), *(x.astype(dtype) for x in lines)])
     return choosing.first_true([which == number for number in range(len(axes) - 1)], axes)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from karray.api import values
 from karray.api.arrays import NUMBERS, Array, Scalar
+from karray.backends.cpu.memory import pool
 from karray.dispatch import host, writes
 from karray.dispatch.host import HostArray
 from karray.lang.records import is_structure
@@ -63,6 +64,8 @@ class HostCall:
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         self._pairs = {id(x): (x, self._shown(x)) for x in self._arrays}
+        if self._exports:
+            pool.make_way()
         try:
             result = function(*map_nested(self._lend, args), **map_nested(self._lend, kwargs))
         except FloatingPointError:

@@ -141,6 +141,7 @@ def crossed(lines: Sequence[Array]) -> tuple[Array, ...]:
 
 def with_rank(x: Array, rank: int) -> Array:
     """The array, with leading axes added if it has fewer than `rank`."""
+    layout.check_rank(rank)
     return x if x.ndim >= rank else x[(None,) * (rank - x.ndim)]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from karray.api import creation, cumulative, elementwise, joining, manipulation, values
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import mirrors
+from karray.dispatch import layout
 
 __all__ = ["diag", "diagflat", "identity", "kron", "tri", "vander"]
 
@@ -49,8 +50,10 @@ def diagflat(v: Any, k: int = 0) -> Array:
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
     """A matrix with ones up to its diagonal `k`, and zeros above."""
     rows, columns = creation.arange(N), creation.arange(N if M is None else M)
+    dtype = values.supported(dtype)
+    creation.check_room((rows.size, columns.size), dtype, rows.device)
     below: Array = rows[:, None] >= columns - values.for_numpy(k)
-    return below.astype(values.supported(dtype), copy=False)
+    return below.astype(dtype, copy=False)
 
 
 @mirrors(np.vander)
@@ -77,6 +80,7 @@ def kron(a: Any, b: Any) -> Array:
     x, y = values.together(a, b)
     if x.shape and y.shape:
         rank = max(x.ndim, y.ndim)
+        layout.check_rank(2 * rank)
         x, y = manipulation.with_rank(x, rank), manipulation.with_rank(y, rank)
         shape = [m * n for m, n in zip(x.shape, y.shape, strict=True)]
         blocks: Array = x[(slice(None), None) * rank] * y[(None, slice(None)) * rank]

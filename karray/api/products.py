@@ -20,7 +20,7 @@ from karray.api.hosted import composes, mirrors, refuse_options
 from karray.api.ufunc_call import broadcast_shape, checked_out, deliver, spell_shape
 from karray.api.ufuncs import UFUNCS
 from karray.api.values import NoKernel
-from karray.dispatch import products, vendor
+from karray.dispatch import layout, products, vendor
 from karray.dispatch.layout import Shape
 from karray.kernels.matmul import suits_tiles
 from karray.lang.ir import DType
@@ -103,7 +103,7 @@ def matrix_product(a: Array, b: Array) -> Array:
     if not (a.shape and b.shape and a.shape[-1] == b.shape[-min(b.ndim, 2)]):
         np.matmul(values.stand_in(a), values.stand_in(b))
     left, right = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
-    batch, dtype = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), _result_dtype(a, b)
+    batch, dtype = layout.broadcast_shapes(a.shape[:-2], b.shape[:-2]), _result_dtype(a, b)
     shape = (*batch, *a.shape[-2:-1], *b.shape[-1:] * (b.ndim > 1))
     if not (a.size and b.size):
         return _zeros(shape, dtype, a.device)

@@ -58,17 +58,19 @@ def tile(A: Any, reps: Any) -> Array:
         raise ValueError(f"negative dimensions are not allowed: reps is {tuple(counts)}")
     if values.is_small(x.device, x.size * math.prod(counts)):
         return wrap(np.tile(values.host_of(x), counts))
-    x = x[(*[None] * (len(counts) - x.ndim), ...)]
+    x = manipulation.with_rank(x, len(counts))
     counts = [1] * (x.ndim - len(counts)) + counts
     if set(counts) <= {1}:
         return x.copy("K")
     # Axes of one element are left out, to stay within the most that an array may have.
     pairs = list(zip(counts, x.shape, strict=True))
+    shape = tuple(count * extent for count, extent in pairs)
+    creation.check_room(shape, x.dtype, x.device)
     walk = [
         (own, n) for count, extent in pairs for own, n in ((1, count), (extent, extent)) if n != 1
     ]
     spread = manipulation.broadcast_to(x.reshape([own for own, _ in walk]), [n for _, n in walk])
-    return spread.copy().reshape([count * extent for count, extent in pairs])
+    return spread.copy().reshape(shape)
 
 
 def cycled(x: Array, count: int) -> Array:

@@ -88,7 +88,7 @@ def _new_recipe(
     except ValueError:
         return None
     size = math.prod(shape)
-    fits = 0 < size * signature[-1].itemsize <= graph.LARGEST_BYTES
+    fits = 0 < size * signature[-1].itemsize <= graph.MOST_PENDING_BYTES
     if not (shape and fits):
         return None
     if values.is_small(device, size) and not (however_small or folds.awaits_rows(shape, operands)):

@@ -143,6 +143,7 @@ class Selection:
         self._rest_strides = tuple(view.strides[axis] for axis in kept)
         self.picked = _broadcast([index.steps for index in self._indices])
         self.shape = (*self._rest[: self._at], *self.picked, *self._rest[self._at :])
+        layout.check_rank(len(self.shape), IndexError)
 
     def _add(self, entry: Any, axes: range, number: int) -> None:
         shape, strides = (

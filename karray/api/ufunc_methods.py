@@ -22,6 +22,7 @@ from karray.api.arrays import Array, wrap
 from karray.api.hosted import NOT_GIVEN
 from karray.api.models import one_element
 from karray.api.reducing import Slices
+from karray.dispatch import layout
 from karray.kernels.problem import Fold
 from karray.lang import ir
 from karray.lang.operation import Signature
@@ -154,4 +155,5 @@ def reduceat(
 
 def outer(ufunc: ufuncs.Ufunc, a: Any, b: Any, **options: Any) -> Any:
     x, y = values.together(values.numeric(a), values.numeric(b))
+    layout.check_rank(x.ndim + y.ndim)
     return ufunc(x[(..., *[None] * y.ndim)], y, **options)

@@ -41,6 +41,9 @@ class Limits:
 ALIGNMENT = 16
 """Kernels take every GPU buffer to start at a multiple of this many bytes."""
 
+POOL_SHARE = 8
+"""A pool keeps at most one part in this many of a device's memory idle."""
+
 
 class Strided(NamedTuple):
     """An array within a buffer. Its strides, and the offset of its first element, are bytes."""
@@ -96,7 +99,8 @@ class Backend(ABC):
     def __init__(self, index: int) -> None: ...
 
     @abstractmethod
-    def allocate(self, nbytes: int) -> Any: ...
+    def allocate(self, nbytes: int) -> Any:
+        """After a `MemoryError`, the caller frees what is idle and tries again."""
 
     def untouched_zeros(self, nbytes: int) -> Any:
         """A large buffer of zeros that costs nothing until it is used, or None."""

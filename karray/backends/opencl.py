@@ -18,8 +18,10 @@ from pyopencl.characterize import has_src_build_cache
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from karray.backends import icd
+from karray.backends.backlog import Backlog
 from karray.backends.base import (
     ALIGNMENT,
+    POOL_SHARE,
     Backend,
     Bytes,
     DeviceUnavailableError,
@@ -102,9 +104,12 @@ class OpenclBackend(Backend):
             if index not in _contexts:
                 _contexts[index] = cl.Context([device])
         self._queue = cl.CommandQueue(_contexts[index], device)
-        self._pool = MemoryPool(ImmediateAllocator(self._queue))
-        self._pool_bytes = device.global_mem_size // 8
+        # Otherwise PoCL allocates when a kernel first needs the buffer, and crashes if it cannot.
+        at_once = cl.mem_flags.ALLOC_HOST_PTR if self.family == "cpu" else 0
+        self._pool = MemoryPool(ImmediateAllocator(self._queue, cl.mem_flags.READ_WRITE | at_once))
+        self._pool_bytes = device.global_mem_size // POOL_SHARE
         self._borrowed = InFlight(_is_over)
+        self.backlog = Backlog()
 
     @property
     def queue(self) -> Any:
@@ -149,6 +154,7 @@ class OpenclBackend(Backend):
         for array in arrays:
             array.add_event(event)
         self._borrowed.hold(event, arrays)
+        self.backlog.add(event)
         self._borrowed.release()
 
     def upload(self, buffer: Any, data: Bytes) -> None:
@@ -260,8 +266,9 @@ class _OpenclProgram:
             command = functools.partial(cl.enqueue_nd_range_kernel, *given)
             self._backend.enqueue_shared(command, shared, then)
         else:
-            issue(cl.enqueue_nd_range_kernel, given, then)
+            event = issue(cl.enqueue_nd_range_kernel, given, then)
             queue.flush()
+            self._backend.backlog.add(event)
 
 
 BACKEND = OpenclBackend

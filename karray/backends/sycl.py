@@ -24,8 +24,10 @@ from dpctl.memory import MemoryUSMDevice, USMAllocationError, as_usm_memory
 from dpctl.utils import SequentialOrderManager
 
 from karray.backends import icd, libopencl
+from karray.backends.backlog import Backlog
 from karray.backends.base import (
     ALIGNMENT,
+    POOL_SHARE,
     Backend,
     Bytes,
     DeviceUnavailableError,
@@ -158,9 +160,10 @@ class SyclBackend(Backend):
         self._last: list[Any] = []
         self._lock = threading.RLock()
         self._borrowed = InFlight(_is_over)
+        self.backlog = Backlog()
         self._spares: defaultdict[int, list[Any]] = defaultdict(list)
         self._retired: list[Any] = []
-        self._pool_bytes = device.global_mem_size // 8
+        self._pool_bytes = device.global_mem_size // POOL_SHARE
         atexit.register(self._finish)
 
     def _finish(self) -> None:
@@ -194,9 +197,6 @@ class SyclBackend(Backend):
 
     def _fresh(self, size: int) -> Any:
         self.trim()
-        with contextlib.suppress(USMAllocationError):
-            return MemoryUSMDevice(size, queue=self._queue, alignment=256)
-        self.free_idle()
         try:
             return MemoryUSMDevice(size, queue=self._queue, alignment=256)
         except USMAllocationError as error:
@@ -439,7 +439,8 @@ class _SyclProgram:
         # SYCL's last dimension is the fastest.
         x, y, z = workgroup
         given = self._compiled, values, [grid[2] * z, grid[1] * y, grid[0] * x], [z, y, x]
-        self._backend.submit(dpctl.SyclQueue.submit_async, given, shared, then)
+        event = self._backend.submit(dpctl.SyclQueue.submit_async, given, shared, then)
+        self._backend.backlog.add(event)
 
 
 BACKEND = SyclBackend

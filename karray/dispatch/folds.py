@@ -43,7 +43,7 @@ class FoldRecipe:
         self._form = form_of((self._device._engine, dtype, *self._shown))
         self._nbytes = math.prod(self._shape) * dtype.itemsize
         graph.check_float64(self._device, how.dtype, dtype)
-        graph.check_size(self._shape, dtype)
+        graph.check_size(self._shape, dtype, self._device, stored=how.cumulative)
         self._may_merge = sum([domain[axis] > 1 for axis in how.axes]) > 1
         self._grouped: dict[Any, tuple[Fold, int]] = {}
         self._turned = self._walk_if_turned() if math.prod(domain) >= _FEWEST_TURNED else None

@@ -1,6 +1,7 @@
 """Records operations as pending storages. Arguments have been checked by now."""
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any, TypeAlias, cast
 
@@ -19,7 +20,8 @@ from karray.settings import settings
 
 Operand: TypeAlias = View | np.generic
 
-LARGEST_BYTES = 2**63 - 1
+MOST_PENDING_BYTES = 2**47
+"""A value larger than memory can still be reduced, but one larger than this would take for ever."""
 ASTYPE = OPERATIONS["astype"]
 _ZIP = Operation("zip", 0, lambda *signature: signature, biufec=cast(Any, lambda *fields: fields))
 
@@ -73,16 +75,23 @@ def measure(node: Node) -> Node:
     return node
 
 
-def check_size(shape: Shape, dtype: ir.DType) -> None:
-    if math.prod(shape) * dtype.itemsize > LARGEST_BYTES:
+def check_size(shape: Shape, dtype: ir.DType, device: Device, stored: bool = False) -> None:
+    """Refuse now a value that could never be computed, or if it is to be `stored`, never fit."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes > sys.maxsize:
         raise ValueError(f"an array of shape {shape} and dtype {dtype} is too big")
+    if nbytes > (device._engine.backend.memory_bytes if stored else MOST_PENDING_BYTES):
+        raise MemoryError(
+            f"unable to allocate {nbytes:,} bytes on {device} for an array with shape {shape} "
+            f"and data type {dtype}"
+        )
 
 
 def pending(node: Node, device: Device, strides: Strides) -> View:
     dtype = node.signature[-1]
     check_float64(device, *node.signature)
     nbytes = math.prod(node.shape) * dtype.itemsize
-    check_size(node.shape, dtype)
+    check_size(node.shape, dtype, device)
     if not nbytes:
         return allocate(device, dtype, node.shape, strides)
     storage = Storage(device, nbytes, None, None)

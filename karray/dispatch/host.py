@@ -168,7 +168,7 @@ def download(view: View) -> HostArray:
         low, high = layout.reach(view.shape, view.strides, view.offset)
         if high - low > max(view.size, _GAPPY_DOWNLOAD_BYTES // itemsize):
             return download(graph.copy(view))
-        data = np.empty((high - low) * itemsize, np.uint8)
+        data: Any = device._engine.retrying(np.empty, (high - low) * itemsize, np.uint8)
         device._engine.backend.download(view.storage.buffer, low * itemsize, data)
     events.report(events.Transfer(str(device), "host", data.nbytes))
     array = _over(data, view, view.offset - low)

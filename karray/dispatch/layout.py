@@ -11,6 +11,15 @@ from karray.kernels.axes import Axis, memory_order, merge
 Shape: TypeAlias = tuple[int, ...]
 Strides: TypeAlias = tuple[int, ...]
 
+_MOST_AXES = 64
+
+
+def check_rank(rank: int, error: type[Exception] = ValueError) -> None:
+    if rank > _MOST_AXES:
+        raise error(
+            f"an array has at most {_MOST_AXES} dimensions, but the result would have {rank}"
+        )
+
 
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Strides:
     """Strides without gaps, for axes listed from slowest to fastest (C order by default)."""

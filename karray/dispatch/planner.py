@@ -122,6 +122,9 @@ def history(storage: Storage, node: Node) -> tuple[bool, bool]:
 def _worth_storing(
     storage: Storage, node: Node, cost: int, asked: list[tuple[Stage, Read]], is_carried: bool
 ) -> bool:
+    if storage.nbytes > storage.device._engine.backend.memory_bytes // 2:
+        # Computing it again is slow, but there would be no room for it.
+        return False
     size, work = math.prod(node.shape), sum([stage.size for stage, _ in asked])
     often_launched, often_computed = history(storage, node)
     if 2 * work <= size:

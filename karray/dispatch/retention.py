@@ -1,5 +1,6 @@
 """Bounds what pending work holds: the size of one graph, and the memory of them all."""
 
+import contextlib
 import weakref
 from collections.abc import Iterable
 
@@ -72,7 +73,9 @@ class _Holders:
         inputs = _inputs(pending_below(holders).values())
         due = _too_much(inputs, sum(s.nbytes for s in holders))
         for holder in holders if due else holders[:-_MOST_HOLDERS]:
-            evaluate(holder)
+            # This call has nothing to do with it. Whoever needs its value gets the error.
+            with contextlib.suppress(Exception):
+                evaluate(holder)
 
 
 _holders = _Holders()

@@ -6,16 +6,18 @@ is worked out once, and a new shape only reads its sizes out of the request.
 
 import contextlib
 import functools
+import gc
 import math
 import operator
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from karray import caches
 from karray.backends import diskcache
 from karray.backends.base import Backend, Limits, Program, Then
+from karray.backends.cpu import memory
 from karray.lang import ir
 from karray.lang.builder import Features
 from karray.launch import arguments, events, tracing
@@ -26,6 +28,10 @@ from karray.launch.tuning import Tuning
 
 _KERNELS_KEPT = 1024
 _SCHEDULES_KEPT = 4096
+# Compilers abort if an allocation fails, and CPython 3.11 can be left corrupt deep in a trace.
+_COMPILING_BYTES = 32 * 2**20
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(slots=True)
@@ -193,15 +199,32 @@ class Engine(Target):
 
     def allocate(self, nbytes: int, zeros: bool = False) -> Any:
         """With `zeros`, as the back end's `untouched_zeros`."""
+        allocate = self.backend.untouched_zeros if zeros else self.backend.allocate
         try:
-            buffer = (self.backend.untouched_zeros if zeros else self.backend.allocate)(nbytes)
+            buffer = self.retrying(allocate, nbytes)
         except MemoryError as error:
-            raise MemoryError(f"unable to allocate {nbytes:,} bytes on {self.name}") from error
+            most = self.backend.memory_bytes
+            reason = f", whose largest array has {most:,}" if nbytes > most else ""
+            message = f"unable to allocate {nbytes:,} bytes on {self.name}{reason}"
+            raise MemoryError(message) from error
         if events.active and buffer is not None:
             events.report(events.Allocation(self.name, nbytes))
         return buffer
 
+    def retrying(self, attempt: Callable[..., _Result], *given: Any) -> _Result:
+        """If it runs out of memory, free all that no array uses, and try once more."""
+        try:
+            return attempt(*given)
+        except MemoryError:
+            pass
+        gc.collect()
+        self.backend.free_idle()
+        # The device's memory may be the host's.
+        memory.pool.idle.clear()
+        return attempt(*given)
+
     def _trace(self, wanted: Specialisation) -> Traced:
+        self.retrying(memory.require_room, _COMPILING_BYTES, "to generate a kernel")
         compiler = self.backend.compiler_identity()
         return tracing.recall_or_trace(wanted, self.features, self._render, compiler)
 
@@ -256,21 +279,24 @@ class Engine(Target):
         return functools.partial(self._launch_all, launchers, scratch_bytes)
 
     def _program(self, kernel: _Kernel) -> Program:
-        if kernel.program is not None:
-            return kernel.program
+        if kernel.program is None:
+            kernel.program = self.retrying(self._load, kernel)
+        return kernel.program
+
+    def _load(self, kernel: _Kernel) -> Program:
         backend = self.backend
         if kernel.uses_float64 and not backend.has_float64:
             raise TypeError(f"this computation needs float64, which {self.name} does not have")
+        memory.require_room(_COMPILING_BYTES, "to compile a kernel")
         key = diskcache.key_of(backend.compiler_identity(), kernel.source)
         if cached := diskcache.read(key):
             # A driver may refuse what it once built, if it has changed but kept its version.
             with contextlib.suppress(Exception):
-                kernel.program = backend.load(cached, kernel.interface)
-                return kernel.program
+                return backend.load(cached, kernel.interface)
         start = time.perf_counter()
         binary = backend.compile(kernel.source)
-        kernel.program = backend.load(binary, kernel.interface)
+        program = backend.load(binary, kernel.interface)
         seconds = time.perf_counter() - start
         events.report(events.Compile(kernel.name, self.name, seconds, kernel.source))
         diskcache.write(key, binary)
-        return kernel.program
+        return program

@@ -67,10 +67,11 @@ def test_a_block_is_reused_only_when_its_last_view_has_died():
     assert np.asarray(x * 4).ctypes.data == address
 
 
-def test_the_pool_keeps_a_bounded_amount():
+def test_the_pool_keeps_a_bounded_amount(configure):
+    configure(pool_bytes=3 * 2**16)
     pool = memory._Pool()
     for block in [pool.take(2**16) for _ in range(10)]:
-        pool.give_back(block, bound=3 * 2**16)
+        pool.give_back(block)
     assert len(pool.idle) == 3
 
 

@@ -54,7 +54,7 @@ class Library:
         process, size, flags = _process(), len(image), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
         self._base: int = process.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
         if self._base == -1:
-            raise MemoryError("unable to map a kernel's code")
+            raise MemoryError(f"unable to allocate {size:,} bytes on cpu for a kernel's code")
         self._unload = weakref.finalize(self, process.munmap, self._base, size)
         self._unload.atexit = False
         ctypes.memmove(self._base, image, size)

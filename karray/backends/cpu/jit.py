@@ -4,15 +4,26 @@ import contextlib
 import functools
 import itertools
 import os
+import sys
 from typing import Any
 
 import llvmlite
 import numpy._core._multiarray_umath as numpy_core  # type: ignore[import-not-found]
 
 from karray.backends import diskcache
-from karray.backends.cpu import elf
+from karray.backends.cpu import elf, memory
 
 _PROCESSOR_FIELDS = ("vendor_id", "cpu family", "model", "flags")
+_LLVM_BYTES = 192 * 2**20
+
+
+def _compiler() -> Any:
+    if "llvmlite.binding" not in sys.modules:
+        # Without the room, llvmlite would report that its library is missing.
+        memory.require_room(_LLVM_BYTES, "to load LLVM")
+    from karray.backends.cpu import compiler
+
+    return compiler
 
 
 @functools.cache
@@ -23,9 +34,7 @@ def identity() -> str:
         features = [name for name, has in numpy_core.__cpu_features__.items() if has]
         installed = os.stat(llvmlite.__file__).st_mtime_ns
         return f"llvmlite {llvmlite.__version__} {processor} {features} {installed}"
-    from karray.backends.cpu import compiler
-
-    return compiler.identity()
+    return str(_compiler().identity())
 
 
 def _x86_processor() -> list[str] | None:
@@ -37,9 +46,7 @@ def _x86_processor() -> list[str] | None:
 
 
 def compile_object(source: str) -> bytes:
-    from karray.backends.cpu import compiler
-
-    return compiler.compile_object(source)
+    return bytes(_compiler().compile_object(source))
 
 
 def cached_object(source: str) -> bytes:
@@ -57,6 +64,4 @@ def link(binary: bytes, *symbols: str) -> Any:
     try:
         return elf.Library(binary)
     except elf.UnsupportedError:
-        from karray.backends.cpu import compiler
-
-        return compiler.link(binary, *symbols)
+        return _compiler().link(binary, *symbols)

@@ -1,6 +1,7 @@
 """Host memory. Large blocks are reused, since faulting in fresh pages costs more than a kernel."""
 
 import ctypes
+import functools
 import operator
 import os
 from collections import deque
@@ -9,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from karray.backends.base import Bytes
+from karray.backends.base import POOL_SHARE, Bytes
 from karray.settings import settings
 
 PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-POOL_BYTES = PHYSICAL_BYTES // 8
-"""The most that the pool keeps of memory no array uses."""
+POOL_BYTES = PHYSICAL_BYTES // POOL_SHARE
+"""The most that the pool keeps of memory no array uses, if the process may use the machine's."""
 
 _SMALLEST_POOLED = 1 << 14
 _MOST_BLOCKS = 64
@@ -78,6 +79,8 @@ class _Pool:
 
     def __init__(self) -> None:
         self.idle: deque[_Block] = deque(maxlen=_MOST_BLOCKS)
+        self._bound = POOL_BYTES
+        self._is_roomy: Callable[[], bool] | None = None
 
     def take(self, nbytes: int) -> _Block:
         """The latest block that fits, as it may still be in a cache; or a new one."""
@@ -87,21 +90,42 @@ class _Pool:
         return self.new(nbytes, np.empty)
 
     def new(self, nbytes: int, create: Callable[..., Bytes]) -> _Block:
-        try:
-            return _Block(nbytes, create)
-        except MemoryError:
-            self.idle.clear()
-            return _Block(nbytes, create)
+        if nbytes > PHYSICAL_BYTES:
+            # A system that overcommits would grant it, and kill the process that fills it.
+            raise MemoryError(f"the machine has {PHYSICAL_BYTES:,} bytes")
+        block = _Block(nbytes, create)
+        self._read_limits()
+        self._trim()
+        return block
 
-    def give_back(self, block: _Block, bound: int = POOL_BYTES) -> None:
+    def give_back(self, block: _Block) -> None:
         self.idle.append(block)
+        self._trim()
+
+    def _read_limits(self) -> None:
+        from karray.backends.cpu import room
+
+        cap = room.address_cap()
+        allowed = min(PHYSICAL_BYTES, room.group_limit(), cap or PHYSICAL_BYTES)
+        self._bound = allowed // POOL_SHARE
+        self._is_roomy = functools.partial(room.is_free, allowed // 2) if cap else None
+
+    def _trim(self) -> None:
+        """Near a cap nothing is kept: NumPy and Python cannot ask for it when they run short."""
+        if self._is_roomy is not None and not self._is_roomy():
+            self.idle.clear()
         idle = tuple(self.idle)
-        excess = sum(map(_capacity_of, idle)) - min(bound, settings.pool_bytes)
+        excess = sum(map(_capacity_of, idle)) - min(self._bound, settings.pool_bytes)
         for oldest in idle:
             if excess <= 0:
                 break
             excess -= oldest.capacity
             self._remove(oldest)
+
+    def make_way(self) -> None:
+        """Before work that may allocate any amount, and cannot be tried again."""
+        if self._is_roomy is not None:
+            self.idle.clear()
 
     def _remove(self, block: _Block) -> bool:
         try:
@@ -138,3 +162,11 @@ def untouched_zeros(nbytes: int) -> HostBuffer | None:
         return None
     block = pool.new(nbytes, np.zeros)
     return _Lease(block, block.address, nbytes)
+
+
+def require_room(nbytes: int, purpose: str) -> None:
+    """Before work that would not survive a failed allocation."""
+    from karray.backends.cpu import room
+
+    if not room.is_free(nbytes):
+        raise MemoryError(f"unable to allocate {nbytes:,} bytes on cpu {purpose}")
