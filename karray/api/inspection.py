@@ -39,9 +39,10 @@ def _storages(arrays: tuple[Any, ...]) -> list[Storage]:
 def evaluate(*arrays: Array) -> None:
     """Run what is pending for these arrays, and wait for it. Only timing code needs this."""
     storages = _storages(arrays)
-    evaluation.evaluate(*storages)
-    for storage in storages:
-        storage.device._engine.backend.synchronize()
+    with lock:
+        evaluation.evaluate(*storages)
+        for storage in storages:
+            storage.device._engine.backend.synchronize()
 
 
 def explain(*arrays: Array, target: str | None = None) -> Launches:

@@ -241,6 +241,7 @@ class _OpenclProgram:
     def __init__(self, backend: OpenclBackend, compiled: Any, kernel: ir.Kernel) -> None:
         self._backend = backend
         self._compiled = compiled
+        self._being_launched: list[Any] | None = None
         self._types = [p.dtype.type if isinstance(p, ir.Value) else None for p in kernel.parameters]
         # Told which arguments are plain bytes, PyOpenCL takes 0.2 µs over each instead of 14.
         declared = [scalar and np.void for scalar in self._types]
@@ -259,16 +260,23 @@ class _OpenclProgram:
                 shared.append(argument)
                 argument = argument.data
             values.append(scalar(argument) if scalar else argument)
-        compiled.set_args(*values)
         items = tuple(groups * size for groups, size in zip(grid, workgroup, strict=True))
         given = queue, compiled, items, workgroup
-        if shared:
-            command = functools.partial(cl.enqueue_nd_range_kernel, *given)
-            self._backend.enqueue_shared(command, shared, then)
-        else:
-            event = issue(cl.enqueue_nd_range_kernel, given, then)
-            queue.flush()
-            self._backend.backlog.add(event)
+        interrupted, self._being_launched = self._being_launched, values
+        try:
+            compiled.set_args(*values)
+            if shared:
+                command = functools.partial(cl.enqueue_nd_range_kernel, *given)
+                self._backend.enqueue_shared(command, shared, then)
+            else:
+                event = issue(cl.enqueue_nd_range_kernel, given, then)
+                queue.flush()
+                self._backend.backlog.add(event)
+        finally:
+            # The kernel object holds the arguments, and a signal handler may be launching it too.
+            self._being_launched = interrupted
+            if interrupted:
+                compiled.set_args(*interrupted)
 
 
 BACKEND = OpenclBackend

@@ -5,7 +5,6 @@ out of order: each command here waits for the one before, and those on shared me
 dpnp's own chain of events.
 """
 
-import atexit
 import contextlib
 import ctypes
 import functools
@@ -164,12 +163,6 @@ class SyclBackend(Backend):
         self._spares: defaultdict[int, list[Any]] = defaultdict(list)
         self._retired: list[Any] = []
         self._pool_bytes = device.global_mem_size // POOL_SHARE
-        atexit.register(self._finish)
-
-    def _finish(self) -> None:
-        """The interpreter must not free memory under a running kernel."""
-        if not _guard.forked:
-            self.synchronize()
 
     def allocate(self, nbytes: int) -> Any:
         _guard.enter()
@@ -218,7 +211,8 @@ class SyclBackend(Backend):
         with self._lock:
             if not shared:
                 event = issue(command, (self._queue, *given, self._last), then)
-                self._last, self._last_queue = [event], self._queue
+                # In place, for a launch that a signal handler has broken into.
+                self._last[:], self._last_queue = [event], self._queue
                 return event
             first, *others = queues = {buffer.queue for buffer in shared}
             orders = [SequentialOrderManager[queue] for queue in queues]
