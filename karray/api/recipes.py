@@ -6,7 +6,7 @@ layouts. So a new shape needs a new recipe, but no new checks.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from karray.launch.device import CPU, Device
 from karray.settings import settings
 
 _ABSENT: Any = ...
+
+Purpose: TypeAlias = Literal["result", "store", "epilogue"]
+"""A result is for the user. The source of a store stays pending for it, whatever it holds. An
+epilogue joins the kernel of a pending reduction, and so is recorded however small it is."""
 
 
 class _Checked(NamedTuple):
@@ -79,8 +83,13 @@ def _bits(number: Any, dtype: np.dtype[Any]) -> bytes:
     return bits
 
 
+def _waits(purpose: Purpose, shape: layout.Shape, operands: Sequence[Any]) -> bool:
+    """Whether a small result is better recorded than left to NumPy."""
+    return purpose == "epilogue" or folds.awaits_rows(shape, operands)
+
+
 def _new_recipe(
-    checked: _Checked, however_small: bool, *operands: Any
+    checked: _Checked, purpose: Purpose, *operands: Any
 ) -> tuple[Recipe, Any, Any, float] | None:
     operation, signature, device = checked
     try:
@@ -91,7 +100,7 @@ def _new_recipe(
     fits = 0 < size * signature[-1].itemsize <= graph.MOST_PENDING_BYTES
     if not (shape and fits):
         return None
-    if values.is_small(device, size) and not (however_small or folds.awaits_rows(shape, operands)):
+    if values.is_small(device, size) and not _waits(purpose, shape, operands):
         return None
     taken = operands[: len(signature) - 1]
     first, second, *_ = [
@@ -122,7 +131,7 @@ def stored(name: Any, out: Array, a: Any, b: Any = _ABSENT) -> bool:
     memory = values.resident(out)
     if memory is not None and medium.holds(memory.size) and _by_numpy(name, a, b, out) is not None:
         return True
-    result = recorded(name, a, b, released=False)
+    result = recorded(name, a, b, "store")
     if result is None:
         return False
     source, target = values.view_of(result), values.view_of(out)
@@ -133,9 +142,7 @@ def stored(name: Any, out: Array, a: Any, b: Any = _ABSENT) -> bool:
     return False
 
 
-def recorded(
-    name: Any, a: Any, b: Any = _ABSENT, released: bool = True, however_small: bool = False
-) -> Array | None:
+def recorded(name: Any, a: Any, b: Any = _ABSENT, purpose: Purpose = "result") -> Array | None:
     """The call's result, if a call like it is known."""
     # The commonest cases of `_operand` are inline.
     y: Any
@@ -159,11 +166,11 @@ def recorded(
             return None
         if checked.device is CPU and (at_once := _by_numpy(name, a, b, None)) is not None:
             return at_once
-        if (known := _new_recipe(checked, however_small, x, y)) is None:
+        if (known := _new_recipe(checked, purpose, x, y)) is None:
             return None
         _known.keep((name, first, second), known)
     recipe, convert_first, convert_second, size = known
-    if size < settings.small and not (however_small or folds.awaits_rows(recipe.shape, (x, y))):
+    if size < settings.small and not _waits(purpose, recipe.shape, (x, y)):
         return None
     if not values.errors_are_quiet():
         return None
@@ -172,4 +179,4 @@ def recorded(
     except OverflowError:
         return None
     view = recipe.record((x, y))
-    return core.showing(graph.release(view) if released else view)
+    return core.showing(view if purpose == "store" else graph.release(view))
