@@ -5,15 +5,11 @@ out of order: each command here waits for the one before, and those on shared me
 dpnp's own chain of events.
 """
 
-import contextlib
 import ctypes
 import functools
-import importlib.metadata
-import importlib.util
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import dpctl
@@ -22,130 +18,45 @@ import numpy as np
 from dpctl.memory import MemoryUSMDevice, USMAllocationError, as_usm_memory
 from dpctl.utils import SequentialOrderManager
 
-from karray.backends import icd, libopencl
+from karray.backends import libopencl
 from karray.backends.backlog import Backlog
 from karray.backends.base import (
-    ALIGNMENT,
     POOL_SHARE,
     Backend,
     Bytes,
-    DeviceUnavailableError,
     LibraryCall,
     Program,
     Strided,
     Then,
     Triple,
 )
-from karray.backends.queued import ForkGuard, InFlight, issue
+from karray.backends.queued import InFlight, issue
+from karray.backends.sycl_devices import devices_found, guard, load_dpnp
+from karray.backends.sycl_memory import Buffer, Span, borrow
 from karray.backends.traits import traits_of
 from karray.codegen import c
 from karray.lang import ir
 from karray.settings import settings
 
 _DLPACK_ONEAPI = 14
-_guard = ForkGuard("a SYCL")
 # Later releases of dpctl rename it.
 _build = getattr(dpctl.program, "create_kernel_bundle_from_source", None) or (
     dpctl.program.create_program_from_source
 )
 
 
-def _wheel_driver() -> Path | None:
-    """The library of the `intel-opencl-rt` wheel, whose own `.icd` file names a wrong path."""
-    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-        for file in importlib.metadata.files("intel-opencl-rt") or ():
-            if file.name in ("libintelocl.so", "intelocl64.dll"):
-                return Path(file.locate()).resolve()
-    return None
-
-
-@functools.cache
-def _devices() -> list[Any]:
-    """The devices of Intel's OpenCL platforms, GPUs first. On others, such as PoCL, dpnp aborts."""
-    _guard.enter()
-    if importlib.util.find_spec("dpnp") is None:
-        raise ModuleNotFoundError("No module named 'dpnp'")
-    driver = _wheel_driver()
-    with icd.first_call(driver):
-        listed = dpctl.get_devices(backend="opencl")
-    found = [
-        device
-        for device in listed
-        if device.sycl_platform.name.startswith("Intel")
-        and (device.is_gpu or device.is_cpu)
-        and device.has_aspect_usm_device_allocations
-    ]
-    if found:
-        return sorted(found, key=lambda device: not device.is_gpu)
-    if driver is None:
-        raise DeviceUnavailableError(
-            "SYCL has no device on an Intel OpenCL driver. Install your Intel GPU's "
-            "(intel-opencl-icd), or for a CPU device: pip install intel-opencl-rt"
-        )
-    raise DeviceUnavailableError(
-        "SYCL does not list Intel's CPU driver. If dpnp or dpctl looked for devices first, it "
-        f'is too late to add it: call karray.Device("sycl") before them, or set '
-        f"OCL_ICD_FILENAMES={driver}"
-    )
-
-
-@functools.cache
-def _dpnp() -> Any:
-    """dpctl's extensions abort on first use, for any queue, if the default device has no USM."""
-    default = dpctl.select_default_device()
-    if not default.has_aspect_usm_host_allocations:
-        raise BufferError(
-            f"dpnp cannot run while its default device is {default.name} "
-            f"({default.sycl_platform.name}); name Intel's driver first in OCL_ICD_FILENAMES"
-        )
-    return importlib.import_module("dpnp")
-
-
 def _is_over(event: Any) -> bool:
     return bool(event.execution_status == dpctl.event_status_type.complete)
-
-
-class _Span:
-    """Bytes of USM memory, described for dpctl. What dpctl makes of it keeps `owner` alive."""
-
-    def __init__(self, address: int, nbytes: int, queue: Any, owner: Any) -> None:
-        self.owner = owner
-        self.__sycl_usm_array_interface__ = {
-            "version": 1,
-            "data": (address, False),
-            "shape": (max(nbytes, 1),),
-            "typestr": "|u1",
-            "syclobj": queue,
-        }
-
-
-class _Buffer:
-    __slots__ = ("allocation", "memory", "queue", "spares")
-
-    def __init__(self, memory: Any, spares: list[Any] | None, queue: Any = None) -> None:
-        self.memory = memory
-        self.allocation = memory
-        """What owns the memory, if dpnp tells."""
-        self.spares = spares
-        """The list of the pool that the memory goes back to; None if it is borrowed."""
-        self.queue = queue
-        """Where dpnp works on this memory, if it is shared."""
-
-    def __del__(self) -> None:
-        # Its next user's commands come after those that are still queued. dpnp holds on to a
-        # lent buffer until its own are over, and drops it from another thread.
-        if self.spares is not None:
-            self.spares.append(self.memory)
 
 
 class SyclBackend(Backend):
     @classmethod
     def count(cls) -> int:
-        return len(_devices())
+        return len(devices_found())
 
     def __init__(self, index: int) -> None:
-        _guard.enter()
-        device = self._device = _devices()[index]
+        guard.enter()
+        device = self._device = devices_found()[index]
         platform = device.sycl_platform.name
         self.name = f"{device.name.strip()} ({platform})"
         self._native = libopencl.find_device(platform, device.name)
@@ -165,7 +76,7 @@ class SyclBackend(Backend):
         self._pool_bytes = device.global_mem_size // POOL_SHARE
 
     def allocate(self, nbytes: int) -> Any:
-        _guard.enter()
+        guard.enter()
         self._free_retired()
         if nbytes > self.memory_bytes:
             raise MemoryError(f"the largest allocation is {self.memory_bytes:,} bytes")
@@ -174,7 +85,7 @@ class SyclBackend(Backend):
         size = min(max(step, -(-nbytes // step) * step), self.memory_bytes)
         with self._lock:
             spares = self._spares[size]
-            return _Buffer(spares.pop() if spares else self._fresh(size), spares)
+            return Buffer(spares.pop() if spares else self._fresh(size), spares)
 
     def _free_retired(self) -> None:
         """Let go of the dropped results of dpnp's, once the commands queued so far are over."""
@@ -204,10 +115,10 @@ class SyclBackend(Backend):
                 spares.clear()
 
     def submit(
-        self, command: Callable[..., Any], given: Any, shared: list[_Buffer], then: Then = ()
+        self, command: Callable[..., Any], given: Any, shared: list[Buffer], then: Then = ()
     ) -> Any:
         """Call a method of the queue, after all earlier work and dpnp's on `shared`."""
-        _guard.enter()
+        guard.enter()
         with self._lock:
             if not shared:
                 event = issue(command, (self._queue, *given, self._last), then)
@@ -228,7 +139,7 @@ class SyclBackend(Backend):
         self._borrowed.release()
         return event
 
-    def _copy(self, target: Any, source: Any, nbytes: int, buffer: _Buffer) -> None:
+    def _copy(self, target: Any, source: Any, nbytes: int, buffer: Buffer) -> None:
         shared = [buffer] * (buffer.queue is not None)
         self.submit(dpctl.SyclQueue.memcpy_async, (target, source, nbytes), shared).wait()
         self._borrowed.release()
@@ -239,60 +150,25 @@ class SyclBackend(Backend):
 
     def download(self, buffer: Any, offset: int, data: Bytes) -> None:
         if data.nbytes:
-            _guard.enter()
+            guard.enter()
             source = self._part(buffer, offset, buffer) if offset else buffer.memory
             self._copy(data, source, data.nbytes, buffer)
 
-    def _part(self, buffer: _Buffer, offset: int, owner: Any) -> Any:
+    def _part(self, buffer: Buffer, offset: int, owner: Any) -> Any:
         queue = self._queue if buffer.queue is None else buffer.queue
         nbytes = buffer.memory.nbytes - offset
-        return as_usm_memory(_Span(self.address(buffer) + offset, nbytes, queue, owner))
+        return as_usm_memory(Span(self.address(buffer) + offset, nbytes, queue, owner))
 
     def address(self, buffer: Any) -> int:
         return int(buffer.memory._pointer)
 
     @classmethod
     def borrow(cls, array: Any) -> tuple[int, Strided]:
-        devices = _devices()
-        _guard.enter()
-        dpnp = _dpnp()
-        if not hasattr(array, "__sycl_usm_array_interface__"):
-            array = dpnp.tensor.from_dlpack(array)
-        try:
-            interface, memory = array.__sycl_usm_array_interface__, as_usm_memory(array)
-        except (ValueError, TypeError) as error:
-            raise BufferError(f"karray cannot use this SYCL memory: {error}") from error
-        queue = memory.sycl_queue
-        device = queue.sycl_device
-        if device not in devices or queue.sycl_context != device.sycl_platform.default_context:
-            usable = ", ".join(repr(device.filter_string) for device in devices)
-            raise BufferError(
-                f"karray cannot share memory in this context of {device.name} "
-                f"({device.backend.name}); move the array to one of dpnp's devices {usable}"
-            )
-        if not isinstance(array, dpnp.ndarray | dpnp.tensor.usm_ndarray):
-            queue.wait()  # Other producers' work is not in dpnp's chain of events.
-        dtype, shape = np.dtype(interface["typestr"]), tuple(map(int, interface["shape"]))
-        steps = interface.get("strides")
-        if steps is None:
-            steps = [np.prod(shape[axis + 1 :], dtype=np.int64) for axis in range(len(shape))]
-        address, read_only = interface["data"]
-        first = address + interface.get("offset", 0) * dtype.itemsize
-        start = memory._pointer // ALIGNMENT * ALIGNMENT
-        span = _Span(start, memory._pointer + memory.nbytes - start, queue, array)
-        buffer = _Buffer(as_usm_memory(span), None, queue)
-        if dpnp.is_supported_array_type(array):
-            buffer.allocation = dpnp.get_usm_ndarray(array).usm_data
-        strides = tuple(int(step) * dtype.itemsize for step in steps)
-        # dpctl's own memory objects set the flag to mean the opposite.
-        writable = not read_only or isinstance(array, type(memory))
-        return devices.index(device), Strided(
-            buffer, dtype, shape, strides, first - start, writable
-        )
+        return borrow(array)
 
     def lend(self, view: Strided, owner: Any) -> Any:
-        _guard.enter()
-        dpnp = _dpnp()
+        guard.enter()
+        dpnp = load_dpnp()
         buffer, size = view.buffer, view.dtype.itemsize
         if any(stride % size for stride in view.strides):
             raise BufferError("dpnp's strides must be whole elements")
@@ -320,13 +196,13 @@ class SyclBackend(Backend):
     @functools.cached_property
     def library(self) -> Any:
         try:
-            return _dpnp()
+            return load_dpnp()
         except BufferError:
             return None
 
     def call(self, routine: LibraryCall, operands: Sequence[Strided]) -> list[Strided]:
         """The buffers join dpnp's chain of events, which slows launches, only for this call."""
-        _guard.enter()
+        guard.enter()
         self._free_retired()
         shared = {operand.buffer.queue for operand in operands} - {None}
         with self._lock:
@@ -362,7 +238,7 @@ class SyclBackend(Backend):
             self._copy(
                 memory, self._part(buffer, view.offset - start, buffer), memory.nbytes, buffer
             )
-        dpnp, strides = _dpnp(), tuple(stride // size for stride in view.strides)
+        dpnp, strides = load_dpnp(), tuple(stride // size for stride in view.strides)
         array = dpnp.tensor.usm_ndarray(view.shape, view.dtype, strides, memory, start // size)
         return dpnp.asarray(array)
 
@@ -377,7 +253,7 @@ class SyclBackend(Backend):
         return source.encode()
 
     def load(self, binary: bytes, kernel: ir.Kernel) -> Program:
-        _guard.enter()
+        guard.enter()
         source = binary.decode()
         try:
             built = _build(self._queue, source, self._options)
@@ -389,7 +265,7 @@ class SyclBackend(Backend):
         return _SyclProgram(self, built, kernel)
 
     def synchronize(self) -> None:
-        _guard.enter()
+        guard.enter()
         for event in self._last:
             event.wait()
         self._borrowed.release()

@@ -121,7 +121,7 @@ def test_other_drivers_stay_visible_but_are_never_chosen(tmp_path, variable):
 def test_a_default_device_on_which_dpnp_aborts_is_an_error():
     import pyopencl
 
-    from karray.backends.sycl import _wheel_driver
+    from karray.backends.sycl_devices import _wheel_driver
 
     (pocl,) = Path(pyopencl.__file__).parent.glob(".libs/libpocl*.so")
     script = """
@@ -411,7 +411,7 @@ def test_sub_groups_are_real_and_the_schedules_use_them():
 
 
 def test_opencl_shuffles_on_intels_runtime_too():
-    from karray.backends.sycl import _wheel_driver
+    from karray.backends.sycl_devices import _wheel_driver
 
     script = """
         import numpy as np, karray as ka

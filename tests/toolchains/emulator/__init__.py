@@ -41,7 +41,7 @@ def _modules(machine):
 
 
 def _is_replaced(module):
-    return module in CONTENTS or module == "karray.backends.cuda"
+    return module in CONTENTS or module.startswith("karray.backends.cuda")
 
 
 @contextlib.contextmanager
