@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from karray import special as special
 from karray.api.arrays import *
+from karray.api.conversion import *
 from karray.api.creation import *
 from karray.api.cumulative import *
 from karray.api.dtypes import *
@@ -20,6 +21,7 @@ from karray.api.namespace import complete_on_demand as _complete_on_demand
 from karray.api.namespace_info import *
 from karray.api.pickles import _unpickle_array as _unpickle_array
 from karray.api.products import *
+from karray.api.ranges import *
 from karray.api.searching import *
 from karray.api.sorting import *
 from karray.api.statistics import *

@@ -12,6 +12,7 @@ from karray.api import (
     manipulation,
     matrices,
     models,
+    ranges,
     searching,
     selection,
     values,
@@ -94,7 +95,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
 @mirrors(np.diag_indices)
 def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
     """The key of the main diagonal, for `ndim` axes of length `n`."""
-    return (creation.arange(n),) * ndim
+    return (ranges.arange(n),) * ndim
 
 
 @mirrors(np.diag_indices_from)

@@ -13,6 +13,7 @@ from karray.api import (
     manipulation,
     models,
     products,
+    ranges,
     statistics,
     values,
 )
@@ -267,7 +268,7 @@ def matrix_power(a: Any, n: int) -> Any:
         raise TypeError("exponent must be an integer")
     n = n.__index__()
     if not n:
-        identity = creation.eye(x.shape[-1], dtype=x.dtype, device=x.device)
+        identity = ranges.eye(x.shape[-1], dtype=x.dtype, device=x.device)
         return manipulation.broadcast_to(identity, x.shape).copy()
     square, n = factorised("inv", x) if n < 0 else x, abs(n)
     # Products are grouped as in NumPy, so that they round alike.

@@ -6,11 +6,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from karray.api import (
+    conversion,
     creation,
     dtypes,
     gathering,
     joining,
     manipulation,
+    ranges,
     searching,
     selection,
     sorting,
@@ -45,7 +47,7 @@ def _spliced(x: Array, axis: int, start: int, removed: int, added: int) -> Array
 def _indices(obj: Any, x: Array, axis: int) -> Any:
     """Integers or a mask. Those that are on the host stay there."""
     if isinstance(obj, slice):
-        return creation.arange(*obj.indices(x.shape[axis]), device=x.device)
+        return ranges.arange(*obj.indices(x.shape[axis]), device=x.device)
     if isinstance(obj, Array | np.ndarray):
         return obj
     given = np.asarray(obj)
@@ -106,7 +108,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     _check_bounds(indices.item() if indices.size == 1 else indices, axis, extent, extent + 1)
     if indices.size != 1:
         return _insert_each(x, together(x, indices)[1], values, axis)
-    new = creation.array(values, x.dtype, copy=None, ndmin=x.ndim, device=x.device)
+    new = conversion.array(values, x.dtype, copy=None, ndmin=x.ndim, device=x.device)
     new = new if indices.ndim else manipulation.moveaxis(new, 0, axis)
     start, count = slice(indices.item(), None).indices(extent)[0], new.shape[axis]
     result = _spliced(x, axis, start, 0, count)
@@ -121,7 +123,7 @@ def _insert_each(x: Array, indices: Array, new: Any, axis: int) -> Array:
     places = indices.astype(np.intp)
     places += (places < 0) * x.shape[axis]
     # Each new element is pushed along by those that go in before it.
-    places[sorting.argsort(places, stable=True)] += creation.arange(places.size, device=x.device)
+    places[sorting.argsort(places, stable=True)] += ranges.arange(places.size, device=x.device)
     result = _resized(x, axis, places.size)
     old = creation.ones(result.shape[axis], bool, device=x.device)
     old[places] = False

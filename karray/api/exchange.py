@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, values
+from karray.api import conversion, values
 from karray.api.arrays import Array, Scalar
 from karray.api.hosted import mirrors
 from karray.dispatch import host, sharing
@@ -26,8 +26,8 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     if not isinstance(x, Array) and sharing.runtime_of(x) is None:
         shown = np.from_dlpack(x)
         shares = copy is False or host.is_addressable(shown)
-        x = creation.asarray(shown, device=CPU, copy=not shares)
-    return creation.asarray(x, device=device, copy=copy)
+        x = conversion.asarray(shown, device=CPU, copy=not shares)
+    return conversion.asarray(x, device=device, copy=copy)
 
 
 def dlpack_device(x: Array) -> tuple[int, int]:

@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from karray.api import creation, dtypes, elementwise, library, models, rearranging, reducing, values
+from karray.api import (
+    dtypes,
+    elementwise,
+    library,
+    models,
+    ranges,
+    rearranging,
+    reducing,
+    values,
+)
 from karray.api.arrays import Array
 from karray.api.hosted import by_numpy, mirrors
 from karray.api.values import NoKernel
@@ -20,7 +29,7 @@ _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward"
 def _real_inverse(x: Array, n: int, axis: int, norm: str | None, dtype: ir.DType) -> Array:
     """NumPy ignores the imaginary parts that symmetry makes zero; cuFFT needs them to be zero."""
     if x.dtype.kind == "c":
-        frequency = creation.arange(x.shape[axis], device=x.device)
+        frequency = ranges.arange(x.shape[axis], device=x.device)
         unpaired = (frequency == 0) | (2 * frequency == n)
         x = elementwise.where(unpaired.reshape(-1, *[1] * (-1 - axis)), x.real, x)
     return library.call("fft.irfft", [x], dtype, n=n, axis=axis, norm=norm)[0]
@@ -146,7 +155,7 @@ def _frequencies(function: Callable[..., Any], halved: bool) -> Callable[..., Ar
         if values.is_small(target, n) or n < 1:
             small = function(n, d)
             return values.from_numpy(small if dtype is None else small.astype(dtype), target)
-        counts = creation.arange(n // 2 + 1 if halved else n, device=target)
+        counts = ranges.arange(n // 2 + 1 if halved else n, device=target)
         if not halved:
             counts = elementwise.where(counts < (n + 1) // 2, counts, counts - n)
         step = 1.0 / (n * d)

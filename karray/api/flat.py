@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from karray.api import creation, hostcall, manipulation, selection, values
+from karray.api import conversion, hostcall, manipulation, ranges, selection, values
 from karray.api.arrays import Array, wrap
 from karray.dispatch import layout
 
@@ -72,7 +72,7 @@ class flatiter:
         view = values.view_of(x)
         if layout.reshaped_strides(view.shape, view.strides, (x.size,)) is not None:
             return manipulation.reshape(x, x.size), tuple(entries)
-        positions = creation.arange(x.size, device=x.device)[tuple(entries)]
+        positions = ranges.arange(x.size, device=x.device)[tuple(entries)]
         return x, tuple(selection.unravel(positions, x.shape))
 
     def __getitem__(self, key: Any) -> Array:
@@ -85,7 +85,7 @@ class flatiter:
     def __setitem__(self, key: Any, value: Any) -> None:
         values.writable_view(self.base)
         x, key = self._locate(key, writes=True)
-        given = creation.asarray(value, x.dtype, device=x.device)
+        given = conversion.asarray(value, x.dtype, device=x.device)
         shape = () if given.size == 1 else x[key].shape
         if not shape and given.size != 1:
             raise ValueError("Error setting single item of array.")

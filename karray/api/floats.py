@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, elementwise, putting, values
+from karray.api import conversion, elementwise, putting, values
 from karray.api.arrays import Array
 from karray.api.hosted import composes, mirrors
 from karray.api.ufuncs import UFUNCS
@@ -37,7 +37,7 @@ def nan_to_num(
     """The array with numbers for NaNs and infinities: by default 0 and the dtype's limits."""
     if not copy and isinstance(x, np.ndarray):
         return np.nan_to_num(x, False, *map(values.for_numpy, (nan, posinf, neginf)))
-    array = creation.array(values.any_array(x) if copy else x, copy=copy)
+    array = conversion.array(values.any_array(x) if copy else x, copy=copy)
     if array.dtype.kind in "fc":
         limits = np.finfo(array.dtype)
         given = (

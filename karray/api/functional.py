@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from karray.api import classification, creation, manipulation, values
+from karray.api import classification, conversion, creation, manipulation, values
 from karray.api.arrays import Array
 from karray.api.hosted import mirrors
 from karray.api.values import NoKernel
@@ -75,7 +75,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Ar
         array.shape and type(condlist[0]) not in (list, Array, np.ndarray)
     )
     masks = [
-        creation.asarray(condition, bool, device=array.device)
+        conversion.asarray(condition, bool, device=array.device)
         for condition in ([condlist] if lone else condlist)
     ]
     if len(funclist) == len(masks) + 1:

@@ -11,6 +11,7 @@ from karray.api import (
     creation,
     cumulative,
     manipulation,
+    ranges,
     reducing,
     searching,
     selection,
@@ -109,7 +110,7 @@ def key_along(x: Array, steps: Array, axis: int) -> tuple[Array, ...]:
     if steps.ndim != x.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     key = [
-        creation.arange(extent, device=x.device).reshape(extent, *[1] * (x.ndim - 1 - n))
+        ranges.arange(extent, device=x.device).reshape(extent, *[1] * (x.ndim - 1 - n))
         for n, extent in enumerate(x.shape)
     ]
     key[axis] = steps
@@ -154,7 +155,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     if values.calls_numpy(x.device):
         return wrap(np.repeat(values.host_of(x), values.host_of(counts), axis))
     ends = cumulative.cumsum(counts, dtype=np.intp)
-    positions = creation.arange(int(ends[-1]) if extent else 0, device=x.device)
+    positions = ranges.arange(int(ends[-1]) if extent else 0, device=x.device)
     steps = searching.searchsorted(ends, positions, "right")
     return pick(x, steps, axis)
 

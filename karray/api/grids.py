@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import choosing, creation, dtypes, elementwise, manipulation, values
+from karray.api import choosing, creation, dtypes, elementwise, manipulation, ranges, values
 from karray.api.arrays import Array
 from karray.api.hosted import fall_back, mirrors
 from karray.api.manipulation import crossed
@@ -24,7 +24,7 @@ def _dense(lines: Sequence[Array], extents: Sequence[int], dtype: Any) -> Array:
         nothing: Array = creation.empty(0, dtype)
         return nothing
     creation.check_room((len(lines), *extents), np.dtype(dtype), lines[0].device)
-    which, *axes = crossed([creation.arange(len(lines)), *(x.astype(dtype) for x in lines)])
+    which, *axes = crossed([ranges.arange(len(lines)), *(x.astype(dtype) for x in lines)])
     return choosing.first_true([which == number for number in range(len(axes) - 1)], axes)
 
 
@@ -32,7 +32,7 @@ def _dense(lines: Sequence[Array], extents: Sequence[int], dtype: Any) -> Array:
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     """The index of every position of a grid, for each axis."""
     extents, dtype = [*map(operator.index, dimensions)], values.supported(dtype)
-    lines = [creation.arange(extent).astype(dtype, copy=False) for extent in extents]
+    lines = [ranges.arange(extent).astype(dtype, copy=False) for extent in extents]
     return crossed(lines) if sparse else _dense(lines, extents, dtype)
 
 
@@ -75,10 +75,10 @@ class _Grid:
 
     def _make(self, key: Any) -> Any:
         if isinstance(key, slice) and not np.iscomplexobj(bounds_of(key)[2]):
-            return creation.arange(*bounds_of(key))
+            return ranges.arange(*bounds_of(key))
         axes = [_axis(span) for span in ([key] if isinstance(key, slice) else key)]
         dtype = values.supported(np.result_type(0, *(n for *_, numbers in axes for n in numbers)))
-        lines = [creation.arange(n).astype(dtype) * step + start for n, start, step, _ in axes]
+        lines = [ranges.arange(n).astype(dtype) * step + start for n, start, step, _ in axes]
         if isinstance(key, slice):
             return lines[0]
         return crossed(lines) if self.sparse else _dense(lines, [n for n, *_ in axes], dtype)
@@ -107,7 +107,7 @@ def logspace(
         rank = max(x.ndim for x in arrays)
         start, stop, base = (manipulation.with_rank(x, rank) for x in arrays)
         base = manipulation.expand_dims(base, axis)
-    exponents = creation.linspace(start, stop, num, endpoint, axis=axis, device=device)
+    exponents = ranges.linspace(start, stop, num, endpoint, axis=axis, device=device)
     powers: Array = np.power(base, exponents)
     return powers if dtype is None else powers.astype(values.supported(dtype), copy=False)
 
@@ -130,8 +130,8 @@ def geomspace(
     # Turning the start onto the positive axis lets the ends be negative or complex.
     sign = np.sign(first)
     first, last = first / sign, last / sign
-    exponents = creation.linspace(np.log10(first), np.log10(last), num, endpoint, device=device)
-    counter = creation.arange(num, device=device).reshape(num, *[1] * (exponents.ndim - 1))
+    exponents = ranges.linspace(np.log10(first), np.log10(last), num, endpoint, device=device)
+    counter = ranges.arange(num, device=device).reshape(num, *[1] * (exponents.ndim - 1))
     x = elementwise.where(counter == num - bool(endpoint), last, 10.0**exponents)
     x = manipulation.moveaxis(elementwise.where(counter == 0, first, x) * sign, 0, axis)
     samples: Array = x.astype(working if dtype is None else dtype, copy=False)

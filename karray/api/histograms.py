@@ -13,6 +13,7 @@ from karray.api import (
     manipulation,
     medium,
     models,
+    ranges,
     rearranging,
     searching,
     values,
@@ -56,7 +57,7 @@ def _totals(bins: Array, weights: Array | None, length: int) -> Any:
     parts = 1 << max(wanted.bit_length() - 1, 0)
     totals = creation.zeros(length * parts, dtype, device=bins.device)
     if parts > 1:
-        bins = bins * parts + (creation.arange(bins.size, device=bins.device) & (parts - 1))
+        bins = bins * parts + (ranges.arange(bins.size, device=bins.device) & (parts - 1))
     UFUNCS["add"].at(totals, bins, 1 if weights is None else weights.astype(dtype, copy=False))
     return totals.reshape(length, parts).sum(1) if parts > 1 else totals
 
@@ -157,12 +158,12 @@ def histogramdd(
     """As `histogram`, for points with several coordinates. Each axis has its edges."""
     lines = _coordinates(sample, weights)
     bins = bins if np.iterable(bins) else [bins] * len(lines)
-    ranges = [None] * len(lines) if range is None else range
+    spans = [None] * len(lines) if range is None else range
     if len(bins) != len(lines):
         raise ValueError(f"bins must have one entry per dimension, of which there are {len(lines)}")
-    if len(ranges) != len(lines):
+    if len(spans) != len(lines):
         raise ValueError("range argument must have one entry per dimension")
-    edges = [_edges_along(axis, line, bins[axis], ranges[axis]) for axis, line in enumerate(lines)]
+    edges = [_edges_along(axis, line, bins[axis], spans[axis]) for axis, line in enumerate(lines)]
     if weights is not None:
         weights = library.operands(lines[0], weights)[1].astype(np.float64, casting="safe")
         if weights.shape != lines[0].shape:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, cumulative, elementwise, joining, manipulation, values
+from karray.api import creation, cumulative, elementwise, joining, manipulation, ranges, values
 from karray.api.arrays import Array, wrap
 from karray.api.hosted import mirrors
 from karray.dispatch import layout
@@ -16,7 +16,7 @@ __all__ = ["diag", "diagflat", "identity", "kron", "tri", "vander"]
 @mirrors(np.identity)
 def identity(n: int, dtype: Any = None) -> Array:
     """The square matrix with ones on its diagonal."""
-    return creation.eye(n, dtype=values.supported(dtype))
+    return ranges.eye(n, dtype=values.supported(dtype))
 
 
 @mirrors(np.diag)
@@ -41,7 +41,7 @@ def diagflat(v: Any, k: int = 0) -> Array:
         # One value for each column.
         blank = creation.zeros(abs(k), line.dtype, device=device)
         line = joining.concatenate((blank, line) if k > 0 else (line, blank))
-    diagonal = creation.eye(side, k=k, dtype=bool, device=device)
+    diagonal = ranges.eye(side, k=k, dtype=bool, device=device)
     square: Array = elementwise.where(diagonal, line, line.dtype.type(0))
     return square
 
@@ -49,7 +49,7 @@ def diagflat(v: Any, k: int = 0) -> Array:
 @mirrors(np.tri)
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
     """A matrix with ones up to its diagonal `k`, and zeros above."""
-    rows, columns = creation.arange(N), creation.arange(N if M is None else M)
+    rows, columns = ranges.arange(N), ranges.arange(N if M is None else M)
     dtype = values.supported(dtype)
     creation.check_room((rows.size, columns.size), dtype, rows.device)
     below: Array = rows[:, None] >= columns - values.for_numpy(k)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, dtypes, hostcall, manipulation, models, values
+from karray.api import creation, dtypes, hostcall, manipulation, models, ranges, values
 from karray.api.arrays import Array
 from karray.api.hosted import composes
 from karray.api.values import NoKernel
@@ -81,7 +81,7 @@ def _fill(lines: Array, start: int, stop: int, mode: str, options: Any) -> None:
             border[...] = option
         elif mode == "linear_ramp":
             edge = data[::step][:1]
-            ramp = creation.linspace(option, edge, len(border), False, dtype=lines.dtype)
+            ramp = ranges.linspace(option, edge, len(border), False, dtype=lines.dtype)
             border[...] = ramp[::step, 0]
         elif mode in _STATISTICS:
             count = len(data) if option is None else min(round(option), len(data))

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from karray.api import creation, cumulative, elementwise, gathering, hostcall, rearranging
+from karray.api import (
+    conversion,
+    cumulative,
+    elementwise,
+    gathering,
+    hostcall,
+    rearranging,
+)
 from karray.api.arrays import NUMBERS, Array
 from karray.api.hosted import by_numpy, composes
 from karray.api.ufunc_call import spell_shape
@@ -78,7 +85,7 @@ def _safely(given: Any, dtype: Any, target: Array) -> Array:
     """NumPy converts a sequence of any numbers, but an array only if that loses nothing."""
     if type(given) is Array or isinstance(given, np.ndarray):
         return together(target, given.astype(dtype, casting="safe", copy=False))[1]
-    return creation.asarray(given, dtype, device=target.device)
+    return conversion.asarray(given, dtype, device=target.device)
 
 
 @_writes(np.copyto)

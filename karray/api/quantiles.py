@@ -12,11 +12,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from karray.api import (
-    creation,
     elementwise,
     gathering,
     library,
     models,
+    ranges,
     reducing,
     sorting,
     statistics,
@@ -67,7 +67,7 @@ class _Slices:
         ranks = np.minimum(np.maximum(ranks.astype(np.intp), 0), self.count - 1)
         if not isinstance(ranks, Array) and ranks.size == 1:
             return self._rows[:, ranks.item(), None]
-        starts = creation.arange(len(self._rows), device=self.device)[:, None] * self.length
+        starts = ranges.arange(len(self._rows), device=self.device)[:, None] * self.length
         return gathering.pick(self._rows.reshape(-1), starts + ranks)
 
     def spoiled(self, result: Array) -> Array:

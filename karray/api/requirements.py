@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation
+from karray.api import conversion
 from karray.api.hosted import mirrors
 
 __all__ = ["asarray_chkfinite", "require"]
@@ -29,14 +29,14 @@ def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
     if len(orders := letters & {"C", "F"}) > 1:
         raise ValueError('Cannot specify both "C" and "F" order')
     order = next(iter(orders), "A")
-    x = creation.array(a, dtype, copy=None, order=order, subok="E" not in letters)
+    x = conversion.array(a, dtype, copy=None, order=order, subok="E" not in letters)
     return x if all(x.flags[letter] for letter in letters - {"E"}) else x.copy(order)
 
 
 @mirrors(np.asarray_chkfinite)
 def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
     """As `asarray`, but a NaN or an infinity is a `ValueError`."""
-    x = creation.asarray(a, dtype, order)
+    x = conversion.asarray(a, dtype, order)
     if x.dtype.kind in "fc" and not np.isfinite(x).all():
         raise ValueError("array must not contain infs or NaNs")
     return x

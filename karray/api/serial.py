@@ -3,7 +3,16 @@
 import math
 from typing import Any
 
-from karray.api import creation, dtypes, gathering, joining, manipulation, ufuncs, values
+from karray.api import (
+    conversion,
+    creation,
+    dtypes,
+    gathering,
+    joining,
+    manipulation,
+    ufuncs,
+    values,
+)
 from karray.api.arrays import Array
 from karray.api.reducing import Slices
 from karray.dispatch import graph, indirect, layout
@@ -36,7 +45,7 @@ def reduce(name: str, signature: Signature, slices: Slices, initial: Any) -> Arr
     shape, length = [x.shape[axis] for axis in kept], math.prod(x.shape[axis] for axis in axes)
     rows = x.transpose([*axes, *kept]).reshape(length, *shape)
     model = rows[0, ...]
-    first = model if initial is None else creation.asarray(initial, device=x.device)
+    first = model if initial is None else conversion.asarray(initial, device=x.device)
     if mask is None:
         skipped = int(initial is None)
         starts, lengths = (

@@ -14,6 +14,7 @@ from karray.api import (
     joining,
     library,
     manipulation,
+    ranges,
     searching,
     sorting,
     values,
@@ -271,7 +272,7 @@ def intersect1d(
         merged = sorting.sort(joining.concatenate([_as_set(x, assume_unique) for x in arrays]))
         return merged[:-1][merged[1:] == merged[:-1]]
     (first, in_first), (second, in_second) = (
-        (x.reshape(x.size), creation.arange(x.size, device=x.device))
+        (x.reshape(x.size), ranges.arange(x.size, device=x.device))
         if assume_unique
         else unique(x, return_index=True)
         for x in arrays

@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, dtypes, grids, hostcall, joining, manipulation, values
+from karray.api import (
+    conversion,
+    dtypes,
+    grids,
+    hostcall,
+    joining,
+    manipulation,
+    ranges,
+    values,
+)
 from karray.api.arrays import PYTHON_NUMBERS, Array
 from karray.api.hosted import by_numpy, fall_back
 from karray.api.short import with_short_path
@@ -19,9 +28,9 @@ __all__ = ["c_", "r_"]
 def _range(span: slice, device: Device) -> Array:
     start, stop, step = grids.bounds_of(span)
     if np.iscomplexobj(step):
-        points: Array = creation.linspace(start, stop, int(abs(step)), device=device)
+        points: Array = ranges.linspace(start, stop, int(abs(step)), device=device)
         return points
-    return creation.arange(start, stop, step, device=device)
+    return ranges.arange(start, stop, step, device=device)
 
 
 def _widened(x: Array, rank: int, start: int) -> Array:
@@ -91,7 +100,7 @@ class _Joiner:
                 item = item.swapaxes(-1, start) if rank > 1 else item
             pieces.append(item if type(item) in PYTHON_NUMBERS else values.any_array(item, device))
         dtype = values.storable(dtypes.result_type(*pieces))
-        arrays = [creation.asarray(piece, dtype, device=device) for piece in pieces]
+        arrays = [conversion.asarray(piece, dtype, device=device) for piece in pieces]
         return joining.concatenate([_widened(x, rank, start) for x in arrays], axis)
 
 
