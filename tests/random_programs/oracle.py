@@ -86,7 +86,7 @@ class Run:
             "near": lambda value, _: value,
             # NumPy misses some overlaps, and its last write follows the memory order of an index.
             "aside": lambda x: xp.array(x, order="C") if xp is np or settings.small else x,
-            "tame": lambda x: xp.clip(xp.nan_to_num(xp.real(x)), 0, 100),
+            "tame": lambda x: abs(xp.clip(xp.nan_to_num(xp.real(x)), 0, 100)),
             "numeric": lambda x: xp.where(xp.isnan(x), 1, x),
         }
 

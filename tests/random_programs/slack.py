@@ -35,7 +35,8 @@ def _within(ours, theirs, units, scale):
 
 
 def either_zero():
-    return np.equal
+    """An extreme may be either of two zeros, or any of several complex NaNs."""
+    return lambda ours, theirs: (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
 
 
 def out_of_range(x):
