@@ -6,9 +6,13 @@ as a loop turns, and as a native call returns. A handler that signals itself aga
 
 import _thread
 import gc
+import os
 import signal
 import sys
 from unittest import mock
+
+MOST = int(os.environ.get("KARRAY_TEST_POINTS", 6))
+"""How many of a call's points the tests sample."""
 
 
 class _Signals:
@@ -47,7 +51,7 @@ def break_in(call, point, action):
 
 
 def _is_emulating(frame):
-    while frame and not frame.f_globals["__name__"].startswith(("karray", "tests.")):
+    while frame and not frame.f_globals.get("__name__", "").startswith(("karray", "tests.")):
         frame = frame.f_back
     return frame and frame.f_globals["__name__"].startswith("tests.toolchains.emulator")
 
@@ -62,6 +66,11 @@ _report = sys.unraisablehook
 
 def count(call):
     return break_in(call, None, None)
+
+
+def sample(total):
+    step = -(-total // MOST)
+    return range(step // 2, total, step)
 
 
 def interrupt():

@@ -43,6 +43,7 @@ class Case(NamedTuple):
 CASES = {
     "recording": Case("new = (x * shared + 1).sum(axis=0)", "new"),
     "evaluating": Case("new = xp.array((shared - shared.max(axis=0)).cumsum(1).tolist())", "new"),
+    "sharing a kernel": Case("new = evaluated(y - x)", "new", "twin = x - y"),
     "updating": Case("x += shared", setup="del halved"),
     "updating beside readers": Case("x += halved * 2", setup="other = x - y"),
     "updating by rows": Case("x -= peaks", setup="peaks = x.max(axis=1, keepdims=True)"),
@@ -66,11 +67,10 @@ CASES = {
     "a user's kernel": Case("accumulate(x, shared)"),
     "sorting": Case("x.sort()"),
     "sorting by NumPy": Case("descend(x)", small=64),
-    "a small store": Case("x[1] = 8", setup="evaluate(x); x.tolist()", small=64),
+    "a small store": Case("x[1] = 8", setup="x.tolist()", small=64),
     "a small update": Case("row += 1", "x row", "row = x[1]", small=64),
     "a small store in a pending array": Case("halved[1] = 8", "halved", "one = halved * 3", 64),
 }
-ON_CPU_ONLY = {"exporting", *(name for name, case in CASES.items() if case.small)}
 
 _compiled = functools.cache(functools.partial(compile, filename="<case>", mode="exec"))
 
@@ -80,11 +80,11 @@ def _descend(a):
 
 
 _HELPERS = {
-    np: {"accumulate": lambda a, b: np.add(a, b, a), "descend": _descend, "evaluate": id},
+    np: {"accumulate": lambda a, b: np.add(a, b, a), "descend": _descend, "evaluated": np.asarray},
     ka: {
         "accumulate": accumulate[SHAPE],
         "descend": lambda x: x.sort(descending=True),
-        "evaluate": ka.evaluate,
+        "evaluated": lambda x: ka.evaluate(x) or x,
     },
 }
 
@@ -135,7 +135,7 @@ class Expected:
         return False
 
     def check_recovery(self, run):
-        """After a statement that did not return, run it again if it has not taken effect."""
+        """After a statement that raised, run it again unless it took effect. Returns if it did."""
         assert not lock._is_owned()
         if "outside" in run.arrays:
             run.arrays["outside"] += 1
@@ -145,6 +145,7 @@ class Expected:
         if not is_done:
             run.execute()
         self.check_end(run)
+        return is_done
 
     def check_end(self, run, but=()):
         assert self.tell(run.read(run.targets))

@@ -1,48 +1,46 @@
-"""Ctrl-C, a signal handler or another thread breaks into a statement, at each point in turn."""
+"""Something breaks into a statement, at each point in turn: Ctrl-C, a signal handler that uses
+karray, another thread, or a failure of the back end.
+
+The points are sampled. `KARRAY_TEST_POINTS=10000` tries them all.
+"""
 
 import contextlib
-import os
+import functools
+import itertools
+import sys
 
 import pytest
 
 import karray as ka
 from karray.dispatch.storage import lock
 from tests.concurrency import points
-from tests.concurrency.statements import CASES, ON_CPU_ONLY, Expected, Other, Run
+from tests.concurrency.statements import CASES, Expected, Other, Run
 
-DEFAULT_DEVICES = ("cpu",)
-# A statement has some hundreds of points, and some thousands when it is planned.
-MOST_POINTS = int(os.environ.get("KARRAY_TEST_POINTS", 8))
+DEFAULT_DEVICES = ("opencl",)
+# The launch of a write and its consequences come last.
+LAST_POINTS = 10
+BACK_END_STEPS = {"_program", "allocate", "launch", "upload", "download"}
 
 
-@pytest.fixture(params=CASES)
-def case(request, device, configure):
-    if device != "cpu" and request.param in ON_CPU_ONLY:
-        pytest.skip("only cpu shares memory with NumPy")
-    configure(small=CASES[request.param].small)
-    return CASES[request.param]
+def forget_plans(device):
+    device._engine.plans.entries.clear()
+    device._engine.prepare.cache_clear()
 
 
 def each_point(case, device):
     """Fresh arrays and a point: first with the plans known, and then with them to be made."""
-    for _ in range(2):
-        with ka.profile() as profile:
-            (run := Run(case)).execute()
-            Expected(case).check_end(run)
-    assert profile.launches
-    for forget in (int, device._engine.plans.entries.clear):
+    for forget, last in ((id, LAST_POINTS), (forget_plans, 0)):
         run = Run(case)
-        forget()
+        forget(device)
         total = points.count(run.execute)
-        # The launch and its consequences come last.
-        for point in sorted({*range(0, total, -(-total // MOST_POINTS)), *range(total)[-8:]}):
+        for point in sorted({*points.sample(total), *range(max(total - last, 0), total)}):
             run = Run(case)
-            forget()
+            forget(device)
             yield run, point
 
 
-def test_an_interrupted_statement_happens_wholly_or_not_at_all(case, device):
-    expected, interrupted = Expected(case), 0
+def an_interrupted_statement_happens_wholly_or_not_at_all(case, expected, device):
+    interrupted = 0
     for run, point in each_point(case, device):
         try:
             points.break_in(run.execute, point, points.interrupt)
@@ -55,46 +53,116 @@ def test_an_interrupted_statement_happens_wholly_or_not_at_all(case, device):
     assert interrupted > 2
 
 
-def test_a_signal_handler_can_read_every_array(case, device):
-    expected = Expected(case)
+def a_signal_handler_can_read_every_array(case, expected, device):
+    def save(run, seen, copies):
+        seen.append(run.read())
+        copies.update({name: run.arrays[name].copy() for name in "xy"})
+
     for run, point in each_point(case, device):
         seen, copies = [], {}
-
-        def save(run=run, seen=seen, copies=copies):
-            seen.append(run.read())
-            copies.update(y=run.arrays["y"].copy(), x=ka.asarray(run.arrays["x"]).copy())
-
-        points.break_in(run.execute, point, save)
+        points.break_in(run.execute, point, functools.partial(save, run, seen, copies))
         expected.check_end(run)
-        for found in seen:
+        for found in (*seen, *({name: copy.tolist()} for name, copy in copies.items())):
             expected.tell(found)
-        for name, copy in copies.items():
-            expected.tell({name: copy.tolist()})
 
 
-def test_another_thread_can_read_the_inputs_and_write_beside_the_target(case, device):
-    expected = Expected(case)
+def another_thread_can_read_the_inputs_and_write_beside_the_target(case, expected, device):
+    def work(run):
+        rest = run.arrays["rest"]
+        kept = rest + 0
+        rest[0] = rest[1:] = 6
+        assert kept.tolist() == expected.before["rest"]
+        assert (rest == 6).all()
+        others = run.read(expected.before.keys() - {"rest", *run.targets})
+        assert others == {name: expected.before[name] for name in others}
+
+    def switch_to(other):
+        # It runs until it ends, or waits for the lock.
+        other.start()
+        if not lock._is_owned():
+            other.join()
+
     for run, point in each_point(case, device):
-
-        def work(run=run):
-            rest = run.arrays["rest"]
-            kept = rest + 0
-            rest[0] = rest[1:] = 6
-            assert kept.tolist() == expected.before["rest"]
-            assert (rest == 6).all()
-            others = run.read(expected.before.keys() - {"rest", *run.targets})
-            assert others == {name: expected.before[name] for name in others}
-
-        other = Other(work)
-
-        def switch(other=other):
-            # It runs until it ends, or waits for the lock.
-            other.start()
-            if not lock._is_owned():
-                other.join()
-
-        points.break_in(run.execute, point, switch)
-        with contextlib.suppress(RuntimeError):
+        other = Other(functools.partial(work, run))
+        points.break_in(run.execute, point, functools.partial(switch_to, other))
+        if other.ident is None:
             other.start()
         other.finish()
         expected.check_end(run, but=["rest"])
+
+
+class Fault(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def failing(number):
+    """Make the compilation, allocation, launch or copy of this number fail."""
+    steps = itertools.count()
+
+    def watch(frame, event, _):
+        if event == "call" and frame.f_code.co_name in BACK_END_STEPS:
+            module = frame.f_globals["__name__"]
+            if module.startswith(("karray.backends", "karray.launch")) and next(steps) == number:
+                raise Fault
+
+    sys.setprofile(watch)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
+
+
+def a_failed_statement_does_nothing_and_can_be_retried(case, expected, device):
+    for number in itertools.count():
+        run = Run(case)
+        forget_plans(device)
+        try:
+            with failing(number):
+                run.execute()
+        except Fault:
+            assert not expected.check_recovery(run)
+        else:
+            break
+    # What is still pending can fail too.
+    for later in itertools.count():
+        (run := Run(case)).execute()
+        try:
+            with failing(later):
+                run.read()
+        except Fault:
+            expected.check_end(run)
+        else:
+            break
+    assert number + later > 1
+
+
+CHECKS = [
+    an_interrupted_statement_happens_wholly_or_not_at_all,
+    a_signal_handler_can_read_every_array,
+    another_thread_can_read_the_inputs_and_write_beside_the_target,
+    a_failed_statement_does_nothing_and_can_be_retried,
+]
+
+
+def sweep(check, case, device):
+    expected = Expected(case)
+    with ka.profile() as profile:
+        (run := Run(case)).execute()
+        expected.check_end(run)
+    assert profile.launches
+    check(case, expected, device)
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("check", CHECKS)
+def test_on_the_cpu(check, name, configure):
+    configure(small=CASES[name].small)
+    sweep(check, CASES[name], ka.Device("cpu"))
+
+
+@pytest.mark.parametrize("name", ["updating beside readers", "sharing a kernel"])
+@pytest.mark.parametrize("check", CHECKS)
+def test_on_every_device(check, name, device):
+    """These depend on the back end's `issue`."""
+    sweep(check, CASES[name], device)

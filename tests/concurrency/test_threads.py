@@ -1,0 +1,131 @@
+"""Eight threads at once, which Python switches between as often as it can."""
+
+import functools
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+import karray as ka
+from karray import caches, lang
+from tests.concurrency.statements import Other
+from tests.support import assert_same, whole_numbers
+
+THREADS = 8
+DEFAULT_DEVICES = ("cpu", "opencl")
+
+
+def together(work):
+    """Call `work` with each thread's number, starting all at the same moment."""
+    start, results, interval = threading.Barrier(THREADS), {}, sys.getswitchinterval()
+
+    def run(number):
+        start.wait()
+        results[number] = work(number)
+
+    threads = [Other(functools.partial(run, number)) for number in range(THREADS)]
+    sys.setswitchinterval(1e-6)
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.finish()
+    finally:
+        sys.setswitchinterval(interval)
+    return [results[number] for number in range(THREADS)]
+
+
+def test_threads_share_inputs_that_are_pending(device):
+    a = whole_numbers((40, 50))
+
+    def inputs(x):
+        doubled = x * 2
+        return x, doubled, doubled - doubled.sum(axis=0)
+
+    def results(number, x, doubled, centred):
+        own = centred * float(number)
+        own += doubled
+        own[1:] = own[:-1] - x[1:]
+        return own, (own * centred).sum(axis=0), centred[number]
+
+    rounds = [inputs(ka.asarray(a, device=device)) for _ in range(15)]
+    # The threads then trace, plan and load the same kernels at once too.
+    caches.clear()
+    with ka.profile() as profile:
+        found = together(lambda n: [[*map(np.array, results(n, *given))] for given in rounds])
+    assert len(profile.launches) >= THREADS * len(rounds)
+    for number, each_round in enumerate(found):
+        for ours in each_round:
+            for result, expected in zip(ours, results(number, *inputs(a)), strict=True):
+                assert_same(result, expected)
+
+
+@pytest.mark.parametrize("small", [0, 100, 2000, 10**6])
+def test_threads_write_their_own_slices_of_one_array(small, configure):
+    """NumPy, kernels or both do the writing. From 500 elements on, NumPy lets other threads run."""
+    configure(small=small)
+
+    def work(x, number):
+        part, history = x[number], []
+        for step in range(15):
+            history.append(part * 2)
+            part += number
+            part[step] = step
+            part[:, step] -= 1
+            part[part > 20] = 3
+        return history
+
+    a = whole_numbers((THREADS, 16, 64))
+    x, before = ka.asarray(a) + 1, a + 1
+    untouched = x * 1
+    found = together(functools.partial(work, x))
+    a += 1
+    for number, history in enumerate(found):
+        assert_same(ka.stack(history), np.stack(work(a, number)))
+    assert_same(x, a)
+    assert_same(untouched, before)
+
+
+def test_threads_make_the_first_launch_of_a_kernel_together():
+    @ka.kernel
+    def total(out, x, count):
+        terms = lang.private_array(count, x.dtype)
+        i = lang.index()[0]
+        terms[count - 1] = x[i] * count
+        out[i] = terms[count - 1]
+
+    x = ka.arange(100.0) * 2
+
+    def work(number):
+        out = ka.empty(100)
+        total[100](out, x, 1 + number % 2)
+        return out
+
+    for number, out in enumerate(together(work)):
+        assert_same(out, np.arange(100.0) * 2 * (1 + number % 2))
+
+
+def test_a_default_device_belongs_to_its_thread():
+    specs, all_inside = ["cpu", "cpu@nvidia"] * (THREADS // 2), threading.Barrier(THREADS)
+
+    def work(number):
+        with ka.default_device(specs[number]):
+            all_inside.wait()
+            return ka.zeros(3).device
+
+    with ka.default_device("cpu@amd"):
+        assert together(work) == specs
+        assert together(lambda _: ka.zeros(3).device) == ["cpu"] * THREADS
+
+
+@pytest.mark.parametrize(
+    ("make", "size"),
+    [(ka.random.default_rng, 2**19), (ka.random.default_rng, 50), (ka.random.DeviceGenerator, 50)],
+)
+def test_threads_that_share_a_generator_get_each_draw_once(make, size, configure):
+    configure(num_threads=2)
+    shared, alone = make(3), make(3)
+    found = together(lambda _: [shared.standard_normal(size) for _ in range(2)])
+    expected = {alone.standard_normal(size).tobytes() for _ in range(2 * THREADS)}
+    assert {draw.tobytes() for draws in found for draw in draws} == expected
