@@ -4,13 +4,16 @@ There are no masks. A vector follows a branch only if all its lanes do; otherwis
 statement has no vector form, its iterations start again one at a time. So do the last few.
 """
 
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from karray.codegen.c import INFIX, WRAPPING, Renderer
 from karray.codegen.dialects import Dialect
 from karray.lang import ir, uniformity
 
 _WIDEST = 16
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
-_COMPARISONS = ("lt", "le", "eq", "ne")
 
 
 def render(kernel: ir.Kernel, dialect: Dialect) -> str:
@@ -21,19 +24,26 @@ class _NoVectorForm(Exception):
     pass
 
 
+@contextmanager
+def _or_else(renderer: Renderer, instead: Callable[[], None]) -> Iterator[None]:
+    """Take back what is rendered here if it turns out to have no vector form."""
+    start, depth = len(renderer.lines), renderer.depth
+    try:
+        yield
+    except _NoVectorForm:
+        del renderer.lines[start:]
+        renderer.depth = depth
+        instead()
+
+
 class _VectorisingRenderer(Renderer):
     def simd(self, loop: ir.Simd) -> None:
         width = min(loop.width, _WIDEST)
         if width not in (2, 4, 8, 16) or loop.width % width:
             super().simd(loop)
             return
-        start, depth = len(self.lines), self.depth
-        try:
+        with _or_else(self, functools.partial(super().simd, loop)):
             self.vector_loop(loop, width)
-        except _NoVectorForm:
-            del self.lines[start:]
-            self.depth = depth
-            super().simd(loop)
 
     def vector_loop(self, loop: ir.Simd, width: int) -> None:
         of, count = self.type(loop.index.dtype), self.name(loop.count)
@@ -153,14 +163,8 @@ class _Lanes:
             self.start_again(f"if (any({condition}) && !all({condition})) ")
             condition += ".s0"
         for header, block in ((f"if ({condition})", branch.then), ("else", branch.otherwise)):
-            with self.scalar.braces(header):
-                start, depth = len(self.scalar.lines), self.scalar.depth
-                try:
-                    self.block(block)
-                except _NoVectorForm:
-                    del self.scalar.lines[start:]
-                    self.scalar.depth = depth
-                    self.start_again()
+            with self.scalar.braces(header), _or_else(self.scalar, self.start_again):
+                self.block(block)
 
     def access(self, access: ir.Load | ir.Store) -> None:
         buffer, index, width = self.name(access.buffer), self.name(access.index), self.width
@@ -187,7 +191,7 @@ class _Lanes:
     def expression(self, let: ir.Let) -> str:
         primitive, dtype = let.primitive, let.result.dtype
         of, operands = self.of(dtype), [self.vector(operand) for operand in let.operands]
-        if primitive in ("cast", *_COMPARISONS) and let.operands[0].dtype.kind == "b":
+        if primitive in ("cast", *ir.COMPARISONS) and let.operands[0].dtype.kind == "b":
             operands = [f"(-{operand})" for operand in operands]
         if dtype.kind in "iu" and (primitive in WRAPPING or primitive == "neg"):
             # Signed overflow is undefined.
@@ -196,7 +200,7 @@ class _Lanes:
             return f"as_{of}({text})"
         if primitive in INFIX:
             text = f" {INFIX[primitive]} ".join(operands)
-            return f"convert_{of}({text})" if primitive in _COMPARISONS else text
+            return f"convert_{of}({text})" if primitive in ir.COMPARISONS else text
         match primitive:
             case "neg" | "not":
                 return f"{'-' if primitive == 'neg' else '~'}{operands[0]}"

@@ -39,6 +39,7 @@ PRIMITIVES = {
     "shuffle": "an int32 of the given lane; the whole sub-group must be here",
     "group_id group_count local_id local_size": "along the hardware axis in `detail`",
 }
+COMPARISONS = ("lt", "le", "eq", "ne")
 
 
 @dataclass(eq=False, slots=True)
@@ -184,6 +185,7 @@ Statement: TypeAlias = (
     Let | Declare | Read | Write | Load | Store | Atomic | Prefetch | If | Loop | Simd | Barrier
 )
 Block: TypeAlias = list[Statement]
+Held: TypeAlias = Value | Variable
 
 
 @dataclass(eq=False, slots=True)
@@ -254,3 +256,17 @@ def used(statement: Statement) -> tuple[Value, ...]:
         case Simd():
             return (statement.count,)
     return ()
+
+
+def touched(statement: Statement) -> tuple[Held, ...]:
+    """What the statement itself defines, uses or changes."""
+    if isinstance(statement, Declare | Read | Write):
+        return statement.variable, *defined(statement), *used(statement)
+    return *defined(statement), *used(statement)
+
+
+def may_overwrite(statement: Statement, load: Load) -> bool:
+    """Two global buffers may be the same memory."""
+    return isinstance(statement, Store | Atomic) and (
+        statement.buffer is load.buffer or statement.buffer.space == load.buffer.space == "global"
+    )

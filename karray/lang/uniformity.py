@@ -1,11 +1,8 @@
 """Finds which values can differ between the items, or the lanes, that run the same code."""
 
 from collections.abc import Callable, Container, Iterable
-from typing import TypeAlias
 
 from karray.lang import ir
-
-Held: TypeAlias = ir.Value | ir.Variable
 
 _PER_ITEM = {"local_id", "subgroup_id", "subgroup_lane", "subgroup_size", "shuffle"}
 
@@ -22,12 +19,12 @@ def varying(
     seeds: Iterable[ir.Value] = (),
     is_source: Callable[[ir.Statement], bool] = lambda _: False,
     agreed: Container[ir.Statement] = (),
-) -> set[Held]:
+) -> set[ir.Held]:
     """A variable varies if what is written to it does, or whether it is written.
 
     The results of the `agreed` statements are known to be the same everywhere.
     """
-    found: set[Held] = set(seeds)
+    found: set[ir.Held] = set(seeds)
     declared_under: dict[ir.Variable, int] = {}
 
     def visit(statements: ir.Block, divergences: int) -> None:

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from karray.lang import ir
 
-_COMPARISONS = ("lt", "le", "eq", "ne")
-
 
 class Bounds(NamedTuple):
     """Comparisons of a lane's index with a fixed number, and the steps that compute them."""
 
     tests: list[ir.Let]
     steps: list[ir.Let]
+    sums: list[ir.Value]
+    """The tested indices that are computed, and so might overflow between two lanes."""
 
 
 def bounds_in(loop: ir.Simd) -> Bounds:
@@ -20,7 +20,7 @@ def bounds_in(loop: ir.Simd) -> Bounds:
     inside = {value for statement in statements for value in ir.defined(statement)}
     stepping = {loop.index, loop.lane}
     fixed: set[ir.Value] = set()
-    found = Bounds([], [])
+    found = Bounds([], [], [])
     for let in statements:
         if not isinstance(let, ir.Let) or any(x.dtype != ir.INT64 for x in let.operands):
             continue
@@ -28,8 +28,9 @@ def bounds_in(loop: ir.Simd) -> Bounds:
         known = all(x in stepping or x in fixed or x not in inside for x in let.operands)
         if not known or len(moving) > 1:
             continue
-        if moving and let.primitive in _COMPARISONS:
+        if moving and let.primitive in ir.COMPARISONS:
             found.tests.append(let)
+            found.sums.extend(set(moving).difference(found.sums, (loop.index, loop.lane)))
         elif let.primitive in ("add", "sub") or (let.primitive == "mul" and not moving):
             (stepping if moving else fixed).add(let.result)
             found.steps.append(let)

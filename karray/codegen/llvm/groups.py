@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from karray.lang import ir
-from karray.lang.uniformity import Held, is_per_item
+from karray.lang.uniformity import is_per_item
 
 _LANES = 16
 
@@ -40,38 +40,26 @@ def _regions(block: ir.Block) -> Iterator[ir.Block]:
                 yield from _regions(child)
 
 
-def _touched(statement: ir.Statement) -> Iterator[Held]:
-    yield from ir.defined(statement)
-    yield from ir.used(statement)
-    if isinstance(statement, ir.Declare | ir.Read | ir.Write):
-        yield statement.variable
-
-
-def may_overwrite(statement: ir.Statement, load: ir.Load) -> bool:
-    """Two global buffers may be the same memory."""
-    return isinstance(statement, ir.Store | ir.Atomic) and (
-        statement.buffer is load.buffer or statement.buffer.space == load.buffer.space == "global"
-    )
-
-
 def _run_once(regions: list[ir.Block]) -> set[ir.Statement]:
     """The statements at the top of a region that can run before its items do."""
     once: set[ir.Statement] = set()
     for region in regions:
         for position, statement in enumerate(region):
             if isinstance(statement, ir.Load):
-                if not any(may_overwrite(s, statement) for s in ir.walk(region[:position])):
+                if not any(ir.may_overwrite(s, statement) for s in ir.walk(region[:position])):
                     once.add(statement)
             elif isinstance(statement, ir.Let | ir.Declare | ir.Read | ir.Write):
                 once.add(statement)
     once -= {statement for statement in once if is_per_item(statement)}
     statements = [statement for region in regions for statement in ir.walk(region)]
     while True:
-        per_item: set[Held] = set()
+        per_item: set[ir.Held] = set()
         for statement in statements:
             if statement not in once:
-                per_item.update(set(_touched(statement)).difference(ir.used(statement)))
-        tainted = {statement for statement in once if not per_item.isdisjoint(_touched(statement))}
+                per_item.update(set(ir.touched(statement)).difference(ir.used(statement)))
+        tainted = {
+            statement for statement in once if not per_item.isdisjoint(ir.touched(statement))
+        }
         if not tainted:
             return once
         once -= tainted
@@ -88,16 +76,16 @@ class _Serialiser:
         self.kernel = kernel
         regions = list(_regions(kernel.body))
         self.once = _run_once(regions)
-        shared = {held for statement in self.once for held in _touched(statement)}
+        shared = {held for statement in self.once for held in ir.touched(statement)}
         shared.update(p for p in kernel.parameters if isinstance(p, ir.Value))
         self.recipes: dict[ir.Value, ir.Let] = {}
-        regions_of: dict[Held | ir.Buffer, set[int]] = defaultdict(set)
+        regions_of: dict[ir.Held | ir.Buffer, set[int]] = defaultdict(set)
         for number, region in enumerate(regions):
             for statement in region:
                 if isinstance(statement, ir.Let) and statement not in self.once:
                     self.note_recipe(statement, shared)
             for statement in ir.walk(region):
-                for held in _touched(statement):
+                for held in ir.touched(statement):
                     regions_of[held].add(number)
                 if isinstance(statement, ir.Load | ir.Store):
                     regions_of[statement.buffer].add(number)
@@ -127,7 +115,7 @@ class _Serialiser:
             if buffer.space == "private"
         }
 
-    def note_recipe(self, let: ir.Let, shared: set[Held]) -> None:
+    def note_recipe(self, let: ir.Let, shared: set[ir.Held]) -> None:
         at_hand = (
             x in shared or x in self.recipes or isinstance(x, ir.Constant) for x in let.operands
         )
@@ -171,12 +159,12 @@ class _Serialiser:
         block += self.restore(value, shared, ir.Constant(ir.INT64, 0))
         return shared
 
-    def restore(self, held: Held, result: ir.Value, item: ir.Value) -> ir.Block:
+    def restore(self, held: ir.Held, result: ir.Value, item: ir.Value) -> ir.Block:
         stored = result if result.dtype != ir.BOOL else ir.Value(ir.UINT8)
         narrowing = [ir.Let(result, "cast", (stored,))] * (stored is not result)
         return [ir.Load((stored,), self.spills[held], item), *narrowing]
 
-    def save(self, held: Held, value: ir.Value, item: ir.Value) -> ir.Block:
+    def save(self, held: ir.Held, value: ir.Value, item: ir.Value) -> ir.Block:
         stored = value if value.dtype != ir.BOOL else ir.Value(ir.UINT8)
         widening = [ir.Let(stored, "cast", (value,))] * (stored is not value)
         return [*widening, ir.Store(self.spills[held], item, (stored,))]

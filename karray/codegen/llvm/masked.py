@@ -22,7 +22,7 @@ class MaskedLanes(AccessingLanes):
         first: str,
         active: str | None,
         agreed: Container[ir.Statement] = (),
-        varying: set[uniformity.Held] | None = None,
+        varying: set[ir.Held] | None = None,
     ):
         """The `agreed` comparisons have one answer on all lanes. `varying` saves finding it."""
         super().__init__(scalar, loop, first, active)

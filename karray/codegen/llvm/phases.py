@@ -8,7 +8,6 @@ hand on their values through the first-level cache, keep it busy.
 from typing import NamedTuple
 
 from karray.lang import ir
-from karray.lang.uniformity import Held
 
 # Cycles until a result is ready, roughly, on recent processors.
 _LATENCIES = {"add": 3, "sub": 3, "mul": 4, "fma": 4, "cast": 4, "div": 13, "sqrt": 20}
@@ -52,17 +51,15 @@ def phases_of(body: ir.Block) -> list[Phase]:
     ]
 
 
-def _touched(statement: ir.Statement) -> list[Held]:
-    inner = list(ir.walk([statement]))
-    variables = [s.variable for s in inner if isinstance(s, ir.Declare | ir.Read | ir.Write)]
-    return [*variables, *(value for s in inner for value in (*ir.used(s), *ir.defined(s)))]
+def _touched(statement: ir.Statement) -> list[ir.Held]:
+    return [held for inner in ir.walk([statement]) for held in ir.touched(inner)]
 
 
 def _crossing(
-    body: ir.Block, touched: list[list[Held]], last_use: dict[Held, int]
+    body: ir.Block, touched: list[list[ir.Held]], last_use: dict[ir.Held, int]
 ) -> list[int | None]:
     """Before each statement, how many values are alive; None if a variable is."""
-    alive: set[Held] = set()
+    alive: set[ir.Held] = set()
     counts: list[int | None] = [0]
     for place, statement in enumerate(body):
         alive.update(ir.defined(statement))
@@ -84,9 +81,9 @@ def _first_effect(body: ir.Block) -> int:
     return len(body) - 1
 
 
-def _depths(body: ir.Block, touched: list[list[Held]]) -> list[int]:
+def _depths(body: ir.Block, touched: list[list[ir.Held]]) -> list[int]:
     """After each statement, the cycles of the longest chain, until that is too long."""
-    ready: dict[Held, int] = {}
+    ready: dict[ir.Held, int] = {}
     depths = [0]
     for statement, held in zip(body, touched, strict=True):
         cycle = max([ready.get(each, 0) for each in held], default=0)

@@ -10,7 +10,6 @@ import dataclasses
 
 from karray.codegen.llvm.accesses import CACHE_LINE
 from karray.codegen.llvm.bounds import bounds_in
-from karray.codegen.llvm.groups import may_overwrite
 from karray.codegen.llvm.masked import MaskedLanes
 from karray.codegen.llvm.phases import Phase, phases_of
 from karray.codegen.llvm.scalar import ScalarEmitter
@@ -138,13 +137,15 @@ class VectorisingEmitter(ScalarEmitter):
         if not _has_bounds(loop):
             MaskedLanes(self, loop, first, None).block(loop.body)
             return
-        function, (tests, steps) = self.function, bounds_in(loop)
+        function, (tests, steps, sums) = self.function, bounds_in(loop)
         ends = []
         for lane in (0, loop.width - 1):
             self.registers[loop.index] = function.let(f"add i64 {first}, {lane}")
             self.registers[loop.lane] = str(lane)
             self.block([*steps])
-            ends.append([answer for test in tests for answer in self.orderings(test)])
+            # One that overflows on the way changes its sign.
+            signs = [function.let(f"icmp slt i64 {self.operand(x)}, 0") for x in sums]
+            ends.append(signs + [answer for test in tests for answer in self.orderings(test)])
         agree = "1"
         for at_first, at_last in zip(*ends, strict=True):
             agree = function.let(
@@ -202,7 +203,7 @@ def _split_invariants(loop: ir.Simd) -> tuple[ir.Block, ir.Block]:
     for statement in loop.body:
         movable = isinstance(statement, ir.Let) or (
             isinstance(statement, ir.Load)
-            and not any(may_overwrite(earlier, statement) for earlier in ir.walk(varying))
+            and not any(ir.may_overwrite(earlier, statement) for earlier in ir.walk(varying))
         )
         if movable and changing.isdisjoint(ir.used(statement)):
             invariant.append(statement)
