@@ -1,6 +1,5 @@
 """Indivisible updates of one element of a global or local array. Each returns its old value."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -62,17 +61,39 @@ def _update(name: str, array: Any, index: Any, *values: Any) -> Any:
     return array.access(index, action)
 
 
-def _binary(name: str) -> Callable[[Any, Any, Any], Any]:
-    def update(array: Any, index: Any, value: Any) -> Any:
-        return _update(name, array, index, value)
-
-    update.__name__ = update.__qualname__ = f"atomic_{name}"
-    update.__doc__ = f"Apply `{name}` to `array[index]` indivisibly, and return its old value."
-    return update
+def atomic_add(array: Any, index: Any, value: Any) -> Any:
+    """Add `value` to `array[index]` indivisibly; return its old value."""
+    return _update("add", array, index, value)
 
 
-atomic_add, atomic_min, atomic_max = map(_binary, ("add", "min", "max"))
-atomic_and, atomic_or, atomic_xor, atomic_exchange = map(_binary, ("and", "or", "xor", "exchange"))
+def atomic_min(array: Any, index: Any, value: Any) -> Any:
+    """Lower `array[index]` to at most `value` indivisibly; return its old value."""
+    return _update("min", array, index, value)
+
+
+def atomic_max(array: Any, index: Any, value: Any) -> Any:
+    """Raise `array[index]` to at least `value` indivisibly; return its old value."""
+    return _update("max", array, index, value)
+
+
+def atomic_and(array: Any, index: Any, value: Any) -> Any:
+    """Clear the bits of `array[index]` that `value` lacks indivisibly; return its old value."""
+    return _update("and", array, index, value)
+
+
+def atomic_or(array: Any, index: Any, value: Any) -> Any:
+    """Set the bits of `array[index]` that `value` has indivisibly; return its old value."""
+    return _update("or", array, index, value)
+
+
+def atomic_xor(array: Any, index: Any, value: Any) -> Any:
+    """Flip the bits of `array[index]` that `value` has indivisibly; return its old value."""
+    return _update("xor", array, index, value)
+
+
+def atomic_exchange(array: Any, index: Any, value: Any) -> Any:
+    """Set `array[index]` to `value` indivisibly; return its old value."""
+    return _update("exchange", array, index, value)
 
 
 def atomic_cas(array: Any, index: Any, expected: Any, value: Any) -> Any:

@@ -72,12 +72,15 @@ def shuffle(value: Any, lane: Any) -> Any:
 
 
 def shuffle_down(value: Any, distance: Any) -> Any:
+    """`value` as it is on this lane plus `distance`, or on this one if there is no such lane."""
     return shuffle(value, subgroup_lane() + distance)
 
 
 def shuffle_up(value: Any, distance: Any) -> Any:
+    """`value` as it is on this lane minus `distance`, or on this one if there is no such lane."""
     return shuffle(value, subgroup_lane() - distance)
 
 
 def shuffle_xor(value: Any, mask: Any) -> Any:
+    """`value` as it is on this lane xor `mask`, or on this one if there is no such lane."""
     return shuffle(value, subgroup_lane() ^ mask)
