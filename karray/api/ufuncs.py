@@ -13,14 +13,14 @@ from karray.api import hosted, recipes, short_table, values
 from karray.api.arrays import PYTHON_NUMBERS, Array, Scalar, wrap
 from karray.api.short_ufuncs import with_short_path
 from karray.api.ufunc_call import Call, warn_of_unset_results
-from karray.api.ufunc_call import broadcast_shape as broadcast_shape
 from karray.api.values import NoKernel
 from karray.dispatch import folds, graph
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View
 from karray.lang import ir
 from karray.lang.operation import Operation, Signature
-from karray.lang.table import OPERATIONS, PAIRS, constant_power
+from karray.lang.symbol import PAIRS
+from karray.lang.table import OPERATIONS, constant_power
 from karray.launch.device import Device
 
 __all__ = ["ufunc"]

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import hosted, ufuncs, values
+from karray import caches
+from karray.api import hosted, ufunc_call, values
 from karray.api.arrays import Array
 from karray.api.values import NoKernel
 from karray.dispatch import graph
@@ -51,7 +52,7 @@ def _kind(leaf: Any) -> Any:
     return values.supported(np.result_type(getattr(leaf, "dtype", leaf)).newbyteorder("=")).str
 
 
-@functools.lru_cache(maxsize=1024)
+@caches.memoized(1024)
 def _operations(call: Call) -> list[Vectorized] | KernelError:
     """A refusal is remembered too, so that a fallback does not trace at every call."""
     try:
@@ -140,7 +141,7 @@ class vectorize:
         values.require_quiet_errors()
         otypes = None if self.otypes is None else tuple(map(values.supported, self.otypes))
         inputs = {key: _numeric(given[key]) for key in elements}
-        shape = ufuncs.broadcast_shape(list(inputs.values()))
+        shape = ufunc_call.broadcast_shape(list(inputs.values()))
         device = values.common_device(inputs.values())
         # Python numbers can be compiled in if need be, but one operand must remain.
         arrays = {key: x for key, x in inputs.items() if type(x) not in _WEAK}

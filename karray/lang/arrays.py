@@ -144,7 +144,9 @@ def _from_start(index: Any, extent: Any) -> Any:
             "use int() for a float, `//` to divide, and a loop instead of a slice"
         )
     place = as_index(index)
-    if index.dtype.kind == "u" or current().is_non_negative(index.parts[0]):
+    # The check of bounds lets negative indices pass, also those that have overflowed.
+    trusted = current().faults is None and current().is_non_negative(index.parts[0])
+    if index.dtype.kind == "u" or trusted:
         return place
     return select(place < 0, place + extent, place)
 

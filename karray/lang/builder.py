@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from karray.lang import ir
 from karray.lang.errors import KernelError, Location
 
+_DEEPEST_RECURSION = 16
 _current: ContextVar["Builder"] = ContextVar("karray.builder")
 
 
@@ -59,7 +60,7 @@ class Builder:
         self.kernel = ir.Kernel(name, [], [], [], workgroup, workgroup_bound)
         self.index_dtype = index_dtype
         self.features = features
-        self.vendor_math, self.subgroups = features.vendor_math, features.subgroups
+        self.vendor_math = features.vendor_math
         self.position: tuple[Any, ...] = ()
         self.groups: Groups | None = None
         """None if workgroups are runs of the flattened shape."""
@@ -71,7 +72,7 @@ class Builder:
         self.non_negative: set[ir.Value] = set()
         self.location: Location | None = None
         """The statement of the user's that is being traced."""
-        self.calls: list[Any] = []
+        self._calls: list[object] = []
         self._block = self.kernel.body
         self._computed: dict[Hashable, ir.Value] = {}
         self._constants: dict[Hashable, ir.Constant] = {}
@@ -95,6 +96,18 @@ class Builder:
             self._block, self._computed = outer
 
     @contextmanager
+    def calling(self, function: object, name: str) -> Iterator[None]:
+        if self._calls.count(function) >= _DEEPEST_RECURSION:
+            raise KernelError(f"{name} calls itself, which a kernel cannot do; use a loop")
+        caller = self.location
+        self._calls.append(function)
+        try:
+            yield
+        finally:
+            self._calls.pop()
+            self.location = caller
+
+    @contextmanager
     def jointly(self, name: str) -> Iterator[None]:
         """What is appended here is run by the whole workgroup, padding included."""
         block, start, location = self._block, len(self._block), self.location
@@ -104,11 +117,6 @@ class Builder:
     def is_non_negative(self, value: ir.Value) -> bool:
         """As far as is known, and barring overflow."""
         return value.value >= 0 if isinstance(value, ir.Constant) else value in self.non_negative
-
-    @property
-    def is_conditional(self) -> bool:
-        """Whether the code being traced runs depending on a kernel value."""
-        return self._block is not self.kernel.body
 
     def append(self, statement: ir.Statement) -> None:
         self._block.append(statement)

@@ -13,9 +13,10 @@ from karray.lang.calls import TRANSLATIONS, WIDE_MATH, callee
 from karray.lang.control import Range
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError
+from karray.lang.expressions import python_bool
 from karray.lang.math import gamma, gaussian
 from karray.lang.math.common import library
-from karray.lang.symbol import Symbol, common_dtype, is_weak, make_complex, weakened
+from karray.lang.symbol import Symbol, common_dtype, example_of, is_weak, make_complex, weakened
 from karray.lang.table import OPERATIONS
 
 _Function = Callable[..., Any]
@@ -44,7 +45,17 @@ def _of_reals(operation: _Function) -> _Function:
 
 
 def _of_integers(operation: _Function, neutral: int) -> _Function:
-    return lambda *values: functools.reduce(operation, values, neutral)
+    def call(*values: Any) -> Any:
+        if common_dtype(*values).kind not in "biu":
+            raise KernelError("this takes integers of which one type holds all; convert them")
+        wide = (_to_python(ir.INT64)(x) if isinstance(x, Symbol) else int(x) for x in values)
+        return functools.reduce(operation, wide, neutral)
+
+    return call
+
+
+def _predicate(operation: _Function) -> _Function:
+    return lambda x: python_bool(operation(x))
 
 
 def _in_one_type(definition: _Function) -> _Function:
@@ -93,24 +104,22 @@ def _complex(*given: Any) -> Symbol:
     return _as_weak_as(make_complex(*(cast(x, dtype) for x in parts)), *parts)
 
 
+def _ldexp(x: Any, shift: Any) -> Symbol:
+    x = _inexact(x)
+    scaled = OPERATIONS["ldexp"](x, shift)
+    return weakened(scaled, x, shift) if is_weak(x) else scaled
+
+
 def _phase(z: Any) -> Symbol:
     z = _complex(z)
     return OPERATIONS["arctan2"](z.imag, z.real)
-
-
-def _example(value: Any) -> Any:
-    """A number of the type that a symbol stands for."""
-    if not isinstance(value, Symbol):
-        return value
-    zero = value.dtype.type(0)
-    return zero.item() if is_weak(value) else zero
 
 
 def _is_instance(value: Any, kinds: Any) -> bool:
     if isinstance(kinds, tuple):
         return any(_is_instance(value, kind) for kind in kinds)
     # A captured class is a copy.
-    return isinstance(_example(value), getattr(kinds, "$original", kinds))
+    return isinstance(example_of(value), getattr(kinds, "$original", kinds))
 
 
 def _constant_array(make: _Function) -> _Function:
@@ -135,7 +144,7 @@ def _extreme(beats: str) -> _Function:
 
 def _all_or_any(operation: str, empty: bool) -> _Function:
     combine: _Function = OPERATIONS[operation]
-    return lambda values: functools.reduce(combine, values, empty)
+    return lambda values: python_bool(functools.reduce(combine, values, empty))
 
 
 def _math_functions() -> dict[Any, _Function]:
@@ -150,6 +159,9 @@ def _math_functions() -> dict[Any, _Function]:
             table[getattr(cmath, name)] = lambda z, own=own: OPERATIONS[own](_complex(z))
     for name in ("gcd", "lcm"):
         table[getattr(math, name)] = _of_integers(OPERATIONS[name], int(name == "lcm"))
+    for name in ("isnan", "isinf", "isfinite"):
+        for test in (getattr(math, name), getattr(cmath, name)):
+            table[test] = _predicate(table[test])
     for name in ("floor", "ceil", "trunc"):
         table[getattr(math, name)] = _to_python(ir.INT64, name)
     return table | {
@@ -163,7 +175,7 @@ def _math_functions() -> dict[Any, _Function]:
         math.erfc: _in_one_type(gaussian.erfc),
         math.lgamma: _in_one_type(gamma.lgamma),
         math.gamma: _in_one_type(library("tgamma")),
-        math.ldexp: lambda x, shift: OPERATIONS["ldexp"](_inexact(x), shift),
+        math.ldexp: _ldexp,
         math.degrees: lambda x: _inexact(x) * (180 / math.pi),
         math.radians: lambda x: _inexact(x) * (math.pi / 180),
     }
@@ -177,7 +189,7 @@ _SYMBOLIC: dict[Any, _Function] = {
     all: _all_or_any("logical_and", True),
     any: _all_or_any("logical_or", False),
     range: lambda *bounds: Range(0, *bounds) if len(bounds) == 1 else Range(*bounds),
-    bool: lambda x: weakened(cast(x, ir.BOOL), x),
+    bool: python_bool,
     int: _to_python(ir.INT64),
     float: _to_python(ir.FLOAT64),
     complex: _complex,
@@ -212,7 +224,7 @@ TRANSLATIONS.update({id(old): _translate(old, new) for old, new in _SYMBOLIC.ite
 TRANSLATIONS.update({id(make): _constant_array(make) for make in (np.array, np.asarray, np.arange)})
 TRANSLATIONS[id(len)] = _length
 TRANSLATIONS[id(isinstance)] = _is_instance
-TRANSLATIONS[id(type)] = lambda x: getattr(type(_example(x)), "$original", type(_example(x)))
+TRANSLATIONS[id(type)] = lambda x: getattr(type(example_of(x)), "$original", type(example_of(x)))
 TRANSLATIONS[id(reversed)] = lambda x: x.__reversed__() if type(x) is Range else reversed(x)
 TRANSLATIONS[id(map)] = lambda f, *columns: map(callee(f), *columns)
 TRANSLATIONS[id(functools.reduce)] = lambda f, *rest: functools.reduce(callee(f), *rest)

@@ -8,7 +8,6 @@ import builtins
 import dis
 import functools
 import inspect
-import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -20,6 +19,7 @@ from karray.lang import jitted, source
 from karray.lang.builder import current
 from karray.lang.errors import KernelError, Location, located
 from karray.lang.frame import Frame, Nested
+from karray.lang.source import is_library, package_of
 from karray.lang.syntax import Dialect
 
 # Filled by `callees`, whose definitions need the operation table, which needs this module.
@@ -29,8 +29,6 @@ COLLECTIVES: set[Callable[..., Any]] = set()
 WIDE_MATH: ContextVar[bool] = ContextVar("karray.wide_math", default=False)
 """Whether `math` takes float32 as float64, as Python does."""
 
-_DEEPEST_RECURSION = 16
-_LIBRARIES = (sys.stdlib_module_names | {"numpy", "karray", "numba", "scipy"}) - {"__main__"}
 _PURE_MODULES = {"math", "cmath", "_operator", "operator", "_functools", "itertools"}
 _PURE = {
     *map(id, (abs, divmod, pow, sum, sorted, callable, hasattr, getattr, issubclass, ord, chr)),
@@ -46,24 +44,8 @@ _EFFECTS = {
 }
 
 
-def _package(module: Any) -> str:
-    return str(module).partition(".")[0]
-
-
-def is_library(owner: Any) -> bool:
-    """Whether a module, class or function is one whose code and constants never change."""
-    if isinstance(owner, FunctionType):
-        return _package(owner.__globals__.get("__name__")) in _LIBRARIES
-    if isinstance(owner, ModuleType):
-        return _package(owner.__name__) in _LIBRARIES
-    if getattr(owner, "__module__", "builtins") == "builtins":
-        # So says a class from `exec`, which unlike the real ones is a heap type.
-        return not getattr(owner, "__flags__", 0) & 1 << 9
-    return _package(owner.__module__) in _LIBRARIES
-
-
 def trace(definition: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
-    own = _package(definition.__globals__.get("__name__")) == "karray"
+    own = package_of(definition.__globals__.get("__name__")) == "karray"
     return _trace("karray" if own else "user", definition, *args, **kwargs)
 
 
@@ -77,14 +59,11 @@ def _trace_jitted(definition: FunctionType, /, *args: Any, **kwargs: Any) -> Any
 
 def _trace(dialect: Dialect, definition: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     builder, code = current(), definition.__code__
-    if builder.calls.count(code) >= _DEEPEST_RECURSION:
-        raise KernelError(f"{code.co_name} calls itself, which a kernel cannot do; use a loop")
     start = Location(code.co_filename, code.co_firstlineno)
     if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise KernelError(f"{code.co_name} yields or awaits, which a kernel cannot do", start)
     caller = builder.location
-    builder.calls.append(code)
-    try:
+    with builder.calling(code, code.co_name):
         if "$callee" in definition.__globals__:
             return definition(*args, **kwargs)
         tree = source.definition_of(code)
@@ -107,9 +86,6 @@ def _trace(dialect: Dialect, definition: FunctionType, /, *args: Any, **kwargs: 
             if not _is_empty(cell):
                 outer[name] = cell.cell_contents
         return Frame(tree, code.co_filename, dialect, outer, bound.arguments).result()
-    finally:
-        builder.calls.pop()
-        builder.location = caller
 
 
 def _is_empty(cell: CellType) -> bool:
@@ -163,7 +139,7 @@ def _translated(definition: FunctionType) -> FunctionType:
 def _refused(target: Any) -> Callable[..., Any]:
     def refuse(*_: Any, **__: Any) -> None:
         name = getattr(target, "__qualname__", type(target).__name__)
-        module = _package(getattr(target, "__module__", None))
+        module = package_of(getattr(target, "__module__", None))
         raise KernelError(
             f"a kernel cannot call {name if module in ('None', 'builtins') else f'{module}.{name}'}"
             "; it can call Python functions, `math`, NumPy's elementwise functions and "
@@ -199,7 +175,7 @@ def callee(target: Any, assigned: bool = False) -> Any:
         return target
     if (inner := scalar_function(target)) is not None:
         return callee(inner)
-    package = _package(getattr(target, "__module__", None))
+    package = package_of(getattr(target, "__module__", None))
     if isinstance(target, type):
         harmless = not is_library(target) or issubclass(target, BaseException)
         return target if harmless or package in ("karray", *_PURE_MODULES) else _refused(target)
@@ -229,7 +205,7 @@ def _python_callee(target: FunctionType, assigned: bool) -> Any:
     if module.startswith("karray.api.") and target.__module__ == "karray":
         # An array function, such as `where`, means what NumPy's means here.
         return TRANSLATIONS.get(id(getattr(np, target.__name__, None))) or _refused(target)
-    return target if _package(module) in ("karray", "collections") else _refused(target)
+    return target if package_of(module) in ("karray", "collections") else _refused(target)
 
 
 def _own_callee(target: Any, _: bool) -> Any:

@@ -24,10 +24,11 @@ from typing import Any
 
 import numpy as np
 
+from karray import caches
 from karray.lang import calls, frontend, jitted, replicas, source
-from karray.lang.calls import is_library
 from karray.lang.replicas import Form as Form
 from karray.lang.replicas import Same
+from karray.lang.source import is_library
 
 _LONGEST_CONTAINER = 4096
 _MOST_OBJECTS = 1000
@@ -231,7 +232,7 @@ def _is_captured(name: str, member: Any) -> bool:
     return written and not is_library(member)
 
 
-@functools.lru_cache(maxsize=256)
+@caches.memoized(256)
 def _slots(kind: type) -> list[str]:
     members = [pair for owner in kind.__mro__ for pair in vars(owner).items()]
     return [n for n, member in members if type(member) is MemberDescriptorType and n[:2] != "__"]

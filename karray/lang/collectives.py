@@ -98,7 +98,7 @@ def _doubling_scan(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any, An
 @function
 def team_reduce(op: Operator, value: Any, team: Any) -> Any:
     """Combine the values of each run of `team` items, a power of two; all of them get it."""
-    if not current().subgroups:
+    if not current().features.subgroups:
         return _tree_reduce(op, value, team)
     width, lane, own = subgroup_width(), subgroup_lane(), subgroup_index()
     distance = as_index(1)
@@ -123,7 +123,7 @@ def team_reduce(op: Operator, value: Any, team: Any) -> Any:
 @function
 def scan_lanes(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any]:
     """The folds of the lanes before this one, and of the whole sub-group."""
-    if not current().subgroups:
+    if not current().features.subgroups:
         return neutral, value
     width, lane = subgroup_width(), subgroup_lane()
     distance = as_index(1)
@@ -139,7 +139,7 @@ def scan_lanes(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any]:
 @function
 def scan_subgroups(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any]:
     """Of one value for each sub-group: the folds of those before this one, and of all."""
-    if not current().subgroups:
+    if not current().features.subgroups:
         before, _, total = _doubling_scan(op, value, neutral)
         return before, total
     shared, own = local_array(current().kernel.workgroup_bound, value), subgroup_index()

@@ -13,7 +13,7 @@ import numpy as np
 
 from karray.lang import ir
 from karray.lang.builder import current
-from karray.lang.convert import cast
+from karray.lang.convert import cast, holds
 from karray.lang.errors import KernelError
 from karray.lang.symbol import Symbol, common_dtype, is_weak, part_dtypes, weakened, wrap
 from karray.lang.trees import leaves, map_leaves
@@ -67,7 +67,7 @@ def _cell_for(*values: Any) -> Any:
     """A cell wide enough for all of `values`, or the value itself if it is not a number."""
     if all(map(is_number, values)):
         dtype = common_dtype(*values)
-        if dtype.kind in "iu" and not all(_holds(dtype, x) for x in values if type(x) is int):
+        if dtype.kind in "iu" and not all(holds(dtype, x) for x in values if type(x) is int):
             dtype = np.promote_types(dtype, ir.INT64)
         if dtype.kind == "O":
             raise KernelError("this integer does not fit in 64 bits; use a float")
@@ -83,10 +83,6 @@ def _cell_for(*values: Any) -> Any:
             "and tuples of them can depend on a kernel value; use two names"
         )
     return values[0]
-
-
-def _holds(dtype: ir.DType, number: int) -> bool:
-    return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
 
 
 def _escaping(value: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from karray import caches
 from karray.lang import ir, records
 from karray.lang.errors import KernelError
 from karray.lang.symbol import (
@@ -54,6 +55,10 @@ def cast(x: Any, dtype: ir.DType) -> Symbol:
     if x.dtype.kind == "f" and dtype.kind in "iu":
         return _float_to_integer(x, dtype)
     return primitive("cast", x, dtype=dtype)
+
+
+def holds(dtype: ir.DType, number: int) -> bool:
+    return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
 
 
 def _float_to_integer(x: Symbol, dtype: ir.DType) -> Symbol:
@@ -132,7 +137,7 @@ def _rebias() -> Symbol:
     return constant((127 - 15) << 23, ir.INT32)
 
 
-@functools.lru_cache(maxsize=256)
+@caches.memoized(256)
 def _unit_of(dtype: ir.DType) -> ir.DType:
     """What a structure's memory is an array of: its one kind of scalar, or unsigned words."""
     scalars = records.scalars(dtype)

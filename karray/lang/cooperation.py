@@ -12,9 +12,10 @@ import numpy as np
 
 from karray.lang import collectives, ir, lanes, memory, records
 from karray.lang.builder import current
+from karray.lang.calls import COLLECTIVES
 from karray.lang.collectives import Operator
 from karray.lang.convert import cast
-from karray.lang.frontend import COLLECTIVES, callee, function
+from karray.lang.frontend import callee, function
 from karray.lang.items import as_index
 from karray.lang.symbol import common_dtype, is_weak, select
 from karray.lang.trees import map_leaves

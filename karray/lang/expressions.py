@@ -2,22 +2,17 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from karray.lang import control, ir, jitted, records
+from karray.lang import control, guards, ir, jitted, records
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError
 from karray.lang.symbol import OPERATORS, Symbol, common_dtype, is_weak, weakened
 from karray.lang.syntax import Dialect
 from karray.lang.trees import map_leaves
-
-GUARDED: ContextVar[bool] = ContextVar("karray.guarded", default=False)
-"""Whether a condition of the user's on a kernel value decides if the present code runs."""
 
 
 class Unset:
@@ -33,9 +28,15 @@ def _read(value: Any) -> Any:
     return value
 
 
-def logical_not(value: Any) -> Any:
+def python_bool(value: Any) -> Any:
+    """Unlike NumPy's booleans, Python's add up as integers."""
     known = control.truth(value)
-    return weakened(~known, value) if isinstance(known, Symbol) else not known
+    return weakened(known, value) if isinstance(known, Symbol) else known
+
+
+def logical_not(value: Any) -> Any:
+    known = python_bool(value)
+    return ~known if isinstance(known, Symbol) else not known
 
 
 def _contains(container: Any, value: Any) -> Any:
@@ -50,7 +51,7 @@ def _contains(container: Any, value: Any) -> Any:
 def _operate(name: str, *operands: Any) -> Any:
     if name in ("in", "not in"):
         found = _contains(operands[1], operands[0])
-        return found if name == "in" else logical_not(found)
+        return python_bool(found) if name == "in" else logical_not(found)
     symbolic = any(isinstance(x, Symbol) for x in operands)
     if name in ("is_", "is_not") and symbolic and all(map(control.is_number, operands)):
         raise KernelError("`is` cannot compare kernel values; use `==`")
@@ -87,44 +88,6 @@ def _item(container: Any, key: Any) -> Any:
     return chosen
 
 
-def _containers_in(names: dict[str, Any]) -> list[tuple[str, Any, Any]]:
-    """The lists, dicts and sets that `names` reach, each with its name and a copy."""
-    found, seen = [], set()
-    pending = [(name, value) for name, value in names.items() if name[:2] != "__"]
-    while pending:
-        name, value = pending.pop()
-        if type(value) in (tuple, list, dict, set) and id(value) not in seen:
-            seen.add(id(value))
-            pending += [(name, item) for item in _members(value)]
-            if type(value) is not tuple:
-                found.append((name, value, value.copy()))
-    return found
-
-
-def _members(container: Any) -> list[Any]:
-    return list(container.values() if type(container) is dict else container)
-
-
-@contextmanager
-def guard(names: dict[str, Any]) -> Iterator[None]:
-    """Trace code that may run any number of times. Python's containers would change just once."""
-    containers, token, changed = _containers_in(names), GUARDED.set(True), None
-    try:
-        yield
-    finally:
-        GUARDED.reset(token)
-        for name, container, old in containers:
-            if list(map(id, _members(container))) != list(map(id, _members(old))):
-                changed = f"{name} holds a Python {type(container).__name__}"
-                container.clear()
-                (container.extend if type(container) is list else container.update)(old)
-    if changed:
-        raise KernelError(
-            f"{changed}, which cannot change in a loop or depending on a kernel value; "
-            "use a tuple or lang.private_array"
-        )
-
-
 def helpers(dialect: Dialect, names: dict[str, Any]) -> dict[str, Any]:
     """The `$` functions for a frame whose names are `names`."""
     operate = functools.partial(jitted.operate, _operate) if dialect == "numba" else _operate
@@ -132,7 +95,7 @@ def helpers(dialect: Dialect, names: dict[str, Any]) -> dict[str, Any]:
     def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         if dialect == "karray" or not isinstance(condition, Symbol):
             return control.choose(condition, then, otherwise)
-        with guard(names):
+        with guards.guard(names):
             return control.choose(condition, then, otherwise)
 
     def both(left: Any, right: Callable[[], Any]) -> Any:
@@ -152,5 +115,6 @@ def helpers(dialect: Dialect, names: dict[str, Any]) -> dict[str, Any]:
         "$operate": operate,
         "$negative_power": _negative_power,
         "$item": _item,
+        "$confined": guards.confined,
         "$read": (lambda value: jitted.typed(_read(value))) if dialect == "numba" else _read,
     }

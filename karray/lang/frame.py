@@ -10,18 +10,17 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from karray.lang import control, expressions, loops, syntax
+from karray.lang import control, expressions, guards, loops, syntax
 from karray.lang.builder import current
 from karray.lang.control import State
 from karray.lang.errors import KernelError, Location, located
-from karray.lang.expressions import GUARDED, Unset
+from karray.lang.expressions import Unset
 from karray.lang.loops import COUNTER, RESULT, RETURNED, RUNNING, SKIP, STOP
 from karray.lang.paths import END, Paths
 from karray.lang.symbol import Symbol
 
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Pass)
 _IMPORTABLE = {"math", "cmath", "numpy", "operator", "functools", "itertools", "karray"}
-_DEEPEST_RECURSION = 16
 
 
 class Nested:
@@ -29,20 +28,14 @@ class Nested:
 
     def __init__(self, tree: ast.FunctionDef, outer: "Frame") -> None:
         self._tree, self._outer = tree, outer
-        self._bind = outer.evaluate(syntax.signature_of(tree))
-        self._bind.__qualname__ = tree.name
+        self.__wrapped__ = outer.evaluate(syntax.signature_of(tree))
+        """Binds the arguments. It holds the defaults and the names that the function can reach."""
+        self.__wrapped__.__qualname__ = tree.name
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        tree, outer, builder = self._tree, self._outer, current()
-        if builder.calls.count(tree) >= _DEEPEST_RECURSION:
-            raise KernelError(f"{tree.name} calls itself, which a kernel cannot do; use a loop")
-        arguments, caller = self._bind(*args, **kwargs), builder.location
-        builder.calls.append(tree)
-        try:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        tree, outer, arguments = self._tree, self._outer, self.__wrapped__(*args, **kwargs)
+        with current().calling(tree, tree.name):
             return Frame(tree, outer.filename, outer.dialect, outer.scope, arguments).result()
-        finally:
-            builder.calls.pop()
-            builder.location = caller
 
 
 class Frame:
@@ -125,7 +118,7 @@ class Frame:
         if not self.is_users:
             return contextlib.nullcontext()
         self.publish()
-        return expressions.guard(self.scope)
+        return guards.guard(self.scope)
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         self.run_until_skipped([functools.partial(self.statement, s) for s in statements])
@@ -198,7 +191,7 @@ class Frame:
         """A kernel has no exceptions, so these must be decided while compiling."""
         advice = "return a value that marks the case, such as NaN, or check the input beforehand"
         if isinstance(node, ast.Raise):
-            if self.is_users and GUARDED.get():
+            if self.is_users and guards.GUARD.get():
                 raise KernelError(f"a kernel cannot raise depending on its values; {advice}")
             self.evaluate(node)
         elif __debug__:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import ParamSpec, TypeVar, cast
 
-from karray.lang.calls import COLLECTIVES, TRANSLATIONS, callee, trace
+from karray.lang.calls import callee, trace
 
-__all__ = ["COLLECTIVES", "TRANSLATIONS", "callee", "function"]
+__all__ = ["callee", "function"]
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

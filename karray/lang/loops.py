@@ -29,11 +29,15 @@ _LONGEST_UNROLLED = 4096
 
 
 def repeat(frame: "Frame", node: ast.While) -> None:
+    def test() -> Any:
+        with frame.guard():
+            return frame.evaluate(node.test)
+
     enters = None
     if frame.is_users:
         with current().inside([]):
-            enters = frame.evaluate(node.test)
-    _loop(frame, node, enters, lambda: frame.evaluate(node.test), lambda: frame.run(node.body))
+            enters = test()
+    _loop(frame, node, enters, test, lambda: frame.run(node.body))
 
 
 def iterate(frame: "Frame", node: ast.For, iterable: Any) -> None:

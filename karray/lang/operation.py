@@ -7,12 +7,21 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from karray.lang import ir
-from karray.lang.convert import cast
+from karray.lang.convert import cast, holds
 from karray.lang.errors import KernelError
-from karray.lang.symbol import Symbol, dtype_or_weak, is_weak, weakened
+from karray.lang.symbol import Symbol, constant, dtype_or_weak, example_of, is_weak, weakened
 
 Signature: TypeAlias = tuple[ir.DType, ...]
 """The dtypes that the operands are converted to, then the result's."""
+
+
+_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+
+
+def _is_beyond(number: Any, other: Any) -> bool:
+    """Whether a Python integer lies outside the range of a symbol's integer type."""
+    whole = type(number) is int and type(other) is Symbol and other.dtype.kind in "iu"
+    return whole and not holds(other.dtype, number)
 
 
 class Operation:
@@ -76,6 +85,9 @@ class Operation:
         return cast(self._definitions[kind](*values), signature[-1])
 
     def __call__(self, *operands: Any) -> Symbol:
+        if self.name in _COMPARISONS and any(map(_is_beyond, operands, operands[::-1])):
+            answer = constant(getattr(np, self.name)(*map(example_of, operands)), ir.BOOL)
+            return weakened(answer, *operands) if all(map(is_weak, operands)) else answer
         types = [dtype_or_weak(x) for x in operands]
         if not any(type(x) is Symbol and x.weak is not None for x in operands):
             return self._on_values(types, operands)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from karray import caches
 from karray.lang import ir
 from karray.lang.errors import KernelError
 from karray.lang.symbol import Symbol
@@ -32,7 +33,7 @@ class Record(tuple[Any, ...]):
         return f"<structure {self.dtype}>"
 
 
-@functools.cache
+@caches.memoized(256)
 def record_type(dtype: ir.DType) -> type[Record]:
     return type("Record", (Record,), {"__slots__": (), "dtype": dtype})
 
@@ -174,7 +175,7 @@ def matching_leaves(value: Any, dtype: ir.DType) -> list[Any]:
     return [leaf for part in parts for leaf in matching_leaves(*part)]
 
 
-@functools.lru_cache(maxsize=256)
+@caches.memoized(256)
 def scalars(dtype: ir.DType) -> tuple[tuple[int, ir.DType], ...]:
     """The offset in bytes and the dtype of each number in an element."""
     if dtype.shape:
@@ -187,7 +188,7 @@ def scalars(dtype: ir.DType) -> tuple[tuple[int, ir.DType], ...]:
     return tuple((start + at, leaf) for start, part in parts for at, leaf in scalars(part))
 
 
-@functools.lru_cache(maxsize=256)
+@caches.memoized(256)
 def is_structure(dtype: ir.DType) -> bool:
     """Whether a dtype has fields, which hold only numbers that kernels have and do not overlap."""
     if not dtype.names or not dtype.itemsize:

@@ -1,4 +1,4 @@
-"""Finds the syntax tree that a function was compiled from.
+"""Where a function comes from: whose it is, and the syntax tree that it was compiled from.
 
 The file may have been edited since, and a line can hold several lambdas, so a candidate counts
 only if it compiles to the instructions that the function has.
@@ -8,20 +8,43 @@ import __future__
 
 import ast
 import bisect
+import copy
 import dis
-import functools
 import linecache
+import re
+import sys
 import warnings
-from types import CodeType
+from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias, cast
+
+from karray import caches
 
 _Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 # How a call is set up depends on what else the module holds, and a notebook compiles piecemeal.
 _INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
+_IDENTIFIERS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
+_LIBRARIES = (sys.stdlib_module_names | {"numpy", "karray", "numba", "scipy"}) - {"__main__"}
 
 
-@functools.lru_cache(maxsize=1024)
+def package_of(module: Any) -> str:
+    return str(module).partition(".")[0]
+
+
+def is_library(owner: Any) -> bool:
+    """Whether a module, class or function is one whose code and constants never change."""
+    if isinstance(owner, FunctionType):
+        return package_of(owner.__globals__.get("__name__")) in _LIBRARIES
+    if isinstance(owner, ModuleType):
+        return package_of(owner.__name__) in _LIBRARIES
+    if getattr(owner, "__module__", "builtins") == "builtins":
+        # So says a class from `exec`, which unlike the real ones is a heap type.
+        return not getattr(owner, "__flags__", 0) & 1 << 9
+    return package_of(owner.__module__) in _LIBRARIES
+
+
+@caches.memoized(1024)
 def definition_of(code: CodeType) -> ast.FunctionDef | None:
     """The definition that produced `code`, or None if that source is not available."""
     found = _search(code)
@@ -41,10 +64,29 @@ def _search(code: CodeType) -> _Definition | None:
     rewritten = "@pytest_ar" in code.co_names
     whole_only = rewritten or code.co_name == "<lambda>"
     for text in [*([] if whole_only else [_excerpt(lines, code)]), "".join(lines)]:
-        for node in _definitions(text).get((code.co_name, code.co_firstlineno), ()):
+        for written in _definitions(text).get((code.co_name, code.co_firstlineno), ()):
+            node = _mangled(written, code.co_qualname)
             if rewritten or _compiles_to(node, code):
                 return node
     return None
+
+
+def _mangled(node: _Definition, qualname: str) -> _Definition:
+    """Within a class, Python reads `__name` as `_Class__name`."""
+    owner = "".join(re.findall(r"(\w+)\.(?!<locals>)", qualname)[-1:]).lstrip("_")
+    if not owner or not any(_private_fields(node)):
+        return node
+    node = copy.deepcopy(node)
+    for inner, field in _private_fields(node):
+        setattr(inner, field, f"_{owner}{getattr(inner, field)}")
+    return node
+
+
+def _private_fields(root: ast.AST) -> Iterator[tuple[ast.AST, str]]:
+    for node in ast.walk(root):
+        field = _IDENTIFIERS.get(type(node))
+        if field and (name := getattr(node, field))[:2] == "__" != name[-2:]:
+            yield node, field
 
 
 def _excerpt(lines: list[str], code: CodeType) -> str:
@@ -54,7 +96,7 @@ def _excerpt(lines: list[str], code: CodeType) -> str:
     return "\n" * (first - 2) + ("if 1:\n" if text[:1].isspace() else "\n" * (first > 1)) + text
 
 
-@functools.lru_cache(maxsize=32)
+@caches.memoized(32)
 def _definitions(text: str) -> dict[tuple[str, int], list[_Definition]]:
     found: dict[tuple[str, int], list[_Definition]] = {}
     try:
@@ -103,7 +145,7 @@ def _fingerprint(code: CodeType) -> list[Any]:
     return [code.co_varnames, *((i.opname.replace("METHOD", "ATTR"), argument(i)) for i in kept)]
 
 
-@functools.lru_cache(maxsize=1024)
+@caches.memoized(1024)
 def names_in(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The globals that a function and those inside it read, and the attributes that they may."""
     loaded = [i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"]

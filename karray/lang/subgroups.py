@@ -18,17 +18,17 @@ def query(name: str) -> Symbol:
 
 
 def subgroup_width() -> Any:
-    if not current().subgroups:
+    if not current().features.subgroups:
         return 1
     return OPERATORS["minimum"](query("subgroup_width"), group_size())
 
 
 def subgroup_index() -> Symbol:
-    return query("subgroup_id") if current().subgroups else local_linear_index()
+    return query("subgroup_id") if current().features.subgroups else local_linear_index()
 
 
 def subgroup_lane() -> Any:
-    return query("subgroup_lane") if current().subgroups else 0
+    return query("subgroup_lane") if current().features.subgroups else 0
 
 
 def rank() -> Any:

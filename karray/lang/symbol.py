@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 # Filled from the operation table, whose definitions are written with these very operators.
 OPERATORS: dict[str, "Operation"] = {}
 
+PAIRS = {
+    "divmod": ("floor_divide", "remainder"),
+    "frexp": ("significand", "exponent"),
+    "modf": ("fraction", "trunc"),
+}
+"""The operations that give the results of each ufunc that has two."""
+
 
 def _unary(name: str) -> Callable[["Symbol"], "Symbol"]:
     return lambda self: OPERATORS[name](self)
@@ -70,8 +77,7 @@ class Symbol:
         raise KernelError("a kernel cannot turn a number into text")
 
     def is_integer(self) -> "Symbol":
-        whole: Symbol = self - OPERATORS["trunc"](self) == 0
-        return whole
+        return weakened(self - OPERATORS["trunc"](self) == 0, self)
 
     def conjugate(self) -> "Symbol":
         return OPERATORS["conjugate"](self)
@@ -82,9 +88,12 @@ class Symbol:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(x, tuple) and hasattr(x, "__array_ufunc__") for x in inputs):
             return NotImplemented
-        if method != "__call__" or options or ufunc.__name__ not in OPERATORS:
-            raise KernelError(f"a kernel cannot call numpy.{ufunc.__name__} in this way")
-        return numpy_call(ufunc.__name__, *inputs)
+        name = ufunc.__name__
+        if method != "__call__" or options or not (name in OPERATORS or name in PAIRS):
+            raise KernelError(f"a kernel cannot call numpy.{name} in this way")
+        if name in PAIRS:
+            return tuple(numpy_call(part, *inputs) for part in PAIRS[name])
+        return numpy_call(name, *inputs)
 
     def unknown(self, message: str) -> KernelError:
         """The error for code that needs this value while compiling."""
@@ -186,15 +195,18 @@ def weakened(result: Symbol, *operands: Any) -> Symbol:
     return weak
 
 
+def example_of(value: Any) -> Any:
+    """A number of the type that a symbol stands for."""
+    if not isinstance(value, Symbol):
+        return value
+    zero = value.dtype.type(0)
+    return zero.item() if is_weak(value) else zero
+
+
 def common_dtype(*values: Any) -> ir.DType:
-    strong = not all(map(is_weak, values))
-
-    def example(value: Any) -> Any:
-        if not isinstance(value, Symbol):
-            return value
-        return value.dtype.type(0).item() if strong and is_weak(value) else value.dtype
-
-    return np.result_type(*map(example, values))
+    if all(map(is_weak, values)):
+        return np.result_type(*(x.dtype if isinstance(x, Symbol) else x for x in values))
+    return np.result_type(*map(example_of, values))
 
 
 def wrap(value: ir.Value) -> Symbol:

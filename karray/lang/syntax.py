@@ -9,6 +9,7 @@ import functools
 from types import CodeType
 from typing import Any, Literal, TypeAlias
 
+from karray import caches
 from karray.lang.errors import KernelError
 
 Dialect: TypeAlias = Literal["karray", "user", "numba"]
@@ -45,7 +46,7 @@ _OPERATORS: dict[type, str] = {
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.comprehension)
 
 
-@functools.lru_cache(maxsize=8192)
+@caches.memoized(8192)
 def compiled(node: ast.expr | ast.stmt, filename: str, dialect: Dialect) -> CodeType:
     """Code that evaluates an expression, runs a statement, or assigns `$value` to a target."""
     rewritten = _Rewriter(node, dialect).visit(_copied(node))
@@ -66,7 +67,7 @@ def _copied(tree: Any) -> Any:
     return type(tree)(**{name: _copied(value) for name, value in vars(tree).items()})
 
 
-@functools.lru_cache(maxsize=8192)
+@caches.memoized(8192)
 def _own_nodes(root: ast.AST) -> tuple[ast.AST, ...]:
     """The nodes that run in the same scope as `root`. Each enclosing statement asks again."""
     nodes: list[ast.AST] = []
@@ -82,7 +83,7 @@ def _own_nodes(root: ast.AST) -> tuple[ast.AST, ...]:
     return tuple(nodes)
 
 
-@functools.lru_cache(maxsize=8192)
+@caches.memoized(8192)
 def bound_by(root: ast.AST) -> tuple[str, ...]:
     names = []
     for node in _own_nodes(root):
@@ -95,7 +96,7 @@ def bound_by(root: ast.AST) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-@functools.lru_cache(maxsize=1024)
+@caches.memoized(1024)
 def effects(loop: ast.For | ast.While) -> tuple[tuple[str, ...], bool, bool]:
     """The names that a loop's body assigns, and whether it holds a `break` and a `return`."""
     names = {name: None for statement in loop.body for name in bound_by(statement)}
@@ -103,7 +104,7 @@ def effects(loop: ast.For | ast.While) -> tuple[tuple[str, ...], bool, bool]:
     return tuple(names), ast.Break in kinds, ast.Return in kinds
 
 
-@functools.lru_cache(maxsize=1024)
+@caches.memoized(1024)
 def outliving(loop: ast.For | ast.While, definition: ast.FunctionDef) -> tuple[str, ...]:
     """The names that a loop assigns, its own variable included, and that others may read."""
     inside = {node for statement in loop.body for node in ast.walk(statement)}
@@ -114,7 +115,7 @@ def outliving(loop: ast.For | ast.While, definition: ast.FunctionDef) -> tuple[s
     return tuple(name for name in bound_by(loop) if name in read)
 
 
-@functools.lru_cache(maxsize=1024)
+@caches.memoized(1024)
 def signature_of(definition: ast.FunctionDef) -> ast.expr:
     """A lambda with the parameters of a nested function, which returns them by name."""
     parameters = _copied(definition.args)
@@ -196,7 +197,14 @@ class _Rewriter(ast.NodeTransformer):
         assigned, self._assigned = self._assigned, False
         self.generic_visit(node)
         node.func = _helper("$callee", node, node.func, ast.Constant(assigned))
-        return node
+        return self._confined(node)
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.expr:
+        self.generic_visit(node)
+        return self._confined(node)
+
+    def _confined(self, node: ast.expr) -> ast.expr:
+        return node if self._dialect == "karray" else _helper("$confined", node, node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)

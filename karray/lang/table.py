@@ -213,11 +213,3 @@ def constant_power(exponent: Any, dtype: ir.DType) -> Operation | None:
         # NumPy has paths of its own for these.
         return OPERATIONS[_EXACT_POWERS[exponent]]
     return _FIXED_POWERS.get(exponent)
-
-
-PAIRS = {
-    "divmod": ("floor_divide", "remainder"),
-    "frexp": ("significand", "exponent"),
-    "modf": ("fraction", "trunc"),
-}
-"""The operations that give the results of each ufunc that has two."""

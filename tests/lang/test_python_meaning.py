@@ -1,0 +1,157 @@
+"""Corners of Python that a kernel must compute as Python does, or else refuse."""
+
+import collections
+import math
+
+import numpy as np
+import pytest
+
+import karray as ka
+from karray import lang
+from karray.launch import Config
+from tests.support import assert_same
+
+Pair = collections.namedtuple("Pair", "a b")
+
+
+def applied(functions, x):
+    """A row of float64 for each function."""
+
+    def kernel(out, x):
+        (i,) = lang.index("i8")
+        for row, function in enumerate(functions):
+            out[row, i] = function(x[i])
+
+    out = ka.zeros((len(functions), len(x)))
+    ka.kernel(kernel)[Config(len(x), workgroup=16)](out, ka.asarray(x))
+    return out
+
+
+def counts_from_below_zero(x):
+    total = 0
+    for _ in range(-2, x):
+        total += 1
+    return total
+
+
+CORNERS = {
+    "ufuncs with two results": (
+        np.array([-7.5, 0.25, 3, 96], "f4"),
+        lambda x: divmod(np.float32(50), x)[1],
+        lambda x: np.modf(x)[0] + np.frexp(x)[1],
+    ),
+    "integers that the other type cannot hold": (
+        np.array([0, 1, 254, 255], "u1"),
+        lambda x: x == -1,
+        lambda x: -1 < x < 256,
+        lambda x: np.greater_equal(2**70, x),
+        lambda x: x in (254, -1, 300),
+        lambda x: counts_from_below_zero(np.uint64(x)),
+    ),
+    "functions that give Python's numbers": (
+        np.array([0, 2, 100, 127], "i1"),
+        lambda x: any((x > 1, x > 2)) + all((x, 1)),
+        lambda x: (x in (2, 100)) + (x in range(50)),
+        lambda x: math.isfinite(np.float32(x)) + np.float32(x).is_integer(),
+        lambda x: math.lcm(x, np.int8(3)) + math.gcd(x, x) * 2,
+        lambda x: math.ldexp(0.1, int(x) % 4) * np.float32(3),
+    ),
+}
+
+
+@pytest.mark.parametrize("corner", CORNERS)
+def test_the_result_is_pythons(device, corner):
+    x, *functions = CORNERS[corner]
+    assert_same(applied(functions, x), np.array([[f(v) for v in x] for f in functions], float))
+
+
+def test_a_test_of_bounds_that_overflows_within_a_vector():
+    def kernel(out, start):
+        (i,) = lang.index()
+        if i + start <= 2**63 - 3:
+            out[i] = True
+
+    out, start = ka.zeros(16, bool), np.int64(2**63 - 8)
+    ka.kernel(kernel)[Config(16, workgroup=16)](out, start)
+    assert_same(out, np.arange(16) + start <= 2**63 - 3)
+
+
+class Box:
+    def __init__(self):
+        self.items = [0]
+
+
+def list_in_an_object(x):
+    box = Box()
+    if x:
+        box.items[0] = 5
+    return box.items[0]
+
+
+def list_in_a_named_tuple(x):
+    pair = Pair([0], 1)
+    if x:
+        pair.a[0] = 5
+    return pair.a[0]
+
+
+def list_in_a_closure(x):
+    def counter():
+        count = [0]
+
+        def bump():
+            count[0] += 1
+            return count[0]
+
+        return bump
+
+    bump = counter()
+    if x:
+        bump()
+    return bump()
+
+
+def list_with_a_private_name(x):
+    __items = [0]
+    if x:
+        __items[0] = 5
+    return __items[0]
+
+
+def list_in_the_test_of_a_loop(x):
+    items = [3, 2, 1, 0]
+    while items.pop() < x:
+        x -= 1
+    return x
+
+
+def key_of_a_dict(x):
+    table = {"a": 1}
+    if x:
+        table["b"] = table.pop("a")
+    return table.get("a", 7)
+
+
+def generator_in_a_branch(x):
+    numbers = (x + n for n in range(3))
+    return sum(numbers) if x else -sum(numbers)
+
+
+def iterator_in_a_loop(x):
+    pairs, total = zip((1, 2), (3, 4), strict=True), 0
+    for _ in range(x):
+        for a, b in pairs:
+            total += a * b
+    return total
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(list_in_an_object, list_in_a_named_tuple, list_in_a_closure, list_with_a_private_name),
+        *(list_in_the_test_of_a_loop, key_of_a_dict, generator_in_a_branch, iterator_in_a_loop),
+    ],
+)
+def test_changing_an_object_depending_on_a_kernel_value_is_refused(function):
+    with pytest.raises(lang.KernelError, match=r"in a loop,? or depending on a kernel value"):
+        applied([function], np.arange(4))
