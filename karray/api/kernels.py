@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from karray import caches
 from karray.api import values
 from karray.api.arrays import Array, Scalar
 from karray.dispatch import calls, host
@@ -23,7 +24,7 @@ from karray.settings import settings
 
 __all__ = ["kernel"]
 
-_variant = functools.lru_cache(maxsize=1024)(Variant)
+_variant = caches.memoized(1024)(Variant)
 
 
 def kernel(
@@ -78,6 +79,7 @@ class Kernel:
         self.py_func = function
         self.__name__: str = getattr(function, "__name__", type(function).__name__)
         self.__doc__ = function.__doc__
+        self.__module__ = getattr(function, "__module__", "karray")
         self._masked = masked
         self._required = required
         self._check_bounds = check_bounds
@@ -86,6 +88,14 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<karray kernel {self.__name__}>"
+
+    def __reduce__(self) -> Any:
+        """Used as a decorator, this has taken the name by which its function would be found."""
+        if getattr(inspect.getmodule(self.py_func), self.__name__, None) is self:
+            return self.__name__
+        options = {"masked": self._masked, "check_bounds": self._check_bounds}
+        remake = functools.partial(kernel, workgroup=self._required.workgroup, **options)
+        return remake, (self.py_func,)
 
     def __getitem__(self, config: Any) -> Callable[..., None]:
         return functools.partial(self._launch, config if type(config) is Config else Config(config))
@@ -110,14 +120,15 @@ class Kernel:
 
     def _launch(self, config: Config, /, *args: Any, **kwargs: Any) -> None:
         try:
-            config = self._configured(config)
+            # Another thread's first launch may add to the constants meanwhile.
+            config, constants = self._configured(config), self._constants
             while True:
                 try:
-                    return self._run(config, args, kwargs)
+                    return self._run(config, args, kwargs, constants)
                 except NeedsConstant as needed:
-                    if needed.arguments <= self._constants:
+                    if needed.arguments <= constants:
                         raise
-                    self._constants |= needed.arguments
+                    self._constants = constants = constants | needed.arguments
         except KernelError as error:
             error.location = error.location or _call_site()
             raise
@@ -126,14 +137,17 @@ class Kernel:
                 raise
             raise type(error)(_call_site().report(str(error))) from error
 
-    def _run(self, config: Config, args: Any, kwargs: Any) -> None:
-        snapshot = captures.Snapshot(_describe, numbers=True, constants=self._constants)
+    def _run(self, config: Config, args: Any, kwargs: Any, constants: frozenset[int]) -> None:
+        snapshot = captures.Snapshot(_describe, numbers=True, constants=constants)
         form = snapshot.take((self.py_func, args, kwargs))
         variant = _variant(form, self.__name__, self._masked, self._takes_config)
         leaves = snapshot.leaves
         device = values.common_device(leaves)
         lent: dict[Hashable, View] = {}
-        given = [self._argument(number, leaf, device, lent) for number, leaf in enumerate(leaves)]
+        given = [
+            self._argument(leaf, number in constants, device, lent)
+            for number, leaf in enumerate(leaves)
+        ]
         checked = self._check_bounds or settings.check_bounds
         launch = calls.prepare(variant, given, config, device, checked)
         pairs = zip(given, leaves, strict=True)
@@ -154,13 +168,15 @@ class Kernel:
         for view in written.intersection(copies):
             hosts[view][...] = host.download(view)
 
-    def _argument(self, number: int, leaf: Any, device: Device, lent: dict[Hashable, View]) -> Any:
+    def _argument(
+        self, leaf: Any, is_constant: bool, device: Device, lent: dict[Hashable, View]
+    ) -> Any:
         if type(leaf) is Scalar:
             return values.host_of(leaf)
         if isinstance(leaf, Array):
             return values.view_of(leaf)
         if not isinstance(leaf, np.ndarray):
-            return None if number in self._constants else leaf
+            return None if is_constant else leaf
         if not (values.is_supported(leaf.dtype.newbyteorder("=")) or is_structure(leaf.dtype)):
             raise TypeError(f"a kernel cannot take an array of {leaf.dtype}")
         # Two copies of an array given twice would miss, and then undo, each other's writes.

@@ -3,6 +3,7 @@
 import inspect
 import math
 import operator
+import pickle
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,6 +49,29 @@ def test_launches_keep_their_place_among_deferred_work(device):
     assert_same(reader, a * 3 - 1)
     assert_same(x, 2 * (a + 1) + a)
     assert_same(target, np.concatenate([2 * np.asarray(x)[:500], a[500:] * 3]))
+
+
+def count_items(out):
+    lang.atomic_add(out, 0, 1)
+
+
+def test_a_kernel_pickles_with_its_options():
+    assert pickle.loads(pickle.dumps(axpy)) is axpy
+    copy = pickle.loads(pickle.dumps(ka.kernel(count_items, masked=False, workgroup=8)))
+    out = ka.zeros(1, int)
+    copy[3](out)
+    assert out[0] == 8
+
+
+def test_an_index_that_has_overflowed_stays_within_checked_bounds():
+    @ka.kernel(check_bounds=True)
+    def pick(out, x):
+        (i,) = lang.index("i4")
+        out[i] = x[i * np.int32(2**31 - 1) * np.int32(2)]
+
+    out = ka.zeros(3, int)
+    pick[3](out, ka.arange(20)[10:])
+    assert out.tolist() == [10, 18, 16]
 
 
 def test_reading_an_array_leaves_its_readers_pending():
