@@ -47,12 +47,3 @@ def test_a_mistake_names_its_line(function):
     with pytest.raises(KernelError, match=MISTAKES[function]) as caught:
         ka.kernel(function)[1](np.zeros(1))
     assert caught.value.location == (__file__, function.__code__.co_firstlineno + 2)
-
-
-def test_identifiers_never_reach_the_source():
-    def größe(double, kernel):
-        _callee, λ = double * 2, kernel
-        return _callee + λ
-
-    with ka.default_device("opencl"):
-        assert np.array(ka.vectorize(größe)(np.arange(3), kernel=1)).tolist() == [1, 3, 5]

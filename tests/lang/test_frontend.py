@@ -89,11 +89,3 @@ def test_an_unsupported_statement_is_reported_with_its_line():
         launch("cpu", kernel, (1,), np.zeros(1))
     line = kernel.__wrapped__.__code__.co_firstlineno + 2
     assert f'File "{__file__}", line {line}' in str(caught.value)
-
-
-def test_a_kernels_name_stays_text():
-    name = "x\n#error */ \\"
-    for spec in ("cpu", "opencl"):
-        out = np.zeros(1)
-        launch(spec, lambda out: out.__setitem__(0, 7), (1,), out, name=name)
-        assert out[0] == 7

@@ -1,0 +1,211 @@
+"""The kernel or scalar function of a seed, its data, and the comparison with Python."""
+
+import collections
+import itertools
+import linecache
+import math
+import operator
+import re
+import zlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import karray as ka
+from karray import lang
+from karray.launch import Config
+from tests.lang.random_kernels import reference, trees
+from tests.lang.random_kernels.kernels import MOST_FINALS, Kernels
+from tests.support import assert_same, sample
+
+
+def bounded(x):
+    return abs(x) if abs(x) < 100 else type(x)(3)
+
+
+def compose(first, second):
+    """Of two maps `x * a + b`. It is associative, and does not commute."""
+    return first[0] * second[0], first[1] * second[0] + second[1]
+
+
+GLOBALS = {
+    "np": np,
+    "math": math,
+    "operator": operator,
+    "lang": lang,
+    "Config": Config,
+    "bounded": bounded,
+    "compose": compose,
+    "Pair": collections.namedtuple("Pair", "a b"),
+    "LIMIT": 12,
+    "STRIDE": 3,
+    "GAIN": 0.3,
+    "PRIMES": (2, 3, 5, 7, 11),
+}
+_ARGUMENT = re.compile(
+    r"\b(?:(?:table|own|final|board|tally[a-z]+|unumber)_\w+|uint|ufloat|lanes)\b"
+)
+_files = itertools.count()
+
+
+def _values(shape, dtype, rng, special=True):
+    """A mixture of small whole numbers, which are often equal, any numbers, and special ones."""
+    if dtype.names:
+        fields = [_values(shape, dtype[name], rng) for name in dtype.names]
+        return np.rec.fromarrays(fields, dtype).view(dtype, np.ndarray)
+    values = rng.integers(-4, 9, shape).astype(dtype)
+    if dtype.kind == "b" or not special:
+        return values if dtype.kind != "b" else rng.random(shape) < 0.5
+    if dtype.kind in "iu":
+        edges = [np.iinfo(dtype).min, np.iinfo(dtype).max]
+    else:
+        limits = np.finfo(dtype)
+        edges = [-0.0, np.inf, -np.inf, np.nan, limits.max, limits.smallest_subnormal]
+    others = sample(shape, dtype, rng.integers(2**32)), rng.choice(np.array(edges, dtype), shape)
+    return np.choose(rng.choice(3, shape, p=[0.45, 0.45, 0.1]), (values, *others))
+
+
+def _laid_out(shape, dtype, rng, special=True):
+    """A larger array, and a function that gives a view of it of this shape."""
+    order = rng.permutation(len(shape)) if rng.random() < 0.1 else np.arange(len(shape))
+    step = rng.choice([1, -1, 2], p=[0.8, 0.1, 0.1])
+    steps = [1] * (len(shape) - 1) + [step]
+    whole = [abs(step) * shape[axis] + 2 for axis, step in zip(order, steps, strict=True)]
+    window = tuple(slice(1, -1, step) if step > 0 else slice(-2, 0, step) for step in steps)
+    axes = tuple(np.argsort(order).tolist())
+    return _values(whole, dtype, rng, special), lambda array: array[window].transpose(axes)
+
+
+def _assert_same(actual, expected, label):
+    actual = np.array(actual)
+    for name in expected.dtype.names or [...]:
+        assert_same(actual[name], expected[name], label=label)
+
+
+def defined(source, name, file="<random kernel>"):
+    """A function of this source, which `inspect` can find as it would a notebook's."""
+    file = f"{file} {next(_files)}"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    names = dict(GLOBALS)
+    exec(compile(source, file, "exec"), names)
+    return names[name]
+
+
+@dataclass(frozen=True)
+class Case:
+    seed: int
+    tree: trees.Module
+
+    def __str__(self):
+        return self.source()
+
+    def source(self):
+        return f"{self.tree}\n"
+
+    def check(self):
+        """Run on the default device, and raise unless every bit is Python's."""
+        with np.errstate(all="ignore"), ka.profile() as profile:
+            self.compare()
+        assert profile.launches, "no kernel ran"
+        assert not profile.fallbacks
+
+    def failure(self):
+        try:
+            self.check()
+        except Exception as error:
+            return error
+        return None
+
+    def reduced(self):
+        """A case that fails with the same type of error, and has no part that it does not need."""
+
+        def symptom(tree):
+            error = replace(self, tree=tree).failure()
+            return type(error), None if isinstance(error, AssertionError) else str(error)[:20]
+
+        tree, wanted = self.tree, symptom(self.tree)
+        while (smaller := trees.reduced(tree, lambda x: symptom(x) == wanted)) != tree:
+            tree = smaller
+        return replace(self, tree=tree)
+
+
+@dataclass(frozen=True)
+class FunctionCase(Case):
+    kinds: list
+
+    def compare(self):
+        rng, function = np.random.default_rng(self.seed), defined(self.source(), "function")
+        shapes = [(70,), (70,)] if rng.random() < 0.6 else [(3, 21), (3, 1)]
+        pairs = zip(shapes, map(np.dtype, self.kinds), strict=True)
+        arrays = [_laid_out(shape, dtype, rng) for shape, dtype in pairs]
+        expected = np.vectorize(function)(*(view(whole) for whole, view in arrays))
+        actual = ka.vectorize(function)(*(view(ka.asarray(whole)) for whole, view in arrays))
+        ka.evaluate(*actual)
+        for result, wanted, label in zip(actual, expected, ("value", "trail"), strict=True):
+            _assert_same(result, wanted, label)
+
+
+@dataclass(frozen=True)
+class KernelCase(Case):
+    config: Config
+    masked: bool
+
+    def __str__(self):
+        return f"# {self.config}, masked={self.masked}\n{self.source()}"
+
+    def source(self):
+        source = super().source()
+        if "lang.subgroup" in source or "lang.shuffle" in source:
+            report = "lanes[lang.index()] = lang.subgroup_index(), lang.subgroup_lane()"
+            source = source.replace("def kernel():", f"def kernel():\n    {report}")
+        names = ["config: Config"] * bool(self.config.local) + self.parameters(source)
+        return source.replace("def kernel()", f"def kernel({', '.join(names)})")
+
+    def parameters(self, source):
+        return sorted(set(_ARGUMENT.findall(source)))
+
+    def argument(self, name):
+        """As from `_laid_out`, or a number. It depends on the name alone, as others may go."""
+        rng = np.random.default_rng([self.seed, zlib.crc32(name.encode())])
+        if name in ("uint", "ufloat"):
+            return int(rng.integers(40)) if name == "uint" else rng.normal()
+        shape = np.array(self.config.shape)
+        workgroup = self.config.workgroup or shape
+        groups = -(-shape // workgroup)
+        extents = shape if self.masked else groups * workgroup
+        role, _, codes = name.partition("_")
+        dtype = np.dtype(codes.replace("_", ",") or "i4,i4")
+        if role == "unumber":
+            return _values((1,), dtype, rng)[0]
+        shapes = {
+            "table": (520,),
+            "own": (4, *extents[:-1], 3 * extents[-1] + 1),
+            "final": (MOST_FINALS, *extents),
+            "board": (*groups, math.prod(workgroup)),
+            "lanes": extents,
+        }
+        return _laid_out(shapes.get(role, (5,)), dtype, rng, special=role in shapes)
+
+    def compare(self):
+        given = {name: self.argument(name) for name in self.parameters(self.source())}
+        arrays = {name: x for name, x in given.items() if isinstance(x, tuple)}
+        copies = {name: ka.asarray(whole) for name, (whole, _) in arrays.items()}
+        views = {name: view(copies[name]) for name, (_, view) in arrays.items()}
+        ka.kernel(defined(self.source(), "kernel"), masked=self.masked)[self.config](
+            **given | views
+        )
+        if "lanes" in arrays:
+            arrays["lanes"][0][...] = copies["lanes"]
+        views = {name: view(whole) for name, (whole, view) in arrays.items()}
+        reference.run(self.source(), GLOBALS, self.config, self.masked, given | views)
+        for name, (whole, _) in arrays.items():
+            _assert_same(copies[name], whole, name)
+
+
+def case(seed):
+    """Every fifth is a scalar function."""
+    maker = Kernels(seed)
+    with np.errstate(all="ignore"):
+        if seed % 5 == 4:
+            return FunctionCase(seed, *maker.scalar_function())
+        return KernelCase(seed, maker.kernel(), maker.config(), maker.masked)
