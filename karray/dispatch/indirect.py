@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from karray.dispatch import folds, graph, host, layout, plans, writes
+from karray.dispatch import folds, graph, host, layout, plans, sorting, writes
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape, Strides
@@ -16,7 +16,9 @@ from karray.lang.table import OPERATIONS
 from karray.launch.device import Device
 
 _INDEX = ir.INT64
-_ADD, _EQUAL = OPERATIONS["add"], OPERATIONS["equal"]
+_ADD, _EQUAL, _NOT_EQUAL = (OPERATIONS[name] for name in ("add", "equal", "not_equal"))
+# A table of every possible key is quicker than sorting, but may dwarf the array that is written.
+_MOST_ENTRIES, _MOST_ENTRIES_PER_KEY = 2**26, 16
 
 
 def _shape_of(*operands: Operand) -> Shape:
@@ -162,6 +164,8 @@ def last_occurrences(keys: View, count: int) -> View:
     device, shape = keys.storage.device, keys.shape
     dtype = ir.INT32 if keys.size < 2**31 else ir.INT64
     with lock:
+        if count > max(_MOST_ENTRIES, _MOST_ENTRIES_PER_KEY * keys.size):
+            return _ends_of_sorted_runs(keys)
         numbers = graph.positions(shape, layout.dense_strides(shape), device)
         # Only the entries that the keys name are touched, so few keys cost little.
         latest = allocate(device, dtype, (count,), (1,))
@@ -170,3 +174,17 @@ def last_occurrences(keys: View, count: int) -> View:
         found = gather(latest, keys, layout.dense_strides(shape))
         signature = _INDEX, _INDEX, ir.BOOL
         return graph.apply(_EQUAL, signature, [found, numbers], shape, device)
+
+
+def _ends_of_sorted_runs(keys: View) -> View:
+    """As `last_occurrences`, in memory that depends only on the number of keys."""
+    device, size, dense = keys.storage.device, keys.size, layout.dense_strides(keys.shape)
+    line = graph.copy(keys, dense).derive((size,), (1,), 0)
+    ordered, order = sorting.sort(line, 0, descending=False, indexed=True)
+    assert order is not None
+    neighbours = [ordered.derive((size - 1,), (1,), start) for start in (0, 1)]
+    ends = graph.apply(_NOT_EQUAL, (_INDEX, _INDEX, ir.BOOL), neighbours, (size - 1,), device)
+    flags = graph.convert(np.True_, ir.BOOL, keys.shape, device, dense)
+    evaluate(flags.storage)
+    scatter(flags, order.derive((size - 1,), (1,), 0), ends)
+    return flags
