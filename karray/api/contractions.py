@@ -1,6 +1,5 @@
 """`einsum`, as products of pairs: by `matmul` if they are large, else as fused reductions."""
 
-import functools
 import itertools
 import math
 import operator
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from karray import caches
 from karray.api import creation, dtypes, library, medium, products, ufunc_call, values
 from karray.api.arrays import Array
 from karray.api.hosted import by_numpy, composes, mirrors
@@ -195,7 +195,7 @@ def _strides(terms: list[_Term], output: _Labels, extents: dict[int, int], order
     return layout.dense_strides(shape, sorted(range(len(shape)), key=lambda axis: -steps[axis]))
 
 
-@functools.lru_cache(256)
+@caches.memoized(256)
 def _numpys_work(subscripts: str, shapes: tuple[layout.Shape, ...]) -> int:
     """Roughly the steps of NumPy's nested loops, of which the innermost may be the shortest."""
     extents: dict[int, int] = {}

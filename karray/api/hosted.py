@@ -8,6 +8,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
+from karray import caches
 from karray.api import hostcall, short_table, values
 from karray.api.arrays import Array
 from karray.api.values import NoKernel
@@ -220,7 +221,7 @@ def _on_host(
     return result
 
 
-@functools.cache
+@caches.memoized(1024)
 def _positional(function: _Function) -> list[str]:
     """The names of the parameters that can be given by position, where NumPy tells."""
     try:

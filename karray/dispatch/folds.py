@@ -22,6 +22,9 @@ _ELEMENT_WEIGHT = 4
 # Fewer elements do not repay a launch for the copy.
 _FEWEST_TURNED = 2**18
 
+_groupings: caches.Table[Any, tuple[Fold, int]] = caches.Table(4096)
+"""For a recipe and the walks below its operand, the fold as grouped and its node's form."""
+
 
 class FoldRecipe:
     """Records a fold, whose result has `dtype`, of non-empty views that are like `view`."""
@@ -45,7 +48,6 @@ class FoldRecipe:
         graph.check_float64(self._device, how.dtype, dtype)
         graph.check_size(self._shape, dtype, self._device, stored=how.cumulative)
         self._may_merge = sum([domain[axis] > 1 for axis in how.axes]) > 1
-        self._grouped: dict[Any, tuple[Fold, int]] = {}
         self._turned = self._walk_if_turned() if math.prod(domain) >= _FEWEST_TURNED else None
         self._offsets: list[int] = []
         if grouping.is_short(how, domain) and unrolled.can_unroll(how):
@@ -65,7 +67,7 @@ class FoldRecipe:
 
     def _whole(self, source: Read, walks: tuple[Strides, ...] | None) -> Node:
         """Without the `walks` of all that it may read, no axes merge."""
-        how, form = self._grouped.get(walks) or (None, 0)
+        how, form = _groupings.entries.get((self, walks)) or (None, 0)
         if how is None:
             arrays = walks or (self._walk, (1,) * len(self._domain))
             how = grouping.grouped(self._how, self._domain, arrays, self._device.tuning.cooperative)
@@ -74,7 +76,7 @@ class FoldRecipe:
         )
         node.form = form
         if not form:
-            self._grouped[walks] = how, node.classify()
+            _groupings.keep((self, walks), (how, node.classify()))
         return node
 
     def _unrolled(self, source: Read) -> Node:

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 import karray
+from karray import caches
 from karray.api.namespace import counterpart
 from karray.interop import as_numpy, hooks
 
@@ -24,7 +25,7 @@ def _installed_directories() -> tuple[str, ...]:
     return tuple(os.path.realpath(directory) + os.sep for directory in found)
 
 
-@functools.cache
+@caches.memoized(4096)
 def _is_installed(file: str) -> bool:
     path = os.path.realpath(file)
     if path.startswith(_installed_directories()):
