@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.api import medium, recipes
-from karray.dispatch import planner
+from karray.api import medium, recipes, values
+from karray.dispatch import graph, planner
+from karray.dispatch.recipe import Recipe
+from karray.lang.table import OPERATIONS
 from karray.settings import TIMES_SMALL
 from tests.support import assert_same, compare, sample
 
@@ -130,3 +132,17 @@ def test_a_contraction_is_summed_alike_whoever_computed_its_operand(configure, m
     square = a * a
     ka.einsum("ij->ji", square[:2])[0, 1] = 7
     assert square[1, 0] == 7
+
+
+def test_a_recipe_records_what_the_general_path_does():
+    def fields(view):
+        storage = view.storage
+        view.classify(), storage.node.classify()
+        links = {"__weakref__", "storage", "node", "owner"}
+        parts = view, storage, storage.node
+        return [{name: getattr(x, name) for name in set(x.__slots__) - links} for x in parts]
+
+    x, add = ka.asarray(sample((4, 5))), OPERATIONS["add"]
+    operands = [values.view_of(each) for each in ((x * x).T, x[:, 0])]
+    given = add, add.signature(x.dtype, x.dtype), operands, (5, 4), x.device
+    assert fields(Recipe(*given).record(operands)) == fields(graph.apply(*given))

@@ -249,6 +249,9 @@ class MemoryPool:
     def free_all_blocks(self):
         _gpu().free_pooled()
 
+    def free_bytes(self):
+        return _gpu()._pooled
+
 
 def get_default_memory_pool():
     return MemoryPool()

@@ -1,0 +1,192 @@
+"""Long loops stay in constant memory, and what is kept for speed is bounded and can be emptied."""
+
+import gc
+import itertools
+import sys
+import weakref
+
+import numpy as np
+import pytest
+
+import karray as ka
+from karray import caches
+from karray.backends import backlog, diskcache
+from karray.backends.cpu import memory, room
+from karray.dispatch import evaluation
+from tests.support import assert_same, sample
+
+
+def rebinding(xp, x):
+    return x * 0.5 + 1
+
+
+def in_place(xp, x):
+    x += 1
+    return x
+
+
+def redefining(xp, x):
+    x = -x
+    x += 1
+    return x
+
+
+def slices(xp, x):
+    x[1:-1] = x[2:] - x[:-2] * 0.25
+    return x
+
+
+def reductions(xp, x):
+    return x - x.max() * 0.5
+
+
+def views(xp, x):
+    return x[::-1].reshape(8, 8).reshape(64)
+
+
+def unused_results(xp, x):
+    _ = x * 2, x.sum()
+    return x
+
+
+def exports(xp, x):
+    np.asarray(x)[0] += 1
+    return x + xp.asarray(np.ones(64), copy=False)
+
+
+def objects_alive():
+    gc.collect()
+    # It holds the names of a few thousand attributes.
+    sys._clear_type_cache()
+    return sys.getallocatedblocks()
+
+
+@pytest.mark.parametrize(
+    "step", [rebinding, in_place, redefining, slices, reductions, views, unused_results, exports]
+)
+def test_a_loop_that_is_never_read_holds_no_more_as_it_goes_on(step):
+    expected, steps, counts = np.arange(64.0), 1500, []
+    x = ka.asarray(expected)
+    for _ in range(3):
+        for _ in range(steps):
+            x, expected = step(ka, x), step(np, expected)
+        counts.append(objects_alive())
+    # The pending graph comes and goes, but a leak of one object a step would show in both rounds.
+    assert min(np.diff(counts)) < steps / 2
+    assert_same(x, expected)
+
+
+def test_the_queue_of_a_driver_is_bounded(monkeypatch):
+    monkeypatch.setattr(backlog, "_LAUNCHES_PER_MARK", 2)
+    x, events = ka.asarray(sample(100_000), device="opencl"), []
+    queued = x.device._engine.backend.backlog
+    monkeypatch.setattr(queued, "add", lambda e, add=queued.add: (events.append(e), add(e)))
+    for _ in range(30):
+        ka.sin(x, out=x)
+        assert sum(event.command_execution_status > 0 for event in events) <= 4
+    assert len(events) == 30
+
+
+def test_a_table_and_a_memoized_function_keep_no_more_than_their_limits():
+    table, square = caches.Table(10), caches.memoized(10)(lambda n: n * n)
+    for n in range(95):
+        assert table.keep(n, square(n)) == table.entries[n] == n * n
+        assert len(table.entries) <= 10 and square.cache_info().currsize <= 10
+    caches.clear()
+    assert not table.entries and not square.cache_info().currsize
+
+
+def test_clearing_forgets_every_shape_constant_and_function():
+    """A cache that is not registered would keep its entries, and be unbounded for all we know."""
+    x, numbers, functions = ka.asarray(sample(4000)), itertools.count(100), []
+
+    def vary(times):
+        for n in itertools.islice(numbers, times):
+            part = x[: 8 * n].reshape(8, n)
+            part[0] = (part * n).sum(0) / n / 8
+            ka.evaluate(part.sum(), np.einsum("ij,ij->i", part, part), part ** (n + 0.25))
+        function = eval(f"lambda a, b: a + b * {n // n}")
+        functions.append(weakref.ref(function.__code__))
+        ka.evaluate(ka.reduce(function, x), ka.vectorize(function)(x, x))
+        ka.clear_caches()
+
+    vary(2)
+    before = objects_alive()
+    vary(100)
+    assert objects_alive() - before < 100
+    assert [reference() for reference in functions] == [None, None]
+
+
+def idle_bytes(device):
+    backend = device._engine.backend
+    if str(device).startswith("opencl"):
+        pool = backend._pool
+        # The difference also counts what rounding added to the blocks in use.
+        return pool.held_blocks and pool.managed_bytes - pool.active_bytes
+    if str(device).startswith("sycl"):
+        return sum(size * len(spares) for size, spares in backend._spares.items())
+    if str(device).startswith("cuda"):
+        return sys.modules["cupy"].get_default_memory_pool().free_bytes()
+    return sum(block.capacity for block in memory.pool.idle)
+
+
+def test_clearing_frees_idle_memory_and_leaves_arrays_as_they_are(device):
+    a = sample(50_000)
+    x = ka.asarray(a)
+    pending = x + 1
+    ka.evaluate(x + 2)
+    assert idle_bytes(device) >= a.nbytes
+    ka.clear_caches()
+    assert not idle_bytes(device)
+    assert_same(pending, a + 1)
+
+
+def test_the_disk_cache_is_cleared_only_on_request(configure, tmp_path):
+    configure(cache_dir=str(tmp_path))
+    key = diskcache.key_of("a compiler", "a source")
+    diskcache.write(key, b"code")
+    ka.clear_caches()
+    assert diskcache.read(key) == b"code"
+    ka.clear_caches(disk=True)
+    assert diskcache.read(key) is None
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/job/step", {"job/memory.max": "4096", "job/step/memory.max": "max"}),
+        ("0::/", {"memory.max": "4096"}),
+        ("3:cpu,cpuacct:/\n2:memory:/a/b\n0::/", {"memory/memory.limit_in_bytes": "4096"}),
+    ],
+)
+def test_a_containers_limit_is_found(tmp_path, membership, files):
+    for name, text in {**files, "membership": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert room.group_limit(str(tmp_path / "membership"), str(tmp_path)) == 4096
+    assert room.group_limit(str(tmp_path / "absent"), str(tmp_path)) == sys.maxsize
+
+
+def test_the_pool_keeps_an_eighth_of_a_containers_memory(monkeypatch):
+    monkeypatch.setattr(room, "group_limit", lambda: 24 * 2**16)
+    pool = memory._Pool()
+    for block in [pool.take(2**16) for _ in range(10)]:
+        pool.give_back(block)
+    assert len(pool.idle) == 3
+
+
+def test_a_result_that_cannot_be_computed_fails_no_other_call(monkeypatch):
+    def refusing(roots, make=evaluation.plans.Plan):
+        if any(root is doomed._view.storage for root in roots):
+            attempts.append(roots)
+            raise MemoryError
+        return make(roots)
+
+    x, attempts = ka.asarray(np.ones((100, 100))), []
+    doomed = x.sum(0)
+    with monkeypatch.context() as patch:
+        patch.setattr(evaluation.plans, "Plan", refusing)
+        # So many pending sums have the oldest computed, to let go of their operands.
+        sums = [x.sum(1) for _ in range(300)]
+    assert attempts
+    assert_same(doomed + sums[0], np.full(100, 200.0))
