@@ -37,7 +37,9 @@ class _Window:
         self.__array_interface__ = {
             "version": 3,
             "data": (address, not writable),
-            "typestr": dtype.str,
+            "typestr": (typestr := dtype.str),
+            # This is the default, but without it NumPy 2.1.0 crashes on a void type.
+            "descr": [("", typestr)],
             "shape": shape,
             "strides": strides,
         }
