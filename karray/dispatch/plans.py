@@ -75,8 +75,9 @@ class Plan:
         scalars: list[Any] = []
         self.scalars = scalars
         numbers: dict[Any, int] = {storages[0]: 0}
-        for root in storages[1:]:
-            numbers[root] = len(numbers)
+        if len(roots) > 1:
+            for root in storages[1:]:
+                numbers[root] = len(numbers)
         key: list[Any] = [len(storages), scatter, output and output[1:3]]
         visited = []
         for storage in storages:
@@ -176,14 +177,16 @@ class Plan:
                 if node is not None:
                     node.visits += 1
                     node.spent += step.size
-            if step.overwrites and (step.fresh or then):
-                # They could not be computed again from what the launch overwrites.
-                finished = set_nodes([storages[number] for number in step.fresh], None)
-                launch(bindings, chain(finished, then or ()))
-            else:
+            if not step.overwrites:
                 launch(bindings)
                 for number in step.fresh:
                     storages[number].node = None
+            elif step.fresh:
+                # They could not be computed again from what the launch overwrites.
+                finished = set_nodes(map(storages.__getitem__, step.fresh), None)
+                launch(bindings, chain(finished, then or ()))
+            else:
+                launch(bindings, then or ())
             # The next step may then reuse their memory.
             node = storage = buffer = None
             for number in step.last_uses:

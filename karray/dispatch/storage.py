@@ -190,7 +190,7 @@ class Storage:
         lists = map(_readers_of, storages_of(node))
         return itertools.chain(
             map(list.append, lists, itertools.repeat(weakref.ref(self))),
-            set_nodes(filter(_node_of, (self,)), node),
+            map(setattr, filter(_node_of, (self,)), ("node",), (node,)),
         )
 
 

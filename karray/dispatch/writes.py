@@ -221,7 +221,7 @@ def _takes_target_values(source: Operand, target: View) -> Storage | None:
     return source.storage if same and deferrable else None
 
 
-def _become_copy(storage: Storage, target: View) -> Change | None:
+def _become_copy(storage: Storage, target: View | Read) -> Change | None:
     """The values that this storage was to be computed from are going; the target will hold it."""
     node = storage.node
     return None if node is None else storage.redefinition(_copy_of(target, node))
@@ -257,7 +257,7 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
                 plan = _plan_with_readers(target, write, source, readers)
             copied = readers and plan is None and _secure(storage, readers)
             if spared and source_reads_target and not (copied or disposable):
-                then = _become_copy(spared, target)
+                then = _become_copy(spared, write)
         if plan is None:
             plan = _plan_store(target, write, source)
             if _needs_temporary(plan, target, write):

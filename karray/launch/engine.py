@@ -201,15 +201,22 @@ class Engine(Target):
         """With `zeros`, as the back end's `untouched_zeros`."""
         allocate = self.backend.untouched_zeros if zeros else self.backend.allocate
         try:
-            buffer = self.retrying(allocate, nbytes)
+            buffer = allocate(nbytes)
+        except MemoryError:
+            buffer = self._allocate_again(allocate, nbytes)
+        if events.active and buffer is not None:
+            events.report(events.Allocation(self.name, nbytes))
+        return buffer
+
+    def _allocate_again(self, allocate: Callable[[int], Any], nbytes: int) -> Any:
+        self._free_unused()
+        try:
+            return allocate(nbytes)
         except MemoryError as error:
             most = self.backend.memory_bytes
             reason = f", whose largest array has {most:,}" if nbytes > most else ""
             message = f"unable to allocate {nbytes:,} bytes on {self.name}{reason}"
             raise MemoryError(message) from error
-        if events.active and buffer is not None:
-            events.report(events.Allocation(self.name, nbytes))
-        return buffer
 
     def retrying(self, attempt: Callable[..., _Result], *given: Any) -> _Result:
         """If it runs out of memory, free all that no array uses, and try once more."""
@@ -217,11 +224,14 @@ class Engine(Target):
             return attempt(*given)
         except MemoryError:
             pass
+        self._free_unused()
+        return attempt(*given)
+
+    def _free_unused(self) -> None:
         gc.collect()
         self.backend.free_idle()
         # The device's memory may be the host's.
         memory.pool.idle.clear()
-        return attempt(*given)
 
     def _trace(self, wanted: Specialisation) -> Traced:
         self.retrying(memory.require_room, _COMPILING_BYTES, "to generate a kernel")
