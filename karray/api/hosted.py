@@ -78,6 +78,11 @@ def mirrors(
                 return function(*args, **kwargs)
             except NoKernel as missing:
                 reason = str(missing)
+            except TypeError:
+                # An older NumPy has parameters that have since been removed.
+                if _takes(function, args, kwargs) or not _takes(originals[0], args, kwargs):
+                    raise
+                reason = "kernels do not take these arguments"
             return _on_host(originals[0], reason, args, kwargs)
 
         mirror = functools.wraps(function)(short_table.quickened(general, originals[0], is_bounded))
@@ -92,6 +97,14 @@ def mirrors(
         return mirror
 
     return decorate
+
+
+def _takes(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _with_like(signature: inspect.Signature) -> inspect.Signature:

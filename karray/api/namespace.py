@@ -13,20 +13,30 @@ import numpy as np
 from karray.api import hosted
 
 _DISPATCHER = type(np.sum)
+# Before 2.4, NumPy kept these only to warn that they are private.
+_RETIRED = ("numpy.fft.helper", "numpy.linalg.linalg")
 
 
-def _is_public(module_name: str) -> bool:
-    return module_name.startswith("numpy.") and "._" not in module_name
+def _is_public(module: str) -> bool:
+    return module.startswith("numpy.") and "._" not in module and module not in _RETIRED
 
 
 def counterpart(value: Any) -> Any:
-    """What stands for one of NumPy's objects here. Classes and constants stand for themselves."""
-    if isinstance(value, ModuleType):
-        name = value.__name__
-        return importlib.import_module(hosted.own_name(name)) if _is_public(name) else value
-    if inspect.isfunction(value) or inspect.isbuiltin(value) or type(value) is _DISPATCHER:
-        return hosted.mirror_of(value) or hosted.hosted(value)
+    """What stands for one of NumPy's modules here. Classes and constants stand for themselves."""
+    if isinstance(value, ModuleType) and _is_public(value.__name__):
+        return importlib.import_module(hosted.own_name(value.__name__))
     return value
+
+
+def _member(value: Any, module_name: str, name: str) -> Any:
+    if not (inspect.isfunction(value) or inspect.isbuiltin(value) or type(value) is _DISPATCHER):
+        return counterpart(value)
+    if mirror := hosted.mirror_of(value):
+        return mirror
+    function = hosted.hosted(value)
+    # Pickle looks for it under these names.
+    function.__module__, function.__qualname__ = module_name, name
+    return function
 
 
 def complete(scope: dict[str, Any], original: ModuleType) -> None:
@@ -42,7 +52,7 @@ def complete(scope: dict[str, Any], original: ModuleType) -> None:
                 getattr(original, name)
             raise AttributeError(f"module {scope['__name__']!r} has no attribute {name!r}")
         value = getattr(original, name)
-        scope[name] = value if name[0] == "_" else counterpart(value)
+        scope[name] = value if name[0] == "_" else _member(value, scope["__name__"], name)
         return scope[name]
 
     def __dir__() -> list[str]:

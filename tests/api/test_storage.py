@@ -166,6 +166,11 @@ def test_functions_and_classes_pickle_by_their_public_names(module):
             assert named.rpartition(".")[0] == module and pickle.loads(stream) is value
 
 
+def test_functions_that_numpy_keeps_elsewhere_pickle():
+    functions = ka.ma.median, ka.ma.isMA, ka.char.upper, ka.show_config
+    assert pickle.loads(pickle.dumps(functions)) == functions
+
+
 def test_methods_pickle():
     x = ka.arange(3)
     total, listed, mean = pickle.loads(pickle.dumps((x.sum, x.tolist, ka.Array.mean)))
