@@ -109,6 +109,7 @@ def helpers(dialect: Dialect, names: dict[str, Any]) -> dict[str, Any]:
     return {
         "$and": both,
         "$or": lambda left, right: choose(left, lambda: left, right),
+        "$bool": python_bool,
         "$not": logical_not,
         "$choose": choose,
         "$compare": compare,

@@ -153,7 +153,7 @@ class Frame:
             case _ if isinstance(node, _SIMPLE):
                 self.execute(node)
             case ast.If():
-                test = self.evaluate(node.test)
+                test = self.evaluate(node)
                 self.branch(test, lambda: self.run(node.body), lambda: self.run(node.orelse))
             case ast.While():
                 loops.repeat(self, node)
@@ -195,7 +195,7 @@ class Frame:
                 raise KernelError(f"a kernel cannot raise depending on its values; {advice}")
             self.evaluate(node)
         elif __debug__:
-            holds = self.evaluate(node.test)
+            holds = self.evaluate(node)
             if isinstance(holds, Symbol):
                 raise holds.unknown(f"a kernel cannot assert anything of its values; {advice}")
             if not holds:

@@ -12,13 +12,15 @@ from contextvars import ContextVar
 from types import BuiltinMethodType, CellType, FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from karray.lang.errors import KernelError
 from karray.lang.source import is_library
 
 GUARD: ContextVar[object] = ContextVar("karray.guard", default=None)
 """Stands for the innermost such branch or loop of the user's. None if there is none."""
 
-_CHANGEABLE = (list, dict, set)
+_CHANGEABLE = (list, dict, set, np.ndarray)
 _HOLDERS = (tuple, functools.partial, MethodType, BuiltinMethodType, CellType)
 
 
@@ -52,7 +54,7 @@ def _members(container: Any) -> list[Any]:
 def _held_by(value: Any) -> list[Any]:
     kind = type(value)
     if kind in _CHANGEABLE:
-        return _members(value)
+        return [] if kind is np.ndarray else _members(value)
     if isinstance(value, _HOLDERS) or not is_library(kind):
         return [held for held in gc.get_referents(value) if not isinstance(held, type)]
     function = getattr(value, "__wrapped__", value) if callable(value) else None
@@ -71,17 +73,32 @@ def _named(scope: dict[str, Any]) -> list[tuple[str, Any]]:
     return [pair for pair in scope.items() if not _is_system(pair[0])]
 
 
+def _is_read_only(value: Any) -> bool:
+    return type(value) is np.ndarray and not value.flags.writeable
+
+
 def _containers_in(scope: dict[str, Any]) -> list[tuple[str, Any, Any]]:
-    """The lists, dicts and sets that a scope reaches, each with a name that does and a copy."""
+    """The containers that a scope reaches, each with a name that does and a copy."""
     found, seen, pending = [], set(), _named(scope)
     while pending:
         name, value = pending.pop()
         if id(value) not in seen:
             seen.add(id(value))
             pending += [(name, held) for held in _held_by(value)]
-            if type(value) in _CHANGEABLE:
+            if type(value) in _CHANGEABLE and not _is_read_only(value):
                 found.append((name, value, value.copy()))
     return found
+
+
+def _undo(container: Any, old: Any) -> bool:
+    """Make a container what it was; return whether it had changed."""
+    if type(container) is np.ndarray:
+        if changed := container.tobytes() != old.tobytes():
+            container[...] = old
+    elif changed := list(map(id, _members(container))) != list(map(id, _members(old))):
+        container.clear()
+        (container.extend if type(container) is list else container.update)(old)
+    return bool(changed)
 
 
 @contextmanager
@@ -93,10 +110,8 @@ def guard(scope: dict[str, Any]) -> Iterator[None]:
     finally:
         GUARD.reset(token)
         for name, container, old in containers:
-            if list(map(id, _members(container))) != list(map(id, _members(old))):
+            if _undo(container, old):
                 changed = f"{name} holds a Python {type(container).__name__}"
-                container.clear()
-                (container.extend if type(container) is list else container.update)(old)
     if changed:
         raise KernelError(
             f"{changed}, which cannot change in a loop or depending on a kernel value; "

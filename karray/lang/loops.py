@@ -31,7 +31,7 @@ _LONGEST_UNROLLED = 4096
 def repeat(frame: "Frame", node: ast.While) -> None:
     def test() -> Any:
         with frame.guard():
-            return frame.evaluate(node.test)
+            return frame.evaluate(node)
 
     enters = None
     if frame.is_users:

@@ -48,8 +48,14 @@ _SCOPES = (ast.FunctionDef, ast.Lambda, ast.comprehension)
 
 @caches.memoized(8192)
 def compiled(node: ast.expr | ast.stmt, filename: str, dialect: Dialect) -> CodeType:
-    """Code that evaluates an expression, runs a statement, or assigns `$value` to a target."""
-    rewritten = _Rewriter(node, dialect).visit(_copied(node))
+    """Code that evaluates an expression, runs a statement, or assigns `$value` to a target.
+
+    Of an `if`, `while` or `assert`, it evaluates the test.
+    """
+    if isinstance(node, ast.If | ast.While | ast.Assert):
+        rewritten = _Rewriter(node.test, dialect).test(_copied(node.test))
+    else:
+        rewritten = _Rewriter(node, dialect).visit(_copied(node))
     if isinstance(getattr(node, "ctx", None), ast.Store):
         rewritten = ast.copy_location(ast.Assign([rewritten], _name("$value")), node)
     ast.fix_missing_locations(rewritten)
@@ -213,22 +219,41 @@ class _Rewriter(ast.NodeTransformer):
             return _helper("$item", node, node.value, node.slice)
         return node
 
+    def test(self, node: ast.expr) -> Any:
+        """Only its truth counts, so the `a` and `b` of `a or b` need no type that holds both.
+
+        `a and False` is a constant. It must be, as Python drops the code that it guards, whose
+        globals are then not captured.
+        """
+        match node:
+            case _ if self._dialect == "karray":
+                pass
+            case ast.BoolOp(operator, [first, *others]):
+                rest = ast.BoolOp(operator, others) if others[1:] else others[0]
+                is_and = isinstance(operator, ast.And)
+                paths = (rest, ast.Constant(False)) if is_and else (ast.Constant(True), rest)
+                return self.test(ast.copy_location(ast.IfExp(first, *paths), first))
+            case ast.IfExp(condition, then, otherwise):
+                truths = (_helper("$bool", x, self.test(x)) for x in (then, otherwise))
+                return _helper("$choose", node, self.test(condition), *map(_delayed, truths))
+        return self.visit(node)
+
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
         self.generic_visit(node)
         helper = "$and" if isinstance(node.op, ast.And) else "$or"
         return functools.reduce(lambda a, b: _helper(helper, node, a, _delayed(b)), node.values)
 
+    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
+        paths = map(_delayed, map(self.visit, (node.body, node.orelse)))
+        return _helper("$choose", node, self.test(node.test), *paths)
+
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
-        self.generic_visit(node)
         if isinstance(node.op, ast.Not):
-            return _helper("$not", node, node.operand)
+            return _helper("$not", node, self.test(node.operand))
+        self.generic_visit(node)
         if self._dialect == "numba":
             return _helper("$operate", node, _spelled(node.op), node.operand)
         return node
-
-    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
-        self.generic_visit(node)
-        return _helper("$choose", node, node.test, _delayed(node.body), _delayed(node.orelse))
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)

@@ -34,7 +34,27 @@ def counts_from_below_zero(x):
     return total
 
 
+def halvings(x):
+    count, wide = 0, int(x) + 256
+    while x or wide:
+        x, wide, count = x // 2, wide // 2 & 128, count + 1
+    return count
+
+
 CORNERS = {
+    "tests whose operands have no common type": (
+        np.array([0, 1, 128, 255], "u1"),
+        halvings,
+        lambda x: 1 if x or int(x) + 256 else 2,
+        lambda x: not (np.uint64(x) and np.int8(x) + 1),
+        lambda x: 1 if (np.float16(x) if x > 1 else 1e-30) else 2,
+        lambda x: 1 if (x > 1 and (x,)) or None else 2,
+    ),
+    "code that Python's compiler drops": (
+        np.arange(4),
+        lambda x: math.pi if x and False else 1,  # noqa: SIM223
+        lambda x: 1 if x or True else math.pi,  # noqa: SIM222
+    ),
     "ufuncs with two results": (
         np.array([-7.5, 0.25, 3, 96], "f4"),
         lambda x: divmod(np.float32(50), x)[1],
@@ -132,6 +152,13 @@ def key_of_a_dict(x):
     return table.get("a", 7)
 
 
+def copy_of_a_table(x):
+    table = np.arange(3).copy()
+    if x:
+        table[0] = 5
+    return table[0]
+
+
 def generator_in_a_branch(x):
     numbers = (x + n for n in range(3))
     return sum(numbers) if x else -sum(numbers)
@@ -150,6 +177,7 @@ def iterator_in_a_loop(x):
     [
         *(list_in_an_object, list_in_a_named_tuple, list_in_a_closure, list_with_a_private_name),
         *(list_in_the_test_of_a_loop, key_of_a_dict, generator_in_a_branch, iterator_in_a_loop),
+        copy_of_a_table,
     ],
 )
 def test_changing_an_object_depending_on_a_kernel_value_is_refused(function):
