@@ -33,7 +33,7 @@ def render(kernel: ir.Kernel, dialect: Dialect) -> str:
 class Renderer:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
-        self.names: dict[ir.Value | ir.Variable | ir.Buffer, str] = {}
+        self.names: dict[ir.Held | ir.Buffer, str] = {}
         self.packs: dict[str, str] = {}
         self.lines: list[str] = []
         self.depth = 0
@@ -83,13 +83,13 @@ class Renderer:
         # A plain char is unsigned on some processors.
         return "signed char" if dtype == np.int8 else "unsigned " * (dtype.kind == "u") + base
 
-    def name(self, item: ir.Value | ir.Variable | ir.Buffer) -> str:
+    def name(self, item: ir.Held | ir.Buffer) -> str:
         if isinstance(item, ir.Constant):
             return self.literal(item.value, item.dtype)
         prefix = "a" if isinstance(item, ir.Buffer) else "v"
         return self.names.setdefault(item, f"{prefix}{len(self.names)}")
 
-    def declaration(self, item: ir.Value | ir.Variable | ir.Buffer) -> str:
+    def declaration(self, item: ir.Held | ir.Buffer) -> str:
         return f"{self.type(item.dtype)} {self.name(item)}"
 
     def parameter(self, parameter: ir.Value | ir.Buffer) -> str:

@@ -16,7 +16,15 @@ from karray.lang.errors import KernelError
 from karray.lang.expressions import python_bool
 from karray.lang.math import gamma, gaussian
 from karray.lang.math.common import library
-from karray.lang.symbol import Symbol, common_dtype, example_of, is_weak, make_complex, weakened
+from karray.lang.symbol import (
+    Symbol,
+    as_weak_as,
+    common_dtype,
+    example_of,
+    is_weak,
+    make_complex,
+    weakened,
+)
 from karray.lang.table import OPERATIONS
 
 _Function = Callable[..., Any]
@@ -29,10 +37,6 @@ def _inexact(x: Any) -> Any:
     if x.dtype.char in "efF" and not WIDE_MATH.get():
         return x
     return weakened(cast(x, np.promote_types(x.dtype, ir.FLOAT64)), x)
-
-
-def _as_weak_as(result: Symbol, *values: Any) -> Symbol:
-    return weakened(result, *values) if all(map(is_weak, values)) else result
 
 
 def _of_reals(operation: _Function) -> _Function:
@@ -62,7 +66,7 @@ def _in_one_type(definition: _Function) -> _Function:
     def call(*values: Any) -> Symbol:
         dtype = common_dtype(*values)
         computed = np.promote_types(dtype, ir.FLOAT32)
-        return _as_weak_as(cast(definition(*(cast(x, computed) for x in values)), dtype), *values)
+        return as_weak_as(cast(definition(*(cast(x, computed) for x in values)), dtype), *values)
 
     return _of_reals(call)
 
@@ -98,10 +102,10 @@ def _complex(*given: Any) -> Symbol:
     parts = [_inexact(x) for x in given]
     dtype = np.promote_types(common_dtype(*parts), "f4")
     if len(parts) == 1:
-        return _as_weak_as(cast(parts[0], np.promote_types(dtype, "c8")), *parts)
+        return as_weak_as(cast(parts[0], np.promote_types(dtype, "c8")), *parts)
     if dtype.kind == "c":
         raise KernelError("complex(real, imag) takes real numbers in a kernel; write a + 1j * b")
-    return _as_weak_as(make_complex(*(cast(x, dtype) for x in parts)), *parts)
+    return as_weak_as(make_complex(*(cast(x, dtype) for x in parts)), *parts)
 
 
 def _ldexp(x: Any, shift: Any) -> Symbol:

@@ -9,7 +9,15 @@ import numpy as np
 from karray.lang import ir
 from karray.lang.convert import cast, holds
 from karray.lang.errors import KernelError
-from karray.lang.symbol import Symbol, constant, dtype_or_weak, example_of, is_weak, weakened
+from karray.lang.symbol import (
+    Symbol,
+    as_weak_as,
+    constant,
+    dtype_or_weak,
+    example_of,
+    is_weak,
+    weakened,
+)
 
 Signature: TypeAlias = tuple[ir.DType, ...]
 """The dtypes that the operands are converted to, then the result's."""
@@ -87,7 +95,7 @@ class Operation:
     def __call__(self, *operands: Any) -> Symbol:
         if self.name in _COMPARISONS and any(map(_is_beyond, operands, operands[::-1])):
             answer = constant(getattr(np, self.name)(*map(example_of, operands)), ir.BOOL)
-            return weakened(answer, *operands) if all(map(is_weak, operands)) else answer
+            return as_weak_as(answer, *operands)
         types = [dtype_or_weak(x) for x in operands]
         if not any(type(x) is Symbol and x.weak is not None for x in operands):
             return self._on_values(types, operands)

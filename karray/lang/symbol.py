@@ -195,6 +195,11 @@ def weakened(result: Symbol, *operands: Any) -> Symbol:
     return weak
 
 
+def as_weak_as(result: Symbol, *operands: Any) -> Symbol:
+    """`result`, which is a Python number if all its `operands` are."""
+    return weakened(result, *operands) if all(map(is_weak, operands)) else result
+
+
 def example_of(value: Any) -> Any:
     """A number of the type that a symbol stands for."""
     if not isinstance(value, Symbol):

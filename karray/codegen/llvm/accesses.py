@@ -153,7 +153,7 @@ class AccessingLanes(Lanes):
         numbers = vector_literal(type_of(index.dtype), range(self.width))
         expected = let(f"add {of} {self.splat(first, index.dtype)}, {numbers}")
         astray = self.restricted(let(f"icmp ne {of} {indices}, {expected}"))
-        mask = self.mask or self.vector(ir.Constant(ir.BOOL, True))
+        mask = self.explicit_mask()
         where = "ptr", self.scalar.address(buffer, first, index.dtype)
         self.function.branch(self.lanes_agree("eq", astray, 0), lambda: whole(where, mask), apart)
 
@@ -182,7 +182,7 @@ class AccessingLanes(Lanes):
         for cell, value in zip(cells, given, strict=False):
             function.do(f"store {self.of(value.dtype)} {self.vector(value)}, ptr {cell}")
         function.do(f"store {self.of(dtype)} zeroinitializer, ptr {cells[-1]}")
-        mask = self.mask or self.vector(ir.Constant(ir.BOOL, True))
+        mask = self.explicit_mask()
         with (
             function.count("0", str(self.width)) as lane,
             function.when(function.let(f"extractelement {self.of(ir.BOOL)} {mask}, i64 {lane}")),

@@ -16,7 +16,7 @@ class Lanes:
         self.scalar = scalar
         self.function: Function = scalar.function
         self.width = loop.width
-        self.vectors: dict[ir.Value | ir.Variable, str] = {}
+        self.vectors: dict[ir.Held, str] = {}
         # An affine value's first lane is in `scalar.registers`.
         self.strides: dict[ir.Value, int | str] = {loop.index: 1, loop.lane: 1}
         scalar.registers.update({loop.index: first, loop.lane: "0"})
@@ -82,6 +82,9 @@ class Lanes:
         self.vectors[value] = self.function.let(
             f"load {self.of(value.dtype)}, ptr {place}, align 1"
         )
+
+    def explicit_mask(self) -> str:
+        return self.mask or self.vector(ir.Constant(ir.BOOL, True))
 
     def restricted(self, condition: str) -> str:
         if self.mask is None:

@@ -147,8 +147,7 @@ class MaskedLanes(AccessingLanes):
         """Iterate until no lane wants to; a lane that has left stays masked."""
         function, of, outer = self.function, self.of(ir.BOOL), self.mask
         running = function.allocate(of)
-        everyone = self.vector(ir.Constant(ir.BOOL, True))
-        function.do(f"store {of} {outer or everyone}, ptr {running}")
+        function.do(f"store {of} {self.explicit_mask()}, ptr {running}")
 
         def test() -> str:
             self.mask = function.let(f"load {of}, ptr {running}")
