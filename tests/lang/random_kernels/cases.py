@@ -1,10 +1,8 @@
 """The kernel or scalar function of a seed, its data, and the comparison with Python."""
 
-import collections
 import itertools
 import linecache
 import math
-import operator
 import re
 import zlib
 from dataclasses import dataclass, replace
@@ -12,38 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import karray as ka
-from karray import lang
 from karray.launch import Config
 from tests.lang.random_kernels import reference, trees
+from tests.lang.random_kernels.captured import GLOBALS, Window
 from tests.lang.random_kernels.kernels import MOST_FINALS, Kernels
 from tests.support import assert_same, sample
 
-
-def bounded(x):
-    return abs(x) if abs(x) < 100 else type(x)(3)
-
-
-def compose(first, second):
-    """Of two maps `x * a + b`. It is associative, and does not commute."""
-    return first[0] * second[0], first[1] * second[0] + second[1]
-
-
-GLOBALS = {
-    "np": np,
-    "math": math,
-    "operator": operator,
-    "lang": lang,
-    "Config": Config,
-    "bounded": bounded,
-    "compose": compose,
-    "Pair": collections.namedtuple("Pair", "a b"),
-    "LIMIT": 12,
-    "STRIDE": 3,
-    "GAIN": 0.3,
-    "PRIMES": (2, 3, 5, 7, 11),
-}
 _ARGUMENT = re.compile(
-    r"\b(?:(?:table|own|final|board|tally[a-z]+|unumber)_\w+|uint|ufloat|lanes)\b"
+    r"\b(?:(?:table|own|final|board|tally[a-z]+|unumber)_\w+|uint|ufloat|lanes|bundle)\b"
 )
 _files = itertools.count()
 
@@ -169,6 +143,8 @@ class KernelCase(Case):
         rng = np.random.default_rng([self.seed, zlib.crc32(name.encode())])
         if name in ("uint", "ufloat"):
             return int(rng.integers(40)) if name == "uint" else rng.normal()
+        if name == "bundle":
+            return {"count": int(rng.integers(40)), "rest": [Window(0.5, rng.normal()), "text"]}
         shape = np.array(self.config.shape)
         workgroup = self.config.workgroup or shape
         groups = -(-shape // workgroup)
@@ -189,11 +165,11 @@ class KernelCase(Case):
     def compare(self):
         given = {name: self.argument(name) for name in self.parameters(self.source())}
         arrays = {name: x for name, x in given.items() if isinstance(x, tuple)}
-        copies = {name: ka.asarray(whole) for name, (whole, _) in arrays.items()}
+        copy = np.copy if self.seed % 7 == 0 else ka.asarray
+        copies = {name: copy(whole) for name, (whole, _) in arrays.items()}
         views = {name: view(copies[name]) for name, (_, view) in arrays.items()}
-        ka.kernel(defined(self.source(), "kernel"), masked=self.masked)[self.config](
-            **given | views
-        )
+        function, checked = defined(self.source(), "kernel"), self.seed % 11 == 0
+        ka.kernel(function, masked=self.masked, check_bounds=checked)[self.config](**given | views)
         if "lanes" in arrays:
             arrays["lanes"][0][...] = copies["lanes"]
         views = {name: view(whole) for name, (whole, view) in arrays.items()}

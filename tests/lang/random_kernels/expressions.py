@@ -21,11 +21,17 @@ _INFIX = ("+", "+", "-", "-", "*", "*", "/", "//", "%", "&", "|", "^", "<<", ">>
 _ON_REALS = (
     *(f"({{}} {operator} {{}})" for operator in _INFIX),
     *(f"np.{name}({{}}, {{}})" for name in ("minimum", "maximum", "fmod", "logical_xor", "gcd")),
+    *(f"np.{name}({{}}, {{}})" for name in ("lcm", "logical_and", "heaviside", "floor_divide")),
+    *(f"np.{name}({{}})" for name in ("ceil", "trunc", "isfinite", "logical_not")),
     *(f"np.{name}({{}})" for name in ("sqrt", "floor", "rint", "square", "isnan", "sign")),
     *("(-{})", "(~{})", "abs({})", "({} >> 3)", "({} // 7)", "({} % 5)", "divmod({}, {})[1]"),
 )
 # NumPy's scalars and arrays round complex products differently.
 _ON_COMPLEXES = ("({} + {})", "({} - {})", "({} == {})", "(-{})", "{}.imag", "{}.conjugate()")
+_CALLS = (
+    *("F({}, {})", "F({}, {})", "F(*({}, {}))", "F(v_second={1}, v_first={0})"),
+    *("functools.partial(F, {})({})", "(lambda a, b={1}: F(a, b))({0})"),
+)
 _FAR = (-1, -129, 256, 70_000, 2**31, -(2**40), 2**63)
 _FLOATS = ("0.0", "(-0.0)", "0.1", "1.5", "(-2.75)", "1e-40", "3e38", "math.inf", "math.nan")
 
@@ -84,7 +90,7 @@ class Expressions:
     def any(self, scope, depth):
         if depth <= 0:
             return self.leaf(scope)
-        forms = [self.operation] * 5 + [self.choice, self.call, self.of_python_numbers]
+        forms = [self.operation] * 5 + [self.choice, self.call, self.templated, self.templated]
         return self.pick(forms + [scope.element] * 3 * bool(scope.element))(scope, depth - 1)
 
     def scalar(self, scope, depth):
@@ -136,7 +142,8 @@ class Expressions:
                 continue
             return Code(template, parts, type(example))
 
-    def of_python_numbers(self, scope, depth):
+    def templated(self, scope, depth):
+        """Python's numbers and builtins, and what `GLOBALS` holds."""
         real, whole = self.pick(self.reals), self.pick(INTEGERS).type
         kind, template, *operands = self.pick(
             [
@@ -155,6 +162,23 @@ class Expressions:
                 (bool, "(not {})", real),
                 (np.bool_, f"({{}} {self.pick(COMPARISONS)} {self.pick(_FAR)})", whole),
                 (np.bool_, "({} > {} - 50)", real, int),
+                (int, "(round(bounded({})) % 101)", float),
+                (int, "(math.floor(bounded({})) % 101)", float),
+                (int, "({} ** 3 % 101)", int),
+                (float, "(2.0 * 2 ** -{})", int),
+                (whole, "({} ** ({} % 4))", whole, int),
+                (whole, "np.clip({}, {}, 100)", whole, whole),
+                (real, f"{spelled(real)}(np.where({{}}, {{}}, {{}}))", whole, real, real),
+                (real, "[{}, {}, {}][{} % 3]", real, real, real, int),
+                (real, "max([x for _, x in enumerate(({}, {}))])", real, real),
+                (real, "functools.reduce(min, ({}, {}))", real, real),
+                (whole, "horner({}, 3)", whole),
+                (real, "WINDOW({}, {})", real, real),
+                (bool, "WINDOW.holds({})", real),
+                (float, '({} * OPTIONS["gain"])', float),
+                (np.int16, "GRID[{} % 2, {} % 5 - 3]", int, int),
+                (np.int16, 'NESTED[{} % 3]["inner"]["a"]', int),
+                (np.float32, 'NESTED[{} % 3]["v"][{} % 2]', int, int),
             ]
         )
         return Code(template, tuple(self.of(each, scope, depth) for each in operands), kind)
@@ -178,7 +202,7 @@ class Expressions:
         name = self.pick(list(self.functions))
         parameters, result = self.functions[name]
         arguments = tuple(self.of(kind, scope, depth) for kind in parameters)
-        return Code(f"{name}({', '.join(['{}'] * len(arguments))})", arguments, result)
+        return Code(self.pick(_CALLS).replace("F", name), arguments, result)
 
     def condition(self, scope, depth):
         """Only its truth counts, so its kind is `object`."""
@@ -192,6 +216,6 @@ class Expressions:
             parts = [self.of(self.pick([int, int, np.int64]), scope._replace(uniform=True), 0)]
         else:
             template = self.pick([f"({{}} {one} {{}})"] * 3 + [f"({{}} {one} {{}} {other} {{}})"])
-            template = self.pick([template] * 4 + ["{}"])
+            template = self.pick([template] * 4 + ["{}", "({} or {})", "({} and {})"])
             parts = [self.real(scope, depth) for _ in range(template.count("{}"))]
         return Code(template, tuple(parts), object)

@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from karray.launch import Config
-from tests.lang.random_kernels.expressions import Scope, category
+from tests.lang.random_kernels.expressions import SCALARS, Scope, category
 from tests.lang.random_kernels.statements import Place, Statements
 from tests.lang.random_kernels.trees import Block, Code, Module, spelled
 
@@ -31,6 +31,10 @@ _LAUNCHES = (
 )
 _COLUMNS = ("i", "i", "i", "i", "i", "2 * i + 1", "3 * i", "-1 - i", "LAST - i", "i ^ 1")
 _PLACES = ("i", "i + 3", "2 * i", "4 * i + 1", "i - 5", "99 - i", "i * STRIDE", "i // 2", "-i")
+_OF_THE_LAUNCH = ('bundle["count"]', "len(T)", "T.size + T.ndim", "T.shape[-1]")
+_OF_THE_GROUP = ("lang.group_size()", "lang.group_shape()[-1]", "lang.group_index()[0]")
+_OF_THE_ITEM = ("lang.local_index()[-1]", 'lang.local_index("u1")[0]', "lang.local_linear_index()")
+_OF_THE_LANE = ("lang.subgroup_size()", "lang.subgroup_count()", "lang.subgroup_lane()")
 _ATOMIC = (np.int32, np.uint32, np.int64, np.uint64, np.float32, np.float64)
 
 
@@ -74,11 +78,24 @@ class Kernels(Statements):
         if self.has_private and self.chance(0.4):
             return self.private, f"private[{row}]", parts
         kind = self.pick(self.storable)
-        return kind, "{}[{}]".format(*self.own(kind, row)), parts
+        name, index = self.own(kind, row)
+        # Fewer indices than axes give a view.
+        return kind, f"{name}[{index.replace(row + ',', row + '][', self.chance(0.2))}]", parts
+
+    def query(self, scope, table):
+        if self.chance(0.15):
+            return Code('bundle["rest"][0].high', (), float)
+        texts = _OF_THE_LAUNCH + _OF_THE_GROUP * self.cooperates
+        if self.cooperates and not scope.uniform:
+            # The reference learns the sub-groups from the items that run.
+            texts += _OF_THE_ITEM + _OF_THE_LANE * (not self.masked)
+        return Code(f"np.int64({self.pick(texts).replace('T', table)})", (), np.int64)
 
     def element(self, scope, depth):
         kind = self.pick(self.storable)
         table, draw = f"table_{code_of(kind)}", self.random.random()
+        if self.chance(0.12):
+            return self.query(scope, table)
         if draw < 0.3 and self.cooperates:
             place, parts = self.index(self.size, scope, depth)
             if not scope.uniform and self.chance(0.5):
@@ -94,6 +111,9 @@ class Kernels(Statements):
             text, parts = f"({table}[i << 40] if i < 1 else {table}[7])", ()
         else:
             kind, text, parts = self.writable(scope, depth)
+        if category(kind) == "t" and self.chance(0.4):
+            field = self.pick([0, 1])
+            return Code(f'{text}["f{field}"]', parts, kind[field])
         return Code(f"tuple({text})" if category(kind) == "t" else text, parts, kind)
 
     def forms(self, scope, place):
@@ -104,6 +124,8 @@ class Kernels(Statements):
 
     def store(self, scope, place):
         kind, text, parts = self.writable(scope, 1)
+        if category(kind) == "t" and self.chance(0.3):
+            return Code(f"{text} = table_{code_of(kind)}[{self.pick(_PLACES)}]", parts)
         operator = self.pick(["=", "=", "+="]) if category(kind) in "iufc" else "="
         return Code(f"{text} {operator} {{}}", (*parts, self.of(kind, scope, 2)))
 
@@ -143,13 +165,15 @@ class Kernels(Statements):
         zero, one = f"{spelled(kind)}(0)", f"{spelled(kind)}(1)"
         operator, neutral, kind = self.pick(
             [
-                ("operator.add", zero, kind),
+                ("operator.add", self.pick([zero, "0"]), kind),
+                ("(lambda a, b: a if a < b else b)", "math.inf", np.float32),
                 ("np.bitwise_xor", zero, kind),
                 ("max", f"{spelled(kind)}({np.iinfo(kind).min})", kind),
                 ("compose", f"({one}, {zero})", (kind, kind)),
             ]
         )
-        shown = f"{operator}, {{}}, {neutral}"
+        # NaN, and zeros of either sign, would make the order matter.
+        shown = f"{operator}, {'bounded({})' if kind is np.float32 else '{}'}, {neutral}"
         calls = [f"group_reduce({shown}, subgroups={operator != 'compose'})"]
         calls += [f"{group}_reduce({shown})" for group in ("group", "subgroup")]
         calls += [f"{x}_scan({shown}, {self.chance(0.5)})" for x in ("group", "subgroup")]
@@ -160,7 +184,9 @@ class Kernels(Statements):
         parts = (self.of(kind, scope, 1), self.of(int, scope, 0))[: call.count("{}")]
         name = self.new_name("u" if call.startswith("group_reduce") else "v")
         scope.names[name] = kind
-        return Code(f"{name} = lang.{call}", parts)
+        # The reference's exclusive scan starts with a weak neutral as it is.
+        typed = f"\n{name} = {spelled(kind)}({name})" if kind in SCALARS else ""
+        return Code(f"{name} = lang.{call}{typed}", parts)
 
     def opening(self, scope):
         """The lines that define the indices and arrays, and the statements that may be dropped."""
@@ -186,13 +212,17 @@ class Kernels(Statements):
 
     def closing(self, scope):
         """Stores take long to compile, so all the integers share one."""
-        scalars = []
-        for name, kind in scope.names.items():
+        scalars, kinds = [], {x: kind for x, kind in scope.names.items() if x[0] in "uv"}
+        if self.has_private:
+            kinds["private[trail % 4]"] = self.private
+        if self.cooperates:
+            kinds[f"{self.common}[item - 1]"] = self.shared
+        for name, kind in kinds.items():
             if category(kind) == "t":
                 scalars += [(f"{name}[{n}]", each) for n, each in enumerate(kind)]
             elif category(kind) == "c":
                 scalars += [(f"{name}.real", float), (f"{name}.imag", float)]
-            elif name[0] in "uv":
+            else:
                 scalars.append((name, kind))
         floats = [text for text, kind in scalars if category(kind) == "f"][-MOST_FINALS:]
         lines = [f"final_f8[{n}, {self.outer}i] = {text}" for n, text in enumerate(floats)]

@@ -4,6 +4,7 @@ Each item is a generator that yields at its barriers and collectives.
 """
 
 import ast
+import collections
 import functools
 import itertools
 import math
@@ -101,24 +102,33 @@ def run(source, names, config, masked, arguments):
 
 def _run_group(kernel, lang, group, items, config, arguments):
     lang.group_index, lang.local_array = lambda: group, functools.cache(np.empty)
+    workgroup = config.workgroup or config.shape
+    lang.group_shape, lang.group_size = lambda: workgroup, lambda: math.prod(workgroup)
     inside = SimpleNamespace(local=config.local and np.empty(*config.local))
     subgroups = {}
     if "lanes" in arguments:
         subgroups = {item: tuple(arguments["lanes"][item].tolist()) for item in items}
     first = [inside] * (config.local is not None)
 
-    def steps(item):
-        lang.subgroup_index, lang.subgroup_lane = (lambda n=n: subgroups[item][n] for n in (0, 1))
+    sizes = collections.Counter(number for number, _ in subgroups.values())
+    lang.subgroup_count = lambda: len(sizes)
+
+    def become(item):
         lang.index = lambda _=None: item
-        lang.local_linear_index = lambda _: np.int64(items[item])
-        # A kernel asks all of these before its first barrier.
+        lang.local_index = lambda _=None: tuple(np.remainder(item, workgroup))
+        lang.local_linear_index = lambda _=None: np.int64(items[item])
+        lang.subgroup_index, lang.subgroup_lane = (lambda n=n: subgroups[item][n] for n in (0, 1))
+        lang.subgroup_size = lambda: sizes[subgroups[item][0]]
+
+    def steps():
         yield from kernel(*first, **arguments) or ()
 
-    running = {item: steps(item) for item in items}
+    running = {item: steps() for item in items}
     answers = dict.fromkeys(items)
     while True:
         requests = {}
         for item, answer in answers.items():
+            become(item)
             try:
                 requests[item] = running[item].send(answer)
             except StopIteration:

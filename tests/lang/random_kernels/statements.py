@@ -15,6 +15,7 @@ _RANGES = (
     "range({} % 3, 7, {} % 3 + 2)",
     "range({} % 8, 2, {} % 2 * 3 - 2)",
     "reversed(range({} % 7, 9, 3))",
+    "range(np.uint8({}) % 4)",
     "range(3)",
     "lang.unrolled(2)",
     "({}, 5)",
@@ -41,7 +42,7 @@ class Statements(Expressions):
 
     def forms(self, scope, place):
         simple = [self.definition, self.assignment, self.assignment, self.update, self.mark]
-        simple += [self.closure] * self.chance(0.3)
+        simple += [self.pick([self.closure, self.accumulation, self.decided])] * self.chance(0.7)
         return simple + [self.branch, self.branch, self.loop, self.loop] * (place.depth > 0)
 
     def statements(self, scope, place, count):
@@ -73,6 +74,21 @@ class Statements(Expressions):
         scope.names[name] = kind
         lines = f"def {function}():", "    if {}: return {}", "    return {}"
         return Code("\n".join([*lines, f"{name} = {function}()"]), parts)
+
+    def accumulation(self, scope, place):
+        """A Python zero takes the type of what is added to it."""
+        kind = self.pick([x for x in self.reals if category(x) != "b"] or [np.float32])
+        name, parts = self.new_name("v"), (self.of(int, scope, 0), self.of(kind, scope, 1))
+        scope.names[name] = kind
+        lines = "T: int = 0", "for _ in range({} % 4): T += {}", f"T = {spelled(kind)}(T)"
+        return Code("\n".join(lines).replace("T", name), parts)
+
+    def decided(self, scope, place):
+        """While compiling."""
+        if self.chance(0.5):
+            return Code(self.pick(["assert STRIDE < LIMIT", "if not PRIMES: raise ValueError"]))
+        parts = self.block(scope, place), self.block(scope, place)
+        return Code(f"if LIMIT {self.pick('<>')} STRIDE:\n{{}}\nelse:\n{{}}", parts)
 
     def assignment(self, scope, place):
         targets = [self.target(scope, place) for _ in range(self.pick([1, 1, 2]))]
@@ -140,7 +156,7 @@ class Statements(Expressions):
 
     def function(self, name, parameters, result, depth, count, converts=False):
         """If it `converts`, it takes Python numbers, as from `vectorize`."""
-        names = {self.new_name("v"): kind for kind in parameters}
+        names = dict(zip(("v_first", "v_second"), parameters, strict=True))
         lines = [f"def {name}({', '.join(names)}):", "trail = np.uint32(1)"]
         lines += [f"{x} = {spelled(kind)}({x})" for x, kind in names.items() if converts]
         scope = Scope(names | {"trail": np.uint32})
