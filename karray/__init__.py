@@ -35,11 +35,17 @@ __array_api_version__ = "2025.12"
 globals().update(_UFUNCS | {each.__name__: each for each in _GENERALIZED.values()})
 
 if TYPE_CHECKING:
+    # jedi ignores `__all__`, and would take these for internal names that the stars bring.
+    from numpy import core as core
+    from numpy import dtypes as dtypes
+    from numpy import record as record
+
     from karray import fft as fft
     from karray import linalg as linalg
     from karray import random as random
     from karray import testing as testing
     from karray.api.extras import *
+    from karray.api.run_time_aliases import *
     from karray.api.run_time_names import *
 else:
     del TYPE_CHECKING

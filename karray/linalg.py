@@ -1,5 +1,7 @@
 """Linear algebra: the array API standard's extension, with NumPy's signatures and its `norm`."""
 
+import typing as _typing
+
 import numpy as _numpy
 from numpy.linalg import LinAlgError
 
@@ -35,6 +37,9 @@ from karray.api.linalg import (
 from karray.api.namespace import complete as _complete
 from karray.api.norms import cond, matrix_norm, norm, vector_norm
 
+if _typing.TYPE_CHECKING:
+    from numpy.linalg import tensorinv, tensorsolve
+
 __all__ = [
     "LinAlgError",
     "cholesky",
@@ -63,6 +68,8 @@ __all__ = [
     "svd",
     "svdvals",
     "tensordot",
+    "tensorinv",
+    "tensorsolve",
     "trace",
     "vecdot",
     "vector_norm",

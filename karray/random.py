@@ -5,31 +5,15 @@ import numpy as _numpy
 from karray.api import draws as _draws
 from karray.api import generators as _generators
 from karray.api.device_generator import DeviceGenerator
-from karray.api.generators import (
-    MT19937,
-    PCG64,
-    PCG64DXSM,
-    SFC64,
-    Generator,
-    Philox,
-    RandomState,
-    SeedSequence,
-    default_rng,
-)
+from karray.api.generators import default_rng
 from karray.api.namespace import complete as _complete
 
-__all__ = [
-    "MT19937",
-    "PCG64",
-    "PCG64DXSM",
-    "SFC64",
-    "DeviceGenerator",
-    "Generator",
-    "Philox",
-    "RandomState",
-    "SeedSequence",
-    "default_rng",
-]
+__all__ = ["DeviceGenerator", "default_rng"]
+
+# Imported by name, these would hide from editors what `random.pyi` says of them.
+for _class in _generators.CLASSES:
+    globals()[_class.__name__] = _class
+    __all__ += [_class.__name__]
 
 # The legacy functions draw from NumPy's own global state, as the libraries in a program do.
 for _name in set(_numpy.random.mtrand.__all__) - set(__all__):

@@ -64,6 +64,7 @@ class Array(core.Base, metaclass=_ArrayType):
 
     @shape.setter
     def shape(self, value: Any) -> None:
+        """The length of each axis. Assigning to it reshapes in place."""
         memory.set_shape(self, value)
 
     @property
@@ -73,6 +74,7 @@ class Array(core.Base, metaclass=_ArrayType):
 
     @dtype.setter
     def dtype(self, value: Any) -> None:
+        """The elements' type. Assigning to it reinterprets their bytes."""
         memory.set_dtype(self, value)
 
     @property
@@ -115,6 +117,7 @@ class Array(core.Base, metaclass=_ArrayType):
 
     @flat.setter
     def flat(self, value: Any) -> None:
+        """The elements in C order. Assigning to it repeats the values to fill them."""
         self.flat[...] = value
 
     @property
@@ -136,6 +139,7 @@ class Array(core.Base, metaclass=_ArrayType):
 
     @real.setter
     def real(self, value: Any) -> None:
+        """The real parts. Assigning to it writes them."""
         elementwise.real(self)[...] = value
 
     @property
@@ -145,6 +149,7 @@ class Array(core.Base, metaclass=_ArrayType):
 
     @imag.setter
     def imag(self, value: Any) -> None:
+        """The imaginary parts. Assigning to it writes them, if the array is complex."""
         if self.dtype.kind != "c":
             raise TypeError("array does not have imaginary part to set")
         elementwise.imag(self)[...] = value

@@ -61,8 +61,14 @@ class DeviceGenerator:
 
     def __init__(self, seed: Any = None) -> None:
         self.seed_seq = seed if isinstance(seed, SeedSequence) else SeedSequence(seed)
-        self.key, self.stream = map(int, self.seed_seq.generate_state(2, np.uint64))
+        """What gave the key and the stream, and gives those of spawned generators."""
+        key, stream = map(int, self.seed_seq.generate_state(2, np.uint64))
+        self.key = key
+        """Philox's key."""
+        self.stream = stream
+        """The half of Philox's counter that draws leave alone."""
         self.counter = 0
+        """How many elements have been drawn."""
 
     def __repr__(self) -> str:
         return f"<DeviceGenerator key={self.key:#x} stream={self.stream:#x} counter={self.counter}>"

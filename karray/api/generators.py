@@ -29,7 +29,7 @@ class _StandsForBase(type):
     """What a library made with NumPy's class is an instance of ours too."""
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return (cls.__base__ if cls in _OURS else cls) in type(instance).__mro__
+        return (cls.__base__ if cls in CLASSES else cls) in type(instance).__mro__
 
 
 def _subclass(base: Any, **body: Any) -> Any:
@@ -58,7 +58,7 @@ Generator, RandomState = _generator(np.random.Generator), _generator(np.random.R
 SeedSequence, MT19937 = _subclass(np.random.SeedSequence), _subclass(np.random.MT19937)
 PCG64, PCG64DXSM = _subclass(np.random.PCG64), _subclass(np.random.PCG64DXSM)
 Philox, SFC64 = _subclass(np.random.Philox), _subclass(np.random.SFC64)
-_OURS = {Generator, RandomState, SeedSequence, MT19937, PCG64, PCG64DXSM, Philox, SFC64}
+CLASSES = {Generator, RandomState, SeedSequence, MT19937, PCG64, PCG64DXSM, Philox, SFC64}
 
 
 def default_rng(seed: Any = None) -> Any:

@@ -8,6 +8,8 @@ from karray.backends.base import Limits
 
 @dataclass(frozen=True)
 class Tuning:
+    """The sizes and choices of algorithm that suit one kind of device."""
+
     fold_threshold: int = 64
     """Work-items in the three fastest dimensions from which folding beats a linear launch."""
     workgroup_size: int = 256
@@ -70,6 +72,7 @@ FAMILIES: dict[str, tuple[Limits, Tuning]] = {
         replace(GPU, fold_threshold=16),
     ),
 }
+"""The limits and the tuning that each suffix of a device's spec imitates."""
 
 
 def tuning_of(family: str) -> Tuning:
