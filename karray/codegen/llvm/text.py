@@ -5,6 +5,8 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
+
 from karray.lang import ir
 
 _INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "and": "and", "or": "or", "xor": "xor"}
@@ -22,6 +24,8 @@ _COMPARISONS = {
     "f": {"lt": "fcmp olt", "le": "fcmp ole", "eq": "fcmp oeq", "ne": "fcmp une"},
 }
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 100000}'
+# For a huge argument beside a multiple of pi/2, glibc's float64 versions are thousands of ULP off.
+_THROUGH_LONG_DOUBLE = ("sin", "cos", "tan") if np.finfo(np.longdouble).nmant == 63 else ()
 
 
 def type_of(dtype: ir.DType, lanes: int = 1) -> str:
@@ -188,16 +192,21 @@ class Function:
 
     def _library_call(self, name: str, dtype: ir.DType, operands: Sequence[str], lanes: int) -> str:
         scalar, vector = type_of(dtype), type_of(dtype, lanes)
-        name += "f" * (dtype == ir.FLOAT32)
         if lanes == 1:
+            if dtype == ir.FLOAT64 and name in _THROUGH_LONG_DOUBLE:
+                wide = "x86_fp80", self.let(f"fpext double {operands[0]} to x86_fp80")
+                result = self.call("x86_fp80", f"{name}l", wide)
+                return self.let(f"fptrunc x86_fp80 {result} to double")
+            name += "f" * (dtype == ir.FLOAT32)
             return self.call(scalar, name, *((scalar, operand) for operand in operands))
         cells = [self.allocate(vector) for _ in operands]
         for cell, operand in zip(cells, operands, strict=True):
             self.do(f"store {vector} {operand}, ptr {cell}")
         with self.count("0", str(lanes)) as lane:
             places = [self.let(f"getelementptr {scalar}, ptr {c}, i64 {lane}") for c in cells]
-            arguments = [(scalar, self.let(f"load {scalar}, ptr {place}")) for place in places]
-            self.do(f"store {scalar} {self.call(scalar, name, *arguments)}, ptr {places[0]}")
+            arguments = [self.let(f"load {scalar}, ptr {place}") for place in places]
+            result = self._library_call(name, dtype, arguments, 1)
+            self.do(f"store {scalar} {result}, ptr {places[0]}")
         return self.let(f"load {vector}, ptr {cells[0]}")
 
 
