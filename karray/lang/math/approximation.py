@@ -1,7 +1,7 @@
 """What the approximated functions are built from: polynomials, bounds and error-free steps."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from karray.lang.convert import cast
 from karray.lang.math.coefficients import Table
 from karray.lang.math.real import fma
 from karray.lang.symbol import Symbol, select, to_bits
+
+Extended: TypeAlias = tuple[Symbol, Symbol]
+"""A rounded number, and what the rounding lost."""
 
 _LONGEST_CHAIN = 8
 _LEADING_TERMS = 3
@@ -66,6 +69,13 @@ def exact_sum(larger: Symbol | float, smaller: Symbol) -> tuple[Symbol, Symbol]:
     """The rounded sum, and what the rounding lost."""
     total = larger + smaller
     return total, (larger - total) + smaller
+
+
+def unordered_sum(a: Symbol, b: Symbol) -> tuple[Symbol, Symbol]:
+    """As `exact_sum` if either may be the larger, by Knuth's method."""
+    total = a + b
+    share = total - a
+    return total, (a - (total - share)) + (b - share)
 
 
 def exact_product(a: Symbol, b: Symbol) -> tuple[Symbol, Symbol]:

@@ -1,5 +1,7 @@
 """Real powers and roots, and the hypotenuse."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from karray.lang.frontend import function
@@ -17,6 +19,9 @@ from karray.lang.math.real import (
     trunc,
 )
 from karray.lang.symbol import Symbol, constant, from_bits, select, to_bits
+
+_Power: TypeAlias = tuple[Symbol, Symbol | None]
+"""A power of the base, and what its rounding lost, if anything."""
 
 # What a float's bits lack of its binary logarithm, in the middle of their range of errors.
 _LOGARITHM_SHORTFALL = 0.0496
@@ -97,7 +102,7 @@ def multiplied(x: Symbol, count: int) -> Symbol:
     return result
 
 
-def _extended_base(x: Symbol, exponent: float) -> tuple[Symbol, Symbol | None]:
+def _extended_base(x: Symbol, exponent: float) -> _Power:
     """x, its square root or the reciprocal of either, with what its rounding lost."""
     if exponent % 1 == 0:
         if exponent > 0:
@@ -113,17 +118,42 @@ def _extended_base(x: Symbol, exponent: float) -> tuple[Symbol, Symbol | None]:
     return inverse, fma(-lost, inverse, fma(-root, inverse, 1)) * (inverse * 0.5)
 
 
+def _factors(base: _Power, count: int) -> tuple[_Power, _Power]:
+    """The two powers of `base` whose product is the one wanted."""
+    if count % 2:
+        return _extended_power(base, count - 1), base
+    half = _extended_power(base, count // 2)
+    return half, half
+
+
+def _extended_power(base: _Power, count: int) -> _Power:
+    if count == 1:
+        return base
+    (a, a_low), (b, b_low) = _factors(base, count)
+    high, low = exact_product(a, b)
+    if a_low is None:
+        return high, low
+    if a is b:
+        return high, fma(a + a, a_low, low)
+    return high, fma(a_low, b, low if b_low is None else fma(a, b_low, low))
+
+
 def fixed_power(x: Symbol, exponent: float) -> Symbol:
     """A small multiple of one half as the exponent: products in two parts, rounded at the end."""
-    high, low = base, base_low = _extended_base(x, exponent)
     count = int(abs(exponent if exponent % 1 == 0 else 2 * exponent))
-    for bit in f"{count:b}"[1:]:
-        square, lost = exact_product(high, high)
-        high, low = square, lost if low is None else fma(high + high, low, lost)
-        if bit == "1":
-            product, lost = exact_product(high, base)
-            lost = lost if base_low is None else fma(high, base_low, lost)
-            high, low = product, fma(low, base, lost)
-    assert low is not None
+    base = _extended_base(x, exponent)
+    if count == 1:
+        high, low = base
+        assert low is not None
+        rough, close = high, high + low
+    else:
+        (a, a_low), (b, b_low) = _factors(base, count)
+        assert a_low is not None
+        if a is b:
+            low = (a + a) * a_low
+        else:
+            low = a_low * b if b_low is None else fma(a, b_low, a_low * b)
+        # The leading product is not rounded first, as it could overflow where the sum does not.
+        rough, close = a * b, fma(a, b, low)
     # Beside an infinity or a zero, the second part may be NaN or have another sign.
-    return select(abs(low) < abs(high), high + low, high)
+    return select(abs(low) < abs(rough), close, rough)
