@@ -1,6 +1,5 @@
 """The operation table: every elementwise operation, for arrays and for kernels alike."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -56,7 +55,6 @@ def _selection(_condition: Any, *choices: Any) -> Signature:
 
 _add, _sub, _mul, _neg = map(builtin, ("add", "sub", "mul", "neg"))
 _and, _or = builtin("and"), builtin("or")
-_times_ln2 = z.on_parts(lambda x: x * math.log(2))
 _less, _less_equal = comparison("lt"), comparison("le")
 
 _TABLE = (
@@ -138,7 +136,7 @@ _TABLE = (
     Operation("float_power", 95, f=powers.power, c=complex_functions.power),
     # Exponentials and logarithms
     Operation("exp", 24, f=exponential.exp, c=complex_functions.exp),
-    Operation("exp2", 22, f=exponential.exp2, c=lambda x: complex_functions.exp(_times_ln2(x))),
+    Operation("exp2", 22, f=exponential.exp2, c=complex_functions.exp2),
     Operation("expm1", 26, f=exponential.expm1, c=complex_functions.expm1),
     Operation("log", 26, f=logarithmic.log, c=complex_functions.log),
     Operation("log1p", 35, f=logarithmic.log1p, c=complex_functions.log1p),

@@ -1,98 +1,120 @@
 """The complex exponential, and the circular and hyperbolic functions made from it.
 
-Special values are those of C's Annex G. Where it leaves a sign open, the sign is glibc's.
+Each part is a product of real functions, whose errors would add up to more than 4 ULP. So these
+are put together from the pieces of karray's own, on GPUs too. Special values are those of C's
+Annex G. Where it leaves a sign open, the sign is glibc's.
 """
 
 import math
 
 import numpy as np
 
+from karray.lang.math.approximation import (
+    Extended,
+    at_least,
+    at_most,
+    exact_product,
+    exact_sum,
+    limits_of,
+    unordered_sum,
+)
 from karray.lang.math.complex_arithmetic import mirrored
-from karray.lang.math.real import copysign, isfinite, isinf, isnan
-from karray.lang.symbol import OPERATORS, Symbol, make_complex, select
-
-# Beyond this, sinh(x) and cosh(x) both round to exp(x) / 2.
-_ONE_SIDED = 20
-
-
-def _phase(angle: Symbol) -> tuple[Symbol, Symbol]:
-    return OPERATORS["cos"](angle), OPERATORS["sin"](angle)
+from karray.lang.math.exponential import Reduced, negligible, reduce, saturation, scaled_expm1
+from karray.lang.math.hyperbolic import inverse_square, sum_in_parts
+from karray.lang.math.real import copysign, fma, isfinite, isinf, isnan, power_of_two
+from karray.lang.math.trigonometric import phase
+from karray.lang.symbol import Symbol, make_complex, select
 
 
-def _largest_exponent(x: Symbol) -> int:
-    return math.floor(math.log(np.finfo(x.dtype).max))
+def _reduce(x: Symbol) -> Reduced:
+    """e^x may overflow where its product with a sine does not, even with a subnormal one."""
+    limits = limits_of(x)
+    return reduce(at_most(x, (2 * limits.maxexp + limits.nmant + 1) * math.log(2)))
 
 
-def _shifted_phase(x: Symbol, angle: Symbol) -> tuple[Symbol, Symbol, Symbol]:
-    """An exponent that cannot overflow, and the cosine and sine times what was taken from it.
-
-    exp(x) may overflow where its product with a sine does not. After two steps, even the product
-    with the least subnormal does.
-    """
-    cos, sin = _phase(angle)
-    limit = _largest_exponent(x)
-    step = limit - _ONE_SIDED
-    for _ in range(2):
-        over = x > limit
-        x = select(over, x - step, x)
-        cos, sin = (select(over, part * math.exp(step), part) for part in (cos, sin))
-    return select(x > limit, limit, x), cos, sin
+def _lift(x: Symbol) -> int:
+    """A factor is first multiplied by this power of two, which makes a subnormal normal."""
+    return int(limits_of(x).nmant) + 8
 
 
-def _cosh_and_sinh(x: Symbol) -> tuple[Symbol, Symbol]:
-    """Both from one exponential, for an `x` that is not negative."""
-    excess = OPERATORS["expm1"](x)
-    ratio = excess / (excess + 1)
-    return 1 + 0.5 * excess * ratio, 0.5 * (excess + ratio)
+def _times_exp(factor: Symbol, reduced: Reduced) -> Symbol:
+    lifted = factor * 2.0 ** _lift(factor)
+    return reduced.scale(fma(lifted, reduced.head + reduced.tail, lifted), -_lift(factor))
+
+
+def _times_half_sum(factor: Symbol, reduced: Reduced, sign: int) -> Symbol:
+    """factor * (e^x + sign e^-x) / 2"""
+    head, tail = sum_in_parts(reduced, sign, closely=True)
+    return reduced.scale(factor * 2.0 ** _lift(factor) * (head + tail), -_lift(factor) - 1)
+
+
+def _product(a: Extended, b: Extended) -> Extended:
+    high, low = exact_product(a[0], b[0])
+    return high, fma(a[0], b[1], fma(a[1], b[0], low))
+
+
+def _quotient(a: Extended, b: Extended) -> Symbol:
+    rough, inverse = a[0] / b[0], 1 / b[0]
+    return rough + fma(fma(-rough, b[0], a[0]) + a[1], inverse, -rough * (b[1] * inverse))
 
 
 def exp(z: Symbol) -> Symbol:
     x, y = z.real, z.imag
-    exponent, cos, sin = _shifted_phase(x, y)
-    size = OPERATORS["exp"](exponent)
-    ordinary = make_complex(size * cos, select(y == 0, y, size * sin))
+    reduced, ((cos, _), (sin, _)) = _reduce(at_least(x, -saturation(x))), phase(y)
+    real, imag = _times_exp(cos, reduced), select(y == 0, y, _times_exp(sin, reduced))
     limit = make_complex(select(x < 0, 0, x), select(x < 0, copysign(0, y), np.nan))
-    return select(isinf(x) & ~isfinite(y), limit, ordinary)
+    return select(isinf(x) & ~isfinite(y), limit, make_complex(real, imag))
+
+
+def exp2(z: Symbol) -> Symbol:
+    return exp(make_complex(z.real * math.log(2), z.imag * math.log(2)))
 
 
 def expm1(z: Symbol) -> Symbol:
     """NumPy has no special cases here: an infinite exponential times a zero sine is NaN."""
     x, y = z.real, z.imag
-    exponent, cos, sin = _shifted_phase(x, y)
-    size, half = OPERATORS["exp"](exponent), OPERATORS["sin"](0.5 * y)
-    real = select(exponent < x, size, OPERATORS["expm1"](x)) * cos - 2 * half * half
-    return make_complex(real, select((y == 0) & (x == np.inf), np.nan, size * sin))
+    reduced, (cos, sin) = _reduce(at_least(x, -saturation(x))), phase(y)
+    # 1 - cos = sin² / (1 + cos), in which nothing cancels on the right half of the circle.
+    total, lost = exact_sum(1, abs(cos[0]))
+    versine = select(cos[0] > 0, _quotient(_product(sin, sin), (total, lost + cos[1])), total)
+    near = fma(copysign(scaled_expm1(reduced, 0), x), cos[0], -versine)
+    real = select(abs(x) < 1, near, _times_exp(cos[0], reduced) - 1)
+    imag = select(y == 0, select(x < np.inf, y, np.nan), _times_exp(sin[0], reduced))
+    return make_complex(real, imag)
 
 
 def sinh(z: Symbol) -> Symbol:
     x, y = z.real, z.imag
-    exponent, cos, sin = _shifted_phase(abs(x), y)
-    even, odd = _cosh_and_sinh(exponent)
+    reduced, ((cos, _), (sin, _)) = _reduce(abs(x)), phase(y)
     limit = select(x == 0, x, select(isinf(x), abs(x), np.nan))
-    real = select(isfinite(y), copysign(odd, x) * cos, limit)
-    return make_complex(real, select(y == 0, y, even * sin))
+    real = select(isfinite(y), _times_half_sum(copysign(1, x) * cos, reduced, -1), limit)
+    return make_complex(real, select(y == 0, y, _times_half_sum(sin, reduced, 1)))
 
 
 def cosh(z: Symbol) -> Symbol:
     x, y = z.real, z.imag
-    exponent, cos, sin = _shifted_phase(abs(x), y)
-    even, odd = _cosh_and_sinh(exponent)
-    real = select(isinf(x) & ~isfinite(y), np.inf, even * cos)
-    imag = select(isnan(x) & (y == 0), y, copysign(odd, x) * sin)
+    reduced, ((cos, _), (sin, _)) = _reduce(abs(x)), phase(y)
+    real = select(isinf(x) & ~isfinite(y), np.inf, _times_half_sum(cos, reduced, 1))
+    imag = select(isnan(x) & (y == 0), y, _times_half_sum(copysign(1, x) * sin, reduced, -1))
     return make_complex(real, select((x == 0) & ~isfinite(y), 0, imag))
 
 
 def tanh(z: Symbol) -> Symbol:
-    """(sinh x cosh x + i sin y cos y) / (sinh² x + cos² y), in which nothing cancels."""
+    """(sinh x cosh x + i sin y cos y) / (sinh² x + cos² y), in which nothing cancels.
+
+    Above and below it is divided by 4^(k - 1), so nothing overflows either.
+    """
     x, y = z.real, z.imag
-    limit = _largest_exponent(x)
-    even, odd = _cosh_and_sinh(select(abs(x) > limit, limit, abs(x)))
-    cos, sin = _phase(y)
-    divisor = odd * odd + cos * cos
-    flat = (abs(x) > _ONE_SIDED) & (isfinite(y) | isinf(x))
-    real = copysign(select(flat, 1, select(x == 0, 0, odd * even / divisor)), x)
-    # The divisor overflows before the quotient underflows.
-    imag = sin * cos / select(flat, odd, divisor) / select(flat, odd, 1)
+    reduced, (cos, sin) = reduce(at_most(abs(x), saturation(x) / 2 + 1)), phase(y)
+    even, odd = (exact_sum(*sum_in_parts(reduced, sign, closely=True)) for sign in (1, -1))
+    odd_square, cos_square = _product(odd, odd), _product(cos, cos)
+    weight = 4 * inverse_square(reduced)
+    total, lost = unordered_sum(odd_square[0], weight * cos_square[0])
+    divisor = total, fma(weight, cos_square[1], odd_square[1] + lost)
+    flat = (abs(x) > negligible(x) / 2) & (isfinite(y) | isinf(x))
+    real = copysign(select(flat, 1, select(x == 0, 0, _quotient(_product(odd, even), divisor))), x)
+    above, decay = _product((4 * sin[0], 4 * sin[1]), cos), power_of_two(-reduced.whole)
+    imag = _quotient(above, divisor) * decay * decay
     return make_complex(real, select((y == 0) | (flat & ~isfinite(y)), copysign(0, y), imag))
 
 

@@ -9,7 +9,7 @@ from karray.lang import ir
 from karray.lang.convert import cast
 from karray.lang.frontend import function
 from karray.lang.math.complex_arithmetic import isinf as is_infinite
-from karray.lang.math.complex_exponential import cos, cosh, exp, expm1, sin, sinh, tan, tanh
+from karray.lang.math.complex_exponential import cos, cosh, exp, exp2, expm1, sin, sinh, tan, tanh
 from karray.lang.math.complex_inverse import (
     arccos,
     arccosh,
@@ -37,6 +37,7 @@ __all__ = [
     "cos",
     "cosh",
     "exp",
+    "exp2",
     "expm1",
     "fixed_power",
     "log",

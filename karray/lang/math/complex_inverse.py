@@ -9,8 +9,10 @@ import math
 import numpy as np
 
 from karray.lang.frontend import function
+from karray.lang.math.approximation import exact_product, exact_sum, unordered_sum
 from karray.lang.math.complex_arithmetic import isinf as is_infinite
 from karray.lang.math.complex_arithmetic import mirrored
+from karray.lang.math.logarithmic import log_of_sum, shifted_log
 from karray.lang.math.real import copysign, fma, isinf, isnan
 from karray.lang.symbol import OPERATORS, Symbol, constant, make_complex, select
 
@@ -38,19 +40,13 @@ def _squares(z: Symbol) -> tuple[Symbol, int]:
     return select(is_infinite(z), np.inf, fma(x, x, y * y)), shift
 
 
-def _exact_sum(a: Symbol, b: Symbol) -> tuple[Symbol, Symbol]:
-    """The rounded sum and its error, by Knuth's method."""
-    total = a + b
-    share = total - a
-    return total, (a - (total - share)) + (b - share)
-
-
 def _squares_plus(z: Symbol, offset: Symbol | int) -> Symbol:
     """|z|² + offset, accurate however much of it cancels."""
-    x, y = z.real, z.imag
-    high, carry = _exact_sum(x * x, y * y)
-    low, rest = _exact_sum(fma(x, x, -(x * x)), fma(y, y, -(y * y)))
-    return high + offset + carry + low + rest
+    (x, x_low), (y, y_low) = exact_product(z.real, z.real), exact_product(z.imag, z.imag)
+    high, carry = unordered_sum(x, y)
+    low, rest = unordered_sum(x_low, y_low)
+    low, more = exact_sum(carry, low)
+    return high + offset + low + (rest + more)
 
 
 def sqrt(z: Symbol) -> Symbol:
@@ -63,15 +59,18 @@ def sqrt(z: Symbol) -> Symbol:
     return make_complex(select(x < 0, smaller, larger), copysign(select(x < 0, larger, smaller), y))
 
 
-def _log_modulus(z: Symbol, excess: Symbol | None = None) -> Symbol:
-    """log|z|. Near the unit circle it needs `excess`, which is |z|² - 1."""
+def _log_modulus(z: Symbol, excess: Symbol | None = None, lost: Symbol | None = None) -> Symbol:
+    """log|z|. Near the unit circle it needs `excess`, which is |z|² - 1.
+
+    Well inside the circle, `lost` is what a rounding of z took from |z|².
+    """
     squares, shift = _squares(z)
-    restored = _by_size(z, shift * math.log(2), -shift * math.log(2), 0)
+    lost = constant(0, squares.dtype) if lost is None else lost
     if excess is not None:
-        near = abs(excess) < 0.5
-        squares = select(near, 1 + excess, squares)
-        restored = select(near, 0.5 * (excess - (squares - 1)) / squares, restored)
-    return 0.5 * OPERATORS["log"](squares) + restored
+        near = (excess > -0.5) & (excess < 1 / _epsilon(z))
+        total, rest = exact_sum(1, excess)
+        squares, lost = select(near, total, squares), select(near, rest, lost)
+    return 0.5 * log_of_sum(squares, lost, _by_size(z, 2 * shift, -2 * shift, 0))
 
 
 def log(z: Symbol) -> Symbol:
@@ -80,8 +79,9 @@ def log(z: Symbol) -> Symbol:
 
 def log1p(z: Symbol) -> Symbol:
     x, y = z.real, z.imag
-    size = _log_modulus(make_complex(1 + x, y), _squares_plus(z, 2 * x))
-    return make_complex(size, OPERATORS["arctan2"](y, 1 + x))
+    (shifted, rest), excess = exact_sum(1, x), _squares_plus(z, 2 * x)
+    size = _log_modulus(make_complex(shifted, y), excess, select(excess < 0, 2 * shifted * rest, 0))
+    return make_complex(size, OPERATORS["arctan2"](y, shifted))
 
 
 def _log_to_base(z: Symbol, base: int) -> Symbol:
@@ -101,11 +101,25 @@ def log10(z: Symbol) -> Symbol:
 def _arc(z: Symbol) -> tuple[Symbol, Symbol]:
     """The real part of sqrt(1 - z²), and the magnitude of the imaginary part of arcsin z."""
     x, y = z.real, abs(z.imag)
-    left, right = sqrt(make_complex(1 - x, y)), sqrt(make_complex(1 + x, y))
-    side = left.real * right.real + left.imag * right.imag
-    height = OPERATORS["arcsinh"](left.real * right.imag + left.imag * right.real)
-    # The roots halve y, which would cost a subnormal its last bit.
-    height = select((abs(x) < _epsilon(z)) & (y < _epsilon(z)), y, height)
+    # If arcsin z is a + ib, then the root of |z|² - 1 + 2iy is sinh b + i cos a.
+    excess = _squares_plus(z, -1)
+    square = 0.5 * (OPERATORS["hypot"](excess, y + y) + abs(excess))
+    # The larger and the smaller part of that root, and what their roundings lost.
+    larger = OPERATORS["sqrt"](select(square == 0, 1, square))
+    smaller, inverse = y / larger, 1 / larger
+    larger_low = select(square == 0, 0, fma(-larger, larger, square) * (0.5 * inverse))
+    smaller_low = fma(-smaller, larger_low, fma(-smaller, larger, y)) * inverse
+    outside = excess > 0
+    sinh, sinh_low = select(outside, larger, smaller), select(outside, larger_low, smaller_low)
+    sinh_square = select(outside, square, smaller * smaller)
+    cosh_square, lost = exact_sum(1, sinh_square)
+    cosh = OPERATORS["sqrt"](cosh_square)
+    cosh_low = (fma(-cosh, cosh, cosh_square) + lost) / (cosh + cosh)
+    height = shifted_log(sinh + (sinh_low + sinh_square / (1 + cosh)))
+    within = OPERATORS["sqrt"](fma(y, y, square))
+    # Among the subnormals, the corrections can outweigh the product.
+    beyond = abs(fma(smaller, cosh, fma(smaller, cosh_low, smaller_low * cosh)))
+    side = select(outside, beyond, within)
     if _exceeds(z, 1 / _epsilon(z)):
         side, height = y, _log_modulus(z) + math.log(2)
     return select(x == 0, 1, side), height
@@ -134,7 +148,8 @@ def arcsinh(z: Symbol) -> Symbol:
 @function
 def arctanh(z: Symbol) -> Symbol:
     x, y = abs(z.real), abs(z.imag)
-    real = 0.25 * OPERATORS["log1p"](4 * x / ((1 - x) * (1 - x) + y * y))
+    gap, lost = exact_sum(1, -x)
+    real = 0.25 * OPERATORS["log1p"](4 * x / fma(gap, gap, fma(y, y, 2 * gap * lost)))
     imag = 0.5 * OPERATORS["arctan2"](2 * y, 0 - _squares_plus(z, -1))
     if (x == 1) & (y < _epsilon(z)):
         # Beside the pole, y² underflows.

@@ -36,6 +36,18 @@ class Reduced(NamedTuple):
         """What `head` lacks of r."""
         return self.k * self.ln2_rest
 
+    @property
+    def tail(self) -> Symbol:
+        """e^r - 1 - head"""
+        return fma(self.r * self.r, polynomial(self.r, EXP), self.low)
+
+    @property
+    def whole(self) -> Symbol:
+        """k as an integer, if it is not negative."""
+        limits = limits_of(self.k)
+        whole: Symbol = (self.biased - 2 * (limits.maxexp - 1)) & (4 * limits.maxexp - 1)
+        return whole
+
     def power_of_two(self, offset: int = 0) -> Symbol:
         """2^(k + offset), which must be a normal number."""
         limits = limits_of(self.k)
@@ -60,7 +72,7 @@ def negligible(x: Symbol) -> float:
 
 
 def reduce(x: Symbol) -> Reduced:
-    """The magnitude of `x` must not exceed its `saturation`."""
+    """`x` must be bounded, so that k is within the reach of the methods that use it."""
     ln2, ln2_low = entry(LN_2, x)
     shifter = integer_shifter(x) + 2 * (limits_of(x).maxexp - 1)
     shifted = fma(x, 1 / math.log(2), shifter)
@@ -99,13 +111,11 @@ def extended_exp(high: Symbol, low: Symbol) -> Symbol:
     return reduced.scale(leading + fma(r * r, polynomial(r, EXP), low + lost))
 
 
-def scaled_expm1(x: Symbol, exponent: int) -> Symbol:
+def scaled_expm1(reduced: Reduced, exponent: int) -> Symbol:
     """(e^x - 1) * 2^exponent, where e^x * 2^exponent is well within the normal range."""
-    reduced = reduce(x)
-    r, power = reduced.r, reduced.power_of_two(exponent)
-    tail = fma(r * r, polynomial(r, EXP), reduced.low)
+    power = reduced.power_of_two(exponent)
     # The terms that cancel are exact, so they meet first.
-    return fma(power, tail, fma(power, reduced.head, power - 2.0**exponent))
+    return fma(power, reduced.tail, fma(power, reduced.head, power - 2.0**exponent))
 
 
 @unless_vendor("expm1")
@@ -113,5 +123,5 @@ def expm1(x: Symbol) -> Symbol:
     limits = limits_of(x)
     overflowing = (limits.maxexp + 0.25) * math.log(2)
     # Halved, because 2^k overflows before the result does. That would round a subnormal.
-    half = scaled_expm1(at_least(at_most(x, overflowing), -negligible(x)), -1)
+    half = scaled_expm1(reduce(at_least(at_most(x, overflowing), -negligible(x))), -1)
     return select(abs(x) < limits.eps / 4, x, half + half)

@@ -5,28 +5,39 @@ import numpy as np
 from karray.lang.math.approximation import at_most, entry, horner, limits_of
 from karray.lang.math.coefficients import EXP
 from karray.lang.math.common import unless_vendor
-from karray.lang.math.exponential import negligible, reduce, saturation, scaled_expm1
+from karray.lang.math.exponential import Reduced, negligible, reduce, saturation, scaled_expm1
 from karray.lang.math.logarithmic import shifted_log
 from karray.lang.math.real import copysign, fma, power_of_two, sqrt
 from karray.lang.symbol import Symbol, select
 
 
-def _half_sum(x: Symbol, sign: int) -> Symbol:
-    """(e^|x| + sign e^-|x|) / 2, with one polynomial and no division.
+def inverse_square(reduced: Reduced) -> Symbol:
+    """1 / 4^k for a k that is not negative. It stops falling once it no longer counts."""
+    return power_of_two(-(at_most(reduced.whole, limits_of(reduced.k).nmant) << 1))
 
-    With q = sign / 4^k, that is 2^(k - 1) ((1 + q) cosh r + (1 - q) sinh r).
+
+def sum_in_parts(reduced: Reduced, sign: int, closely: bool = False) -> tuple[Symbol, Symbol]:
+    """(e^x + sign e^-x) / 2^k as a head and a tail, with one polynomial and no division.
+
+    With q = sign / 4^k, that is (1 + q) cosh r + (1 - q) sinh r. If `closely`, the tail also makes
+    up for the roundings of the head.
     """
-    reduced = reduce(at_most(abs(x), saturation(x)))
-    limits, r = limits_of(x), reduced.r
-    # Keep the bits of k alone, and stop q from falling once it no longer counts.
-    k = (reduced.biased - 2 * (limits.maxexp - 1)) & (2 * limits.maxexp - 1)
-    q = power_of_two(-(at_most(k, limits.nmant) << 1))
+    r, q = reduced.r, inverse_square(reduced)
     of_cosh, of_sinh = (1 + q, 1 - q) if sign > 0 else (1 - q, 1 + q)
-    square, coefficients = r * r, entry(EXP, x)
+    square, coefficients = r * r, entry(EXP, r)
     cosh_tail = square * horner(square, coefficients[::2])
     sinh_tail = fma(square * r, horner(square, coefficients[1::2]), reduced.low)
-    tail = fma(of_cosh, cosh_tail, of_sinh * sinh_tail)
-    return reduced.scale(fma(of_sinh, reduced.head, of_cosh) + tail, -1)
+    head = fma(of_sinh, reduced.head, of_cosh)
+    if not closely:
+        return head, fma(of_cosh, cosh_tail, of_sinh * sinh_tail)
+    lost = fma(of_sinh, reduced.head, of_cosh - head) + fma(q, sign, 1 - of_cosh)
+    return head, fma(of_cosh, cosh_tail, fma(of_sinh, sinh_tail, lost))
+
+
+def _half_sum(x: Symbol, sign: int) -> Symbol:
+    reduced = reduce(at_most(abs(x), saturation(x)))
+    head, tail = sum_in_parts(reduced, sign)
+    return reduced.scale(head + tail, -1)
 
 
 @unless_vendor("sinh")
@@ -41,7 +52,7 @@ def cosh(x: Symbol) -> Symbol:
 
 @unless_vendor("tanh")
 def tanh(x: Symbol) -> Symbol:
-    growth = scaled_expm1(at_most(abs(x) * 2, negligible(x) + 1), 0)
+    growth = scaled_expm1(reduce(at_most(abs(x) * 2, negligible(x) + 1)), 0)
     return copysign(growth / (growth + 2), x)
 
 

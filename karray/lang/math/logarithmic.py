@@ -18,6 +18,7 @@ from karray.lang.math.approximation import (
     is_outside,
     limits_of,
     polynomial,
+    unordered_sum,
 )
 from karray.lang.math.coefficients import (
     EXTENDED_LOG,
@@ -104,19 +105,23 @@ def log10(x: Symbol) -> Symbol:
 
 
 @function
-def shifted_log(x: Symbol, doubled: Symbol | None = None) -> Symbol:
-    """log(1 + x), plus ln 2 where `doubled` holds. A zero loses its sign."""
-    total, lost = exact_sum(1, x)
+def log_of_sum(total: Symbol, lost: Symbol, doublings: Symbol | None = None) -> Symbol:
+    """log((total + lost) * 2^doublings), of a rounded sum that is not subnormal, and its error."""
     whole, f = _split_normal(total)
     # 2^-k must stay a normal number; long before the bound, nothing is lost any more.
     lost = lost * power_of_two(-at_most(whole, 64))
-    # What 1 + x lost adds lost / (1 + f), for which two terms of the series are enough.
+    # It adds lost / (1 + f), for which two terms of the series are enough.
     excess = _excess(f) + fma(lost, f, -lost)
-    k = cast(whole if doubled is None else select(doubled, whole + 1, whole), x.dtype)
+    k = cast(whole, f.dtype) if doublings is None else cast(whole, f.dtype) + doublings
     result = _natural(k, f, k, excess)
     if is_unusual(total):
         result = _or_special(total, result)
     return result
+
+
+def shifted_log(x: Symbol, doubled: Symbol | None = None) -> Symbol:
+    """log(1 + x), plus ln 2 where `doubled` holds. A zero loses its sign."""
+    return log_of_sum(*exact_sum(1, x), None if doubled is None else cast(doubled, x.dtype))
 
 
 @unless_vendor("log1p")
@@ -125,13 +130,9 @@ def log1p(x: Symbol) -> Symbol:
 
 
 def _gap(a: Symbol, b: Symbol) -> tuple[Symbol, Symbol, Symbol]:
-    """The larger, the smaller less the larger, and what that difference lost in rounding."""
+    """The larger, the smaller less the larger, and the rounding that an exponential magnifies."""
     larger, smaller = select(a > b, a, b), select(a > b, b, a)
-    # An exponential would magnify the loss, so recover it, whichever operand has the greater
-    # magnitude.
-    gap = smaller - larger
-    taken = smaller - gap
-    return larger, gap, (smaller - (gap + taken)) + (taken - larger)
+    return larger, *unordered_sum(smaller, -larger)
 
 
 def _log1p_exp(high: Symbol, low: Symbol) -> Symbol:

@@ -3,7 +3,14 @@
 import math
 
 from karray.lang.frontend import function
-from karray.lang.math.approximation import entry, integer_shifter, polynomial
+from karray.lang.math.approximation import (
+    Extended,
+    entry,
+    exact_product,
+    exact_sum,
+    integer_shifter,
+    polynomial,
+)
 from karray.lang.math.coefficients import ARCSIN, ARCTAN, COS, COT, HALF_PI, SIN
 from karray.lang.math.common import library, unless_vendor
 from karray.lang.math.real import copysign, fma, signbit, sqrt
@@ -14,24 +21,29 @@ from karray.lang.symbol import Symbol, constant, from_bits, select, to_bits
 _REDUCIBLE = {4: 2.0**20, 8: 2.0**40}
 
 
-def _reduce(x: Symbol) -> tuple[Symbol, Symbol]:
-    """An integer whose low bits are k, and r, of |x|."""
+def _nearest_quadrant(x: Symbol) -> tuple[Symbol, Symbol]:
+    """The k of |x|, in an integer's low bits and as a float."""
     shifter = integer_shifter(x)
     shifted = fma(abs(x), 2 / math.pi, shifter)
-    k, r = shifted - shifter, abs(x)
+    return to_bits(shifted), shifted - shifter
+
+
+def _reduce(x: Symbol) -> tuple[Symbol, Symbol]:
+    """An integer whose low bits are k, and r, of |x|."""
+    (quadrant, k), r = _nearest_quadrant(x), abs(x)
     for part in entry(HALF_PI, x):
         r = fma(k, -part, r)
-    return to_bits(shifted), r
+    return quadrant, r
+
+
+def _is_huge(x: Symbol) -> Symbol:
+    """Reducing a huge argument takes a long table of pi's digits, which the library has."""
+    return abs(x) > _REDUCIBLE[x.dtype.itemsize]
 
 
 @function
 def _unless_huge(name: str, x: Symbol, result: Symbol) -> Symbol:
-    """Reducing a huge argument takes a long table of pi's digits, which the library has.
-
-    Such results are only as good as the library. glibc's float64 ones, which are NumPy's too,
-    lose digits within about 1e-13 of a multiple of pi/2.
-    """
-    if abs(x) > _REDUCIBLE[x.dtype.itemsize]:
+    if _is_huge(x):
         result = library(name)(x)
     return result
 
@@ -41,13 +53,17 @@ def _signed(value: Symbol, bits: Symbol) -> Symbol:
     return from_bits(to_bits(value) ^ (bits & to_bits(constant(-0.0, value.dtype))))
 
 
+def _in_quadrant(quadrant: Symbol, sine: Symbol, cosine: Symbol) -> Symbol:
+    """sin(k pi/2 + r), from the sine and cosine of r."""
+    value = select((quadrant & 1) == 0, sine, cosine)
+    return _signed(value, quadrant << (8 * value.dtype.itemsize - 2))
+
+
 def _sine(quadrant: Symbol, r: Symbol) -> Symbol:
     """Both polynomials are computed, so the sine and cosine of one angle share all their work."""
     square = r * r
     sine = fma(r * square, polynomial(square, SIN), r)
-    cosine = fma(square, polynomial(square, COS), 1)
-    value = select((quadrant & 1) == 0, sine, cosine)
-    return _signed(value, quadrant << (8 * r.dtype.itemsize - 2))
+    return _in_quadrant(quadrant, sine, fma(square, polynomial(square, COS), 1))
 
 
 @unless_vendor("sin")
@@ -69,6 +85,31 @@ def tan(x: Symbol) -> Symbol:
     even = (quadrant & 1) == 0
     value = select(even, r, -r_cot) / select(even, r_cot, r)
     return _unless_huge("tan", x, _signed(value, to_bits(x)))
+
+
+def _reduce_closely(x: Symbol) -> tuple[Symbol, Extended, Extended]:
+    """k, then the sine and cosine of r, which make up for its rounding."""
+    quadrant, k = _nearest_quadrant(x)
+    first, second, third = entry(HALF_PI, x)
+    high, rest = exact_product(k, constant(-second, x.dtype))
+    r, lost = exact_sum(fma(k, -first, abs(x)), high)
+    low, square = fma(k, -third, lost + rest), r * r
+    sine = exact_sum(r, fma(r * square, polynomial(square, SIN), low))
+    return quadrant, sine, exact_sum(1, fma(square, polynomial(square, COS), -r * low))
+
+
+@function
+def phase(angle: Symbol) -> tuple[Extended, Extended]:
+    """The cosine and the sine, closer than `cos` and `sin` give them, to be factors."""
+    quadrant, (sine, sine_low), (cosine, cosine_low) = _reduce_closely(angle)
+    x = _in_quadrant(quadrant + 1, sine, cosine)
+    y = _signed(_in_quadrant(quadrant, sine, cosine), to_bits(angle))
+    x_low = _in_quadrant(quadrant + 1, sine_low, cosine_low)
+    y_low = _signed(_in_quadrant(quadrant, sine_low, cosine_low), to_bits(angle))
+    if _is_huge(angle):
+        x, y = library("cos")(angle), library("sin")(angle)
+        x_low = y_low = constant(0, angle.dtype)
+    return (x, x_low), (y, y_low)
 
 
 def _either(condition: Symbol, if_true: float, if_false: float, like: Symbol) -> Symbol:
