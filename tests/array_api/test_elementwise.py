@@ -11,6 +11,7 @@ import array_api_strict as strict
 import numpy as np
 
 import karray as ka
+from tests.accuracy import records
 from tests.array_api.standard import (
     STANDARD_DTYPES,
     arity,
@@ -18,7 +19,6 @@ from tests.array_api.standard import (
     functions_of,
     with_special_values,
 )
-from tests.lang.test_math import BOUNDS
 from tests.lang.test_table import UFUNCS
 from tests.support import sample
 
@@ -67,9 +67,12 @@ def test_every_function_on_reversed_transposed_and_broadcast_operands(device):
 
     def ulps(name):
         own = getattr(np, name).__name__
+        if own not in table or not table[own]["float32"]:
+            return 0
         # NumPy's float32 functions are themselves up to 4 ULP off.
-        return BOUNDS[own][device.tuning.vendor_math] + 4 if own in BOUNDS else 0
+        return records.allowed(table, own, dtypes[0], device.tuning.vendor_math) + 4
 
+    table = records.read_table()
     dtypes = [np.dtype(name) for name in ("float32", "int16", "bool", "complex64")]
     inputs = [with_special_values((2 * SHAPE[0], SHAPE[1]), dtype) for dtype in dtypes]
     assert compare_with_strict(results, *inputs, ulps=ulps).launches

@@ -1,6 +1,5 @@
-"""`karray.special`: accuracy against mpmath, and SciPy's types, special values and dispatch."""
+"""`karray.special`: SciPy's types, special values and dispatch. tests/accuracy has the errors."""
 
-import functools
 import itertools
 import math
 import os
@@ -14,104 +13,49 @@ import scipy.special
 
 import karray as ka
 from karray import lang
-from tests.array_api import truth
+from tests.accuracy import measuring, sampling
 from tests.support import DTYPES, assert_same, compare, sample
 
-# The ULP allowed on a CPU, and where a vendor's library is called or built upon. The first are the
-# worst errors of far longer sweeps, rounded up; the second follow from OpenCL's bounds.
-BOUNDS = {
-    "erf": (1.5, 16),
-    "erfc": (2.5, 16),
-    "erfinv": (2.5, 4),
-    "ndtr": (2.5, 2.5),
-    "log_ndtr": (3.5, 5),
-    "ndtri": (3, 4),
-    "gammaln": (4, 6),
-    "expit": (2.5, 5),
-    "log_expit": (2.5, 4),
-    "logit": (2.5, 4),
-    "entr": (2.5, 6),
-    "xlogy": (2.5, 6),
-    "xlog1py": (3, 6),
-    "rel_entr": (4, 6),
-}
-SAMPLES = 1500
+NAMES = ka.special.__all__
 SMALL = 65536
 
 each_precision = pytest.mark.parametrize("dtype", [np.float32, np.float64])
-each_function = pytest.mark.parametrize("name", BOUNDS)
+each_function = pytest.mark.parametrize("name", NAMES)
 
 
 def nin(name):
     return getattr(ka.special, name).nin
 
 
-def computed(operands):
-    """Each function of its own operands, which all have one shape and so share a kernel."""
-    arrays = {name: [ka.asarray(x) for x in given] for name, given in operands.items()}
-    with ka.profile() as profile:
-        results = {name: getattr(ka.special, name)(*given) for name, given in arrays.items()}
-        ka.evaluate(*results.values())
-    assert profile.launches
-    assert not profile.fallbacks
-    return {name: np.array(result) for name, result in results.items()}
-
-
-@functools.cache
-def arguments(dtype):
-    return {name: truth.arguments(name, dtype, SAMPLES) for name in BOUNDS}
-
-
-@functools.cache
-def reference(name, dtype):
-    return truth.precise(name, *arguments(dtype)[name])
-
-
-def test_every_function_is_tested():
-    assert sorted(BOUNDS) == ka.special.__all__
-
-
 @each_precision
-def test_accuracy_over_the_whole_range(device, dtype):
-    for name, actual in computed(arguments(dtype)).items():
-        x, (nearest, unit, _) = arguments(dtype)[name][0], reference(name, dtype)
-        error = truth.errors(actual, reference(name, dtype))
-        if name == "gammaln":
-            # Between its negative zeros it is a difference, whose terms' size sets the error.
-            between = (x < -2) & (x > -20) & np.isfinite(nearest)
-            size = np.maximum(abs(nearest), np.maximum(scipy.special.gammaln(abs(x)), 1))
-            error[between] *= unit[between] / np.spacing(size[between])
-        worst = np.argmax(error)
-        assert error[worst] <= BOUNDS[name][device.tuning.vendor_math], (name, x[worst])
-
-
-@each_precision
-def test_special_values_are_scipys(device, dtype):
-    limits = np.finfo(dtype)
+@pytest.mark.parametrize("family", ["special", "special-binary"])
+def test_special_values_are_scipys(device, dtype, family):
+    family, limits = measuring.FAMILIES[family], np.finfo(dtype)
     values = [0.0, float(limits.smallest_normal), 0.5, 1, 2, 3, 1000, float(limits.max), np.inf]
     values = [*values, *(-value for value in values), np.nan]
-    pairs = np.array(list(itertools.product(values, repeat=2)), dtype).T.copy()
-    operands = {name: pairs[: nin(name)] for name in BOUNDS}
-    for name, actual in computed(operands).items():
-        expected = getattr(scipy.special, name)(*operands[name])
+    operands = np.array(list(itertools.product(values, repeat=2)), dtype).T.copy()[: family.arity]
+    for (name, _), actual in measuring.computed(family.members, operands).items():
+        expected = getattr(scipy.special, name)(*operands)
         if name == "erfinv":
             # SciPy drops the sign of a zero from this odd function.
-            expected = np.copysign(expected, pairs[0])
+            expected = np.copysign(expected, operands[0])
         exact = ~np.isfinite(expected) | (expected == 0)
         assert_same(actual[exact], expected[exact], label=name)
         assert_same(actual, expected, ulps=24, label=name)
 
 
 @each_precision
-def test_bits_depend_on_neither_size_nor_neighbours(dtype, configure):
-    large = computed(arguments(dtype))
+@pytest.mark.parametrize("family", ["special", "special-binary"])
+def test_bits_depend_on_neither_size_nor_neighbours(dtype, family, configure):
+    family = measuring.FAMILIES[family]
+    operands = sampling.Sampler(np.dtype(dtype), seed=0).operands(family.arity, 8000)
+    large, order = measuring.computed(family.members, operands), np.argsort(operands[0])
     configure(small=SMALL)
-    for name, given in arguments(dtype).items():
-        function, order = getattr(ka.special, name), np.argsort(given[0])
-        assert_same(function(*(ka.asarray(x[order]) for x in given)), large[name][order])
-        element = function(*(ka.asarray(x)[7] for x in given))
+    for function, expected in large.items():
+        assert_same(function(*(ka.asarray(x[order]) for x in operands)), expected[order])
+        element = function(*(ka.asarray(x)[7] for x in operands))
         assert type(element) is ka.Scalar
-        assert_same(element, large[name][7])
+        assert_same(element, expected[7])
 
 
 def test_small_calls_compile_once_and_leave_nothing_pending(configure):
@@ -223,7 +167,7 @@ def test_they_fuse_and_scipys_ufuncs_reach_them(device):
 
 def test_float32_needs_no_float64():
     x = ka.asarray(sample(100, np.float32))
-    results = [getattr(ka.special, name)(*[x] * nin(name)) for name in BOUNDS]
+    results = [getattr(ka.special, name)(*[x] * nin(name)) for name in NAMES]
     for target in ("opencl", "cuda"):
         launches = ka.explain(*results, target=target)
         assert launches
@@ -233,7 +177,8 @@ def test_float32_needs_no_float64():
 def test_complex_products_with_logarithms(device):
     x, y = sample(3000, complex, 0), sample(3000, complex, 1)
     x[:3], y[:3] = 0, [0, -1, np.nan]
-    for name, actual in computed({"xlogy": (x, y), "xlog1py": (x, y)}).items():
+    functions = [measuring.Function("xlogy"), measuring.Function("xlog1py")]
+    for (name, _), actual in measuring.computed(functions, (x, y)).items():
         np.testing.assert_allclose(actual, getattr(scipy.special, name)(x, y), rtol=1e-14)
 
 

@@ -19,7 +19,7 @@ TRANSCENDENTAL = {
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2"),
     *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
 }
-# Inexact results of floats are checked in test_math.py and test_complex.py.
+# Inexact results of floats are checked in tests/accuracy.
 INEXACT = {"f": {"power"}, "c": {"power", "absolute", "sign", "sqrt"}}
 
 
