@@ -33,3 +33,5 @@ from karray.api.sets import *
 from karray.api.shorthand import *
 from karray.api.vectorize import *
 from karray.api.windows import *
+
+_is_whole = True

@@ -4,6 +4,7 @@ import functools
 import importlib
 import inspect
 from collections.abc import Callable, Collection, Iterator
+from types import ModuleType
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
@@ -42,10 +43,18 @@ HOST_BY_NATURE = {
 """These deal in files, text or Python's objects, so no device could do them: no fallback."""
 
 
+def load_extras() -> ModuleType:
+    """Python gives a signal handler the half of a module that its thread has run so far."""
+    extras = importlib.import_module("karray.api.extras")
+    if not hasattr(extras, "_is_whole"):
+        raise ImportError("this call broke into the loading of karray's functions, and needs them")
+    return extras
+
+
 def mirror_of(original: _Function) -> _Function | None:
     """Our version of a function of NumPy's, which may be among those not loaded yet."""
     if original not in MIRRORS:
-        importlib.import_module("karray.api.extras")
+        load_extras()
     return MIRRORS.get(original)
 
 

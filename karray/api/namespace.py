@@ -66,9 +66,7 @@ def complete_on_demand(scope: dict[str, Any]) -> None:
     """Give the package `api.extras`, and then NumPy's names, once it lacks one that they decide."""
 
     def finish() -> ModuleType:
-        from karray.api import extras
-
-        for name, value in _published(vars(extras)).items():
+        for name, value in _published(vars(hosted.load_extras())).items():
             scope.setdefault(name, value)
         scope["__all__"] = ["special", *_named(scope)]
         complete(scope, np)

@@ -5,7 +5,9 @@ A child then inherits no half-made change, and no driver is torn down under its 
 
 import atexit
 import contextlib
+import importlib
 import os
+import sys
 import threading
 
 from karray.backends.base import DeviceUnavailableError
@@ -18,6 +20,20 @@ def _wait_for_devices() -> None:
         # An inherited device is the parent's to wait for.
         with contextlib.suppress(DeviceUnavailableError):
             device._engine.backend.synchronize()
+
+
+def _wait_for_imports() -> None:
+    """Any call may load a module, which a child would wait on for ever if it were half loaded."""
+    # Only Python's private table has those that are still being looked for.
+    begun = getattr(importlib._bootstrap, "_module_locks", sys.modules)
+    awaited: set[str] = set()
+    # A thread may go straight on to its next import.
+    while names := {*begun} - awaited:
+        awaited |= names
+        for name in names:
+            if name.startswith(("karray.", "numpy.")):
+                with contextlib.suppress(ImportError):
+                    importlib.import_module(name)
 
 
 class _Exit:
@@ -35,5 +51,6 @@ class _Exit:
 
 atexit.register(id, _Exit())
 # The last to be registered runs first.
+os.register_at_fork(before=_wait_for_imports)
 os.register_at_fork(before=_wait_for_devices)
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
