@@ -9,10 +9,8 @@ import gc
 import os
 import signal
 import sys
+import threading
 from unittest import mock
-
-MOST = int(os.environ.get("KARRAY_TEST_POINTS", 6))
-"""How many of a call's points the tests sample."""
 
 
 class _Signals:
@@ -20,8 +18,11 @@ class _Signals:
     __getitem__ = staticmethod(_thread.interrupt_main)
 
 
-def break_in(call, point, action):
-    """Make a call, with `action` at its point of that number. Returns how many points it passed."""
+def break_in(call, point, action, within=""):
+    """Make a call, with `action` at its point of that number. Returns how many points it passed.
+
+    Only the points count that lie in a module whose name starts with `within`.
+    """
     passed, running, send = 0, True, _Signals()
 
     def handler(number, frame):
@@ -29,7 +30,7 @@ def break_in(call, point, action):
         if not running:
             return
         # The emulator is Python that stands for native code.
-        if not _is_emulating(frame):
+        if _module_of(frame).startswith(within) and not _is_emulating(frame):
             passed += 1
             if passed - 1 == point:
                 action()
@@ -50,10 +51,14 @@ def break_in(call, point, action):
     return passed
 
 
+def _module_of(frame):
+    return frame.f_globals.get("__name__", "")
+
+
 def _is_emulating(frame):
-    while frame and not frame.f_globals.get("__name__", "").startswith(("karray", "tests.")):
+    while frame and not _module_of(frame).startswith(("karray", "tests.")):
         frame = frame.f_back
-    return frame and frame.f_globals["__name__"].startswith("tests.toolchains.emulator")
+    return frame and _module_of(frame).startswith("tests.toolchains.emulator")
 
 
 def _unless_interrupt(unraisable):
@@ -68,10 +73,30 @@ def count(call):
     return break_in(call, None, None)
 
 
-def sample(total):
-    step = -(-total // MOST)
+def sample(total, most=6):
+    step = -(-total // int(os.environ.get("KARRAY_TEST_POINTS", most)))
     return range(step // 2, total, step)
 
 
 def interrupt():
     raise KeyboardInterrupt
+
+
+class Other(threading.Thread):
+    """Another thread, whose failure reaches whoever joins it."""
+
+    def __init__(self, work):
+        super().__init__(daemon=True)
+        self._work, self._error = work, None
+
+    def run(self):
+        try:
+            self._work()
+        except BaseException as error:
+            self._error = error
+
+    def finish(self):
+        self.join(120)
+        assert not self.is_alive(), "it hangs"
+        if self._error:
+            raise self._error

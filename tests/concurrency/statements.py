@@ -1,7 +1,6 @@
 """Statements to break into, and what must hold afterwards."""
 
 import functools
-import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -152,23 +151,3 @@ class Expected:
         run.overwrite_inputs()
         found = run.read()
         assert [name for name in self.final if found[name] != self.final[name]] == [*but]
-
-
-class Other(threading.Thread):
-    """Another thread, whose failure reaches whoever joins it."""
-
-    def __init__(self, work):
-        super().__init__(daemon=True)
-        self._work, self._error = work, None
-
-    def run(self):
-        try:
-            self._work()
-        except BaseException as error:
-            self._error = error
-
-    def finish(self):
-        self.join(120)
-        assert not self.is_alive(), "it hangs"
-        if self._error:
-            raise self._error

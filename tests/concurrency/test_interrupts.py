@@ -5,21 +5,38 @@ The points are sampled. `KARRAY_TEST_POINTS=10000` tries them all.
 """
 
 import contextlib
+import ctypes
 import functools
 import itertools
 import sys
+from unittest import mock
 
 import pytest
 
 import karray as ka
+from karray.backends.cpu import memory
 from karray.dispatch.storage import lock
 from tests.concurrency import points
-from tests.concurrency.statements import CASES, Expected, Other, Run
+from tests.concurrency.points import Other
+from tests.concurrency.statements import CASES, Expected, Run
 
 DEFAULT_DEVICES = ("opencl",)
 # The launch of a write and its consequences come last.
 LAST_POINTS = 10
 BACK_END_STEPS = {"_program", "allocate", "launch", "upload", "download"}
+
+
+@pytest.fixture(autouse=True)
+def dirty_memory(monkeypatch):
+    """Or a result that was never computed could hold the right values from the run before."""
+    allocate = memory.allocate
+
+    def dirty(nbytes):
+        buffer = allocate(nbytes)
+        ctypes.memset(buffer.address, 0x7F, nbytes)
+        return buffer
+
+    monkeypatch.setattr(memory, "allocate", dirty)
 
 
 def forget_plans(device):
@@ -166,3 +183,17 @@ def test_on_the_cpu(check, name, configure):
 def test_on_every_device(check, name, device):
     """These depend on the back end's `issue`."""
     sweep(check, CASES[name], device)
+
+
+@pytest.mark.parametrize("step", ["compile", "load"])
+def test_a_kernel_that_failed_to_build_is_built_again(step, device, configure, tmp_path):
+    configure(cache_dir=str(tmp_path))
+    ka.clear_caches()
+    x = ka.asarray([1.0, 2.0, 3.0])
+    results = x + 1, x * x
+    with mock.patch.object(device._engine.backend, step, side_effect=Fault), pytest.raises(Fault):
+        ka.evaluate(*results)
+    with ka.profile() as profile:
+        ka.evaluate(*results)
+    assert len(profile.compiles) == len(profile.launches) == 1
+    assert [each.tolist() for each in results] == [[2, 3, 4], [1, 4, 9]]

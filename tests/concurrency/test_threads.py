@@ -1,7 +1,6 @@
-"""Eight threads at once, which Python switches between as often as it can."""
+"""Eight threads at once."""
 
 import functools
-import sys
 import threading
 
 import numpy as np
@@ -9,31 +8,11 @@ import pytest
 
 import karray as ka
 from karray import caches, lang
-from tests.concurrency.statements import Other
+from karray.launch import events
+from tests.concurrency.races import THREADS, together
 from tests.support import assert_same, whole_numbers
 
-THREADS = 8
 DEFAULT_DEVICES = ("cpu", "opencl")
-
-
-def together(work):
-    """Call `work` with each thread's number, starting all at the same moment."""
-    start, results, interval = threading.Barrier(THREADS), {}, sys.getswitchinterval()
-
-    def run(number):
-        start.wait()
-        results[number] = work(number)
-
-    threads = [Other(functools.partial(run, number)) for number in range(THREADS)]
-    sys.setswitchinterval(1e-6)
-    try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.finish()
-    finally:
-        sys.setswitchinterval(interval)
-    return [results[number] for number in range(THREADS)]
 
 
 def test_threads_share_inputs_that_are_pending(device):
@@ -104,6 +83,41 @@ def test_threads_make_the_first_launch_of_a_kernel_together():
 
     for number, out in enumerate(together(work)):
         assert_same(out, np.arange(100.0) * 2 * (1 + number % 2))
+
+
+def test_a_shared_result_is_computed_once_however_many_evaluate_or_explain_it(device):
+    a = whole_numbers((40, 50))
+    x = ka.asarray(a)
+    pending = [x * float(factor) for factor in range(30)]
+    (planned,) = ka.explain(pending[0])
+
+    def work(number):
+        for y in pending:
+            assert ka.explain(y) in ([planned], [])
+            if number % 2:
+                ka.evaluate(y)
+                assert not ka.explain(y)
+
+    with ka.profile() as profile:
+        together(work)
+    assert profile.launches == [planned] * len(pending)
+    for factor, y in enumerate(pending):
+        assert_same(y, a * float(factor))
+
+
+def test_a_profile_hears_every_thread_while_others_come_and_go():
+    x, rounds = ka.asarray(np.ones(50)), 30
+
+    def work(_):
+        for _ in range(rounds):
+            with ka.profile() as own:
+                ka.evaluate(x * 2.0)
+            assert own.launches
+
+    with ka.profile() as profile:
+        together(work)
+    assert len(profile.launches) == THREADS * rounds
+    assert not events.active
 
 
 def test_a_default_device_belongs_to_its_thread():
