@@ -38,8 +38,9 @@ class Buffer:
     def __del__(self) -> None:
         # Its next user's commands come after those that are still queued. dpnp holds on to a
         # lent buffer until its own are over, and drops it from another thread.
-        if self.spares is not None:
-            self.spares.append(self.memory)
+        # Ctrl-C may have cut `__init__` short.
+        if (spares := getattr(self, "spares", None)) is not None:
+            spares.append(self.memory)
 
 
 def borrow(array: Any) -> tuple[int, Strided]:
