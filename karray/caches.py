@@ -24,19 +24,25 @@ class Table(Generic[_Key, _Value]):
     A full table starts afresh, so a hit has no bookkeeping and threads need no lock.
     """
 
-    __slots__ = ("__weakref__", "_limit", "entries")
+    __slots__ = ("__weakref__", "_extra", "_limit", "entries")
 
     def __init__(self, limit: int) -> None:
         # A subclass of dict would take twice as long over each hit.
         self.entries: dict[_Key, _Value] = {}
-        self._limit = limit
+        self._limit, self._extra = limit, 0
         _tables[id(self)] = self
 
-    def keep(self, key: _Key, value: _Value) -> _Value:
-        if len(self.entries) >= self._limit:
-            self.entries.clear()
+    def keep(self, key: _Key, value: _Value, size: int = 1) -> _Value:
+        """A large value counts as `size` entries."""
+        if len(self.entries) + self._extra + size > self._limit:
+            self.clear()
+        self._extra += size - 1
         self.entries[key] = value
         return value
+
+    def clear(self) -> None:
+        self.entries.clear()
+        self._extra = 0
 
 
 def memoized(limit: int) -> Callable[[_Function], _Function]:
@@ -53,6 +59,6 @@ def memoized(limit: int) -> Callable[[_Function], _Function]:
 def clear() -> None:
     # `valuerefs` is one atomic step, so other threads may be making caches meanwhile.
     for table in filter(None, map(operator.call, _tables.valuerefs())):
-        table.entries.clear()
+        table.clear()
     for function in filter(None, map(operator.call, _functions.valuerefs())):
         function.cache_clear()

@@ -27,6 +27,8 @@ _OWN_SCHEDULES: dict[Any, Algorithm] = {
     EXPAND: schedule_compaction,
     TALLY: schedule_tally,
 }
+# A plan takes about 200 bytes for each item of its key, and a long graph's has hundreds.
+_KEY_ITEMS_PER_ENTRY = 200
 
 
 def algorithm_of(stage: Stage) -> Algorithm:
@@ -63,7 +65,7 @@ class Plan:
                     raise
             else:
                 if (key := self._survey(roots, output, scatter)) == planned:
-                    steps = engine.plans.keep(key, made)
+                    steps = engine.plans.keep(key, made, 1 + len(key) // _KEY_ITEMS_PER_ENTRY)
         self._steps = steps
 
     def _survey(

@@ -1,7 +1,9 @@
 """Long loops stay in constant memory, and what is kept for speed is bounded and can be emptied."""
 
+import ctypes
 import gc
 import itertools
+import platform
 import sys
 import weakref
 
@@ -11,9 +13,9 @@ import pytest
 import karray as ka
 from karray import caches
 from karray.backends import backlog, diskcache
-from karray.backends.cpu import memory, room
+from karray.backends.cpu import jit, memory, room
 from karray.dispatch import evaluation
-from tests.support import assert_same, sample
+from tests.support import assert_same, compare, sample
 
 
 def rebinding(xp, x):
@@ -94,6 +96,56 @@ def test_a_table_and_a_memoized_function_keep_no_more_than_their_limits():
         assert len(table.entries) <= 10 and square.cache_info().currsize <= 10
     caches.clear()
     assert not table.entries and not square.cache_info().currsize
+
+
+def test_long_plans_count_as_several(monkeypatch):
+    x = ka.asarray(np.arange(500))
+    plans = caches.Table(4)
+    monkeypatch.setattr(x.device._engine, "plans", plans)
+    for size in range(100, 105):
+        ka.evaluate(sum([1] * 70, x[:size]))
+        assert 0 < len(plans.entries) <= 2
+
+
+def test_compiling_keeps_little_of_the_heap():
+    class Heap(ctypes.Structure):
+        _fields_ = (
+            ("before", ctypes.c_size_t * 7),
+            ("used", ctypes.c_size_t),
+            ("after", ctypes.c_size_t * 2),
+        )
+
+    def used_after(count):
+        for _ in range(count):
+            jit.compile_object("define i32 @f(i32 %a) { ret i32 %a }")
+        return heap().used
+
+    heap = ctypes.CFUNCTYPE(Heap)(("mallinfo2", ctypes.CDLL(None)))
+    # llvmlite loses 1.5 KB with each pass builder. The median ignores other threads' allocations.
+    assert np.median(np.diff([used_after(5) for _ in range(10)])) < 5 * 2500
+
+
+def executable_bytes():
+    """Of the mappings that no file backs."""
+    with open("/proc/self/maps") as file:
+        spans = [line.split()[0].split("-") for line in file if "r-xp" in line and "/" not in line]
+    return sum(int(stop, 16) - int(start, 16) for start, stop in spans)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere LLVM owns the code")
+def test_clearing_unloads_machine_code():
+    def work(xp, x):
+        return x + 1, x.sum()
+
+    compare(work, np.arange(9))
+    loaded = executable_bytes()
+    ka.clear_caches()
+    cleared = executable_bytes()
+    assert cleared < loaded
+    assert not compare(work, np.arange(9)).compiles, "they come from the disk"
+    assert executable_bytes() > cleared
+    ka.clear_caches()
+    assert executable_bytes() == cleared
 
 
 def test_clearing_forgets_every_shape_constant_and_function():

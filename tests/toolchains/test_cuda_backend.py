@@ -75,6 +75,12 @@ def test_out_of_memory(pooled):
         with pytest.raises(MemoryError, match="800,000 bytes on cuda"):
             ka.evaluate(held + 1)
         assert float(held.sum()) == 100_000
+        # Only a collection frees an array in a cycle.
+        pending, cycle = ka.arange(100_000) + 1, [held]
+        cycle.append(cycle)
+        del held, cycle
+        ka.evaluate(pending)
+        assert int(pending[-1]) == 100_000
 
 
 def _no_compiler():

@@ -37,6 +37,11 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(_new_machine())
 
 
+class _Passes(llvm.ModulePassManager):  # type: ignore[misc]
+    # llvmlite's class inherits an empty method first, and so never frees its passes.
+    _dispose = llvm.NewPassManager._dispose
+
+
 def compile_object(source: str) -> bytes:
     """The IR is already vectorised, so a few passes do the work of the full pipeline."""
     machine = _machine()
@@ -44,7 +49,7 @@ def compile_object(source: str) -> bytes:
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
-        passes = llvm.create_new_module_pass_manager()
+        passes = _Passes()
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
         passes.add_instruction_combine_pass()
