@@ -1,7 +1,8 @@
 """The package as users get it: built from a copy, installed in clean environments, and used there.
 
 One has this Python and the oldest dependencies that we declare. The other has the newest, under
-the Python that `KARRAY_TEST_PYTHON` names, or else this one. Both need a package index.
+the Python that `KARRAY_TEST_PYTHON` names, or else this one. Both need a package index, and with
+`-n 2 --dist loadgroup` they are tested side by side.
 """
 
 import json
@@ -26,7 +27,11 @@ STACKS = {
     "oldest": (sys.executable, [each.replace(">=", "==") for each in PROJECT["dependencies"]]),
     "newest": (os.environ.get("KARRAY_TEST_PYTHON", sys.executable), []),
 }
-newest_only = pytest.mark.parametrize("environment", ["newest"], indirect=True)
+
+
+def on(*stacks):
+    grouped = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in stacks]
+    return pytest.mark.parametrize("environment", grouped, indirect=True)
 
 
 def run(*command, cwd, **variables):
@@ -98,11 +103,12 @@ def environments(tmp_path_factory):
     return {name: Environment(tmp_path_factory.mktemp(name), *STACKS[name]) for name in STACKS}
 
 
-@pytest.fixture(params=STACKS)
+@pytest.fixture
 def environment(request, environments):
     return environments[request.param]
 
 
+@on(*STACKS)
 def test_a_git_url_installs(environment, repository):
     environment.install(f"git+{repository.as_uri()}")
     environment.check_example()
@@ -116,6 +122,7 @@ def with_wheel(environment, sdist):
     environment.install(*environment.home.glob("*.whl"))
 
 
+@on(*STACKS)
 def test_the_wheel_is_whole_and_passes_some_tests(environment, with_wheel, repository):
     with zipfile.ZipFile(*environment.home.glob("*.whl")) as archive:
         packed = set(archive.namelist())
@@ -134,7 +141,7 @@ def test_the_wheel_is_whole_and_passes_some_tests(environment, with_wheel, repos
     environment.python("-m", "pytest", "-q", "--device", "cpu", *SAMPLE, cwd=suite)
 
 
-@newest_only
+@on("newest")
 def test_editors_see_the_wheels_names_docstrings_and_types(environment, with_wheel):
     (packages,) = environment.home.glob("venv/lib/*/site-packages")
     names = json.loads(environment.python("-c", editors.LIST_NAMES))
@@ -148,7 +155,7 @@ def test_editors_see_the_wheels_names_docstrings_and_types(environment, with_whe
     environment.python("typed_script.py")
 
 
-@newest_only
+@on("oldest")
 def test_the_sdist_installs_without_a_compiler(environment, sdist):
     environment.install("--no-cache-dir", sdist, CC="/nonexistent")
     environment.check_example(is_compiled=False)
