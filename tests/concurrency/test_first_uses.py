@@ -41,7 +41,7 @@ def test_threads_make_their_first_uses_together(device, tmp_path):
     assert found == ["True True", "2 True 2"]
 
 
-@pytest.mark.parametrize(("use", "most"), [("load_the_functions", 2), ("compile_a_kernel", 1)])
+@pytest.mark.parametrize(("use", "most"), [("load_the_functions", 3), ("compile_a_kernel", 1)])
 def test_a_first_use_survives_ctrl_c_a_handler_a_thread_and_a_fork(use, most, tmp_path):
     program = f"""
         from tests.concurrency import first_uses

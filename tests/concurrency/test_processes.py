@@ -168,22 +168,24 @@ def test_the_interpreter_exits_with_work_pending_queued_and_running(device, tmp_
 
         def serve():
             while True:
-                print(np.asarray(jobs.get() * 2)[0])
+                print(np.asarray(jobs.get() * 2)[0], flush=True)
                 jobs.task_done()
 
         class Last:
             # Daemon threads get the time to come back into a finalising interpreter.
-            def __del__(self, sleep=time.sleep, evaluate=ka.evaluate):
+            def __del__(self, sleep=time.sleep, evaluate=ka.evaluate, write=os.write):
                 sleep(0.2)
                 evaluate(self.pending)
+                write(1, b"finalised")
 
         for work in (forever, forever, forever, serve):
             threading.Thread(target=work, daemon=True).start()
         started.wait()
         for _ in range(20):
             x += 1
-        last, pending = Last(), ka.sin(x).sum()
-        last.pending = x * 2
+        # The threads keep this module's names alive to the end.
+        sys.modules["last"], pending = Last(), ka.sin(x).sum()
+        sys.modules["last"].pending = x * 2
         atexit.register(lambda: (jobs.put(x), jobs.join()))
     """
-    assert python(program, tmp_path, device) == ["40.0"]
+    assert python(program, tmp_path, device) == ["40.0", "finalised"]
