@@ -3,11 +3,12 @@
 import os
 import resource
 import sys
+import threading
 
 import numpy as np
 
 import karray as ka
-from karray.backends.cpu import memory
+from karray.backends.cpu import memory, threads
 
 MIB = 2**20
 DATA = np.arange(MIB // 8, dtype=float)
@@ -57,18 +58,33 @@ def filling():
 
 def idling():
     """NumPy's own allocations get the memory of the pool."""
-    x = ka.asarray(DATA)
-    stored(x, 2)
+    x, flags = ka.asarray(DATA), ka.asarray([False] * 8)
+    # Whatever has to be compiled or loaded is, before the cap.
+    stored(x, 100), ka.packbits(flags)
+    memory.pool.idle.clear()
     room = used() + 800 * MIB
     leave_room(room)
     stored(x, 100)
     assert memory.pool.idle
-    assert ka.packbits(ka.zeros(8, bool)).tolist() == [0]
+    assert ka.packbits(flags).tolist() == [0]
     assert not memory.pool.idle
 
     ballast = np.empty(room - 200 * MIB, np.uint8)
     stored(x, 100)
     assert np.empty(150 * MIB, np.uint8).size < ballast.size
+
+
+def starting_threads():
+    """The stack of a thread that has ended serves the next, which has no memory to run in."""
+    done = []
+    jobs = [lambda: done.append(threading.get_ident())] * 2
+    threads.run_together(*jobs)
+    assert len(set(done)) == 2
+    while len(os.listdir("/proc/self/task")) > 1:
+        os.sched_yield()
+    leave_room(0)
+    threads.run_together(*jobs)
+    assert done[2:] == [threading.get_ident()] * 2
 
 
 def compiling():

@@ -15,45 +15,8 @@ from karray import caches
 from karray.backends import backlog, diskcache
 from karray.backends.cpu import jit, memory, room
 from karray.dispatch import evaluation
+from tests.limits import loops
 from tests.support import assert_same, compare, sample
-
-
-def rebinding(xp, x):
-    return x * 0.5 + 1
-
-
-def in_place(xp, x):
-    x += 1
-    return x
-
-
-def redefining(xp, x):
-    x = -x
-    x += 1
-    return x
-
-
-def slices(xp, x):
-    x[1:-1] = x[2:] - x[:-2] * 0.25
-    return x
-
-
-def reductions(xp, x):
-    return x - x.max() * 0.5
-
-
-def views(xp, x):
-    return x[::-1].reshape(8, 8).reshape(64)
-
-
-def unused_results(xp, x):
-    _ = x * 2, x.sum()
-    return x
-
-
-def exports(xp, x):
-    np.asarray(x)[0] += 1
-    return x + xp.asarray(np.ones(64), copy=False)
 
 
 def objects_alive():
@@ -63,9 +26,7 @@ def objects_alive():
     return sys.getallocatedblocks()
 
 
-@pytest.mark.parametrize(
-    "step", [rebinding, in_place, redefining, slices, reductions, views, unused_results, exports]
-)
+@pytest.mark.parametrize("step", loops.STEPS)
 def test_a_loop_that_is_never_read_holds_no_more_as_it_goes_on(step):
     expected, steps, counts = np.arange(64.0), 1500, []
     x = ka.asarray(expected)

@@ -29,6 +29,10 @@ def test_the_pool_makes_way_for_numpy():
     run_capped("idling", KARRAY_NUM_THREADS="2")
 
 
+def test_work_is_not_left_to_a_thread_that_cannot_run():
+    run_capped("starting_threads", OPENBLAS_NUM_THREADS="1")
+
+
 def test_compiling_asks_for_room_first(tmp_path):
     # Far more threads than there is room for.
     run_capped("compiling", KARRAY_CACHE_DIR=str(tmp_path), KARRAY_NUM_THREADS="64")

@@ -19,6 +19,7 @@ from karray.settings import settings
 # Estimated instructions below which sharing a job costs more than it saves.
 _PARALLEL_WORK = 200_000
 _BATCHES_PER_THREAD = 16
+_THREAD_BYTES = 16 * 2**20
 # How long a worker looks for another job before it sleeps: about half a millisecond.
 _SPINS = 20_000
 _ROW_BYTES, _MUTEX_ROW, _CONDITION_ROW, _FIXED_ROWS = 128, 3, 4, 5
@@ -40,6 +41,11 @@ def thread_count() -> int:
 
 def _started(job: Callable[[], object], daemon: bool) -> threading.Thread | None:
     """None if the system has no thread to spare, or Python is shutting down."""
+    from karray.backends.cpu import room
+
+    # `start` would wait for ever for a thread that gets a stack, but no memory for its first frame.
+    if not room.is_free(_THREAD_BYTES):
+        return None
     thread = threading.Thread(target=job, name="karray", daemon=daemon)
     try:
         thread.start()
