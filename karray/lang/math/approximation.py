@@ -7,8 +7,8 @@ import numpy as np
 
 from karray.lang.convert import cast
 from karray.lang.math.coefficients import Table
-from karray.lang.math.real import fma
-from karray.lang.symbol import Symbol, select, to_bits
+from karray.lang.math.real import fma, isfinite
+from karray.lang.symbol import Symbol, make_complex, select, to_bits
 
 Extended: TypeAlias = tuple[Symbol, Symbol]
 """A rounded number, and what the rounding lost."""
@@ -82,3 +82,17 @@ def exact_product(a: Symbol, b: Symbol) -> tuple[Symbol, Symbol]:
     """The rounded product, and what the rounding lost."""
     product = a * b
     return product, fma(a, b, -product)
+
+
+def _determinant(a: Symbol, b: Symbol, c: Symbol, d: Symbol) -> Symbol:
+    """ab - cd by Kahan's method."""
+    product, lost = exact_product(c, d)
+    return select(isfinite(product), fma(a, b, -product) - lost, a * b - product)
+
+
+def close_product(a: Symbol, b: Symbol) -> Symbol:
+    """a * b. For complex numbers, without the roundings of the four terms."""
+    if a.dtype.kind != "c":
+        return a * b
+    real = _determinant(a.real, b.real, a.imag, b.imag)
+    return make_complex(real, _determinant(a.real, b.imag, -a.imag, b.real))

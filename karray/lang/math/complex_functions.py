@@ -8,6 +8,7 @@ import numpy as np
 from karray.lang import ir
 from karray.lang.convert import cast
 from karray.lang.frontend import function
+from karray.lang.math.approximation import close_product
 from karray.lang.math.complex_arithmetic import isinf as is_infinite
 from karray.lang.math.complex_exponential import cos, cosh, exp, exp2, expm1, sin, sinh, tan, tanh
 from karray.lang.math.complex_inverse import (
@@ -83,7 +84,7 @@ def _direction(z: Symbol) -> Symbol:
 @function
 def _multiply_as_c(a: Symbol, b: Symbol) -> Symbol:
     """The product, which unlike NumPy's stays infinite when both of its parts come out as NaN."""
-    product = a * b
+    product = close_product(a, b)
     if isnan(product.real) & isnan(product.imag):
         infinite = is_infinite(a) | is_infinite(b)
         for term in (a.real * b.real, a.real * b.imag, a.imag * b.real, a.imag * b.imag):

@@ -5,11 +5,12 @@ Elementary Functions", and the special values C's Annex G, with glibc's signs wh
 """
 
 import math
+import operator
 
 import numpy as np
 
 from karray.lang.frontend import function
-from karray.lang.math.approximation import exact_product, exact_sum, unordered_sum
+from karray.lang.math.approximation import Extended, exact_product, exact_sum, unordered_sum
 from karray.lang.math.complex_arithmetic import isinf as is_infinite
 from karray.lang.math.complex_arithmetic import mirrored
 from karray.lang.math.logarithmic import log_of_sum, shifted_log
@@ -40,13 +41,14 @@ def _squares(z: Symbol) -> tuple[Symbol, int]:
     return select(is_infinite(z), np.inf, fma(x, x, y * y)), shift
 
 
-def _squares_plus(z: Symbol, offset: Symbol | int) -> Symbol:
+def _squares_plus(z: Symbol, offset: Symbol | int) -> Extended:
     """|z|² + offset, accurate however much of it cancels."""
     (x, x_low), (y, y_low) = exact_product(z.real, z.real), exact_product(z.imag, z.imag)
     high, carry = unordered_sum(x, y)
     low, rest = unordered_sum(x_low, y_low)
     low, more = exact_sum(carry, low)
-    return high + offset + low + (rest + more)
+    total, lost = exact_sum(high + offset, low)
+    return total, lost + (rest + more)
 
 
 def sqrt(z: Symbol) -> Symbol:
@@ -59,7 +61,7 @@ def sqrt(z: Symbol) -> Symbol:
     return make_complex(select(x < 0, smaller, larger), copysign(select(x < 0, larger, smaller), y))
 
 
-def _log_modulus(z: Symbol, excess: Symbol | None = None, lost: Symbol | None = None) -> Symbol:
+def _log_modulus(z: Symbol, excess: Extended | None = None, lost: Symbol | None = None) -> Symbol:
     """log|z|. Near the unit circle it needs `excess`, which is |z|² - 1.
 
     Well inside the circle, `lost` is what a rounding of z took from |z|².
@@ -67,9 +69,9 @@ def _log_modulus(z: Symbol, excess: Symbol | None = None, lost: Symbol | None = 
     squares, shift = _squares(z)
     lost = constant(0, squares.dtype) if lost is None else lost
     if excess is not None:
-        near = (excess > -0.5) & (excess < 1 / _epsilon(z))
-        total, rest = exact_sum(1, excess)
-        squares, lost = select(near, total, squares), select(near, rest, lost)
+        near = (excess[0] > -0.5) & (excess[0] < 1 / _epsilon(z))
+        total, rest = exact_sum(1, excess[0])
+        squares, lost = select(near, total, squares), select(near, rest + excess[1], lost)
     return 0.5 * log_of_sum(squares, lost, _by_size(z, 2 * shift, -2 * shift, 0))
 
 
@@ -80,8 +82,13 @@ def log(z: Symbol) -> Symbol:
 def log1p(z: Symbol) -> Symbol:
     x, y = z.real, z.imag
     (shifted, rest), excess = exact_sum(1, x), _squares_plus(z, 2 * x)
-    size = _log_modulus(make_complex(shifted, y), excess, select(excess < 0, 2 * shifted * rest, 0))
-    return make_complex(size, OPERATORS["arctan2"](y, shifted))
+    lost = select(excess[0] < 0, 2 * shifted * rest, 0)
+    size = _log_modulus(make_complex(shifted, y), excess, lost)
+    # A small angle inherits all of its slope's error, so that makes up for the rounding of 1 + x.
+    slope, small = y / shifted, (abs(y) < shifted) & (abs(x) < 1)
+    slope = copysign(slope + fma(-slope, rest, fma(-slope, shifted, y)) / shifted, y)
+    angle = OPERATORS["arctan2"](select(small, slope, y), select(small, 1, shifted))
+    return make_complex(size, angle)
 
 
 def _log_to_base(z: Symbol, base: int) -> Symbol:
@@ -102,7 +109,7 @@ def _arc(z: Symbol) -> tuple[Symbol, Symbol]:
     """The real part of sqrt(1 - z²), and the magnitude of the imaginary part of arcsin z."""
     x, y = z.real, abs(z.imag)
     # If arcsin z is a + ib, then the root of |z|² - 1 + 2iy is sinh b + i cos a.
-    excess = _squares_plus(z, -1)
+    excess = operator.add(*_squares_plus(z, -1))
     square = 0.5 * (OPERATORS["hypot"](excess, y + y) + abs(excess))
     # The larger and the smaller part of that root, and what their roundings lost.
     larger = OPERATORS["sqrt"](select(square == 0, 1, square))
@@ -150,7 +157,7 @@ def arctanh(z: Symbol) -> Symbol:
     x, y = abs(z.real), abs(z.imag)
     gap, lost = exact_sum(1, -x)
     real = 0.25 * OPERATORS["log1p"](4 * x / fma(gap, gap, fma(y, y, 2 * gap * lost)))
-    imag = 0.5 * OPERATORS["arctan2"](2 * y, 0 - _squares_plus(z, -1))
+    imag = 0.5 * OPERATORS["arctan2"](2 * y, 0 - operator.add(*_squares_plus(z, -1)))
     if (x == 1) & (y < _epsilon(z)):
         # Beside the pole, y² underflows.
         real = 0.5 * (math.log(2) - OPERATORS["log"](y))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from karray.lang.frontend import function
-from karray.lang.math.approximation import at_most, limits_of
+from karray.lang.math.approximation import at_most, close_product, limits_of
 from karray.lang.math.exponential import exp, negligible
 from karray.lang.math.logarithmic import log, log1p, logaddexp
 from karray.lang.math.real import copysign, fma, isnan
@@ -34,7 +34,7 @@ def logit(p: Symbol) -> Symbol:
 
 
 def _weighted(x: Symbol, logarithm: Symbol, y: Symbol) -> Symbol:
-    return select((x == 0) & ~OPERATORS["isnan"](y), 0, x * logarithm)
+    return select((x == 0) & ~OPERATORS["isnan"](y), 0, close_product(x, logarithm))
 
 
 def xlogy(x: Symbol, y: Symbol) -> Symbol:
