@@ -114,6 +114,10 @@ def _size_of_terms(name, operands, value):
     if x.dtype.kind != "c":
         return 0
     size = abs(value) + limits.smallest_subnormal
+    if name == "log1p":
+        # The unit stays, but where 2x + y² cancels to less than any float, either zero will do.
+        cancels = (x.real < 0) & (x.imag != 0)
+        return np.array([cancels * limits.smallest_subnormal, np.zeros(x.shape)])
     if name == "expm1":
         versine = 2 * np.sin(x.imag.astype(size.dtype) / 2) ** 2
         return np.nan_to_num([np.maximum(versine, abs(value.real + versine)), np.zeros(x.shape)])

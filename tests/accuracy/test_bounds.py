@@ -46,9 +46,9 @@ def librarys_defects(device, function, operands, actual):
     if x.dtype != np.float64:
         return defects
     if name in ("exp", "sinh", "cosh") and device.tuning.vendor_math:
-        # Just below overflow, PoCL's gives infinity or NaN.
+        # Within 1.75e-6 of the argument that overflows, PoCL's gives infinity or NaN.
         size = abs(getattr(np, name)(x))
-        defects = np.isfinite(size) & (size > 0.999999 * np.finfo(x.dtype).max)
+        defects = np.isfinite(size) & (size > 0.999998 * np.finfo(x.dtype).max)
         defects &= ~np.isfinite(actual)
     if name in ("sin", "cos", "tan") and (device.tuning.vendor_math or not HAS_X87):
         # glibc's, which emulated GPUs call, loses digits beside huge multiples of pi/2.
