@@ -113,9 +113,8 @@ def test_idle_workers_use_no_processor_time(tmp_path):
 
 def test_ctrl_c_during_a_loop_leaves_every_array_valid(device, tmp_path):
     program = """
-        # Python ignores Ctrl-C in a finaliser, and in a process started in the background.
+        # Python ignores Ctrl-C in a finaliser.
         sys.unraisablehook = lambda lost: lost.exc_type is KeyboardInterrupt or print(lost)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         size = 2**18 if ka.zeros(1).device == "cpu" else 64
         ramp = np.arange(float(size))
         x, one = ka.asarray(ramp), ka.asarray(np.ones(size))
@@ -127,14 +126,19 @@ def test_ctrl_c_during_a_loop_leaves_every_array_valid(device, tmp_path):
             x += one
             steps += 1
 
+        def save_and_stop(*_):
+            saved.append(np.ptp(np.array(x * 1) - ramp))
+            raise KeyboardInterrupt
+
         def press(delay, done):
             time.sleep(delay)
             os.kill(os.getpid(), signal.SIGINT)
             done.append(True)
 
         step()
-        caught = 0
+        caught, saved = 0, []
         while caught < 40:
+            signal.signal(signal.SIGINT, (signal.default_int_handler, save_and_stop)[caught % 2])
             done = []
             keyboard = threading.Timer(0, press, [0.003 + caught / 10**5, done])
             try:
@@ -149,9 +153,25 @@ def test_ctrl_c_during_a_loop_leaves_every_array_valid(device, tmp_path):
             assert not np.ptp(now) and now[0] - steps in (0, 1), (now, steps)
             assert not np.ptp(old) and now[0] - old[0] in (0, 1), (now, old)
             steps = now[0]
-        print("valid")
+        print(len(saved) >= 20, any(saved))
     """
-    assert python(program, tmp_path, device) == ["valid"]
+    assert python(program, tmp_path, device) == ["True False"]
+
+
+def test_a_signal_handler_can_use_the_workers_at_every_point_of_their_job(tmp_path):
+    program = """
+        from tests.concurrency import points
+
+        x, sums = ka.asarray(np.ones(2**18)), []
+        job = lambda: sums.append(np.asarray(x * 2).sum())
+        for _ in range(3):
+            job()
+        total = points.count(job)
+        for point in range(total):
+            points.break_in(job, point, job)
+        print(threading.active_count(), len(sums) > 1.5 * total, set(sums) == {2**19})
+    """
+    assert python(program, tmp_path) == ["3 True True"]
 
 
 def test_the_interpreter_exits_with_work_pending_queued_and_running(device, tmp_path):

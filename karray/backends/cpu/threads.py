@@ -110,7 +110,8 @@ class _Pool:
     def __init__(self, threads: int) -> None:
         serve, share = _native_addresses()
         self._share, self._memory, self._threads = _Share(share), _new_pool_memory(threads), threads
-        self._busy = threading.Lock()
+        # A signal handler may launch too, as it runs only while this thread has no job out.
+        self._busy = threading.RLock()
         for number in range(1, threads):
             # The others take the batches of a worker that could not start.
             given = self._memory, number, threads, _SPINS
