@@ -6,6 +6,7 @@ Annex G. Where it leaves a sign open, the sign is glibc's.
 """
 
 import math
+import operator
 
 import numpy as np
 
@@ -53,9 +54,9 @@ def _product(a: Extended, b: Extended) -> Extended:
     return high, fma(a[0], b[1], fma(a[1], b[0], low))
 
 
-def _quotient(a: Extended, b: Extended) -> Symbol:
+def _quotient(a: Extended, b: Extended) -> Extended:
     rough, inverse = a[0] / b[0], 1 / b[0]
-    return rough + fma(fma(-rough, b[0], a[0]) + a[1], inverse, -rough * (b[1] * inverse))
+    return rough, fma(fma(-rough, b[0], a[0]) + a[1], inverse, -rough * (b[1] * inverse))
 
 
 def exp(z: Symbol) -> Symbol:
@@ -76,8 +77,10 @@ def expm1(z: Symbol) -> Symbol:
     reduced, (cos, sin) = _reduce(at_least(x, -saturation(x))), phase(y)
     # 1 - cos = sin² / (1 + cos), in which nothing cancels on the right half of the circle.
     total, lost = exact_sum(1, abs(cos[0]))
-    versine = select(cos[0] > 0, _quotient(_product(sin, sin), (total, lost + cos[1])), total)
-    near = fma(copysign(scaled_expm1(reduced, 0), x), cos[0], -versine)
+    versine, low = _quotient(_product(sin, sin), (total, lost + cos[1]))
+    versine, low = select(cos[0] > 0, versine, total), select(cos[0] > 0, low, lost - cos[1])
+    growth = copysign(scaled_expm1(reduced, 0), x)
+    near = select(y == 0, growth, fma(growth, cos[0], -versine) - fma(-growth, cos[1], low))
     real = select(abs(x) < 1, near, _times_exp(cos[0], reduced) - 1)
     imag = select(y == 0, select(x < np.inf, y, np.nan), _times_exp(sin[0], reduced))
     return make_complex(real, imag)
@@ -112,9 +115,10 @@ def tanh(z: Symbol) -> Symbol:
     total, lost = unordered_sum(odd_square[0], weight * cos_square[0])
     divisor = total, fma(weight, cos_square[1], odd_square[1] + lost)
     flat = (abs(x) > negligible(x) / 2) & (isfinite(y) | isinf(x))
-    real = copysign(select(flat, 1, select(x == 0, 0, _quotient(_product(odd, even), divisor))), x)
+    real = operator.add(*_quotient(_product(odd, even), divisor))
+    real = copysign(select(flat, 1, select(x == 0, 0, real)), x)
     above, decay = _product((4 * sin[0], 4 * sin[1]), cos), power_of_two(-reduced.whole)
-    imag = _quotient(above, divisor) * decay * decay
+    imag = operator.add(*_quotient(above, divisor)) * decay * decay
     return make_complex(real, select((y == 0) | (flat & ~isfinite(y)), copysign(0, y), imag))
 
 
