@@ -3,6 +3,7 @@
 `-k "not thorough and not (others and nvidia)"` leaves out what takes minutes.
 """
 
+import gc
 import os
 
 import numpy as np
@@ -49,12 +50,14 @@ def test_thorough_loops(step):
 @pytest.fixture
 def x(device):
     """Zeros, but for a few marks on each side of 2^31."""
+    # Unlike a block from the pool, fresh zeros take no memory.
+    gc.collect()
+    ka.clear_caches()
     x = ka.zeros(SIZE, np.int8)
     with ka.profile() as profile:
         x[PLACES] = MARKS
     assert sum(each.nbytes for each in profile.allocations) < 1.01 * SIZE
-    yield x
-    ka.clear_caches()
+    return x
 
 
 def stored(x):
