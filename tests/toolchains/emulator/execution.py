@@ -106,7 +106,9 @@ class Kernel:
     def run(self, grid, block, values, warp_width, reverse):
         """`values` are NumPy scalars, with addresses as unsigned integers."""
         cells = [np.array(value) for value in values]
-        given = (ctypes.c_void_p * len(cells))(*(cell.ctypes.data for cell in cells))
+        # NumPy's `ctypes` imports, which fails while Python shuts down.
+        addresses = (cell.__array_interface__["data"][0] for cell in cells)
+        given = (ctypes.c_void_p * len(cells))(*addresses)
         shape = (ctypes.c_uint * 6)(*grid, *block)
         if fault := self._launch(self._entry, shape, given, warp_width, reverse):
             raise KernelFault(fault.decode())
