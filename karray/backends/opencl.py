@@ -32,7 +32,7 @@ from karray.backends.base import (
 )
 from karray.backends.opencl_dlpack import DLPACK_OPENCL, Exported
 from karray.backends.queued import ForkGuard, InFlight, issue
-from karray.backends.traits import CPU, GPU, traits_of
+from karray.backends.traits import CPU, GPU, options_of, traits_of
 from karray.codegen import c
 from karray.lang import ir
 from karray.settings import settings
@@ -224,9 +224,10 @@ class OpenclBackend(Backend):
 
     def _build(self, *given: Any) -> Any:
         program = cl.Program(self.queue.context, *given)
+        options = self._options + (options_of(given[0]) if isinstance(given[0], str) else [])
         # Intel's compiler reports its progress, which PyOpenCL turns into a warning.
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            return program.build(self._options, [self._device], cache_dir=False)
+            return program.build(options, [self._device], cache_dir=False)
 
     def load(self, binary: bytes, kernel: ir.Kernel) -> Program:
         given = (binary.decode(),) if self._caches_builds else ([self._device], [binary])

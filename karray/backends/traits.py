@@ -18,6 +18,9 @@ _UNVECTORISED = replace(OPENCL, entry=f"__attribute__((vec_type_hint(float4))) {
 _IN_ORDER = replace(
     OPENCL, ordered_loop="#pragma clang loop vectorize(disable) interleave(disable)"
 )
+# PoCL 3.0 miscompiles a barrier under a branch once Clang has merged other branches with that one:
+# items take each other's paths, or write out of bounds. This last line of a source prevents it.
+_UNOPTIMISED = "// Build with -cl-opt-disable.\n"
 
 
 class Traits(NamedTuple):
@@ -27,13 +30,21 @@ class Traits(NamedTuple):
     caveats: tuple[str, ...]
     build_options: list[str]
     intel_cpu: bool
+    pocl: bool
 
     def render(self, kernel: ir.Kernel) -> str:
         # Version 2026.2 of that vectoriser segfaults on several of the CPU schedules' loops: those
         # that store to one place, and some that call math functions. So we write the vectors out.
         if self.intel_cpu and any(isinstance(s, ir.Simd) for s in ir.walk(kernel.body)):
             return c_vectors.render(kernel, _UNVECTORISED)
-        return c.render(kernel, _IN_ORDER if self.intel_cpu else OPENCL)
+        source = c.render(kernel, _IN_ORDER if self.intel_cpu else OPENCL)
+        branches = (s for s in ir.walk(kernel.body) if isinstance(s, ir.If))
+        return source + _UNOPTIMISED * (self.pocl and any(map(ir.has_barrier, branches)))
+
+
+def options_of(source: str) -> list[str]:
+    """What a rendered kernel needs besides its device's `build_options`."""
+    return ["-cl-opt-disable"] * source.endswith(_UNOPTIMISED)
 
 
 def traits_of(device: Any, platform_name: str) -> Traits:
@@ -70,6 +81,7 @@ def traits_of(device: Any, platform_name: str) -> Traits:
         tuple(caveat for caveat, applies in caveats.items() if applies),
         ["-cl-fp32-correctly-rounded-divide-sqrt"] * exact + (shuffle_options or []),
         intel_cpu,
+        platform_name == "Portable Computing Language",
     )
 
 

@@ -265,6 +265,10 @@ def touched(statement: Statement) -> tuple[Held, ...]:
     return *defined(statement), *used(statement)
 
 
+def has_barrier(statement: Statement) -> bool:
+    return any(isinstance(inner, Barrier) for inner in walk([statement]))
+
+
 def may_overwrite(statement: Statement, load: Load) -> bool:
     """Two global buffers may be the same memory."""
     return isinstance(statement, Store | Atomic) and (

@@ -196,3 +196,21 @@ def test_structures_are_values_too(device):
     multiply_duals[Config(11, 16)](out, duals)
     assert out["v"] == 2**11
     assert_same(out["d"][0], 2**10 * duals["d"].sum(0))
+
+
+def test_items_keep_their_own_paths_beside_a_barrier_under_a_branch(device):
+    def kernel(out, flags):
+        (i,) = lang.index()
+        local = lang.local_array(37, "i2")
+        if lang.local_linear_index() == 0:
+            for n in range(37):
+                local[n] = flags[n]
+        lang.barrier()
+        if flags[1] < 1:
+            lang.atomic_exchange(out, i, 1)
+            for _ in range(2):
+                _ = lang.group_scan(operator.add, np.int8(1), np.int8(0), inclusive=False)
+
+    out = ka.zeros(45, "f4")
+    ka.kernel(kernel)[Config(45, workgroup=37)](out, ka.zeros(37, "i2"))
+    assert out.tolist() == [1] * 45

@@ -24,13 +24,9 @@ def serialise_items(kernel: ir.Kernel) -> ir.Kernel:
     return _Serialiser(kernel).result()
 
 
-def _has_barrier(statement: ir.Statement) -> bool:
-    return any(isinstance(inner, ir.Barrier) for inner in ir.walk([statement]))
-
-
 def _regions(block: ir.Block) -> Iterator[ir.Block]:
     """The longest runs of statements without a barrier, at any depth."""
-    for synchronises, run in itertools.groupby(block, _has_barrier):
+    for synchronises, run in itertools.groupby(block, ir.has_barrier):
         if not synchronises:
             yield list(run)
             continue
@@ -91,11 +87,11 @@ class _Serialiser:
                     regions_of[statement.buffer].add(number)
         self.crossing = {held for held, numbers in regions_of.items() if len(numbers) > 1}
         for loop in ir.walk(kernel.body):
-            if isinstance(loop, ir.Loop) and _has_barrier(loop):
+            if isinstance(loop, ir.Loop) and ir.has_barrier(loop):
                 # An array also crosses a barrier on its way from one iteration to the next.
                 self.crossing.update(s.buffer for s in ir.walk([loop]) if isinstance(s, ir.Load))
         self.conditions = {
-            value for s in ir.walk(kernel.body) if _has_barrier(s) for value in ir.used(s)
+            value for s in ir.walk(kernel.body) if ir.has_barrier(s) for value in ir.used(s)
         }
         self.spills = {
             held: ir.Buffer(_in_memory(held.dtype), "private", kernel.workgroup_bound)
@@ -135,7 +131,7 @@ class _Serialiser:
 
     def group_block(self, block: ir.Block) -> ir.Block:
         result: ir.Block = []
-        for synchronises, run in itertools.groupby(block, _has_barrier):
+        for synchronises, run in itertools.groupby(block, ir.has_barrier):
             statements = list(run)
             if not synchronises:
                 result += [statement for statement in statements if statement in self.once]
