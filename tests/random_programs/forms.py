@@ -204,7 +204,7 @@ UPDATES = [
     "xp.subtract({same}, {b}, out={target}, where=aside({mask}))",
     "xp.less({x}, {same}, out={target})",
     "xp.divmod({target}, {number}, out=({target}, None))",
-    "xp.clip({target}, 1, {number}, out={target})",
+    "xp.clip({target}, 1, {number}, out={target}) ~ either_zero()",
     "xp.any({same}, {axis}, out={target}[{lead}0, ...])",
     "xp.exp({target}.real[::-1], out={target}.real) ~ rounded()",
     "xp.cumsum({whole}, {axis}, out={target})",

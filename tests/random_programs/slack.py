@@ -8,7 +8,7 @@ import numpy as np
 
 __all__ = ["either_zero", "multiplied", "out_of_range", "rounded", "spread", "summed"]
 
-# Each library's functions are within 4 ULP of the truth, and complex ones within 8 in each part.
+# Each library's real functions are within 4 ULP of the truth. NumPy's complex ones err more.
 REAL_ULPS, COMPLEX_ULPS = 8, 24
 
 
