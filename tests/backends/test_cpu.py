@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 import os
 import platform
 import subprocess
@@ -73,6 +74,25 @@ def test_the_pool_keeps_a_bounded_amount(configure):
     for block in [pool.take(2**16) for _ in range(10)]:
         pool.give_back(block)
     assert len(pool.idle) == 3
+
+
+def test_a_collection_may_give_blocks_back_while_the_pool_is_searched(monkeypatch):
+    pool, ignored, thresholds = memory._Pool(), [], gc.get_threshold()
+    monkeypatch.setattr(memory._Lease, "_pool", pool)
+    monkeypatch.setattr(sys, "unraisablehook", ignored.append)
+    pool.idle += [pool.take(2**14) for _ in range(30)]
+    try:
+        for allocations in range(1, 20):
+            gc.collect(0)
+            cycle = [memory._Lease(pool.take(2**15), 0, 2**15)]
+            cycle.append(cycle)
+            del cycle
+            gc.set_threshold(allocations)
+            assert pool.take(2**16).capacity == 2**16
+            gc.set_threshold(*thresholds)
+    finally:
+        gc.set_threshold(*thresholds)
+    assert not ignored
 
 
 OWN_LOADER = (sys.platform, platform.machine()) == ("linux", "x86_64")

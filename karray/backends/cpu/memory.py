@@ -75,6 +75,7 @@ class _Pool:
 
     Blocks come back from finalisers, which can interrupt any code of any thread. So there is no
     lock: each step is one atomic operation of the deque, and one that loses a race is harmless.
+    Copying it to a list is one, but `tuple` can start a collection once it has its iterator.
     """
 
     def __init__(self) -> None:
@@ -84,7 +85,7 @@ class _Pool:
 
     def take(self, nbytes: int) -> _Block:
         """The latest block that fits, as it may still be in a cache; or a new one."""
-        for block in tuple(self.idle)[::-1]:
+        for block in reversed([*self.idle]):
             if block.fits(nbytes) and self._remove(block):
                 return block
         return self.new(nbytes, np.empty)
@@ -114,7 +115,7 @@ class _Pool:
         """Near a cap nothing is kept: NumPy and Python cannot ask for it when they run short."""
         if self._is_roomy is not None and not self._is_roomy():
             self.idle.clear()
-        idle = tuple(self.idle)
+        idle = [*self.idle]
         excess = sum(map(_capacity_of, idle)) - min(self._bound, settings.pool_bytes)
         for oldest in idle:
             if excess <= 0:
@@ -158,7 +159,7 @@ def allocate(nbytes: int) -> HostBuffer:
 
 def untouched_zeros(nbytes: int) -> HostBuffer | None:
     """Pages that take no memory until written; None if filling an idle block is quicker."""
-    if any(block.fits(nbytes) for block in tuple(pool.idle)):
+    if any(block.fits(nbytes) for block in [*pool.idle]):
         return None
     block = pool.new(nbytes, np.zeros)
     return _Lease(block, block.address, nbytes)
