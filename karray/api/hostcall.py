@@ -10,6 +10,7 @@ from karray.api.arrays import NUMBERS, Array, Scalar
 from karray.backends.cpu.memory import pool
 from karray.dispatch import host, writes
 from karray.dispatch.host import HostArray
+from karray.dispatch.storage import lock
 from karray.lang.records import is_structure
 from karray.launch.device import CPU, Device
 
@@ -63,6 +64,13 @@ class HostCall:
         self._pairs: dict[int, tuple[Any, Any]] = {}
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        if not (self._written and any(map(self._is_staged, self._written.values()))):
+            return self._run(function, args, kwargs)
+        # A whole copy goes back, which would undo another thread's writes to its other elements.
+        with lock:
+            return self._run(function, args, kwargs)
+
+    def _run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         self._pairs = {id(x): (x, self._shown(x)) for x in self._arrays}
         if self._exports:
             pool.make_way()

@@ -11,14 +11,13 @@ from numpy.lib.array_utils import normalize_axis_index
 from karray.api import (
     conversion,
     cumulative,
-    elementwise,
     gathering,
     hostcall,
     rearranging,
 )
 from karray.api.arrays import NUMBERS, Array
 from karray.api.hosted import by_numpy, composes
-from karray.api.ufunc_call import spell_shape
+from karray.api.ufunc_call import Call, deliver, spell_shape
 from karray.api.values import (
     as_array,
     calls_numpy,
@@ -26,10 +25,12 @@ from karray.api.values import (
     for_numpy,
     is_small,
     numeric,
+    operand_of,
     stand_in,
     together,
     writable_view,
 )
+from karray.dispatch.storage import lock
 
 __all__ = ["copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"]
 
@@ -92,11 +93,20 @@ def _safely(given: Any, dtype: Any, target: Array) -> Array:
 def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     """Write `src`, broadcast and cast, to the elements of `dst` that `where` selects."""
     source = converted(src, dst, casting)
-    if where is not True:
-        mask = _safely(where, bool, dst)
-        _check_fits(mask, dst, "where mask")
-        source = elementwise.where(mask, source, dst)
-    dst[...] = source
+    if where is True:
+        dst[...] = source
+        return
+    mask = _safely(where, bool, dst)
+    _check_fits(mask, dst, "where mask")
+    _store_where(dst, mask, source)
+
+
+def _store_where(target: Array, mask: Array, source: Any) -> None:
+    """In one step and in place, since other threads or processes may write the other elements."""
+    call = Call("copyto", [source], 1, {"out": target, "where": mask})
+    chosen = operand_of(call.inputs[0], target.dtype, target.shape, target.device)
+    with lock:
+        deliver(call.select(chosen, target, target.dtype), target)
 
 
 def _mask_for(x: Array, mask: Any, name: str) -> Array:
@@ -114,7 +124,7 @@ def putmask(a: Array, /, mask: Any, values: Any) -> None:
     flags, new = _mask_for(a, mask, "putmask"), _safely(values, a.dtype, a)
     if new.size:
         new = new.reshape(()) if new.size == 1 else rearranging.cycled(new, a.size).reshape(a.shape)
-        a[...] = elementwise.where(flags, new, a)
+        _store_where(a, flags, new)
 
 
 @_writes(np.place)
@@ -150,10 +160,11 @@ def put_along_axis(arr: Array, indices: Any, values: Any, axis: Any) -> None:
     if axis is None:
         if steps.ndim != 1:
             raise ValueError("when axis=None, `indices` must have a single dimension.")
-        line = arr.ravel()
-        put_along_axis(line, steps, values, 0)
-        # This costs nothing if the line is a view.
-        arr[...] = line.reshape(arr.shape)
+        with lock:
+            line = arr.ravel()
+            put_along_axis(line, steps, values, 0)
+            # This costs nothing if the line is a view.
+            arr[...] = line.reshape(arr.shape)
     else:
         arr[gathering.key_along(arr, steps, normalize_axis_index(axis, arr.ndim))] = values
 

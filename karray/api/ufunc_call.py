@@ -11,7 +11,7 @@ from karray.api.arrays import NUMBERS, Array, Scalar
 from karray.api.values import NoKernel
 from karray.dispatch import fallback, graph, layout, writes
 from karray.dispatch.layout import Shape
-from karray.dispatch.storage import View
+from karray.dispatch.storage import View, lock
 from karray.lang import ir
 from karray.lang.table import OPERATIONS
 
@@ -116,12 +116,18 @@ class Call:
 
     def finish(self, results: list[View]) -> Any:
         """What the call returns, given its results at every position."""
-        if self.mask is not None:
+        if self.mask is None:
+            return self._delivered(results)
+        # No other thread may write an output between its reading here and its store.
+        with lock:
             # All are recorded before any is stored, as an output may be the mask.
             results = [
                 self.select(view, *((0, view.dtype) if out is None else (out, out.dtype)))
                 for view, out in zip(results, self.outs, strict=True)
             ]
+            return self._delivered(results)
+
+    def _delivered(self, results: list[View]) -> Any:
         for view in results if len(results) > 1 else ():
             graph.release(view)
         finished = [

@@ -66,6 +66,44 @@ def test_threads_write_their_own_slices_of_one_array(small, configure):
     assert_same(untouched, before)
 
 
+def _by_fallback(x, mask):
+    with np.errstate(all="raise"):
+        ka.add(x, 1, out=x, where=mask)
+
+
+MASKED_UPDATES = {
+    "index": lambda x, mask: x.__setitem__(mask, x[mask] + 1),
+    "ufunc": lambda x, mask: ka.add(x, 1, out=x, where=mask),
+    "copyto": lambda x, mask: ka.copyto(x, x + 1, where=mask),
+    "putmask": lambda x, mask: ka.putmask(x, mask, x + 1),
+    "fallback": _by_fallback,
+}
+
+
+@pytest.mark.parametrize("name", MASKED_UPDATES)
+def test_threads_write_through_masks_of_their_own(name, configure):
+    configure(fallback="allow")
+    x, rounds = ka.zeros(THREADS * 8, device="cpu@nvidia"), 8
+    masks = [ka.arange(x.size, device=x.device) % THREADS == n for n in range(THREADS)]
+    ka.evaluate(x, *masks)
+    with ka.profile() as profile:
+        together(lambda n: [MASKED_UPDATES[name](x, masks[n]) for _ in range(rounds)])
+    assert len(profile.launches) >= THREADS * rounds
+    assert_same(x, np.full(x.size, float(rounds)))
+
+
+@pytest.mark.parametrize(
+    "put", [lambda x, m: ka.copyto(x, 1, where=m), lambda x, m: ka.putmask(x, m, 1)]
+)
+def test_a_mask_writes_shared_memory_in_place(put):
+    """A copy that went back whole would undo what another process wrote beside it."""
+    memory, mask = np.zeros(64), ka.asarray(np.arange(64) % 2 == 0)
+    with ka.profile() as profile:
+        put(ka.asarray(memory, copy=False), mask)
+    assert [launch.name for launch in profile.launches] == ["update_tiles"]
+    assert_same(memory, np.tile([1.0, 0.0], 32))
+
+
 def test_threads_make_the_first_launch_of_a_kernel_together():
     @ka.kernel
     def total(out, x, count):
