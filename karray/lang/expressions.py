@@ -95,8 +95,9 @@ def helpers(dialect: Dialect, names: dict[str, Any]) -> dict[str, Any]:
     def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         if dialect == "karray" or not isinstance(condition, Symbol):
             return control.choose(condition, then, otherwise)
-        with guards.guard(names):
-            return control.choose(condition, then, otherwise)
+        on_its_own = guards.entered(is_loop=False)
+        with guards.guard(names, is_loop=False):
+            return control.choose(condition, on_its_own(then), on_its_own(otherwise))
 
     def both(left: Any, right: Callable[[], Any]) -> Any:
         return choose(left, right, lambda: left)

@@ -61,6 +61,8 @@ class Frame:
         self.paths = Paths(frozenset([END, *assigned]).difference(arguments))
         self.reasons: dict[str, Callable[[], KernelError]] = {}
         """Why a name that has been assigned cannot be read."""
+        self._given = guards.containers_in(outer | arguments) if self.is_users else []
+        """The containers that the caller may read after this call."""
         self.scope = dict(outer)
         self.scope.update(expressions.helpers(dialect, self.scope))
 
@@ -114,26 +116,38 @@ class Frame:
         self.names.clear()
         self.names.update(names)
 
-    def guard(self) -> contextlib.AbstractContextManager[None]:
+    def guard(
+        self, *, is_loop: bool, last: ast.stmt | None = None
+    ) -> contextlib.AbstractContextManager[None]:
+        """`last` is the statement with which the guarded code ends, if that is known."""
         if not self.is_users:
             return contextlib.nullcontext()
         self.publish()
-        return guards.guard(self.scope)
+        needed = functools.partial(self.needed_after, last) if last else None
+        return guards.guard(self.scope, is_loop=is_loop, needed=needed)
+
+    def needed_after(self, last: ast.stmt) -> list[Any]:
+        self.publish()
+        later = () if self.names[RETURNED] is True else syntax.named_after(last, self.tree)
+        return [self._given, *(self.names.get(name) for name in (RESULT, *later))]
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
-        self.run_until_skipped([functools.partial(self.statement, s) for s in statements])
+        steps = [functools.partial(self.statement, s) for s in statements]
+        self.run_until_skipped(steps, SKIP, statements[-1] if statements else None)
 
-    def run_until_skipped(self, steps: Sequence[Callable[[], None]], flag: str = SKIP) -> None:
+    def run_until_skipped(
+        self, steps: Sequence[Callable[[], None]], flag: str, last: ast.stmt | None = None
+    ) -> None:
         for position, step in enumerate(steps):
             if self.names[flag] is not False:
 
                 def rest(remaining: Sequence[Callable[[], None]] = steps[position:]) -> None:
                     self.names.update(RUNNING)
-                    self.run_until_skipped(remaining, flag)
+                    self.run_until_skipped(remaining, flag, last)
 
                 # Flags can hide that every path has left.
                 if not self.is_users or END in self.paths.running:
-                    self.branch(self.names[flag], self.skip, rest)
+                    self.branch(self.names[flag], self.skip, rest, last)
                 return
             step()
 
@@ -154,7 +168,7 @@ class Frame:
                 self.execute(node)
             case ast.If():
                 test = self.evaluate(node)
-                self.branch(test, lambda: self.run(node.body), lambda: self.run(node.orelse))
+                self.branch(test, lambda: self.run(node.body), lambda: self.run(node.orelse), node)
             case ast.While():
                 loops.repeat(self, node)
             case ast.For():
@@ -201,7 +215,13 @@ class Frame:
             if not holds:
                 raise AssertionError(self.evaluate(node.msg) if node.msg else ast.unparse(node))
 
-    def branch(self, test: Any, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
+    def branch(
+        self,
+        test: Any,
+        then: Callable[[], None],
+        otherwise: Callable[[], None],
+        last: ast.stmt | None = None,
+    ) -> None:
         condition = control.truth(test)
         if isinstance(condition, bool):
             (then if condition else otherwise)()
@@ -213,7 +233,7 @@ class Frame:
         def trace(path: Callable[[], None]) -> State:
             self.restore(before)
             self.paths = entry
-            with self.guard():
+            with self.guard(is_loop=False, last=last):
                 path()
             states.append(dict(self.names))
             exits.append(self.paths)

@@ -1,6 +1,7 @@
 """A traced function's `for` and `while` statements."""
 
 import ast
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karray.lang import control, ir, syntax
+from karray.lang import control, guards, ir, syntax
 from karray.lang.builder import current
 from karray.lang.control import Conflict, Range, SimdRange, State
 from karray.lang.convert import cast
@@ -30,7 +31,7 @@ _LONGEST_UNROLLED = 4096
 
 def repeat(frame: "Frame", node: ast.While) -> None:
     def test() -> Any:
-        with frame.guard():
+        with frame.guard(is_loop=True):
             return frame.evaluate(node)
 
     enters = None
@@ -99,7 +100,7 @@ def _loop(
 
     def iteration(state: State) -> State:
         frame.restore(before | state | RUNNING)
-        with frame.guard():
+        with frame.guard(is_loop=True):
             body()
         return present()
 
@@ -222,7 +223,10 @@ def _vectorise(frame: "Frame", node: ast.For, lanes: SimdRange) -> None:
 
 
 def _unroll(frame: "Frame", node: ast.For, iterable: Iterable[Any]) -> None:
-    items = list(itertools.islice(iterable, _LONGEST_UNROLLED + 1 if frame.is_users else None))
+    # Python would leave in an iterator what follows a `break`, so it must not be used again.
+    breaks = frame.is_users and syntax.effects(node)[1]
+    with guards.entered(is_loop=False) if breaks else contextlib.nullcontext():
+        items = list(itertools.islice(iterable, _LONGEST_UNROLLED + 1 if frame.is_users else None))
     if len(items) > _LONGEST_UNROLLED and frame.is_users:
         raise KernelError("this loop is too long to unroll; loop over a `range`, or use `while`")
 

@@ -121,6 +121,17 @@ def outliving(loop: ast.For | ast.While, definition: ast.FunctionDef) -> tuple[s
     return tuple(name for name in bound_by(loop) if name in read)
 
 
+def named_after(statement: ast.stmt, definition: ast.FunctionDef) -> set[str]:
+    """The names in the code that may run after a statement: below it, or in a loop around it."""
+    start = statement.end_lineno, statement.end_col_offset
+    for loop in ast.walk(definition):
+        if isinstance(loop, ast.For | ast.While) and loop is not statement:
+            around = statement in ast.walk(loop)
+            start = min(start, (loop.lineno, loop.col_offset)) if around else start
+    names = (node for node in ast.walk(definition) if isinstance(node, ast.Name))
+    return {name.id for name in names if (name.lineno, name.col_offset) >= start}
+
+
 @caches.memoized(1024)
 def signature_of(definition: ast.FunctionDef) -> ast.expr:
     """A lambda with the parameters of a nested function, which returns them by name."""

@@ -172,14 +172,102 @@ def iterator_in_a_loop(x):
     return total
 
 
+def iterator_after_a_break(x):
+    numbers = (n for n in range(3))
+    for n in numbers:
+        if n == x:
+            break
+    return sum(numbers)
+
+
+def list_in_the_next_round(x):
+    box, total = Box(), 0
+    for n in (0, 1):
+        total += box.items[0]
+        if x > n:
+            box.items[0] = 5
+    return total
+
+
+def list_of_the_caller(x):
+    def change(boxes):
+        box = boxes.pop()
+        if x:
+            box.items[0] = 5
+
+    box = Box()
+    change([box])
+    return box.items[0]
+
+
+def list_under_a_new_name(x):
+    box, items = Box(), [0]
+    if x:
+        box.items[0] = 5
+        items = box.items
+    return items[0]
+
+
+def list_behind_an_iterator(x):
+    items = [0]
+    pairs = enumerate(items)
+    if x:
+        items[0] = 5
+    return sum(item for _, item in pairs)
+
+
+def dict_behind_a_view(x):
+    table = {"a": 0}
+    items = table.values()
+    if x:
+        table["a"] = 5
+    return sum(items)
+
+
 @pytest.mark.parametrize(
     "function",
     [
         *(list_in_an_object, list_in_a_named_tuple, list_in_a_closure, list_with_a_private_name),
         *(list_in_the_test_of_a_loop, key_of_a_dict, generator_in_a_branch, iterator_in_a_loop),
+        *(iterator_after_a_break, list_in_the_next_round, list_of_the_caller),
+        *(list_under_a_new_name, list_behind_an_iterator, dict_behind_a_view),
         copy_of_a_table,
     ],
 )
 def test_changing_an_object_depending_on_a_kernel_value_is_refused(function):
     with pytest.raises(lang.KernelError, match=r"in a loop,? or depending on a kernel value"):
         applied([function], np.arange(4))
+
+
+def changes_after_a_return(x):
+    box, pairs = Box(), zip((1, 2), (3, 4), strict=True)
+    if x < 1:
+        return box.items[0]
+    for a, b in pairs:
+        box.items.append(a * b * x)
+    return sum(box.items)
+
+
+def changes_on_each_path(x):
+    box, numbers = Box(), (x + n for n in range(3))
+    if x > 1:
+        box.items.append(sum(numbers))
+        total = sum(box.items)
+    else:
+        box.items.append(7)
+        total = sum(box.items)
+    return total
+
+
+class Stream:
+    def __next__(self):
+        return 1
+
+    def at(self, position):
+        return 2 * position
+
+
+def test_a_change_that_nothing_reads_after_its_branch_is_allowed():
+    functions = changes_after_a_return, changes_on_each_path, lambda x: Stream().at(x)
+    x = np.arange(4)
+    assert_same(applied(functions, x), np.array([[f(v) for v in x] for f in functions], float))
