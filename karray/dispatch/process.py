@@ -9,10 +9,15 @@ import importlib
 import os
 import sys
 import threading
+from typing import Any
 
+from karray import backends
 from karray.backends.base import DeviceUnavailableError
 from karray.dispatch.storage import lock
 from karray.launch.device import opened
+
+# A child is refused a runtime that its parent has begun to load, and so never imports it.
+_RUNTIMES = {f"karray.backends.{name}" for name in backends.NAMES if name != "cpu"}
 
 
 def _wait_for_devices() -> None:
@@ -31,9 +36,24 @@ def _wait_for_imports() -> None:
     while names := {*begun} - awaited:
         awaited |= names
         for name in names:
-            if name.startswith(("karray.", "numpy.")):
+            if name.startswith(("karray.", "numpy.", "scipy.")) and name not in _RUNTIMES:
                 with contextlib.suppress(ImportError):
                     importlib.import_module(name)
+
+
+def _before_fork() -> None:
+    """If `logging` was imported after karray, its hook has taken its lock by now.
+
+    The threads to wait for may need that, since PyOpenCL and Numba log.
+    """
+    logging_lock: Any = getattr(sys.modules.get("logging"), "_lock", None)
+    with contextlib.ExitStack() as stack:
+        if logging_lock and logging_lock._is_owned():
+            logging_lock.release()
+            stack.callback(logging_lock.acquire)
+        lock.acquire()
+        _wait_for_devices()
+        _wait_for_imports()
 
 
 class _Exit:
@@ -50,7 +70,4 @@ class _Exit:
 
 
 atexit.register(id, _Exit())
-# The last to be registered runs first.
-os.register_at_fork(before=_wait_for_imports)
-os.register_at_fork(before=_wait_for_devices)
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+os.register_at_fork(before=_before_fork, after_in_parent=lock.release, after_in_child=lock.release)

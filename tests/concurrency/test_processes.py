@@ -62,6 +62,31 @@ def test_a_fork_while_other_threads_are_in_karray(tmp_path):
     assert python(program, tmp_path) == ["0"] * 10
 
 
+def test_a_fork_waits_for_a_thread_that_logs_within_karray(tmp_path):
+    program = """
+        import logging
+        from karray.dispatch.storage import lock
+
+        signal.alarm(60)
+        inside, forking = threading.Event(), threading.Event()
+
+        def compile_and_log():
+            with lock:
+                inside.set()
+                forking.wait()
+                time.sleep(0.02)
+                print(logging.getLogger("compiler").name, flush=True)
+
+        threading.Thread(target=compile_and_log).start()
+        inside.wait()
+        os.register_at_fork(before=forking.set)
+        if not os.fork():
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert python(program, tmp_path) == ["compiler", "0"]
+
+
 def test_a_child_is_refused_any_inherited_device_but_cpu_and_exits_cleanly(device, tmp_path):
     program = """
         from karray.launch.device import survey
