@@ -23,6 +23,8 @@ from karray.dispatch import graph, layout
 
 __all__ = ["compress", "extract", "repeat", "take", "take_along_axis"]
 
+_MOST_REPEATS = 2**62
+
 
 def along(x: Array, axis: Any) -> tuple[Array, int]:
     """With no axis, an array is flattened."""
@@ -152,6 +154,9 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     counts = integers(repeats, x)
     if extent and (least := int(counts.min())) < 0:
         raise ValueError(f"repeats may not contain negative values, such as {least}")
+    # As integers their sum would wrap, and NumPy would write past the end of its result.
+    if (total := float(counts.sum(dtype=np.float32))) > _MOST_REPEATS:
+        raise ValueError(f"an array of {total:.3g} repeats is too big")
     if values.calls_numpy(x.device):
         return wrap(np.repeat(values.host_of(x), values.host_of(counts), axis))
     ends = cumulative.cumsum(counts, dtype=np.intp)

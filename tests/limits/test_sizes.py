@@ -80,6 +80,7 @@ ABSURD = """
     random.rand(N); random.default_rng(0).normal(size=N); fft.fft(s, N); fft.fftfreq(N)
     broadcast_to(s, (N, 3)).cumsum(0); sort(xp.broadcast_to(s, (N, 3))); matmul(tall, tall.T)
     zeros(2**62); zeros((N, N)); arange(2**62); tile(s, 2**62); broadcast_to(s, (N, N, 3))
+    repeat(a[:4], [2**62] * 4)
 """
 
 
