@@ -74,7 +74,7 @@ def call(name: str, operands: Sequence[View], **options: Any) -> list[View]:
     with lock:
         evaluate(*(view.storage for view in operands))
         try:
-            results = backend.call(run, [sharing.in_bytes(view) for view in operands])
+            results = device._engine.retrying(backend.call, run, [*map(sharing.in_bytes, operands)])
         except library.linalg.LinAlgError as error:
             raise np.linalg.LinAlgError(ROUTINES[name].failure or str(error)) from error
     return [sharing.in_elements(result, device) for result in results]

@@ -203,3 +203,18 @@ def test_a_result_that_cannot_be_computed_fails_no_other_call(monkeypatch):
         sums = [x.sum(1) for _ in range(300)]
     assert attempts
     assert_same(doomed + sums[0], np.full(100, 200.0))
+
+
+def test_a_library_that_runs_out_of_memory_gets_the_pools(monkeypatch):
+    def short_of_memory(a, b, matmul=np.matmul):
+        if memory.pool.idle:
+            refused.append(a)
+            raise MemoryError
+        return matmul(a, b)
+
+    a, refused = np.ones((50, 50)), []
+    x = ka.asarray(a)
+    memory.allocate(2**16)
+    monkeypatch.setattr(np, "matmul", short_of_memory)
+    assert_same(x @ x, a * 50)
+    assert len(refused) == 1
