@@ -72,13 +72,18 @@ def _directory(create: bool = False) -> Iterator[int]:
         os.close(descriptor)
 
 
+def _open(directory: int, name: str, flags: int) -> int:
+    # A pipe in an entry's place would wait for a writer.
+    return os.open(name, flags | os.O_NONBLOCK, 0o600, dir_fd=directory)
+
+
 def _digest(key: str, contents: bytes) -> bytes:
     return digest_of(key.encode() + contents)
 
 
 def read(key: str) -> bytes | None:
     with contextlib.suppress(OSError), _directory() as directory:
-        with open(key, "rb", opener=functools.partial(os.open, dir_fd=directory)) as file:
+        with open(key, "rb", opener=functools.partial(_open, directory)) as file:
             status = _require_private(file.fileno())
             digest, contents = file.read(_DIGEST_BYTES), file.read()
         if digest == _digest(key, contents):
@@ -102,9 +107,8 @@ def _write(key: str, contents: bytes) -> None:
     sources.as_imported(_BACKENDS)
     with _directory(create=True) as directory:
         temporary = f"{key}.{os.urandom(8).hex()}"
-        opener = functools.partial(os.open, mode=0o600, dir_fd=directory)
         try:
-            with open(temporary, "xb", opener=opener) as file:
+            with open(temporary, "xb", opener=functools.partial(_open, directory)) as file:
                 file.write(_digest(key, contents) + contents)
             os.replace(temporary, key, src_dir_fd=directory, dst_dir_fd=directory)
         finally:

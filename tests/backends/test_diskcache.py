@@ -169,6 +169,14 @@ def test_every_truncation_or_flipped_bit_is_a_miss(entries):
     assert diskcache.read(KEY) is None
 
 
+def test_a_pipe_in_the_place_of_an_entry_is_a_miss_and_is_replaced(entries):
+    entries.mkdir(0o700)
+    os.mkfifo(entries / KEY, 0o600)
+    assert diskcache.read(KEY) is None
+    diskcache.write(KEY, b"code")
+    assert diskcache.read(KEY) == b"code"
+
+
 def test_entries_are_private_whatever_the_umask(entries):
     umask = os.umask(0)
     try:
