@@ -45,6 +45,12 @@ POOL_SHARE = 8
 """A pool keeps at most one part in this many of a device's memory idle."""
 
 
+def pooled_size(nbytes: int) -> int:
+    """Eight sizes to each doubling waste at most an eighth, and let growing arrays reuse blocks."""
+    step = max(256, 1 << max(0, nbytes.bit_length() - 4))
+    return max(step, -(-nbytes // step) * step)
+
+
 class Strided(NamedTuple):
     """An array within a buffer. Its strides, and the offset of its first element, are bytes."""
 

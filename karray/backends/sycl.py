@@ -29,6 +29,7 @@ from karray.backends.base import (
     Strided,
     Then,
     Triple,
+    pooled_size,
 )
 from karray.backends.queued import InFlight, issue
 from karray.backends.sycl_devices import devices_found, guard, load_dpnp
@@ -80,9 +81,7 @@ class SyclBackend(Backend):
         self._free_retired()
         if nbytes > self.memory_bytes:
             raise MemoryError(f"the largest allocation is {self.memory_bytes:,} bytes")
-        # Eight sizes to each doubling waste at most an eighth.
-        step = max(256, 1 << max(0, nbytes.bit_length() - 4))
-        size = min(max(step, -(-nbytes // step) * step), self.memory_bytes)
+        size = min(pooled_size(nbytes), self.memory_bytes)
         with self._lock:
             spares = self._spares[size]
             return Buffer(spares.pop() if spares else self._fresh(size), spares)

@@ -21,7 +21,7 @@ HostArray: TypeAlias = npt.NDArray[Any]
 
 # A strided view that spans no more than this is downloaded with its gaps, to spare a kernel.
 _GAPPY_DOWNLOAD_BYTES = 65536
-_BYTE, _NOTHING = np.dtype(np.uint8), np.dtype("V0")
+_NOTHING = np.dtype("V0")
 _ORIGIN = 1 << 62
 # Bits of `flags.num`. The last marks the results of `broadcast_arrays`.
 _DENSE, _WRITABLE, _WARNS_ON_WRITE = 0x3, 0x400, 1 << 31

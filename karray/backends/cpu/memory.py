@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.backends.base import POOL_SHARE, Bytes
+from karray.backends.base import POOL_SHARE, Bytes, pooled_size
 from karray.settings import settings
 
 PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -60,9 +60,7 @@ class _Block:
     __slots__ = ("address", "capacity", "data")
 
     def __init__(self, nbytes: int, create: Callable[..., Bytes]) -> None:
-        # Eight sizes to each doubling let arrays that grow keep their blocks for a while.
-        step = 1 << (nbytes.bit_length() - 4)
-        self.capacity = -(-nbytes // step) * step
+        self.capacity = pooled_size(nbytes)
         self.data = create(self.capacity + _ALIGNMENT, np.uint8)
         self.address = -(-address_of(self.data) // _ALIGNMENT) * _ALIGNMENT
 
