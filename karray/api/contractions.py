@@ -218,7 +218,7 @@ def _suits_numpy(arguments: Sequence[Any]) -> bool:
 
 @composes(np.einsum)
 def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any) -> Any:
-    """As `numpy.einsum`. Operands are always contracted in pairs, so `optimize` is only a hint."""
+    """Sums of products, in index notation. They are always taken in pairs: `optimize` is a hint."""
     if out is None and _suits_numpy(operands):
         # Even if they are pending, which depends on earlier calls, as the bits must not.
         for x in operands[1:]:
@@ -250,7 +250,7 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any
 
 @mirrors(np.einsum_path)
 def einsum_path(*operands: Any, optimize: Any = "greedy", einsum_call: bool = False) -> Any:
-    """As `numpy.einsum_path`, which needs only the shapes."""
+    """A cheap order in which `einsum` could contract these operands, and a report on it."""
     if einsum_call:
         raise values.NoKernel("einsum_call= hands the operands back")
     shown = [values.stand_in(x) if isinstance(x, Array) else x for x in operands]

@@ -28,7 +28,7 @@ def asarray(
     device: DeviceLike | None = None,
     copy: bool | None = None,
 ) -> Array:
-    """As `numpy.asarray`, but a NumPy array is copied unless `copy=False`.
+    """The data as an array. Unlike in NumPy, a NumPy array is copied unless `copy=False`.
 
     An array of CuPy, dpnp or PyOpenCL stays where it is, and shares its memory. Data of a dtype
     that kernels do not have, such as text, stays a NumPy array.

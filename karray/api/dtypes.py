@@ -34,12 +34,12 @@ def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
 
 
 def finfo(dtype: Any, /) -> Any:
-    """As `numpy.finfo`, of a dtype or an array."""
+    """The precision and range of a floating-point dtype, or of an array's."""
     return np.finfo(_dtype_of(dtype))
 
 
 def iinfo(dtype: Any, /) -> Any:
-    """As `numpy.iinfo`, of a dtype or an array."""
+    """The range of an integer dtype, or of an array's."""
     return np.iinfo(_dtype_of(dtype))
 
 

@@ -20,7 +20,7 @@ class _Archive(np.lib.npyio.NpzFile):
 
 
 def load(file: Any, *args: Any, **kwargs: Any) -> Any:
-    """As `numpy.load`. With `mmap_mode` the result is NumPy's own `memmap`."""
+    """Read a `.npy` or `.npz` file. With `mmap_mode` the result is NumPy's own `memmap`."""
     loaded = _load(file, *args, **kwargs)
     if type(loaded) is np.lib.npyio.NpzFile:
         archive: Any = loaded

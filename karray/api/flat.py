@@ -18,7 +18,7 @@ def _compared(compare: Callable[[Any, Any], Any]) -> Any:
 
 
 class flatiter:
-    """As `numpy.flatiter`: what `x.flat` is."""
+    """What `x.flat` is: an array's elements in C order, to loop over, index or assign to."""
 
     __module__ = "karray"
 

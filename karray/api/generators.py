@@ -62,6 +62,6 @@ CLASSES = {Generator, RandomState, SeedSequence, MT19937, PCG64, PCG64DXSM, Phil
 
 
 def default_rng(seed: Any = None) -> Any:
-    """As `numpy.random.default_rng`. Given one of NumPy's generators, it continues that stream."""
+    """A generator of NumPy's stream for this seed. Given a generator, it continues its stream."""
     made = np.random.default_rng(hostcall.map_nested(values.for_numpy, seed))
     return Generator(made.bit_generator) if type(made) is np.random.Generator else made

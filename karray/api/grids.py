@@ -61,7 +61,7 @@ def _axis(span: slice) -> tuple[int, Any, Any, list[Any]]:
 
 
 class _Grid:
-    """As `numpy.mgrid` and `numpy.ogrid`."""
+    """A slice for each axis gives a grid's coordinates: `mgrid` stacked, `ogrid` to broadcast."""
 
     def __init__(self, name: str) -> None:
         self._name, self.sparse = name, name == "ogrid"

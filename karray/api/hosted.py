@@ -12,6 +12,7 @@ import numpy as np
 from karray import caches
 from karray.api import hostcall, short_table, values
 from karray.api.arrays import Array
+from karray.api.summaries import SUMMARIES
 from karray.api.values import NoKernel
 from karray.dispatch import fallback
 from karray.launch.device import CPU, Device
@@ -95,11 +96,10 @@ def mirrors(
             return _on_host(originals[0], reason, args, kwargs)
 
         mirror = functools.wraps(function)(short_table.quickened(general, originals[0], is_bounded))
-        home = getattr(originals[0], "__module__", "numpy")
-        mirror.__module__ = own_name(home)
+        mirror.__module__ = own_name(getattr(originals[0], "__module__", "numpy"))
         # Python names the inner function when a call's arguments do not fit.
         mirror.__name__ = mirror.__qualname__ = function.__qualname__ = originals[0].__name__
-        mirror.__doc__ = function.__doc__ or f"As `{home}.{originals[0].__name__}`."
+        mirror.__doc__ = function.__doc__ or SUMMARIES.get(mirror.__name__)
         if originals[0] in _TAKE_LIKE:
             vars(mirror)["__signature__"] = _with_like(inspect.signature(function))
         MIRRORS.update(dict.fromkeys(originals, mirror))

@@ -47,7 +47,7 @@ def base(x: Array) -> Any:
 
 
 class Flags:
-    """As `ndarray.flags`."""
+    """How an array lies in memory, and whether it can be written."""
 
     __slots__ = ("_array",)
     _array: Array

@@ -159,7 +159,7 @@ def unique(
     equal_nan: bool = True,
     sorted: bool = True,
 ) -> Any:
-    """As `numpy.unique`. The values are sorted whatever `sorted` says."""
+    """The distinct values, or slices along `axis`. They are sorted whatever `sorted` says."""
     x = values.as_array(ar)
     index, inverse, counts = map(bool, (return_index, return_inverse, return_counts))
     axis = None if axis is None else normalize_axis_index(axis, x.ndim)
@@ -238,7 +238,7 @@ def isin(
     *,
     kind: Any = None,
 ) -> Array:
-    """As `numpy.isin`. `assume_unique` and `kind` are only hints."""
+    """Where `element` has one of `test_elements`. `assume_unique` and `kind` are only hints."""
     sought, among = values.numeric(element), values.numeric(test_elements)
     x, tests = values.together(_narrowed(sought, among), _narrowed(among, sought))
     size, integers = max(x.size, tests.size), x.dtype.kind in "iu" and tests.dtype.kind in "iu"

@@ -50,7 +50,7 @@ def _of_ranges(items: tuple[Any, ...]) -> float:
 
 
 class _Joiner:
-    """As `numpy.r_` and `numpy.c_`."""
+    """Indexing joins arrays, numbers and slices: `r_` along the first axis, `c_` as columns."""
 
     def __init__(self, name: str) -> None:
         self._name, self._numpy = name, getattr(np, name)

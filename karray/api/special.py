@@ -16,6 +16,7 @@ import numpy as np
 
 from karray.api import dtypes, hostcall, ufuncs, values
 from karray.api.arrays import Array, wrap
+from karray.api.summaries import SUMMARIES
 from karray.api.ufunc_call import Call
 from karray.api.values import NoKernel
 from karray.dispatch import immediate
@@ -41,7 +42,7 @@ class Special(ufuncs.Elementwise):
     def __init__(self, operation: SpecialFunction) -> None:
         super().__init__(operation.name, operation.arity)
         self._operation = operation
-        self.__doc__ = f"As `{_SCIPY}.{operation.name}`."
+        self.__doc__ = SUMMARIES[operation.name]
         self._in_kernels = lambda *operands: records.elementwise(
             functools.partial(numpy_call, operation.name), *operands
         )

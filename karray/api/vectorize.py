@@ -65,7 +65,7 @@ def _operations(call: Call) -> list[Vectorized] | KernelError:
 
 
 class vectorize:
-    """As `numpy.vectorize`, but compiled: the function fuses with the operations around it.
+    """Compile a function of numbers into one of arrays, which fuses with what is around it.
 
     It may be decorated with `numba.njit`. One outside the kernel language is run on the host.
     """
