@@ -66,13 +66,15 @@ def info() -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m karray")
+    parser = argparse.ArgumentParser(prog="python -m karray", description=karray.__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show the devices, their limits and the settings")
     checking = commands.add_parser("check", help="test a device against NumPy and its own limits")
-    checking.add_argument("--device", help="a device spec (default: the default device)")
     running = commands.add_parser("run", help="run a NumPy script on karray, with no edit")
-    running.add_argument("--device", help="a device spec (default: the default device)")
+    for command in (checking, running):
+        command.add_argument(
+            "--device", help="such as opencl, cuda:1 or auto (default: KARRAY_DEVICE, else cpu)"
+        )
     running.add_argument(
         "--profile",
         action="store_true",
