@@ -50,9 +50,10 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Array, ..
     """Flat positions in an array of `shape`, as an index for each axis."""
     x, extents = values.as_array(indices), _extents(shape)
     np.unravel_index(_sample(indices, x), extents, order)
-    x, size = x.astype(np.intp, "C"), math.prod(extents)
-    if (outside := selection.first_outside(x, 0, size)) is not None:
+    size = math.prod(extents)
+    if (outside := selection.first_outside(x.astype(np.intp, copy=False), 0, size)) is not None:
         raise ValueError(f"index {outside} is out of bounds for array with size {size}")
+    x = x.astype(np.intp, "C")
     step = -1 if order in ("F", "f") else 1
     parts = selection.unravel(x if x.shape else x[()], extents[::step])
     return tuple(parts[::step]) if extents else ()

@@ -88,6 +88,9 @@ def first_outside(index: Any, low: int, high: int) -> int | None:
         if low <= limits.min and limits.max < high:
             return None
     if isinstance(index, Array) and index.shape:
+        if 0 in index.strides:
+            # A broadcast can be far longer than what it holds.
+            index = index[tuple(slice(None if stride else 1) for stride in index.strides)]
         if indirect.all_within(values.view_of(index), low, high):
             return None
     elif low <= index.min() and index.max() < high:

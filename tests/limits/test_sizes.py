@@ -107,6 +107,14 @@ def test_a_broadcast_larger_than_memory_stays_pending_until_it_must_be_stored(de
     assert_same(table[:2, 3], a[:2] - 3)
 
 
+def test_a_broadcast_index_is_checked_only_where_it_differs(device):
+    x, index = ka.arange(5) * 2, ka.broadcast_to(ka.asarray([[4], [1]]), (2, 10**12))
+    assert_same(x.take(index)[:, -1], np.array([8, 2]))
+    assert_same(ka.unravel_index(index, (2, 3))[0][:, -1], np.array([1, 0]))
+    with pytest.raises(IndexError, match="index 4 is out of bounds"):
+        x[:3][index]
+
+
 def test_a_costly_shared_value_is_computed_again_if_it_would_not_fit(monkeypatch):
     def work(xp, x):
         costly = xp.floor(xp.exp(x[:, None] + x))
