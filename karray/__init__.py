@@ -29,7 +29,7 @@ from karray.api.ufuncs import *
 from karray.interop.hooks import install as _install_hooks
 from karray.launch.device import _unpickle_device as _unpickle_device
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __array_api_version__ = "2025.12"
 
 globals().update(_UFUNCS | {each.__name__: each for each in _GENERALIZED.values()})

@@ -20,7 +20,7 @@ __all__ = ["empty", "empty_like", "full", "full_like", "ones", "ones_like", "zer
 _NOTHING = np.dtype("V0")
 
 _unpickle = pickles._unpickle_array
-"""The name by which pickles from before 0.1.0 ask for it."""
+"""The name by which pickles from 0.1.0 ask for it."""
 
 
 def checked_shape(shape: Any) -> Shape:
