@@ -10,7 +10,7 @@ import pytest
 import karray as ka
 
 OWN_NAMES = {"Array", "Scalar", "Device", "FallbackError", "FallbackWarning"}
-OWN_NAMES |= {"default_device", "devices", "evaluate", "explain", "profile"}
+OWN_NAMES |= {"clear_caches", "default_device", "devices", "evaluate", "explain", "profile"}
 OWN_NAMES |= {"kernel", "reduce", "scan", "special"}
 
 

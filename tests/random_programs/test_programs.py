@@ -21,7 +21,7 @@ def test_random_programs_on_the_cpu():
 
 @pytest.mark.parametrize("lazy", [True, False])
 def test_random_programs_on_every_device(device, lazy):
-    program = Writer(1000 + lazy, shares_memory=device == "cpu").program(12)
+    program = Writer(1001 + lazy, shares_memory=device == "cpu").program(12)
     assert check(program._replace(small=0, lazy=lazy)).launches
 
 
