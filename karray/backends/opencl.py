@@ -17,7 +17,7 @@ import pyopencl as cl
 from pyopencl.characterize import has_src_build_cache
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
-from karray.backends import icd
+from karray.backends import icd, pocl_target
 from karray.backends.backlog import Backlog
 from karray.backends.base import (
     ALIGNMENT,
@@ -64,6 +64,8 @@ def _devices() -> list[Any]:
             f"OpenCL has no device ({reasons}). Install "
             "your GPU's OpenCL driver, or for a CPU device: pip install 'pyopencl[pocl]'"
         )
+    for device in found:
+        pocl_target.mend(device)
     return sorted(found, key=lambda device: (not device.type & GPU, _added_for_sycl(device)))
 
 

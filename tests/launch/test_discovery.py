@@ -1,6 +1,7 @@
 """Discovery among missing, broken and fatal runtimes, each in a process of its own."""
 
 import os
+import platform
 import subprocess
 import sys
 import textwrap
@@ -86,6 +87,28 @@ def test_imports_may_raise_anything(machine):
     assert "OSError: libsycl.so.9" in _entry(report, "sycl")
     assert POCL in _entry(report, "opencl")
     assert "default device: cpu" in report
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 targets are replaced")
+def test_pocl_compiles_on_a_processor_that_its_llvm_does_not_know(machine, tmp_path):
+    script = """
+        import pyopencl as cl, pytest, karray as ka
+        from karray.backends import pocl_target
+
+        (device,) = cl.get_platforms()[0].get_devices()
+        unknown = b"generic"
+        pocl_target.target_field(device).value = unknown
+        version = device.version.rpartition("-gnu-")[0] + "-gnu-generic"
+        cl.Device.version = property(lambda device: version)
+        with pytest.raises(cl.RuntimeError, match="unknown target CPU 'generic'"):
+            cl.Program(cl.Context([device]), "kernel void nothing() {}").build()
+
+        with ka.profile() as profile:
+            assert (ka.arange(1000, device="opencl") * 2).sum() == 999_000
+        assert profile.launches
+    """
+    own = {"POCL_CACHE_DIR": str(tmp_path / "pocl"), "PYOPENCL_NO_CACHE": "1", "KARRAY_SMALL": "0"}
+    machine.output("-c", textwrap.dedent(script), **own)
 
 
 def test_broken_drivers_leave_the_others_usable(machine, fatal_library):
