@@ -207,7 +207,8 @@ UPDATES = [
     "xp.clip({target}, 1, {number}, out={target}) ~ either_zero()",
     "xp.any({same}, {axis}, out={target}[{lead}0, ...])",
     "xp.exp({target}.real[::-1], out={target}.real) ~ rounded()",
-    "xp.cumsum({whole}, {axis}, out={target})",
+    # The slice refuses an `out` without axes, on which NumPy 2.4 crashes.
+    "xp.cumsum({whole}, {axis}, out={target}[:])",
     "{target}[...] -= {target}.max({axis}, keepdims=True) > 0",
 ]
 SCATTERS = [
