@@ -13,7 +13,7 @@ def each(template, names):
 ARITHMETIC = [
     *each("{a} $ {b}", "+ - + -"),
     *each("{b} $ {a}", "+ -"),
-    "{a} * {b} ~c summed(np.multiply, {a}, {b})",
+    "{a} * {b} ~c unfused({a}, {b})",
     "{a} * {number} + {x} ~c summed(lambda a, x: a * {number} + x, {a}, {x})",
     "{a}.copy()",
 ]
@@ -52,7 +52,7 @@ ROUNDED = [
     "{b} / {a} ~c rounded()",
     "abs({a}) ~c rounded()",
     "xp.sqrt({a}) ~c rounded()",
-    "xp.square({a}) ~c summed(np.multiply, {a}, {a})",
+    "xp.square({a}) ~c unfused({a}, {a})",
     "xp.sign({real})",
     "{real} ** {exponent} ~ rounded()",
     "xp.power({real}, {digits}) ~ rounded()",
@@ -200,7 +200,7 @@ WRITES = [
 UPDATES = [
     *each("{target}[...] $= {b}", "+ + - ^ | // %"),
     *each("xp.$({target}, {x}, out={target})", "add add subtract logical_xor"),
-    "xp.multiply({target}, {b}, out={target}) ~c rounded()",
+    "xp.multiply({target}, {b}, out={target}) ~c unfused({target}, {b})",
     "xp.subtract({same}, {b}, out={target}, where=aside({mask}))",
     "xp.less({x}, {same}, out={target})",
     "xp.divmod({target}, {number}, out=({target}, None))",

@@ -1,6 +1,6 @@
 """Runs a program on karray and on NumPy, and compares all that it reads, bit for bit.
 
-Where karray may round differently, a program says `near(value, lambda: slack)`. karray runs first
+Where karray may round differently, a program says `near(lambda: slack)(value)`. karray runs first
 and keeps a pending copy of each such value. NumPy checks it against its own, and then goes on with
 karray's. So no error spreads, and a value must have the same bits in every kernel that computes it.
 """
@@ -83,7 +83,7 @@ class Run:
             "data": lambda *description: _data(*description).copy(),
             "read": self.read,
             "evaluate": getattr(xp, "evaluate", lambda *_: None),
-            "near": lambda value, _: value,
+            "near": lambda _: lambda value: value,
             # NumPy misses some overlaps, and its last write follows the memory order of an index.
             "aside": lambda x: xp.array(x, order="C") if xp is np or settings.small else x,
             "tame": lambda x: abs(xp.clip(xp.nan_to_num(xp.real(x)), 0, 100)),
@@ -106,9 +106,9 @@ class Ours(Run):
     def __init__(self):
         super().__init__(ka)
         self.kept = {}
-        self.names["near"] = self.keep
+        self.names["near"] = lambda _: self.keep
 
-    def keep(self, value, _):
+    def keep(self, value):
         self.kept[self.number] = value.copy()
         return value
 
@@ -117,14 +117,18 @@ class Theirs(Run):
     def __init__(self, kept):
         super().__init__(np)
         self.kept = kept
-        self.names |= {"near": self.adopt, **{name: getattr(slack, name) for name in slack.__all__}}
+        self.names |= {"near": self.near, **{name: getattr(slack, name) for name in slack.__all__}}
 
-    def adopt(self, value, allowance):
+    def near(self, allowance):
+        """The slack comes first, since computing the value may overwrite its operands."""
         if self.number not in self.kept:
-            return value
+            return lambda value: value
+        return functools.partial(self.adopt, allowance())
+
+    def adopt(self, is_close, value):
         ours, theirs = self.kept[self.number], np.asarray(value)
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), f"{self.line}: differ"
-        assert_same(np.where(allowance()(ours, theirs), theirs, ours), theirs, label=self.line)
+        assert_same(np.where(is_close(ours, theirs), theirs, ours), theirs, label=self.line)
         if isinstance(value, np.generic):
             return ours[()]
         value[...] = ours

@@ -6,7 +6,7 @@ others must be identical.
 
 import numpy as np
 
-__all__ = ["either_zero", "multiplied", "out_of_range", "rounded", "spread", "summed"]
+__all__ = ["either_zero", "multiplied", "out_of_range", "rounded", "spread", "summed", "unfused"]
 
 # Each library's real functions are within 4 ULP of the truth. NumPy's complex ones err more.
 REAL_ULPS, COMPLEX_ULPS = 8, 24
@@ -57,6 +57,23 @@ def rounded(*beside):
         if theirs.dtype.kind != "c":
             return _within(ours, theirs, REAL_ULPS, np.minimum(scale, np.finfo(ours.dtype).max / 8))
         return _within(ours, theirs, COMPLEX_ULPS, scale + _size(ours))
+
+    return test
+
+
+def unfused(a, b):
+    """A product has the bits of NumPy's on a processor without FMA, overflows included."""
+    dtype = np.result_type(a, b)
+    a, b = np.asarray(a, dtype), np.asarray(b, dtype)
+    parts = a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real
+
+    def test(ours, _):
+        same = np.ones(ours.shape, bool)
+        for actual, exact in zip((ours.real, ours.imag), parts, strict=True):
+            expected = exact.astype(actual.dtype)
+            equal = (actual == expected) & (np.signbit(actual) == np.signbit(expected))
+            same &= equal | (np.isnan(actual) & np.isnan(expected))
+        return same
 
     return test
 

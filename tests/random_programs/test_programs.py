@@ -25,6 +25,16 @@ def test_random_programs_on_every_device(device, lazy):
     assert check(program._replace(small=0, lazy=lazy)).launches
 
 
+def test_a_complex_product_overflows_as_without_fma(device):
+    lines = [
+        "a = xp.full(40, 3 + 1j)",
+        "b = xp.full(40, complex(-inf, 1.5e308))",
+        "near(lambda: unfused(a, b))(xp.multiply(a, b, out=a))",
+        "assert np.isneginf(np.asarray(a).real).all() and np.isnan(np.asarray(a).imag).all()",
+    ]
+    assert check(Program(lines)).launches
+
+
 def _nothing(*_):
     return None
 

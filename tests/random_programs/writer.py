@@ -130,7 +130,7 @@ class Writer:
         with contextlib.suppress(*ERRORS):
             judged = operands["a"] if "out_of_range" in slack else target or text
             if operands.look(judged).dtype.kind in "fc":
-                return f"near({text}, lambda: {slack.format_map(operands)})"
+                return f"near(lambda: {slack.format_map(operands)})({text})"
         return text
 
     def bind(self, text, among):
