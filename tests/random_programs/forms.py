@@ -175,7 +175,7 @@ ORDERINGS = [
 ]
 PRODUCTS = [
     "{a} @ {columns} ~ summed(np.matmul, {a}, {columns})",
-    "xp.dot({a}, {columns}[:, 0]) ~ summed(np.dot, {a}, {columns}[:, 0])",
+    "xp.dot({a}, {columns}[:, 0]) ~ dotted({a}, {columns}[:, 0])",
     "xp.vecdot({a}, {same}) ~ summed(np.vecdot, {a}, {same})",
     "xp.einsum('...i,...i', {whole}, {whole}[::-1]) ~ either_zero()",
     "xp.outer({row}, {row}[:5]) ~c summed(np.outer, {row}, {row}[:5])",

@@ -6,7 +6,16 @@ others must be identical.
 
 import numpy as np
 
-__all__ = ["either_zero", "multiplied", "out_of_range", "rounded", "spread", "summed", "unfused"]
+__all__ = [
+    "dotted",
+    "either_zero",
+    "multiplied",
+    "out_of_range",
+    "rounded",
+    "spread",
+    "summed",
+    "unfused",
+]
 
 # Each library's real functions are within 4 ULP of the truth. NumPy's complex ones err more.
 REAL_ULPS, COMPLEX_ULPS = 8, 24
@@ -90,6 +99,15 @@ def summed(function, *operands):
         return _within(ours, theirs, terms + 2, scale)
 
     return test
+
+
+def dotted(a, b):
+    """NumPy's `dot` loses NaNs to an operand that is one zero, where its `*` keeps them."""
+    is_close = summed(np.dot, a, b)
+    if not any(np.size(x) == 1 and not np.any(x) for x in (a, b)):
+        return is_close
+    is_nan = np.isnan(np.multiply(a, b)).reshape(np.shape(np.dot(a, b)))
+    return lambda ours, theirs: is_close(ours, theirs) | (is_nan & np.isnan(ours))
 
 
 def multiplied(total, x):

@@ -2,6 +2,7 @@
 
 import operator
 
+import numpy as np
 import pytest
 
 import karray as ka
@@ -9,6 +10,7 @@ from karray.dispatch import evaluation, graph, planner, sharing, writes
 from karray.dispatch.storage import View
 from tests.random_programs.oracle import Program, check
 from tests.random_programs.writer import Writer
+from tests.support import assert_same
 
 # Rows and single elements then take the short path to NumPy, and whole arrays take kernels.
 MIXED = 30
@@ -33,6 +35,13 @@ def test_a_complex_product_overflows_as_without_fma(device):
         "assert np.isneginf(np.asarray(a).real).all() and np.isnan(np.asarray(a).imag).all()",
     ]
     assert check(Program(lines)).launches
+
+
+def test_dot_with_one_zero_keeps_nans(device):
+    a, zero = ka.asarray([[np.nan], [np.inf], [2]] * 20, "float32"), ka.zeros(1, "float32")
+    with np.errstate(invalid="ignore"), ka.profile() as profile:
+        assert_same(ka.dot(a, zero), np.array([np.nan, np.nan, 0] * 20, "float32"))
+    assert profile.launches
 
 
 def _nothing(*_):
