@@ -75,9 +75,10 @@ class Function:
         return register
 
     def call(self, returned: str, name: str, *arguments: tuple[str, str]) -> str:
-        self.declarations[f"declare {returned} @{name}({', '.join(t for t, _ in arguments)})"] = (
-            None
-        )
+        # LLVM is not to rewrite the C library's calls: versions 20 to 22 take `fmod` for never NaN.
+        attributes = "" if name.startswith("llvm.") else " nobuiltin"
+        types = ", ".join(of for of, _ in arguments)
+        self.declarations[f"declare {returned} @{name}({types}){attributes}"] = None
         call = f"call {returned} @{name}({', '.join(map(' '.join, arguments))})"
         if returned != "void":
             return self.let(call)
