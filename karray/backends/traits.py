@@ -12,12 +12,13 @@ CPU, GPU = 1 << 1, 1 << 2
 """Bits of a device's `type`."""
 _DENORM, _CORRECTLY_ROUNDED_DIVIDE_SQRT = 1 << 0, 1 << 7
 _VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x1022: "amd", 0x8086: "intel"}
-# This hint turns off the vectoriser of Intel's CPU compiler.
-_UNVECTORISED = replace(OPENCL, entry=f"__attribute__((vec_type_hint(float4))) {OPENCL.entry}")
-# In a partly filled sub-group it would otherwise regroup a loop's floating-point additions.
+# Intel's CPU compiler crashes on some loops that it vectorises, and in a partly filled sub-group
+# regroups their floating-point additions.
 _IN_ORDER = replace(
     OPENCL, ordered_loop="#pragma clang loop vectorize(disable) interleave(disable)"
 )
+# This hint also stops it from vectorising across work-items.
+_UNVECTORISED = replace(_IN_ORDER, entry=f"__attribute__((vec_type_hint(float4))) {OPENCL.entry}")
 # PoCL 3.0 miscompiles a barrier under a branch once Clang has merged other branches with that one:
 # items take each other's paths, or write out of bounds. This last line of a source prevents it.
 _UNOPTIMISED = "// Build with -cl-opt-disable.\n"
@@ -33,13 +34,24 @@ class Traits(NamedTuple):
     pocl: bool
 
     def render(self, kernel: ir.Kernel) -> str:
-        # Version 2026.2 of that vectoriser segfaults on several of the CPU schedules' loops: those
-        # that store to one place, and some that call math functions. So we write the vectors out.
-        if self.intel_cpu and any(isinstance(s, ir.Simd) for s in ir.walk(kernel.body)):
-            return c_vectors.render(kernel, _UNVECTORISED)
-        source = c.render(kernel, _IN_ORDER if self.intel_cpu else OPENCL)
+        if self.intel_cpu:
+            return _render_for_intel_cpu(kernel)
+        source = c.render(kernel, OPENCL)
         branches = (s for s in ir.walk(kernel.body) if isinstance(s, ir.If))
         return source + _UNOPTIMISED * (self.pocl and any(map(ir.has_barrier, branches)))
+
+
+def _render_for_intel_cpu(kernel: ir.Kernel) -> str:
+    """Keeps from the work-item vectoriser what its version 2026.2 gets wrong."""
+    statements = list(ir.walk(kernel.body))
+    # It segfaults on several of the CPU schedules' loops: those that store to one place, and some
+    # that call math functions. So we write the vectors out.
+    if any(isinstance(s, ir.Simd) for s in statements):
+        return c_vectors.render(kernel, _UNVECTORISED)
+    # It loses values that a branch sets beside a compare-exchange loop.
+    if any(isinstance(s, ir.Atomic) and s.operation == "cas" for s in statements):
+        return c.render(kernel, _UNVECTORISED)
+    return c.render(kernel, _IN_ORDER)
 
 
 def options_of(source: str) -> list[str]:

@@ -21,6 +21,7 @@ from karray.conformance.launches import launch
 from karray.lang import convert, ir, subgroups
 from karray.launch.arguments import BufferSlot
 from karray.launch.engine import Request, Schedule
+from tests.lang.random_kernels.cases import case
 from tests.support import DTYPES, assert_same, compare, sample, whole_numbers
 
 pytestmark = pytest.mark.skipif(
@@ -520,3 +521,10 @@ def test_factorising_does_not_deadlock_whoever_owns_the_memory():
         print(roots)
     """
     assert _python(script) == "{2.0}"
+
+
+@pytest.mark.parametrize("spec", ["sycl", "sycl@intel"])
+@pytest.mark.parametrize("seed", [20469, 20546], ids=["inner loops", "compare-exchange"])
+def test_kernels_that_intels_vectorisers_get_wrong(spec, seed):
+    with ka.default_device(spec):
+        case(seed).check()
