@@ -1,14 +1,16 @@
 """Runs every test that takes `device` on each device, with kernels forced and cold caches."""
 
+import gc
 import os
 import tempfile
 
 import pytest
 
 from karray.settings import Settings, settings
+from tests import sampling
 
-# LLVM compiles the GPU schedules five times as fast as PoCL, which `.ci/run` adds.
-DEFAULT_DEVICES = ("cpu", "opencl", "cpu@nvidia")
+# LLVM compiles five times as fast as PoCL, which some modules and `.ci/run` add.
+DEFAULT_DEVICES = ("cpu", "cpu@nvidia")
 
 
 def pytest_addoption(parser):
@@ -16,6 +18,13 @@ def pytest_addoption(parser):
         "--device",
         action="append",
         help=f"a device to test; may be repeated (default: {', '.join(DEFAULT_DEVICES)})",
+    )
+    parser.addoption(
+        "--thin",
+        type=int,
+        default=1,
+        metavar="N",
+        help="run every test on every device, but only one in N of its cases",
     )
 
 
@@ -37,6 +46,18 @@ def pytest_generate_tests(metafunc):
         defaults = getattr(metafunc.module, "DEFAULT_DEVICES", DEFAULT_DEVICES)
         specs = metafunc.config.getoption("device") or defaults
         metafunc.parametrize("device", specs, indirect=True)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    kept = sampling.thinned(items, config.getoption("thin"))
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
+
+
+def pytest_collection_finish():
+    # Many tests collect garbage, and need not visit all of pytest's objects each time.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,22 @@
+"""Chooses the cases that `--thin` keeps."""
+
+import collections
+import math
+import zlib
+
+
+def thinned(items, one_in):
+    """A fixed share of each test's cases on each device, and never none of them."""
+    if one_in < 1:
+        raise ValueError(f"--thin must be at least 1, not {one_in}")
+    groups = collections.defaultdict(list)
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        groups[item.nodeid.partition("[")[0], parameters.get("device")].append(item)
+    kept = set()
+    for cases in groups.values():
+        # A stride would keep meeting one value of a parameter. The names hold the device, so each
+        # device draws its own cases.
+        cases.sort(key=lambda item: zlib.crc32(item.name.encode()))
+        kept.update(cases[: math.ceil(len(cases) / one_in)])
+    return kept
