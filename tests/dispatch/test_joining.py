@@ -38,7 +38,9 @@ def test_a_softmax_is_one_launch_with_no_large_temporary(spec):
 def test_small_results_of_rows_wait_for_the_pass_that_uses_them(device, configure):
     configure(small=1000)
     inputs = sample((3, 20, 301), np.float32), sample(301, np.float32, 1)
-    assert kinds(compare(layer_norm, *inputs, ulps=8, atol=1e-6)) == ["rows"]
+    # PoCL allows a kernel too few arguments to take the last pass as well.
+    expected = ["rows"] if device.limits.argument_bytes > 1024 else ["rows", "map"]
+    assert kinds(compare(layer_norm, *inputs, ulps=8, atol=1e-6)) == expected
 
 
 def test_rows_are_normalised_in_place(device):
