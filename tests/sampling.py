@@ -4,6 +4,9 @@ import collections
 import math
 import zlib
 
+# The parameters that say where a case runs.
+_PLACES = ("device", "spec", "regime", "target")
+
 
 def thinned(items, one_in):
     """A fixed share of each test's cases on each device, and never none of them."""
@@ -12,7 +15,7 @@ def thinned(items, one_in):
     groups = collections.defaultdict(list)
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        groups[item.nodeid.partition("[")[0], parameters.get("device")].append(item)
+        groups[item.nodeid.partition("[")[0], *map(parameters.get, _PLACES)].append(item)
     kept = set()
     for cases in groups.values():
         # A stride would keep meeting one value of a parameter. The names hold the device, so each
