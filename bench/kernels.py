@@ -72,7 +72,7 @@ def numba_sum_of_squares(out, u):
 
 
 def compare(table, name, launch, jitted, shape, u, rounds):
-    ours, theirs, x = ka.asarray(np.zeros(shape)), np.zeros(shape), ka.asarray(u)
+    ours, theirs, x = ka.array(np.zeros(shape)), np.zeros(shape), ka.array(u)
     jitted = numba.njit(parallel=True)(jitted.py_func)  # Compiled afresh for each row.
     runs = [lambda: (launch(ours, x), ka.evaluate(ours)), lambda: jitted(theirs, u)]
     compiles = [timeit.timeit(run, number=1) for run in runs]
@@ -100,7 +100,7 @@ def main():
     table = Table("Kernel, workgroup", *headings)
     with tempfile.TemporaryDirectory() as settings.cache_dir, ka.default_device("cpu"):
         # Both compilers start up first, so that neither is charged for that.
-        ka.evaluate(ka.asarray(u) + 1)
+        ka.evaluate(ka.array(u) + 1)
         numba.njit(parallel=True)(lambda a: a + 1)(u)
         for case in cases:
             compare(table, *case, u, options.rounds)

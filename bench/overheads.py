@@ -45,9 +45,9 @@ def first_calls(device: ka.Device) -> None:
     table = Table("Empty cache", "First call, ms")
     with tempfile.TemporaryDirectory() as empty:
         kept, settings.cache_dir = settings.cache_dir, empty
-        ka.evaluate(ka.asarray(np.ones(1 << 20), device=device) + 1)
+        ka.evaluate(ka.array(np.ones(1 << 20), device=device) + 1)
         for case in chains(1 << 17):
-            arrays = [ka.asarray(rng.random(shape) + 0.5, device=device) for shape in case.shapes]
+            arrays = [ka.array(rng.random(shape) + 0.5, device=device) for shape in case.shapes]
             start = timeit.default_timer()
             ka.evaluate(case.function(ka, *arrays))
             times.append(1000 * (timeit.default_timer() - start))
@@ -59,7 +59,7 @@ def first_calls(device: ka.Device) -> None:
 def deferral(device: ka.Device, rounds: int) -> None:
     """On arrays so small that the kernels' own time does not count."""
     kept, settings.small = settings.small, 0
-    arrays = {name: ka.asarray(np.ones(16), device=device) for name in "ab"}
+    arrays = {name: ka.array(np.ones(16), device=device) for name in "ab"}
     texts = "a + b", "ka.evaluate(a + b)", _CHAIN, f"ka.evaluate({_CHAIN})"
     timers = [statement(text, ka=ka, **arrays) for text in (*texts, "a[1:-1] = b[2:] + b[:-2]")]
     for timer in timers:

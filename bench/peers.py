@@ -53,7 +53,7 @@ class Karray(Numpy):
         self.device = device
 
     def upload(self, array: np.ndarray) -> Any:
-        return ka.asarray(array, device=self.device)
+        return ka.array(array, device=self.device)
 
     def wait(self, result: Any) -> None:
         ka.evaluate(result)

@@ -15,6 +15,8 @@ class Settings:
     device: str
     small: int
     lazy: bool
+    array_scalars: bool
+    """Whether a single number is a deferred `Scalar`, and not NumPy's own."""
     fallback: str
     num_threads: int
     """0 means every core that the process may use."""
@@ -42,6 +44,12 @@ def _choice(name: str, default: str, *others: str) -> str:
     return text
 
 
+def _scalars() -> str:
+    """SciPy refuses to mix NumPy's scalars with the arrays of another namespace."""
+    kinds = ("array", "numpy") if os.environ.get("SCIPY_ARRAY_API") else ("numpy", "array")
+    return _choice("KARRAY_SCALARS", *kinds)
+
+
 def _cache_dir() -> str:
     """Absolute, so that it does not follow `chdir`; but without a home, `~` stays."""
     caches = os.environ.get("XDG_CACHE_HOME", "")
@@ -54,6 +62,7 @@ settings = Settings(
     device=os.environ.get("KARRAY_DEVICE", "").strip() or "cpu",
     small=_count("KARRAY_SMALL", 24576),
     lazy=_choice("KARRAY_LAZY", "1", "0") == "1",
+    array_scalars=_scalars() == "array",
     fallback=_choice("KARRAY_FALLBACK", "warn", "allow", "error"),
     num_threads=_count("KARRAY_NUM_THREADS", 0),
     cache_dir=_cache_dir(),

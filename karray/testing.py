@@ -6,8 +6,8 @@ from typing import Any as _Any
 
 import numpy.testing as _original
 
-from karray.api.hostcall import map_nested as _map_nested
 from karray.api.namespace import complete as _complete
+from karray.api.nested import map_nested as _map_nested
 from karray.api.values import for_numpy as _for_numpy
 
 _COMPARISONS = ("_equal", "_allclose", "_array_compare", "_array_less", "_ulp", "_nulp")

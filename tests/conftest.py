@@ -3,6 +3,7 @@
 import gc
 import os
 import tempfile
+import warnings
 
 import pytest
 
@@ -69,8 +70,16 @@ def configure(monkeypatch):
             assert name in Settings.__slots__
             monkeypatch.setattr(settings, name, value)
 
-    change(device="cpu", small=0, lazy=True, fallback="error")
+    change(device="cpu", small=0, lazy=True, array_scalars=False, fallback="error")
     return change
+
+
+@pytest.fixture(autouse=True)
+def _raise_shown_warnings(monkeypatch):
+    def show(message, *_):
+        raise message
+
+    monkeypatch.setattr(warnings, "showwarning", show)
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ def compare(function, *inputs, ulps=0, atol=0):
 
     with np.errstate(all="ignore"):
         expected = by_name(function(np, *(np.copy(x) for x in inputs)))
-    arrays = [ka.asarray(x) for x in inputs]
+    arrays = [ka.array(x) for x in inputs]
     with ka.profile() as profile:
         actual = by_name(function(ka, *arrays))
         ka.evaluate(*actual.values())

@@ -129,7 +129,7 @@ def test_numpys_answer(device, case):
 
 
 def test_more_than_two_billion_positions(device):
-    rows, columns = ka.asarray(np.ones((2**16, 1), bool)), ka.asarray(np.ones(2**15 + 1, bool))
+    rows, columns = ka.array(np.ones((2**16, 1), bool)), ka.array(np.ones(2**15 + 1, bool))
     with ka.profile() as profile:
         assert int(ka.count_nonzero(rows & columns)) == 2**16 * (2**15 + 1)
     assert profile.launches[0].index_dtype == np.int64
@@ -148,7 +148,7 @@ def test_a_chain_of_twenty_thousand_terms(device):
 
 
 def test_an_index_out_of_range_is_refused_and_left_as_it_was(device):
-    a, index = ka.asarray([0, 1, 2]), ka.asarray([-1, 0, 3])
+    a, index = ka.array([0, 1, 2]), ka.array([-1, 0, 3])
     with ka.profile() as profile:
         for source in (a, ka.arange(3)):
             with pytest.raises(IndexError, match="index 3 is out of bounds"):

@@ -26,8 +26,8 @@ class Polynomial:
 
 
 a, coefficients = np.linspace(-1, 1, 1000, dtype=np.float32), np.float32([2, -3, 0, 1])
-x, out = ka.asarray(a), ka.empty(1000, np.float32)
-polynomial = Polynomial(ka.asarray(coefficients), 0.0)
+x, out = ka.array(a), ka.empty(1000, np.float32)
+polynomial = Polynomial(ka.array(coefficients), 0.0)
 for shift in (0.25, 0.5):
     polynomial.shift = shift
     polynomial[x.shape](out, x)

@@ -42,7 +42,7 @@ def above(x, limit):
 
 
 a = np.random.default_rng(0).random(1000, np.float32)
-kept = above(ka.asarray(a), 0.7)
+kept = above(ka.array(a), 0.7)
 
 np.testing.assert_array_equal(np.asarray(kept), a[a > 0.7])
 print(f"{kept.size} of {a.size} elements kept on {kept.device} match NumPy")

@@ -34,7 +34,7 @@ class RowSums:
 
 
 a = np.random.default_rng(0).integers(0, 100, (12, 300), np.int32)
-row_sums = RowSums(ka.asarray(a))
+row_sums = RowSums(ka.array(a))
 every, first = ka.empty(12, np.int32), ka.empty(5, np.int32)
 row_sums[Config()](every)
 row_sums[5, 32](first)  # Another shape, with the default workgroup.

@@ -26,7 +26,7 @@ def moving_sum(config: Config, out, x, width):
 
 
 a = np.random.default_rng(0).integers(0, 100, 500, np.int32)
-x = ka.asarray(a)
+x = ka.array(a)
 for size, width in [(32, 5), (100, 17)]:
     out = ka.empty(a.size - width + 1, np.int32)
     config = Config(out.shape, size, workgroup_bound=128, local=(size + width - 1, x.dtype))

@@ -18,7 +18,7 @@ def laplacian(out, x):
 
 a = np.random.default_rng(0).random((40, 70), np.float32)
 out = ka.empty((38, 68), np.float32)
-laplacian[out.shape](out, ka.asarray(a))
+laplacian[out.shape](out, ka.array(a))
 
 expected = a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:] - 4 * a[1:-1, 1:-1]
 np.testing.assert_array_equal(np.asarray(out), expected)

@@ -30,7 +30,7 @@ def histogram(config: Config, counts, x):
 a = np.random.default_rng(0).binomial(BINS - 1, 0.5, 5000).astype(np.uint8)
 counts = ka.zeros(BINS, np.int32)
 # Whole workgroups: a padding item would count some elements a second time.
-histogram[Config(4 * 64, workgroup=64)](counts, ka.asarray(a))
+histogram[Config(4 * 64, workgroup=64)](counts, ka.array(a))
 
 np.testing.assert_array_equal(np.asarray(counts), np.bincount(a, minlength=BINS))
 print(f"a histogram of {a.size} bytes on {counts.device} matches NumPy")

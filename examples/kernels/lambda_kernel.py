@@ -18,7 +18,7 @@ def scatter_add(totals, places, values):
 
 
 totals = ka.zeros(10, np.int32)
-scatter_add(totals, ka.asarray(owners), ka.asarray(amounts))
+scatter_add(totals, ka.array(owners), ka.array(amounts))
 
 np.testing.assert_array_equal(np.asarray(totals), np.bincount(owners, amounts))
 print(f"{amounts.size} amounts added to {totals.size} totals on {totals.device} match NumPy")

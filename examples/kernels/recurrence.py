@@ -15,8 +15,8 @@ def compose(f, g):
 
 
 gaps, samples = np.random.default_rng(0).random((2, 2000), np.float32)
-decay = 1 / (1 + ka.asarray(gaps))
-_, smooth = ka.scan(compose, (decay, (1 - decay) * ka.asarray(samples)), neutral=(1, 0))
+decay = 1 / (1 + ka.array(gaps))
+_, smooth = ka.scan(compose, (decay, (1 - decay) * ka.array(samples)), neutral=(1, 0))
 
 y, expected = 0.0, np.empty(gaps.size)
 for i, a in enumerate(1 / (1 + gaps)):

@@ -30,7 +30,7 @@ def block_sums(config: Config, out, x):
 a = np.random.default_rng(0).integers(0, 100, 1000, np.int32)
 starts = np.arange(0, a.size, 64)
 out = ka.empty(starts.size, np.int32)
-block_sums[Config(a.shape, workgroup=64)](out, ka.asarray(a))
+block_sums[Config(a.shape, workgroup=64)](out, ka.array(a))
 
 np.testing.assert_array_equal(np.asarray(out), np.add.reduceat(a, starts))
 print(f"the sums of {out.size} blocks of 64 on {out.device} match NumPy")

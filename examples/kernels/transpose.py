@@ -29,7 +29,7 @@ def transpose(out, x):
 
 a = np.random.default_rng(0).random((37, 50), np.float32)
 out = ka.empty((50, 37), np.float32)
-transpose[a.shape](out, ka.asarray(a))
+transpose[a.shape](out, ka.array(a))
 
 np.testing.assert_array_equal(np.asarray(out), a.T)
 print(f"the transpose of a {a.shape} array on {out.device} matches NumPy")

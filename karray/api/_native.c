@@ -34,9 +34,9 @@ typedef struct {
 
 /* What `install` is given. */
 static PyTypeObject *array_type, *scalar_type, *ndarray_type, *float64_type, *integer_type;
-static PyObject *numbers, *settings, *small_slot, *spare_constant;
+static PyObject *numbers, *settings, *small_slot, *scalars_slot, *spare_constant;
 static PyObject *general_binary, *general_in_place, *general_unary, *general_matmul;
-static PyObject *general_get, *general_set, *general_value;
+static PyObject *general_get, *general_set, *general_value, *general_buffer;
 
 static PyObject *storage_name, *readers_name, *before_write_name;
 
@@ -108,10 +108,18 @@ static PyObject *make(PyTypeObject *type, PyObject *np, PyObject *view, PyObject
     return (PyObject *)result;
 }
 
-/* Steals what NumPy returned, which may be an error. */
-static inline PyObject *wrapped(PyObject *result) {
-    if (!result) return NULL;
-    return make(is_ndarray(result) ? array_type : scalar_type, result, Py_None, Py_None);
+/* `scalars.are_deferred`, for up to two operands. */
+static int scalars_are_deferred(PyObject *x, PyObject *y) {
+    if ((x && Py_IS_TYPE(x, scalar_type)) || (y && Py_IS_TYPE(y, scalar_type))) return 1;
+    PyObject *value = Py_TYPE(scalars_slot)->tp_descr_get(scalars_slot, settings, NULL);
+    Py_XDECREF(value);
+    return value == Py_True;
+}
+
+/* What the caller gets for NumPy's result on the operands. Steals it, and it may be an error. */
+static inline PyObject *answered(PyObject *result, PyObject *x, PyObject *y) {
+    if (is_ndarray(result)) return make(array_type, result, Py_None, Py_None);
+    return result && scalars_are_deferred(x, y) ? make(scalar_type, result, Py_None, Py_None) : result;
 }
 
 static inline PyObject *root_of(PyObject *x) {
@@ -143,12 +151,6 @@ static inline int as_double(PyObject *x, double *value) {
     int overflow = 1;
     if (PyLong_CheckExact(x)) *value = (double)PyLong_AsLongLongAndOverflow(x, &overflow);
     return !overflow && fabs(*value) < 0x1p53;
-}
-
-static PyObject *new_float64(double value) {
-    PyObject *result = float64_type->tp_alloc(float64_type, 0);
-    if (result) ((PyFloatObject *)result)->ob_fval = value;
-    return result;
 }
 
 /* A new reference to an operand of `other`. NumPy takes about as long to turn a number into an
@@ -199,16 +201,6 @@ enum { UFUNCS(NUMBERED) OP_COUNT };
 static const char *const spellings[] = {UFUNCS(SPELLED)};
 static PyObject *names[OP_COUNT];
 
-/* Whether `result` is what NumPy would give for two numbers, with no floating-point error. */
-static inline int computed_here(int op, PyObject *a, PyObject *b, double *result) {
-    double x, y;
-    if (op < OP_add || op > OP_divide) return 0;
-    if (!Py_IS_TYPE(a, float64_type) && !Py_IS_TYPE(b, float64_type)) return 0;
-    if (!as_double(a, &x) || !as_double(b, &y)) return 0;
-    *result = op == OP_add ? x + y : op == OP_subtract ? x - y : op == OP_multiply ? x * y : x / y;
-    return op <= OP_subtract ? isfinite(*result) : isnormal(*result);
-}
-
 static inline PyObject *binary(int op, binaryfunc function, PyObject *x, PyObject *y) {
     PyObject *a = shown(x), *b = a ? shown(y) : NULL;
     /* Python's complex would take a float64 for a float, and answer itself. */
@@ -216,15 +208,13 @@ static inline PyObject *binary(int op, binaryfunc function, PyObject *x, PyObjec
         PyObject *args[] = {names[op], x, y};
         return PyObject_Vectorcall(general_binary, args, 3, NULL);
     }
-    double value;
-    if (computed_here(op, a, b, &value)) return wrapped(new_float64(value));
     /* NumPy has exact paths for some exponents, but only if they are numbers. */
     a = prepared(a, b);
     b = prepared(b, op == OP_power ? NULL : a);
     PyObject *result = function ? function(a, b) : PyObject_RichCompare(a, b, op);
     Py_DECREF(a);
     Py_DECREF(b);
-    return wrapped(result);
+    return answered(result, x, y);
 }
 
 static PyObject *in_place(int op, binaryfunc update, PyObject *x, PyObject *y) {
@@ -252,7 +242,7 @@ static PyObject *applied(unaryfunc function, PyObject *a) {
 
 static PyObject *unary(int op, unaryfunc function, PyObject *x) {
     PyObject *a = resident(x);
-    if (a && is_small(a, NULL)) return wrapped(applied(function, a));
+    if (a && is_small(a, NULL)) return answered(applied(function, a), x, NULL);
     return PyObject_CallFunctionObjArgs(general_unary, names[op], x, NULL);
 }
 
@@ -291,7 +281,7 @@ static PyObject *base_matmul(PyObject *x, PyObject *y) {
     PyObject *result = PyNumber_MatrixMultiply(a, b);
     Py_DECREF(a);
     Py_DECREF(b);
-    return wrapped(result);
+    return answered(result, x, y);
 }
 
 /* ---- Conversions to numbers ---- */
@@ -361,7 +351,7 @@ static PyObject *base_get(PyObject *x, PyObject *key) {
     Py_INCREF(a);
     Py_INCREF(base);
     PyObject *part = PyObject_GetItem(a, key);
-    PyObject *result = is_ndarray(part) ? make(array_type, part, Py_None, base) : wrapped(part);
+    PyObject *result = is_ndarray(part) ? make(array_type, part, Py_None, base) : answered(part, x, NULL);
     Py_DECREF(a);
     Py_DECREF(key);
     Py_DECREF(base);
@@ -409,6 +399,16 @@ static int base_set(PyObject *x, PyObject *key, PyObject *value) {
 
 /* ---- The class ---- */
 
+/* The buffer is that of an export, which it keeps alive in place of the array. */
+static int base_buffer(PyObject *x, Py_buffer *buffer, int flags) {
+    PyObject *typed = flags & PyBUF_FORMAT ? Py_True : Py_False;
+    PyObject *export = PyObject_CallFunctionObjArgs(general_buffer, x, typed, NULL);
+    buffer->obj = NULL;
+    int status = export ? PyObject_GetBuffer(export, buffer, flags) : -1;
+    Py_XDECREF(export);
+    return status;
+}
+
 /* For the two classes, which add no fields. Python's own way would take as long as an addition. */
 static void discard(PyObject *x) {
     Base *self = (Base *)x;
@@ -441,6 +441,7 @@ static PyTypeObject base_type = {
         .nb_bool = base_bool, .nb_index = base_index, .nb_int = base_int, .nb_float = base_float,
     },
     .tp_as_mapping = &(PyMappingMethods){.mp_subscript = base_get, .mp_ass_subscript = base_set},
+    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = base_buffer},
     .tp_as_sequence = &(PySequenceMethods){.sq_item = base_item},
     .tp_members = (PyMemberDef[]){
         {"_np", T_OBJECT_EX, offsetof(Base, np), 0, NULL},
@@ -459,6 +460,10 @@ static PyObject *wrap(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssi
     return make(type, Py_NewRef(args[0]), Py_None, count == 2 ? args[1] : Py_None);
 }
 
+static PyObject *answer(PyObject *Py_UNUSED(module), PyObject *result) {
+    return answered(Py_NewRef(result), NULL, NULL);
+}
+
 static PyObject *showing(PyObject *Py_UNUSED(module), PyObject *view) {
     return make(array_type, Py_NewRef(Py_None), view, Py_None);
 }
@@ -468,14 +473,15 @@ static PyObject *call_ufunc(PyObject *given, PyObject *const *args, Py_ssize_t c
     if (keys || count != PyLong_AsLong(PyTuple_GET_ITEM(given, 1)))
         return PyObject_Vectorcall(general, args, count, keys);
     PyObject *x = args[0], *y = args[count - 1], *a = shown(x), *b = shown(y);
-    /* With no array of ours, the default device has a say. */
-    if (!a || !b || !(is_ours(x) || is_ours(y)) || !is_small(a, b))
+    if (!a || !b || !is_small(a, b)) return PyObject_Vectorcall(general, args, count, keys);
+    /* With no array of ours the default device has a say, unless the result is NumPy's scalar. */
+    if (!is_ours(x) && !is_ours(y) && (rank_of(a) || rank_of(b) || scalars_are_deferred(x, y)))
         return PyObject_Vectorcall(general, args, count, keys);
     PyObject *operands[] = {Py_NewRef(a), Py_NewRef(b)};
     PyObject *result = PyObject_Vectorcall(ufunc, operands, count, NULL);
     Py_DECREF(a);
     Py_DECREF(b);
-    return wrapped(result);
+    return answered(result, x, y);
 }
 
 static PyObject *for_ufunc(PyObject *Py_UNUSED(module), PyObject *given) {
@@ -490,13 +496,13 @@ static PyObject *for_ufunc(PyObject *Py_UNUSED(module), PyObject *given) {
 
 static PyObject *install(PyObject *Py_UNUSED(module), PyObject *args, PyObject *options) {
     static char *keys[] = {"array", "scalar", "ndarray", "float64", "integer", "numbers", "settings",
-                           "small", "constant", "binary", "in_place", "unary", "matmul", "get",
-                           "set", "value", NULL};
+                           "small", "array_scalars", "constant", "binary", "in_place", "unary",
+                           "matmul", "get", "set", "value", "buffer", NULL};
     if (!PyArg_ParseTupleAndKeywords(
-            args, options, "OOOOOOOOOOOOOOOO", keys, &array_type, &scalar_type, &ndarray_type,
-            &float64_type, &integer_type, &numbers, &settings, &small_slot, &spare_constant,
-            &general_binary, &general_in_place, &general_unary, &general_matmul, &general_get,
-            &general_set, &general_value))
+            args, options, "OOOOOOOOOOOOOOOOOO", keys, &array_type, &scalar_type, &ndarray_type,
+            &float64_type, &integer_type, &numbers, &settings, &small_slot, &scalars_slot,
+            &spare_constant, &general_binary, &general_in_place, &general_unary, &general_matmul,
+            &general_get, &general_set, &general_value, &general_buffer))
         return NULL;
     if (!PyType_IS_GC(array_type) || scalar_type->tp_basicsize != sizeof(Base))
         return PyErr_Format(PyExc_TypeError, "the classes are not laid out as `make` needs");
@@ -510,6 +516,7 @@ static PyObject *install(PyObject *Py_UNUSED(module), PyObject *args, PyObject *
 PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef functions[] = {
         {"wrap", (PyCFunction)(void (*)(void))wrap, METH_FASTCALL, NULL},
+        {"answer", answer, METH_O, NULL},
         {"showing", showing, METH_O, NULL},
         {"for_ufunc", for_ufunc, METH_VARARGS, NULL},
         {"install", (PyCFunction)(void (*)(void))install, METH_VARARGS | METH_KEYWORDS, NULL},

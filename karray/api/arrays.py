@@ -1,10 +1,12 @@
 """The array and scalar classes. Their base has the operators, and `methods` completes them."""
 
+import importlib
 import numbers
 import operator
+import sys
 from collections.abc import Iterator
 from types import GenericAlias, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from karray.settings import settings
 
 __all__ = ["Array", "Scalar", "ndarray"]
 
-_ndarray, wrap = np.ndarray, core.wrap
+_ndarray, wrap, answer = np.ndarray, core.wrap, core.answer
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 NUMBERS = PYTHON_NUMBERS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
 """The Python and NumPy scalar types that kernels compute in."""
@@ -25,13 +27,32 @@ DTYPES = frozenset(map(np.dtype, NUMBERS - PYTHON_NUMBERS))
 _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
+class _Subclassed(_ndarray):  # type: ignore[type-arg]
+    """The base of users' subclasses, which call `self.view(np.ndarray)` with our class."""
+
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        args = tuple(_ndarray if x is Array else x for x in args)
+        return super().view(*args, **{k: _ndarray if x is Array else x for k, x in kwargs.items()})
+
+
 class _ArrayType(type):
-    def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
+    def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **more: Any) -> Any:
         """A user's subclass derives from NumPy's array, which alone has the hooks that it needs."""
-        if body["__module__"] == "karray":
+        if body.get("__module__") == "karray":
             return super().__new__(cls, name, bases, body)
-        numpys = tuple(_ndarray if isinstance(base, cls) else base for base in bases)
-        return type(name, numpys, body)
+        # As Python does for a call of `type`.
+        body.setdefault("__module__", sys._getframe(1).f_globals.get("__name__"))
+        numpys = tuple(_Subclassed if isinstance(base, cls) else base for base in bases)
+        return type(name, numpys, body, **more)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return cls.__subclasscheck__(type(instance))
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        """Programs that test for `np.ndarray` also mean the arrays that libraries return."""
+        return super().__subclasscheck__(subclass) or (
+            cls is Array and issubclass(subclass, _ndarray)
+        )
 
 
 class Array(core.Base, metaclass=_ArrayType):
@@ -39,7 +60,7 @@ class Array(core.Base, metaclass=_ArrayType):
 
     __slots__ = ()
     __module__ = "karray"
-    __array_priority__ = 1.0
+    __array_priority__ = 0.0
 
     _np: Any
     """The values as NumPy sees them, once they are known to be in the CPU's memory."""
@@ -56,6 +77,11 @@ class Array(core.Base, metaclass=_ArrayType):
         return _ndarray.__new__(cls, *args, **kwargs)  # type: ignore[type-var]
 
     __class_getitem__: Any = classmethod(GenericAlias)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """On `cpu` this is NumPy's, which makes `isinstance(x, numpy.ndarray)` true."""
+        return _ndarray if type(self) is Array and self.device is CPU else type(self)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -193,7 +219,7 @@ class Array(core.Base, metaclass=_ArrayType):
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in _API_VERSIONS:
             raise ValueError(f"version {api_version!r} of the array API standard is not supported")
-        return __import__("karray")
+        return importlib.import_module("karray" if settings.array_scalars else "karray.array_api")
 
     def __dlpack__(
         self,
@@ -305,21 +331,25 @@ class _Unsized(TypeError, AttributeError):
 
 
 class Scalar(Array):
-    """An element or a full reduction: a 0-d array that owns its value, like a NumPy scalar."""
+    """A single number as a 0-d array that owns its value, and may be deferred on its device.
+
+    Elements and full reductions are these under `KARRAY_SCALARS=array`, and otherwise NumPy's.
+    """
 
     __slots__ = ()
     __module__ = "karray"
 
     def __getitem__(self, key: Any) -> Array:
-        return indexing.get(self, key)
+        found = indexing.get(self, key)
+        return found if isinstance(found, Ours) else wrap(found)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         # The standard's 0-d arrays can be written, and SciPy does that to its reductions.
-        if not (key is ... or isinstance(key, Array | bool | np.bool | _ndarray)):
+        if not (key is ... or isinstance(key, Ours | bool | np.bool | _ndarray)):
             raise TypeError(f"a {self.dtype} scalar does not support item assignment")
         staged = values.mutable(self)
         staged[key] = value
-        updated = staged[()]
+        updated = values.from_view(values.view_of(staged), Scalar)
         self._np, self._view = updated._np, updated._view
 
     # Programs tell a number from a sequence by these two.
@@ -342,7 +372,13 @@ class Scalar(Array):
 numbers.Number.register(Scalar)
 
 ndarray = Array
-"""NumPy's name for `Array`."""
+"""NumPy's name for `Array`. NumPy's own arrays count as its instances too."""
+
+# What `isinstance` must ask for to tell our arrays and scalars from NumPy's arrays.
+if TYPE_CHECKING:
+    Ours = Array
+else:
+    Ours = core.Base
 
 from karray.api import (  # noqa: E402
     dtypes,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from karray.api import inspection, library, manipulation, quantiles, searching, sorting, values
-from karray.api.arrays import Array
+from karray.api.arrays import Array, Ours
 from karray.api.hosted import composes
 from karray.dispatch import fallback
 from karray.launch.device import Device
@@ -40,7 +40,7 @@ def given_edges(bins: Any, line: Array, name: str) -> Array:
     if edges.ndim != 1:
         raise ValueError(f"`{name}` must be 1d, when an array")
     # Edges from the host are checked there, which spares a wait for the device.
-    shown = edges if isinstance(bins, Array) else np.asarray(bins)
+    shown = edges if isinstance(bins, Ours) else np.asarray(bins)
     if (shown[:-1] > shown[1:]).any():
         raise ValueError(f"`{name}` must increase monotonically, when an array")
     return edges
@@ -148,7 +148,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     samples, edges = library.operands(x, bins)
     # NumPy's errors
     np.digitize(np.empty(0, samples.dtype), np.empty([0] * edges.ndim, edges.dtype))
-    shown = edges if isinstance(bins, Array) else np.asarray(bins)
+    shown = edges if isinstance(bins, Ours) else np.asarray(bins)
     side = "left" if right else "right"
     if not (shown[:-1] > shown[1:]).any():
         return searching.searchsorted(edges, samples, side)

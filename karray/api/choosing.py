@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from karray.api import dtypes, elementwise, gathering, selection, values
-from karray.api.arrays import Array
+from karray.api.arrays import Array, Ours
 from karray.api.hosted import composes, mirrors
 
 __all__ = ["choose", "select"]
@@ -16,7 +16,7 @@ def _promoted(choices: Sequence[Any]) -> list[Any]:
     """The choices in their common dtype. Python's numbers are weak, and wrap if they do not fit."""
     given = [values.numeric(choice) for choice in choices]
     dtype = values.supported(dtypes.result_type(*given))
-    return [(x if isinstance(x, Array) else np.asarray(x)).astype(dtype, copy=False) for x in given]
+    return [(x if isinstance(x, Ours) else np.asarray(x)).astype(dtype, copy=False) for x in given]
 
 
 def first_true(conditions: Sequence[Array], choices: Sequence[Any]) -> Array:
@@ -71,7 +71,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     chosen = _choose(a, choices, mode=mode)
     if out is None:
         return chosen
-    if not isinstance(out, Array | np.ndarray) or out.shape != chosen.shape:
+    if not isinstance(out, Ours | np.ndarray) or out.shape != chosen.shape:
         raise TypeError(f"out= must be an array of shape {chosen.shape}")
     out[...] = chosen
     return out

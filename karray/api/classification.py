@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import hostcall, values
-from karray.api.arrays import Array, Scalar
+from karray.api import nested, values
+from karray.api.arrays import Ours, Scalar
 from karray.api.hosted import mirrors
 
 __all__ = [
@@ -23,12 +23,12 @@ __all__ = [
 def _blank(value: Any) -> Any:
     if type(value) is Scalar:
         return value.dtype.type(0)
-    return values.stand_in(value) if isinstance(value, Array) else value
+    return values.stand_in(value) if isinstance(value, Ours) else value
 
 
 def _of_kind(original: Any) -> Callable[..., Any]:
     def answer(*args: Any, **kwargs: Any) -> Any:
-        return original(*hostcall.map_nested(_blank, args), **hostcall.map_nested(_blank, kwargs))
+        return original(*nested.map_nested(_blank, args), **nested.map_nested(_blank, kwargs))
 
     return mirrors(original)(answer)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from karray import caches
 from karray.api import creation, dtypes, library, medium, products, ufunc_call, values
-from karray.api.arrays import Array
+from karray.api.arrays import Array, Ours
 from karray.api.hosted import by_numpy, composes, mirrors
 from karray.api.models import one_element
 from karray.dispatch import layout
@@ -253,5 +253,5 @@ def einsum_path(*operands: Any, optimize: Any = "greedy", einsum_call: bool = Fa
     """A cheap order in which `einsum` could contract these operands, and a report on it."""
     if einsum_call:
         raise values.NoKernel("einsum_call= hands the operands back")
-    shown = [values.stand_in(x) if isinstance(x, Array) else x for x in operands]
+    shown = [values.stand_in(x) if isinstance(x, Ours) else x for x in operands]
     return np.einsum_path(*shown, optimize=optimize)

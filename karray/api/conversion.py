@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, hostcall, manipulation, values
-from karray.api.arrays import NUMBERS, Array, wrap
+from karray.api import dtypes, manipulation, nested, values
+from karray.api.arrays import NUMBERS, Array, Ours, wrap
 from karray.api.hosted import mirrors
 from karray.api.values import NoKernel
 from karray.dispatch import host, sharing
@@ -14,9 +14,18 @@ from karray.lang import ir
 from karray.lang.records import is_structure
 from karray.launch.device import CPU, Device, DeviceLike, resolve
 
-__all__ = ["array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "copy"]
+__all__ = [
+    "array",
+    "asanyarray",
+    "asarray",
+    "ascontiguousarray",
+    "asfortranarray",
+    "asnumpy",
+    "copy",
+]
 
-_ON_HOST = NUMBERS | {list, tuple, np.ndarray}
+_NEVER_SHARED = NUMBERS | {list, tuple, range}
+_ON_HOST = _NEVER_SHARED | {np.ndarray}
 
 
 @mirrors(np.asarray)
@@ -28,10 +37,10 @@ def asarray(
     device: DeviceLike | None = None,
     copy: bool | None = None,
 ) -> Array:
-    """The data as an array. Unlike in NumPy, a NumPy array is copied unless `copy=False`.
+    """The data as an array, which on `cpu` shares its memory wherever NumPy's would.
 
-    An array of CuPy, dpnp or PyOpenCL stays where it is, and shares its memory. Data of a dtype
-    that kernels do not have, such as text, stays a NumPy array.
+    An array of CuPy, dpnp or PyOpenCL stays where it is, and shares its memory. What kernels cannot
+    use, such as text or byte-swapped memory, stays a NumPy array.
     """
     if type(a) is Array and order is device is None and not copy:
         if dtype is None or a.dtype == dtype:
@@ -39,29 +48,48 @@ def asarray(
     elif type(a) is list and order is device is None and copy is None:
         # A list is copied in any case, and `array` has the short path.
         return array(a, dtype)
-    if type(a) not in _ON_HOST and not isinstance(a, Array) and (runtime := sharing.runtime_of(a)):
+    if type(a) not in _ON_HOST and not isinstance(a, Ours) and (runtime := sharing.runtime_of(a)):
         a = values.from_view(sharing.borrow(a, runtime, resolve(device)))
-    if isinstance(a, Array):
+    if isinstance(a, Ours):
         return _from_array(a, dtype, order, a.device if device is None else Device(device), copy)
     target = resolve(device)
     if type(a) in (list, tuple):
         if target is not CPU and copy is not False and _stacked_shape(a, target):
             stacked = _stacked(a, None if dtype is None else values.supported(dtype))
             return _from_array(stacked, None, "F" if order in ("F", "f") else "C", target, None)
-        a = hostcall.map_nested(values.for_numpy, a) if _holds_arrays(a) else a
+        a = nested.map_nested(values.for_numpy, a) if _holds_arrays(a) else a
     data = np.asarray(a, dtype, order, copy=False if copy is False else None)
     if data.dtype.type is np.record:
         data = data.view((np.void, data.dtype))
-    if not (values.is_supported(data.dtype) or is_structure(data.dtype)):
+    is_fresh = type(a) in _NEVER_SHARED
+    if target is CPU and not (copy or is_fresh):
+        if _is_storable(data.dtype) and host.is_addressable(data):
+            return values.sharing(data)
+        if not data.dtype.isnative or _is_storable(data.dtype):
+            numpys: Any = data
+            return numpys
+    if not _is_storable(data.dtype):
         values.supported(data.dtype.newbyteorder("=") if dtype is None else data.dtype)
     if copy is False:
-        if target is not CPU or not host.is_addressable(data):
-            raise ValueError(f"{target} cannot use this array's memory as it is, and copy=False")
-        return values.from_view(host.adopt(data, shared=True))
+        raise ValueError(f"{target} cannot use this array's memory as it is, and copy=False")
     if values.is_small(target, data.size) and data.dtype.isnative:
-        return wrap(data.copy("K"))
+        return wrap(data if is_fresh else data.copy("K"))
     strides = dtypes.ordered_strides(data.shape, "K", data)
     return values.from_view(host.upload(data, target, strides))
+
+
+def _is_storable(dtype: ir.DType) -> bool:
+    return values.is_supported(dtype) or is_structure(dtype)
+
+
+def asnumpy(x: Any, /) -> host.HostArray:
+    """NumPy's own array for `x`: the same memory on `cpu`, and a writable copy from other devices.
+
+    No work on shared memory is deferred while NumPy's array, or a view of it, is alive.
+    """
+    if isinstance(x, Ours):
+        return values.to_numpy(x, None, None if x.device is CPU else True)
+    return np.asarray(x)
 
 
 @mirrors(np.asanyarray)
@@ -74,32 +102,32 @@ def asanyarray(
     copy: bool | None = None,
 ) -> Any:
     """As `asarray`, but an instance of a subclass of NumPy's array stays what it is."""
-    if isinstance(a, np.ndarray) and type(a) is not np.ndarray:
+    if issubclass(type(a), np.ndarray) and type(a) is not np.ndarray:
         return np.asanyarray(a, dtype, order, copy=copy)
     return asarray(a, dtype, order, device=device, copy=copy)
 
 
-def _holds_arrays(nested: Any) -> bool:
+def _holds_arrays(items: Any) -> bool:
     """A quick look, since NumPy converts any that it misses, only more slowly."""
-    while type(nested) in (list, tuple) and nested:
-        nested = nested[0]
-    return isinstance(nested, Array)
+    while type(items) in (list, tuple) and items:
+        items = items[0]
+    return isinstance(items, Ours)
 
 
-def _stacked_shape(nested: Any, device: Device) -> Shape:
+def _stacked_shape(items: Any, device: Device) -> Shape:
     """The shape of lists of like arrays that are on `device` already. Anything else has none."""
-    if type(nested) is Array:
-        return nested.shape if nested.device is device and nested.dtype.names is None else ()
-    if type(nested) not in (list, tuple) or not _holds_arrays(nested):
+    if type(items) is Array:
+        return items.shape if items.device is device and items.dtype.names is None else ()
+    if type(items) not in (list, tuple) or not _holds_arrays(items):
         return ()
-    shape, *others = {_stacked_shape(item, device) for item in nested}
-    return (len(nested), *shape) if shape and not others else ()
+    shape, *others = {_stacked_shape(item, device) for item in items}
+    return (len(items), *shape) if shape and not others else ()
 
 
-def _stacked(nested: Any, dtype: ir.DType | None) -> Any:
-    if type(nested) is Array:
-        return nested
-    return np.stack([_stacked(item, dtype) for item in nested], dtype=dtype, casting="unsafe")
+def _stacked(items: Any, dtype: ir.DType | None) -> Any:
+    if type(items) is Array:
+        return items
+    return np.stack([_stacked(item, dtype) for item in items], dtype=dtype, casting="unsafe")
 
 
 def _from_array(x: Array, dtype: Any, order: Any, device: Device, copy: bool | None) -> Array:
@@ -127,12 +155,12 @@ def array(
     ndmin: int = 0,
     ndmax: int = 0,
     device: DeviceLike | None = None,
-) -> Array:
+) -> Any:
     """As `asarray`, but it copies by default, and can add leading axes up to `ndmin`."""
     if ndmax:
         raise NoKernel("ndmax= is for arrays of objects")
-    if subok and isinstance(object, np.ndarray):
-        values.numeric(object)
+    if subok and issubclass(type(object), np.ndarray) and type(object) is not np.ndarray:
+        return np.array(object, dtype, copy=copy, order=order, subok=True, ndmin=ndmin)
     x = asarray(object, dtype, None if order == "K" else order, device=device, copy=copy)
     return manipulation.with_rank(x, ndmin) if ndmin > 0 else x
 

@@ -17,7 +17,7 @@ from karray.api import (
     selection,
     values,
 )
-from karray.api.arrays import Array
+from karray.api.arrays import Array, Ours
 from karray.api.hosted import composes, mirrors
 
 __all__ = [
@@ -36,7 +36,7 @@ __all__ = [
 
 def _sample(given: Any, x: Array) -> Any:
     """At most one zero in place of the indices, for NumPy to check the other arguments with."""
-    if x.size or isinstance(given, Array):
+    if x.size or isinstance(given, Ours):
         return models.at_most_one(x)
     return given
 
@@ -87,7 +87,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
             raise ValueError(f"Cross index must be 1 dimensional, but one has shape {x.shape}")
         if x.dtype.kind == "b":
             x = searching.flatnonzero(x)
-        elif not (x.size or isinstance(given, Array | np.ndarray)):
+        elif not (x.size or isinstance(given, Ours | np.ndarray)):
             x = x.astype(np.intp)
         lines.append(x)
     return manipulation.crossed(lines)
@@ -106,7 +106,7 @@ def diag_indices_from(arr: Any) -> tuple[Array, ...]:
         raise ValueError(f"input array must be at least 2-d, not {arr.ndim}-d")
     if len(set(arr.shape)) > 1:
         raise ValueError(f"All dimensions of input must be of equal length, unlike {arr.shape}")
-    with values.beside(arr if isinstance(arr, Array) else None):
+    with values.beside(arr if isinstance(arr, Ours) else None):
         return diag_indices(len(arr), arr.ndim)
 
 
@@ -126,7 +126,7 @@ def _for_array(original: Any, indices: Callable[..., Any]) -> Callable[..., Any]
     def indices_from(arr: Any, k: int = 0) -> Any:
         if arr.ndim != 2:
             raise ValueError(f"input array must be 2-d, not {arr.ndim}-d")
-        with values.beside(arr if isinstance(arr, Array) else None):
+        with values.beside(arr if isinstance(arr, Ours) else None):
             return indices(arr.shape[0], k, arr.shape[1])
 
     return mirrors(original)(indices_from)

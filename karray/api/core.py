@@ -14,5 +14,5 @@ else:
 
 IS_COMPILED = _chosen.__name__.endswith("_native")
 
-wrap, showing = _chosen.wrap, _chosen.showing
+wrap, answer, showing = _chosen.wrap, _chosen.answer, _chosen.showing
 for_ufunc, install = _chosen.for_ufunc, _chosen.install

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from karray.api import conversion, dtypes, pickles, values
-from karray.api.arrays import NUMBERS, Array, wrap
+from karray.api.arrays import NUMBERS, Array, Ours, wrap
 from karray.api.hosted import mirrors
 from karray.api.values import NoKernel
 from karray.dispatch import graph, host, storage
@@ -55,7 +55,7 @@ def _filled(shape: Shape, value: Any, dtype: Any, strides: Strides, device: Devi
         np.broadcast_to(pattern, shape)
         filled = graph.convert(host.upload(pattern, device), dtype, shape, device, strides)
         return values.from_view(graph.release(filled))
-    if isinstance(value, Array) or np.ndim(value):
+    if isinstance(value, Ours) or np.ndim(value):
         result = values.from_view(graph.convert(dtype.type(0), dtype, shape, device, strides))
         # As an array, a value is cast as `copyto` does it, without assignment's checks.
         result[...] = conversion.asarray(value, device=device)
@@ -77,7 +77,7 @@ def full(
     if fill_value is None:
         raise NoKernel("None is not a number")
     if dtype is None:
-        dtype = (fill_value if isinstance(fill_value, Array) else np.asarray(fill_value)).dtype
+        dtype = (fill_value if isinstance(fill_value, Ours) else np.asarray(fill_value)).dtype
     return _new(shape, fill_value, dtype, order, device)
 
 
@@ -89,11 +89,11 @@ def _new(shape: Any, value: Any, dtype: Any, order: Any, device: DeviceLike | No
 def _like(
     a: Any, value: Any, dtype: Any, order: Any, shape: Any, device: DeviceLike | None
 ) -> Array:
-    model = a if isinstance(a, Array) else values.numeric(a)
+    model = a if isinstance(a, Ours) else values.numeric(a)
     model = np.asarray(model) if type(model) in NUMBERS else model
     extents = model.shape if shape is None else checked_shape(shape)
     strides = dtypes.ordered_strides(extents, order, model)
-    target = model.device if device is None and isinstance(model, Array) else resolve(device)
+    target = model.device if device is None and isinstance(model, Ours) else resolve(device)
     if dtype is None:
         dtype = model.dtype if model.dtype.names else model.dtype.newbyteorder("=")
     return _filled(extents, value, dtype, strides, target)

@@ -17,7 +17,7 @@ from karray.api import (
     statistics,
     values,
 )
-from karray.api.arrays import Array
+from karray.api.arrays import Array, Ours
 from karray.api.hosted import NOT_GIVEN, by_numpy, mirrors
 from karray.api.ufuncs import UFUNCS
 from karray.api.values import NoKernel
@@ -188,7 +188,7 @@ def svdvals(x: Any, /) -> Any:
 
 def _per_matrix(tolerance: Any, x: Array) -> Any:
     """A tolerance that broadcasts against singular values."""
-    if np.ndim(tolerance) or isinstance(tolerance, Array):
+    if np.ndim(tolerance) or isinstance(tolerance, Ours):
         return library.operands(x, tolerance)[1][..., None]
     # As a Python number it asks for no float64, which some devices lack.
     return float(tolerance)

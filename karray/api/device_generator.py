@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from karray.api import creation, values
-from karray.api.arrays import Array
+from karray.api import creation, scalars, values
+from karray.api.arrays import Array, Ours
 from karray.api.generators import SeedSequence
 from karray.dispatch import graph, layout
 from karray.dispatch.layout import Shape
@@ -28,7 +28,7 @@ def _floating(dtype: Any) -> ir.DType:
 
 def _parameters(size: Any, dtype: ir.DType, **given: Any) -> tuple[Shape, Device, list[Any]]:
     """A draw's shape and device, and its parameters in its dtype."""
-    operands = [x if isinstance(x, Array) else np.asarray(x) for x in given.values()]
+    operands = [x if isinstance(x, Ours) else np.asarray(x) for x in given.values()]
     device = values.common_device(x for x in operands if type(x) is Array)
     for name, x in zip(given, operands, strict=True):
         if x.dtype.kind not in "biuf":
@@ -84,7 +84,7 @@ class DeviceGenerator:
         shape: Shape,
         device: Device,
         *parameters: int,
-    ) -> Array:
+    ) -> Any:
         creation.check_room(shape, dtype, device)
         strides = layout.dense_strides(shape)
         with lock:
@@ -94,7 +94,7 @@ class DeviceGenerator:
             operation = philox.operation(distribution, dtype)
             drawn = graph.apply(operation, signature, operands, shape, device, strides)
             self.counter = (self.counter + math.prod(shape)) % _PERIOD
-        return values.result_of(drawn)
+        return scalars.handed(values.result_of(drawn))
 
     def random(self, size: Any = None, dtype: Any = np.float64) -> Array:
         """Uniform in [0, 1)."""

@@ -5,9 +5,8 @@ Their streams are sequential, so the host draws them: a transfer perhaps, but ne
 
 import functools
 import inspect
-import sys
+import threading
 from collections.abc import Callable
-from pathlib import PurePath
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,30 +20,15 @@ from karray.launch.device import CPU, Device, resolve
 _Function: TypeAlias = Callable[..., Any]
 
 _OURS = frozenset({Array, Scalar})
-_INSTALLED = frozenset({"site-packages", "dist-packages"})
 _REORDERINGS = frozenset({"choice", "permutation", "shuffle"})
-# NumPy's methods call each other on `self`, and those calls seem to come from this file.
-_expects_numpy: dict[str | None, bool] = {__file__: True}
 
 
-def _knows_only_numpy(scope: dict[str, Any]) -> bool:
-    """Whether these are the globals of an installed library that does not use karray.
-
-    SciPy and others hand what a user's generator draws to compiled code that takes only NumPy's.
-    """
-    file = scope.get("__file__")
-    if (known := _expects_numpy.get(file)) is None:
-        known = _expects_numpy[file] = not (
-            _INSTALLED.isdisjoint(PurePath(file or "").parts)
-            or any(map(_is_from_karray, list(scope.values())))
-        )
-    return known
+class _Thread(threading.local):
+    is_drawing = False
+    """NumPy's methods call each other on `self`, and take only their own arrays back."""
 
 
-def _is_from_karray(value: Any) -> bool:
-    name = value.__name__ if inspect.ismodule(value) else None
-    name = value.__module__ if inspect.isfunction(value) or inspect.isclass(value) else name
-    return isinstance(name, str) and name.partition(".")[0] == "karray"
+_thread = _Thread()
 
 
 def _received(result: Any, given: tuple[Any, ...], device: Device) -> Any:
@@ -66,14 +50,19 @@ def drawing(original: _Function) -> _Function:
 
     @functools.wraps(original)
     def draw(*args: Any, **kwargs: Any) -> Any:
-        given = (*args, *kwargs.values()) if kwargs else args
-        for x in given:
-            if type(x) in _OURS:
-                return _with_arrays(original, args, kwargs, given)
-        result = original(*args, **kwargs)
-        if type(result) is not np.ndarray or _knows_only_numpy(sys._getframe(1).f_globals):
-            return result
-        return _received(result, given, resolve(None))
+        thread = _thread
+        if thread.is_drawing:
+            return original(*args, **kwargs)
+        try:
+            thread.is_drawing = True
+            given = (*args, *kwargs.values()) if kwargs else args
+            for x in given:
+                if type(x) in _OURS:
+                    return _with_arrays(original, args, kwargs, given)
+            result = original(*args, **kwargs)
+        finally:
+            thread.is_drawing = False
+        return _received(result, given, resolve(None)) if type(result) is np.ndarray else result
 
     draw.__module__ = "karray.random"
     return draw

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import hosted, values
-from karray.api.arrays import Array, wrap
+from karray.api import errstate, hosted, values
+from karray.api.arrays import Array, Ours, wrap
 from karray.api.hosted import mirrors
 from karray.api.values import NoKernel
 from karray.dispatch import fallback, graph, layout
@@ -18,7 +18,7 @@ __all__ = ["astype", "can_cast", "finfo", "iinfo", "result_type"]
 
 
 def _dtype_of(value: Any) -> Any:
-    return value.dtype if isinstance(value, Array) else value
+    return value.dtype if isinstance(value, Ours) else value
 
 
 @mirrors(np.result_type)
@@ -88,7 +88,7 @@ def before_cast(source: DType, target: DType) -> None:
     """Do what NumPy does about a cast, apart from making it."""
     can_overflow = (source.kind in "fc" and target.kind != "b") or target == FLOAT16
     if can_overflow and not np.can_cast(source, target):
-        values.require_quiet_errors()
+        errstate.require_quiet()
     if source.kind == "c" and target.kind not in "cb":
         message = "Casting complex values to real discards the imaginary part"
         fallback.warn(np.exceptions.ComplexWarning(message))

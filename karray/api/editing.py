@@ -17,7 +17,7 @@ from karray.api import (
     selection,
     sorting,
 )
-from karray.api.arrays import Array
+from karray.api.arrays import Array, Ours
 from karray.api.hosted import by_numpy, composes
 from karray.api.values import any_array, as_array, calls_numpy, common_device, together
 
@@ -48,7 +48,7 @@ def _indices(obj: Any, x: Array, axis: int) -> Any:
     """Integers or a mask. Those that are on the host stay there."""
     if isinstance(obj, slice):
         return ranges.arange(*obj.indices(x.shape[axis]), device=x.device)
-    if isinstance(obj, Array | np.ndarray):
+    if isinstance(obj, Ours | np.ndarray):
         return obj
     given = np.asarray(obj)
     return given if given.size else given.astype(np.intp)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from karray.api import conversion, values
-from karray.api.arrays import Array, Scalar
+from karray.api.arrays import Array, Ours, Scalar
 from karray.api.hosted import mirrors
 from karray.dispatch import host, sharing
 from karray.launch.device import CPU, DeviceLike
@@ -23,10 +23,8 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     """An array that shares the memory of `x`, unless it must move to `device` or `copy` is true."""
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"a {type(x).__name__} has no __dlpack__ method")
-    if not isinstance(x, Array) and sharing.runtime_of(x) is None:
-        shown = np.from_dlpack(x)
-        shares = copy is False or host.is_addressable(shown)
-        x = conversion.asarray(shown, device=CPU, copy=not shares)
+    if not isinstance(x, Ours) and sharing.runtime_of(x) is None:
+        x, device = np.from_dlpack(x), device or CPU
     return conversion.asarray(x, device=device, copy=copy)
 
 

@@ -17,7 +17,7 @@ from karray.api import (
     reducing,
     values,
 )
-from karray.api.arrays import Array
+from karray.api.arrays import Array, Ours
 from karray.api.hosted import by_numpy, mirrors
 from karray.api.values import NoKernel
 from karray.lang import ir
@@ -146,7 +146,7 @@ def _frequencies(function: Callable[..., Any], halved: bool) -> Callable[..., Ar
     def frequencies(
         n: int, d: Any = 1.0, device: DeviceLike | None = None, *, dtype: Any = None
     ) -> Array:
-        n = int(n) if isinstance(n, Array) and n.dtype.kind in "iu" else n
+        n = int(n) if isinstance(n, Ours) and n.dtype.kind in "iu" else n
         if not isinstance(n, int | np.integer):
             raise ValueError("n should be an integer")
         if dtype is not None and np.dtype(dtype).char not in "efd":

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from karray.api import conversion, hostcall, manipulation, ranges, selection, values
-from karray.api.arrays import Array, wrap
+from karray.api import conversion, manipulation, nested, ranges, selection, values
+from karray.api.arrays import Array, Ours, answer
 from karray.dispatch import layout
 
 __all__ = ["flatiter"]
@@ -51,9 +51,9 @@ class flatiter:
         is_mask = type(key) is Array and key.dtype == bool
         if type(key) is slice or key is ... or (is_mask and key.shape == (len(self),)):
             return key
-        if isinstance(key, Array) and key.dtype.kind in "iu":
+        if isinstance(key, Ours) and key.dtype.kind in "iu":
             return key
-        key = hostcall.map_nested(values.for_numpy, key)
+        key = nested.map_nested(values.for_numpy, key)
         blank = np.ndarray(self.base.shape, bool, bytearray(1), strides=(0,) * self.base.ndim)
         if writes:
             blank.flat[key] = False
@@ -75,10 +75,10 @@ class flatiter:
         positions = ranges.arange(x.size, device=x.device)[tuple(entries)]
         return x, tuple(selection.unravel(positions, x.shape))
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: Any) -> Any:
         if type(key) is int and self.base._np is not None and not self.base.dtype.names:
             self.index = 0
-            return wrap(self.base._np.flat[key])
+            return answer(self.base._np.flat[key])
         x, key = self._locate(key)
         return x[key].copy()
 

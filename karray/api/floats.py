@@ -35,7 +35,7 @@ def nan_to_num(
     x: Any, copy: bool | None = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
     """The array with numbers for NaNs and infinities: by default 0 and the dtype's limits."""
-    if not copy and isinstance(x, np.ndarray):
+    if not copy and issubclass(type(x), np.ndarray):
         return np.nan_to_num(x, False, *map(values.for_numpy, (nan, posinf, neginf)))
     array = conversion.array(values.any_array(x) if copy else x, copy=copy)
     if array.dtype.kind in "fc":

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from karray.api import hostcall, manipulation, ufuncs, values
+from karray.api import manipulation, nested, scalars, ufuncs, values
 from karray.api.arrays import Array
 from karray.dispatch import folds, graph, host, structures
 from karray.dispatch.storage import View
@@ -69,7 +69,7 @@ def reduce(
     else:
         filler = np.zeros((), view.dtype) if identity is None else identity
         result = graph.convert(host.upload(filler, device), view.dtype, kept, device)
-    return _results(result, type(x) is tuple)
+    return scalars.handed(_results(result, type(x) is tuple))
 
 
 def scan(
@@ -140,7 +140,7 @@ def _element(neutral: Any, dtype: ir.DType) -> host.HostArray | None:
         return None
     # Zeros, so that the padding of equal structures is equal.
     element = np.zeros((), dtype)
-    element[()] = hostcall.map_nested(values.for_numpy, neutral)
+    element[()] = nested.map_nested(values.for_numpy, neutral)
     return element
 
 

@@ -17,7 +17,7 @@ from karray.api import (
     selection,
     values,
 )
-from karray.api.arrays import Array, wrap
+from karray.api.arrays import Array, Ours, wrap
 from karray.api.hosted import composes, mirrors
 from karray.dispatch import graph, layout
 
@@ -40,7 +40,7 @@ def _at_least_1d(a: Any, beside: Any) -> Array:
 
 def integers(given: Any, x: Array) -> Array:
     """NumPy converts a sequence of any numbers, but an array only if that loses nothing much."""
-    if not isinstance(given, Array | np.ndarray):
+    if not isinstance(given, Ours | np.ndarray):
         given = np.asarray(given, np.intp)
     elif given.dtype.kind not in "biu":
         raise TypeError(f"cannot cast from {given.dtype} to int64: integers are needed here")
@@ -147,7 +147,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
         raise ValueError(
             f"operands could not be broadcast together: {extent} elements, but repeats of {shape}"
         )
-    if isinstance(repeats, Array | np.ndarray) and not np.can_cast(repeats.dtype, np.intp):
+    if isinstance(repeats, Ours | np.ndarray) and not np.can_cast(repeats.dtype, np.intp):
         raise TypeError(f"cannot cast repeats from {repeats.dtype} to int64 safely")
     if math.prod(shape) == 1:
         return _repeat_evenly(x, int(np.asarray(values.for_numpy(repeats), np.intp).item()), axis)

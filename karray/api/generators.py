@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import hostcall, shared_draws, values
+from karray.api import nested, shared_draws, values
 from karray.api.draws import drawing
 
 # These deal in a generator's state, which is NumPy's own.
@@ -18,7 +18,7 @@ def taking_seeds(original: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = hostcall.map_nested(values.for_numpy, (args, kwargs))
+        args, kwargs = nested.map_nested(values.for_numpy, (args, kwargs))
         return original(*args, **kwargs)
 
     call.__module__ = "karray.random"
@@ -63,5 +63,5 @@ CLASSES = {Generator, RandomState, SeedSequence, MT19937, PCG64, PCG64DXSM, Phil
 
 def default_rng(seed: Any = None) -> Any:
     """A generator of NumPy's stream for this seed. Given a generator, it continues its stream."""
-    made = np.random.default_rng(hostcall.map_nested(values.for_numpy, seed))
+    made = np.random.default_rng(nested.map_nested(values.for_numpy, seed))
     return Generator(made.bit_generator) if type(made) is np.random.Generator else made

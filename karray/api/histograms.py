@@ -18,7 +18,7 @@ from karray.api import (
     searching,
     values,
 )
-from karray.api.arrays import Array
+from karray.api.arrays import Array, Ours
 from karray.api.elementwise import where
 from karray.api.hosted import by_numpy, composes
 from karray.api.ufuncs import UFUNCS
@@ -71,7 +71,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     is_long = weights is None and not medium.holds(bins.size)
     if library.is_for_numpy(*arrays) and bins.size and not is_long:
         return by_numpy(np.bincount, *arrays, minlength=minlength)
-    if not isinstance(x, Array | np.ndarray) and bins.dtype.kind not in "biu":
+    if not isinstance(x, Ours | np.ndarray) and bins.dtype.kind not in "biu":
         if bins.size:
             raise values.NoKernel("NumPy has deprecated it for a list that is not of integers")
         bins = bins.astype(np.intp)

@@ -3,15 +3,24 @@
 import functools
 import importlib
 import inspect
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Container, Iterator
 from types import ModuleType
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
 from karray import caches
-from karray.api import hostcall, short_table, values
-from karray.api.arrays import Array
+from karray.api import (
+    errstate,
+    host_views,
+    hostcall,
+    nested,
+    overrides,
+    scalars,
+    short_table,
+    values,
+)
+from karray.api.arrays import Array, Ours
 from karray.api.summaries import SUMMARIES
 from karray.api.values import NoKernel
 from karray.dispatch import fallback
@@ -27,6 +36,8 @@ NOT_GIVEN: Any = inspect.signature(np.sum).parameters["keepdims"].default
 
 MIRRORS: dict[_Function, _Function] = {}
 """Our version of each of NumPy's functions that runs on the device."""
+_UNCLAIMED: dict[_Function, _Function] = {}
+"""The same, for a call that NumPy's dispatch has found to be ours."""
 
 _DEFAULTS = {"where": True, "order": "K", "subok": True, "casting": "same_kind", "dtype": None}
 _TAKE_LIKE: set[Any] = {
@@ -63,10 +74,6 @@ def own_name(numpy_module: str) -> str:
     return numpy_module.replace("numpy", "karray", 1)
 
 
-def _has_foreign(arrays: list[Any]) -> bool:
-    return not all(isinstance(x, Array | np.ndarray) for x in arrays)
-
-
 def mirrors(
     *originals: _Function, is_bounded: bool = False
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
@@ -74,38 +81,65 @@ def mirrors(
 
     NumPy also answers small calls, if `short_table` lists the function or it `is_bounded`.
     """
+    original = originals[0]
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         @functools.wraps(function)
         def general(*args: Any, **kwargs: Any) -> Any:
-            if "like" in kwargs and originals[0] in _TAKE_LIKE:
+            if "like" in kwargs and original in _TAKE_LIKE:
                 like = kwargs.pop("like")
-                if like is not None and not isinstance(like, Array):
-                    return originals[0](*args, **kwargs, like=like)
+                if like is not None and not isinstance(like, Ours):
+                    return original(*args, **kwargs, like=like)
                 with values.beside(like):
                     return mirror(*args, **kwargs)
+            if makes_views and host_views.must_stay(original, args, kwargs):
+                return overrides.with_numpys(original, args, kwargs)
             try:
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
             except NoKernel as missing:
                 reason = str(missing)
             except TypeError:
                 # An older NumPy has parameters that have since been removed.
-                if _takes(function, args, kwargs) or not _takes(originals[0], args, kwargs):
+                if _takes(function, args, kwargs) or not _takes(original, args, kwargs):
                     raise
                 reason = "kernels do not take these arguments"
-            return _on_host(originals[0], reason, args, kwargs)
+            else:
+                return result if type(result) is Array else scalars.handed(result, args)
+            return _on_host(original, reason, args, kwargs)
 
-        mirror = functools.wraps(function)(short_table.quickened(general, originals[0], is_bounded))
-        mirror.__module__ = own_name(getattr(originals[0], "__module__", "numpy"))
+        makes_views = original in host_views.FUNCTIONS
+        quick = short_table.quickened(_unless_claimed(general, original), original, is_bounded)
+        mirror = functools.wraps(function)(quick)
+        mirror.__module__ = own_name(getattr(original, "__module__", "numpy"))
         # Python names the inner function when a call's arguments do not fit.
-        mirror.__name__ = mirror.__qualname__ = function.__qualname__ = originals[0].__name__
+        mirror.__name__ = mirror.__qualname__ = function.__qualname__ = original.__name__
         mirror.__doc__ = function.__doc__ or SUMMARIES.get(mirror.__name__)
-        if originals[0] in _TAKE_LIKE:
+        if original in _TAKE_LIKE:
             vars(mirror)["__signature__"] = _with_like(inspect.signature(function))
         MIRRORS.update(dict.fromkeys(originals, mirror))
+        _UNCLAIMED.update(dict.fromkeys(originals, general))
         return mirror
 
     return decorate
+
+
+def _unless_claimed(ours: _Function, original: _Function) -> _Function:
+    """Our version, unless NumPy's would hand the call to another type among its arguments."""
+    if isinstance(original, np.ufunc):
+        hook = overrides.UFUNCS
+    elif hasattr(original, "_implementation"):
+        hook = overrides.FUNCTIONS
+    else:
+        return ours
+
+    @functools.wraps(ours)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if others := overrides.claimants(hook, args, kwargs):
+            written = _written(original, args, kwargs)
+            return overrides.dispatched(original, others, args, kwargs, written)
+        return ours(*args, **kwargs)
+
+    return call
 
 
 def _takes(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -128,12 +162,18 @@ def composes(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P,
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         @functools.wraps(function)
         def composed(*args: Any, **kwargs: Any) -> Any:
-            arrays = hostcall.arrays_in((args, kwargs))
-            if _has_foreign(arrays):
-                raise NoKernel("another library's array has asked to handle it")
+            arrays = nested.arrays_in((args, kwargs))
+            if any(map(values.has_own_rules, arrays)):
+                raise NoKernel("one of its arrays has rules of its own")
             if settings.small and _is_small(arrays, kwargs):
                 return by_numpy(originals[0], *args, **kwargs)
-            return function(*args, **kwargs)
+            try:
+                return function(*args, **kwargs)
+            except (FloatingPointError, RuntimeWarning):
+                # NumPy's function may avoid or silence the step that raised this.
+                if errstate.is_quiet() or _written(originals[0], args, kwargs):
+                    raise
+                raise NoKernel(errstate.WANTED) from None
 
         return mirrors(*originals, is_bounded=True)(composed)
 
@@ -153,10 +193,10 @@ def by_numpy(function: _Function, /, *args: Any, **kwargs: Any) -> Any:
 
     The function must keep no reference to its arguments, and write to none on another device.
     """
-    arrays = hostcall.arrays_in((args, kwargs))
+    arrays = nested.arrays_in((args, kwargs))
     written, device = _written(function, args, kwargs), values.common_device(arrays)
     call = hostcall.HostCall(arrays, written, device, exports=False)
-    return call.run(_bare(function, args), args, kwargs)
+    return call.run(_bare(function, args), args, kwargs, nested.CONTAINERS)
 
 
 def hosted(original: _Function) -> _Function:
@@ -165,7 +205,9 @@ def hosted(original: _Function) -> _Function:
     def general(*args: Any, **kwargs: Any) -> Any:
         return _on_host(original, "no kernel", args, kwargs, always_counted=False)
 
-    call = functools.wraps(original)(short_table.quickened(general, original))
+    call = functools.wraps(original)(
+        short_table.quickened(_unless_claimed(general, original), original)
+    )
     call.__module__ = own_name(call.__module__ or "numpy")
     return call
 
@@ -181,12 +223,14 @@ def refuse_options(options: dict[str, Any]) -> None:
 def array_function(
     x: Array, function: _Function, types: Collection[type], args: Any, kwargs: Any
 ) -> Any:
-    for kind in types:
-        if kind is not Array and not issubclass(kind, Array | np.ndarray):
-            return NotImplemented
+    if len(types) > 1 and overrides.are_claimed(types):
+        written = _written(function, args, kwargs)
+        return overrides.function_turns(x, function, types, args, kwargs, written)
     mirror = MIRRORS.get(function) or mirror_of(function)
     if mirror and function not in _TAKE_LIKE:
-        return mirror(*args, **kwargs)
+        # NumPy passes over the overrides of some arguments, such as a fill value.
+        passed_over = overrides.claimants(overrides.FUNCTIONS, args, kwargs)
+        return (_UNCLAIMED[function] if passed_over else mirror)(*args, **kwargs)
     # With `like=`, the array is not among the arguments, but it names the device.
     with values.beside(x if function in _TAKE_LIKE else None):
         return mirror(*args, **kwargs) if mirror else _on_host(function, "no kernel", args, kwargs)
@@ -210,12 +254,12 @@ def _written(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any])
     )
     first = named.get(next(iter(_positional(function)), ""), args[:1]) if mutates else None
     out = named.get("out")
-    return [] if first is None and out is None else hostcall.arrays_in((first, out))
+    return [] if first is None and out is None else nested.arrays_in((first, out))
 
 
 def _is_fallback(reason: str, device: Device) -> bool:
     """On the CPU, NumPy's loops on the arrays' own memory are how `errstate` is honoured."""
-    return reason != values.ERRORS_WANTED or device is not CPU
+    return reason != errstate.WANTED or device is not CPU
 
 
 def _on_host(
@@ -225,22 +269,37 @@ def _on_host(
     kwargs: dict[str, Any],
     always_counted: bool = True,
 ) -> Any:
-    arrays = hostcall.arrays_in((args, kwargs))
-    if _has_foreign(arrays):
-        return function(*args, **kwargs)
+    arrays = _numpys_and_ours(args, kwargs)
     kwargs, name = dict(kwargs), function.__name__
     asked = kwargs.pop("device", None)
     device = values.common_device(arrays) if asked is None else Device(asked)
     call = hostcall.HostCall(arrays, _written(function, args, kwargs), device)
     counted = function not in HOST_BY_NATURE and _is_fallback(reason, device)
-    if counted and (always_counted or any(isinstance(x, Array) for x in arrays)):
+    if counted and (always_counted or any(isinstance(x, Ours) for x in arrays)):
         counted = False
-        fallback.announce(name, reason, max((x.size for x in arrays), default=0))
-    result = call.run(_bare(function, args), args, kwargs)
+        _announce(name, reason, arrays)
+    result = call.run(_bare(function, args), args, kwargs, _opened(function, args, kwargs))
     # A function that was given no array and made none, such as `seterr`, computed nothing.
-    if counted and (made := [x.size for x in hostcall.arrays_in(result) if type(x) is Array]):
-        fallback.announce(name, reason, max(made))
+    if counted and (made := [x for x in nested.arrays_in(result) if type(x) is Array]):
+        _announce(name, reason, made)
     return result
+
+
+def _numpys_and_ours(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    return [x for x in nested.arrays_in((args, kwargs)) if isinstance(x, Ours | np.ndarray)]
+
+
+def _announce(name: str, reason: str, arrays: list[Any]) -> None:
+    # A filter that raises the warning which the program waits for would raise ours first.
+    size = 0 if reason == errstate.WANTED else max((x.size for x in arrays), default=0)
+    fallback.announce(name, reason, size)
+
+
+def _opened(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Container[type]:
+    """Dispatching functions read lists of arrays. Others may keep a list, as may a callback."""
+    calls_back = any(callable(x) and not inspect.isclass(x) for x in (*args, *kwargs.values()))
+    reads = hasattr(function, "_implementation") and not calls_back
+    return nested.CONTAINERS if reads else hostcall.TUPLES
 
 
 @caches.memoized(1024)
@@ -263,12 +322,11 @@ def fall_back(
     name: str | None = None,
 ) -> Any:
     """Let NumPy compute a ufunc, an operator or a method. It may write to `written` and `out=`."""
-    arrays = [x for x in hostcall.arrays_in((args, kwargs)) if isinstance(x, Array | np.ndarray)]
+    arrays = _numpys_and_ours(args, kwargs)
     device = values.common_device(arrays)
     if _is_fallback(reason, device):
-        size = max((x.size for x in arrays), default=0)
-        fallback.announce(name or function.__name__, reason, size)
-    call = hostcall.HostCall(arrays, hostcall.arrays_in((written, kwargs.get("out"))), device)
+        _announce(name or function.__name__, reason, arrays)
+    call = hostcall.HostCall(arrays, nested.arrays_in((written, kwargs.get("out"))), device)
     return call.run(function, args, kwargs)
 
 

@@ -8,8 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, fields, hosted, masking, medium, selection, small_keys, values
-from karray.api.arrays import NUMBERS, Array, Scalar, wrap
+from karray.api import (
+    dtypes,
+    fields,
+    hosted,
+    masking,
+    medium,
+    scalars,
+    selection,
+    small_keys,
+    values,
+)
+from karray.api.arrays import NUMBERS, Array, Ours, Scalar, wrap
 from karray.api.ufunc_call import spell_shape
 from karray.dispatch import graph, host, masks, planner, writes
 from karray.dispatch.layout import Shape
@@ -40,7 +50,12 @@ def _only_slices(key: Any) -> bool:
     return kinds <= _BASIC and not kinds.isdisjoint(_SLICING)
 
 
-def get(x: Array, key: Any) -> Array:
+def subscript(x: Array, key: Any) -> Any:
+    """`x[key]`."""
+    return scalars.handed(get(x, key))
+
+
+def get(x: Array, key: Any) -> Any:
     if (view := x._view) and view.storage.node and type(x) is Array and _only_slices(key):
         return values.showing(x, host.rearranged(view, operator.itemgetter(key)))
     if shown := small_keys.for_numpy(values.resident(x), key):
@@ -52,7 +67,7 @@ def get(x: Array, key: Any) -> Array:
     basic = tuple(selection.entries_of(key, x.device))
     if any(map(selection.is_array, basic)):
         return _gather(x, basic)
-    x = values.mutable(x)
+    x, deferred = values.mutable(x), scalars.are_deferred((x,))
     if x.dtype.names is not None and _is_element(x, basic):
         # As in NumPy, a structured element is a view.
         basic = (*basic, ...)
@@ -63,7 +78,8 @@ def get(x: Array, key: Any) -> Array:
         if values.calls_numpy(x.device) and _is_often_read(part.storage):
             values.whole_host(x)
             return x[basic]
-        return values.result_of(graph.copy(part))
+        # Copying it on the device first would only cost a launch.
+        return values.result_of(graph.copy(part)) if deferred else host.read(part)[()]
     return values.showing(x, part)
 
 
@@ -75,7 +91,7 @@ def _is_often_read(storage: Storage) -> bool:
     return planner.history(storage, node)[0]
 
 
-def iterate(x: Array) -> Iterator[Array]:
+def iterate(x: Array) -> Iterator[Any]:
     if not (shape := x.shape):
         raise TypeError("iteration over a 0-d array")
     a = x._np
@@ -84,9 +100,9 @@ def iterate(x: Array) -> Iterator[Array]:
         a = values.whole_host(x)
     if a is None or a.dtype.names:
         return map(x.__getitem__, range(shape[0]))
-    return map(
-        wrap, a, itertools.repeat(None if a.ndim == 1 else x if x._base is None else x._base)
-    )
+    if a.ndim == 1:
+        return map(wrap, a) if settings.array_scalars else iter(a)
+    return map(wrap, a, itertools.repeat(x if x._base is None else x._base))
 
 
 def _for_numpy(entries: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -153,7 +169,7 @@ def _size(value: Any) -> int:
 
 def _as_array(value: Any, dtype: DType) -> Any:
     """Unlike in a slice, a sequence is converted before its shape is looked at."""
-    return value if isinstance(value, Array | np.ndarray) else np.asarray(value, dtype)
+    return value if isinstance(value, Ours | np.ndarray) else np.asarray(value, dtype)
 
 
 def _stored_as_is(x: Array, key: Any, value: Any) -> bool:
@@ -253,7 +269,7 @@ def _needs_no_check(value: Any, dtype: DType, is_element: bool) -> bool:
 def _source_for(x: Array, wanted: Shape, value: Any, is_element: bool = False) -> graph.Operand:
     """The value, checked for writing to a part of `x` of the `wanted` shape."""
     device, dtype = x.device, x.dtype
-    if isinstance(value, Array) and (value.dtype.names or dtype.names):
+    if isinstance(value, Ours) and (value.dtype.names or dtype.names):
         dtypes.castable(value, dtype)
     elif dtype.names:
         value = np.asarray(value, dtype)

@@ -3,8 +3,10 @@
 import contextlib
 from typing import Any
 
+import numpy as np
+
 from karray import caches
-from karray.api.arrays import Array
+from karray.api.arrays import Ours
 from karray.backends import diskcache
 from karray.backends.base import DeviceUnavailableError
 from karray.dispatch import evaluation
@@ -29,14 +31,14 @@ __all__ = [
 def _storages(arrays: tuple[Any, ...]) -> list[Storage]:
     storages = []
     for x in arrays:
-        if not isinstance(x, Array):
-            raise TypeError(f"expected karray arrays, got a {type(x).__name__}")
-        if x._view is not None:
-            storages.append(x._view.storage)
+        if isinstance(x, Ours):
+            storages += [x._view.storage] if x._view else []
+        elif not isinstance(x, np.generic | np.ndarray):
+            raise TypeError(f"expected arrays or their scalars, got a {type(x).__name__}")
     return storages
 
 
-def evaluate(*arrays: Array) -> None:
+def evaluate(*arrays: Any) -> None:
     """Run what is pending for these arrays, and wait for it. Only timing code needs this."""
     storages = _storages(arrays)
     with lock:
@@ -45,7 +47,7 @@ def evaluate(*arrays: Array) -> None:
             storage.device._engine.backend.synchronize()
 
 
-def explain(*arrays: Array, target: str | None = None) -> Launches:
+def explain(*arrays: Any, target: str | None = None) -> Launches:
     """The launches that evaluating these arrays would make, without running them.
 
     `target` is `cuda`, `hip` or `opencl` to plan for such a GPU, which need not be there.

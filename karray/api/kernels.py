@@ -11,7 +11,7 @@ import numpy as np
 
 from karray import caches
 from karray.api import values
-from karray.api.arrays import Array, Scalar
+from karray.api.arrays import Ours, Scalar
 from karray.dispatch import calls, host
 from karray.dispatch.storage import View
 from karray.kernels.custom import Variant
@@ -54,7 +54,7 @@ def kernel(
 
 
 def _describe(value: Any) -> Hashable | None:
-    if isinstance(value, Array | np.ndarray):
+    if isinstance(value, Ours | np.ndarray):
         return type(value) is Scalar, value.dtype, value.ndim
     return None
 
@@ -151,7 +151,7 @@ class Kernel:
         checked = self._check_bounds or settings.check_bounds
         launch = calls.prepare(variant, given, config, device, checked)
         pairs = zip(given, leaves, strict=True)
-        hosts = {view: leaf for view, leaf in pairs if isinstance(leaf, np.ndarray)}
+        hosts = {view: leaf for view, leaf in pairs if issubclass(type(leaf), np.ndarray)}
         copies = [view for view in hosts if not view.storage.outsiders]
         written = {given[number] for number in variant.written}
         for one, other in itertools.product(copies, hosts):
@@ -173,7 +173,7 @@ class Kernel:
     ) -> Any:
         if type(leaf) is Scalar:
             return values.host_of(leaf)
-        if isinstance(leaf, Array):
+        if isinstance(leaf, Ours):
             return values.view_of(leaf)
         if not isinstance(leaf, np.ndarray):
             return None if is_constant else leaf
@@ -182,6 +182,8 @@ class Kernel:
         # Two copies of an array given twice would miss, and then undo, each other's writes.
         key = leaf.__array_interface__["data"], leaf.shape, leaf.strides, leaf.dtype
         if key not in lent:
-            lent[key] = values.borrowed(leaf, device)
-            lent[key].writable &= leaf.flags.writeable
+            lent[key] = view = values.borrowed(leaf, device)
+            if not view.storage.outsiders:
+                # The launch copies it back.
+                view.writable = leaf.flags.writeable
         return lent[key]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from karray.api import creation, values
-from karray.api.arrays import PYTHON_NUMBERS, Array
+from karray.api.arrays import PYTHON_NUMBERS, Array, Ours
 from karray.api.hosted import composes
 from karray.api.ufuncs import UFUNCS
 
@@ -38,10 +38,10 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: boo
     )
     # NumPy reports a tolerance that is not finite as `errstate` says.
     np.isclose(1.0, 1.0, _greatest(rtol), _greatest(atol))
-    if isinstance(y, Array):
+    if isinstance(y, Ours):
         y = y.astype(np.result_type(y.dtype, 1.0), copy=False)
     else:
-        x, y = x if isinstance(x, Array) else values.as_array(x, device), y + 0.0
+        x, y = x if isinstance(x, Ours) else values.as_array(x, device), y + 0.0
     with np.errstate(invalid="ignore"):
         close: Array = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
     return close | ((x != x) & (y != y)) if equal_nan else close
@@ -56,7 +56,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bo
 def _comparable(a1: Any, a2: Any) -> list[Array]:
     """Both as arrays, or neither if one is ragged, and so equal to nothing."""
     try:
-        pair = [each if isinstance(each, Array) else np.asanyarray(each) for each in (a1, a2)]
+        pair = [each if isinstance(each, Ours) else np.asanyarray(each) for each in (a1, a2)]
     except (TypeError, ValueError):
         return []
     return values.together(*pair)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from karray.api import dtypes, ufunc_call, values
-from karray.api.arrays import Array, Scalar, wrap
+from karray.api.arrays import Array, Ours, Scalar, wrap
 from karray.api.hosted import mirrors
 from karray.dispatch import host, layout
 from karray.settings import settings
@@ -235,7 +235,7 @@ def _overlap_test(original: Callable[..., bool]) -> Callable[..., bool]:
         if len(views) == 2 and views[0].storage is views[1].storage:
             return original(*map(host.outline, views), *args, **kwargs)
         # Two storages can overlap only in the CPU's memory, where one was imported.
-        a, b = (values.resident(x) if isinstance(x, Array) else x for x in (a, b))
+        a, b = (values.resident(x) if isinstance(x, Ours) else x for x in (a, b))
         return a is not None and b is not None and original(a, b, *args, **kwargs)
 
     return mirrors(original)(test)
@@ -250,7 +250,7 @@ shares_memory = _overlap_test(np.shares_memory)
 @mirrors(np.shape)
 def shape(a: Any) -> tuple[int, ...]:
     """The length of each axis. Nothing is computed."""
-    return a.shape if isinstance(a, Array) else np.shape(a)
+    return a.shape if isinstance(a, Ours) else np.shape(a)
 
 
 @mirrors(np.ndim)
@@ -262,4 +262,4 @@ def ndim(a: Any) -> int:
 @mirrors(np.size)
 def size(a: Any, axis: Any = None) -> int:
     """The number of elements, in all or along `axis`. Nothing is computed."""
-    return np.size(values.stand_in(a) if isinstance(a, Array) else a, axis)
+    return np.size(values.stand_in(a) if isinstance(a, Ours) else a, axis)

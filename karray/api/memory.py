@@ -3,12 +3,13 @@
 import inspect
 import math
 import sys
+import weakref
 from typing import Any
 
 import numpy as np
 
-from karray.api import creation, hostcall, manipulation, values
-from karray.api.arrays import Array, Scalar
+from karray.api import creation, hostcall, manipulation, nested, values
+from karray.api.arrays import Array, Ours, Scalar
 from karray.dispatch import host, layout, sharing
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.storage import View
@@ -27,8 +28,8 @@ def construct(
     if buffer is None and strides is None and values.is_supported(np.dtype(dtype)):
         return creation.empty(shape, dtype, order or "C")
     given = shape, dtype, buffer, offset, strides, order
-    arrays = hostcall.arrays_in(given)
-    device = buffer.device if isinstance(buffer, Array) else resolve(None)
+    arrays = nested.arrays_in(given)
+    device = buffer.device if isinstance(buffer, Ours) else resolve(None)
     return hostcall.HostCall(arrays, [], device).run(np.ndarray, given, {})
 
 
@@ -42,8 +43,9 @@ def base(x: Array) -> Any:
     """The array or object whose memory this shows, or None if it has its own."""
     if x._base is not None or type(x) is Scalar:
         return x._base
-    lent = x._view is not None and x.device is CPU and "lender" in x._view.storage.outsiders
-    return host.lender(values.view_of(x)) if lent else None
+    if x._view is None or x.device is not CPU or not x._view.storage.is_shared():
+        return None
+    return host.lender(x._view) if "lender" in x._view.storage.outsiders else None
 
 
 class Flags:
@@ -143,7 +145,7 @@ def _retyped(view: View, dtype: Any) -> View | None:
 
 def view(x: Array, dtype: Any = ..., type: Any = None) -> Any:
     """The same memory as another dtype or class."""
-    if inspect.isclass(dtype) and issubclass(dtype, Array | np.ndarray):
+    if inspect.isclass(dtype) and issubclass(dtype, Array):
         dtype, type = ..., dtype
     dtype, array = np.dtype(x.dtype if dtype is ... else dtype), values.mutable(x)
     if type not in (None, Array):
@@ -152,11 +154,28 @@ def view(x: Array, dtype: Any = ..., type: Any = None) -> Any:
         result = values.showing(array, retyped)
     else:
         result = hostcall.HostCall([array], [], x.device).run(np.ndarray.view, (array, dtype), {})
-    return result if array is x else result[()]
+    return result if array is x else values.as_array(result[()], x.device)
+
+
+def _is_lent(x: Array) -> bool:
+    return x._view is not None and any(held != "pointer" for held in x._view.storage.outsiders)
+
+
+def _references(x: object) -> int:
+    return sys.getrefcount(x)
+
+
+# Versions of Python differ in the references that they count for an argument.
+_PROBE = object()
+_REFERENCES_OF_ONE_NAME = _references(_PROBE)
 
 
 def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
-    """Change the shape in place, adding zeros if it grows. Earlier views keep the old memory."""
+    """Change the shape in place, adding zeros if it grows.
+
+    Unless `refcheck` is false, nothing else may refer to the array. A view keeps the old memory.
+    """
+    is_referenced = sys.getrefcount(x) > _REFERENCES_OF_ONE_NAME
     if new_shape in ((), (None,)):
         return
     shape = creation.checked_shape(new_shape[0] if len(new_shape) == 1 else new_shape)
@@ -172,6 +191,11 @@ def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
         return
     if base(x) is not None:
         raise ValueError("cannot resize this array: it does not own its data")
+    if weakref.getweakrefcount(x) or (refcheck and (is_referenced or _is_lent(x))):
+        raise ValueError(
+            "cannot resize an array that references or is referenced by another array in this "
+            "way. Use the np.resize function or refcheck=False"
+        )
     line, kept = creation.zeros(size, x.dtype, device=x.device), min(size, x.size)
     line[:kept] = x.ravel(order)[:kept]
     if x.device is CPU:
@@ -194,21 +218,3 @@ def ctypes(x: Array) -> Any:
 def data(x: Array) -> memoryview:
     """A `memoryview` of the elements; off the CPU, of a read-only copy."""
     return values.to_numpy(x, None, None).data
-
-
-def array_interface(x: Array) -> dict[str, Any]:
-    """For Python code that asks for it by name, such as Pillow's.
-
-    NumPy would prefer it to `__array__`, which alone learns whether a copy is wanted, and when
-    shared memory is let go.
-    """
-    asker = sys._getframe(1).f_code
-    if "__array_interface__" not in (*asker.co_names, *asker.co_consts):
-        raise AttributeError("NumPy is to call __array__")
-    shown = values.to_numpy(x, None, None)
-    if x.device is CPU and type(x) is Array:
-        sharing.expose(values.view_of(x))
-        # With no strides, Pillow would want the buffer protocol too.
-        return shown.__array_interface__ | {"strides": shown.strides}
-    dense = np.asarray(shown, order="C")
-    return dense.__array_interface__ | {"data": dense.tobytes(), "strides": dense.strides}

@@ -19,13 +19,14 @@ from karray.api import (
     memory,
     operators,
     products,
+    protocols,
     searching,
     short_table,
     sorting,
     statistics,
     values,
 )
-from karray.api.arrays import NUMBERS, Array, Scalar, wrap
+from karray.api.arrays import NUMBERS, Array, Scalar, answer
 from karray.settings import settings
 
 _Method: TypeAlias = Callable[..., Any]
@@ -51,7 +52,7 @@ def _along_axes(name: str, general: _Method) -> _Method:
     def method(self: Array, *args: Any, **kwargs: Any) -> Any:
         a, plain = self._np, len(args) < 2 and (not kwargs or _PLAIN_OPTIONS.issuperset(kwargs))
         if plain and type(a) is _ndarray and a.size < settings.small:
-            return wrap(numpys(a, *args, **kwargs))
+            return answer(numpys(a, *args, **kwargs))
         return general(self, *args, **kwargs)
 
     vars(method)["__wrapped__"] = general
@@ -110,7 +111,9 @@ def _install() -> None:
         "__imatmul__": operators.matmul_in_place,
         "__array_ufunc__": operators.array_ufunc,
         "__array_function__": hosted.array_function,
-        "__array_interface__": property(memory.array_interface),
+        "__array_interface__": property(protocols.array_interface),
+        "__array_struct__": property(protocols.array_struct),
+        "__bytes__": _of_value(bytes),
         "__dlpack_device__": exchange.dlpack_device,
     }
     of_scalars = {
@@ -133,14 +136,16 @@ def _install() -> None:
         numbers=NUMBERS,
         settings=settings,
         small=vars(type(settings))["small"],
+        array_scalars=vars(type(settings))["array_scalars"],
         constant=np.zeros(()),
         binary=operators.binary,
         in_place=operators.in_place,
         unary=operators.unary,
         matmul=operators.matmul,
-        get=indexing.get,
+        get=indexing.subscript,
         set=indexing.assign,
         value=_as_number,
+        buffer=protocols.buffer,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from karray.api import elementwise, plain_folds, values
-from karray.api.arrays import Array
+from karray.api.arrays import Array, Ours
 from karray.api.hosted import NOT_GIVEN
 from karray.api.reducing import Slices, afterwards, as_dtype_of, reduction
 from karray.api.values import NoKernel
@@ -15,7 +15,7 @@ from karray.lang import ir
 
 
 def _holds_anywhere(condition: Any) -> bool:
-    return bool(condition.any() if isinstance(condition, Array) else condition)
+    return bool(condition.any() if isinstance(condition, Ours) else condition)
 
 
 def _average(slices: Slices, divisor: Any, dtype: Any, out: Any = None) -> Array:
@@ -26,7 +26,7 @@ def _average(slices: Slices, divisor: Any, dtype: Any, out: Any = None) -> Array
         default = np.promote_types(default, out.dtype)
     result = default if dtype is None else np.dtype(dtype)
     summed = ir.FLOAT32 if result == ir.FLOAT16 else result
-    if isinstance(divisor, Array) and summed.kind in "fc":
+    if isinstance(divisor, Ours) and summed.kind in "fc":
         divisor = divisor.astype(np.finfo(summed).dtype)
     quotient = afterwards("divide", slices.fold("add", summed), divisor)
     return quotient.astype(result, copy=False)

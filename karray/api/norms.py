@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from karray.api import (
     decompositions,
     elementwise,
+    errstate,
     library,
     manipulation,
     models,
@@ -90,7 +91,7 @@ def _of_everything(x: Array, axes: Axes, ord: Any) -> Array:
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     """A vector norm along one axis or a matrix norm over two; by default the Euclidean of all."""
     plain = ord is None and type(axis) is not tuple and type(x) is Array and x.dtype.char in "fd"
-    if plain and not values.is_small(x.device, x.size) and values.errors_are_quiet():
+    if plain and not values.is_small(x.device, x.size) and errstate.is_quiet():
         total = plain_folds.reduced("add", x * x, axis, keepdims)
         if total is not None:
             return afterwards("sqrt", total)

@@ -1,5 +1,7 @@
 """Python's operators and NumPy's ufunc protocol, when the short path has not answered."""
 
+import builtins
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,38 +11,57 @@ import numpy as np
 from karray.api import (
     generalized,
     hosted,
+    overrides,
     products,
     recipes,
+    scalars,
     special,
     ufunc_methods,
     updates,
     values,
 )
-from karray.api.arrays import NUMBERS, Array, Scalar, wrap
+from karray.api.arrays import NUMBERS, Array, Ours, Scalar, wrap
 from karray.api.ufuncs import UFUNCS, Ufunc
-from karray.settings import settings
 
 # NumPy's `**` has exact paths for these Python exponents, in every inexact dtype.
 _POWERS = {(int, 2): "square", (int, -1): "reciprocal", (float, 0.5): "sqrt"}
-_EQUALITIES = {"equal": operator.eq, "not_equal": operator.ne}
+_EQUALITIES = ("equal", "not_equal")
 _OPERANDS = NUMBERS | {Array, Scalar, np.ndarray}
-_FLOATS = frozenset({np.float32, np.float64})
 _CALLS = {each._numpy: each.__call__ for each in UFUNCS.values()}
-_OF_SCALARS: dict[np.ufunc, Callable[[Any, Any], Any]] = {
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.divide: operator.truediv,
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "divmod": builtins.divmod,
+    "power": operator.pow,
+    "matmul": operator.matmul,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "left_shift": operator.lshift,
+    "right_shift": operator.rshift,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
 }
 
 
-def _defers_to(other: Any) -> bool:
-    if type(other) in NUMBERS or isinstance(other, Array):
-        return False
-    if values.is_foreign(other):
-        # Libraries such as pandas know their operators' operands better than their ufuncs' ones.
-        return type(other).__array_ufunc__ is None or hasattr(other, "__radd__")
-    return getattr(other, "__array_priority__", 0.0) > Array.__array_priority__
+def _unless_deferring(name: str, compute: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """An operator's result, from the other operand's own method where NumPy would call that."""
+    other = b if isinstance(a, Ours) else a
+    if type(other) in _OPERANDS:
+        return compute(a, b)
+    if getattr(type(other), overrides.UFUNCS, True) is None:
+        return NotImplemented
+    if overrides.outranks(other) or (isinstance(other, np.ndarray) and values.has_own_rules(other)):
+        return overrides.with_numpys(_OPERATORS[name], (a, b), {})
+    return compute(a, b)
 
 
 def _repeats(a: Any, b: Any) -> bool:
@@ -64,15 +85,21 @@ def binary(name: str, a: Any, b: Any) -> Any:
     result = recipes.recorded(exact, a) if exact else recipes.recorded(name, a, b)
     if result is not None:
         return result
-    if _defers_to(b) or (name == "multiply" and _repeats(a, b)):
+    if name == "multiply" and _repeats(a, b):
         return NotImplemented
-    if name in _EQUALITIES and not values.is_foreign(b):
+    if name in _EQUALITIES:
+        return _unless_deferring(name, functools.partial(_compared, name), a, b)
+    return UFUNCS[exact](a) if exact else _unless_deferring(name, UFUNCS[name], a, b)
+
+
+def _compared(name: str, a: Any, b: Any) -> Any:
+    if not overrides.claimants(overrides.UFUNCS, (a, b), {}):
         try:
             b = values.numeric(b)
         except values.NoKernel as missing:
             # The ufunc refuses text and dates, but the operator finds them unequal to any number.
-            return hosted.fall_back(_EQUALITIES[name], str(missing), (a, b), {}, name=name)
-    return UFUNCS[exact](a) if exact else UFUNCS[name](a, b)
+            return hosted.fall_back(_OPERATORS[name], str(missing), (a, b), {}, name=name)
+    return UFUNCS[name](a, b)
 
 
 def in_place(name: str, target: Array, other: Any) -> Any:
@@ -80,13 +107,13 @@ def in_place(name: str, target: Array, other: Any) -> Any:
         return UFUNCS[exact](target, out=target)
     if recipes.stored(name, target, target, other):
         return target
-    return UFUNCS[name](target, other, out=target)
+    return NotImplemented if overrides.outranks(other) else UFUNCS[name](target, other, out=target)
 
 
 def divmod(a: Any, b: Any) -> Any:
     if small := values.small_operands((a, b)):
-        return tuple(map(wrap, np.divmod(*small)))
-    return NotImplemented if _defers_to(b) else UFUNCS["divmod"](a, b)
+        return scalars.handed(tuple(map(wrap, np.divmod(*small))), (a, b))
+    return _unless_deferring("divmod", UFUNCS["divmod"], a, b)
 
 
 def reflected_divmod(b: Array, a: Any) -> Any:
@@ -94,10 +121,12 @@ def reflected_divmod(b: Array, a: Any) -> Any:
 
 
 def matmul(a: Any, b: Any) -> Any:
-    return NotImplemented if _defers_to(b) else products.matmul(a, b)
+    return _unless_deferring("matmul", products.matmul, a, b)
 
 
 def matmul_in_place(a: Array, b: Any) -> Any:
+    if overrides.outranks(b):
+        return NotImplemented
     if not a.shape or np.ndim(b) < 2:
         raise ValueError("`a @= b` needs at least one axis in a, and at least two in b")
     return products.matmul(a, b, out=a)
@@ -114,20 +143,15 @@ def _method(ufunc: Ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str
     return getattr(ufunc_methods, method)(ufunc._numpy, *inputs, **options)
 
 
-def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    if method == "__call__" and not kwargs and (call := _CALLS.get(ufunc)):
-        first, last = inputs[0], inputs[-1]
-        if type(last) is Scalar and type(first) in _FLOATS and ufunc in _OF_SCALARS:
-            # NumPy sends `float64(2) * x[0]` here, but its operator is far quicker than its ufunc.
-            if last._np is not None and settings.small > 1:
-                return wrap(_OF_SCALARS[ufunc](first, last._np))
-        elif type(first) in _OPERANDS and type(last) in _OPERANDS:
-            return call(*inputs)
+def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    call = _CALLS.get(ufunc) if method == "__call__" and not kwargs else None
+    if call and type(inputs[0]) in _OPERANDS and type(inputs[-1]) in _OPERANDS:
+        return call(*inputs)
+    if overrides.claimants(overrides.UFUNCS, inputs, kwargs):
+        return overrides.ufunc_turns(x, ufunc, method, inputs, kwargs)
     ours = UFUNCS.get(ufunc.__name__)
     ours = ours if ours and ours._numpy is ufunc else None
     called = method == "__call__"
-    if any(map(values.is_foreign, (*inputs, *kwargs.get("out", ()), kwargs.get("where")))):
-        return NotImplemented
     if "where" in kwargs:
         # NumPy does not pass on `out=None`, which says that unset results are meant.
         kwargs.setdefault("out", (None,) * ufunc.nout)
@@ -135,7 +159,7 @@ def array_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: 
         return kernel(*inputs, **kwargs)
     try:
         if ours:
-            return _method(ours, method, inputs, kwargs)
+            return scalars.handed(_method(ours, method, inputs, kwargs), inputs)
         reason = "no kernel"
     except values.NoKernel as missing:
         reason = str(missing)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import creation, dtypes, hostcall, manipulation, models, ranges, values
+from karray.api import creation, dtypes, manipulation, models, nested, ranges, values
 from karray.api.arrays import Array
 from karray.api.hosted import composes
 from karray.api.values import NoKernel
@@ -46,7 +46,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
     x = values.any_array(array)
     if callable(mode):
         raise NoKernel("its mode is a function of one line at a time")
-    pad_width, options = hostcall.map_nested(values.for_numpy, (pad_width, kwargs))
+    pad_width, options = nested.map_nested(values.for_numpy, (pad_width, kwargs))
     widths = _widths(pad_width, x.ndim)
     # NumPy checks the mode and its options, and refuses to extend an axis from nothing.
     added = [int(any(pair) and not n) for pair, n in zip(widths, x.shape, strict=True)]

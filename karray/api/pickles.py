@@ -6,6 +6,8 @@ Users keep pickles, so every later release must take these arguments under this 
 import warnings
 from typing import Any
 
+import numpy as np
+
 from karray.api import values
 from karray.api.arrays import Array
 from karray.backends.base import DeviceUnavailableError
@@ -17,7 +19,9 @@ def reduced(x: Array) -> tuple[Any, ...]:
     return _unpickle_array, (values.host_of(x), None if settings.pickles_move else str(x.device))
 
 
-def _unpickle_array(value: Any, spec: str | None) -> Array:
+def _unpickle_array(value: Any, spec: str | None) -> Any:
+    if isinstance(value, np.generic) and not settings.array_scalars:
+        return value
     device = resolve(None) if spec is None or settings.pickles_move else _unpickle_device(spec)
     if device is not CPU:
         try:

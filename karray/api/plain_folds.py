@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from karray import caches
-from karray.api import values
+from karray.api import errstate, values
 from karray.api.arrays import Array, wrap
 from karray.dispatch import folds, layout
 from karray.dispatch.storage import View
@@ -108,7 +108,7 @@ def reduced(name: str, x: Any, axis: Any, keepdims: Any) -> Array | None:
             return None
         _known.keep(key, known)
     recipe, rounds, size, numpys = known
-    if size < settings.small or (rounds and not values.errors_are_quiet()):
+    if size < settings.small or (rounds and not errstate.is_quiet()):
         return None
     if numpys and settings.small and view.storage.node is None:
         return wrap(numpys(values.resident(x)))

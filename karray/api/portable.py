@@ -16,6 +16,7 @@ _Method: TypeAlias = Callable[..., Any]
 
 _new, _ndarray = object.__new__, np.ndarray
 _given = SimpleNamespace()
+_BUFFER_FORMAT = 0x4
 
 
 def install(**given: Any) -> None:
@@ -28,6 +29,16 @@ def wrap(value: Any, base: "Array | None" = None, /) -> "Array":
     result: Array = _new(_given.array if type(value) is _ndarray else _given.scalar)
     result._np, result._view, result._base = value, None, base
     return result
+
+
+def answer(result: Any, /) -> Any:
+    """What the caller gets for NumPy's result of a call that was given no `Scalar`."""
+    return _answered(result)
+
+
+def _answered(result: Any, *operands: Any) -> Any:
+    deferred = settings.array_scalars or _given.scalar in map(type, operands)
+    return wrap(result) if deferred or type(result) is _ndarray else result
 
 
 def showing(view: Any, /) -> "Array":
@@ -63,8 +74,10 @@ def for_ufunc(ufunc: np.ufunc, arity: int, general: _Method, /) -> _Method:
         if not kwargs and len(args) == arity:
             x, y = args[0], args[-1]
             a, b = _shown(x), _shown(y)
-            if (isinstance(x, Base) or isinstance(y, Base)) and _are_small(a, b):
-                return wrap(ufunc(a) if arity == 1 else ufunc(a, b))
+            # The default device has no say in a result that is NumPy's scalar.
+            numbers = _ndarray not in (type(a), type(b)) and not settings.array_scalars
+            if (numbers or isinstance(x, Base) or isinstance(y, Base)) and _are_small(a, b):
+                return _answered(ufunc(a) if arity == 1 else ufunc(a, b), x, y)
         return general(*args, **kwargs)
 
     return call
@@ -76,7 +89,7 @@ def _binary(name: str, function: _Method) -> _Method:
         # Python's complex would take a float64 for a float, and answer itself.
         if not _are_small(a, b) or (type(a) is complex and type(b) is np.float64):
             return _given.binary(name, x, y)
-        return wrap(function(a, b))
+        return _answered(function(a, b), x, y)
 
     return method
 
@@ -99,7 +112,10 @@ def _arithmetic(name: str, stem: str) -> tuple[_Method, _Method, _Method]:
 
 
 def _unary(name: str, function: _Method) -> _Method:
-    return lambda x: wrap(function(x._np)) if _are_small(x._np, 0) else _given.unary(name, x)
+    def method(x: Any) -> Any:
+        return _answered(function(x._np), x) if _are_small(x._np, 0) else _given.unary(name, x)
+
+    return method
 
 
 def _matmul(x: Any, y: Any) -> Any:
@@ -107,7 +123,7 @@ def _matmul(x: Any, y: Any) -> Any:
     if type(a) is type(b) is _ndarray and (ranks := a.ndim * b.ndim):
         small = settings.small
         if small > (0 if ranks <= 2 else max(a.size, b.size)):
-            return wrap(a @ b)
+            return answer(a @ b)
     return _given.matmul(x, y)
 
 
@@ -160,13 +176,12 @@ class Base:
     def __rmatmul__(self, other: Any) -> Any:
         return _matmul(other, self)
 
-    def __getitem__(self: Any, key: Any) -> "Array":
+    def __getitem__(self: Any, key: Any) -> Any:
         a = self._np
         if type(a) is not _ndarray or a.dtype.names or not _is_basic(key):
-            found: Array = _given.get(self, key)
-            return found
+            return _given.get(self, key)
         part, base = a[key], self if self._base is None else self._base
-        return wrap(part, base if type(part) is _ndarray else None)
+        return wrap(part, base) if type(part) is _ndarray else answer(part)
 
     def __setitem__(self: Any, key: Any, value: Any) -> None:
         a, source = self._np, _shown(value)
@@ -176,6 +191,10 @@ class Base:
             a[key] = source
         else:
             _given.set(self, key, value)
+
+    def __buffer__(self, flags: int) -> memoryview:
+        """Python asks for this from version 3.12 on."""
+        return memoryview(_given.buffer(self, bool(flags & _BUFFER_FORMAT)))
 
     def __delitem__(self, key: Any) -> None:
         raise ValueError("cannot delete array elements")

@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from karray.api import (
     creation,
     dtypes,
+    errstate,
     library,
     manipulation,
     reducing,
@@ -56,7 +57,7 @@ def _suits_numpy(a: Array, b: Array) -> bool:
 def _result_dtype(a: Array, b: Array) -> DType:
     dtype = np.promote_types(a.dtype, b.dtype)
     if dtype.kind in "fc":
-        values.require_quiet_errors()
+        errstate.require_checkable(a.device)
     return dtype
 
 
@@ -108,6 +109,7 @@ def matrix_product(a: Array, b: Array) -> Array:
     if not (a.size and b.size):
         return _zeros(shape, dtype, a.device)
     view = products.matrix_product(values.view_of(left), values.view_of(right), batch, dtype)
+    errstate.require_finite(view)
     return library.scalar_if_0d(
         values.result_of(view).astype(dtype, "C", copy=False).reshape(shape)
     )
@@ -142,7 +144,7 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, **options: A
         sums = _zeros(shape[:-1], dtype, a.device)
     else:
         views = values.view_of(a.conj()), values.view_of(b)
-        sums = values.result_of(products.inner(*views, shape, dtype))
+        sums = values.result_of(errstate.require_finite(products.inner(*views, shape, dtype)))
     return delivered("vecdot", sums, out, 0)
 
 

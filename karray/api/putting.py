@@ -12,10 +12,10 @@ from karray.api import (
     conversion,
     cumulative,
     gathering,
-    hostcall,
+    nested,
     rearranging,
 )
-from karray.api.arrays import NUMBERS, Array
+from karray.api.arrays import NUMBERS, Array, Ours
 from karray.api.hosted import by_numpy, composes
 from karray.api.ufunc_call import Call, deliver, spell_shape
 from karray.api.values import (
@@ -51,7 +51,7 @@ def _writes(original: _Writer) -> Callable[[_Writer], _Writer]:
                 writable_view(target)
                 function(*args, **kwargs)
             else:
-                args, kwargs = hostcall.map_nested(for_numpy, (args, kwargs))
+                args, kwargs = nested.map_nested(for_numpy, (args, kwargs))
                 original(*args, **kwargs)
 
         return composes(original)(write)
@@ -65,7 +65,7 @@ def converted(source: Any, target: Array, casting: Any = "same_kind") -> Any:
         number = np.empty((), target.dtype)
         np.copyto(number, source, casting)
         return number[()]
-    source = source if isinstance(source, Array) else np.asarray(source)
+    source = source if isinstance(source, Ours) else np.asarray(source)
     x = together(target, source.astype(target.dtype, casting=casting, copy=False))[1]
     x = x[(0,) * extra] if (extra := x.ndim - target.ndim) > 0 and {*x.shape[:extra]} == {1} else x
     _check_fits(x, target, "input array")

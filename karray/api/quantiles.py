@@ -22,7 +22,7 @@ from karray.api import (
     statistics,
     values,
 )
-from karray.api.arrays import Array
+from karray.api.arrays import Array, Ours
 from karray.api.hosted import NOT_GIVEN, by_numpy, composes
 from karray.dispatch import fallback
 from karray.lang import ir
@@ -65,7 +65,7 @@ class _Slices:
     def at(self, ranks: Any) -> Array:
         """For each slice, a row of the elements of these ranks, or of the nearest that it has."""
         ranks = np.minimum(np.maximum(ranks.astype(np.intp), 0), self.count - 1)
-        if not isinstance(ranks, Array) and ranks.size == 1:
+        if not isinstance(ranks, Ours) and ranks.size == 1:
             return self._rows[:, ranks.item(), None]
         starts = ranges.arange(len(self._rows), device=self.device)[:, None] * self.length
         return gathering.pick(self._rows.reshape(-1), starts + ranks)
@@ -81,7 +81,7 @@ class _Slices:
 
 def _like(count: Any, q: Any) -> Any:
     """Counts that promote with `q` as a Python integer does."""
-    return count.astype(q.dtype) if isinstance(count, Array) and q.dtype.kind == "f" else count
+    return count.astype(q.dtype) if isinstance(count, Ours) and q.dtype.kind == "f" else count
 
 
 def _place(method: str, count: Any, q: Any) -> tuple[Any, Any]:
@@ -123,7 +123,7 @@ def _quantiles(slices: _Slices, q: Any, method: str, dtype: ir.DType) -> Array:
 
 
 def _medians(slices: _Slices, dtype: ir.DType) -> Array:
-    count = slices.count if isinstance(slices.count, Array) else np.asarray(slices.count)
+    count = slices.count if isinstance(slices.count, Ours) else np.asarray(slices.count)
     wide = np.promote_types(dtype, np.float32)
     low, high = (slices.at(rank).astype(wide) for rank in ((count - 1) // 2, count // 2))
     middle: Array = elementwise.where(count % 2, low, (low + high) / 2)

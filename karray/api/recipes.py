@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from karray import caches
-from karray.api import core, medium, values
+from karray.api import core, errstate, medium, values
 from karray.api.arrays import NUMBERS, PYTHON_NUMBERS, Array, Scalar
 from karray.dispatch import folds, graph, layout, writes
 from karray.dispatch.recipe import Recipe
@@ -172,7 +172,7 @@ def recorded(name: Any, a: Any, b: Any = _ABSENT, purpose: Purpose = "result") -
     recipe, convert_first, convert_second, size = known
     if size < settings.small and not _waits(purpose, recipe.shape, (x, y)):
         return None
-    if not values.errors_are_quiet():
+    if not errstate.is_quiet():
         return None
     try:
         x, y = convert_first(x) if convert_first else x, convert_second(y) if convert_second else y

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from karray.api import (
     dtypes,
     elementwise,
+    errstate,
     manipulation,
     models,
     recipes,
@@ -18,7 +19,7 @@ from karray.api import (
     ufuncs,
     values,
 )
-from karray.api.arrays import Array, Scalar, wrap
+from karray.api.arrays import Array, Ours, Scalar, wrap
 from karray.api.hosted import NOT_GIVEN
 from karray.api.values import NoKernel
 from karray.dispatch import folds, graph
@@ -49,7 +50,7 @@ def into(out: Any, result: Array) -> Array:
     if out.shape != result.shape:
         raise ValueError(f"out= has shape {out.shape}, but the result has shape {result.shape}")
     values.common_device((result, out))
-    if isinstance(out, Array) and not values.is_small(out.device, out.size):
+    if isinstance(out, Ours) and not values.is_small(out.device, out.size):
         ufunc_call.deliver(values.view_of(result), out)
     else:
         out[...] = values.host_of(result)
@@ -58,15 +59,19 @@ def into(out: Any, result: Array) -> Array:
 
 
 def fold(how: Fold, x: Array, result: ir.DType | None = None) -> Array:
-    if how.rounds:
-        values.require_quiet_errors()
+    if how.rounds and how.name != "add":
+        # A product keeps its exponent apart, so its result does not show NumPy's overflow.
+        errstate.require_quiet()
+    elif how.rounds:
+        errstate.require_checkable(x.device)
     view = values.view_of(x)
     # Kernels add small integers in a narrow type first, if they see them as they are.
     widens = how.name == "add" and how.dtype.kind in "iu" and np.can_cast(x.dtype, how.dtype)
     if x.dtype != how.dtype and not widens:
         dtypes.before_cast(x.dtype, how.dtype)
         view = graph.convert(view, how.dtype, x.shape, x.device)
-    return values.result_of(folds.record(how, view, how.dtype if result is None else result))
+    folded = folds.record(how, view, how.dtype if result is None else result)
+    return values.result_of(errstate.require_finite(folded) if how.rounds else folded)
 
 
 def afterwards(name: str, reduced: Array, *others: Any) -> Array:

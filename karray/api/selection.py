@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from karray.api import values
-from karray.api.arrays import Array, Scalar
+from karray.api.arrays import Array, Ours, Scalar
 from karray.api.ufunc_call import spell_shape
 from karray.dispatch import host, indirect, layout, masks, structures
 from karray.dispatch.graph import Operand
@@ -33,7 +33,7 @@ def _entry(entry: Any) -> Any:
     if type(entry) is Scalar and entry.dtype.kind in "iu":
         return int(entry)
     given_as_array = isinstance(entry, np.ndarray) or type(entry) is Array
-    if not isinstance(entry, Array):
+    if not isinstance(entry, Ours):
         is_number = hasattr(entry, "__index__") and not hasattr(entry, "__len__")
         if is_number and not isinstance(entry, bool | np.bool):
             return operator.index(entry)
@@ -52,7 +52,7 @@ def _entry(entry: Any) -> Any:
 
 
 def is_array(entry: Any) -> bool:
-    return isinstance(entry, Array | np.ndarray)
+    return isinstance(entry, Ours | np.ndarray)
 
 
 def is_mask(entry: Any) -> bool:
@@ -60,7 +60,7 @@ def is_mask(entry: Any) -> bool:
 
 
 def on_device(array: Array | host.HostArray, device: Device) -> Array:
-    if isinstance(array, Array):
+    if isinstance(array, Ours):
         return values.moved(array, device) if type(array) is Scalar else array
     return values.from_view(values.borrowed(array, device))
 
@@ -81,13 +81,13 @@ def first_outside(index: Any, low: int, high: int) -> int | None:
         return None if low <= index < high else index
     if not index.size:
         return None
-    if isinstance(index, Array) and values.is_small(index.device, index.size):
+    if isinstance(index, Ours) and values.is_small(index.device, index.size):
         index = values.host_of(index)
     elif index.dtype.itemsize < 8:
         limits = np.iinfo(index.dtype)
         if low <= limits.min and limits.max < high:
             return None
-    if isinstance(index, Array) and index.shape:
+    if isinstance(index, Ours) and index.shape:
         if 0 in index.strides:
             # A broadcast can be far longer than what it holds.
             index = index[tuple(slice(None if stride else 1) for stride in index.strides)]
@@ -285,7 +285,7 @@ def _check_mask(mask: Any, shape: Shape, first_axis: int) -> None:
 
 
 def is_on_cpu(x: Array, entries: Sequence[Any]) -> bool:
-    return all(each.device is CPU for each in (x, *entries) if isinstance(each, Array))
+    return all(each.device is CPU for each in (x, *entries) if isinstance(each, Ours))
 
 
 def is_small(x: Array, entries: Sequence[Any]) -> bool:

@@ -19,7 +19,7 @@ from karray.api import (
     sorting,
     values,
 )
-from karray.api.arrays import Array, wrap
+from karray.api.arrays import Array, Ours, wrap
 from karray.api.hosted import by_numpy, composes, mirrors
 from karray.dispatch import indirect
 from karray.dispatch.layout import Shape
@@ -217,7 +217,7 @@ def _members(x: Array, tests: Array) -> Any:
 def _narrowed(given: Any, other: Any) -> Any:
     """Numbers from the host in the floating type of the array that they meet, as a device may have
     no wider one. Those that it cannot hold match nothing, and so become NaN."""
-    if isinstance(given, Array) or not isinstance(other, Array) or other.dtype.kind not in "fc":
+    if isinstance(given, Ours) or not isinstance(other, Ours) or other.dtype.kind not in "fc":
         return given
     data = np.asarray(given)
     if np.can_cast(data.dtype, other.dtype) or not np.can_cast(

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from karray.api import values
-from karray.api.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar, wrap
+from karray.api.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar, answer, wrap
 from karray.launch.device import CPU, resolve
 from karray.settings import settings
 
@@ -43,7 +43,7 @@ def _lent(items: Iterable[Any], arrays: list[Any], times: int = 1) -> list[Any] 
         elif kind in _PLAIN:
             pass
         elif kind is Scalar:
-            if (x := x._np) is None:
+            if (x := x._np) is None or not settings.array_scalars:
                 return None
         elif kind is tuple or kind is list:
             if len(x) <= _LONGEST_SEARCHED or type(x[0]) not in NUMBERS:
@@ -75,7 +75,7 @@ def _received(result: Any, arrays: list[Any]) -> Any:
     kind = type(result)
     if kind is not _ndarray:
         if kind in _NUMPY_NUMBERS:
-            return wrap(result)
+            return answer(result)
         if isinstance(result, _SEQUENCES):
             return getattr(result, "_make", kind)([_received(item, arrays) for item in result])
         if isinstance(result, _NUMPYS):
@@ -150,7 +150,7 @@ def for_product(general: _Function, numpys: _Function) -> _Function:
                 if a is None or b is None or not small:
                     return general(x, y)
                 if 0 < a.ndim * b.ndim <= 2 or (a.size < small and b.size < small):
-                    return wrap(numpys(a, b))
+                    return answer(numpys(a, b))
         return general(*args, **kwargs)
 
     return call

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from karray.api import core
-from karray.api.arrays import NUMBERS, Array, Scalar, wrap
+from karray.api.arrays import NUMBERS, Array, Scalar, answer
 from karray.launch.device import CPU, resolve
 from karray.settings import settings
 
@@ -24,7 +24,9 @@ def with_short_path(ufunc: np.ufunc, general: Callable[..., Any]) -> Callable[..
     def call(*args: Any, **kwargs: Any) -> Any:
         if not kwargs and len(args) == arity:
             is_plain = type(args[0]) is not Array and _are_numbers(args[0], args[-1])
-            return wrap(ufunc(*args)) if is_plain and settings.small > 1 else general(args, kwargs)
+            return (
+                answer(ufunc(*args)) if is_plain and settings.small > 1 else general(args, kwargs)
+            )
         given = (*args, kwargs.get("out")) if len(kwargs) == 1 else () if kwargs else args
         # NumPy would find a negative exponent only after writing the powers before it.
         if len(given) != arity + 1 or type(out := given[-1]) is not Array or ufunc is np.power:

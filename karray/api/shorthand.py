@@ -10,9 +10,9 @@ from karray.api import (
     conversion,
     dtypes,
     grids,
-    hostcall,
     joining,
     manipulation,
+    nested,
     ranges,
     values,
 )
@@ -66,7 +66,7 @@ class _Joiner:
         return self._joined(key if isinstance(key, tuple) else (key,))
 
     def _general(self, items: tuple[Any, ...]) -> Any:
-        arrays = hostcall.arrays_in(items)
+        arrays = nested.arrays_in(items)
         device, join = values.common_device(arrays), self._numpy.__getitem__
         if not _of_ranges(items) and values.is_small(
             device, max((x.size for x in arrays), default=0)

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import dtypes, hostcall, ufuncs, values
-from karray.api.arrays import Array, wrap
+from karray.api import dtypes, hostcall, nested, scalars, ufuncs, values
+from karray.api.arrays import Ours, wrap
 from karray.api.summaries import SUMMARIES
 from karray.api.ufunc_call import Call
 from karray.api.values import NoKernel
@@ -51,7 +51,9 @@ class Special(ufuncs.Elementwise):
         if not kwargs and len(args) == self.nin and (small := values.small_operands(args)):
             signature = self._operation.signature(*map(ufuncs.weak_type, small))
             if self._operation.is_defined(signature) and _ignores_errors():
-                return wrap(immediate.apply(self._operation, signature, small))
+                return scalars.handed(
+                    wrap(immediate.apply(self._operation, signature, small)), args
+                )
         return self._dispatch(args, kwargs)
 
     def on_symbols(self) -> Callable[..., Any]:
@@ -131,10 +133,10 @@ def from_scipy(name: str) -> Callable[..., Any]:
         raise AttributeError(f"module 'karray.special' has no attribute {name!r}")
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        arrays = hostcall.arrays_in((args, kwargs))
-        written = hostcall.arrays_in((args[ufunc.nin :], kwargs.get("out")))
+        arrays = nested.arrays_in((args, kwargs))
+        written = nested.arrays_in((args[ufunc.nin :], kwargs.get("out")))
         device = next(
-            (x.device for x in arrays if isinstance(x, Array) and x.device is not CPU), CPU
+            (x.device for x in arrays if isinstance(x, Ours) and x.device is not CPU), CPU
         )
         return hostcall.HostCall(arrays, written, device).run(ufunc, args, kwargs)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from karray.api import dtypes, values
-from karray.api.arrays import NUMBERS, Array, Scalar
+from karray.api.arrays import NUMBERS, Array, Ours, Scalar
 from karray.api.values import NoKernel
 from karray.dispatch import fallback, graph, layout, writes
 from karray.dispatch.layout import Shape
@@ -36,7 +36,7 @@ def spell_shape(shape: Shape) -> str:
 
 def deliver(result: View, out: Any) -> Any:
     """Put a result that no array shows into `out`, which has its shape."""
-    if isinstance(out, Array):
+    if isinstance(out, Ours):
         writes.store(values.writable_view(out), result, disposable=True)
     else:
         np.copyto(out, values.host_of(values.from_view(result)), casting="unsafe")

@@ -18,7 +18,7 @@ from karray.api import (
     ufuncs,
     values,
 )
-from karray.api.arrays import Array, wrap
+from karray.api.arrays import Array, Ours, wrap
 from karray.api.hosted import NOT_GIVEN
 from karray.api.models import one_element
 from karray.api.reducing import Slices
@@ -137,7 +137,7 @@ def reduceat(
     device = values.common_device((array, indices, out))
     x, name = values.as_array(array, device), ufunc.__name__
     signature = loop_for(ufunc, x, dtype, out)
-    starts = indices if isinstance(indices, Array | np.ndarray) else np.asarray(indices, np.intp)
+    starts = indices if isinstance(indices, Ours | np.ndarray) else np.asarray(indices, np.intp)
     if values.calls_numpy(device) or not x.size:
         return _numpys(ufunc.reduceat, x, out, starts, axis=axis, dtype=dtype)
     ufunc.reduceat(one_element(x), np.zeros((1,) * starts.ndim, starts.dtype), axis, signature[0])

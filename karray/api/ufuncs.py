@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import hosted, recipes, short_table, values
-from karray.api.arrays import PYTHON_NUMBERS, Array, Scalar, wrap
+from karray.api import errstate, hosted, overrides, recipes, scalars, short_table, values
+from karray.api.arrays import NUMBERS, PYTHON_NUMBERS, Array, Ours, Scalar, wrap
 from karray.api.short_ufuncs import with_short_path
 from karray.api.ufunc_call import Call, warn_of_unset_results
 from karray.api.values import NoKernel
@@ -84,8 +84,9 @@ def _method(name: str) -> Callable[..., Any]:
     def general(ufunc: np.ufunc, array: Any, *args: Any, **kwargs: Any) -> Any:
         ours = _ours_if_possible(array, *args, *kwargs.values())
         result = getattr(ufunc, name)(ours, *args, **kwargs)
-        wants_array = kwargs.get("out") is ... and type(result) is Scalar
-        return values.mutable(result) if wants_array else result
+        if kwargs.get("out") is ... and type(result) in (Scalar, *NUMBERS):
+            return values.mutable(values.as_array(result, values.common_device((ours,))))
+        return scalars.handed(result, (array, *args))
 
     call = short_table.quickened_method(general, name)
 
@@ -172,11 +173,10 @@ class Elementwise(ufunc):
             reason = str(missing)
         else:
             warn_of_unset_results(kwargs)
-            return result
-        out, original = kwargs.get("out"), self._original(reason)
-        operands = *args, *(out if type(out) is tuple else (out,)), kwargs.get("where")
-        if any(map(values.is_foreign, operands)):
-            return original(*args, **kwargs)
+            return scalars.handed(result, args)
+        original = self._original(reason)
+        if others := overrides.claimants(overrides.UFUNCS, args, kwargs):
+            return overrides.dispatched(original, others, args, kwargs, kwargs.get("out"))
         return hosted.fall_back(original, reason, args, kwargs)
 
 
@@ -204,7 +204,7 @@ class Ufunc(Elementwise, Counterpart):
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         # `__getattr__` makes every attribute slower to read, so this reads just one.
         name, arity = self._recorded_as
-        if len(args) == arity and isinstance(args[0], Array):
+        if len(args) == arity and isinstance(args[0], Ours):
             if not kwargs and (result := recipes.recorded(name, *args)) is not None:
                 return result
             out = kwargs.get("out") if len(kwargs) == 1 else None
@@ -218,13 +218,13 @@ class Ufunc(Elementwise, Counterpart):
     def _compute(self, call: Call) -> Any:
         inputs, shape, device = call.inputs, call.shape, call.device
         if values.is_small(device, math.prod(shape)):
-            views = [x._view for x in inputs if isinstance(x, Array)]
+            views = [x._view for x in inputs if isinstance(x, Ours)]
             stays = call.outs[0] is None and folds.awaits_rows(shape, views)
-            if not (stays and values.errors_are_quiet()):
+            if not (stays and errstate.is_quiet()):
                 folds.evaluate_together(views)
                 return self._call_small(call)
         signature = self._signature(call)
-        self.require_quiet_errors(signature)
+        self._before_errors(signature, call)
         if call.mask is not None and self.__name__ == "power" and signature[-1].kind == "i":
             # A negative exponent is no error where the mask leaves it out.
             exponent = values.operand_of(inputs[1], signature[1], shape, device)
@@ -234,13 +234,30 @@ class Ufunc(Elementwise, Counterpart):
         taken, given = signature[: self.nin], signature[self.nin :]
         pairs = zip(self._operations, given, strict=True)
         results = [record(op, (*taken, t), inputs, shape, device) for op, t in pairs]
+        for result in results:
+            errstate.require_finite(result)
         if self.nout == 1 and call.is_plain_for(results[0]):
             recipes.learn(self.__name__, inputs, results[0])
         return call.finish(results)
 
     def require_quiet_errors(self, signature: Signature) -> None:
         if self.__name__ in _DIVISIONS or signature[-1].kind in "fc":
-            values.require_quiet_errors()
+            errstate.require_quiet()
+
+    def _before_errors(self, signature: Signature, call: Call) -> None:
+        """Leave a call to NumPy if it may have an error to raise that its result will not show."""
+        if errstate.is_quiet():
+            return
+        pairs = zip(call.outs, signature[self.nin :], strict=True)
+        if any(out is not None and not np.can_cast(dtype, out.dtype) for out, dtype in pairs):
+            self.require_quiet_errors(signature)
+        elif signature[-1].kind in "fc":
+            errstate.require_checkable(call.device)
+        elif self.__name__ in _DIVISIONS:
+            errstate.require_checkable(call.device)
+            # The least integer overflows when it is divided by -1.
+            if np.any((call.inputs[-1] == 0) | (call.inputs[-1] == -1)):
+                errstate.require_quiet()
 
     def _call_small(self, call: Call) -> Any:
         operands = [values.for_numpy(x) for x in call.inputs]

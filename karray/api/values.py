@@ -1,15 +1,13 @@
 """Conversions between arrays, the graph's views, and what NumPy and Python hand over."""
 
 import contextlib
-import contextvars
 import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from karray import caches
-from karray.api.arrays import NUMBERS, Array, Scalar, wrap
+from karray.api.arrays import NUMBERS, Array, Ours, Scalar, wrap
 from karray.dispatch import graph, host, writes
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.host import HostArray
@@ -19,6 +17,9 @@ from karray.lang.ir import DType
 from karray.lang.records import is_structure
 from karray.launch.device import CPU, Device, default_device, resolve
 from karray.settings import settings
+
+_WITHOUT_RULES = NUMBERS | {Array, Scalar, np.ndarray, np.memmap, list, tuple, type(None)}
+_HOOKS = ("__array_ufunc__", "__array_function__", "__array_wrap__")
 
 
 class NoKernel(Exception):
@@ -40,33 +41,6 @@ def storable(dtype: Any) -> DType:
     """A dtype that arrays can hold: one that kernels compute in, or a structure of those."""
     checked: DType = np.dtype(dtype)
     return checked if is_structure(checked) else supported(checked)
-
-
-ERRORS_WANTED = "errstate asks for floating-point errors, which kernels do not detect"
-
-
-def _numpys_error_state() -> contextvars.ContextVar[Any]:
-    np.seterr(all="ignore")
-    (variable,) = contextvars.copy_context()
-    return variable
-
-
-# Looking whether it has changed is twenty times as quick as `geterr`.
-_error_state = contextvars.Context().run(_numpys_error_state)
-
-
-@caches.memoized(16)
-def _is_quiet(state: Any) -> bool:
-    return {"ignore", "warn", "print"}.issuperset(np.geterr().values())
-
-
-def errors_are_quiet() -> bool:
-    return _is_quiet(_error_state.get())
-
-
-def require_quiet_errors() -> None:
-    if not errors_are_quiet():
-        raise NoKernel(ERRORS_WANTED)
 
 
 def is_small(device: Device, size: int) -> bool:
@@ -124,7 +98,9 @@ def host_of(x: Array) -> Any:
         copy = host.download(view)
         return copy[()] if type(x) is Scalar else copy
     part = host.computed(view)
-    return resident(x) if part is view else host.numpy_view(part)
+    if part is view:
+        return resident(x)
+    return host.numpy_view(part)[()] if type(x) is Scalar else host.numpy_view(part)
 
 
 def whole_host(x: Array) -> Any:
@@ -152,10 +128,11 @@ def to_numpy(x: Array, dtype: Any, copy: bool | None) -> HostArray:
         raise ValueError(f"NumPy cannot see this {x.dtype} array on {x.device} without a copy")
     if shares and not copy:
         return host.export(view_of(x))
-    result = np.array(host_of(x), dtype, copy=x.device is CPU or None)
-    if not (copy or converts or type(x) is Scalar):
-        # The caller expects a view, and a write to this copy would be lost.
-        result.flags.writeable = False
+    if copy or converts or type(x) is Scalar:
+        return np.array(host_of(x), dtype, copy=x.device is CPU or None)
+    # The caller expects a view. It may use the strides of `x`, and a write to it would be lost.
+    result = host.download_in_layout(view_of(x))
+    result.flags.writeable = False
     return result
 
 
@@ -175,21 +152,23 @@ def moved(x: Array, device: Device) -> Array:
     return from_view(host.upload(np.asarray(value), device), type(x))
 
 
-def is_foreign(value: Any) -> bool:
-    """Whether another library's array type has asked to handle NumPy's functions itself."""
-    handler = getattr(type(value), "__array_ufunc__", np.ndarray.__array_ufunc__)
-    return handler is not np.ndarray.__array_ufunc__ and not isinstance(value, Array)
+def has_own_rules(value: Any) -> bool:
+    """Whether NumPy would let this operand decide what a call does, or what type it returns."""
+    kind = type(value)
+    if kind in _WITHOUT_RULES or isinstance(value, np.generic):
+        return False
+    return any(hasattr(kind, name) for name in _HOOKS)
 
 
 def numeric(value: Any) -> Any:
     """An operand as a karray array, a number or a NumPy array, of a dtype that kernels have."""
     if type(value) in NUMBERS:
         return value
-    if isinstance(value, Array):
+    if isinstance(value, Ours):
         if value.dtype.names is not None:
             raise NoKernel("kernels do no arithmetic on structures")
         return value
-    if is_foreign(value) or (isinstance(value, np.ndarray) and not is_plain(value)):
+    if has_own_rules(value):
         raise NoKernel(f"a {type(value).__name__} has rules of its own")
     array = np.asarray(value)
     # A dtype of strings that vary in length has no byte order to change.
@@ -202,25 +181,29 @@ def numerics(operands: Iterable[Any]) -> list[Any]:
     found = [numeric(x) for x in operands]
     for position, x in enumerate(found):
         if type(x) is Array and not x.shape and x.device is CPU:
-            beside_device = any(isinstance(y, Array) and y.device is not CPU for y in found)
-            found[position] = x[()] if beside_device else x
+            beside_device = any(isinstance(y, Ours) and y.device is not CPU for y in found)
+            found[position] = host_of(x)[()] if beside_device else x
     return found
 
 
-def is_plain(array: HostArray) -> bool:
-    return type(array) in (np.ndarray, np.memmap)
+def sharing(array: HostArray) -> Array:
+    """A CPU array over an addressable one's memory. It defers once nothing else can reach that."""
+    shared = from_view(host.adopt(array, shared=True))
+    resident(shared)
+    return shared
 
 
 def borrowed(array: HostArray, device: Device) -> View:
     """NumPy's memory itself where kernels can use it, which is then never read late."""
     if device is CPU and host.is_addressable(array):
         return host.adopt(array, shared=True)
-    return host.upload(array, device)
+    # A write to a view of this copy would be lost.
+    return host.read_only(host.upload(array, device))
 
 
 def as_array(value: Any, device: Device | None = None) -> Array:
     """A function's array argument. What is not on a device yet goes to `device` or the default."""
-    if isinstance(value, Array):
+    if isinstance(value, Ours):
         array: Array = numeric(value)
         return array
     data = np.asarray(numeric(value))
@@ -234,7 +217,7 @@ def as_array(value: Any, device: Device | None = None) -> Array:
 
 def any_array(value: Any, device: Device | None = None) -> Array:
     """As `as_array`, for a function that also takes structures."""
-    if isinstance(value, Array):
+    if isinstance(value, Ours):
         return value
     if type(value) is np.ndarray and is_structure(value.dtype):
         return from_view(borrowed(value, resolve(device)))
@@ -252,7 +235,7 @@ def unbound(value: Any, device: Device) -> Any:
 
     Libraries make such indices and values with no thought of a device, as SciPy's `pearsonr` does.
     """
-    if not isinstance(value, Array) or value.device is device:
+    if not isinstance(value, Ours) or value.device is device:
         return value
     varies = any(n > 1 and stride for n, stride in zip(value.shape, value.strides, strict=True))
     return value if value.size and (varies or value.device is not CPU) else host_of(value)
@@ -262,7 +245,7 @@ def common_device(operands: Iterable[Any]) -> Device:
     """Where an operation runs. Scalars on the CPU go anywhere, as numbers do."""
     found = loose = None
     for operand in operands:
-        if isinstance(operand, Array):
+        if isinstance(operand, Ours):
             device = operand.device
             if device is CPU and type(operand) is Scalar:
                 loose = CPU
@@ -278,7 +261,7 @@ def common_device(operands: Iterable[Any]) -> Device:
 
 def operand_of(value: Any, dtype: DType, shape: Shape, device: Device) -> graph.Operand:
     """What `numeric` returned, for an operation over `shape` that takes it as `dtype`."""
-    if isinstance(value, Array):
+    if isinstance(value, Ours):
         if type(value) is not Scalar or (resident(value) is None and value.device is device):
             return view_of(value)
         value = host_of(value)
@@ -316,7 +299,7 @@ def small_operands(operands: Iterable[Any]) -> list[Any] | None:
 
 
 def for_numpy(value: Any) -> Any:
-    return host_of(value) if isinstance(value, Array) else value
+    return host_of(value) if isinstance(value, Ours) else value
 
 
 def writable_view(x: Array) -> View:
@@ -328,7 +311,7 @@ def writable_view(x: Array) -> View:
 
 def writable_host(x: Any) -> Any:
     """The memory of a CPU array, for NumPy to write at once."""
-    if not isinstance(x, Array):
+    if not isinstance(x, Ours):
         return x
     if x._np is None:
         writes.before_write(view_of(x).storage)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from karray import caches
-from karray.api import hosted, ufunc_call, values
-from karray.api.arrays import Array
+from karray.api import errstate, hosted, ufunc_call, values
+from karray.api.arrays import Ours
 from karray.api.values import NoKernel
 from karray.dispatch import graph
 from karray.lang import captures, jitted, source, vectorized
@@ -37,7 +37,7 @@ def _describe(value: Any) -> Any:
     if type(value) is _Elements:
         return _kind(value.array)
     # A captured result, such as a mean, is an operand and need not be computed yet.
-    number = isinstance(value, Array) and not value.shape and values.is_supported(value.dtype)
+    number = isinstance(value, Ours) and not value.shape and values.is_supported(value.dtype)
     return _kind(value) if number else None
 
 
@@ -138,7 +138,7 @@ class vectorize:
     def _record(self, given: dict[Any, Any], count: int, elements: tuple[Hashable, ...]) -> Any:
         if self.signature is not None:
             raise NoKernel("kernels do not take signature=")
-        values.require_quiet_errors()
+        errstate.require_quiet()
         otypes = None if self.otypes is None else tuple(map(values.supported, self.otypes))
         inputs = {key: _numeric(given[key]) for key in elements}
         shape = ufunc_call.broadcast_shape(list(inputs.values()))
@@ -182,7 +182,7 @@ class vectorize:
     @staticmethod
     def _beside(leaf: Any, device: Any) -> Any:
         """A captured scalar may be on another device than the arguments."""
-        return values.host_of(leaf) if isinstance(leaf, Array) and leaf.device != device else leaf
+        return values.host_of(leaf) if isinstance(leaf, Ours) and leaf.device != device else leaf
 
     def _explained(self, error: KernelError) -> str:
         definition = getattr(self.pyfunc, "py_func", self.pyfunc)

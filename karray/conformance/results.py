@@ -44,7 +44,7 @@ def _compare(
     """
     expected = function(np, *(x.astype(wide or x.dtype) for x in inputs))
     with ka.profile() as profile:
-        actual = function(ka, *map(ka.asarray, inputs))
+        actual = function(ka, *map(ka.array, inputs))
         ka.evaluate(*actual.values())
     if not profile.launches:
         raise AssertionError("no kernel ran")
@@ -164,13 +164,13 @@ def accurate_sums(device: Device) -> None:
 
 
 def repeats(device: Device) -> None:
-    x = ka.asarray(_sample(3_000_017, np.float32))
+    x = ka.array(_sample(3_000_017, np.float32))
     if len({(x.sum().tobytes(), x.cumsum().tobytes()) for _ in range(5)}) > 1:
         raise AssertionError("the same sum gave different bits")
 
 
 def long_indices(device: Device) -> None:
-    rows, columns = ka.asarray(np.ones((2**16, 1), bool)), ka.asarray(np.ones(2**15 + 1, bool))
+    rows, columns = ka.array(np.ones((2**16, 1), bool)), ka.array(np.ones(2**15 + 1, bool))
     if (count := int(ka.count_nonzero(rows & columns))) != rows.size * columns.size:
         raise AssertionError(f"counted {count}")
 

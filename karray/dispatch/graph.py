@@ -66,7 +66,7 @@ def measure(node: Node) -> Node:
             below = storage.node
             if below is None:
                 pinned += storage.nbytes
-                urgent = urgent or bool(storage.outsiders)
+                urgent = urgent or (bool(storage.outsiders) and storage.is_shared())
             else:
                 weight += below.weight
                 pinned += below.pinned

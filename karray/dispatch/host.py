@@ -160,8 +160,8 @@ def computed(view: View) -> View:
     return view
 
 
-def download(view: View) -> HostArray:
-    """A new NumPy array with the values of a view on a device other than the CPU."""
+def _fetched(view: View) -> HostArray:
+    """The values of a view on another device, in its own layout or in a dense one."""
     if not view.size:
         return np.empty(view.shape, view.dtype)
     with lock:
@@ -169,12 +169,34 @@ def download(view: View) -> HostArray:
         itemsize, device = view.dtype.itemsize, view.storage.device
         low, high = layout.reach(view.shape, view.strides, view.offset)
         if high - low > max(view.size, _GAPPY_DOWNLOAD_BYTES // itemsize):
-            return download(graph.copy(view))
+            return _fetched(graph.copy(view))
         data: Any = device._engine.retrying(np.empty, (high - low) * itemsize, np.uint8)
         device._engine.backend.download(view.storage.buffer, low * itemsize, data)
     events.report(events.Transfer(str(device), "host", data.nbytes))
-    array = _over(data, view, view.offset - low)
+    return _over(data, view, view.offset - low)
+
+
+def download(view: View) -> HostArray:
+    """A new, dense NumPy array with the values of a view on a device other than the CPU."""
+    array = _fetched(view)
     return array if array.flags.forc else array.copy("K")
+
+
+def download_in_layout(view: View) -> HostArray:
+    """As `download`, with the view's strides. Wide gaps are not fetched, and take no memory."""
+    array = _fetched(view)
+    if array.strides == _byte_strides(view):
+        return array
+    low, high = layout.reach(view.shape, view.strides, 0) if view.size else (0, 0)
+    spread = _over(np.zeros((high - low) * view.dtype.itemsize, np.uint8), view, -low)
+    spread[...] = array
+    return spread
+
+
+def read_only(view: View) -> View:
+    """Marks a new storage's first view, so that no view of it can be made writable."""
+    view.writable = False
+    return view
 
 
 def read(view: View) -> HostArray:

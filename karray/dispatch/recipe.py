@@ -74,7 +74,7 @@ class Recipe:
                 below = source.node
                 if below is None:
                     pinned += source.nbytes
-                    if source.outsiders:
+                    if source.outsiders and source.is_shared():
                         urgent = True
                 elif below.signature[-1] is x.dtype:
                     weight += below.weight

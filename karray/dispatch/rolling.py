@@ -38,7 +38,7 @@ def _place(x: View) -> tuple[Any, ...]:
 
 
 def _remember(x: View, window: _Window) -> None:
-    if not x.storage.outsiders:
+    if not x.storage.is_shared():
         _windows[x.storage] = x.storage.watch(), _place(x), window
 
 

@@ -21,7 +21,7 @@ from karray.dispatch.layout import Shape, Strides, broadcast_strides
 from karray.kernels.problem import Fold
 from karray.lang.ir import DType
 from karray.lang.operation import Operation, Signature
-from karray.launch.device import Device
+from karray.launch.device import CPU, Device
 
 lock = threading.RLock()
 """Held while the graph changes or runs. Each kernel uses the whole device anyway."""
@@ -139,6 +139,12 @@ class Storage:
     def is_live(self) -> bool:
         """Whether an array still shows this storage, and not only the graph."""
         return self.owner is not None and self.owner() is not None
+
+    def is_shared(self) -> bool:
+        """Whether anything outside karray can still use this memory."""
+        if self.outsiders == ["lender"] and self.device is CPU and self.buffer.is_only_holder():
+            self.outsiders.clear()
+        return bool(self.outsiders)
 
     def add_reader(self, reader: "Storage") -> None:
         if len(self.readers) > self.prune_at:

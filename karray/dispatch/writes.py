@@ -217,7 +217,7 @@ def _takes_target_values(source: Operand, target: View) -> Storage | None:
     if not isinstance(source, View) or (node := source.storage.node) is None:
         return None
     same = (source.shape, source.dtype) == (target.shape, target.dtype) and is_whole(source, node)
-    deferrable = not target.storage.outsiders and not isinstance(node.operation, Fold)
+    deferrable = not target.storage.is_shared() and not isinstance(node.operation, Fold)
     return source.storage if same and deferrable else None
 
 

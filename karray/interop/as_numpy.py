@@ -5,20 +5,15 @@ It is karray, except where a program that has never heard of karray would notice
 
 import functools
 import types
-from collections.abc import Callable
 from typing import Any
 
 import numpy
 
 import karray
-from karray.api import values
-from karray.api.arrays import Array, Scalar
-from karray.dispatch import host
-from karray.launch.device import CPU, resolve
+from karray.api.arrays import Array, Ours, Scalar
 
 __all__ = list(numpy.__all__)
 
-_CONVERSIONS = ("asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "array", "require")
 _METHODS = types.MethodDescriptorType | types.WrapperDescriptorType
 
 
@@ -38,7 +33,7 @@ class _EitherArray(type):
         return cls.__subclasscheck__(type(instance))
 
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return subclass is not Scalar and issubclass(subclass, Array | numpy.ndarray)
+        return subclass is not Scalar and issubclass(subclass, Array)
 
     def __eq__(cls, other: object) -> bool:
         return other is cls or other is Array or other is numpy.ndarray
@@ -53,7 +48,7 @@ class _EitherArray(type):
 
         @functools.wraps(found)
         def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-            own = getattr(Array, name) if isinstance(self, Array) else found
+            own = getattr(Array, name) if isinstance(self, Ours) else found
             return own(self, *args, **kwargs)
 
         return method
@@ -63,33 +58,11 @@ class ndarray(numpy.ndarray, metaclass=_EitherArray):
     """The class of karray's arrays and of NumPy's."""
 
 
-def _sharing(convert: Callable[..., Any]) -> Callable[..., Any]:
-    """A conversion that keeps to a NumPy array's memory wherever NumPy's own would."""
-    original = getattr(numpy, convert.__name__)
-
-    @functools.wraps(convert)
-    def share(*args: Any, **kwargs: Any) -> Any:
-        given = args[0] if args else None
-        if isinstance(given, numpy.ndarray) and "like" not in kwargs and resolve(None) is CPU:
-            data = original(*args, **kwargs)
-            if type(data) is not numpy.ndarray or not values.is_supported(data.dtype):
-                return convert(*args, **kwargs)
-            if not numpy.may_share_memory(data, given):
-                return values.from_numpy(data, CPU)
-            if host.is_addressable(data):
-                return values.from_view(host.adopt(data, shared=True))
-        return convert(*args, **kwargs)
-
-    share.__module__ = __name__
-    return share
-
-
 def __getattr__(name: str) -> Any:
     value = getattr(numpy, name)
     if not name.startswith("_"):
         value = getattr(karray, name)
-    globals()[name] = _sharing(value) if name in _CONVERSIONS else value
-    return globals()[name]
+    return globals().setdefault(name, value)
 
 
 def __dir__() -> list[str]:

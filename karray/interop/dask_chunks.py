@@ -7,7 +7,7 @@ from dask.array import backends, dispatch
 from dask.array.chunk_types import register_chunk_type
 
 import karray as ka
-from karray.api.arrays import Array, Scalar
+from karray.api.arrays import Array, Ours, Scalar
 
 register_chunk_type(Array)
 register_chunk_type(Scalar)
@@ -24,7 +24,7 @@ class _Backend(backends.ArrayBackendEntrypoint):  # type: ignore[misc]
 
     @classmethod
     def to_backend(cls, data: Any, **options: Any) -> Any:
-        return data if isinstance(data._meta, Array) else data.map_blocks(ka.asarray, **options)
+        return data if isinstance(data._meta, Ours) else data.map_blocks(ka.asarray, **options)
 
 
 backends.array_creation_dispatch.register_backend("karray", _Backend())

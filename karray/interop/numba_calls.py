@@ -22,7 +22,7 @@ from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 
 from karray.api import hostcall, values
-from karray.api.arrays import NUMBERS, Array, Scalar
+from karray.api.arrays import NUMBERS, Array, Ours, Scalar
 from karray.dispatch import host
 from karray.lang.records import is_structure
 from karray.launch.device import CPU
@@ -40,7 +40,7 @@ def _holds_ours(value: Any) -> bool:
     if type(value) is list:
         # Numba takes only lists whose items have one type.
         return bool(value) and (_holds_ours(value[0]) or _holds_ours(value[-1]))
-    return isinstance(value, Array)
+    return isinstance(value, Ours)
 
 
 def _map(convert: Callable[[Any], Any], value: Any) -> Any:
@@ -137,7 +137,7 @@ def _numpys_module(name: str) -> ModuleType | None:
 
 def _numpys(value: Any) -> Any:
     """NumPy's own array, module or function for one of ours."""
-    if isinstance(value, Array):
+    if isinstance(value, Ours):
         return _shown(value)
     if isinstance(value, ModuleType):
         return _numpys_module(value.__name__) or value

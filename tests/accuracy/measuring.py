@@ -90,7 +90,7 @@ def needs_mpmath(family, dtype):
 
 def computed(functions, operands):
     """Each function's results, from kernels on the default device."""
-    arrays = [ka.asarray(x) for x in operands]
+    arrays = [ka.array(x) for x in operands]
     with ka.profile() as profile:
         results = {function: function(*arrays) for function in functions}
         ka.evaluate(*results.values())

@@ -39,7 +39,7 @@ _MODULES = {module.__name__: module for module in (collections, copy, math, oper
 
 
 def _in_memory(x, state):
-    array = ka.asarray(x)
+    array = ka.array(x)
     return array if "pending" not in state else array.copy("K")
 
 

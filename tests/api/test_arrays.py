@@ -91,7 +91,7 @@ def test_repr_names_any_device_but_the_cpu():
 
 
 def test_a_nan_scalar_keeps_its_hash(regime):
-    nan = ka.asarray([np.nan])[0]
+    nan = ka.array([np.nan])[0]
     others = [(hash(nan), float(nan), np.float64(n)) for n in range(4)]
     assert {found for found, *_ in others} == {hash(nan)}
 

@@ -130,7 +130,7 @@ def test_numpy_moves_the_elements_of_medium_arrays(configure, call):
     configure(small=100)
     for size, launches in ((500, False), (5000, True)):
         data = {"x": np.linspace(0, 1, size), "i": np.arange(size) % 7}
-        arrays = {name: ka.asarray(a) for name, a in data.items()}
+        arrays = {name: ka.array(a) for name, a in data.items()}
         with ka.profile() as profile:
             assert_same(
                 eval(f"xp.{call}", {"xp": ka}, arrays), eval(f"xp.{call}", {"xp": np}, data)

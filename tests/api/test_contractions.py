@@ -78,7 +78,7 @@ def test_errors(refuse):
 
 
 def test_a_thin_contraction_fuses_and_stores_no_products():
-    x = ka.asarray(whole_numbers((1000, 3)))
+    x = ka.array(whole_numbers((1000, 3)))
     with ka.profile() as profile:
         ka.evaluate(ka.einsum("ij,ij->i", x + 1, x - 1))
     assert len(profile.launches) == len(profile.allocations) == 1
@@ -94,7 +94,7 @@ def test_a_chain_is_contracted_in_a_cheap_order():
 def test_numpy_takes_a_contraction_with_little_work(configure):
     configure(small=500)
     a = whole_numbers((100, 100))
-    x = ka.asarray(a)
+    x = ka.array(a)
     for subscripts, count, launches in (("ii", 1, False), ("ii->i", 1, False), ("ij,ji", 2, True)):
         with ka.profile() as profile:
             assert_same(ka.einsum(subscripts, *[x] * count), np.einsum(subscripts, *[a] * count))

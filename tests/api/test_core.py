@@ -118,7 +118,7 @@ def test_an_array_is_a_sequence_that_can_be_weakly_held():
 )
 def test_few_python_functions_run(configure, line, compiled, portable):
     configure(small=8)
-    scope = {"ka": ka, "v": ka.ones(4), "large": ka.asarray(np.ones((4, 4)))}
+    scope = {"ka": ka, "v": ka.ones(4), "large": ka.array(np.ones((4, 4)))}
     code, called = compile(line, "<line>", "exec"), []
     exec(code, scope)
     earlier = sys.getprofile()

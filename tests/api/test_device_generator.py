@@ -129,7 +129,7 @@ def test_parameters_broadcast_and_choose_the_device():
     loc, scale = np.arange(3), np.array([[1.0], [2.0]])
     with ka.default_device("cpu@nvidia"):
         standard = np.array(DeviceGenerator(8).standard_normal((2, 3), np.float32))
-    drawn = DeviceGenerator(8).normal(ka.asarray(loc, device="cpu@nvidia"), scale, dtype="f4")
+    drawn = DeviceGenerator(8).normal(ka.array(loc, device="cpu@nvidia"), scale, dtype="f4")
     assert str(drawn.device) == "cpu@nvidia"
     assert_same(drawn, standard * scale.astype("f4") + loc.astype("f4"))
 

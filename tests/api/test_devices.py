@@ -31,7 +31,7 @@ def test_the_api_on_each_device(device, configure):
 def test_transfers_are_counted_and_implicit_copies_are_read_only(device):
     data = sample(8)
     with ka.profile() as profile:
-        shown = np.asarray(ka.asarray(data))
+        shown = np.asarray(ka.array(data))
     assert_same(shown, data)
     own_memory = device != "cpu"
     assert shown.flags.writeable != own_memory
@@ -43,7 +43,7 @@ def test_results_stay_on_their_operands_device(configure):
     x, data = ka.ones(3, device=OTHER), np.ones(3)
     made = [
         *(x + 1, data + x, x * ka.ones(3).sum(), x.sum(), x[0], x.T, x.imag, round(x[0], 1)),
-        *(ka.zeros_like(x), ka.asarray(x), ka.clip(data, x, 2), np.sort(x), x[:0].sum()),
+        *(ka.zeros_like(x), ka.array(x), ka.clip(data, x, 2), np.sort(x), x[:0].sum()),
         pickle.loads(pickle.dumps(x)),
         ka.astype(ka.ones(3), "f4", device=OTHER),
         ka.full(3, ka.ones(3), device=OTHER),
@@ -52,13 +52,13 @@ def test_results_stay_on_their_operands_device(configure):
     ]
     assert [str(array.device) for array in made] == [OTHER] * len(made)
     assert x.to_device(OTHER) is x
-    assert ka.asarray(x, device="cpu").device == ka.ones_like(x, device="cpu").device == "cpu"
+    assert ka.array(x, device="cpu").device == ka.ones_like(x, device="cpu").device == "cpu"
 
 
 def test_the_default_device_nests(regime):
     outer = ka.zeros(1).device
     with ka.default_device("cpu@amd") as chosen:
-        made = [ka.zeros(1), ka.arange(2), ka.eye(2), ka.asarray(1), ka.sqrt(2.0), ka.sum([1])]
+        made = [ka.zeros(1), ka.arange(2), ka.eye(2), ka.array(1), ka.sqrt(2.0), ka.sum([1])]
         assert {x.device for x in made} == {chosen}
     assert ka.zeros(1).device is outer
 
@@ -99,12 +99,12 @@ def test_another_device_cannot_share_numpys_memory():
 
 def test_an_array_of_one_host_number_goes_anywhere():
     x, y = ka.arange(3.0, device=OTHER), ka.zeros(3)
-    x[ka.asarray([1])] = ka.asarray(7.0)
-    y[y > 0] = x[ka.broadcast_to(ka.asarray(False), (3,))]
+    x[ka.array([1])] = ka.array(7.0)
+    y[y > 0] = x[ka.broadcast_to(ka.array(False), (3,))]
     assert (x.tolist(), y.tolist()) == ([0, 7, 2], [0] * 3)
-    total = ka.asarray(1.0)
-    assert ka.where(ka.asarray(True), x * total, total).device is x.device
+    total = ka.array(1.0)
+    assert ka.where(ka.array(True), x * total, total).device is x.device
     with pytest.raises(ValueError, match="different devices"):
         total += x[0]
     with pytest.raises(ValueError, match="different devices"):
-        x[ka.asarray([0, 1])]
+        x[ka.array([0, 1])]

@@ -40,8 +40,8 @@ def block(nbytes):
 )
 def test_known_operators_keep_the_dtype(op, ufunc):
     a = sample((40, 5), np.int8) | 1
-    assert_same(ka.reduce(op, ka.asarray(a), 0), ufunc.reduce(a, 0, a.dtype))
-    assert_same(ka.scan(op, ka.asarray(a), 0), ufunc.accumulate(a, 0, a.dtype))
+    assert_same(ka.reduce(op, ka.array(a), 0), ufunc.reduce(a, 0, a.dtype))
+    assert_same(ka.scan(op, ka.array(a), 0), ufunc.accumulate(a, 0, a.dtype))
 
 
 def test_known_operators_take_the_built_in_kernels():
@@ -64,7 +64,7 @@ def test_captured_values_are_read_at_the_call_and_equal_ones_compile_nothing():
     def total(modulus):
         return ka.reduce(lambda a, b: (a + b) % modulus, x)
 
-    x = ka.asarray(np.arange(1000))
+    x = ka.array(np.arange(1000))
     first, second = total(1009), total(1013)
     assert (first, second) == (499500 % 1009, 499500 % 1013)
     with ka.profile() as profile:
@@ -73,7 +73,7 @@ def test_captured_values_are_read_at_the_call_and_equal_ones_compile_nothing():
 
 
 def test_a_write_after_the_call_is_not_seen():
-    x = ka.asarray(np.arange(1000))
+    x = ka.array(np.arange(1000))
     result = ka.reduce(last, x + 1)
     x[...] = 0
     assert type(result) is ka.Scalar and result == 1000
@@ -102,13 +102,13 @@ def test_an_operator_may_have_a_private_array():
 
 def test_a_scan_without_an_axis_flattens():
     a = sample((7, 9), np.int16)
-    assert_same(ka.scan(lambda a, b: a + b, ka.asarray(a).T), a.T.cumsum(dtype=a.dtype))
+    assert_same(ka.scan(lambda a, b: a + b, ka.array(a).T), a.T.cumsum(dtype=a.dtype))
     assert_same(ka.scan(last, np.float32(3)), np.float32([3]))
 
 
 def test_the_arrays_of_a_tuple_broadcast_and_keep_their_dtypes():
     b = sample(50)
-    factors, states = ka.scan(compose, (np.float32(0.5), ka.asarray(b)))
+    factors, states = ka.scan(compose, (np.float32(0.5), ka.array(b)))
     assert_same(factors, np.float32(0.5 ** np.arange(1, 51)))
     assert states[-1] == functools.reduce(lambda state, x: state * 0.5 + x, b)
     a = sample(500, np.int8)
@@ -207,5 +207,5 @@ def test_an_element_of_64_kib_is_refused_before_it_is_traced(device, fold):
 
 def test_dual_numbers():
     x = duals((1000,), 80)
-    result = ka.reduce(dual_product, ka.asarray(x))
+    result = ka.reduce(dual_product, ka.array(x))
     assert type(result) is ka.Array and np.array(result) == dual_products(x, 0)

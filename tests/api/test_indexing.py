@@ -69,7 +69,7 @@ def test_the_last_write_wins_however_the_indices_lie_in_memory(regime):
         expected, x = np.zeros(7), ka.zeros(7)
         for place, each in zip(lay_out(index).flat, lay_out(value).flat, strict=True):
             expected[place] = each
-        x[lay_out(ka.asarray(index))] = lay_out(ka.asarray(value))
+        x[lay_out(ka.array(index))] = lay_out(ka.array(value))
         assert_same(x, expected)
 
 
@@ -118,7 +118,7 @@ def test_bad_index_arrays_and_masks(refuse):
 def test_a_small_write_to_a_large_array_waits_for_its_readers(write, configure):
     configure(small=100, fallback="allow")
     expected = sample(1000)
-    x = ka.asarray(expected)
+    x = ka.array(expected)
     x[0]  # Now NumPy sees the memory, and small operations take the short path.
     doubled, before = x * 2, expected * 2
     assert ka.explain(doubled)
@@ -151,7 +151,7 @@ def test_numpy_takes_a_medium_mask_only_if_it_has_long_runs(configure):
     configure(small=10_000)
     a = sample(20_000)
     for mask, launches in ((np.arange(a.size) // 5000 % 2 == 0, False), (a > 0, True)):
-        x, flags = ka.asarray(a), ka.asarray(mask)
+        x, flags = ka.array(a), ka.array(mask)
         with ka.profile() as profile:
             assert_same(x[flags], a[mask])
         assert bool(profile.launches) == launches

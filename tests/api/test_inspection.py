@@ -21,7 +21,7 @@ def test_the_namespace_is_numpys_names_and_a_few_more():
 
 
 def test_explain_lists_what_evaluate_then_runs():
-    x = ka.asarray(np.arange(5.0))
+    x = ka.array(np.arange(5.0))
     y = x * x + 1
     with ka.profile() as profile:
         planned = ka.explain(y)

@@ -26,12 +26,12 @@ def axpy(out, a, x, y):
 def test_arrays_of_any_rank_and_strides(device, shape):
     x, y = sample(shape, np.float32), sample(shape[::-1], np.float32, 1)
     out = ka.zeros(shape, np.float32)
-    axpy[shape](out[::-1], 0.1, ka.asarray(x), ka.asarray(y).T)
+    axpy[shape](out[::-1], 0.1, ka.array(x), ka.array(y).T)
     assert_same(out[::-1], 0.1 * x + y.T)
 
 
 def test_a_new_shape_or_number_compiles_nothing(device):
-    x = ka.asarray(sample(5000))
+    x = ka.array(sample(5000))
     axpy[100](ka.empty(100), 1.0, x, x)
     with ka.profile() as profile:
         axpy[4000](ka.empty(5000), -2.5, x[7:], x)
@@ -40,7 +40,7 @@ def test_a_new_shape_or_number_compiles_nothing(device):
 
 def test_launches_keep_their_place_among_deferred_work(device):
     a = sample(1000)
-    x = ka.asarray(a)
+    x = ka.array(a)
     before, pending, target = x * 2, x + 1, x * 3
     reader = target - 1
     axpy[1000](x, 2.0, pending, x)
@@ -75,7 +75,7 @@ def test_an_index_that_has_overflowed_stays_within_checked_bounds():
 
 
 def test_reading_an_array_leaves_its_readers_pending():
-    x = ka.asarray(sample(1000))
+    x = ka.array(sample(1000))
     reader = x * 2
     axpy[1000](ka.empty(1000), 1.0, x, x)
     assert ka.explain(reader)
@@ -95,7 +95,7 @@ def test_a_numpy_array_given_twice_is_one_array(device):
 
 def test_numpy_arrays_are_read_and_written_on_any_device(device):
     x, out = sample(100), np.zeros(200)
-    axpy[100](out[::2], ka.sum(ka.ones(3)), x.astype(">f8"), ka.asarray(x))
+    axpy[100](out[::2], ka.sum(ka.ones(3)), x.astype(">f8"), ka.array(x))
     assert_same(out[::2], 3 * x + x)
     assert not out[1::2].any()
 
@@ -148,7 +148,7 @@ def test_a_narrow_index_that_wraps_counts_from_the_end(device):
         out[lang.index()] = x[lang.index(np.int8)]
 
     x, out = np.arange(1000), ka.zeros(200, int)
-    gather[200](out, ka.asarray(x)[500:700])
+    gather[200](out, ka.array(x)[500:700])
     assert_same(out, x[500:700][np.arange(200).astype(np.int8)])
 
 
@@ -221,7 +221,7 @@ def reverse_blocks(config: Config, x):
 def test_dynamic_sizes_compile_once(device):
     for number, size in enumerate((10, 50, 100)):
         a = sample(300, np.int64)
-        x = ka.asarray(a)
+        x = ka.array(a)
         with ka.profile() as profile:
             reverse_blocks[Config(300, size, workgroup_bound=128, local=((2, size), int))](x)
         assert profile.launches[0].local_bytes == 16 * size
@@ -249,7 +249,7 @@ class Window:
 
 def test_an_objects_fields_are_arguments_and_it_fills_in_the_config(device):
     a, out = sample(100, np.int16).astype(float), ka.zeros(100)
-    window = Window(ka.asarray(a), 0.5, 1)
+    window = Window(ka.array(a), 0.5, 1)
     for config, scale, radius, length, size in [
         (Config(), 0.5, 1, 98, 32),
         (10, 2.0, 1, 10, 32),
@@ -453,7 +453,7 @@ MISTAKES = {
 
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_mistake_is_reported_with_its_line_before_anything_runs(mistake):
-    x = ka.asarray(sample(20)) + 1
+    x = ka.array(sample(20)) + 1
     with ka.profile() as profile, pytest.raises(KernelError, match=MISTAKES[mistake]) as caught:
         ka.kernel(mistake)[Config(20, 8)](x)
     assert f'"{__file__}", line {line_of(mistake)}' in str(caught.value)

@@ -30,7 +30,7 @@ def test_flags_and_base(agree):
 
 
 def test_views_keep_their_memory_when_their_base_is_resized(regime):
-    x = ka.asarray([0.0, 1.0, 2.0, 3.0])
+    x = ka.array([0.0, 1.0, 2.0, 3.0])
     read, unread = x[1:], x[2:]
     doubled = ka.broadcast_to(read, (20000, 3)) * 2
     x.resize(6, refcheck=False)
@@ -100,7 +100,7 @@ def test_the_constructor_and_subclasses(device):
 
     class Tagged(ka.ndarray):
         def __new__(cls, values, tag):
-            made = ka.asarray(values).view(cls)
+            made = ka.array(values).view(cls)
             made.tag = tag
             return made
 
@@ -136,7 +136,7 @@ def test_the_array_interface_is_for_others_than_numpy(device):
 
 
 def test_scalars_are_numbers(device):
-    x = ka.asarray([2.5, -0.5])
+    x = ka.array([2.5, -0.5])
     assert isinstance(x[0], numbers.Number) and np.isscalar(x[0]) and not ka.isscalar(x[0, ...])
     assert not (hasattr(x[0], "__len__") or isinstance(x[0], Iterable))
     assert (ka.common_type(x), ka.isrealobj(x), ka.amax(x)) == (np.float64, True, 2.5)

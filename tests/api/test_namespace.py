@@ -118,7 +118,7 @@ def test_names_resolve_to_kernels_wherever_numpy_keeps_them():
 
 def test_functions_without_kernels_are_counted_only_if_they_compute(device, configure):
     with ka.printoptions(precision=1):
-        assert ka.array2string(ka.asarray([0.25, 1.75])) == "[0.2 1.8]"
+        assert ka.array2string(ka.array([0.25, 1.75])) == "[0.2 1.8]"
     assert ka.promote_types("f4", "i8") == np.dtype(float) and ka.geterr() == np.geterr()
     for call in (lambda: ka.kaiser(5, 1), lambda: ka.emath.sqrt(ka.arange(-1.0, 2))):
         with pytest.raises(ka.FallbackError):

@@ -79,7 +79,7 @@ def test_errors(refuse):
 def test_numpy_works_on_large_arrays_where_it_is_faster(configure):
     configure(small=8)
     a = np.sort(sample(50))
-    x = ka.asarray(a)
+    x = ka.array(a)
     for call in np.median, lambda x: np.interp(x / 2, x, x), lambda x: np.convolve(x, x[:9]):
         assert_same(call(x), call(a))
 

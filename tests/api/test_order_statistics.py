@@ -106,7 +106,7 @@ def test_errors(refuse):
 def test_a_median_reads_nothing_back_and_leaves_its_operand(configure):
     configure(device="cpu@nvidia")
     a = sample((3, 50))
-    x = ka.asarray(a)
+    x = ka.array(a)
     with ka.profile() as profile:
         ka.evaluate(ka.median(x, 1, overwrite_input=True))
     assert profile.launches and not profile.transfers

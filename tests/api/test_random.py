@@ -115,7 +115,7 @@ def test_bad_arguments(refuse):
 
 
 def test_results_go_where_the_arguments_are_and_elements_stay_there():
-    data = ka.asarray(np.arange(6000.0).reshape(100, 60), device="cpu@nvidia")
+    data = ka.array(np.arange(6000.0).reshape(100, 60), device="cpu@nvidia")
     rng = ka.random.default_rng(0)
     with ka.profile() as profile:
         rng.shuffle(data)
@@ -140,7 +140,7 @@ def test_the_functions_share_numpys_global_state():
     ka.random.seed(3)
     state = ka.random.get_state()
     mixed = [ka.random.randn(), np.random.randn(), ka.random.rand(), ka.random.bytes(2)]
-    ka.random.set_state((state[0], ka.asarray(state[1]), *state[2:]))
+    ka.random.set_state((state[0], ka.array(state[1]), *state[2:]))
     assert mixed == [np.random.randn(), ka.random.randn(), np.random.rand(), np.random.bytes(2)]
     assert pickle.loads(pickle.dumps(ka.random.rand)) is ka.random.rand
 

@@ -32,7 +32,7 @@ def test_a_loop_is_checked_and_planned_in_its_first_rounds_only(monkeypatch):
 
 
 def test_a_new_layout_needs_no_checks_but_keeps_its_errors(monkeypatch):
-    a = ka.asarray(sample((6, 8)))
+    a = ka.array(sample((6, 8)))
     ka.evaluate(a - a)
     with pytest.raises(ValueError, match=r"shapes \(6,8\) \(8,6\)"):
         a - a.T
@@ -48,7 +48,7 @@ def test_a_power_follows_its_exponent_and_its_spelling():
 
     x, z = np.array([-np.inf, -0.0, 3.0]), np.array([-4 + 0j, 9, -1 - 0j])
     for _ in range(2):
-        results = powers(ka, ka.asarray(x), ka.asarray(z))
+        results = powers(ka, ka.array(x), ka.array(z))
         with np.errstate(invalid="ignore", divide="ignore"):
             expected = powers(np, x, z)
         for ours, theirs in zip(results[:-2], expected, strict=False):
@@ -68,7 +68,7 @@ def test_a_power_follows_its_exponent_and_its_spelling():
 def test_a_medium_write_with_nothing_to_fuse_is_left_to_numpy(configure, line, size):
     configure(small=100)
     expected = {"a": sample(size), "b": sample(size, seed=1)}
-    ours = {name: ka.asarray(x) for name, x in expected.items()}
+    ours = {name: ka.array(x) for name, x in expected.items()}
     earlier, before = ours["a"] * 2, expected["a"] * 2
     exec(line, {}, expected)
     exec(line, {}, ours)
@@ -83,7 +83,7 @@ def test_a_medium_write_with_nothing_to_fuse_is_left_to_numpy(configure, line, s
 def test_passing_sizes_are_left_to_numpy_until_they_recur(configure):
     configure(small=100)
     data = sample(1000)
-    x = ka.asarray(data)
+    x = ka.array(data)
 
     def launches(length):
         with ka.profile() as profile:
@@ -102,8 +102,8 @@ def test_passing_sizes_are_left_to_numpy_until_they_recur(configure):
 def test_a_sum_has_the_same_bits_whoever_computed_its_operand(configure, monkeypatch, pooled):
     configure(small=1000)
     monkeypatch.setattr(medium, "_SIZES_TRUSTED", 0)
-    a = ka.asarray(sample((35, 3, 33, 3), np.float32))
-    b = ka.asarray(sample((35, 3, 33, 1), np.float32, 1))
+    a = ka.array(sample((35, 3, 33, 3), np.float32))
+    b = ka.array(sample((35, 3, 33, 1), np.float32, 1))
     # With these calls checked, the loop starts in NumPy and ends in kernels.
     ka.evaluate(a[1:] * a[1:] + a[1:])
     results, launches = set(), set()
@@ -119,7 +119,7 @@ def test_a_sum_has_the_same_bits_whoever_computed_its_operand(configure, monkeyp
 def test_a_column_is_computed_alike_whoever_computed_its_rows(configure, monkeypatch):
     configure(small=1000)
     monkeypatch.setattr(medium, "_SIZES_TRUSTED", 0)
-    a, b = ka.asarray(sample((300, 1))), ka.asarray(sample(30, seed=1))
+    a, b = ka.array(sample((300, 1))), ka.array(sample(30, seed=1))
     results = {ka.tanh((a * b).sum(1, keepdims=True)).tobytes() for _ in range(40)}
     assert len(results) == 1
 
@@ -127,7 +127,7 @@ def test_a_column_is_computed_alike_whoever_computed_its_rows(configure, monkeyp
 def test_a_contraction_is_summed_alike_whoever_computed_its_operand(configure, monkeypatch):
     configure(small=1000)
     monkeypatch.setattr(medium, "_SIZES_TRUSTED", 0)
-    a = ka.asarray(sample((30, 100)))
+    a = ka.array(sample((30, 100)))
     assert len({ka.einsum("ij,ij->i", a * a, a).tobytes() for _ in range(40)}) == 1
     square = a * a
     ka.einsum("ij->ji", square[:2])[0, 1] = 7
@@ -142,7 +142,7 @@ def test_a_recipe_records_what_the_general_path_does():
         parts = view, storage, storage.node
         return [{name: getattr(x, name) for name in set(x.__slots__) - links} for x in parts]
 
-    x, add = ka.asarray(sample((4, 5))), OPERATIONS["add"]
+    x, add = ka.array(sample((4, 5))), OPERATIONS["add"]
     operands = [values.view_of(each) for each in ((x * x).T, x[:, 0])]
     given = add, add.signature(x.dtype, x.dtype), operands, (5, 4), x.device
     assert fields(Recipe(*given).record(operands)) == fields(graph.apply(*given))

@@ -55,7 +55,7 @@ def test_scalars_as_indices(agree):
 )
 def test_small_writes_come_after_pending_readers(regime, configure, write):
     configure(small=8)
-    x = ka.asarray(np.ones(16))
+    x = ka.array(np.ones(16))
     doubled = x * 2
     write(x)
     assert_same(doubled, np.full(16, 2.0))
@@ -86,7 +86,7 @@ def test_large_results_of_small_operands_stay_pending(regime, configure):
 def test_the_threshold_and_the_default_device_apply_at_once(regime, configure):
     x = ka.ones(4) + 1
     with ka.default_device("cpu@nvidia") as device:
-        made = ka.zeros(x.size), ka.array([x[0]]), ka.asarray([1]), ka.sqrt(2.0), ka.add(1, 2)
+        made = ka.zeros(x.size), ka.array([x[0]]), ka.array([1]), ka.sqrt(2.0), ka.add(1, 2)
     assert {each.device for each in made} == {device}
     configure(small=0)
     assert all(map(ka.explain, (x + x, x * 2, 2 * x, -x, ka.exp(x), x[0] + x[1])))

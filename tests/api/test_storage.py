@@ -134,7 +134,7 @@ def test_a_device_that_this_machine_or_release_lacks_is_replaced(spec):
 
 
 def test_values_that_the_device_cannot_hold_go_to_the_cpu(monkeypatch):
-    x = ka.asarray([0.1], device="cpu@apple")
+    x = ka.array([0.1], device="cpu@apple")
     stream = pickle.dumps(x)
     monkeypatch.setattr(x.device._engine.backend, "has_float64", False)
     with pytest.warns(RuntimeWarning, match="goes to cpu: .*float64"):

@@ -49,7 +49,7 @@ def test_copies_views_and_assignment(device):
         return before, x, y, x.T.reshape(-1), xp.zeros_like(x), xp.ones(3, dtype)
 
     source = structures((5, 6), dtype)
-    x = ka.asarray(source)
+    x = ka.array(source)
     assert (x.device, x.dtype, x.strides) == (device, dtype, source.strides)
     for ours, theirs in zip(program(ka, x), program(np, source.copy()), strict=True):
         assert_holds(ours, theirs)
@@ -58,7 +58,7 @@ def test_copies_views_and_assignment(device):
 
 def test_an_aligned_field_is_a_view(device):
     a = structures((5, 6), ALIGNED)
-    x = ka.asarray(a)
+    x = ka.array(a)
     doubled = x["v"] * 2
     expected = a["v"] * 2
     for each in (x, a):
@@ -71,7 +71,7 @@ def test_an_aligned_field_is_a_view(device):
 
 def test_an_unaligned_field_is_a_read_only_copy_and_can_be_assigned(device):
     a = structures(9, PACKED)
-    x = ka.asarray(a)
+    x = ka.array(a)
     assert_same(x["inner"]["z"], a["inner"]["z"])
     with pytest.raises(ValueError, match="read-only"):
         x["v"][0] = 1
@@ -97,7 +97,7 @@ def test_an_element_is_a_mutable_view(device, configure, small):
 def test_arithmetic_is_numpys(device, configure):
     configure(fallback="allow")
     a = structures(9, ALIGNED)
-    x = ka.asarray(a)
+    x = ka.array(a)
     for call in (lambda: x + x, lambda: x * 2, x.sum, x.max, lambda: x.astype(float)):
         with pytest.raises(TypeError):
             call()
@@ -111,7 +111,7 @@ def test_arithmetic_is_numpys(device, configure):
 def test_structures_of_other_things_stay_numpys(configure):
     configure(fallback="allow")
     for fields in ([("name", "U3")], [("v", ">f8", (2,))], [("o", object)]):
-        assert type(ka.asarray(np.zeros(3, fields))) is np.ndarray
+        assert type(ka.array(np.zeros(3, fields))) is np.ndarray
 
 
 def test_memory_that_is_not_aligned_is_copied():
@@ -124,7 +124,7 @@ def test_memory_that_is_not_aligned_is_copied():
 @pytest.mark.parametrize("dtype", [PACKED, STRADDLING], ids=["packed", "straddling"])
 def test_kernels_load_and_store_every_field(device, dtype):
     a = structures((2, 40), dtype)
-    assert_holds(ka.reduce(lambda a, b: tuple(b), ka.asarray(a), 0), a[1])
+    assert_holds(ka.reduce(lambda a, b: tuple(b), ka.array(a), 0), a[1])
 
 
 def test_subarrays_compute_as_arrays_do():

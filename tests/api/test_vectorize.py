@@ -121,7 +121,7 @@ def test_captured_values_are_those_of_each_call():
 
     rate = 0.5
     f = ka.vectorize(lambda x, y: x * rate + y + Settings.shift)
-    x = ka.asarray(N)
+    x = ka.array(N)
     ka.evaluate(f(x, 1))
     with ka.profile() as profile:
         rate = 2.0
@@ -196,7 +196,7 @@ REASONS = {
 def test_other_python_runs_on_the_host_and_says_why(function, configure):
     configure(fallback="allow")
     with ka.profile() as profile:
-        assert_same(ka.vectorize(function)(ka.asarray(N)), np.vectorize(function)(N))
+        assert_same(ka.vectorize(function)(ka.array(N)), np.vectorize(function)(N))
     (fallback,) = profile.fallbacks
     assert REASONS[function] in fallback.reason
     assert f'File "{__file__}", line' in fallback.reason

@@ -39,7 +39,7 @@ def computed(function, *inputs, view=lambda x: x, **options):
     """
     name, extension = function.__name__, function.__module__.partition(".")[2]
     expected = getattr(getattr(np, extension), name)(*map(view, inputs), **options)
-    arrays = [ka.asarray(x) for x in inputs]
+    arrays = [ka.array(x) for x in inputs]
     operands, device = [view(x) for x in arrays], arrays[0].device
     with ka.profile() as profile:
         try:

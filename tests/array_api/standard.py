@@ -43,7 +43,7 @@ def compare_with_strict(function, *inputs, ulps=0):
     """As `tests.support.compare`, for a function that returns a dict; returns the profile."""
     with np.errstate(all="ignore"):
         expected = function(strict, *(strict.asarray(x, copy=True) for x in inputs))
-    arrays = [ka.asarray(x) for x in inputs]
+    arrays = [ka.array(x) for x in inputs]
     with ka.profile() as profile:
         actual = function(ka, *arrays)
         ka.evaluate(*actual.values())

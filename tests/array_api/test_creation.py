@@ -71,7 +71,7 @@ def test_arrays_without_elements(device, shape):
 
 def test_uninitialised_arrays_can_be_filled(device):
     data = with_special_values(SHAPE)
-    x = ka.asarray(data)
+    x = ka.array(data)
     for blank in ka.empty(SHAPE), ka.empty_like(x[::-1]), ka.empty_like(x > 0, dtype=ka.float64):
         blank[...] = x
         assert_same(blank, data)
@@ -81,15 +81,15 @@ def test_uninitialised_arrays_can_be_filled(device):
 def test_data_arrives_intact(device, dtype):
     data = with_special_values(SHAPE, dtype)
     for source in data, data.T[::-2], data[:0], data[3, 3, ...]:
-        assert_same(ka.asarray(source), source)
-        assert_same(ka.asarray(source.tolist(), dtype=dtype).reshape(source.shape), source)
+        assert_same(ka.array(source), source)
+        assert_same(ka.array(source.tolist(), dtype=dtype).reshape(source.shape), source)
         assert_same(ka.from_dlpack(strict.asarray(source), device=device, copy=True), source)
-    assert_same(np.from_dlpack(ka.asarray(data), device="cpu"), data)
+    assert_same(np.from_dlpack(ka.array(data), device="cpu"), data)
 
 
 def test_asarray_copies_a_karray_array_only_on_request(device):
     data = with_special_values(SHAPE)
-    x = ka.asarray(data)
+    x = ka.array(data)
     copy, shared = ka.asarray(x, copy=True), ka.from_dlpack(x)
     assert ka.asarray(x) is ka.asarray(x, copy=False) is x
     with pytest.raises(ValueError, match="copy"):
@@ -102,7 +102,7 @@ def test_asarray_copies_a_karray_array_only_on_request(device):
 def test_device_overrides_the_default_and_the_models(device):
     with ka.default_device("cpu@amd"):
         model, on = ka.empty(5), {"device": device}
-        made = [ka.asarray([1], **on), ka.arange(5, **on), ka.linspace(0, 1, 5, **on)]
+        made = [ka.array([1], **on), ka.arange(5, **on), ka.linspace(0, 1, 5, **on)]
         made += [make(5, **on) for make in (ka.empty, ka.zeros, ka.ones, ka.eye)]
         made += [make(model, **on) for make in (ka.empty_like, ka.zeros_like, ka.ones_like)]
         made += [ka.full(5, 1, **on), ka.full_like(model, 1, **on), ka.full_like(made[0], 1)]

@@ -96,7 +96,7 @@ def test_astype_of_views(device):
 
 
 def test_astype_copies_unless_told_not_to():
-    x = ka.asarray([1.0, 2.0], device="cpu@nvidia")
+    x = ka.array([1.0, 2.0], device="cpu@nvidia")
     assert ka.astype(x, ka.float64, copy=False) is x
     copy, moved = ka.astype(x, ka.float64), ka.astype(x, ka.float64, device="cpu")
     x[...] = 0

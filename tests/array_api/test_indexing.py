@@ -46,7 +46,7 @@ def test_gathers_of_every_dtype(device):
 
 def test_a_gather_fuses_with_its_indices_and_its_reader(device):
     a, k = sample(SIZE, np.int64), indices(9001, SIZE)
-    x, steps = ka.asarray(a), ka.asarray(k)
+    x, steps = ka.array(a), ka.array(k)
     total = (x[steps >> 1] * 3).sum()
     assert [launch.name[:6] for launch in ka.explain(total)] == ["reduce"]
     assert_same(total, (a[k >> 1] * 3).sum())
@@ -86,7 +86,7 @@ def test_assignment(device):
 def test_an_index_out_of_bounds_is_refused_by_the_call_and_writes_nothing(device):
     a, k = floats(), indices(9001, SIZE)
     k[8000] = SIZE
-    x, steps = ka.asarray(a), ka.asarray(k)
+    x, steps = ka.array(a), ka.array(k)
     for attempt in (lambda: x[steps], lambda: x.__setitem__(steps, 1), lambda: ka.take(x, steps)):
         with pytest.raises(IndexError, match=f"index {SIZE} is out of bounds"):
             attempt()
@@ -96,7 +96,7 @@ def test_an_index_out_of_bounds_is_refused_by_the_call_and_writes_nothing(device
 
 def test_only_counts_cross_to_the_host(device):
     a = floats()
-    x, steps = ka.asarray(a), ka.asarray(indices(9001, SIZE))
+    x, steps = ka.array(a), ka.array(indices(9001, SIZE))
     with ka.profile() as profile:
         ka.evaluate(x[steps], x[x > 0])
     assert all(transfer.nbytes <= 8 for transfer in profile.transfers)
@@ -126,7 +126,7 @@ def test_searchsorted_orders_every_dtype_as_sort_does(dtype, side):
 def test_structures_are_gathered_and_scattered_whole():
     records = np.zeros((ROWS, 3), [("a", "f8"), ("b", "i2", (3,))])
     records["a"], records["b"] = sample((ROWS, 3)), sample((ROWS, 3, 3), np.int16)
-    k, x = indices(300, ROWS), ka.asarray(records)
+    k, x = indices(300, ROWS), ka.array(records)
     for key in (k, (k, 1), (slice(None), k % 3), records["a"] > 0):
         assert np.array_equal(np.array(x[key]), records[key])
         x[key], records[key] = x[key][::-1], records[key][::-1]
@@ -159,8 +159,8 @@ def test_random_keys_select_what_numpy_selects(spec):
     for _ in range(150):
         expected = sample((3, 4, 2, 5)).transpose(choose.sample(range(4), 4))
         key = random_key(choose, expected.shape)
-        x = ka.asarray(expected, device=spec)
-        ours = tuple(ka.asarray(e, device=spec) if type(e) is np.ndarray else e for e in key)
+        x = ka.array(expected, device=spec)
+        ours = tuple(ka.array(e, device=spec) if type(e) is np.ndarray else e for e in key)
         try:
             picked = expected[key]
         except IndexError:

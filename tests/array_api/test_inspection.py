@@ -24,7 +24,7 @@ def as_numpy(dtypes):
 def test_capabilities():
     assert info.capabilities() == model.capabilities()
     most = info.capabilities()["max dimensions"]
-    deep = ka.reshape(ka.asarray([1.0, 2.0]), (2, *[1] * (most - 1)))
+    deep = ka.reshape(ka.array([1.0, 2.0]), (2, *[1] * (most - 1)))
     assert_same(deep + deep, np.array(deep) * 2)
     with pytest.raises(ValueError, match="dimension"):
         ka.zeros((1,) * (most + 1))
@@ -54,9 +54,9 @@ def test_default_dtypes_are_those_that_arrays_get(device):
     defaults = info.default_dtypes()
     assert defaults == info.default_dtypes(device=device) == as_numpy(model.default_dtypes())
     assert defaults == {
-        "real floating": ka.asarray(1.0).dtype,
-        "complex floating": ka.asarray(1j).dtype,
-        "integral": ka.asarray(1).dtype,
+        "real floating": ka.array(1.0).dtype,
+        "complex floating": ka.array(1j).dtype,
+        "integral": ka.array(1).dtype,
         "indexing": ka.argmax(ka.empty(5)).dtype,
     }
 
@@ -83,7 +83,7 @@ def test_other_versions_are_refused(version):
 
 
 def test_describing_an_array_computes_and_moves_nothing(device):
-    x = ka.asarray(np.ones((300, 70), np.float32)) + 1
+    x = ka.array(np.ones((300, 70), np.float32)) + 1
     with ka.profile() as profile:
         for array, shape in (x, (300, 70)), (x.T[::2], (35, 300)), (x.mT[:0], (0, 300)):
             assert compat.is_array_api_obj(array) and compat.is_writeable_array(array)
@@ -105,7 +105,7 @@ def test_compat_does_not_take_karray_for_another_library():
 
 def test_compat_moves_arrays_between_devices(device):
     data = with_special_values((300, 70))
-    x = ka.asarray(data, device="cpu")
+    x = ka.array(data, device="cpu")
     for key in np.s_[...], np.s_[::-2, 3:], np.s_[:0], np.s_[5, 5]:
         there = compat.to_device(x[key], device)
         back = compat.to_device(there, compat.device(x))
@@ -119,7 +119,7 @@ def test_compat_moves_arrays_between_devices(device):
 def test_conversion_to_python_numbers(device):
     for value in True, -7, 2**64 - 1, -0.0, -2.5, np.inf, np.nan, 1 - 2j:
         data = np.array([0, value, 0], np.asarray(value).dtype)
-        x = ka.asarray(data)[1, ...]
+        x = ka.array(data)[1, ...]
         for convert in bool, int, float, complex, operator.index:
             try:
                 expected = convert(strict.asarray(data)[1])

@@ -144,7 +144,7 @@ def test_singular_matrices_have_determinants(device):
 
 @pytest.mark.parametrize("batch", [(), (2,)])
 def test_failures_raise_numpys_error(device, configure, batch):
-    zeros, nans = (ka.asarray(np.full((*batch, 3, 3), value)) for value in (0.0, np.nan))
+    zeros, nans = (ka.array(np.full((*batch, 3, 3), value)) for value in (0.0, np.nan))
     for function, operands, words in (
         (linalg.inv, [zeros], "Singular"),
         (linalg.solve, [zeros, nans], "Singular"),
@@ -161,7 +161,7 @@ def test_failures_raise_numpys_error(device, configure, batch):
 def test_powers(device):
     a = general((), "f8")
     for n in (2, 5):
-        close(np.array(linalg.matrix_power(ka.asarray(a), n)), np.linalg.matrix_power(a, n))
+        close(np.array(linalg.matrix_power(ka.array(a), n)), np.linalg.matrix_power(a, n))
     check(linalg.matrix_power, general((2,), "f8"), n=-2)
 
 
@@ -188,7 +188,7 @@ def test_matrix_norms(device):
 
 
 def test_a_norm_takes_in_what_feeds_it():
-    x = ka.asarray(sample((131, 70)))
+    x = ka.array(sample((131, 70)))
     with ka.profile() as profile:
         ka.evaluate(linalg.norm(x - x[0], axis=1))
     assert max(allocation.nbytes for allocation in profile.allocations) < x.nbytes
@@ -207,14 +207,14 @@ def test_library_calls_keep_program_order(device, configure):
 
     configure(fallback="allow" if "inv" in exceptions(device) else "error")
     a = np.diag(2.0 ** np.arange(SIDE))
-    for ours, theirs in zip(program(ka, ka.asarray(a)), program(np, a), strict=True):
+    for ours, theirs in zip(program(ka, ka.array(a)), program(np, a), strict=True):
         assert_same(abs(np.array(ours)), abs(theirs))
 
 
 def test_single_precision_asks_for_no_float64(monkeypatch):
     device = ka.Device("cpu@apple")
     monkeypatch.setattr(device._engine.backend, "has_float64", False)
-    x = ka.asarray(general((), "f4"), device=device)
+    x = ka.array(general((), "f4"), device=device)
     results = (
         x @ x,
         linalg.pinv(x),

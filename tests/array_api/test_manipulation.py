@@ -73,7 +73,7 @@ def test_views(device):
 
 def test_what_computes_a_piece_fuses_into_the_join(device):
     a = table()
-    x = ka.asarray(a)
+    x = ka.array(a)
     with ka.profile() as profile:
         joined = ka.concat([x * 2, x * 3])
     assert (len(profile.launches), len(profile.allocations)) == (2, 1)

@@ -21,7 +21,7 @@ def check(function, *inputs):
     """As `compare`, for what a library may compute with no kernel. Zeros may have either sign."""
     with np.errstate(invalid="ignore"):
         expected = function(np, *map(np.copy, inputs))
-        arrays = [ka.asarray(x) for x in inputs]
+        arrays = [ka.array(x) for x in inputs]
         with ka.profile() as profile:
             actual = function(ka, *arrays)
             ka.evaluate(*actual)
@@ -47,7 +47,7 @@ def test_matrices(device):
 @pytest.mark.parametrize("dtype", ["?", "i8", "f2", "c8"])
 def test_the_tiled_kernels_in_other_dtypes(spec, dtype):
     a, b = operands(dtype, (67, 19), (19, 35))
-    product = products.tiled(*(view_of(ka.asarray(x, device=spec)) for x in (a, b)), ())
+    product = products.tiled(*(view_of(ka.array(x, device=spec)) for x in (a, b)), ())
     assert_same(np.array(from_view(product)) + a.dtype.type(0), a @ b + a.dtype.type(0))
 
 
@@ -71,7 +71,7 @@ def test_special_values_reach_only_their_rows_and_columns(device):
 def test_rounding_errors_are_those_of_a_sum(device):
     a, b = sample((ROWS, DEPTH)), sample((DEPTH, COLUMNS), seed=1)
     bound = DEPTH * np.finfo(float).eps * (abs(a) @ abs(b))
-    assert_same(ka.asarray(a) @ ka.asarray(b), a @ b, atol=bound)
+    assert_same(ka.array(a) @ ka.array(b), a @ b, atol=bound)
 
 
 def test_vectors_and_thin_matrices(device):

@@ -34,7 +34,7 @@ def test_no_whole_array_crosses_to_the_host(spec):
 
 @pytest.mark.parametrize("turn", [lambda x: x, lambda x: x.T, lambda x: x[1:, ::2]])
 def test_the_laziness_probe_computes_one_element(device, turn):
-    x = ka.asarray(sample((300, 400)))
+    x = ka.array(sample((300, 400)))
     pending = turn(ka.exp(x) + 1)
     with ka.profile() as profile:
         assert not is_lazy_array(pending)

@@ -39,7 +39,7 @@ def test_unique_of_every_dtype(dtype):
 @pytest.mark.parametrize("shape", [(), (1,), (0,), (2, 0), (40, 60)])
 def test_each_choice_of_results(path, shape):
     a = np.asarray(sample(shape, np.float32).round(1) + 0)
-    x = ka.asarray(a)
+    x = ka.array(a)
     for wanted in itertools.product((False, True), repeat=3):
         ours, theirs = np.unique(x, *wanted), np.unique(a, *wanted)
         assert_all_same(*((ours, theirs) if any(wanted) else ([ours], [theirs])))
@@ -51,7 +51,7 @@ def test_each_choice_of_results(path, shape):
 
 
 def test_the_standard_keeps_nans_apart_and_zeros_together(path):
-    x = ka.asarray([np.nan, -0.0, 1, 0, np.nan], np.float32)
+    x = ka.array([np.nan, -0.0, 1, 0, np.nan], np.float32)
     assert ka.unique_counts(x).counts.tolist() == [2, 1, 1, 1]
     assert ka.unique_inverse(x).inverse_indices.tolist()[1:4] == [0, 1, 0]
     assert (ka.unique_values(x).size, ka.unique(x).size) == (4, 3)
@@ -60,7 +60,7 @@ def test_the_standard_keeps_nans_apart_and_zeros_together(path):
 def test_strided_and_pending_inputs(path):
     a = sample((50, 60), np.int32) % 97
     for view in (lambda a: a.T, lambda a: a[::-1, 3::2], lambda a: a[7, ::-1], lambda a: a ^ 5):
-        x, expected = view(ka.asarray(a)), view(a)
+        x, expected = view(ka.array(a)), view(a)
         assert_all_same(ka.unique_all(x), np.unique_all(expected))
         assert_same(ka.isin(x, x[:40]), np.isin(expected, expected[:40]))
 
@@ -83,10 +83,10 @@ def test_narrow_ranges_at_the_ends_of_a_type(dtype):
 
 def test_unique_along_an_axis():
     a = sample((30, 2), np.int32) % 3
-    assert_same(ka.unique(ka.asarray(a[:, 0]), axis=-1), np.unique(a[:, 0]))
+    assert_same(ka.unique(ka.array(a[:, 0]), axis=-1), np.unique(a[:, 0]))
     compare(lambda xp, a: xp.unique(a, axis=0), a)
     with pytest.raises(np.exceptions.AxisError):
-        ka.unique(ka.asarray(a[0]), axis=1)
+        ka.unique(ka.array(a[0]), axis=1)
 
 
 @pytest.mark.parametrize("count", [3, 3000])
@@ -112,20 +112,20 @@ def test_signed_and_uint64_compare_exactly(dtypes):
     a = np.array([-1, 5, 6, *range(2**62, 2**62 + 120)]).astype(dtypes[0])
     b = np.array([-1, 5, *range(2**62, 2**62 + 120, 3)]).astype(dtypes[1])
     expected = np.array([number in b.tolist() for number in a.tolist()])
-    assert_same(ka.isin(ka.asarray(a), ka.asarray(b)), expected)
+    assert_same(ka.isin(ka.array(a), ka.array(b)), expected)
 
 
 def test_scalars_lists_and_empty_operands(path):
     a = np.array([[0.1, 0.5, np.nan], [2, -0.0, np.inf]], np.float32)
     for other in (0.1, 0.5, 2, True, 0j, [0, 0.1, 1e300], np.float32(0.1), [], a[:0], a):
         for operands in ((a, other), (other, a)):
-            ours = ka.isin(*(ka.asarray(a) if each is a else each for each in operands))
+            ours = ka.isin(*(ka.array(a) if each is a else each for each in operands))
             assert type(ours) is ka.Array
             assert_same(ours, np.isin(*operands))
 
 
 def test_pythons_numbers_need_no_float64():
-    x = ka.asarray(np.array([0.1, 0.5, 2], np.float32), device="cpu@apple")
+    x = ka.array(np.array([0.1, 0.5, 2], np.float32), device="cpu@apple")
     assert ka.isin(x, [0.1, 0.5]).tolist() == [False, True, False]
     assert ka.isin(2, x)
 

@@ -38,7 +38,7 @@ def check_kernels(dtype):
         a = awkward(shape, dtype)
         with ka.profile() as profile:
             for descending in (False, True):
-                check_sorts(ka, ka.asarray(a), a, descending=descending)
+                check_sorts(ka, ka.array(a), a, descending=descending)
         assert profile.launches[-1].name.startswith(kernel)
 
 
@@ -57,8 +57,8 @@ def test_the_cpu_sorts_every_dtype_in_both_directions(path, dtype):
     for shape, axis in ((50, 0), (3001, 0), ((40, 90), 0), ((40, 90), 1), ((900, 5), 1)):
         for a in (awkward(shape, dtype), sample(shape, dtype)):
             for descending in (False, True):
-                check_sorts(ka, ka.asarray(a), a, axis, descending)
-                x = ka.asarray(a)
+                check_sorts(ka, ka.array(a), a, axis, descending)
+                x = ka.array(a)
                 assert sort_in_place(x, axis, descending=descending) is None
                 assert_identical(x, np.take_along_axis(a, stable_order(a, axis, descending), axis))
 
@@ -68,20 +68,20 @@ def test_the_cpu_sorts_every_dtype_in_both_directions(path, dtype):
 def test_one_kind_of_tie_alone_keeps_its_order(path, dtype, special):
     a = sample(3000, dtype)
     a[::7], a[::21] = special, -special
-    check_sorts(ka, ka.asarray(a), a)
-    check_sorts(ka, ka.asarray(a), a, descending=True)
+    check_sorts(ka, ka.array(a), a)
+    check_sorts(ka, ka.array(a), a, descending=True)
 
 
 def test_rows_that_are_ordered_or_only_look_so(path):
     rising = np.arange(5000.0)
     for a in (rising, rising[::-1], rising // 3, np.where(rising % 78, 7, rising), rising * 0):
-        check_sorts(ka, ka.asarray(a), a)
+        check_sorts(ka, ka.array(a), a)
 
 
 @pytest.mark.parametrize("view", VIEWS)
 def test_any_axis_of_a_view_has_numpys_layout(path, view):
     a = awkward((7, 20, 45), np.float32)
-    a, x = VIEWS[view](a), VIEWS[view](ka.asarray(a))
+    a, x = VIEWS[view](a), VIEWS[view](ka.array(a))
     for axis in range(-1, 2):
         check_sorts(ka, x, a, axis)
         for name in ("sort", "argsort"):
@@ -93,7 +93,7 @@ def test_any_axis_of_a_view_has_numpys_layout(path, view):
 
 def test_columns_and_pending_inputs_stay_on_the_device(device):
     a = sample((250, 40), np.int32)
-    x = ka.asarray(a)
+    x = ka.array(a)
     with ka.profile() as profile:
         columns, pending, part = ka.sort(x, 0), ka.argsort(x ^ 5), ka.sort(x[3:])
         ka.evaluate(columns, pending, part)
@@ -105,7 +105,7 @@ def test_columns_and_pending_inputs_stay_on_the_device(device):
 
 def test_a_copy_for_the_layout_keeps_the_payloads_of_float16(path):
     a = awkward((300, 9), np.float16)
-    x = ka.asarray(a)
+    x = ka.array(a)
     check_sorts(ka, x, a, 0)
     sort_in_place(x, 0)
     assert_identical(x, np.sort(a, 0, stable=True))
@@ -114,28 +114,26 @@ def test_a_copy_for_the_layout_keeps_the_payloads_of_float16(path):
 def test_broadcast_input(path):
     a = sample((5, 1), np.int16)
     for axis in (0, 1):
-        check_sorts(
-            ka, ka.broadcast_to(ka.asarray(a), (5, 600)), np.broadcast_to(a, (5, 600)), axis
-        )
+        check_sorts(ka, ka.broadcast_to(ka.array(a), (5, 600)), np.broadcast_to(a, (5, 600)), axis)
 
 
 @pytest.mark.parametrize("shape", [(0,), (0, 3), (3, 0), (1,), (4, 1)])
 def test_empty_and_single_elements(device, shape):
     a = sample(shape, np.float32)
-    check_sorts(ka, ka.asarray(a), a)
-    sort_in_place(ka.asarray(a))
+    check_sorts(ka, ka.array(a), a)
+    sort_in_place(ka.array(a))
 
 
 @pytest.mark.parametrize("shape", [(0,), (0, 3000), (3000, 0), (3000, 1)])
 def test_empty_and_single_elements_on_the_cpu(path, shape):
     a = sample(shape, np.float32)
-    check_sorts(ka, ka.asarray(a), a)
-    sort_in_place(ka.asarray(a))
+    check_sorts(ka, ka.array(a), a)
+    sort_in_place(ka.array(a))
 
 
 def test_in_place_writes_through_a_view_after_pending_readers(device):
     a = sample((20, 30), np.int32)
-    x = ka.asarray(a)
+    x = ka.array(a)
     before = x ^ 5
     sort_in_place(x[2:])
     assert_same(before, a ^ 5)
@@ -146,7 +144,7 @@ def test_in_place_writes_through_a_view_after_pending_readers(device):
 def test_numpy_sorts_in_place_after_pending_readers(configure):
     configure(small=100)
     a = sample(1000)
-    x = ka.asarray(a) + 1
+    x = ka.array(a) + 1
     before = x * 2
     sort_in_place(x[::-1])
     assert_same(before, (a + 1) * 2)
@@ -155,7 +153,7 @@ def test_numpy_sorts_in_place_after_pending_readers(configure):
 
 def test_a_result_does_not_see_later_writes(path):
     a = sample((30, 20))
-    x = ka.asarray(a)
+    x = ka.array(a)
     results = ka.sort(x, 0), ka.argsort(x, 0)
     x[...] = 0
     assert_same(results[0], np.sort(a, 0))
@@ -164,7 +162,7 @@ def test_a_result_does_not_see_later_writes(path):
 
 def test_numpys_routines_cost_no_launch_and_do_not_end_deferral(configure):
     configure(small=100)
-    x = ka.asarray(sample(3000))
+    x = ka.array(sample(3000))
     with ka.profile() as profile:
         y, _ = ka.sort(x), ka.argsort(x)
         pending = x + y
@@ -181,7 +179,7 @@ def test_threads_share_numpys_routines(configure, monkeypatch, dtype):
     for shape, axis in ((9001, 0), ((1, 4001), 1), ((2, 3, 2501), 2), ((70, 51), 0)):
         for a in (awkward(shape, dtype), sample(shape, dtype)):
             for descending in (False, True):
-                check_sorts(ka, ka.asarray(a), a, axis, descending)
+                check_sorts(ka, ka.array(a), a, axis, descending)
 
 
 def test_float16_with_few_values_sorts_on_the_host(configure):
@@ -189,7 +187,7 @@ def test_float16_with_few_values_sorts_on_the_host(configure):
     repeated = np.random.default_rng(0).integers(-3, 3, (40, 3000)).astype(np.float16)
     every = np.arange(2**16, dtype=np.uint16).view(np.float16)
     for a in (repeated, every):
-        assert_identical(ka.sort(ka.asarray(a)), np.sort(a, stable=True))
+        assert_identical(ka.sort(ka.array(a)), np.sort(a, stable=True))
 
 
 @pytest.mark.parametrize("distinct", [4, 5000])
@@ -197,14 +195,14 @@ def test_argsort_on_the_host_is_stable_with_many_ties_or_few(configure, distinct
     configure(small=1)
     a = np.random.default_rng(0).integers(0, distinct, (3, 1000)).astype(np.float32)
     a[:, ::50] = np.nan
-    assert_same(ka.argsort(ka.asarray(a)), np.argsort(a, stable=True))
+    assert_same(ka.argsort(ka.array(a)), np.argsort(a, stable=True))
 
 
 def test_long_rows_take_the_kernels_unless_they_are_in_order(configure):
     configure(small=100)
     for a, by_kernels in ((sample(2**12, np.int32), True), (np.arange(2**12), False)):
         with ka.profile() as profile:
-            assert_same(ka.argsort(ka.asarray(a)), np.argsort(a, stable=True))
+            assert_same(ka.argsort(ka.array(a)), np.argsort(a, stable=True))
         assert bool(profile.launches) == by_kernels
 
 
@@ -213,15 +211,15 @@ def test_long_rows_take_the_kernels_unless_they_are_in_order(configure):
 )
 def test_numpys_own_functions_and_arguments(path, options):
     a = sample((3, 1000))
-    assert_same(np.sort(ka.asarray(a), **options), np.sort(a))
-    order = np.argsort(ka.asarray(a), **options)
+    assert_same(np.sort(ka.array(a), **options), np.sort(a))
+    order = np.argsort(ka.array(a), **options)
     assert type(order) is ka.Array
     assert_same(order, np.argsort(a))
 
 
 def test_lists_and_arrays_without_axes(path):
     assert_same(ka.sort([3, 1, 2]), np.array([1, 2, 3]))
-    for x in (ka.asarray(2.0), ka.asarray([2.0])[0], 2.0):
+    for x in (ka.array(2.0), ka.array([2.0])[0], 2.0):
         assert_same(ka.argsort(x), np.array([0]))
         assert_same(ka.sort(x, None), np.array([2.0]))
 
@@ -246,14 +244,14 @@ def test_bad_arguments_raise_numpys_errors(path, options):
         with pytest.raises((TypeError, ValueError)) as expected:
             theirs(**options) if ours is sort_in_place else theirs(a, **options)
         with pytest.raises(expected.type):
-            ours(ka.asarray(a), **options)
+            ours(ka.array(a), **options)
 
 
 def test_what_cannot_be_sorted(path):
     x = ka.ones(3)
     for function in (ka.sort, sort_in_place):
         with pytest.raises(np.exceptions.AxisError):
-            function(ka.asarray(1.0))
+            function(ka.array(1.0))
     with pytest.raises(TypeError, match="integer"):
         sort_in_place(x, None)
     with pytest.raises(ValueError, match="read-only"):
@@ -263,7 +261,7 @@ def test_what_cannot_be_sorted(path):
 def test_structures_fall_back(device, configure):
     configure(fallback="allow")
     a = np.array([(1, 5), (0, 7), (2, 3)], [("p", "i4"), ("q", "i4")])
-    x = ka.asarray(a)
+    x = ka.array(a)
     with ka.profile() as profile:
         assert_identical(ka.argsort(x, order="q"), np.argsort(a, order="q"))
         sort_in_place(x, order="q")
@@ -277,7 +275,7 @@ def test_very_short_rows_are_ranked(configure, dtype):
     a = awkward((37, 7), dtype)
     with ka.profile() as profile:
         for descending in (False, True):
-            check_sorts(ka, ka.asarray(a), a, 1, descending)
+            check_sorts(ka, ka.array(a), a, 1, descending)
     assert "sort_merge_ranks" in {launch.name for launch in profile.launches}
 
 
@@ -289,13 +287,13 @@ def test_long_rows_take_the_kernels_where_numpys_vectors_do_not_pay(
     monkeypatch.setattr(host_sorting, "_vectors_pay", lambda: vectors_pay)
     a = sample(2**17, np.int32)
     with ka.profile() as profile:
-        assert_same(ka.sort(ka.asarray(a)), np.sort(a))
+        assert_same(ka.sort(ka.array(a)), np.sort(a))
     assert bool(profile.launches) != vectors_pay
 
 
 def test_a_sum_does_not_show_which_way_its_operand_was_sorted(configure, monkeypatch):
     configure(small=100)
-    x, sums = ka.asarray(sample((2**17, 2), np.float32)), set()
+    x, sums = ka.array(sample((2**17, 2), np.float32)), set()
     for vectors_pay in (False, True):
         monkeypatch.setattr(host_sorting, "_vectors_pay", lambda answer=vectors_pay: answer)
         sums.add(ka.sort(x, axis=0).sum().tobytes())

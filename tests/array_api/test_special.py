@@ -52,15 +52,15 @@ def test_bits_depend_on_neither_size_nor_neighbours(dtype, family, configure):
     large, order = measuring.computed(family.members, operands), np.argsort(operands[0])
     configure(small=SMALL)
     for function, expected in large.items():
-        assert_same(function(*(ka.asarray(x[order]) for x in operands)), expected[order])
-        element = function(*(ka.asarray(x)[7] for x in operands))
+        assert_same(function(*(ka.array(x[order]) for x in operands)), expected[order])
+        element = function(*(ka.array(x)[7] for x in operands))
         assert type(element) is ka.Scalar
         assert_same(element, expected[7])
 
 
 def test_small_calls_compile_once_and_leave_nothing_pending(configure):
     configure(small=SMALL)
-    x = ka.asarray(sample((4, 5)))
+    x = ka.array(sample((4, 5)))
     ka.special.xlogy(x, x)
     with ka.profile() as profile:
         results = [ka.special.xlogy(*pair) for pair in ((2, x.T), (x[::2, :1], x[0]), (x[:0], 1))]
@@ -135,7 +135,7 @@ def test_layouts_and_out(spec, small, configure):
 @pytest.mark.parametrize("small", [0, SMALL])
 def test_a_pending_reader_keeps_the_values_that_out_overwrites(small, configure):
     configure(small=small)
-    x = ka.asarray([0.0, 1.0])
+    x = ka.array([0.0, 1.0])
     wide = x + ka.zeros((SMALL, 1))
     ka.special.erfc(x, out=x)
     assert_same(wide[5], [0.0, 1.0])
@@ -155,7 +155,7 @@ def test_bad_calls_are_refused():
 
 def test_they_fuse_and_scipys_ufuncs_reach_them(device):
     data = sample(5000)
-    x = ka.asarray(data)
+    x = ka.array(data)
     with ka.profile() as profile:
         result = scipy.special.xlogy(x * x, 1 + ka.special.expit(x)) + scipy.special.ndtr(x)
         ka.evaluate(result)
@@ -166,7 +166,7 @@ def test_they_fuse_and_scipys_ufuncs_reach_them(device):
 
 
 def test_float32_needs_no_float64():
-    x = ka.asarray(sample(100, np.float32))
+    x = ka.array(sample(100, np.float32))
     results = [getattr(ka.special, name)(*[x] * nin(name)) for name in NAMES]
     for target in ("opencl", "cuda"):
         launches = ka.explain(*results, target=target)
@@ -187,8 +187,8 @@ def test_scipy_computes_what_kernels_cannot(small, configure):
     configure(small=small, fallback="allow")
     z = sample(5, complex)
     with ka.profile() as profile:
-        assert_same(ka.special.erf(ka.asarray(z)), scipy.special.erf(z))
-        masked = ka.special.erfc(ka.zeros(2), out=ka.zeros(2), where=ka.asarray([True, False]))
+        assert_same(ka.special.erf(ka.array(z)), scipy.special.erf(z))
+        masked = ka.special.erfc(ka.zeros(2), out=ka.zeros(2), where=ka.array([True, False]))
         assert_same(masked, [1.0, 0.0])
         with scipy.special.errstate(singular="raise"), pytest.raises(Exception, match="singular"):
             ka.special.gammaln(ka.zeros(2))
@@ -216,7 +216,7 @@ def test_they_work_in_kernels_and_vectorized_functions(device):
         out[0, i], out[1, i], out[2, i], out[3, i] = mixture(x[i])
 
     data = np.append(sample(3000), -np.inf)
-    x, out = ka.asarray(data), ka.empty((4, data.size))
+    x, out = ka.array(data), ka.empty((4, data.size))
     fill[x.shape](out, x)
     special = ka.special
     expected = [
@@ -260,7 +260,7 @@ def test_scipy_need_not_be_installed():
 def test_scipys_array_api_mode_picks_them():
     script = """if True:
         import numpy as np, karray as ka, scipy.special as sp
-        x = ka.asarray(np.linspace(0.1, 0.9, 1000))
+        x = ka.array(np.linspace(0.1, 0.9, 1000))
         with ka.profile() as profile:
             for name in ka.special.__all__:
                 assert ka.explain(getattr(sp, name)(*[x, 0.5][: getattr(ka.special, name).nin]))

@@ -20,7 +20,7 @@ CALLS = {
 
 def main(device):
     a, b = sample((7, 20_001)), sample((7, 20_001), seed=1)
-    x, y = (ka.asarray(each, device=device) for each in (a, b))
+    x, y = (ka.array(each, device=device) for each in (a, b))
     for name, call in CALLS.items():
         with ka.profile() as profile:
             result = call(x, y, 1)

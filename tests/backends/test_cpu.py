@@ -22,7 +22,7 @@ import hashlib, os, sys, threading
 import numpy as np, karray as ka
 
 def digest():
-    x = ka.asarray(np.random.default_rng(0).normal(size=(1500, 1001)))
+    x = ka.array(np.random.default_rng(0).normal(size=(1500, 1001)))
     results = ka.sin(x), x.sum(), x.sum(0), x.std(1), x.cumsum(), x.astype("f4").mean()
     return hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest()
 
@@ -47,7 +47,7 @@ def test_results_do_not_depend_on_the_threads_and_survive_a_fork():
 
 def test_concurrent_callers_get_their_own_results():
     data = sample(300_000, np.int64)
-    shared = ka.asarray(data) + 1
+    shared = ka.array(data) + 1
 
     def work(factor):
         return [int((shared * factor).sum()) for _ in range(20)]
@@ -58,7 +58,7 @@ def test_concurrent_callers_get_their_own_results():
 
 
 def test_a_block_is_reused_only_when_its_last_view_has_died():
-    x = ka.asarray(sample(123_456))
+    x = ka.array(sample(123_456))
     kept = np.asarray(x * 2)[5:]
     address = kept.ctypes.data - 40
     other = np.asarray(x * 3)

@@ -30,18 +30,18 @@ def assert_vectorised(result):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", UNARY + BINARY)
 def test_real_functions_are_vectorised(name, dtype):
-    operands = [ka.asarray(sample(100, dtype, seed)) for seed in range(1 + (name in BINARY))]
+    operands = [ka.array(sample(100, dtype, seed)) for seed in range(1 + (name in BINARY))]
     assert_vectorised(getattr(ka, name)(*operands))
 
 
 @pytest.mark.parametrize("name", ["absolute", "exp", "log", "reciprocal", "sqrt"])
 def test_complex_functions_are_vectorised(name):
-    assert_vectorised(getattr(ka, name)(ka.asarray(sample(100, np.complex128))))
+    assert_vectorised(getattr(ka, name)(ka.array(sample(100, np.complex128))))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])
 def test_integers_are_not_divided_one_at_a_time(dtype):
-    source = usual_path(ka.asarray(sample(100, dtype)) % 7)
+    source = usual_path(ka.array(sample(100, dtype)) % 7)
     in_vectors = dtype != np.int64 or ka.Device("cpu").limits.wide_integers
     assert ("fmul <" in source) == in_vectors
     assert bool(re.search(r"[suf](div|rem) <", source)) != in_vectors
@@ -60,6 +60,6 @@ def test_a_long_chain_runs_in_phases_that_change_no_bit():
         ka.evaluate(value)
         return value
 
-    fused = chain(ka.asarray(x), lambda value: value)
+    fused = chain(ka.array(x), lambda value: value)
     assert re.search(r"alloca \[\d+ x double\]", usual_path(fused))
-    assert_same(fused, np.array(chain(ka.asarray(x), at_once)))
+    assert_same(fused, np.array(chain(ka.array(x), at_once)))

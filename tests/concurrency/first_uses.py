@@ -23,12 +23,12 @@ break_in = functools.partial(points.break_in, within="karray")
 
 def compile_a_kernel():
     with ka.profile() as profile:
-        assert (ka.asarray(A) * 2).tolist() == (A * 2).tolist()
+        assert (ka.array(A) * 2).tolist() == (A * 2).tolist()
     assert profile.launches
 
 
 def load_the_functions():
-    x = ka.asarray(A)
+    x = ka.array(A)
     assert ka.median is importlib.import_module("karray.api.quantiles").median
     assert np.median(x) == ka.linalg.norm(x[0, :2]) * 5.5
     assert ka.random.default_rng(1).random() == np.random.default_rng(1).random()

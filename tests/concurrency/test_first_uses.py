@@ -28,7 +28,7 @@ def test_threads_make_their_first_uses_together(device, tmp_path):
 
         def compute(number):
             spec = "cpu@intel" if number % 2 else os.environ["KARRAY_DEVICE"]
-            x = ka.asarray(np.arange(99.0), device=spec) * 2
+            x = ka.array(np.arange(99.0), device=spec) * 2
             assert x.tolist() == list(range(0, 198, 2))
             return id(x.device)
 

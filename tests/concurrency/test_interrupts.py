@@ -189,7 +189,7 @@ def test_on_every_device(check, name, device):
 def test_a_kernel_that_failed_to_build_is_built_again(step, device, configure, tmp_path):
     configure(cache_dir=str(tmp_path))
     ka.clear_caches()
-    x = ka.asarray([1.0, 2.0, 3.0])
+    x = ka.array([1.0, 2.0, 3.0])
     results = x + 1, x * x
     with mock.patch.object(device._engine.backend, step, side_effect=Fault), pytest.raises(Fault):
         ka.evaluate(*results)

@@ -91,12 +91,12 @@ def test_a_child_is_refused_any_inherited_device_but_cpu_and_exits_cleanly(devic
     program = """
         from karray.launch.device import survey
 
-        x = ka.asarray(np.zeros(2**20))
+        x = ka.array(np.zeros(2**20))
         for _ in range(30):
             x += 1
         pending, device = x * 2, x.device
         if not os.fork():
-            new = lambda: ka.asarray([1.0])
+            new = lambda: ka.array([1.0])
             for use in (x.tolist, pending.tolist, new, lambda: x.fill(0), lambda: ka.evaluate(x)):
                 try:
                     use()
@@ -142,7 +142,7 @@ def test_ctrl_c_during_a_loop_leaves_every_array_valid(device, tmp_path):
         sys.unraisablehook = lambda lost: lost.exc_type is KeyboardInterrupt or print(lost)
         size = 2**18 if ka.zeros(1).device == "cpu" else 64
         ramp = np.arange(float(size))
-        x, one = ka.asarray(ramp), ka.asarray(np.ones(size))
+        x, one = ka.array(ramp), ka.array(np.ones(size))
         before, steps = x - 1, 0
 
         def step():
@@ -187,7 +187,7 @@ def test_a_signal_handler_can_use_the_workers_at_every_point_of_their_job(tmp_pa
     program = """
         from tests.concurrency import points
 
-        x, sums = ka.asarray(np.ones(2**18)), []
+        x, sums = ka.array(np.ones(2**18)), []
         job = lambda: sums.append(np.asarray(x * 2).sum())
         for _ in range(3):
             job()
@@ -203,7 +203,7 @@ def test_the_interpreter_exits_with_work_pending_queued_and_running(device, tmp_
     program = """
         import atexit, queue
 
-        x, jobs, started = ka.asarray(np.zeros(2**20)), queue.Queue(), threading.Barrier(4)
+        x, jobs, started = ka.array(np.zeros(2**20)), queue.Queue(), threading.Barrier(4)
 
         def forever():
             ka.evaluate(x * 2)

@@ -28,7 +28,7 @@ def test_threads_share_inputs_that_are_pending(device):
         own[1:] = own[:-1] - x[1:]
         return own, (own * centred).sum(axis=0), centred[number]
 
-    rounds = [inputs(ka.asarray(a, device=device)) for _ in range(15)]
+    rounds = [inputs(ka.array(a, device=device)) for _ in range(15)]
     # The threads then trace, plan and load the same kernels at once too.
     caches.clear()
     with ka.profile() as profile:
@@ -56,7 +56,7 @@ def test_threads_write_their_own_slices_of_one_array(small, configure):
         return history
 
     a = whole_numbers((THREADS, 16, 64))
-    x, before = ka.asarray(a) + 1, a + 1
+    x, before = ka.array(a) + 1, a + 1
     untouched = x * 1
     found = together(functools.partial(work, x))
     a += 1
@@ -97,7 +97,7 @@ def test_threads_write_through_masks_of_their_own(name, configure):
 )
 def test_a_mask_writes_shared_memory_in_place(put):
     """A copy that went back whole would undo what another process wrote beside it."""
-    memory, mask = np.zeros(64), ka.asarray(np.arange(64) % 2 == 0)
+    memory, mask = np.zeros(64), ka.array(np.arange(64) % 2 == 0)
     with ka.profile() as profile:
         put(ka.asarray(memory, copy=False), mask)
     assert [launch.name for launch in profile.launches] == ["update_tiles"]
@@ -125,7 +125,7 @@ def test_threads_make_the_first_launch_of_a_kernel_together():
 
 def test_a_shared_result_is_computed_once_however_many_evaluate_or_explain_it(device):
     a = whole_numbers((40, 50))
-    x = ka.asarray(a)
+    x = ka.array(a)
     pending = [x * float(factor) for factor in range(30)]
     (planned,) = ka.explain(pending[0])
 
@@ -144,7 +144,7 @@ def test_a_shared_result_is_computed_once_however_many_evaluate_or_explain_it(de
 
 
 def test_a_profile_hears_every_thread_while_others_come_and_go():
-    x, rounds = ka.asarray(np.ones(50)), 30
+    x, rounds = ka.array(np.ones(50)), 30
 
     def work(_):
         for _ in range(rounds):

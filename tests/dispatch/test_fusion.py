@@ -28,7 +28,7 @@ def test_a_chain_is_one_launch_and_allocates_only_its_result(device):
 
 
 def test_a_chain_takes_no_hidden_host_memory():
-    a, b = ka.asarray(sample(1 << 20)), ka.asarray(sample(1 << 20, seed=1))
+    a, b = ka.array(sample(1 << 20)), ka.array(sample(1 << 20, seed=1))
     ka.evaluate(ten_operations(ka, a, b))
     tracemalloc.start()
     ka.evaluate(ten_operations(ka, a, b))
@@ -104,7 +104,7 @@ def test_updating_a_pending_array_stays_pending(device):
 
 
 def test_an_element_has_the_same_bits_however_it_is_reached(device):
-    x = ka.asarray(sample(100_000))
+    x = ka.array(sample(100_000))
     pending = ka.exp(ka.sin(x))
     with ka.profile() as profile:
         element, window = float(pending[777]), np.array(pending[770:780])
@@ -113,7 +113,7 @@ def test_an_element_has_the_same_bits_however_it_is_reached(device):
 
 
 def test_nothing_runs_until_it_is_needed_and_explain_says_what_would(device):
-    x = ka.asarray(sample((300, 500)))
+    x = ka.array(sample((300, 500)))
     with ka.profile() as recorded:
         result = x / ka.max(x)
         planned = ka.explain(result)
@@ -130,7 +130,7 @@ def test_without_deferral_each_operation_runs_at_once(configure):
 
 
 def test_a_long_loop_keeps_a_bounded_graph():
-    x = ka.asarray(sample(1000))
+    x = ka.array(sample(1000))
     expected = np.array(x)
     with ka.profile() as profile:
         for _ in range(3000):
@@ -145,7 +145,7 @@ def test_a_graph_does_not_pin_inputs_without_bound(monkeypatch):
     total = ka.zeros(60_000)
     with ka.profile() as profile:
         for _ in range(20):
-            total = total + ka.asarray(np.ones(60_000))
+            total = total + ka.array(np.ones(60_000))
     assert len(profile.launches) >= 6
     assert_same(total, np.full(60_000, 20.0))
 
@@ -155,7 +155,7 @@ def test_small_pending_results_do_not_keep_their_inputs_without_bound(monkeypatc
     monkeypatch.setattr(retention, "PINNED_BYTES", 2**20)
     inputs, results = [], []
     for number in range(50):
-        frame = ka.asarray(np.full(60_000, float(number)))
+        frame = ka.array(np.full(60_000, float(number)))
         inputs.append(weakref.ref(frame._view.storage))
         results.append(summary(frame))
         assert sum(storage() is not None for storage in inputs) < 8
@@ -176,7 +176,7 @@ def test_coupled_recurrences_stay_fused():
 def test_a_write_does_not_force_a_far_larger_reader(configure, small):
     configure(small=small)
     a = sample(200_000)
-    x = ka.asarray(a)
+    x = ka.array(a)
     differences = x[:, None] - x
     x[:5] = x[:5] * 0
     assert_same(differences[3], a[3] - a)
@@ -185,7 +185,7 @@ def test_a_write_does_not_force_a_far_larger_reader(configure, small):
 
 @pytest.mark.parametrize("name", ["sum", "prod", "cumsum"])
 def test_a_folds_bits_do_not_depend_on_what_is_evaluated_after_it_is_recorded(device, name):
-    data = ka.asarray(1 + sample((20, 100_000), np.float32) / 1000)
+    data = ka.array(1 + sample((20, 100_000), np.float32) / 1000)
 
     def fold(operand_first):
         operand = data.T.copy()
@@ -198,7 +198,7 @@ def test_a_folds_bits_do_not_depend_on_what_is_evaluated_after_it_is_recorded(de
 
 
 def test_dropped_results_are_never_computed_and_need_no_collector():
-    x = ka.asarray(sample(1000))
+    x = ka.array(sample(1000))
     gc.disable()
     try:
         with ka.profile() as profile:
@@ -220,7 +220,7 @@ def test_a_wide_expression_is_cut_to_fit_the_kernels_arguments(device):
 
 def test_a_repeated_graph_is_planned_once_whatever_its_scalars_and_offsets(device, monkeypatch):
     a = sample((6, 1000), np.int32)
-    x, planned = ka.asarray(a), []
+    x, planned = ka.array(a), []
     monkeypatch.setattr(
         planner, "plan", lambda *args, plan=planner.plan: planned.append(1) or plan(*args)
     )
@@ -232,7 +232,7 @@ def test_a_repeated_graph_is_planned_once_whatever_its_scalars_and_offsets(devic
 
 
 def test_a_repeated_call_still_depends_on_its_values_and_settings(configure):
-    x, k = ka.asarray(sample(40, np.uint8)), np.array(sample(40, np.uint8))
+    x, k = ka.array(sample(40, np.uint8)), np.array(sample(40, np.uint8))
     for bound in (7, 300, -1, 9):
         assert_same(x < bound, k < bound)
     for exponent in (3, 2, 0.5, 3):

@@ -68,7 +68,7 @@ def test_siblings_and_their_epilogue_share_a_pass(device, axis):
 
 def test_a_large_reduction_takes_its_pending_siblings_along():
     a = sample(600_000)
-    x = ka.asarray(a)
+    x = ka.array(a)
     low, high = x.min(), x.max()
     assert float(low) == a.min()
     assert not ka.explain(high)
@@ -86,7 +86,7 @@ def test_short_axes_unroll_into_what_follows(device):
 
 
 def test_a_short_sum_has_the_same_bits_unrolled_or_not(device):
-    x = ka.asarray(sample((1100, 11), np.float32))
+    x = ka.array(sample((1100, 11), np.float32))
     costly, stored = ka.sin(x), ka.sin(x)
     ka.evaluate(stored)
     whole, unrolled = costly.sum(1), stored.sum(1)
@@ -99,7 +99,7 @@ def test_a_short_sum_has_the_same_bits_unrolled_or_not(device):
 
 @pytest.mark.parametrize(("shape", "axis"), [((30, 1001), 1), ((700, 50), 0), ((90, 1001), None)])
 def test_a_sums_bits_do_not_depend_on_what_it_is_fused_with(device, shape, axis):
-    x, y = ka.asarray(sample((shape[0], shape[1] + 1))), ka.asarray(sample(shape[1], np.float32))
+    x, y = ka.array(sample((shape[0], shape[1] + 1))), ka.array(sample(shape[1], np.float32))
 
     def total(others):
         operand = x[:, 1:] * y
@@ -113,7 +113,7 @@ def test_a_sums_bits_do_not_depend_on_what_it_is_fused_with(device, shape, axis)
 
 
 def test_a_sum_has_the_same_bits_in_one_launch_as_in_two():
-    x = ka.asarray(sample(100_003))
+    x = ka.array(sample(100_003))
     costly, stored = ka.tanh(x), ka.tanh(x)
     ka.evaluate(stored)
     shared, single = costly.sum(), stored.sum()
@@ -124,7 +124,7 @@ def test_a_sum_has_the_same_bits_in_one_launch_as_in_two():
 def test_exact_reductions_of_a_few_megabytes_in_memory_are_numpys(configure):
     configure(small=1000)
     a = sample(50_000)
-    x = ka.asarray(a)
+    x = ka.array(a)
     with ka.profile() as profile:
         assert (x.max(), x.argmin()) == (a.max(), a.argmin())
         assert not profile.launches

@@ -83,10 +83,10 @@ def test_an_unchanged_mask_is_counted_once():
 @pytest.mark.parametrize("row", [(), (2, 300)])
 def test_one_plan_packs_any_count(device, row):
     data = sample((CHUNK + 9, *row), np.float32)
-    x = ka.asarray(data)
+    x = ka.array(data)
     for step in (CHUNK * 2, 50, 1):
         mask = np.arange(len(data)) % step == 0
-        assert_same((x + 1)[ka.asarray(mask)], (data + 1)[mask])
+        assert_same((x + 1)[ka.array(mask)], (data + 1)[mask])
 
 
 def test_a_users_function_never_sees_what_the_mask_leaves_out():

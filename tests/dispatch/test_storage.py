@@ -20,7 +20,7 @@ READERS = {
 @pytest.mark.parametrize("name", READERS)
 def test_no_reader_is_forgotten_when_the_list_is_pruned(name, is_pending):
     a, read = np.arange(8.0), READERS[name]
-    x = ka.asarray(a) + 0 if is_pending else ka.asarray(a)
+    x = ka.array(a) + 0 if is_pending else ka.array(a)
     readers = [read(x) for _ in range(MANY)]
     x[...] = -1
     x[1:] = -2
@@ -29,7 +29,7 @@ def test_no_reader_is_forgotten_when_the_list_is_pruned(name, is_pending):
 
 
 def _with_a_sibling():
-    x = ka.asarray(np.ones(2**20))
+    x = ka.array(np.ones(2**20))
     return x.max(), x.min()
 
 

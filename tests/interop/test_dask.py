@@ -33,7 +33,7 @@ def test_results_are_numpys_and_stay_on_the_device(place, call):
 
     data = whole_numbers((6, 8))
     with ka.profile() as profile:
-        actual = compute(ka.asarray(data, device=place))
+        actual = compute(ka.array(data, device=place))
     assert isinstance(actual, ka.Array)
     assert actual.device == place
     assert profile.launches
@@ -52,8 +52,8 @@ def test_to_backend(place):
 def test_a_token_names_the_contents_without_a_host_copy(place, dtype):
     data = np.zeros((50, 60), dtype)
     data[3, 4] = 1
-    x = ka.asarray(data, device=place)
-    others = [ka.asarray(other, device=place) for other in (data[::-1], data.reshape(60, 50))]
+    x = ka.array(data, device=place)
+    others = [ka.array(other, device=place) for other in (data[::-1], data.reshape(60, 50))]
     with ka.profile() as profile:
         token = tokenize(x)
         assert token == tokenize(x.copy())
@@ -64,7 +64,7 @@ def test_a_token_names_the_contents_without_a_host_copy(place, dtype):
 
 
 def test_sizeof_is_what_a_chunk_holds(place):
-    x = ka.asarray(sample(1000), device=place) * 2
+    x = ka.array(sample(1000), device=place) * 2
     assert sizeof(x) == 8000
     assert not ka.explain(x), "a pending chunk would hold its inputs as well"
     assert sizeof(ka.broadcast_to(x, (50, 1000))) == 8000

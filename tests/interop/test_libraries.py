@@ -34,7 +34,7 @@ def test_einops(place, ops):
         ]
 
     data = whole_numbers((2, 4, 3))
-    for actual, expected in zip(calls(ka.asarray(data, device=place)), calls(data), strict=True):
+    for actual, expected in zip(calls(ka.array(data, device=place)), calls(data), strict=True):
         assert (type(actual), actual.device) == (ka.Array, place)
         assert_same(actual, expected)
 
@@ -74,7 +74,7 @@ def test_matplotlib_draws_the_same_pixels(place, plot, configure):
 
     configure(small=65536, fallback="allow")
     data = np.arange(8.0), whole_numbers((8, 8))
-    assert_same(draw(*(ka.asarray(x, device=place) for x in data)), draw(*data))
+    assert_same(draw(*(ka.array(x, device=place) for x in data)), draw(*data))
 
 
 FRAMES = [
@@ -125,7 +125,7 @@ def test_pandas(place, statement):
         return scope["r"]
 
     data = np.array([1.5, -2, 3, -4]), np.array([3, 0, 2, 1]), whole_numbers((4, 3))
-    arrays = [ka.asarray(x, device=place) for x in data]
+    arrays = [ka.array(x, device=place) for x in data]
     actual, expected = run(*arrays), run(*data)
     assert type(actual) is type(expected)
     pd.testing.assert_frame_equal(pd.DataFrame(actual), pd.DataFrame(expected), check_exact=True)
@@ -148,13 +148,13 @@ def test_json_takes_what_it_takes_of_numpys(place):
 
 def test_pillow(place):
     data = sample((4, 5, 3), np.uint8)
-    image = Image.fromarray(ka.asarray(data, device=place) + 1)
-    assert_same(ka.asarray(image), data + 1)
+    image = Image.fromarray(ka.array(data, device=place) + 1)
+    assert_same(ka.array(image), data + 1)
 
 
 def test_pickles_and_copies_are_independent(place):
     data = sample((40, 30))
-    x, buffers = ka.asarray(data, device=place).T, []
+    x, buffers = ka.array(data, device=place).T, []
     stream = pickle.dumps(x, protocol=5, buffer_callback=buffers.append)
     assert len(stream) < 1000, "the values travel out of band"
     copies = [pickle.loads(stream, buffers=buffers), copy.copy(x), copy.deepcopy(x)]
@@ -167,6 +167,6 @@ def test_pickles_and_copies_are_independent(place):
 
 def test_printing_and_iteration(place):
     data = sample((40, 30))
-    x = ka.asarray(data, device=place)
+    x = ka.array(data, device=place)
     assert (str(x), f"{x[0, 0]:.3f}") == (str(data), f"{data[0, 0]:.3f}")
     assert [list(row) for row in x[:2]] == data[:2].tolist()

@@ -121,7 +121,7 @@ def test_a_cpu_folds_where_a_gpu_would_launch_linearly():
 
 def test_index_width_follows_the_largest_offset(device):
     def width(rows):
-        broadcast = ka.ones((rows, 1), bool) & ka.asarray(sample(2**15, bool))
+        broadcast = ka.ones((rows, 1), bool) & ka.array(sample(2**15, bool))
         return ka.explain(ka.count_nonzero(broadcast))[0].index_dtype
 
     assert width(2**10) == (np.int32 if device.tuning.narrow_indices else np.int64)
@@ -130,6 +130,6 @@ def test_index_width_follows_the_largest_offset(device):
 
 def test_results_take_numpys_layout(device):
     a = sample((30, 40, 50)).transpose(2, 0, 1)
-    x = ka.asarray(a.transpose(1, 2, 0)).transpose(2, 0, 1)
+    x = ka.array(a.transpose(1, 2, 0)).transpose(2, 0, 1)
     assert (x * 2).strides == (a * 2).strides
     assert_same(x * 2, a * 2)

@@ -60,7 +60,7 @@ def result_of(kind, folds, axis):
 @pytest.mark.parametrize("case", SHAPES)
 def test_affine_maps_keep_their_order_and_fuse(device, case, neutral, kind):
     shape, axis, along, split = SHAPES[case]
-    a, b = map(ka.asarray, inputs(shape))
+    a, b = map(ka.array, inputs(shape))
     with ka.profile() as profile:
         result = getattr(ka, kind)(compose, maps(a, b), axis, neutral=neutral)
         assert not profile.launches
@@ -75,7 +75,7 @@ def test_affine_maps_keep_their_order_and_fuse(device, case, neutral, kind):
 @pytest.mark.parametrize("case", SHAPES)
 def test_matrices_keep_their_order(device, case, kind, neutral):
     shape, axis, along, split = SHAPES[case]
-    x = ka.asarray(operators.matrices(shape))
+    x = ka.array(operators.matrices(shape))
     with ka.profile() as profile:
         result = np.array(getattr(ka, kind)(matmul, x, axis, neutral=neutral))
     assert [x.name for x in profile.launches] == expected_launches(device, kind, along, split)
@@ -87,7 +87,7 @@ def test_matrices_keep_their_order(device, case, kind, neutral):
 def test_several_axes_are_taken_in_c_order(each_schedule, case):
     shape, view, axes = LAYOUTS[case]
     a, b = maps(*inputs(shape))
-    result = ka.reduce(compose, (view(ka.asarray(a)), view(ka.asarray(b))), axes[::-1])
+    result = ka.reduce(compose, (view(ka.array(a)), view(ka.array(b))), axes[::-1])
     expected = running(operators.plain_compose, np.stack((view(a), view(b)), -1), axes)
     assert_same(np.stack([*map(np.array, result)], -1), expected[..., -1, :])
 
@@ -95,7 +95,7 @@ def test_several_axes_are_taken_in_c_order(each_schedule, case):
 @pytest.mark.parametrize("kind", ["reduce", "scan"])
 def test_a_workgroup_of_any_size_is_kept(each_schedule, kind):
     shape, axis, *_ = SHAPES["long rows"]
-    a, b = map(ka.asarray, inputs(shape))
+    a, b = map(ka.array, inputs(shape))
     with ka.profile() as profile:
         result = getattr(ka, kind)(compose, maps(a, b), axis, neutral=(1, 0), workgroup=24)
         ka.evaluate(*result)

@@ -91,7 +91,7 @@ def test_sums_are_at_least_as_good_as_pairwise(device, dtype, shape, axis):
     a = abs(sample(shape, dtype))
     exact = np.apply_along_axis(math.fsum, 0, a).astype(dtype)
     with ka.profile() as profile:
-        assert_same(ka.sum(ka.asarray(a), axis), exact, ulps=1)
+        assert_same(ka.sum(ka.array(a), axis), exact, ulps=1)
     assert profile.launches
 
 

@@ -56,14 +56,14 @@ def test_a_split_sum_is_no_worse_than_numpys(device):
     a = abs(sample(1_000_003, np.float32))
     exact = np.cumsum(a, dtype=np.float64)
     with ka.profile() as profile:
-        ours = np.asarray(ka.cumsum(ka.asarray(a)))
+        ours = np.asarray(ka.cumsum(ka.array(a)))
     assert len(profile.launches) == 2
     assert abs(ours / exact - 1).max() <= abs(np.cumsum(a) / exact - 1).max()
 
 
 def test_a_running_sum_of_weights_never_steps_down_on_a_cpu():
     weights = sample(1_000_003, np.float32) ** 8
-    assert (np.diff(np.asarray(ka.cumsum(ka.asarray(weights)))) >= 0).all()
+    assert (np.diff(np.asarray(ka.cumsum(ka.array(weights)))) >= 0).all()
 
 
 def test_a_product_that_reaches_zero_stays_there(device):

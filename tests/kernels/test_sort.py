@@ -19,12 +19,12 @@ LENGTHS = [2, 3, 64, 127, 128, 129, 683, 1025, 2047, 2048, 2049, 4096, 4097, 655
 @pytest.mark.parametrize("length", LENGTHS)
 def test_lengths(device, length):
     a = awkward((2 + 20000 // length, length), np.float32)
-    check_sorts(ka, ka.asarray(a), a)
+    check_sorts(ka, ka.array(a), a)
 
 
 def test_one_row_of_many_parts(device):
     a = awkward(300_001, np.int32)
-    check_sorts(ka, ka.asarray(a), a)
+    check_sorts(ka, ka.array(a), a)
 
 
 def _change(monkeypatch, device, name, **fields):
@@ -37,7 +37,7 @@ def _change(monkeypatch, device, name, **fields):
 def test_parts_of_several_tiles(device, monkeypatch):
     _change(monkeypatch, device, "tuning", saturating_groups=4)
     a = awkward((2, 140_001), np.int32)
-    check_sorts(ka, ka.asarray(a), a)
+    check_sorts(ka, ka.array(a), a)
 
 
 @pytest.mark.parametrize("mask", [0, 0xFF, 0xFF00, 0xFF00FF, 0xFF << 56, 0x0100_0001_0001_0100])
@@ -45,20 +45,20 @@ def test_parts_of_several_tiles(device, monkeypatch):
 def test_any_set_of_bytes_may_be_constant(spec, mask):
     a = np.random.default_rng(0).integers(0, 2**64, (2, 4500), np.uint64) & mask
     a[1] ^= 0x1234_5678_9ABC_DEF0
-    check_sorts(ka, ka.asarray(a, device=spec), a)
+    check_sorts(ka, ka.array(a, device=spec), a)
 
 
 def test_a_single_element_makes_a_byte_vary(device):
     for place in (0, 2048, 69_999):
         a = np.full((2, 70_000), 2**20, np.int32)
         a[1, place] = 0
-        check_sorts(ka, ka.asarray(a), a)
+        check_sorts(ka, ka.array(a), a)
 
 
 def test_other_shapes_dtypes_and_directions_compile_nothing(device):
     for shape in ((5, 20), (2, 3000)):
-        ka.sort(ka.asarray(sample(shape, np.float32)))
-    arrays = [ka.asarray(sample(shape, np.int32)) for shape in ((1, 3), (900, 77), (5, 70_000))]
+        ka.sort(ka.array(sample(shape, np.float32)))
+    arrays = [ka.array(sample(shape, np.int32)) for shape in ((1, 3), (900, 77), (5, 70_000))]
     with ka.profile() as profile:
         for x in arrays:
             ka.argsort(x, descending=True)
@@ -71,7 +71,7 @@ def test_devices_with_small_workgroups(monkeypatch, largest):
     for shape in ((40, 7), (2, 1500)):
         a = awkward(shape, np.int16)
         with ka.profile() as profile:
-            check_sorts(ka, ka.asarray(a, device="cpu@amd"), a)
+            check_sorts(ka, ka.array(a, device="cpu@amd"), a)
         assert all(launch.workgroup[0] <= largest for launch in profile.launches)
 
 

@@ -37,7 +37,7 @@ def run(kernel, config, *inputs, results, dtype=np.int64):
     """Launch a kernel that writes `results` numbers for each item."""
     out = ka.zeros((*config.shape, results), dtype)
     with ka.profile() as profile:
-        kernel[config](out, *map(ka.asarray, inputs))
+        kernel[config](out, *map(ka.array, inputs))
     assert profile.launches[-1].name == kernel.__name__
     return np.asarray(out)
 
@@ -187,7 +187,7 @@ def test_a_scalar_field_can_come_before_a_subarray():
         return a["v"], np.maximum(a["v"], b["d"]) + a["v"] ** b["d"]
 
     pair = np.array([(2, 0), (0, (1, 2, 3))], DUAL)
-    assert ka.reduce(combine, ka.asarray(pair))["d"].tolist() == [4, 6, 11]
+    assert ka.reduce(combine, ka.array(pair))["d"].tolist() == [4, 6, 11]
 
 
 def test_structures_are_values_too(device):

@@ -38,7 +38,7 @@ def test_other_powers_are_as_accurate_as_their_logarithm_allows(device, dtype):
 
 
 def test_only_complex128_needs_float64(dtype):
-    z = ka.asarray(sample(100, dtype))
+    z = ka.array(sample(100, dtype))
     results = [function(z) for function in FAMILIES["complex"].members]
     launches = ka.explain(*results, ka.power(z, z), target="opencl")
     assert any("double" in launch.source for launch in launches) == (dtype == np.complex128)

@@ -73,7 +73,7 @@ def test_int64_and_uint64_compare_exactly(device):
 
 def test_result_dtypes_of_all_mixed_operands():
     arrays = [sample(3, dtype) for dtype in DTYPES]
-    operands = [(x, ka.asarray(x)) for x in arrays]
+    operands = [(x, ka.array(x)) for x in arrays]
     others = [*operands, *((x, x) for x in (*NUMBERS, *(x[0] for x in arrays)))]
     for name in ("add", "divide", "floor_divide", "less", "left_shift", "copysign", "logical_or"):
         for left in operands:
@@ -121,4 +121,4 @@ def test_python_integers_out_of_range_are_refused_in_arithmetic(dtype):
     limits = np.iinfo(dtype)
     for number in (limits.min - 1, limits.max + 1):
         with pytest.raises(OverflowError):
-            ka.asarray(sample(3, dtype)) + number
+            ka.array(sample(3, dtype)) + number

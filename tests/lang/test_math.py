@@ -97,7 +97,7 @@ def test_a_result_does_not_depend_on_its_neighbours(device, dtype):
 
 @pytest.mark.parametrize("spec", ["cpu", "cpu@nvidia", "opencl@nvidia"])
 def test_only_a_gpu_tuning_calls_the_library(spec):
-    (launch,) = ka.explain(ka.tanh(ka.asarray(np.linspace(-1, 1, 100), device=spec)))
+    (launch,) = ka.explain(ka.tanh(ka.array(np.linspace(-1, 1, 100), device=spec)))
     assert ("tanh(" in launch.source) == (spec != "cpu")
 
 
@@ -108,7 +108,7 @@ def test_the_coefficients_are_what_the_script_derives():
 
 @each_precision
 def test_constant_exponents_need_no_logarithm(dtype):
-    base = ka.asarray(spread(dtype))
+    base = ka.array(spread(dtype))
     launches = ka.explain(*(base**exponent for exponent in (3, -2, 7, 16, -16, -0.5, 1.5, 3.5)))
     assert launches
     assert not any("ashr" in launch.source for launch in launches)

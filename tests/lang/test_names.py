@@ -39,7 +39,7 @@ def test_in_a_kernel(device, name):
     data = np.array([(n, 2 * n) for n in range(9)], [(ODD_TEXT, "i4"), ("struct", "i2")])
     out = ka.zeros(9, "i4")
     with ka.profile() as profile:
-        ka.kernel(function)[9](out, ka.asarray(data), {ODD_TEXT: 5}, 3, self=100, v0=7)
+        ka.kernel(function)[9](out, ka.array(data), {ODD_TEXT: 5}, 3, self=100, v0=7)
     total = 31 * np.arange(9, dtype="i4")
     assert_same(out, np.where(total > 100, total - 7 - len(ODD_TEXT), total))
     assert_free_of_users_text(profile.launches[-1].source)
@@ -50,7 +50,7 @@ def test_in_a_vectorized_function_and_an_operator(device):
     function = defined(source, "größer")
     function.__name__ = ODD_TEXT
     host = np.arange(9, dtype="i4")
-    x = ka.asarray(host)
+    x = ka.array(host)
     with ka.profile() as profile:
         assert_same(ka.vectorize(function)(x, 数据=4), np.vectorize(function)(host, 数据=4))
         assert ka.reduce(function, x) == 8

@@ -23,7 +23,7 @@ def applied(functions, x):
             out[row, i] = function(x[i])
 
     out = ka.zeros((len(functions), len(x)))
-    ka.kernel(kernel)[Config(len(x), workgroup=16)](out, ka.asarray(x))
+    ka.kernel(kernel)[Config(len(x), workgroup=16)](out, ka.array(x))
     return out
 
 

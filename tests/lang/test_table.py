@@ -93,7 +93,7 @@ def test_transcendental_functions_convert_their_operands(device, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_dtypes_that_numpy_refuses_are_refused(dtype):
-    x = ka.asarray(sample(3, dtype))
+    x = ka.array(sample(3, dtype))
     for name in (*UFUNCS, *PAIRS):
         if not accepts(name, dtype):
             with pytest.raises(TypeError):
@@ -104,7 +104,7 @@ def test_signed_exponents_must_not_be_negative(device):
     base, exponent = pairs(np.dtype(np.int64), np.dtype(np.int64))
     compare(lambda xp, a, b: a**b, base, exponent.clip(0))
     with pytest.raises(ValueError, match="negative integer powers"):
-        ka.asarray(base) ** ka.asarray(exponent)
+        ka.array(base) ** ka.array(exponent)
 
 
 def test_complex_products_differ_from_numpy_by_no_more_than_fusing_does(device):

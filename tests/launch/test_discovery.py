@@ -124,7 +124,7 @@ def test_broken_drivers_leave_the_others_usable(machine, fatal_library):
         import os, karray as ka, karray.__main__
         before = dict(os.environ)
         karray.__main__.info()
-        assert ka.asarray([1, 2], device="opencl").tolist() == [1, 2]
+        assert ka.array([1, 2], device="opencl").tolist() == [1, 2]
         assert all(os.environ.get(k) == v for k, v in before.items())
     """
     report = machine.output("-c", textwrap.dedent(script), OCL_ICD_FILENAMES=str(fatal_library))

@@ -73,9 +73,9 @@ def test_too_much_local_memory_is_refused_with_the_numbers():
 
 
 def test_a_device_without_float64_refuses_it(device, monkeypatch):
-    x = ka.asarray(sample(100, np.int32))
+    x = ka.array(sample(100, np.int32))
     monkeypatch.setattr(device._engine.backend, "has_float64", False)
-    for attempt in (lambda: x / 2, lambda: ka.zeros(100), lambda: ka.asarray(np.ones(100))):
+    for attempt in (lambda: x / 2, lambda: ka.zeros(100), lambda: ka.array(np.ones(100))):
         with pytest.raises(TypeError, match="cannot compute in float64"):
             attempt()
 
@@ -115,7 +115,7 @@ def test_users_code_needs_no_float64_for_its_python_floats(monkeypatch):
 
     device, a = ka.Device("cpu@apple"), np.arange(8, dtype=np.float32)
     monkeypatch.setattr(device._engine.backend, "has_float64", False)
-    x, out = ka.asarray(a, device=device), ka.zeros(1, np.float32, device=device)
+    x, out = ka.array(a, device=device), ka.zeros(1, np.float32, device=device)
     weigh[1](out, x, 0.25)
     assert_same(out, np.float32([14]))
     assert_same(ka.vectorize(lambda v: v / 2 if v > 3 else 0.5 * v)(x), a / 2)

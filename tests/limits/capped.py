@@ -39,7 +39,7 @@ def stored(x, mebibytes):
 
 
 def filling():
-    x = ka.asarray(DATA)
+    x = ka.array(DATA)
     pending, device = x + ka.ones((96, 1)), x.device
     assert float(stored(x, 20)[3, 3]) == 3
     ka.evaluate(x + ka.ones((20, 1)))
@@ -58,7 +58,7 @@ def filling():
 
 def idling():
     """NumPy's own allocations get the memory of the pool."""
-    x, flags = ka.asarray(DATA), ka.asarray([False] * 8)
+    x, flags = ka.array(DATA), ka.array([False] * 8)
     # Whatever has to be compiled or loaded is, before the cap.
     stored(x, 100), ka.packbits(flags)
     memory.pool.idle.clear()
@@ -89,7 +89,7 @@ def starting_threads():
 
 def compiling():
     """Neither loading LLVM, running it nor starting threads may end the process."""
-    x = ka.asarray(DATA)
+    x = ka.array(DATA)
     total = (x * x).max()
     leave_room(MIB)
     assert "on cpu to generate a kernel" in refusal(float, total)

@@ -29,7 +29,7 @@ def objects_alive():
 @pytest.mark.parametrize("step", loops.STEPS)
 def test_a_loop_that_is_never_read_holds_no_more_as_it_goes_on(step):
     expected, steps, counts = np.arange(64.0), 1500, []
-    x = ka.asarray(expected)
+    x = ka.array(expected)
     for _ in range(3):
         for _ in range(steps):
             x, expected = step(ka, x), step(np, expected)
@@ -41,7 +41,7 @@ def test_a_loop_that_is_never_read_holds_no_more_as_it_goes_on(step):
 
 def test_the_queue_of_a_driver_is_bounded(monkeypatch):
     monkeypatch.setattr(backlog, "_LAUNCHES_PER_MARK", 2)
-    x, events = ka.asarray(sample(100_000), device="opencl"), []
+    x, events = ka.array(sample(100_000), device="opencl"), []
     queued = x.device._engine.backend.backlog
     monkeypatch.setattr(queued, "add", lambda e, add=queued.add: (events.append(e), add(e)))
     for _ in range(30):
@@ -60,7 +60,7 @@ def test_a_table_and_a_memoized_function_keep_no_more_than_their_limits():
 
 
 def test_long_plans_count_as_several(monkeypatch):
-    x = ka.asarray(np.arange(500))
+    x = ka.array(np.arange(500))
     plans = caches.Table(4)
     monkeypatch.setattr(x.device._engine, "plans", plans)
     for size in range(100, 105):
@@ -111,7 +111,7 @@ def test_clearing_unloads_machine_code():
 
 def test_clearing_forgets_every_shape_constant_and_function():
     """A cache that is not registered would keep its entries, and be unbounded for all we know."""
-    x, numbers, functions = ka.asarray(sample(4000)), itertools.count(100), []
+    x, numbers, functions = ka.array(sample(4000)), itertools.count(100), []
 
     def vary(times):
         for n in itertools.islice(numbers, times):
@@ -145,7 +145,7 @@ def idle_bytes(device):
 
 def test_clearing_frees_idle_memory_and_leaves_arrays_as_they_are(device):
     a = sample(50_000)
-    x = ka.asarray(a)
+    x = ka.array(a)
     pending = x + 1
     ka.evaluate(x + 2)
     assert idle_bytes(device) >= a.nbytes
@@ -195,7 +195,7 @@ def test_a_result_that_cannot_be_computed_fails_no_other_call(monkeypatch):
             raise MemoryError
         return make(roots)
 
-    x, attempts = ka.asarray(np.ones((100, 100))), []
+    x, attempts = ka.array(np.ones((100, 100))), []
     doomed = x.sum(0)
     with monkeypatch.context() as patch:
         patch.setattr(evaluation.plans, "Plan", refusing)
@@ -213,7 +213,7 @@ def test_a_library_that_runs_out_of_memory_gets_the_pools(monkeypatch):
         return matmul(a, b)
 
     a, refused = np.ones((50, 50)), []
-    x = ka.asarray(a)
+    x = ka.array(a)
     memory.allocate(2**16)
     monkeypatch.setattr(np, "matmul", short_of_memory)
     assert_same(x @ x, a * 50)

@@ -49,7 +49,7 @@ def test_a_65th_dimension_is_refused_as_numpy_does(line):
     with pytest.raises((IndexError, ValueError)) as numpys:
         eval(line, {"xp": np, "x": DEEP})
     with pytest.raises(numpys.type, match="64"):
-        eval(line, {"xp": ka, "x": ka.asarray(DEEP)})
+        eval(line, {"xp": ka, "x": ka.array(DEEP)})
 
 
 def test_a_chain_of_100_000_steps():
@@ -96,7 +96,7 @@ def test_an_absurd_size_is_refused_by_the_call(call, configure):
 
 def test_a_broadcast_larger_than_memory_stays_pending_until_it_must_be_stored(device):
     a = np.arange(10**6)
-    x = ka.asarray(a)
+    x = ka.array(a)
     table = x[:, None] - x
     assert_same(table[-1], a[-1] - a)
     assert_same(table.diagonal(5).sum(), np.int64(-5 * (10**6 - 5)))
@@ -108,7 +108,7 @@ def test_a_broadcast_larger_than_memory_stays_pending_until_it_must_be_stored(de
 
 
 def test_a_broadcast_index_is_checked_only_where_it_differs(device):
-    x, index = ka.arange(5) * 2, ka.broadcast_to(ka.asarray([[4], [1]]), (2, 10**12))
+    x, index = ka.arange(5) * 2, ka.broadcast_to(ka.array([[4], [1]]), (2, 10**12))
     assert_same(x.take(index)[:, -1], np.array([8, 2]))
     assert_same(ka.unravel_index(index, (2, 3))[0][:, -1], np.array([1, 0]))
     with pytest.raises(IndexError, match="index 4 is out of bounds"):

@@ -38,7 +38,7 @@ def test_a_complex_product_overflows_as_without_fma(device):
 
 
 def test_dot_with_one_zero_keeps_nans(device):
-    a, zero = ka.asarray([[np.nan], [np.inf], [2]] * 20, "float32"), ka.zeros(1, "float32")
+    a, zero = ka.array([[np.nan], [np.inf], [2]] * 20, "float32"), ka.zeros(1, "float32")
     with np.errstate(invalid="ignore"), ka.profile() as profile:
         assert_same(ka.dot(a, zero), np.array([np.nan, np.nan, 0] * 20, "float32"))
     assert profile.launches

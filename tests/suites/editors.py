@@ -6,7 +6,7 @@ IMPORTS = """
 import karray as ka
 from karray import lang, launch
 
-x = ka.asarray([1.0])
+x = ka.array([1.0])
 rng = ka.random.default_rng()
 """
 LIST_NAMES = f"""{IMPORTS}

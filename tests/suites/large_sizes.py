@@ -27,7 +27,7 @@ def resident_bytes():
 
 def run_a_million(step):
     expected, sizes = np.arange(64.0), []
-    x = ka.asarray(expected)
+    x = ka.array(expected)
     assert ka.explain(x + 1), "updates are deferred"
     for _ in range(10):
         for _ in range(10**5):
@@ -95,7 +95,7 @@ def table_past_2_to_the_32(_):
 
 
 def indexing(x):
-    return x[PLACES] + 10 * x[ka.asarray(PLACES) - SIZE] + x[7::HALF][1]
+    return x[PLACES] + 10 * x[ka.array(PLACES) - SIZE] + x[7::HALF][1]
 
 
 BASIC = {

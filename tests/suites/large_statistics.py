@@ -32,6 +32,6 @@ def test_samples_on_and_beside_the_edges_across_workgroups(device):
 
 def test_weighted_counts_repeat_and_are_accurate(device):
     bins, weights = np.arange(30_000) % 7, abs(sample(30_000))
-    first, second = (ka.bincount(ka.asarray(bins), ka.asarray(weights)) for _ in range(2))
+    first, second = (ka.bincount(ka.array(bins), ka.array(weights)) for _ in range(2))
     assert_same(first, np.asarray(second))
     assert_same(first, [weights[number::7].sum() for number in range(7)], ulps=4)

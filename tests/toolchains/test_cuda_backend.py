@@ -71,7 +71,7 @@ def test_a_kernel_that_allows_fewer_threads_is_planned_again():
 @pytest.mark.parametrize("pooled", [True, False])
 def test_out_of_memory(pooled):
     with emulated(memory_bytes=2**20, pooled=pooled), ka.default_device("cuda"):
-        held = ka.asarray(np.ones(100_000))
+        held = ka.array(np.ones(100_000))
         with pytest.raises(MemoryError, match="800,000 bytes on cuda"):
             ka.evaluate(held + 1)
         assert float(held.sum()) == 100_000
@@ -106,7 +106,7 @@ def test_what_is_missing_is_named_and_other_devices_remain(features, message):
 
 def test_a_forked_child_is_refused():
     with emulated():
-        x = ka.asarray(A, device="cuda")
+        x = ka.array(A, device="cuda")
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             child = os.fork()
         if not child:
@@ -121,7 +121,7 @@ def test_a_forked_child_is_refused():
 def test_several_devices_whichever_is_current():
     with emulated(devices=3) as machine, cupy.Device(2):
         assert {"cuda", "cuda:1", "cuda:2"} <= set(map(str, ka.devices()))
-        x = advance(ka.asarray(A, device="cuda:1"))
+        x = advance(ka.array(A, device="cuda:1"))
         y = advance(x.to_device("cuda"))
         assert_same(y, advance(A.copy(), 2))
         assert [device for device, *_ in machine.launches] == [1, 0]
@@ -133,7 +133,7 @@ def test_several_devices_whichever_is_current():
 @pytest.mark.parametrize("device_index", [0, 1])
 def test_program_order_holds_across_streams(device_index):
     with emulated(devices=2) as machine:
-        x, handles = ka.asarray(A, device=f"cuda:{device_index}"), []
+        x, handles = ka.array(A, device=f"cuda:{device_index}"), []
         for _ in range(3):
             with cupy.Device(device_index), cupy.Stream(non_blocking=True) as stream:
                 # A buffer of this stream's own, so that only the change of stream orders it.
@@ -153,7 +153,7 @@ def test_program_order_holds_across_per_thread_streams():
             results.append(advance(results[-1] * 5))
 
     with emulated():
-        results = [ka.asarray(A, device="cuda")]
+        results = [ka.array(A, device="cuda")]
         for _ in range(2):
             thread = threading.Thread(target=work)
             thread.start()
@@ -163,7 +163,7 @@ def test_program_order_holds_across_per_thread_streams():
 
 def test_the_pool_does_not_reuse_memory_that_another_stream_still_reads():
     with emulated():
-        x = ka.asarray(A, device="cuda")
+        x = ka.array(A, device="cuda")
         address = x.device._engine.backend.address(x._view.storage.buffer)
         with cupy.Stream():
             y = advance(x * 5)

@@ -18,7 +18,7 @@ def test_products_keep_program_order_across_streams():
         return product % 7
 
     with emulated():
-        x, expected = ka.asarray(A, device="cuda"), A.copy()
+        x, expected = ka.array(A, device="cuda"), A.copy()
         for _ in range(3):
             with cupy.Stream(non_blocking=True):
                 x = step(x)
@@ -28,7 +28,7 @@ def test_products_keep_program_order_across_streams():
 
 def test_the_pool_does_not_reuse_an_operand_that_another_stream_still_reads():
     with emulated():
-        x = ka.asarray(A, device="cuda")
+        x = ka.array(A, device="cuda")
         with cupy.Stream():
             square = x @ x
         del x
@@ -40,7 +40,7 @@ def test_the_pool_does_not_reuse_an_operand_that_another_stream_still_reads():
 def test_a_missing_routine_is_a_counted_fallback(configure, features):
     configure(fallback="allow")
     with emulated(**features), ka.profile() as profile:
-        assert_same(ka.linalg.eigvals(ka.asarray(A, device="cuda")), np.linalg.eigvals(A))
+        assert_same(ka.linalg.eigvals(ka.array(A, device="cuda")), np.linalg.eigvals(A))
     assert [fallback.name for fallback in profile.fallbacks] == ["eigvals"]
 
 
@@ -50,7 +50,7 @@ def test_nvrtc_keeps_the_tiled_product_in_registers(dtype):
 
     a = whole_numbers((70, 70), dtype)
     with emulated(), ka.profile() as profile:
-        x = ka.asarray(a, device="cuda")
+        x = ka.array(a, device="cuda")
         assert_same(x @ x, a @ a)
     (launch,) = profile.launches
     code = compiled(launch.source)

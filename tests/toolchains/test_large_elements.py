@@ -26,7 +26,7 @@ def test_every_shape_of_reduction(case, spec, partials):
     shape, axis, along, split = SHAPES[case]
     device, x = ka.Device(spec), duals(shape, partials)
     with ka.profile() as profile:
-        result = np.array(ka.reduce(dual_product, ka.asarray(x, device=device), axis))
+        result = np.array(ka.reduce(dual_product, ka.array(x, device=device), axis))
     assert_same(result, dual_products(x, axis))
     assert [y.name for y in profile.launches] == expected_launches(device, "reduce", along, split)
     size = WORKGROUPS[partials] if device.tuning.cooperative else 1
@@ -38,7 +38,7 @@ def test_every_shape_of_reduction(case, spec, partials):
 def test_scans(case, spec):
     shape, axis, *_ = SHAPES[case]
     x = duals(shape, 80)
-    result = ka.scan(dual_product, ka.asarray(x, device=spec), axis, neutral=(1, 0))
+    result = ka.scan(dual_product, ka.array(x, device=spec), axis, neutral=(1, 0))
     assert_same(result, dual_products(x, axis, cumulative=True))
 
 

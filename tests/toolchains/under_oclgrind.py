@@ -60,7 +60,7 @@ def _ordered(fold, shape, axis, kernels, **options):
         axes = tuple(range(a.ndim)) if axis is None else (axis,)
         folds = operators.running(operators.plain_compose, np.stack((a, b), -1), axes)
         # The second lies the other way round, so that several axes do not merge.
-        given = ka.asarray(a), ka.asarray(b, order="F" if axis is None else "C")
+        given = ka.array(a), ka.array(b, order="F" if axis is None else "C")
         with ka.profile() as profile:
             result = fold(operators.compose, given, axis, **options)
             ka.evaluate(*result)

@@ -43,7 +43,7 @@ def _all_four_in_a_loop(out, x, turns):
 
 def _looped(config):
     x, out = sample(config.shape, np.int8).astype(np.int32), np.zeros((2, *config.shape, 6), int)
-    _all_four_in_a_loop[config](out, ka.asarray(x), 2)
+    _all_four_in_a_loop[config](out, ka.array(x), 2)
     for turn, results in enumerate(out):
         for group in collectives.workgroups(config):
             where = tuple(np.transpose(group))
@@ -84,7 +84,7 @@ _UPDATES = (
 
 def _atomics(dtype):
     x, cells = (sample(90, np.int8) | 1).astype(dtype), np.zeros(len(_UPDATES), dtype)
-    _update[Config(x.shape, 24)](cells, ka.asarray(x))
+    _update[Config(x.shape, 24)](cells, ka.array(x))
     assert cells[:3].tolist() == [x.sum(dtype=dtype), x.min(initial=0), x.max()]
     assert cells[3] in x and cells[4] in x
     if x.dtype.kind != "f":

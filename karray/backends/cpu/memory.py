@@ -4,6 +4,8 @@ import ctypes
 import functools
 import operator
 import os
+import sys
+import weakref
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -54,6 +56,27 @@ class HostBuffer:
     @property
     def bytes(self) -> Bytes:
         return np.asarray(self)
+
+    def is_only_holder(self) -> bool:
+        """Whether `owner` is a NumPy array whose memory nothing but this buffer can reach."""
+        array = self.owner
+        while type(array) is np.ndarray and sys.getrefcount(array) == _HELD_ONCE:
+            if weakref.getweakrefcount(array):
+                break
+            if array.base is None:
+                return array.flags.owndata
+            array = array.base
+        return False
+
+
+def _references_if_held_once() -> int:
+    """Versions of Python differ in the references that they count for variables and arguments."""
+    holder = [np.empty(0)]
+    array = holder[0]
+    return sys.getrefcount(array)
+
+
+_HELD_ONCE = _references_if_held_once()
 
 
 class _Block:

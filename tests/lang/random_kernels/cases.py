@@ -113,7 +113,7 @@ class FunctionCase(Case):
         pairs = zip(shapes, map(np.dtype, self.kinds), strict=True)
         arrays = [_laid_out(shape, dtype, rng) for shape, dtype in pairs]
         expected = np.vectorize(function)(*(view(whole) for whole, view in arrays))
-        actual = ka.vectorize(function)(*(view(ka.asarray(whole)) for whole, view in arrays))
+        actual = ka.vectorize(function)(*(view(ka.array(whole)) for whole, view in arrays))
         ka.evaluate(*actual)
         for result, wanted, label in zip(actual, expected, ("value", "trail"), strict=True):
             _assert_same(result, wanted, label)
@@ -165,7 +165,7 @@ class KernelCase(Case):
     def compare(self):
         given = {name: self.argument(name) for name in self.parameters(self.source())}
         arrays = {name: x for name, x in given.items() if isinstance(x, tuple)}
-        copy = np.copy if self.seed % 7 == 0 else ka.asarray
+        copy = np.copy if self.seed % 7 == 0 else ka.array
         copies = {name: copy(whole) for name, (whole, _) in arrays.items()}
         views = {name: view(copies[name]) for name, (_, view) in arrays.items()}
         function, checked = defined(self.source(), "kernel"), self.seed % 11 == 0

@@ -1,0 +1,67 @@
+"""Python's buffer protocol and NumPy's array interface, which arrays on `cpu` offer.
+
+NumPy tries the buffer, `__array_struct__`, `__array_interface__` and `__array__`, in that order.
+The first two end their export when they are dropped, so NumPy never takes the raw pointer.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from karray import caches
+from karray.api import values
+from karray.api.arrays import Array, Scalar
+from karray.dispatch import host, sharing
+from karray.dispatch.host import HostArray
+from karray.lang.ir import DType
+from karray.launch.device import CPU
+
+
+@caches.memoized(256)
+def _survives_a_buffer(dtype: DType) -> bool:
+    """A buffer's format has no titles, overlapping fields or trailing padding."""
+    try:
+        return np.asarray(memoryview(np.empty(1, dtype).data)).dtype == dtype
+    except (ValueError, RuntimeError):
+        return False
+
+
+def buffer(x: Array, typed: bool) -> HostArray:
+    """The export whose buffer stands for that of `x`. A `typed` one also describes the dtype."""
+    if type(x) is Scalar:
+        raise TypeError("a karray.Scalar has no buffer; use its item or tobytes method")
+    if x.device is not CPU:
+        raise BufferError(f"an array on {x.device} has no buffer; copy it with karray.asnumpy")
+    if typed and x.dtype.names is not None and not _survives_a_buffer(x.dtype):
+        raise BufferError(f"a buffer cannot describe {x.dtype}; use karray.asnumpy")
+    return host.export(values.view_of(x))
+
+
+def _described(x: Array, attribute: str) -> HostArray:
+    """The export for either form of the interface. NumPy makes fields of a structure's padding."""
+    if type(x) is Scalar or x.device is not CPU:
+        raise AttributeError(f"only an array on cpu has {attribute}; use karray.asnumpy")
+    if x.dtype.names is not None and not _has_no_padding(x.dtype):
+        raise AttributeError(f"{attribute} cannot describe {x.dtype}; use karray.asnumpy")
+    return host.export(values.view_of(x))
+
+
+def _has_no_padding(dtype: DType) -> bool:
+    try:
+        return np.dtype(dtype.descr) == dtype
+    except ValueError:
+        # Its fields overlap, or are out of order.
+        return False
+
+
+def array_struct(x: Array) -> Any:
+    """The interface as a capsule for C code. No work on the array is deferred while that lives."""
+    return _described(x, "__array_struct__").__array_struct__
+
+
+def array_interface(x: Array) -> dict[str, Any]:
+    """The interface as a dict, with a raw pointer. Work on the array is never deferred again."""
+    export = _described(x, "__array_interface__")
+    sharing.expose(values.view_of(x))
+    # Without the compiled module there may be no buffer, which Pillow wants if it sees no strides.
+    return export.__array_interface__ | {"strides": export.strides}
