@@ -31,7 +31,7 @@ def loops(rounds: int) -> None:
     table, ratios = Table("Loops", "NumPy, ms", "karray, ms", "Ratio"), []
     for function, shape in LOOPS.items():
         values = np.random.default_rng(0).random(shape)
-        runs = [functools.partial(function, xp, xp.asarray(values)) for xp in (np, ka)]
+        runs = [functools.partial(function, xp, xp.array(values)) for xp in (np, ka)]
         np.testing.assert_allclose(runs[1](), runs[0](), rtol=1e-9, err_msg=function.__name__)
         theirs, ours = median_times([runs[0], lambda run=runs[1]: ka.evaluate(run())], rounds)
         ratios.append(theirs / ours)

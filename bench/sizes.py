@@ -49,7 +49,7 @@ def measure(sizes: list[int], rounds: int) -> list[list[float]]:
     table, rng, ratios = Table("Elements", *headings, width=11), np.random.default_rng(0), []
     for size in sizes:
         a, b = rng.random(size), rng.random(size)
-        theirs, ours = ({"xp": xp, "a": xp.asarray(a), "b": xp.asarray(b)} for xp in (np, ka))
+        theirs, ours = ({"xp": xp, "a": xp.array(a), "b": xp.array(b)} for xp in (np, ka))
         pairs = [median_times(checked_timers(t, theirs, ours), rounds) for t in _WORK.values()]
         ratios.append([numpy / own for numpy, own in pairs])
         cells = [cell for numpy, own in pairs for cell in (1e6 * numpy, 1e6 * own, numpy / own)]

@@ -17,7 +17,7 @@ def call_prices(np, spot, strike, years, rate=0.02, volatility=0.3):
 
 
 def book_value(np, book):
-    arrays = [np.asarray(column) for column in book]
+    arrays = [np.array(column) for column in book]
     for call in ("first call", "second call"):
         start = time.perf_counter()
         # float() needs the value, so the deferred work runs inside the timing.

@@ -494,6 +494,59 @@ static PyObject *for_ufunc(PyObject *Py_UNUSED(module), PyObject *given) {
     return PyCFunction_New(&call, given);
 }
 
+static int holds_ours(PyObject *x, int depth) {
+    if (is_ours(x)) return 1;
+    int is_list = PyList_CheckExact(x);
+    if (!(is_list || PyTuple_Check(x)) || depth > 8) return 0;
+    Py_ssize_t count = Py_SIZE(x), step = is_list && count > 16 ? count - 1 : 1;
+    for (Py_ssize_t n = 0; n < count; n += step)
+        if (holds_ours(PySequence_Fast_GET_ITEM(x, n), depth + 1)) return 1;
+    return 0;
+}
+
+static PyObject *holds_arrays(PyObject *Py_UNUSED(module), PyObject *value) {
+    return PyBool_FromLong(holds_ours(value, 0));
+}
+
+static struct {
+    PyTypeObject *type;
+    ternaryfunc own_call;
+    PyObject *handler;
+} intercepted[32];
+static size_t intercepted_count;
+
+static PyObject *intercepting_call(PyObject *callee, PyObject *args, PyObject *options) {
+    int diverts = holds_ours(args, -1);
+    PyObject *value;
+    for (Py_ssize_t at = 0; options && !diverts && PyDict_Next(options, &at, NULL, &value);)
+        diverts = holds_ours(value, 0);
+    /* A subclass that was made since may have inherited this function. */
+    for (PyTypeObject *type = Py_TYPE(callee); type; type = type->tp_base) {
+        for (size_t n = 0; n < intercepted_count; n++) {
+            if (intercepted[n].type != type) continue;
+            if (!diverts) return intercepted[n].own_call(callee, args, options);
+            PyObject *given[] = {callee, args, options ? options : Py_None};
+            return PyObject_Vectorcall(intercepted[n].handler, given, 3, NULL);
+        }
+    }
+    return PyErr_Format(PyExc_TypeError, "%R has lost its own call", Py_TYPE(callee));
+}
+
+/* A `__call__` in Python would take several times as long as a call into Numba does. */
+static PyObject *intercept(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyTypeObject *type;
+    PyObject *handler;
+    if (!PyArg_ParseTuple(args, "O!O", &PyType_Type, &type, &handler)) return NULL;
+    if (type->tp_call == intercepting_call) Py_RETURN_NONE;
+    if (!type->tp_call || intercepted_count == Py_ARRAY_LENGTH(intercepted))
+        return PyErr_Format(PyExc_AttributeError, "the calls of %R cannot be intercepted", type);
+    intercepted[intercepted_count].type = (PyTypeObject *)Py_NewRef(type);
+    intercepted[intercepted_count].own_call = type->tp_call;
+    intercepted[intercepted_count++].handler = Py_NewRef(handler);
+    type->tp_call = intercepting_call;
+    Py_RETURN_NONE;
+}
+
 static PyObject *install(PyObject *Py_UNUSED(module), PyObject *args, PyObject *options) {
     static char *keys[] = {"array", "scalar", "ndarray", "float64", "integer", "numbers", "settings",
                            "small", "array_scalars", "constant", "binary", "in_place", "unary",
@@ -519,6 +572,8 @@ PyMODINIT_FUNC PyInit__native(void) {
         {"answer", answer, METH_O, NULL},
         {"showing", showing, METH_O, NULL},
         {"for_ufunc", for_ufunc, METH_VARARGS, NULL},
+        {"holds_arrays", holds_arrays, METH_O, NULL},
+        {"intercept", intercept, METH_VARARGS, NULL},
         {"install", (PyCFunction)(void (*)(void))install, METH_VARARGS | METH_KEYWORDS, NULL},
         {NULL, NULL, 0, NULL},
     };

@@ -15,4 +15,5 @@ else:
 IS_COMPILED = _chosen.__name__.endswith("_native")
 
 wrap, answer, showing = _chosen.wrap, _chosen.answer, _chosen.showing
+holds_arrays, intercept = _chosen.holds_arrays, _chosen.intercept
 for_ufunc, install = _chosen.for_ufunc, _chosen.install

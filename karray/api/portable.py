@@ -1,5 +1,7 @@
 """What `_native.c` does, for an installation that could not compile it."""
 
+import functools
+import inspect
 import operator
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -81,6 +83,31 @@ def for_ufunc(ufunc: np.ufunc, arity: int, general: _Method, /) -> _Method:
         return general(*args, **kwargs)
 
     return call
+
+
+def holds_arrays(value: Any, /) -> bool:
+    """Whether this is ours, or has one of ours in tuples and lists: in a long list, at an end."""
+    return _holds_arrays(value, 0)
+
+
+def _holds_arrays(value: Any, depth: int) -> bool:
+    if not (type(value) is list or issubclass(type(value), tuple)) or depth > 8:
+        return issubclass(type(value), Base)
+    items = (value[0], value[-1]) if type(value) is list and len(value) > 16 else value
+    return any(_holds_arrays(item, depth + 1) for item in items)
+
+
+def intercept(kind: Any, handler: _Method, /) -> None:
+    """Make `handler(callee, args, kwargs or None)` take the calls whose arguments hold ours."""
+    own_call = inspect.unwrap(kind.__call__)
+
+    @functools.wraps(own_call)
+    def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if any(map(holds_arrays, (*args, *kwargs.values()))):
+            return handler(callee, args, kwargs)
+        return own_call(callee, *args, **kwargs)
+
+    kind.__call__ = call
 
 
 def _binary(name: str, function: _Method) -> _Method:

@@ -1,42 +1,37 @@
-"""Libraries that would misread any array but NumPy's get NumPy's, where karray's enter them.
+"""Libraries that would misread or refuse any array but NumPy's get NumPy's where karray's enter.
 
-Elsewhere they convert through `__array__`. Here pandas would take a mask for a list of labels and
-a scalar for an object, Matplotlib a matrix for a list of rows, and Pillow would want a buffer.
+pandas and h5py take an array on `cpu` for NumPy's, and hand it to compiled code that knows better.
+They, Matplotlib and Pillow take an array on another device for a list, or a `Scalar` for an object.
 """
 
 import functools
 import importlib
+import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from karray.api import values
+from karray.api import conversion, nested, values
 from karray.api.arrays import Array, Scalar
-from karray.launch.device import CPU
+from karray.interop.diversion import Wrapper, divert
+from karray.settings import settings
 
 _Function: TypeAlias = Callable[..., Any]
 
 
 def _numpys(value: Any) -> Any:
-    kind = type(value)
-    if kind is Scalar:
+    if type(value) is Scalar:
         return values.host_of(value)
-    if kind is Array:
-        return values.to_numpy(value, None, None if value.device is CPU else True)
-    if kind not in (dict, list, tuple):
-        return value
-    items = value.values() if kind is dict else value
-    if {Array, Scalar}.isdisjoint(map(type, items)):
-        return value
-    converted = [_numpys(item) for item in items]
-    return dict(zip(value, converted, strict=True)) if kind is dict else kind(converted)
+    return conversion.asnumpy(value) if type(value) is Array else value
 
 
 def _converting(function: _Function) -> _Function:
+    convert = functools.partial(nested.map_nested, _numpys, kinds=(tuple, list))
+
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        return function(*map(_numpys, args), **{k: _numpys(v) for k, v in kwargs.items()})
+        return function(*map(convert, args), **{k: convert(v) for k, v in kwargs.items()})
 
     return call
 
@@ -83,33 +78,44 @@ def _encoding(function: _Function) -> _Function:
     return default
 
 
-# Not pandas's `__setitem__` itself, which counts references to detect a chained assignment.
-ENTRANCES: dict[str, dict[str, Callable[[_Function], _Function]]] = {
-    "json": {"json:JSONEncoder.default": _encoding},
+ENTRANCES: dict[str, dict[str, Wrapper]] = {
+    "h5py": {"h5py._hl.selections:select": _converting},
     "matplotlib": {"matplotlib.cbook:_unpack_to_numpy": _converting},
     "PIL.Image": {"PIL.Image:fromarray": _converting},
-    "pandas": {
-        "pandas.core.common:apply_if_callable": _converting,
-        "pandas:Index.__getitem__": _converting,
-        "pandas:MultiIndex.__getitem__": _converting,
-        "pandas:RangeIndex.__getitem__": _converting,
-        "pandas:Series.__init__": _converting,
-        "pandas:Series.groupby": _converting,
-        "pandas:DataFrame.__init__": _converting,
-        "pandas:DataFrame.groupby": _converting,
-        "pandas:DataFrame.set_index": _converting,
-        "pandas.core.internals.blocks:Block.fillna": _converting,
-        "pandas:DataFrame._sanitize_column": _converting,
-        "pandas.core.indexing:_iLocIndexer._setitem_with_indexer": _converting,
-        "pandas._libs.lib:maybe_convert_objects": _inferring,
-        "pandas._libs.lib:map_infer": _mapping,
-    },
+    "pandas": dict.fromkeys(
+        (
+            # On `cpu`, arrays need only this one.
+            "pandas.core.construction:extract_array",
+            "pandas.core.algorithms:_ensure_arraylike",
+            "pandas.core.common:apply_if_callable",
+            "pandas.core.indexing:_iLocIndexer._setitem_with_indexer",
+            "pandas.core.internals.blocks:Block.fillna",
+            "pandas:DataFrame.__init__",
+            "pandas:DataFrame._align_for_op",
+            "pandas:DataFrame.groupby",
+            "pandas:DataFrame.set_index",
+            "pandas:RangeIndex.__getitem__",
+            "pandas:Series._flex_method",
+            "pandas:Series.groupby",
+            "pandas:to_numeric",
+        ),
+        _converting,
+    ),
 }
+"""For each library, the functions to divert, each as a module and a path in that."""
+
+_INFERRING: dict[str, Wrapper] = {"maybe_convert_objects": _inferring, "map_infer": _mapping}
+
+if settings.array_scalars:
+    ENTRANCES["json"] = {"json:JSONEncoder.default": _encoding}
 
 
 def adapt(library: str) -> None:
     for entrance, wrap in ENTRANCES[library].items():
         module, _, path = entrance.partition(":")
-        *inner, name = path.split(".")
-        owner = functools.reduce(getattr, inner, importlib.import_module(module))
-        setattr(owner, name, wrap(getattr(owner, name)))
+        divert(operator.attrgetter(path)(importlib.import_module(module)), wrap)
+    if library == "pandas" and settings.array_scalars:
+        # These are compiled, and issue no warnings.
+        routines = importlib.import_module("pandas._libs.lib")
+        for name, wrap in _INFERRING.items():
+            setattr(routines, name, wrap(getattr(routines, name)))

@@ -1,7 +1,7 @@
 """Adapts karray to each library that needs it, once the program has imported both."""
 
 import functools
-import importlib
+import importlib.util
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ def _adapt(library: str) -> None:
             importlib.import_module(_ADAPTERS[library])
         else:
             entrances.adapt(library)
-    except (ImportError, AttributeError) as error:
+    except (ImportError, AttributeError, OSError) as error:
         # The library must stay usable by itself.
         message = f"karray cannot work with this version of {library}: {error}"
         warnings.warn(message, RuntimeWarning, stacklevel=1)
@@ -50,18 +50,26 @@ class _ThenAdapt:
 
 
 class _Watcher:
+    """Has Python's other finders look for a library, whichever protocol each of them follows."""
+
+    def __init__(self) -> None:
+        # Python holds its global import lock while it asks a finder.
+        self._sought: set[str] = set()
+
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _awaited:
+        if name not in _awaited or name in self._sought or name in sys.modules:
             return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            if spec := finder.find_spec(name, path, target):
-                # A mere directory of that name has no origin.
-                if spec.origin:
-                    spec.loader = cast(Any, _ThenAdapt(spec))
-                return spec
-        return None
+        self._sought.add(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._sought.remove(name)
+        # A mere directory of that name has no origin.
+        if spec and spec.origin and hasattr(spec.loader, "exec_module"):
+            spec.loader = cast(Any, _ThenAdapt(spec))
+        return spec
 
 
 def once_imported(library: str, adapt: Callable[[], None]) -> None:

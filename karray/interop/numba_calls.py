@@ -21,26 +21,16 @@ from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 
-from karray.api import hostcall, values
-from karray.api.arrays import NUMBERS, Array, Ours, Scalar
+from karray.api import core, hostcall, values
+from karray.api.arrays import Array, Ours, Scalar
 from karray.dispatch import host
 from karray.lang.records import is_structure
 from karray.launch.device import CPU
 
-_PLAIN = NUMBERS | {np.ndarray, str, type(None)}
 _AS_NUMPY = "karray.interop.as_numpy"
 
 _constants: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 """Numba compiles in the address of a large global array, and trusts it to stay alive."""
-
-
-def _holds_ours(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return any(map(_holds_ours, value))
-    if type(value) is list:
-        # Numba takes only lists whose items have one type.
-        return bool(value) and (_holds_ours(value[0]) or _holds_ours(value[-1]))
-    return isinstance(value, Ours)
 
 
 def _map(convert: Callable[[Any], Any], value: Any) -> Any:
@@ -85,7 +75,7 @@ class _Call:
             return self._lent[id(value)][1]
         if type(value) is Scalar:
             return _shown(value)
-        if not _holds_ours(value):
+        if not core.holds_arrays(value):
             return value
         lent = getattr(value, "_make", type(value))([self._lend(item) for item in value])
         if type(value) is list:
@@ -107,21 +97,13 @@ class _Call:
         if device is not CPU:
             return values.from_numpy(result, device)
         # Compiled code may have stored the array as well, in a class or a container.
-        shares = host.is_addressable(result)
-        return values.from_view(host.adopt(result, shared=True)) if shares else result
+        return values.sharing(result) if host.is_addressable(result) else result
 
 
 def _lend_in_calls(kind: Any) -> None:
-    call = kind.__call__
-
-    @functools.wraps(call)
-    def lending(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        for value in (*args, *kwargs.values()) if kwargs else args:
-            if type(value) not in _PLAIN and _holds_ours(value):
-                return _Call().run(functools.partial(call, self), args, kwargs)
-        return call(self, *args, **kwargs)
-
-    kind.__call__ = lending
+    core.intercept(kind, lambda callee, args, kwargs: _Call().run(callee, args, kwargs or {}))
+    for subclass in kind.__subclasses__():
+        _lend_in_calls(subclass)
 
 
 def _numpys_module(name: str) -> ModuleType | None:
@@ -154,7 +136,7 @@ def _translating(read: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     @functools.wraps(read)
     def translated(self: Any, key: Any) -> Any:
         value = read(self, key)
-        if not _holds_ours(value):
+        if not core.holds_arrays(value):
             return _numpys(value)
         constant = _map(_numpys, value)
         _constants.setdefault(self.func_id.func, []).append(constant)

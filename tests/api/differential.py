@@ -17,6 +17,7 @@ import numpy as np
 
 import karray as ka
 from karray.api import values
+from karray.api.arrays import Ours
 from tests.support import assert_same, sample
 
 OPERANDS = {
@@ -88,7 +89,7 @@ def _check_result(ours, theirs, run, model, ulps):
         assert (type(ours), len(ours)) == (type(theirs), len(theirs))
         for pair in zip(ours, theirs, strict=True):
             _check_result(*pair, run, model, ulps)
-    elif not isinstance(ours, ka.Array):
+    elif not isinstance(ours, Ours):
         # NumPy's own arrays come back only if they went in, or if kernels lack their dtype.
         assert type(ours) is type(theirs), f"a {type(ours)}, not a {type(theirs)}"
         np.testing.assert_equal(ours, theirs)
@@ -106,7 +107,7 @@ def _check_memory(ours, theirs, run, model):
     view = values.view_of(ours)
     assert view.writable == theirs.flags.writeable, f"writable is {view.writable}"
     for name, x in run.operands.items():
-        if isinstance(x, ka.Array) and theirs.size:
+        if isinstance(x, Ours) and theirs.size:
             shares = view.storage is values.view_of(x).storage
             assert shares == np.may_share_memory(theirs, model.operands[name]), f"aliasing {name}"
 
