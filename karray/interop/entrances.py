@@ -94,6 +94,8 @@ ENTRANCES: dict[str, dict[str, Wrapper]] = {
             "pandas:DataFrame._align_for_op",
             "pandas:DataFrame.groupby",
             "pandas:DataFrame.set_index",
+            "pandas:Index.__getitem__",
+            "pandas:MultiIndex.__getitem__",
             "pandas:RangeIndex.__getitem__",
             "pandas:Series._flex_method",
             "pandas:Series.groupby",
