@@ -9,6 +9,8 @@ from karray.api import conversion, elementwise, putting, values
 from karray.api.arrays import Array
 from karray.api.hosted import composes, mirrors
 from karray.api.ufuncs import UFUNCS
+from karray.dispatch import graph, writes
+from karray.dispatch.storage import lock
 
 __all__ = ["angle", "fix", "nan_to_num", "real_if_close"]
 
@@ -47,10 +49,17 @@ def nan_to_num(
         )
         nan, high, low = (putting.converted(value, array.real) for value in given)
         for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
-            finite = elementwise.where(part == -math.inf, low, part)
-            finite = elementwise.where(part == math.inf, high, finite)
-            part[...] = elementwise.where(part != part, nan, finite)
+            _replace_unless_finite(part, nan, high, low)
     return array if array.shape else array[()]
+
+
+def _replace_unless_finite(x: Array, nan: Any, high: Any, low: Any) -> None:
+    target = values.writable_view(x)
+    with lock:
+        new = values.view_of(elementwise.where(x != x, nan, elementwise.where(x > 0, high, low)))
+        # No array shows the flags by the time of the store, so they get no memory.
+        flags = graph.source_of(values.view_of(~UFUNCS["isfinite"](x)), x.shape)
+        writes.store(target, new, where=flags, disposable=True)
 
 
 @composes(np.real_if_close)

@@ -8,7 +8,7 @@ import numpy as np
 from karray.api import dtypes, ufunc_call, values
 from karray.api.arrays import Array, Scalar, wrap
 from karray.api.hosted import mirrors
-from karray.dispatch import host, layout
+from karray.dispatch import host, layout, twins
 from karray.settings import settings
 
 __all__ = [
@@ -231,7 +231,7 @@ def _overlap_test(original: Callable[..., bool]) -> Callable[..., bool]:
     """NumPy's test, made on where the arrays lie and not on copies of them."""
 
     def test(a: Any, b: Any, /, *args: Any, **kwargs: Any) -> bool:
-        views = [values.view_of(x) for x in (a, b) if type(x) is Array]
+        views = [twins.outermost(values.view_of(x)) for x in (a, b) if type(x) is Array]
         if len(views) == 2 and views[0].storage is views[1].storage:
             return original(*map(host.outline, views), *args, **kwargs)
         # Two storages can overlap only in the CPU's memory, where one was imported.

@@ -9,9 +9,10 @@ import numpy as np
 
 from karray.api import creation, hostcall, manipulation, values
 from karray.api.arrays import Array, Scalar
-from karray.dispatch import host, layout, sharing
+from karray.dispatch import host, layout, retyping, sharing
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.storage import View
+from karray.lang.records import is_structure
 from karray.launch.device import CPU, resolve
 
 
@@ -150,6 +151,8 @@ def view(x: Array, dtype: Any = ..., type: Any = None) -> Any:
         return values.to_numpy(array, None, None).view(dtype, type)
     if (retyped := _retyped(values.view_of(array), dtype)) is not None:
         result = values.showing(array, retyped)
+    elif x.device is not CPU and (values.is_supported(dtype.base) or is_structure(dtype.base)):
+        result = values.showing(array, retyping.viewed_as(values.view_of(array), dtype))
     else:
         result = hostcall.HostCall([array], [], x.device).run(np.ndarray.view, (array, dtype), {})
     return result if array is x else result[()]

@@ -13,11 +13,13 @@ from karray.api import (
     cumulative,
     gathering,
     hostcall,
+    ranges,
     rearranging,
+    selection,
 )
 from karray.api.arrays import NUMBERS, Array
 from karray.api.hosted import by_numpy, composes
-from karray.api.ufunc_call import Call, deliver, spell_shape
+from karray.api.ufunc_call import Call, spell_shape
 from karray.api.values import (
     as_array,
     calls_numpy,
@@ -30,7 +32,7 @@ from karray.api.values import (
     together,
     writable_view,
 )
-from karray.dispatch.storage import lock
+from karray.dispatch import graph
 
 __all__ = ["copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"]
 
@@ -102,11 +104,15 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
 
 
 def _store_where(target: Array, mask: Array, source: Any) -> None:
-    """In one step and in place, since other threads or processes may write the other elements."""
     call = Call("copyto", [source], 1, {"out": target, "where": mask})
-    chosen = operand_of(call.inputs[0], target.dtype, target.shape, target.device)
-    with lock:
-        deliver(call.select(chosen, target, target.dtype), target)
+    dtype, shape, device = target.dtype, target.shape, target.device
+    new = operand_of(call.inputs[0], dtype, shape, device)
+    call.finish([graph.convert(new, dtype, shape, device)])
+
+
+def _is_numpys_work(target: Array) -> bool:
+    """Unless the array is dense in C order, NumPy works on a copy and writes all of that back."""
+    return calls_numpy(target.device) and target.flags.c_contiguous
 
 
 def _mask_for(x: Array, mask: Any, name: str) -> Array:
@@ -134,7 +140,7 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
     if not new.size and flags.any():
         raise ValueError("Cannot insert from an empty array!")
     if new.size > 1:
-        if calls_numpy(arr.device):
+        if _is_numpys_work(arr):
             by_numpy(np.place, arr, flags, new)
             return
         new = gathering.take(new, cumulative.cumsum(flags) - 1, mode="wrap")
@@ -144,7 +150,7 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
 @_writes(np.put)
 def put(a: Array, ind: Any, v: Any, mode: Any = "raise") -> None:
     """Write values, which cycle, at flat positions."""
-    if calls_numpy(a.device):
+    if _is_numpys_work(a):
         by_numpy(np.put, a, ind, v, mode)
         return
     steps = gathering.confined(gathering.integers(ind, a).ravel(), a.size, mode)
@@ -160,11 +166,12 @@ def put_along_axis(arr: Array, indices: Any, values: Any, axis: Any) -> None:
     if axis is None:
         if steps.ndim != 1:
             raise ValueError("when axis=None, `indices` must have a single dimension.")
-        with lock:
-            line = arr.ravel()
-            put_along_axis(line, steps, values, 0)
-            # This costs nothing if the line is a view.
-            arr[...] = line.reshape(arr.shape)
+        if arr.flags.c_contiguous:
+            put_along_axis(arr.ravel(), steps, values, 0)
+        else:
+            line = ranges.arange(arr.size, device=arr.device)
+            positions = line[gathering.key_along(line, steps, 0)]
+            arr[tuple(selection.unravel(positions, arr.shape))] = values
     else:
         arr[gathering.key_along(arr, steps, normalize_axis_index(axis, arr.ndim))] = values
 

@@ -191,7 +191,7 @@ class Selection:
         """The storage as numbers, where each row starts, and its walk. Words add an axis."""
         view, shape, strides, scale = self._view, self._rest, self._rest_strides, 1
         if view.dtype.names is not None:
-            view = structures.words(view)
+            view = structures.field_words(view)
             scale = view.shape[-1]
             shape, strides = (*shape, scale), (*(stride * scale for stride in strides), 1)
         firsts = self._places(steps, view.offset, [i.stride * scale for i in self._indices])
@@ -239,7 +239,7 @@ class Selection:
         varies = False
         if isinstance(source, View):
             source = self._picked_first(source)
-            source = source if source.dtype.names is None else structures.words(source)
+            source = source if source.dtype.names is None else structures.field_words(source)
             varies = any(source.strides[:count])
         table, places = self._elements(steps)
         if varies and not self._distinct:
@@ -248,7 +248,7 @@ class Selection:
             last = indirect.last_occurrences(keys, math.prod(extents))
             added = len(places.shape) - count
             wanted = last.derive((*last.shape, *[1] * added), (*last.strides, *[0] * added), 0)
-        indirect.scatter(table, places, source, wanted)
+        indirect.scatter(table, places, source, indirect.within_fields(wanted, self._view))
 
 
 def _axes_consumed(entry: Any) -> int:

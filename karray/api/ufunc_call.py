@@ -9,7 +9,7 @@ import numpy as np
 from karray.api import dtypes, values
 from karray.api.arrays import NUMBERS, Array, Scalar
 from karray.api.values import NoKernel
-from karray.dispatch import fallback, graph, layout, writes
+from karray.dispatch import fallback, graph, host, layout, writes
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import View, lock
 from karray.lang import ir
@@ -34,12 +34,19 @@ def spell_shape(shape: Shape) -> str:
     return str(shape).replace(" ", "")
 
 
-def deliver(result: View, out: Any) -> Any:
-    """Put a result that no array shows into `out`, which has its shape."""
+def deliver(result: View, out: Any, where: graph.Operand | None = None) -> Any:
+    """Put a result that no array shows into `out`, which has its shape, `where` that is true."""
     if isinstance(out, Array):
-        writes.store(values.writable_view(out), result, disposable=True)
+        with lock:
+            flags = None if where is None else graph.source_of(where, out.shape)
+            writes.store(values.writable_view(out), result, where=flags, disposable=True)
+    elif where is None:
+        np.copyto(out, host.read(result), casting="unsafe")
     else:
-        np.copyto(out, values.host_of(values.from_view(result)), casting="unsafe")
+        cast = graph.convert(result, out.dtype, out.shape, result.storage.device)
+        # NumPy does not look whether the mask overlaps what it writes.
+        mask = np.array(host.read(where) if isinstance(where, View) else where)
+        np.copyto(out, host.read(cast), where=mask)
     return out
 
 
@@ -116,22 +123,21 @@ class Call:
 
     def finish(self, results: list[View]) -> Any:
         """What the call returns, given its results at every position."""
-        if self.mask is None:
-            return self._delivered(results)
-        # No other thread may write an output between its reading here and its store.
-        with lock:
-            # All are recorded before any is stored, as an output may be the mask.
+        where = None
+        if self.mask is not None:
             results = [
-                self.select(view, *((0, view.dtype) if out is None else (out, out.dtype)))
+                self.select(view, 0, view.dtype) if out is None else view
                 for view, out in zip(results, self.outs, strict=True)
             ]
-            return self._delivered(results)
-
-    def _delivered(self, results: list[View]) -> Any:
-        for view in results if len(results) > 1 else ():
-            graph.release(view)
+            where = values.operand_of(self.mask, ir.BOOL, self.shape, self.device)
+        if len(results) > 1:
+            for view in results:
+                graph.release(view)
+            if isinstance(where, View):
+                # The first output may be the mask.
+                where = graph.release(graph.copy(where))
         finished = [
-            self._fresh(view) if out is None else deliver(view, out)
+            self._fresh(view) if out is None else deliver(view, out, where)
             for view, out in zip(results, self.outs, strict=True)
         ]
         return finished[0] if len(finished) == 1 else tuple(finished)

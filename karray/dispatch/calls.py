@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.dispatch import host
+from karray.dispatch import host, retyping
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.storage import View, lock
 from karray.dispatch.writes import before_write
@@ -93,7 +93,8 @@ def prepare(
             evaluate(*(leaf.storage for leaf in leaves if isinstance(leaf, View)))
             for number in variant.written:
                 before_write(leaves[number].storage)
-            run([x.storage.buffer if isinstance(x, View) else x for x in given.bindings])
+            bindings = [x.storage.buffer if isinstance(x, View) else x for x in given.bindings]
+            retyping.write_together([leaves[n] for n in variant.written], lambda: run(bindings))
         if faults:
             _raise_any_fault(variant, *faults)
 

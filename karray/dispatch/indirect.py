@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from karray.dispatch import folds, graph, host, layout, plans, sorting, writes
+from karray.dispatch import folds, graph, host, layout, plans, sorting, structures, writes
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape, Strides
@@ -135,7 +135,15 @@ def scatter(
         updates = graph.apply(lookups.UPDATE, signature, operands, shape, device)
         assert updates.storage.node is not None
         output = Read(storage, target.dtype, updates.read_over(shape).strides, 0)
-        plans.write(updates.storage.node, output, how).run()
+        writes.write_through(target, plans.write(updates.storage.node, output, how).run)
+
+
+def within_fields(wanted: Operand, target: View) -> Operand:
+    """For a scatter of `field_words`: those of the `wanted` that are not padding."""
+    if target.dtype.names is None or (flags := structures.in_fields(target)) is None:
+        return wanted
+    shape, device = _shape_of(wanted, flags), target.storage.device
+    return graph.apply(OPERATIONS["logical_and"], (ir.BOOL,) * 3, [wanted, flags], shape, device)
 
 
 def apart_from(storage: Storage, operand: View) -> View:

@@ -15,6 +15,7 @@ from karray.dispatch.stages import Stage, Work
 from karray.dispatch.storage import Read, Storage
 from karray.kernels.grouping import follows
 from karray.kernels.lookups import UPDATE
+from karray.kernels.predicated import PREDICATED
 from karray.kernels.problem import Fold
 from karray.kernels.rowwise import LONGEST_ROW
 
@@ -52,7 +53,8 @@ def _reduces(fold: Fold | None) -> bool:
 
 
 def _host_that_takes(stage: Stage, earlier: list[Stage]) -> Stage | None:
-    if (stage.fold and not _reduces(stage.fold)) or stage.work[0].node.operation is UPDATE:
+    is_selective = stage.work[0].node.operation in (UPDATE, PREDICATED)
+    if is_selective or (stage.fold and not _reduces(stage.fold)):
         return None
     read = {each.storage for each in stage.asked}
     for host in reversed(earlier):

@@ -23,7 +23,7 @@ from karray.lang.table import OPERATIONS
 from karray.launch.device import CPU
 from karray.launch.planning import ceil_div
 
-_WHERE, _NOT_EQUAL = OPERATIONS["where"], OPERATIONS["not_equal"]
+_NOT_EQUAL = OPERATIONS["not_equal"]
 _RUNNING_SUM = Fold("add", ir.INT64, (0,), cumulative=True, include_initial=True)
 _ANY = Fold("maximum", ir.BOOL, (0,))
 # No array has this stride, so a stage never takes the mask for a read of its expression.
@@ -136,14 +136,17 @@ def positions(mask: View) -> View:
         return graph.release(_selection(count(mask), Read(None, ir.INT64, (1,), 0), ()))
 
 
-def _chosen(target: View, mask: View, value: Source) -> View:
-    """The target as it will be. The map kernels see that this need not touch the other rows."""
-    shape, dtype = target.shape, target.dtype
-    along = layout.broadcast_strides(mask.shape, mask.strides, mask.shape)
+def _flags(target: View, mask: View) -> Source:
+    """A mask of leading axes, over the whole of the target."""
+    shape, along = target.shape, mask.read_over(mask.shape).strides
     flags = mask.derive(shape, (*along, *[0] * (len(shape) - len(along))), mask.offset)
-    sources = graph.source_of(flags, shape), value, graph.source_of(target, shape)
-    strides = layout.dense_strides(shape)
-    node = Node(_WHERE, (ir.BOOL, dtype, dtype, dtype), sources, shape, shape, strides)
+    return graph.source_of(flags, shape)
+
+
+def _values_for(target: View, value: Source) -> View:
+    """A source for a predicated store, which no array shows."""
+    shape, dtype, strides = target.shape, target.dtype, layout.dense_strides(target.shape)
+    node = Node(graph.ASTYPE, (dtype, dtype), (value,), shape, shape, strides)
     return graph.pending(node, target.storage.device, strides)
 
 
@@ -153,8 +156,8 @@ def fill(target: View, mask: View, row: Operand) -> None:
         if target.storage.node is None:
             # Flags take little room, and are mostly needed again.
             evaluate(mask.storage)
-        chosen = _chosen(target, mask, graph.source_of(row, target.shape))
-        writes.store(target, chosen, disposable=True)
+        new = _values_for(target, graph.source_of(row, target.shape))
+        writes.store(target, new, where=_flags(target, mask), disposable=True)
 
 
 def store(target: View, census: Census, source: View) -> None:
@@ -168,10 +171,10 @@ def store(target: View, census: Census, source: View) -> None:
         except _NotSelected:
             _expand(target, census, source.derive(shape, *source.read_over(shape)[2:]))
             return
-        chosen = _chosen(target, census.mask, value)
+        chosen = _values_for(target, value)
         if target.storage.node is None and source.shape == shape:
             _select_from(chosen, census, source)
-        writes.store(target, chosen)
+        writes.store(target, chosen, where=_flags(target, census.mask))
 
 
 def _select_from(chosen: View, census: Census, source: View) -> None:
@@ -188,9 +191,10 @@ def _select_from(chosen: View, census: Census, source: View) -> None:
 def _expand(target: View, census: Census, source: View) -> None:
     axes, storage = len(census.mask.shape), target.storage
     if not is_one_line(target.shape[:axes], target.strides[:axes]):
-        dense = graph.copy(target, layout.dense_strides(target.shape))
+        strides = layout.dense_strides(target.shape)
+        dense = allocate(storage.device, target.dtype, target.shape, strides)
         _expand(dense, census, source)
-        writes.store(target, dense, disposable=True)
+        writes.store(target, dense, where=_flags(target, census.mask), disposable=True)
         return
     writes.before_write(storage)
     mask, source = (indirect.apart_from(storage, view) for view in (census.mask, source))
@@ -200,7 +204,7 @@ def _expand(target: View, census: Census, source: View) -> None:
     assert rows.storage is not None
     evaluate(rows.storage)
     node = census._replace(mask=mask).node(EXPAND, rows, math.prod(source.shape[1:]))
-    plans.write(node, _rows(target, axes)).run()
+    writes.write_through(target, plans.write(node, _rows(target, axes)).run)
 
 
 class _NotSelected(Exception):

@@ -59,7 +59,7 @@ class Recipe:
         node.visits = node.spent = view.offset = pinned = 0
         storage.device, storage.nbytes, storage.buffer = self._device, self._nbytes, None
         storage.readers, storage.outsiders, storage.prune_at = [], [], FEWEST_READERS_PRUNED
-        storage.node, storage.owner = node, None
+        storage.node, storage.owner, storage.twins = node, None, ()
         view.storage, view.dtype, view.strides = storage, signature[-1], self._strides
         view.base, view.writable, view.form = None, True, self._form
         weight, urgent, reader = model.weight, False, ref(storage)

@@ -7,6 +7,7 @@ from karray import backends
 from karray.backends.base import Strided
 from karray.dispatch import layout
 from karray.dispatch.storage import Storage, View, lock
+from karray.dispatch.twins import Twin
 from karray.dispatch.writes import before_write
 from karray.launch.device import Device
 
@@ -61,6 +62,8 @@ def expose(view: View) -> None:
 def lend(view: View, *, forever: bool = False) -> Any:
     """The runtime's own kind of array over a view; `forever` if a raw pointer will be taken."""
     storage = view.storage
+    if type(view.base) is Twin:
+        raise BufferError(f"this {view.dtype} array is not aligned to its elements; copy it first")
     with lock:
         loan = Loan(view)
         if forever:

@@ -121,6 +121,7 @@ class Storage:
         "owner",
         "prune_at",
         "readers",
+        "twins",
     )
 
     def __init__(self, device: Device, nbytes: int, buffer: Any, node: Node | None) -> None:
@@ -134,6 +135,8 @@ class Storage:
         # An entry for each holder outside karray, which can use this memory at any time.
         self.outsiders: list[Literal["lender", "pointer"] | weakref.ref[Any]] = []
         self.owner: weakref.ref[View] | None = None
+        # The twins that hold some of these bytes again, and the one that owns this storage.
+        self.twins: tuple[weakref.ref[Any], ...] = ()
 
     @property
     def is_live(self) -> bool:

@@ -7,10 +7,14 @@ import math
 
 import numpy as np
 
+from karray import caches
 from karray.dispatch import layout
-from karray.dispatch.storage import View
+from karray.dispatch.storage import View, allocate, lock
+from karray.lang import records
 from karray.lang.convert import stored_dtypes
-from karray.lang.ir import DType
+from karray.lang.ir import BOOL, DType
+from karray.launch import events
+from karray.launch.device import CPU
 
 
 def word_of(dtype: DType, *offsets: int) -> DType:
@@ -32,10 +36,34 @@ def inside(view: View, offset: int, dtype: DType) -> View | None:
     return view.derive((*view.shape, *dtype.shape), strides, start, dtype.base)
 
 
-def words(view: View, word: DType | None = None, start: int = 0, length: int | None = None) -> View:
-    """Each element, or `length` bytes of it from `start` on, along one more axis."""
+def words(view: View, word: DType | None = None) -> View:
+    """Each element along one more axis."""
     word = word_of(view.dtype) if word is None else word
-    count = (view.dtype.itemsize if length is None else length) // word.itemsize
-    shown = inside(view, start, np.dtype((word, (count,))))
+    shown = inside(view, 0, np.dtype((word, (view.dtype.itemsize // word.itemsize,))))
     assert shown is not None
     return shown
+
+
+@caches.memoized(256)
+def _field_word(dtype: DType) -> DType:
+    edges = np.flatnonzero(np.diff(np.frombuffer(records.field_bytes(dtype), np.uint8))) + 1
+    return word_of(dtype, *edges.tolist())
+
+
+def field_words(view: View) -> View:
+    """As `words`, so narrow that each is either all padding or free of it."""
+    return words(view, _field_word(view.dtype))
+
+
+def in_fields(view: View) -> View | None:
+    """Which of an element's `field_words` are not padding, or None if it has no padding."""
+    used, device = records.field_bytes(view.dtype), view.storage.device
+    if 0 not in used:
+        return None
+    chosen = np.frombuffer(used, np.uint8)[:: _field_word(view.dtype).itemsize] & np.uint8(1)
+    with lock:
+        flags = allocate(device, BOOL, chosen.shape, (1,))
+        device._engine.backend.upload(flags.storage.buffer, chosen)
+    if device is not CPU:
+        events.report(events.Transfer("host", str(device), chosen.nbytes))
+    return flags

@@ -4,17 +4,20 @@ import functools
 import itertools
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from karray.dispatch import graph, layout, plans, retention, structures
+from karray.dispatch import graph, layout, plans, retention, structures, twins
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.graph import Operand
 from karray.dispatch.layout import Shape
 from karray.dispatch.storage import Change, Node, Read, Source, Storage, View, commit, lock
+from karray.kernels.predicated import PREDICATED
 from karray.kernels.problem import Fold
 from karray.lang import ir
 from karray.lang.operation import Operation
+from karray.lang.table import OPERATIONS
 
+_WHERE = OPERATIONS["where"]
 _COPY_RATIO = 16
 # Readers that a write leaves pending are compared with the next one too.
 _MOST_READERS_COMPARED = 8
@@ -129,17 +132,25 @@ def _overlaps(write: Read, read: Read, shape: Shape, distance: int = 0) -> bool:
     return layout.may_overlap(shape, write.strides, size, read.strides, other_size, distance)
 
 
-def _redefine(target: View, old: Node, source: Operand) -> None:
+def _overwritten(target: View, old: Node, source: Operand, where: Source | None) -> Node:
+    dtype, shape = target.dtype, old.shape
+    if where is None:
+        return graph.copy_node(source, dtype, shape, old.strides)
+    sources = where, graph.source_of(source, shape), target.read_over(shape)
+    return graph.measure(Node(_WHERE, (ir.BOOL, *[dtype] * 3), sources, shape, shape, old.strides))
+
+
+def _redefine(target: View, old: Node, source: Operand, where: Source | None) -> None:
     """Overwrite a whole pending storage by giving it a new node: `x = a * b; x += c` fuses."""
     storage = target.storage
-    new = graph.copy_node(source, target.dtype, old.shape, old.strides)
+    new = _overwritten(target, old, source, where)
     previous = Storage(storage.device, storage.nbytes, None, None)
     previous.define(old)
     new.sources = _repointed(new, storage, previous)
     change = itertools.chain(_hand_over_readers(storage, previous), storage.redefinition(new))
     if storage.node is not old:
         # Reading the source needed the target's bytes.
-        store(target, source)
+        store(target, source, where=where)
         return
     try:
         commit(change)
@@ -174,15 +185,18 @@ def _copy_of(source: View | Read, like: Node) -> Node:
 
 
 def _plan_store(
-    target: View, write: Read, source: Operand, beside: Sequence[Storage] = ()
+    target: View, write: Read, source: Operand, where: Source | None, beside: Sequence[Storage] = ()
 ) -> plans.Plan:
-    shape, signature = target.shape, (target.dtype, target.dtype)
-    node = Node(graph.ASTYPE, signature, (graph.source_of(source, shape),), shape, shape, write[2])
+    shape, dtype, value = target.shape, target.dtype, graph.source_of(source, target.shape)
+    if where is None:
+        node = Node(graph.ASTYPE, (dtype, dtype), (value,), shape, shape, write[2])
+    else:
+        node = Node(PREDICATED, (dtype, ir.BOOL, dtype), (value, where), shape, shape, write[2])
     return plans.write(node, write, None, beside)
 
 
 def _plan_with_readers(
-    target: View, write: Read, source: Operand, readers: list[Storage]
+    target: View, write: Read, source: Operand, where: Source | None, readers: list[Storage]
 ) -> plans.Plan | None:
     """One pass for a store and for arrays that read its target in place, as in `x += f(x)`."""
     shape = target.shape
@@ -191,7 +205,7 @@ def _plan_with_readers(
         for reader in readers
     ):
         return None
-    plan = _plan_store(target, write, source, readers)
+    plan = _plan_store(target, write, source, where, readers)
     return None if _needs_temporary(plan, target, write) else plan
 
 
@@ -227,14 +241,19 @@ def _become_copy(storage: Storage, target: View | Read) -> Change | None:
     return None if node is None else storage.redefinition(_copy_of(target, node))
 
 
-def store(target: View, source: Operand, *, disposable: bool = False) -> None:
+def store(
+    target: View, source: Operand, *, where: Source | None = None, disposable: bool = False
+) -> None:
     """Write `source`, cast and broadcast, into a writable view.
 
     `disposable` says that no array shows the source, which then need not outlive the write.
+    `where` walks flags over the target's shape, and the elements without one are never written.
+    No array may show the source then, since only its selected elements outlive the write.
     """
     if target.dtype.names is not None:
-        assert isinstance(source, View)
-        target, source = structures.words(target), structures.words(source)
+        assert isinstance(source, View) and where is None
+        _store_structures(target, source)
+        return
     storage, shape = target.storage, target.shape
     if not math.prod(shape):
         return
@@ -242,28 +261,65 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
     if type(source) is View and source.storage is storage and source.read_over(shape) == write:
         return
     with lock:
-        if (node := storage.node) is not None:
-            if is_whole(target, node):
-                _redefine(target, node, source)
-                return
-            evaluate(storage)
-        plan, then = None, None
-        if storage.readers:
-            spared = _takes_target_values(source, target)
-            if disposable and type(source) is View:
-                spared = source.storage
-            readers, source_reads_target = _affected_readers(target, write, spared)
-            if readers:
-                plan = _plan_with_readers(target, write, source, readers)
-            copied = readers and plan is None and _secure(storage, readers)
-            if spared and source_reads_target and not (copied or disposable):
-                then = _become_copy(spared, write)
-        if plan is None:
-            plan = _plan_store(target, write, source)
-            if _needs_temporary(plan, target, write):
-                del plan
-                plan = _plan_store(target, write, _set_aside(source))
-        plan.run(then)
+        if storage.twins:
+            write_through(target, lambda: _store(target, write, source, where, disposable))
+        else:
+            _store(target, write, source, where, disposable)
+
+
+def _store_structures(target: View, source: View) -> None:
+    """Padding is left alone, as it may hold the fields that a view leaves out."""
+    flags = structures.in_fields(target)
+    target, source = structures.field_words(target), structures.field_words(source)
+    if flags is None:
+        store(target, source)
+        return
+    with lock:
+        store(target, graph.copy(source), where=flags.read_over(target.shape), disposable=True)
+
+
+def _store(
+    target: View, write: Read, source: Operand, where: Source | None, disposable: bool
+) -> None:
+    storage = target.storage
+    if (node := storage.node) is not None:
+        if is_whole(target, node):
+            _redefine(target, node, source, where)
+            return
+        evaluate(storage)
+    plan, then = None, None
+    if storage.readers:
+        spared = _takes_target_values(source, target)
+        if disposable and type(source) is View:
+            spared = source.storage
+        readers, source_reads_target = _affected_readers(target, write, spared)
+        if readers:
+            plan = _plan_with_readers(target, write, source, where, readers)
+        copied = readers and plan is None and _secure(storage, readers)
+        if spared and source_reads_target and not (copied or disposable):
+            then = _become_copy(spared, write)
+    if plan is None:
+        plan = _plan_store(target, write, source, where)
+        if _needs_temporary(plan, target, write):
+            del plan
+            plan = _plan_store(target, write, _set_aside(source), _flags_aside(where, target))
+    plan.run(then)
+
+
+def write_through(written: View, write: Callable[[], object]) -> None:
+    """Write to a view in memory, and then to every twin of its bytes. The caller has the lock."""
+    try:
+        write()
+        update_twins(written)
+    except BaseException:
+        # Ctrl-C may have come between the two.
+        update_twins(written)
+        raise
+
+
+def update_twins(written: View) -> None:
+    for target, source in twins.copies_after(written):
+        _store(target, target.read_over(target.shape), source, None, disposable=False)
 
 
 def move(target: View, source: View) -> None:
@@ -275,9 +331,22 @@ def move(target: View, source: View) -> None:
             commit(change)
 
 
-def _set_aside(source: Operand) -> View:
+def _flags_aside(where: Source | None, target: View) -> Source | None:
+    if not isinstance(where, Read) or (storage := where.storage) is None:
+        return where
+    if storage.node is None and not may_alias(storage, target.storage):
+        return where
+    shape = target.shape
+    strides = layout.strides_like(shape, [target.strides])
+    flags = graph.pending(graph.copy_node(where, ir.BOOL, shape, strides), storage.device, strides)
+    evaluate(flags.storage)
+    return flags.read_over(shape)
+
+
+def _set_aside(source: Operand) -> Operand:
     """The source's values in memory that the target does not overlap."""
-    assert isinstance(source, View)
+    if not isinstance(source, View):
+        return source
     node = source.storage.node
     aside = source if node is not None and is_whole(source, node) else graph.copy(source)
     evaluate(aside.storage)

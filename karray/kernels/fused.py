@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from karray.kernels.axes import Axis
 from karray.kernels.lookups import Scattered, Table
+from karray.kernels.predicated import Predicated, flag_of
 from karray.kernels.problem import LARGE_OFFSET, Access, Apply, Problem, Scalar, Whole
 from karray.lang import ir
 from karray.lang.convert import cast, stored_dtypes
@@ -141,6 +142,8 @@ def bind(
     outputs = tuple(map(argument, problem.outputs))
     if problem.scatter:
         outputs = (*outputs[:-1], Scattered(outputs[-1].pointer, problem.scatter))
+    elif flag_of(problem) is not None:
+        outputs = (*outputs[:-1], Predicated(outputs[-1]))
     return fused, outputs
 
 

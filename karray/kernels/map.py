@@ -5,14 +5,16 @@ coalesce; operands that lie the other way round are turned in local memory. A CP
 """
 
 import functools
+import operator
 from typing import Any
 
 from karray import lang
 from karray.backends.base import Limits
-from karray.kernels import predicated
 from karray.kernels.axes import Axis, axes_of, crosswise_axis, memory_order, merge
 from karray.kernels.fused import Fused, Operand, bind, scale_of, store
 from karray.kernels.packs import Columns, aligned, pack_length
+from karray.kernels.passes import restricted
+from karray.kernels.predicated import skipping_flag
 from karray.kernels.problem import Problem
 from karray.kernels.tiles import tiles
 from karray.lang import memory
@@ -27,16 +29,31 @@ _SQUARE = 32
 _PITCH = _SQUARE + 1
 
 
-def _store_pack(fused: Fused, outputs: Any, outer: Any, first: Any, count: int) -> None:
-    results = fused.evaluate_pack((*outer, first), count)
+def _any_true(fused: Fused, flag: int, position: Any, count: int) -> Any:
+    flags = restricted(fused, [flag], {}).evaluate_pack(position, count)
+    return functools.reduce(operator.or_, [each for (each,) in flags])
+
+
+def _write_packs(outputs: Any, position: Any, results: list[list[Any]]) -> None:
     for output, values in zip(outputs, zip(*results, strict=True), strict=True):
-        output.write_pack((*outer, first), values)
+        output.write_pack(position, values)
 
 
-def map_packs(fused: Fused, outputs: tuple[Operand, ...], columns: Columns) -> None:
+@lang.function
+def _store_pack(
+    fused: Fused, outputs: Any, flag: int | None, outer: Any, first: Any, count: int
+) -> None:
+    position = (*outer, first)
+    if flag is None or _any_true(fused, flag, position, count):
+        _write_packs(outputs, position, fused.evaluate_pack(position, count))
+
+
+def map_packs(
+    fused: Fused, outputs: tuple[Operand, ...], columns: Columns, flag: int | None
+) -> None:
     *outer, item = lang.index()
     packed = aligned([*fused.reads, *outputs], (*outer, 0), columns.pack)
-    columns.visit(item, packed, functools.partial(_store_pack, fused, outputs, outer))
+    columns.visit(item, packed, functools.partial(_store_pack, fused, outputs, flag, outer))
 
 
 @lang.function
@@ -68,8 +85,6 @@ def schedule_map(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
     axes = axes_of(problem.shape, strides)
     order = memory_order(problem.shape, [problem.outputs[0].strides])
     axes = merge([axes[axis] for axis in order]) or [Axis(1, tuple(map(any, strides)))]
-    if update := predicated.request(problem, axes, tuning):
-        return Schedule((update,))
     if not tuning.cooperative:
         return Schedule((tiles(problem, axes, limits, tuning),))
     return Schedule((_squares(problem, axes, limits, tuning) or _packs(problem, axes, tuning),))
@@ -79,7 +94,8 @@ def _packs(problem: Problem, axes: list[Axis], tuning: Tuning) -> Request:
     *outer, last = axes
     columns = Columns.of(last.extent, pack_length(problem, last, tuning))
     shape = (*(axis.extent for axis in outer), columns.items.value)
-    return Request(map_packs, (*bind(problem, axes), columns), shape, **scale_of(problem))
+    arguments = *bind(problem, axes), columns, skipping_flag(problem)
+    return Request(map_packs, arguments, shape, **scale_of(problem))
 
 
 def _squares(problem: Problem, axes: list[Axis], limits: Limits, tuning: Tuning) -> Request | None:

@@ -16,6 +16,8 @@ from karray.kernels import staging
 from karray.kernels.axes import Axis, crosswise_axis, longest_last
 from karray.kernels.fused import Fused, Operand, bind, scale_of, store, vector_lanes
 from karray.kernels.lookups import GATHER_ROWS
+from karray.kernels.passes import restricted
+from karray.kernels.predicated import skipping_flag
 from karray.kernels.problem import Apply, Problem
 from karray.kernels.staging import Turned
 from karray.lang.math.integer import maximum
@@ -48,6 +50,9 @@ _JOINED_STEPS = 32
 _MANY_ROWS = 8
 # Rows that cannot be joined, as the result has gaps, are masked in no more lanes than they need.
 _NARROW_LANES = 4
+# From this length, skipping the rows that a mask leaves out beats joining them. So it does for
+# elements of fewer bytes than AVX2's masked stores take, which cost a branch each.
+_SKIPPED_ROW, _MASKED_BYTES = 4, 4
 
 
 class _Sweep(NamedTuple):
@@ -57,6 +62,8 @@ class _Sweep(NamedTuple):
     outputs: tuple[Operand, ...]
     lanes: int
     stream: Any
+    flag: int | None
+    """A term of a predicated store. Vectors in which it is never true are skipped."""
 
     @lang.function
     def run(self, start: Any, width: Any, staged: Any, at: Any, prefetched: Any) -> None:
@@ -67,11 +74,15 @@ class _Sweep(NamedTuple):
             position = (*row, left + column)
             for operand, distance in prefetched:
                 operand.pointer.prefetch(operand.locate(position) + distance)
-            loaded = [
-                staged[n][at + column] if n in staged else operand.read(position)
-                for n, operand in enumerate(self.fused.reads)
-            ]
-            store(self.outputs, position, self.fused.compute(loaded), streaming)
+            if self.flag is None:
+                loaded = [
+                    staged[n][at + column] if n in staged else operand.read(position)
+                    for n, operand in enumerate(self.fused.reads)
+                ]
+                store(self.outputs, position, self.fused.compute(loaded), streaming)
+            elif restricted(self.fused, [self.flag], {}).evaluate(position)[0]:
+                rest = restricted(self.fused, self.fused.results, {self.flag: True})
+                store(self.outputs, position, rest.evaluate(position))
 
 
 def _prefetched(fused: Fused, corner: Any, narrow: bool) -> list[tuple[Operand, Any]]:
@@ -139,6 +150,9 @@ def _short_rows(
         width *= axes[split].extent
     (*outer, down), short = axes[:split], axes[split:]
     if not short or down.extent < _MANY_ROWS or problem.scatter:
+        return None
+    narrow = problem.outputs[-1].dtype.itemsize < _MASKED_BYTES
+    if (narrow or axes[-1].extent >= _SKIPPED_ROW) and skipping_flag(problem) is not None:
         return None
     if width >= _GATHERED_ROW and any(
         type(t) is Apply and t.operation is GATHER_ROWS for t in problem.terms
@@ -227,7 +241,8 @@ def _sweep(
         and width * last.dtype.itemsize >= _STREAMED_ROW_BYTES
         and not any(read.buffer_slot == last.buffer_slot for read in problem.reads)
     )
-    return _Sweep(*bind(problem, axes, 1 if staged else _SHUFFLED_STRIDE), lanes, Size(stream))
+    fused, outputs = bind(problem, axes, 1 if staged else _SHUFFLED_STRIDE)
+    return _Sweep(fused, outputs, lanes, Size(stream), None if staged else skipping_flag(problem))
 
 
 def _request(

@@ -87,7 +87,7 @@ class KernelArray:
         return part if part.shape else part._access(Pointer.__getitem__)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.access(key, lambda pointer, place: pointer.store(place, [value]))
+        self.access(key, lambda pointer, place: pointer.assign(place, value))
 
     def access(self, key: Any, action: Callable[[Pointer, Any], Any]) -> Any:
         """`action(pointer, place)` on one element."""

@@ -9,8 +9,8 @@ from karray.lang import ir
 from karray.lang.builder import current
 from karray.lang.convert import cast, from_stored, stored_dtypes, to_stored
 from karray.lang.errors import KernelError
-from karray.lang.records import Record
-from karray.lang.symbol import Symbol, common_dtype
+from karray.lang.records import Record, field_bytes
+from karray.lang.symbol import Symbol, common_dtype, wrap
 from karray.lang.trees import leaves, map_branches
 
 
@@ -48,6 +48,19 @@ class Pointer:
         current().append(
             ir.Store(self.buffer, self._scaled(index), parts, self._is_aligned(len(values)), hint)
         )
+
+    def assign(self, index: Any, value: Any) -> None:
+        """Write one element but not its padding, which may hold fields that a view leaves out."""
+        if self.dtype.names is None or 0 not in field_bytes(self.dtype):
+            self.store(index, [value])
+            return
+        unit, units = self.buffer.dtype, Pointer(self.buffer.dtype, self.buffer.space)
+        units.buffer, first = self.buffer, wrap(self._scaled(index))
+        used = np.frombuffer(field_bytes(self.dtype), f"u{unit.itemsize}")
+        for number, part in enumerate(map(wrap, to_stored(cast(value, self.dtype)))):
+            if used[number]:
+                kept = ~used[number]
+                units[first + number] = part | (units[first + number] & kept) if kept else part
 
     def prefetch(self, index: Any) -> None:
         current().append(ir.Prefetch(self.buffer, self._scaled(index)))

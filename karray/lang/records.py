@@ -189,6 +189,15 @@ def scalars(dtype: ir.DType) -> tuple[tuple[int, ir.DType], ...]:
 
 
 @caches.memoized(256)
+def field_bytes(dtype: ir.DType) -> bytes:
+    """An element with every bit of its fields set, and none of its padding."""
+    used = bytearray(dtype.itemsize)
+    for offset, leaf in scalars(dtype):
+        used[offset : offset + leaf.itemsize] = b"\xff" * leaf.itemsize
+    return bytes(used)
+
+
+@caches.memoized(256)
 def is_structure(dtype: ir.DType) -> bool:
     """Whether a dtype has fields, which hold only numbers that kernels have and do not overlap."""
     if not dtype.names or not dtype.itemsize:

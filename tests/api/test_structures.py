@@ -69,12 +69,10 @@ def test_an_aligned_field_is_a_view(device):
     assert x["m"].strides == a["m"].strides
 
 
-def test_an_unaligned_field_is_a_read_only_copy_and_can_be_assigned(device):
+def test_an_unaligned_field_can_be_read_and_assigned(device):
     a = structures(9, PACKED)
-    x = ka.asarray(a)
+    x = ka.array(a)
     assert_same(x["inner"]["z"], a["inner"]["z"])
-    with pytest.raises(ValueError, match="read-only"):
-        x["v"][0] = 1
     for each in (x, a):
         each["m"] = each["m"] + 1
         each[["k", "v"]] = (3, 4.5)

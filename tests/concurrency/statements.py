@@ -58,6 +58,7 @@ CASES = {
     ),
     "filling by a mask": Case("x[mask] = 5"),
     "storing by a mask": Case("x[mask] = chosen", setup="chosen = x[mask] * 2 + y[mask]"),
+    "updating where": Case("xp.add(x, shared, out=x, where=mask)"),
     "expanding by a mask": Case("x[mask] = line", setup="line = xp.arange(MASK.sum()) * 1.0"),
     "scattering": Case("x[index] = shared"),
     "adding at": Case("xp.add.at(x, index, shared)"),

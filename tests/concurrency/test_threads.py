@@ -100,7 +100,7 @@ def test_a_mask_writes_shared_memory_in_place(put):
     memory, mask = np.zeros(64), ka.asarray(np.arange(64) % 2 == 0)
     with ka.profile() as profile:
         put(ka.asarray(memory, copy=False), mask)
-    assert [launch.name for launch in profile.launches] == ["update_tiles"]
+    assert [launch.name for launch in profile.launches] == ["map_tiles"]
     assert_same(memory, np.tile([1.0, 0.0], 32))
 
 
