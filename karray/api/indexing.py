@@ -70,6 +70,8 @@ def get(x: Array, key: Any) -> Any:
     x, deferred = values.mutable(x), scalars.are_deferred((x,))
     if x.dtype.names is not None and _is_element(x, basic):
         # As in NumPy, a structured element is a view.
+        if x.device is CPU and not deferred:
+            return host.export(values.view_of(x))[basic]
         basic = (*basic, ...)
     if values.resident(x) is not None:
         return values.alias(x, x._np[basic]) if x.dtype.names else x[basic]
@@ -98,6 +100,8 @@ def iterate(x: Array) -> Iterator[Any]:
     if a is None and shape[0] > 2 and values.is_small(x.device, x.size // shape[0]):
         # A launch for each of many small rows would cost more than one for all.
         a = values.whole_host(x)
+    if x.dtype.names and len(shape) == 1 and x.device is CPU and not settings.array_scalars:
+        return iter(host.export(values.view_of(x)))
     if a is None or a.dtype.names:
         return map(x.__getitem__, range(shape[0]))
     if a.ndim == 1:
