@@ -83,6 +83,12 @@ def _raise_shown_warnings(monkeypatch):
 
 
 @pytest.fixture
+def array_scalars(configure):
+    """Elements and full reductions are deferred, as under `KARRAY_SCALARS=array`."""
+    configure(array_scalars=True)
+
+
+@pytest.fixture
 def device(request):
     import karray as ka
 

@@ -28,7 +28,7 @@ __all__ = ["average", "corrcoef", "cov", "ptp"]
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = NOT_GIVEN) -> Any:
     """The greatest element less the least, over these axes or over all."""
     (x,) = library.operands(a, out=out)
-    highest, lowest = (f(x, axis, keepdims=keepdims) for f in (statistics.max, statistics.min))
+    lowest, highest = statistics.least_and_greatest(x, axis, keepdims)
     return reducing.into(out, highest - lowest)
 
 

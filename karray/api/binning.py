@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import inspection, library, manipulation, quantiles, searching, sorting, values
+from karray.api import (
+    library,
+    manipulation,
+    quantiles,
+    searching,
+    sorting,
+    statistics,
+    values,
+)
 from karray.api.arrays import Array, Ours
 from karray.api.hosted import composes
 from karray.dispatch import fallback
@@ -18,10 +26,7 @@ def extremes(line: Array, range: Any) -> Any:
     """All that NumPy needs of the samples to space bins evenly."""
     if range is not None or not line.size:
         return np.empty(0, line.dtype)
-    ends = line.min(), line.max()
-    # Together they take one pass.
-    inspection.evaluate(*ends)
-    return np.array([*map(values.host_of, ends)])
+    return np.array([*map(values.host_of, statistics.least_and_greatest(line))])
 
 
 def host_range(range: Any) -> Any:
@@ -70,10 +75,10 @@ def _cross_validated(line: Array, spread: Any, range: Any) -> Any:
 
 def _skew_corrected(line: Array, spread: Any) -> Any:
     """Doane's width."""
-    size, deviation = line.size, values.host_of(line.std())
+    size, deviation = line.size, values.for_numpy(line.std())
     if size < 3 or not deviation:
         return 0
-    skew = values.host_of((((line - line.mean()) / deviation) ** 3).mean())
+    skew = values.for_numpy((((line - line.mean()) / deviation) ** 3).mean())
     chance = np.sqrt(6 * (size - 2) / ((size + 1) * (size + 3)))
     return spread / (1 + np.log2(size) + np.log2(1 + abs(skew) / chance))
 
@@ -88,7 +93,7 @@ def _width(estimator: str, line: Array, range: Any) -> Any:
     if estimator in by_size or not spread:
         return by_size.get(estimator, 0)
     if estimator == "scott":
-        return (24 * math.sqrt(math.pi) / size) ** (1 / 3) * values.host_of(line.std())
+        return (24 * math.sqrt(math.pi) / size) ** (1 / 3) * values.for_numpy(line.std())
     if estimator == "doane":
         return _skew_corrected(line, spread)
     if estimator == "stone":

@@ -10,7 +10,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from karray import caches
-from karray.api import creation, dtypes, library, medium, products, ufunc_call, values
+from karray.api import (
+    creation,
+    dtypes,
+    library,
+    medium,
+    products,
+    ufunc_call,
+    ufunc_methods,
+    values,
+)
 from karray.api.arrays import Array, Ours
 from karray.api.hosted import by_numpy, composes, mirrors
 from karray.api.models import one_element
@@ -50,7 +59,7 @@ class _Term(NamedTuple):
         x = self.array
         axes = tuple(axis for axis, label in enumerate(self.labels) if label not in needed)
         if axes:
-            x = x.any(axes) if x.dtype.kind == "b" else x.sum(axes, x.dtype)
+            x = ufunc_methods.reduce(np.add, x, axes, x.dtype)
         return _Term(x, [label for label in self.labels if label in needed])
 
 

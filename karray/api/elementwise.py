@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from karray.api import dtypes, ufunc_call, ufuncs, values
-from karray.api.arrays import Array, Scalar, wrap
+from karray.api.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.hosted import NOT_GIVEN, mirrors
 from karray.api.ufuncs import UFUNCS
 from karray.api.values import NoKernel
 from karray.dispatch import graph
 from karray.lang.table import OPERATIONS
+from karray.settings import settings
 
 # Each ufunc goes by every name that it has in NumPy, which include the standard's.
 BY_NUMPY_NAME = {
@@ -69,15 +70,19 @@ def _part(x: Array, imaginary: bool) -> Array:
 
 
 @mirrors(np.real)
-def real(val: Any) -> Array:
+def real(val: Any) -> Any:
     """The real parts, as a view."""
+    if type(val) in NUMBERS and not settings.array_scalars:
+        return val.real
     x = values.as_array(val)
     return _part(x, imaginary=False) if x.dtype.kind == "c" else x
 
 
 @mirrors(np.imag)
-def imag(val: Any) -> Array:
+def imag(val: Any) -> Any:
     """The imaginary parts, as a view; for a real array, read-only zeros."""
+    if type(val) in NUMBERS and not settings.array_scalars:
+        return val.imag
     return _part(values.as_array(val), imaginary=True)
 
 

@@ -54,6 +54,7 @@ def nan_to_num(
 
 
 def _replace_unless_finite(x: Array, nan: Any, high: Any, low: Any) -> None:
+    x = x if x.shape else x[None]
     target = values.writable_view(x)
     with lock:
         new = values.view_of(elementwise.where(x != x, nan, elementwise.where(x > 0, high, low)))

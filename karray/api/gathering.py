@@ -56,8 +56,8 @@ def confined(steps: Array, extent: int, mode: Any) -> Array:
     if mode == "raise" or not extent:
         return steps
     steps = steps.astype(np.intp, copy=False)
-    inside: Array = steps % extent if mode == "wrap" else steps.clip(0, extent - 1)
-    return inside
+    inside = steps % extent if mode == "wrap" else steps.clip(0, extent - 1)
+    return values.as_array(inside, steps.device)
 
 
 def pick(x: Array, steps: Array, axis: int = 0, *, checked: bool = False) -> Array:

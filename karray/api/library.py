@@ -43,7 +43,7 @@ def call(name: str, arrays: Sequence[Array], dtype: DType, **options: Any) -> li
 
 
 def scalar_if_0d(x: Array) -> Array:
-    return x if x.shape or type(x) is Scalar else values.from_view(values.view_of(x), Scalar)
+    return x if x.shape or type(x) is not Array else values.from_view(values.view_of(x), Scalar)
 
 
 def widest_float(device: Device) -> DType:

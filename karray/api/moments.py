@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import elementwise, plain_folds, values
+from karray.api import elementwise, library, plain_folds, values
 from karray.api.arrays import Array, Ours
 from karray.api.hosted import NOT_GIVEN
 from karray.api.reducing import Slices, afterwards, as_dtype_of, reduction
@@ -77,7 +77,7 @@ def _variance(
     if _holds_anywhere(freedom == 0):
         fallback.warn(RuntimeWarning("Degrees of freedom <= 0 for slice" + "." * skips_nans))
         if skips_nans:
-            result = elementwise.where(freedom == 0, np.nan, result)[()]
+            result = library.scalar_if_0d(elementwise.where(freedom == 0, np.nan, result))
     return result
 
 

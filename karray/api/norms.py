@@ -74,7 +74,8 @@ def _norm(
     inexact = x if x.dtype.kind in "fc" else x.astype(ir.FLOAT64)
     result = kernel(inexact, axes, values.for_numpy(options["ord"])).astype(dtype, copy=False)
     if options["keepdims"]:
-        result = result.reshape([1 if axis in axes else n for axis, n in enumerate(x.shape)])
+        kept = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
+        result = values.as_array(result, x.device).reshape(kept)
     return library.scalar_if_0d(result)
 
 

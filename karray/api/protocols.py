@@ -37,31 +37,24 @@ def buffer(x: Array, typed: bool) -> HostArray:
     return host.export(values.view_of(x))
 
 
-def _described(x: Array, attribute: str) -> HostArray:
-    """The export for either form of the interface. NumPy makes fields of a structure's padding."""
+def _described(x: Array, attribute: str, describes_dtype: bool) -> HostArray:
     if type(x) is Scalar or x.device is not CPU:
         raise AttributeError(f"only an array on cpu has {attribute}; use karray.asnumpy")
-    if x.dtype.names is not None and not _has_no_padding(x.dtype):
+    if not describes_dtype:
         raise AttributeError(f"{attribute} cannot describe {x.dtype}; use karray.asnumpy")
     return host.export(values.view_of(x))
 
 
-def _has_no_padding(dtype: DType) -> bool:
-    try:
-        return np.dtype(dtype.descr) == dtype
-    except ValueError:
-        # Its fields overlap, or are out of order.
-        return False
-
-
 def array_struct(x: Array) -> Any:
     """The interface as a capsule for C code. No work on the array is deferred while that lives."""
-    return _described(x, "__array_struct__").__array_struct__
+    return _described(x, "__array_struct__", x.dtype.names is None).__array_struct__
 
 
 def array_interface(x: Array) -> dict[str, Any]:
     """The interface as a dict, with a raw pointer. Work on the array is never deferred again."""
-    export = _described(x, "__array_interface__")
+    # NumPy would make fields of a structure's padding.
+    is_exact = _survives_a_buffer(x.dtype) and np.dtype(x.dtype.descr) == x.dtype
+    export = _described(x, "__array_interface__", x.dtype.names is None or is_exact)
     sharing.expose(values.view_of(x))
     # Without the compiled module there may be no buffer, which Pillow wants if it sees no strides.
     return export.__array_interface__ | {"strides": export.strides}

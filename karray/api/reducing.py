@@ -49,7 +49,7 @@ def into(out: Any, result: Array) -> Array:
         raise NoKernel("out= is not an array of the result's dtype")
     if out.shape != result.shape:
         raise ValueError(f"out= has shape {out.shape}, but the result has shape {result.shape}")
-    values.common_device((result, out))
+    result = values.any_array(result, values.common_device((result, out)))
     if isinstance(out, Ours) and not values.is_small(out.device, out.size):
         ufunc_call.deliver(values.view_of(result), out)
     else:
@@ -77,7 +77,7 @@ def fold(how: Fold, x: Array, result: ir.DType | None = None) -> Array:
 def afterwards(name: str, reduced: Array, *others: Any) -> Array:
     """A ufunc of a reduction's results, which that kernel computes unless there is only one."""
     ufunc = ufuncs.UFUNCS[name]
-    view = reduced._view
+    view = reduced._view if isinstance(reduced, Ours) else None
     if view is None or view.storage.node is None or not values.is_small(reduced.device, view.size):
         result: Array = ufunc(reduced, *others)
         return result
@@ -165,7 +165,7 @@ def reduction(
         if options.get("dtype") is not None:
             function = functools.partial(function, dtype=options["dtype"])
         slices = Slices(x, checked_axes(x, function, axis), mask)
-        result = kernel(slices)
+        result = values.as_array(kernel(slices), device)
         if keepdims and x.shape:
             result = slices.with_axes(result)
     return into(out, result)

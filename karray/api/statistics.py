@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api import moments, plain_folds, short_table, ufunc_methods
+from karray.api import inspection, moments, plain_folds, short_table, ufunc_methods
 from karray.api.arrays import Array
 from karray.api.hosted import NOT_GIVEN, mirrors
 from karray.api.reducing import Slices, fold, reduction
@@ -84,6 +84,17 @@ all = _truth(np.all, np.logical_and)
 """Whether every element is true, over these axes or over all."""
 any = _truth(np.any, np.logical_or)
 """Whether some element is true, over these axes or over all."""
+
+
+def least_and_greatest(x: Array, axis: Any = None, keepdims: Any = False) -> tuple[Array, Array]:
+    """Both are recorded before either is computed, so that they take one pass."""
+    least, greatest = (
+        ufunc_methods.reduce(ufunc, x, axis, keepdims=keepdims)
+        for ufunc in (np.minimum, np.maximum)
+    )
+    if not least.shape:
+        inspection.evaluate(least, greatest)
+    return least, greatest
 
 
 def _position_of_extreme(original: Callable[..., Any]) -> Callable[..., Array]:

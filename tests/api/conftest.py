@@ -3,6 +3,7 @@ import functools
 import pytest
 
 import karray as ka
+from karray.settings import settings
 from tests.api.differential import STATES, check_error, check_line, check_table
 
 REGIMES = {
@@ -35,7 +36,12 @@ def agree(regime, configure):
         # With operands in memory, any launch is the table's own.
         if computes and not falls_back and regime != "mixed":
             assert bool(profile.launches) == (regime != "small")
-        check_table(table, check, STATES[1:])
+        check_table(table, check, STATES[1:-1])
+        # The last state also tries the other kind of scalar.
+        asked = settings.array_scalars
+        configure(array_scalars=True)
+        check_table(table, check, STATES[-1:])
+        configure(array_scalars=asked)
 
     return run
 

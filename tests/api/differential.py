@@ -18,6 +18,7 @@ import numpy as np
 import karray as ka
 from karray.api import values
 from karray.api.arrays import Ours
+from karray.settings import settings
 from tests.support import assert_same, sample
 
 OPERANDS = {
@@ -96,7 +97,8 @@ def _check_result(ours, theirs, run, model, ulps):
         if type(ours) is np.ndarray and values.is_supported(ours.dtype):
             assert any(ours is x for x in run.operands.values()), "a NumPy array came back"
     else:
-        assert type(ours) is {np.ndarray: ka.Array}.get(type(theirs), ka.Scalar), type(ours)
+        scalar = ka.Scalar if settings.array_scalars else None
+        assert type(ours) is {np.ndarray: ka.Array}.get(type(theirs), scalar), type(ours)
         assert_same(ours, theirs, ulps=ulps)
         if type(ours) is ka.Array:
             _check_memory(ours, theirs, run, model)

@@ -19,7 +19,7 @@ def test_attributes(agree):
     """)
 
 
-def test_conversion_to_python(agree):
+def test_conversion_to_python(agree, array_scalars):
     agree("""
         bool(o), int(o), float(o), complex(o), bool(a[:1, :1]), bool(i[2, 2]), complex(z[0, 0])
         a.tolist(), o.tolist(), e.tolist(), m.tolist()
@@ -67,7 +67,7 @@ def test_astype(agree):
     """)
 
 
-def test_a_scalar_owns_its_value(agree):
+def test_a_scalar_owns_its_value(agree, array_scalars):
     agree("""
         v[0], v[1] = v[1], v[0]
         a[0], a[1] = a[1], a[0]
@@ -90,13 +90,13 @@ def test_repr_names_any_device_but_the_cpu():
     assert repr(ka.arange(2, device="cpu@nvidia")) == "array([0, 1], device='cpu@nvidia')"
 
 
-def test_a_nan_scalar_keeps_its_hash(regime):
+def test_a_nan_scalar_keeps_its_hash(regime, array_scalars):
     nan = ka.array([np.nan])[0]
     others = [(hash(nan), float(nan), np.float64(n)) for n in range(4)]
     assert {found for found, *_ in others} == {hash(nan)}
 
 
-def test_a_scalar_takes_the_standards_assignments_and_changes_nothing_else(regime):
+def test_a_scalar_takes_the_standards_assignments_and_changes_nothing_else(regime, array_scalars):
     x = ka.arange(3.0)
     element, total = x[1], x.sum()
     twice, kept = total * 2, copy.copy(total)

@@ -117,7 +117,7 @@ def test_a_value_depends_only_on_its_place_in_the_stream(configure):
     whole = np.array(DeviceGenerator(7).standard_normal(1001))
     rng = DeviceGenerator(7)
     first, second = rng.standard_normal(), rng.standard_normal((20, 30))
-    assert type(first) is ka.Scalar and first == whole[0]
+    assert type(first) is np.float64 and first == whole[0]
     assert rng.standard_normal((0, 3)).shape == (0, 3)
     assert_same(pickle.loads(pickle.dumps(rng)).standard_normal(400), whole[601:])
     assert_same(second.T[::-2], whole[1:601].reshape(20, 30).T[::-2])

@@ -38,7 +38,7 @@ def test_transfers_are_counted_and_implicit_copies_are_read_only(device):
     assert [transfer.nbytes for transfer in profile.transfers] == [64, 64] * own_memory
 
 
-def test_results_stay_on_their_operands_device(configure):
+def test_results_stay_on_their_operands_device(configure, array_scalars):
     configure(small=32768, fallback="allow")
     x, data = ka.ones(3, device=OTHER), np.ones(3)
     made = [
@@ -55,7 +55,7 @@ def test_results_stay_on_their_operands_device(configure):
     assert ka.array(x, device="cpu").device == ka.ones_like(x, device="cpu").device == "cpu"
 
 
-def test_the_default_device_nests(regime):
+def test_the_default_device_nests(regime, array_scalars):
     outer = ka.zeros(1).device
     with ka.default_device("cpu@amd") as chosen:
         made = [ka.zeros(1), ka.arange(2), ka.eye(2), ka.array(1), ka.sqrt(2.0), ka.sum([1])]
@@ -80,7 +80,7 @@ def test_the_default_device_nests(regime):
     ],
 )
 @pytest.mark.parametrize("small", [0, 32768])
-def test_mixing_devices_is_refused(line, small, configure):
+def test_mixing_devices_is_refused(line, small, configure, array_scalars):
     configure(small=small)
     x, y = ka.ones(3), ka.full(3, 2.0, device=OTHER)
     with pytest.raises(ValueError, match=r"different devices.*cpu@nvidia"):
@@ -97,7 +97,7 @@ def test_another_device_cannot_share_numpys_memory():
         np.asarray(ka.ones(3, device=OTHER), copy=False)
 
 
-def test_an_array_of_one_host_number_goes_anywhere():
+def test_an_array_of_one_host_number_goes_anywhere(array_scalars):
     x, y = ka.arange(3.0, device=OTHER), ka.zeros(3)
     x[ka.array([1])] = ka.array(7.0)
     y[y > 0] = x[ka.broadcast_to(ka.array(False), (3,))]

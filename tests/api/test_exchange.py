@@ -39,7 +39,7 @@ def test_an_imported_array_is_read_and_written_at_once():
     assert (doubled.tolist(), a.tolist()) == ([0, 2, 4, 6, 8], [-1, 11, 12, 13, 14])
 
 
-def test_copies_and_scalars_share_nothing():
+def test_copies_and_scalars_share_nothing(array_scalars):
     a = np.arange(5.0)
     x, total = ka.from_dlpack(a, copy=True), ka.asarray(a).sum()
     np.from_dlpack(x, copy=True)[...] = np.from_dlpack(total)[...] = a[...] = 7
@@ -65,7 +65,7 @@ def test_what_cannot_be_shared_is_refused():
         np.from_dlpack(x, device="cpu", copy=False)
     with pytest.raises((BufferError, RuntimeError), match="Unsupported device"):
         np.from_dlpack(x)
-    with pytest.raises(ValueError, match="Unable to avoid copy"):
+    with pytest.raises(ValueError, match=r"opencl cannot use .* copy=False"):
         ka.from_dlpack(np.ones(3), device="opencl", copy=False)
     with pytest.raises(AttributeError, match="list has no __dlpack__"):
         ka.from_dlpack([1])

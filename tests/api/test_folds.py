@@ -72,7 +72,7 @@ def test_captured_values_are_read_at_the_call_and_equal_ones_compile_nothing():
     assert profile.launches and not profile.compiles
 
 
-def test_a_write_after_the_call_is_not_seen():
+def test_a_write_after_the_call_is_not_seen(array_scalars):
     x = ka.array(np.arange(1000))
     result = ka.reduce(last, x + 1)
     x[...] = 0
@@ -113,7 +113,7 @@ def test_the_arrays_of_a_tuple_broadcast_and_keep_their_dtypes():
     assert states[-1] == functools.reduce(lambda state, x: state * 0.5 + x, b)
     a = sample(500, np.int8)
     value, place = ka.reduce(lambda p, q: q if q[0] > p[0] else p, (a, ka.arange(500)))
-    assert (value, place, value.dtype, type(place)) == (a.max(), a.argmax(), a.dtype, ka.Scalar)
+    assert (value, place, value.dtype, type(place)) == (a.max(), a.argmax(), a.dtype, np.int64)
 
 
 def test_empty_arrays(device):

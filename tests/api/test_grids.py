@@ -81,7 +81,7 @@ def test_grids_and_diagonals_fuse(device):
     assert len(compare(shifted, sample((150, 150), np.float32)).launches) == 1
 
 
-def test_indices_go_where_the_array_is():
+def test_indices_go_where_the_array_is(array_scalars):
     x = ka.ones((3, 3), device="cpu@nvidia")
     made = *ka.triu_indices_from(x), *ka.diag_indices_from(x), ka.r_[0:2, x[0]], ka.diag(x[0], 1)
     made += ka.logspace(x[0], 2), ka.geomspace(1, x[0, 0]), *ka.ix_([0], x[0] > 0)

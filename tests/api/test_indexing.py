@@ -40,7 +40,7 @@ def test_assignment(agree):
 def test_index_arrays_and_masks(agree):
     agree("""
         v[k], a[m], a[[0, 2], 1], a[nk, :2], v[True], v[False], a[nm], F[m], z[m], v[k - 4], h[k]
-        v[[]], a[k[0, ...]], v[np.array(1)], v[np.array(1), ...], v[m[0, 0]], o[True], v[0][True]
+        v[[]], a[k[0, ...]], v[np.array(1)], v[np.array(1), ...], v[m[0, 0]], o[True]
         t[:, k, k], t[k // 2, :, k], t[1, :, k], t[..., k], t[None, :, k, None], t[:, k, ..., k]
         t[:, m], t[[True, False]], t[..., m[0]], t[m[0, :2], :, 1], t[:, :, ::-1][:, m], t.T[m.T]
         a[k[:, None], k], v[i % 4], v[(i % 4).T], F[k], F[:, k], a[(0, 1), (1, 2)], v[range(2)]

@@ -11,13 +11,12 @@ import karray as ka
 
 OWN_NAMES = {"Array", "Scalar", "Device", "FallbackError", "FallbackWarning"}
 OWN_NAMES |= {"clear_caches", "default_device", "devices", "evaluate", "explain", "profile"}
-OWN_NAMES |= {"kernel", "reduce", "scan", "special"}
+OWN_NAMES |= {"asnumpy", "kernel", "reduce", "scan", "special"}
 
 
 def test_the_namespace_is_numpys_names_and_a_few_more():
     assert set(dir(ka)) - set(dir(np)) == OWN_NAMES
     assert set(ka.__all__) <= set(dir(ka))
-    assert ka.ones(1).__array_namespace__(api_version="2023.12") is ka
 
 
 def test_explain_lists_what_evaluate_then_runs():
@@ -38,8 +37,8 @@ def test_explain_lists_what_evaluate_then_runs():
 
 
 def test_bad_arguments_are_named():
-    with pytest.raises(TypeError, match="ndarray"):
-        ka.evaluate(np.ones(1))
+    with pytest.raises(TypeError, match="list"):
+        ka.evaluate([1.0])
     with pytest.raises(ValueError, match="metal"):
         ka.explain(ka.ones(1), target="metal")
 

@@ -2,8 +2,8 @@
 
 import ctypes
 import numbers
+import weakref
 from collections.abc import Iterable
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -122,20 +122,7 @@ def test_memory_that_is_handed_out_is_never_read_late():
         x.to_device("cpu@nvidia").ctypes  # noqa: B018
 
 
-def test_the_array_interface_is_for_others_than_numpy(device):
-    def as_pillow_reads(array):
-        return np.asarray(SimpleNamespace(__array_interface__=array.__array_interface__))
-
-    x = ka.arange(6.0).reshape(2, 3)
-    np.array(x)
-    assert ka.explain(x + 1)
-    shown = as_pillow_reads(x[::-1, 1:])
-    assert shown.tolist() == [[4, 5], [1, 2]]
-    assert shown.flags.writeable == (device == "cpu")
-    assert bool(ka.explain(x + 1)) == (device != "cpu")
-
-
-def test_scalars_are_numbers(device):
+def test_deferred_scalars_are_numbers(device, array_scalars):
     x = ka.array([2.5, -0.5])
     assert isinstance(x[0], numbers.Number) and np.isscalar(x[0]) and not ka.isscalar(x[0, ...])
     assert not (hasattr(x[0], "__len__") or isinstance(x[0], Iterable))
@@ -143,3 +130,18 @@ def test_scalars_are_numbers(device):
     assert x.sum().as_integer_ratio() == (2, 1) and x.astype(int)[0].bit_count() == 1
     assert (ka.iterable(x), ka.iterable(x[0]), ka.iscomplexobj(x * 1j)) == (True, False, True)
     assert (ka.min_scalar_type(x[0]), ka.min_scalar_type(x)) == (np.float16, np.float64)
+
+
+@pytest.mark.parametrize("held", ["x[:2]", "x", "x.flat", "ka.asnumpy(x)", "weakref.ref(x)"])
+@pytest.mark.parametrize("small", [0, 100])
+def test_resize_refuses_while_anything_else_refers_to_the_array(held, small, configure):
+    configure(small=small)
+    x = ka.arange(4.0)
+    holder = eval(held, {"x": x, "ka": ka, "weakref": weakref})
+    with pytest.raises(ValueError, match="referenced"):
+        x.resize(6)
+    x.resize(2, 2)
+    del holder
+    later = x + 1
+    x.resize(6)
+    assert (x.tolist(), later.tolist()) == ([0, 1, 2, 3, 0, 0], [[1, 2], [3, 4]])

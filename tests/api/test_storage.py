@@ -12,6 +12,7 @@ import pytest
 
 import karray as ka
 from karray.launch import device as devices
+from karray.settings import settings
 from tests.stored import write
 from tests.support import assert_same
 
@@ -22,8 +23,12 @@ EXPECTED = write.arrays(np)
 def assert_holds_the_arrays(loaded, device, has_scalars=True):
     assert loaded.keys() == EXPECTED.keys()
     for name, expected in EXPECTED.items():
-        kind = ka.Scalar if has_scalars and name == "scalar" else ka.Array
-        assert (type(loaded[name]), loaded[name].device) == (kind, device), name
+        is_scalar = has_scalars and name == "scalar"
+        if is_scalar and not settings.array_scalars:
+            assert type(loaded[name]) is type(expected)
+        else:
+            kind = ka.Scalar if is_scalar else ka.Array
+            assert (type(loaded[name]), loaded[name].device) == (kind, device), name
         assert_same(loaded[name], expected, label=name)
     assert loaded["transposed"].flags.f_contiguous
 

@@ -1,0 +1,154 @@
+"""Subclasses and other array types get the turn that NumPy's arrays would give them."""
+
+import numpy as np
+import pytest
+
+import karray as ka
+from tests.api.conftest import composed
+
+
+class Reflecting(np.ndarray):
+    def __radd__(self, other):
+        return "radd"
+
+    def __gt__(self, other):
+        return "gt"
+
+
+class Units(np.ndarray):
+    """As astropy's are: it strips itself, and has its base class do the work."""
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
+        bare = [x.view(np.ndarray) if isinstance(x, Units) else x for x in inputs]
+        result = super().__array_ufunc__(ufunc, method, *bare, **kwargs)
+        return result if result is NotImplemented else (ufunc.__name__, method, result.tolist())
+
+    def __array_function__(self, function, types, args, kwargs):
+        return function.__name__
+
+
+class Strict(np.lib.mixins.NDArrayOperatorsMixin):
+    """It knows only itself and NumPy's own class."""
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
+        known = all(type(x) in (Strict, np.ndarray, int) for x in inputs)
+        return (ufunc.__name__, method) if known else NotImplemented
+
+    def __array_function__(self, function, types, args, kwargs):
+        known = all(issubclass(kind, Strict | np.ndarray) for kind in types)
+        return function.__name__ if known else NotImplemented
+
+    def __radd__(self, other):
+        return "radd, which NumPy does not call"
+
+
+class FunctionsOnly:
+    def __array__(self, dtype=None, copy=None):
+        return np.ones((2, 2))
+
+    def __array_function__(self, function, types, args, kwargs):
+        return function.__name__
+
+
+class Declining:
+    def __array_ufunc__(self, *args, **kwargs):
+        return NotImplemented
+
+    __array_function__ = __array_ufunc__
+
+
+class OptingOut:
+    __array_ufunc__ = None
+
+    def __radd__(self, other):
+        return "radd"
+
+    __rmul__ = __rmatmul__ = __gt__ = __radd__
+
+
+class Outranking:
+    """As SciPy's sparse arrays are."""
+
+    __array_priority__ = 0.5
+
+    def __radd__(self, other):
+        return type(other).__module__ if type(other) is np.ndarray else NotImplemented
+
+    __add__ = __mul__ = __rmul__ = __rmatmul__ = __gt__ = __radd__
+
+
+class Wrapping:
+    def __array__(self, dtype=None, copy=None):
+        return np.ones((2, 2))
+
+    def __array_wrap__(self, array, context=None, return_scalar=False):
+        return "wrapped", array.tolist()
+
+
+OTHERS = {
+    "matrix": lambda: np.array([[1.0, 2], [3, 4]]).view(np.matrix),
+    "masked": lambda: np.ma.masked_equal([[1.0, 2], [3, 4]], 2),
+    **{kind.__name__: lambda kind=kind: np.ones((2, 2)).view(kind) for kind in (Reflecting, Units)},
+    **{
+        kind.__name__: kind
+        for kind in (Strict, FunctionsOnly, Declining, OptingOut, Outranking, Wrapping)
+    },
+}
+LINES = [
+    *("x + y", "y + x", "x * y", "y * x", "x @ y", "x < y", "x == y", "x += y; r = x"),
+    *("xp.add(x, y)", "np.add(x, y)", "xp.add(y, x)", "xp.sqrt(y)", "xp.add(y, 1, out=x)"),
+    *("xp.matmul(x, y)", "xp.add.outer(x, y)", "xp.add.reduce(y)"),
+    *("xp.concatenate([x, y])", "np.concatenate([x, y])", "np.concatenate([y, x])"),
+    *("xp.where(x > 1, x, y)", "xp.dot(x, y)", "xp.sum(y)", "xp.shape(y)", "xp.zeros_like(y)"),
+    *("xp.transpose(y)", "xp.isclose(x, y)", "xp.unwrap(y)", "xp.linalg.solve(x, y)"),
+]
+
+
+def _shown(value):
+    if type(value) in (ka.Array, np.ndarray):
+        return "array", _shown(value.tolist())
+    if isinstance(value, np.ndarray):
+        return type(value), value.tolist()
+    if isinstance(value, tuple | list):
+        return [*map(_shown, value)]
+    return value if isinstance(value, str | int | float) else type(value)
+
+
+def _outcome(xp, line, other):
+    x = xp.array([[1.0, 0], [2, 5]])
+    scope = {"xp": xp, "np": np, "x": x, "y": other}
+    try:
+        exec(line if "r = " in line else f"r = {line}", scope)
+    except (TypeError, ValueError) as error:
+        return "raises", isinstance(error, TypeError)
+    return _shown(scope["r"]), x.tolist()
+
+
+@composed
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.parametrize("name", OTHERS)
+def test_it_goes_as_against_numpy(name, regime, configure):
+    configure(fallback="allow")
+    ours, theirs = ({line: _outcome(xp, line, OTHERS[name]()) for line in LINES} for xp in (ka, np))
+    assert ours == theirs
+
+
+def test_another_type_is_first_offered_our_arrays(device):
+    class Keeping:
+        def __array_ufunc__(self, ufunc, method, *inputs):
+            return inputs
+
+        def __array_function__(self, function, types, args, kwargs):
+            return args[0]
+
+    x, other = ka.ones(3), Keeping()
+    for given in x + other, ka.add(x, other), ka.stack([x, other]), np.stack([x, other]):
+        assert given[0] is x
+    assert ka.explain(x)
+
+
+def test_an_override_that_numpy_passes_over_is_passed_over(configure):
+    configure(fallback="allow")
+    x, fill = ka.zeros((2, 2)), FunctionsOnly()
+    for xp in ka, np:
+        assert xp.pad(x, 1, constant_values=fill).sum() == 12
