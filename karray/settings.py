@@ -19,7 +19,8 @@ class Settings:
     num_threads: int
     """0 means every core that the process may use."""
     cache_dir: str
-    check_bounds: bool
+    check_bounds: bool | None
+    """True for every kernel, False for those that ask, and None for all that do not opt out."""
     fold_threshold: int
     """0 means each device's own."""
     pool_bytes: int
@@ -42,6 +43,10 @@ def _choice(name: str, default: str, *others: str) -> str:
     return text
 
 
+def _switch(name: str) -> bool | None:
+    return _choice(name, "0", "1") == "1" if os.environ.get(name, "").strip() else None
+
+
 def _cache_dir() -> str:
     """Absolute, so that it does not follow `chdir`; but without a home, `~` stays."""
     caches = os.environ.get("XDG_CACHE_HOME", "")
@@ -57,7 +62,7 @@ settings = Settings(
     fallback=_choice("KARRAY_FALLBACK", "warn", "allow", "error"),
     num_threads=_count("KARRAY_NUM_THREADS", 0),
     cache_dir=_cache_dir(),
-    check_bounds=_choice("KARRAY_CHECK_BOUNDS", "0", "1") == "1",
+    check_bounds=_switch("KARRAY_CHECK_BOUNDS"),
     fold_threshold=_count("KARRAY_FOLD_THRESHOLD", 0),
     pool_bytes=_count("KARRAY_POOL_BYTES", sys.maxsize),
 )

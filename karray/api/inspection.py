@@ -42,7 +42,7 @@ def evaluate(*arrays: Array) -> None:
     with lock:
         evaluation.evaluate(*storages)
         for storage in storages:
-            storage.device._engine.backend.synchronize()
+            storage.device._engine.synchronize()
 
 
 def explain(*arrays: Array, target: str | None = None) -> Launches:
@@ -68,7 +68,7 @@ def clear_caches(*, disk: bool = False) -> None:
         for device in opened():
             # A forked child cannot reach its parent's GPU.
             with contextlib.suppress(DeviceUnavailableError):
-                device._engine.backend.synchronize()
+                device._engine.synchronize()
                 device._engine.backend.free_idle()
         caches.clear()
     if disk:

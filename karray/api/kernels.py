@@ -13,7 +13,7 @@ from karray import caches
 from karray.api import values
 from karray.api.arrays import Array, Scalar
 from karray.dispatch import calls, host
-from karray.dispatch.storage import View
+from karray.dispatch.storage import View, lock
 from karray.kernels.custom import Variant
 from karray.lang import captures
 from karray.lang.config import Config, completed
@@ -33,13 +33,14 @@ def kernel(
     *,
     masked: bool = True,
     workgroup: Any = None,
-    check_bounds: bool = False,
+    check_bounds: bool | None = None,
 ) -> Any:
     """Make a kernel of a function, a lambda, a callable object, or a class of such objects.
 
     Launch it with `k[shape](*args)` or `k[Config(...)](*args)`. Unless it is `masked`, items
-    beyond the shape run too. A `workgroup` given here is required. `check_bounds` makes an index
-    out of bounds an `IndexError`.
+    beyond the shape run too. A `workgroup` given here is required. An index out of bounds is an
+    `IndexError`, which a GPU raises when it is next waited for. With `check_bounds=True` the launch
+    waits and raises it, and with `check_bounds=False` nothing is checked.
     """
     options = {"masked": masked, "workgroup": workgroup, "check_bounds": check_bounds}
     if function is None:
@@ -72,10 +73,17 @@ def _call_site() -> Location:
     return Location(frame.f_code.co_filename, frame.f_lineno)
 
 
+def _copy_back(views: set[View], hosts: dict[View, Any]) -> None:
+    for view in views:
+        hosts[view][...] = host.download(view)
+
+
 class Kernel:
     __module__ = "karray"
 
-    def __init__(self, function: Any, masked: bool, required: Config, check_bounds: bool) -> None:
+    def __init__(
+        self, function: Any, masked: bool, required: Config, check_bounds: bool | None
+    ) -> None:
         self.py_func = function
         self.__name__: str = getattr(function, "__name__", type(function).__name__)
         self.__doc__ = function.__doc__
@@ -148,8 +156,9 @@ class Kernel:
             self._argument(leaf, number in constants, device, lent)
             for number, leaf in enumerate(leaves)
         ]
-        checked = self._check_bounds or settings.check_bounds
-        launch = calls.prepare(variant, given, config, device, checked)
+        choices = self._check_bounds, settings.check_bounds
+        insists = any(choices)
+        launch = calls.prepare(variant, given, config, device, insists or choices == (None, None))
         pairs = zip(given, leaves, strict=True)
         hosts = {view: leaf for view, leaf in pairs if isinstance(leaf, np.ndarray)}
         copies = [view for view in hosts if not view.storage.outsiders]
@@ -164,9 +173,17 @@ class Kernel:
                     f"two NumPy arguments overlap, and {device} would get a separate copy of "
                     "each; pass views of one karray array instead"
                 )
-        launch()
-        for view in written.intersection(copies):
-            hosts[view][...] = host.download(view)
+        returned = written.intersection(copies)
+        try:
+            if returned:
+                # An earlier launch's error must not come between this one and its copies.
+                with lock:
+                    device._engine.faults.raise_any()
+            launch(insists or bool(returned))
+        except IndexError:
+            _copy_back(returned, hosts)
+            raise
+        _copy_back(returned, hosts)
 
     def _argument(
         self, leaf: Any, is_constant: bool, device: Device, lent: dict[Hashable, View]

@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from karray.dispatch import host
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.storage import View, lock
 from karray.dispatch.writes import before_write
 from karray.kernels.custom import ArrayArgument, Call, NumberArgument, Variant, schedule_call
 from karray.kernels.problem import LARGE_OFFSET
-from karray.lang import ir
 from karray.lang.config import Config
 from karray.lang.convert import stored_dtypes, stored_numbers
 from karray.lang.items import NeedsGroups
 from karray.launch.arguments import BufferSlot, IndexSlot, ScalarSlot
-from karray.launch.device import Device
+from karray.launch.device import CPU, Device
+from karray.launch.engine import CheckedLauncher, Launcher
 
 
 class _Arguments:
@@ -61,10 +60,19 @@ class _Arguments:
         return NumberArgument(slot, weak)
 
 
+def _launcher(call: Call, device: Device) -> Launcher:
+    with lock:
+        try:
+            return device._engine.prepare(schedule_call, call)
+        except NeedsGroups:
+            call.variant.needs_groups = True
+            return device._engine.prepare(schedule_call, call)
+
+
 def prepare(
     variant: Variant, leaves: Sequence[Any], config: Config, device: Device, check_bounds: bool
-) -> Callable[[], None]:
-    """Compile a launch; the result runs it.
+) -> Callable[[bool], None]:
+    """Compile a launch. The result runs it, and if asked waits to raise any index out of bounds.
 
     `leaves` are views and numbers, and None where a number is compiled in.
     """
@@ -73,36 +81,27 @@ def prepare(
         given.array(x) if isinstance(x, View) else None if x is None else given.number(x)
         for x in leaves
     )
-    types = (ir.UINT32, ir.INT64) if check_bounds else ()
-    faults = [host.upload(np.zeros(2, dtype), device) for dtype in types]
-    reports = tuple(map(given.buffer, faults)) or None
     shape = config.shape
     options = shape, config.workgroup, config.workgroup_bound, config.local
-    call = Call(variant, slots, reports, given.large_offsets, *options)
-    with lock:
-        try:
-            run = device._engine.prepare(schedule_call, call)
-        except NeedsGroups:
-            variant.needs_groups = True
-            run = device._engine.prepare(schedule_call, call)
+    call = Call(
+        variant, slots, "unproved" if check_bounds else "none", given.large_offsets, *options
+    )
+    run = _launcher(call, device)
+    if isinstance(run, CheckedLauncher) and not run.allows(given.bindings):
+        run = _launcher(call._replace(checks="all"), device)
+    may_fail = isinstance(run, CheckedLauncher) and bool(run.sites)
 
-    def launch() -> None:
+    def launch(waits: bool) -> None:
         if not math.prod(shape):
             return
+        written = [leaves[number].storage for number in variant.written]
         with lock:
             evaluate(*(leaf.storage for leaf in leaves if isinstance(leaf, View)))
-            for number in variant.written:
-                before_write(leaves[number].storage)
+            for storage in written:
+                before_write(storage)
             run([x.storage.buffer if isinstance(x, View) else x for x in given.bindings])
-        if faults:
-            _raise_any_fault(variant, *faults)
+            # Others read shared memory without a call that could raise the error.
+            if may_fail and (waits or device is CPU or any(s.outsiders for s in written)):
+                device._engine.faults.raise_any(is_late=False)
 
     return launch
-
-
-def _raise_any_fault(variant: Variant, claim: View, details: View) -> None:
-    site, (index, extent) = host.download(claim)[0], host.download(details)
-    if site:
-        location, axis = variant.sites[site - 1]
-        message = f"index {index} is out of bounds for axis {axis} with size {extent}"
-        raise IndexError(location.report(message) if location else message)

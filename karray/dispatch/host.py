@@ -172,6 +172,7 @@ def download(view: View) -> HostArray:
             return download(graph.copy(view))
         data: Any = device._engine.retrying(np.empty, (high - low) * itemsize, np.uint8)
         device._engine.backend.download(view.storage.buffer, low * itemsize, data)
+        device._engine.faults.raise_any()
     events.report(events.Transfer(str(device), "host", data.nbytes))
     array = _over(data, view, view.offset - low)
     return array if array.flags.forc else array.copy("K")

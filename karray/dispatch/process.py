@@ -9,6 +9,7 @@ import importlib
 import os
 import sys
 import threading
+import traceback
 from typing import Any
 
 from karray import backends
@@ -25,6 +26,16 @@ def _wait_for_devices() -> None:
         # An inherited device is the parent's to wait for.
         with contextlib.suppress(DeviceUnavailableError):
             device._engine.backend.synchronize()
+
+
+def _print_unseen_faults() -> None:
+    """No call is left to raise them."""
+    for device in opened():
+        try:
+            with contextlib.suppress(DeviceUnavailableError):
+                device._engine.faults.raise_any()
+        except IndexError as error:
+            traceback.print_exception(error.with_traceback(None))
 
 
 def _wait_for_imports() -> None:
@@ -67,6 +78,7 @@ class _Exit:
         if not threading.main_thread().is_alive():
             lock.acquire()
             _wait_for_devices()
+            _print_unseen_faults()
 
 
 atexit.register(id, _Exit())

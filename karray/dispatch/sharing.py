@@ -21,6 +21,7 @@ class Loan:
         self._view, outsiders = view, view.storage.outsiders
         with lock:
             before_write(view.storage)
+            view.storage.device._engine.faults.raise_any()
             # Unlike `__del__`, a native callback cannot be cut short, or swallow Ctrl-C.
             outsiders.append(weakref.ref(self, outsiders.remove))
 

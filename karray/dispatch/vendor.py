@@ -76,5 +76,6 @@ def call(name: str, operands: Sequence[View], **options: Any) -> list[View]:
         try:
             results = device._engine.retrying(backend.call, run, [*map(sharing.in_bytes, operands)])
         except library.linalg.LinAlgError as error:
+            device._engine.faults.raise_any()
             raise np.linalg.LinAlgError(ROUTINES[name].failure or str(error)) from error
     return [sharing.in_elements(result, device) for result in results]

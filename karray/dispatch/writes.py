@@ -84,8 +84,16 @@ def _secure(storage: Storage, readers: list[Storage]) -> bool:
     return True
 
 
+def _before_others_see(storage: Storage) -> None:
+    """They read shared memory without a call that could raise an earlier kernel's error."""
+    if storage.outsiders:
+        with lock:
+            storage.device._engine.faults.raise_any()
+
+
 def before_write(storage: Storage) -> None:
     """Bring a storage into memory, and compute everything that needs its present values."""
+    _before_others_see(storage)
     with lock:
         if storage.node is not None:
             evaluate(storage)
@@ -238,6 +246,7 @@ def store(target: View, source: Operand, *, disposable: bool = False) -> None:
     storage, shape = target.storage, target.shape
     if not math.prod(shape):
         return
+    _before_others_see(storage)
     write = target.read_over(shape)
     if type(source) is View and source.storage is storage and source.read_over(shape) == write:
         return

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from karray.backends.base import Limits
 from karray.lang import captures, ir
-from karray.lang.arrays import Faults, KernelArray
+from karray.lang.arrays import Checking, KernelArray
 from karray.lang.builder import current
 from karray.lang.config import as_seen_inside
-from karray.lang.errors import Location
 from karray.lang.frontend import callee
 from karray.lang.items import group_shape
 from karray.lang.memory import Pointer
@@ -20,6 +19,9 @@ from karray.launch.planning import plan_launch, power_of_two_below
 from karray.launch.tuning import Tuning
 
 _FEWEST_ITEMS = 16
+
+Checks: TypeAlias = Literal["none", "unproved", "all"]
+"""A kernel that checks only its `unproved` indices serves only launches that prove the rest."""
 
 
 class ArrayArgument(NamedTuple):
@@ -45,14 +47,13 @@ class Variant:
     needs_groups: bool = False
     written: set[int] = field(default_factory=set)
     """The numbers of the leaves that it stores to."""
-    sites: list[tuple[Location | None, int]] = field(default_factory=list)
 
-    def trace(self, leaves: Any, shape: Any, bound: Any, local: Any, faults: Any) -> None:
+    def trace(self, leaves: Any, shape: Any, bound: Any, local: Any, checks: Checks) -> None:
         builder = current()
         stand_ins = [_stand_in(leaf, number) for number, leaf in enumerate(leaves)]
         function, args, kwargs = captures.rebuild(self.form, stand_ins)
-        if faults is not None:
-            builder.faults = Faults(faults[0], faults[1], self.sites)
+        if checks != "none":
+            builder.checking = Checking(checks == "unproved", {})
         if local is not None:
             pointer = Pointer(local[1], "local")
             builder.kernel.scratch.append(pointer.buffer)
@@ -82,11 +83,11 @@ def _stand_in(leaf: Any, number: int) -> Any:
 
 
 class Call(NamedTuple):
-    """`leaves` and `faults` hold argument slots; the rest is as in `Config`."""
+    """`leaves` hold argument slots; the last four are as in `Config`."""
 
     variant: Variant
     leaves: tuple[Any, ...]
-    faults: tuple[Any, ...] | None
+    checks: Checks
     large_offsets: bool
     shape: tuple[int, ...]
     workgroup: tuple[int, ...] | None
@@ -123,7 +124,7 @@ def schedule_call(call: Call, limits: Limits, tuning: Tuning) -> Schedule:
     local = (tuple([Size(extent) for extent in shape]), dtype) if call.local else None
     request = Request(
         call.variant.trace,
-        (call.leaves, tuple(map(Size, call.shape)), bound, local, call.faults),
+        (call.leaves, tuple(map(Size, call.shape)), bound, local, call.checks),
         call.shape,
         largest_offset=2**31 * call.large_offsets,
         work=None,

@@ -1,4 +1,4 @@
-"""N-dimensional arrays as users' kernels see them, and the check of their bounds."""
+"""N-dimensional arrays as users' kernels see them."""
 
 import math
 import operator
@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from karray.lang import control, ir
+from karray.lang import ir
 from karray.lang.builder import current
-from karray.lang.convert import cast
+from karray.lang.convert import cast, holds
 from karray.lang.errors import KernelError, Location
 from karray.lang.items import as_index
 from karray.lang.memory import Pointer
@@ -19,24 +19,27 @@ PRIVATE_BYTES = 65536
 """The most that one private array may take."""
 
 
-class Faults(NamedTuple):
-    """Where a kernel reports its first index out of bounds: a site's number plus one, then the
-    index and the extent. `sites` gets the location and axis of each check."""
+class Subscript(NamedTuple):
+    index: Symbol
+    extent: Symbol
+    stride: Any
 
-    claim: Pointer
-    details: Pointer
-    sites: list[tuple[Location | None, int]]
 
-    def report(self, axis: int, index: Any, extent: Any) -> dict[str, Any]:
-        self.sites.append((current().location, axis))
-        numbers = constant(0, ir.UINT32), constant(len(self.sites), ir.UINT32)
-        earlier = atomic("cas", self.claim, 0, *numbers)
+class Access(NamedTuple):
+    """An element of an array that starts at `origin`. Without a `pointer`, one of a table."""
 
-        def describe() -> None:
-            self.details[0], self.details[1] = index, extent
+    pointer: Pointer | None
+    origin: Any
+    subscripts: tuple[Subscript, ...]
+    location: Location | None
 
-        control.choose(earlier == 0, describe, lambda: None)
-        return {}
+
+class Checking(NamedTuple):
+    """What `bounds.checks` needs to check a kernel's indices once it has been traced."""
+
+    trusts_launch: bool
+    """Whether the kernel may leave out checks that only some launches prove."""
+    accesses: dict[ir.Statement, Access]
 
 
 def atomic(operation: str, pointer: Pointer, place: Any, *operands: Symbol) -> Symbol:
@@ -54,8 +57,8 @@ class KernelArray:
     ) -> None:
         self._pointer = pointer
         self._strides = tuple(strides)
-        self._offset = offset
-        self._checks: tuple[tuple[Any, Any], ...] = ()
+        self._origin = self._offset = offset
+        self._subscripts: tuple[Subscript, ...] = ()
         self.shape = tuple(shape)
         self.dtype = pointer.dtype
 
@@ -105,34 +108,59 @@ class KernelArray:
             raise KernelError(
                 f"{len(indices)} indices are too many for an array of {self.ndim} axes"
             )
-        offset, checks = self._offset, self._checks
+        offset, subscripts = self._offset, self._subscripts
         for index, extent, stride in zip(indices, self.shape, self._strides, strict=False):
             offset = offset + _from_start(index, extent) * stride
-            checks += ((index, extent),)
+            subscripts += (Subscript(_as_symbol(index), as_index(extent), stride),)
         rest = slice(len(indices), None)
         part = KernelArray(self._pointer, self.shape[rest], self._strides[rest], offset)
-        part._checks = checks
+        part._origin, part._subscripts = self._origin, subscripts
         return part
 
-    def _access(self, action: Callable[[Pointer, Any], Any], axis: int = 0) -> Any:
-        faults = current().faults
-        if faults is None or axis == len(self._checks):
+    def _access(self, action: Callable[[Pointer, Any], Any]) -> Any:
+        builder = current()
+        if builder.checking is None:
             return action(self._pointer, self._offset)
-        index, extent = self._checks[axis]
-        index = index if isinstance(index, Symbol) else constant(index, ir.INT64)
-        size = cast(extent, ir.INT64)
-        return control.branch(
-            (index >= -size) & (index < size),
-            lambda: {"": self._access(action, axis + 1)},
-            lambda: faults.report(axis, index, extent),
-        )[""]
+        access = Access(self._pointer, self._origin, self._subscripts, builder.location)
+        block: ir.Block = []
+        with builder.inside(block):
+            result = action(self._pointer, self._offset)
+        for statement in block:
+            builder.append(statement)
+        for statement in ir.walk(block):
+            if isinstance(statement, ir.Load | ir.Store | ir.Atomic):
+                builder.checking.accesses[statement] = access
+        return result
+
+
+def check_table_index(index: Symbol, length: int) -> None:
+    """A table is not in memory, so a hint that does nothing holds the place of its check."""
+    builder = current()
+    if builder.checking is not None:
+        subscript = Subscript(
+            as_index(index) if index.dtype.kind == "b" else index, as_index(length), 0
+        )
+        hint = ir.Prefetch(ir.Buffer(ir.UINT8, "private"), index.parts[0])
+        builder.append(hint)
+        builder.checking.accesses[hint] = Access(None, 0, (subscript,), builder.location)
+
+
+def _as_symbol(index: Any) -> Symbol:
+    if isinstance(index, Symbol):
+        return cast(index, index.dtype)
+    narrow = current().index_dtype
+    return constant(index, narrow if holds(narrow, int(index)) else ir.INT64)
 
 
 def _from_start(index: Any, extent: Any) -> Any:
     if isinstance(index, int | np.integer) and not isinstance(index, bool):
         if isinstance(extent, int) and not -extent <= index < extent:
             raise KernelError(f"index {index} is out of bounds for an axis of size {extent}")
-        return int(index) + extent if index < 0 else int(index)
+        if not holds(ir.INT64, int(index)):
+            raise KernelError(f"index {index} is out of bounds for any axis")
+        if holds(current().index_dtype, int(index)):
+            return int(index) + extent if index < 0 else int(index)
+        index = _as_symbol(index)
     if isinstance(index, str):
         raise KernelError(
             f"read a field of an element, as in x[i][{index!r}], and write a whole element as a "
@@ -144,9 +172,7 @@ def _from_start(index: Any, extent: Any) -> Any:
             "use int() for a float, `//` to divide, and a loop instead of a slice"
         )
     place = as_index(index)
-    # The check of bounds lets negative indices pass, also those that have overflowed.
-    trusted = current().faults is None and current().is_non_negative(index.parts[0])
-    if index.dtype.kind == "u" or trusted:
+    if index.dtype.kind == "u" or current().is_non_negative(index.parts[0]):
         return place
     return select(place < 0, place + extent, place)
 

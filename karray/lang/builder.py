@@ -66,8 +66,10 @@ class Builder:
         """None if workgroups are runs of the flattened shape."""
         self.active: Any = None
         """Whether this item is not padding; None if every item runs everything."""
-        self.faults: Any = None
-        """Where to report an index out of bounds, if indices are checked."""
+        self.checking: Any = None
+        """An `arrays.Checking`, if indices are checked."""
+        self.divisions: dict[ir.Value, ir.Let] = {}
+        """What the results of `//` and `%` stand for, which their instructions hide."""
         self.joint_steps: dict[ir.Statement, tuple[str, Location | None]] = {}
         self.non_negative: set[ir.Value] = set()
         self.location: Location | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.lang import control, guards, ir, jitted, records
+from karray.lang import arrays, control, guards, ir, jitted, records
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError
 from karray.lang.symbol import OPERATORS, Symbol, common_dtype, is_weak, weakened
@@ -79,6 +79,7 @@ def _item(container: Any, key: Any) -> Any:
     if key.dtype.kind not in "biu":
         raise KernelError(f"an index must be an integer, not {key.dtype}; convert it with int()")
     items = records.from_numpy(container) if table else container
+    arrays.check_table_index(key, len(items))
     key = cast(key, ir.INT64)
     key = OPERATORS["where"](key < 0, key + len(items), key)
     chosen = items[0]

@@ -50,7 +50,7 @@ class _Masker:
         shared = isinstance(statement, ir.Load) and statement.results[0] not in self.varying
         if self.active is None or harmless or shared:
             return [statement]
-        return _guarded(statement, self.active)
+        return guarded(statement, self.active)
 
     def leaves_shared_value(self, inner: list[ir.Statement]) -> bool:
         """Whether control flow computes something that later group-wide control may depend on."""
@@ -58,8 +58,8 @@ class _Masker:
         return any(read.variable in written for read in set(self.reads).difference(inner))
 
 
-def _guarded(statement: ir.Statement, active: ir.Value) -> ir.Block:
-    """Its results are zero on the other items."""
+def guarded(statement: ir.Statement, active: ir.Value) -> ir.Block:
+    """A statement that only `active` items run. Its results are zero on the others."""
     results = ir.defined(statement)
     own = tuple(ir.Value(result.dtype) for result in results)
     if isinstance(statement, ir.Load):

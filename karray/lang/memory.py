@@ -36,7 +36,7 @@ class Pointer:
         parts = self._parts
         values = tuple(ir.Value(self.buffer.dtype) for _ in range(count * parts))
         aligned = aligned and self._is_aligned(count)
-        current().append(ir.Load(values, self.buffer, self._scaled(index), aligned))
+        current().append(ir.Load(values, self.buffer, self.scaled(index), aligned))
         return [from_stored(values[i * parts : (i + 1) * parts], self.dtype) for i in range(count)]
 
     def store(self, index: Any, values: Sequence[Any], streaming: Symbol | None = None) -> None:
@@ -46,11 +46,11 @@ class Pointer:
         parts = tuple(part for value in values for part in to_stored(cast(value, self.dtype)))
         hint = None if streaming is None else streaming.parts[0]
         current().append(
-            ir.Store(self.buffer, self._scaled(index), parts, self._is_aligned(len(values)), hint)
+            ir.Store(self.buffer, self.scaled(index), parts, self._is_aligned(len(values)), hint)
         )
 
     def prefetch(self, index: Any) -> None:
-        current().append(ir.Prefetch(self.buffer, self._scaled(index)))
+        current().append(ir.Prefetch(self.buffer, self.scaled(index)))
 
     def _is_aligned(self, count: int) -> bool:
         """In a device's buffer, a complex number is aligned to its whole size."""
@@ -58,7 +58,8 @@ class Pointer:
             return False
         return count > 1 or (self._parts > 1 and self.buffer.space == "global")
 
-    def _scaled(self, index: Any) -> ir.Value:
+    def scaled(self, index: Any) -> ir.Value:
+        """Where an element starts among the buffer's scalars."""
         return (cast(index, current().index_dtype) * self._parts).parts[0]
 
 

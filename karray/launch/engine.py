@@ -7,6 +7,7 @@ is worked out once, and a new shape only reads its sizes out of the request.
 import contextlib
 import functools
 import gc
+import itertools
 import math
 import operator
 import time
@@ -21,6 +22,7 @@ from karray.backends.cpu import memory
 from karray.lang import ir
 from karray.lang.builder import Features
 from karray.launch import arguments, events, tracing
+from karray.launch.faults import Faults
 from karray.launch.indexing import geometry_of
 from karray.launch.planning import LaunchPlan, plan_launch
 from karray.launch.tracing import Specialisation, Traced
@@ -76,13 +78,18 @@ class Launcher(Protocol):
 
 class _Kernel:
     def __init__(self, traced: Traced, wanted: Specialisation) -> None:
-        self.interface, self.uses_float64, self.cost, self.source = traced
+        self.interface, self.uses_float64, self.cost, self.source, self.checks = traced
         self.name = self.interface.name
         self.local_bytes = self.interface.local_bytes
         self.has_dynamic_local = self.interface.dynamic_local is not None
         self.program: Program | None = None
         dynamic_size = (arguments.Size(0),) * self.has_dynamic_local
         self.paths, positions = arguments.layout((wanted.geometry, wanted.arguments, dynamic_size))
+        self.first_ticket = 0
+        if self.checks and self.checks.sites:
+            # The arguments for faults come between the bindings and the sizes.
+            end, after_sizes = len(positions) - self.has_dynamic_local, -len(self.paths)
+            positions[end:end] = range(after_sizes - 3, after_sizes)
         self.pick_arguments = _picker(positions)
 
 
@@ -103,6 +110,30 @@ class _Step(NamedTuple):
         kernel, plan = self.kernel, self.plan
         geometry = plan.mode, plan.workgroup, plan.grid, self.local_bytes, plan.index_dtype
         return events.Launch(kernel.name, device, *geometry, kernel.source)
+
+
+class CheckedLauncher:
+    """Launches a kernel whose indices are checked, or are proved for the bindings it `allows`."""
+
+    def __init__(self, run: Launcher, step: _Step, faults: Faults) -> None:
+        assert step.kernel.checks is not None
+        self._run, self._step, self._faults = run, step, faults
+        self._premise, self.sites = step.kernel.checks
+        if self.sites and not step.kernel.first_ticket:
+            step.kernel.first_ticket = faults.tickets(len(self.sites))
+
+    def allows(self, bindings: list[Any]) -> bool:
+        kernel, plan, sizes, *_ = self._step
+        given = kernel.pick_arguments(bindings + [None] * 3 + sizes)
+        count = len(kernel.interface.parameters) - 3 * bool(self.sites)
+        return self._premise.holds((*given[:count], *plan.grid, *plan.workgroup))
+
+    def __call__(self, bindings: list[Any], then: Then = (), /) -> None:
+        if self.sites:
+            record, first = self._faults.record, self._step.kernel.first_ticket
+            bindings = [*bindings, record, record, first]
+            then = itertools.chain(self._faults.expecting(first, self.sites), then)
+        self._run(bindings, then)
 
 
 @caches.memoized(_SCHEDULES_KEPT)
@@ -193,6 +224,7 @@ class Engine(Target):
     def __init__(self, name: str, backend: Backend, limits: Limits, tuning: Tuning) -> None:
         super().__init__(name, limits, tuning, backend.render)
         self.backend = backend
+        self.faults = Faults(name, backend)
         self.prepare = caches.memoized(_SCHEDULES_KEPT)(self._prepare)
         self.plans: caches.Table[Hashable, Any] = caches.Table(1024)
         """Whole plans, which the layer above keeps here since they hold what `prepare` made."""
@@ -227,6 +259,11 @@ class Engine(Target):
         self._free_unused()
         return attempt(*given)
 
+    def synchronize(self) -> None:
+        """Wait for all queued work, and raise any index out of bounds in it."""
+        self.backend.synchronize()
+        self.faults.raise_any()
+
     def _free_unused(self) -> None:
         gc.collect()
         self.backend.free_idle()
@@ -248,7 +285,7 @@ class Engine(Target):
             if events.active:
                 events.report(step.event(device))
 
-        return run
+        return run if kernel.checks is None else CheckedLauncher(run, step, self.faults)
 
     def _launch_all(
         self,

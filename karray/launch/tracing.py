@@ -11,6 +11,7 @@ import numpy as np
 from karray.backends import diskcache
 from karray.backends.base import Triple
 from karray.lang import ir
+from karray.lang.bounds.checks import Checks, insert_checks
 from karray.lang.builder import Builder, Features
 from karray.launch import arguments, descriptions
 from karray.launch.indexing import Geometry, run_item
@@ -36,6 +37,7 @@ class Traced(NamedTuple):
     uses_float64: bool
     cost: int
     source: str
+    checks: Checks | None = None
 
 
 def trace(wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str]) -> Traced:
@@ -49,7 +51,7 @@ def trace(wanted: Specialisation, features: Features, render: Callable[[ir.Kerne
     with builder.tracing():
         geometry, given = arguments.declare((wanted.geometry, wanted.arguments))
         run_item(geometry, wanted.function, given)
-    kernel = builder.kernel
+    kernel, checks = builder.kernel, insert_checks(builder) if builder.checking else None
     statements = list(ir.walk(kernel.body))
     # A loop's body is traced again until its types settle, and asks for its arrays each time.
     used = {getattr(statement, "buffer", None) for statement in statements}
@@ -57,7 +59,7 @@ def trace(wanted: Specialisation, features: Features, render: Callable[[ir.Kerne
     dtypes = {value.dtype for s in statements for value in (*ir.defined(s), *ir.used(s))}
     loops = any(isinstance(statement, ir.Loop) for statement in statements)
     cost = _UNKNOWN_COST if loops else len(statements)
-    return Traced(replace(kernel, body=[]), ir.FLOAT64 in dtypes, cost, render(kernel))
+    return Traced(replace(kernel, body=[]), ir.FLOAT64 in dtypes, cost, render(kernel), checks)
 
 
 def recall_or_trace(
@@ -71,7 +73,7 @@ def recall_or_trace(
     if entry := diskcache.read(key):
         return _decoded(entry)
     traced = trace(wanted, features, render)
-    if descriptions.still_hold():
+    if descriptions.still_hold() and traced.checks is None:
         diskcache.write(key, _encoded(traced))
     return traced
 

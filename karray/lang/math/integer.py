@@ -55,14 +55,20 @@ def _rounds_up(remainder: Symbol, divisor: Symbol) -> Symbol:
     return rounds
 
 
+def _noted(name: str, a: Symbol, b: Symbol, result: Symbol) -> Symbol:
+    """For the proofs that indices are in bounds."""
+    current().divisions[result.parts[0]] = ir.Let(result.parts[0], name, (*a.parts, *b.parts))
+    return result
+
+
 def floor_divide(a: Symbol, b: Symbol) -> Symbol:
     quotient, rest = _truncated_division(a, b)
-    return quotient - cast(_rounds_up(rest, b), a.dtype)
+    return _noted("floor_divide", a, b, quotient - cast(_rounds_up(rest, b), a.dtype))
 
 
 def remainder(a: Symbol, b: Symbol) -> Symbol:
     _, rest = _truncated_division(a, b)
-    return select(_rounds_up(rest, b), rest + b, rest)
+    return _noted("remainder", a, b, select(_rounds_up(rest, b), rest + b, rest))
 
 
 def reciprocal(x: Symbol) -> Symbol:

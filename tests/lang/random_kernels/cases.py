@@ -168,7 +168,7 @@ class KernelCase(Case):
         copy = np.copy if self.seed % 7 == 0 else ka.asarray
         copies = {name: copy(whole) for name, (whole, _) in arrays.items()}
         views = {name: view(copies[name]) for name, (_, view) in arrays.items()}
-        function, checked = defined(self.source(), "kernel"), self.seed % 11 == 0
+        function, checked = defined(self.source(), "kernel"), self.seed % 11 != 0
         ka.kernel(function, masked=self.masked, check_bounds=checked)[self.config](**given | views)
         if "lanes" in arrays:
             arrays["lanes"][0][...] = copies["lanes"]
