@@ -1,9 +1,14 @@
-"""Times users' kernels on `cpu` beside the same loops under `numba.njit(parallel=True)`."""
+"""Times users' kernels on `cpu` beside the same loops under `numba.njit(parallel=True)`.
+
+Each also runs without checks of its indices, and as in a launch that proves none of them.
+"""
 
 import argparse
+import functools
 import operator
 import tempfile
 import timeit
+from unittest import mock
 
 import numba
 import numpy as np
@@ -12,6 +17,7 @@ import karray as ka
 from bench.measure import Table, median_times, positive
 from karray import lang
 from karray.launch import Config
+from karray.launch.engine import CheckedLauncher
 from karray.settings import settings
 
 
@@ -71,15 +77,43 @@ def numba_sum_of_squares(out, u):
     out[0] += total
 
 
-def compare(table, name, launch, jitted, shape, u, rounds):
-    ours, theirs, x = ka.asarray(np.zeros(shape)), np.zeros(shape), ka.asarray(u)
+@ka.kernel
+def look_up(out, u):
+    """Its index comes from memory, so every launch checks it."""
+    i, j = lang.index()
+    out[i, j] = u[i, int(u[i, j] * min(64, len(u)))]
+
+
+@numba.njit(parallel=True)
+def numba_look_up(out, u):
+    for i in numba.prange(u.shape[0]):
+        for j in range(u.shape[1]):
+            out[i, j] = u[i, int(u[i, j] * min(64, len(u)))]
+
+
+def proving_nothing(launch):
+    def run(*arguments):
+        with mock.patch.object(CheckedLauncher, "allows", lambda *_: False):
+            launch(*arguments)
+
+    return run
+
+
+def compare(table, name, kernel, config, jitted, shape, u, rounds):
+    unchecked = ka.kernel(kernel.py_func, check_bounds=False)
+    launches = kernel[config], unchecked[config], proving_nothing(kernel[config])
+    ours, theirs, x = [ka.zeros(shape) for _ in launches], np.zeros(shape), ka.array(u)
+    ka.evaluate(*ours)
     jitted = numba.njit(parallel=True)(jitted.py_func)  # Compiled afresh for each row.
-    runs = [lambda: (launch(ours, x), ka.evaluate(ours)), lambda: jitted(theirs, u)]
+    runs = [functools.partial(launch, out, x) for launch, out in zip(launches, ours, strict=True)]
+    runs.append(lambda: jitted(theirs, u))
     compiles = [timeit.timeit(run, number=1) for run in runs]
-    np.testing.assert_allclose(np.array(ours), theirs, rtol=1e-11)
-    own, other = median_times(runs, rounds)
-    firsts = (f"{1000 * seconds:.0f}" for seconds in compiles)
-    table.row(name, 1000 * own, 1000 * other, own / other, *firsts)
+    for out in ours:
+        np.testing.assert_allclose(np.array(out), theirs, rtol=1e-11)
+    own, bare, unproved, other = median_times(runs, rounds)
+    firsts = (f"{1000 * seconds:.0f}" for seconds in (compiles[0], compiles[-1]))
+    times = (1000 * seconds for seconds in (own, bare, unproved, other))
+    table.row(name, *times, own / other, *firsts)
 
 
 def main():
@@ -89,18 +123,18 @@ def main():
     options = parser.parse_args()
     side = options.side
     u = np.random.default_rng(0).random((side, side))
-    cases = [("stencil", stencil[u.shape], numba_stencil, u.shape)]
+    cases = [("stencil", stencil, u.shape, numba_stencil, u.shape)]
     for size in (16, 256):
         rows = Config((side, size), (1, size))
-        cases.append((f"row norms, {size}", row_norms[rows], numba_row_norms, side))
-    cases.append(
-        ("sum of squares, 16", sum_of_squares[Config((side, 16), (1, 16))], numba_sum_of_squares, 1)
-    )
-    headings = "karray, ms", "Numba, ms", "Time ratio", "First call, ms", "Numba's first call, ms"
-    table = Table("Kernel, workgroup", *headings)
+        cases.append((f"row norms, {size}", row_norms, rows, numba_row_norms, side))
+    rows = Config((side, 16), (1, 16))
+    cases.append(("sum of squares, 16", sum_of_squares, rows, numba_sum_of_squares, 1))
+    cases.append(("look-up", look_up, u.shape, numba_look_up, u.shape))
+    times = "karray, ms", "Unchecked, ms", "Unproved, ms", "Numba, ms", "Time ratio"
+    table = Table("Kernel, workgroup", *times, "First call, ms", "Numba's first call, ms")
     with tempfile.TemporaryDirectory() as settings.cache_dir, ka.default_device("cpu"):
         # Both compilers start up first, so that neither is charged for that.
-        ka.evaluate(ka.asarray(u) + 1)
+        ka.evaluate(ka.array(u) + 1)
         numba.njit(parallel=True)(lambda a: a + 1)(u)
         for case in cases:
             compare(table, *case, u, options.rounds)

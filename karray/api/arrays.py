@@ -167,6 +167,10 @@ class Array(core.Base, metaclass=_ArrayType):
     def __iter__(self) -> Iterator["Array"]:
         return indexing.iterate(self)
 
+    def __reversed__(self) -> Iterator["Array"]:
+        """Python's own would take a kernel's late `IndexError` for the end."""
+        return map(self.__getitem__, reversed(range(len(self))))
+
     def _before_small_write(self) -> None:
         view = (self if self._base is None else self._base)._view
         if view is not None and view.storage.readers:

@@ -1,7 +1,7 @@
 """An array's elements as one line, in C order."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -37,6 +37,10 @@ class flatiter:
 
     def __iter__(self) -> Self:
         return self
+
+    def __reversed__(self) -> Iterator[Array]:
+        """Python's own would take a kernel's late `IndexError` for the end."""
+        return map(self.__getitem__, reversed(range(len(self))))
 
     def __next__(self) -> Array:
         if self.index >= len(self):

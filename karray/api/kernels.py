@@ -174,11 +174,11 @@ class Kernel:
                     "each; pass views of one karray array instead"
                 )
         returned = written.intersection(copies)
+        if returned:
+            # An earlier launch's error must not come between this one and its copies.
+            with lock:
+                device._engine.faults.raise_any()
         try:
-            if returned:
-                # An earlier launch's error must not come between this one and its copies.
-                with lock:
-                    device._engine.faults.raise_any()
             launch(insists or bool(returned))
         except IndexError:
             _copy_back(returned, hosts)

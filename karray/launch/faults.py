@@ -6,13 +6,15 @@ transfer and no wait, and the record is read when the program next waits for the
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from karray.backends.base import Backend, Then
-from karray.lang.bounds.checks import Site
 from karray.launch import events
+
+if TYPE_CHECKING:
+    from karray.lang.bounds.checks import Site
 
 _WORDS = 3
 _LATE = (
@@ -27,7 +29,7 @@ class Faults:
     def __init__(self, device: str, backend: Backend) -> None:
         self._device, self._backend = device, backend
         self._next_ticket = 1
-        self._launched: dict[int, Sequence[Site]] = {}
+        self._launched: dict[int, Sequence["Site"]] = {}
         """By their first tickets, the kernels that have run since the record was read."""
 
     @functools.cached_property
@@ -41,7 +43,7 @@ class Faults:
         self._next_ticket = end = self._next_ticket + count
         return end - count
 
-    def expecting(self, first_ticket: int, sites: Sequence[Site]) -> Then:
+    def expecting(self, first_ticket: int, sites: Sequence["Site"]) -> Then:
         return map(self._launched.__setitem__, (first_ticket,), (sites,))
 
     def raise_any(self, *, is_late: bool = True) -> None:
@@ -74,7 +76,7 @@ class Faults:
             events.report(events.Transfer(source, target, 8 * _WORDS))
 
 
-def _error(ticket: int, words: Any, launched: dict[int, Sequence[Site]]) -> IndexError:
+def _error(ticket: int, words: Any, launched: dict[int, Sequence["Site"]]) -> IndexError:
     first = max(number for number in launched if number <= ticket)
     location, axis, is_unsigned = launched[first][ticket - first]
     _, index, extent = words.view(np.uint64) if is_unsigned else words

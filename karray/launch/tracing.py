@@ -4,17 +4,19 @@ import ast
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from karray.backends import diskcache
 from karray.backends.base import Triple
 from karray.lang import ir
-from karray.lang.bounds.checks import Checks, insert_checks
 from karray.lang.builder import Builder, Features
 from karray.launch import arguments, descriptions
 from karray.launch.indexing import Geometry, run_item
+
+if TYPE_CHECKING:
+    from karray.lang.bounds.checks import Checks
 
 _UNKNOWN_COST = 1 << 20
 
@@ -37,7 +39,7 @@ class Traced(NamedTuple):
     uses_float64: bool
     cost: int
     source: str
-    checks: Checks | None = None
+    checks: "Checks | None" = None
 
 
 def trace(wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str]) -> Traced:
@@ -51,7 +53,12 @@ def trace(wanted: Specialisation, features: Features, render: Callable[[ir.Kerne
     with builder.tracing():
         geometry, given = arguments.declare((wanted.geometry, wanted.arguments))
         run_item(geometry, wanted.function, given)
-    kernel, checks = builder.kernel, insert_checks(builder) if builder.checking else None
+    kernel, checks = builder.kernel, None
+    if builder.checking:
+        # Only programs with kernels of their own need to load this.
+        from karray.lang.bounds.checks import insert_checks
+
+        checks = insert_checks(builder)
     statements = list(ir.walk(kernel.body))
     # A loop's body is traced again until its types settle, and asks for its arrays each time.
     used = {getattr(statement, "buffer", None) for statement in statements}

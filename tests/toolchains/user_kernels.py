@@ -15,6 +15,7 @@ import karray as ka
 from karray import lang
 from karray.launch import Config
 from tests import test_examples
+from tests.api import test_kernel_bounds as bounds
 from tests.api import test_kernels as kernels
 from tests.array_api.ordering import awkward
 from tests.lang import test_collectives as collectives
@@ -156,6 +157,18 @@ GROUPS = {
             f"atomics, {dtype}": functools.partial(_atomics, dtype)
             for dtype in ("i4", "u4", "i8", "u8", "f4", "f8")
         },
+    },
+    "bounds": {
+        **{
+            f"refused, {function.__name__}": _case(
+                bounds.test_a_bad_access_is_reported_and_not_made, function
+            )
+            for function in bounds.AXES
+        },
+        "index types": _case(bounds.test_indices_of_every_type_are_compared_whole),
+        "empty arrays": _case(bounds.test_an_empty_array_has_no_element),
+        "some lanes": _case(bounds.test_only_the_bad_lanes_of_a_vector_are_skipped),
+        "a search": _case(bounds.test_a_search_that_runs_off_the_end_stops, True),
     },
     "examples": {name: functools.partial(_example, name) for name in test_examples.EXAMPLES},
 }
