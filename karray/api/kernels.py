@@ -101,7 +101,7 @@ class Kernel:
         """Used as a decorator, this has taken the name by which its function would be found."""
         if getattr(inspect.getmodule(self.py_func), self.__name__, None) is self:
             return self.__name__
-        options = {"masked": self._masked, "check_bounds": self._check_bounds}
+        options: dict[str, Any] = {"masked": self._masked, "check_bounds": self._check_bounds}
         remake = functools.partial(kernel, workgroup=self._required.workgroup, **options)
         return remake, (self.py_func,)
 

@@ -20,7 +20,7 @@ PRIVATE_BYTES = 65536
 
 
 class Subscript(NamedTuple):
-    index: Symbol
+    key: Symbol
     extent: Symbol
     stride: Any
 

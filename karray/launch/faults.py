@@ -29,7 +29,7 @@ class Faults:
     def __init__(self, device: str, backend: Backend) -> None:
         self._device, self._backend = device, backend
         self._next_ticket = 1
-        self._launched: dict[int, Sequence["Site"]] = {}
+        self._launched: dict[int, Sequence[Site]] = {}
         """By their first tickets, the kernels that have run since the record was read."""
 
     @functools.cached_property

@@ -74,6 +74,8 @@ class Writer:
     def source(self):
         start = "(i,), (item,), (group,) = lang.index(), lang.local_index(), lang.group_index()"
         lines = [start, "v = np.int64(i)", *self.block(self.rng.randrange(3))]
+        # With a barrier, each statement is kept from the padding by itself.
+        lines[2:2] = ["lang.barrier()"] * self.rng.randrange(2)
         return "\n    ".join(["def kernel(out, x, picks, a, b):", *lines]) + "\n"
 
 
@@ -82,7 +84,7 @@ def in_python(function, count, *arguments):
     for i in range(count):
         ids = {"index": i, "local_index": i % _GROUP, "group_index": i // _GROUP}
         queries = {name: lambda value=value: (value,) for name, value in ids.items()}
-        with mock.patch.multiple(lang, **queries), np.errstate(all="ignore"):
+        with mock.patch.multiple(lang, barrier=lambda: None, **queries), np.errstate(all="ignore"):
             try:
                 function(out, *arguments)
             except IndexError:

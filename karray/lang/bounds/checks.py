@@ -54,7 +54,7 @@ def insert_checks(builder: Builder) -> Checks:
     assumed: list[Condition] = []
 
     def judge(subscript: Subscript, statement: ir.Statement) -> _Verdict:
-        index, extent = (flow.node(x.parts[0]) for x in (subscript.index, subscript.extent))
+        index, extent = (flow.node(x.parts[0]) for x in (subscript.key, subscript.extent))
         proofs = prover.bounds(index, extent, flow.paths[statement])
         if not checking.trusts_launch:
             proofs = tuple(proof if proof is ALWAYS else NEVER for proof in proofs)

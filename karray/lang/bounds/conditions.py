@@ -73,7 +73,8 @@ class Premise:
         return self._decide(*[int(numbers[position]) for position in self._read])
 
     def _evaluate(self, *numbers: int) -> bool:
-        values, truths, truth = dict(zip(self._read, numbers, strict=True)), set(), True
+        values, truth = dict(zip(self._read, numbers, strict=True)), True
+        truths: set[Condition] = set()
         for step in self._steps:
             if step.margin is not None:
                 truth = step.margin.at(values) >= 0

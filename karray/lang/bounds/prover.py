@@ -129,9 +129,9 @@ class Prover:
                 yield ALWAYS
             yield conditions.non_negative(goal)
             # A launch may never come this way.
-            for fact, given in context.facts:
-                if fact.last < self._flow.inputs:
-                    yield conditions.all_of(given, conditions.non_negative(-fact - 1))
+            for margin, given in context.facts:
+                if margin.last < self._flow.inputs:
+                    yield conditions.all_of(given, conditions.non_negative(-margin - 1))
             return
         node = self._flow.by_number[goal.last]
         for fact in context.facts:
