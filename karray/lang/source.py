@@ -8,7 +8,6 @@ import __future__
 
 import ast
 import bisect
-import copy
 import dis
 import linecache
 import re
@@ -19,6 +18,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias, cast
 
 from karray import caches
+from karray.lang import syntax
 
 _Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
@@ -76,7 +76,7 @@ def _mangled(node: _Definition, qualname: str) -> _Definition:
     owner = "".join(re.findall(r"(\w+)\.(?!<locals>)", qualname)[-1:]).lstrip("_")
     if not owner or not any(_private_fields(node)):
         return node
-    node = copy.deepcopy(node)
+    node = syntax.copied(node)
     for inner, field in _private_fields(node):
         setattr(inner, field, f"_{owner}{getattr(inner, field)}")
     return node

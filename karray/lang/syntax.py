@@ -53,9 +53,9 @@ def compiled(node: ast.expr | ast.stmt, filename: str, dialect: Dialect) -> Code
     Of an `if`, `while` or `assert`, it evaluates the test.
     """
     if isinstance(node, ast.If | ast.While | ast.Assert):
-        rewritten = _Rewriter(node.test, dialect).test(_copied(node.test))
+        rewritten = _Rewriter(node.test, dialect).test(copied(node.test))
     else:
-        rewritten = _Rewriter(node, dialect).visit(_copied(node))
+        rewritten = _Rewriter(node, dialect).visit(copied(node))
     if isinstance(getattr(node, "ctx", None), ast.Store):
         rewritten = ast.copy_location(ast.Assign([rewritten], _name("$value")), node)
     ast.fix_missing_locations(rewritten)
@@ -64,13 +64,18 @@ def compiled(node: ast.expr | ast.stmt, filename: str, dialect: Dialect) -> Code
     return compile(ast.Expression(rewritten), filename, "eval")
 
 
-def _copied(tree: Any) -> Any:
-    """A fraction of the work of `copy.deepcopy`, as a syntax tree shares nothing."""
+def copied(tree: Any) -> Any:
+    """A copy of the grammar's fields and the positions, and of nothing else.
+
+    Other tools leave attributes on nodes, such as their parents, and all trees share the nodes
+    that have no fields.
+    """
     if type(tree) is list:
-        return list(map(_copied, tree))
+        return list(map(copied, tree))
     if not isinstance(tree, ast.AST):
         return tree
-    return type(tree)(**{name: _copied(value) for name, value in vars(tree).items()})
+    names = (name for name in (*tree._fields, *tree._attributes) if hasattr(tree, name))
+    return type(tree)(**{name: copied(getattr(tree, name)) for name in names})
 
 
 @caches.memoized(8192)
@@ -135,7 +140,7 @@ def named_after(statement: ast.stmt, definition: ast.FunctionDef) -> set[str]:
 @caches.memoized(1024)
 def signature_of(definition: ast.FunctionDef) -> ast.expr:
     """A lambda with the parameters of a nested function, which returns them by name."""
-    parameters = _copied(definition.args)
+    parameters = copied(definition.args)
     named = [*parameters.posonlyargs, *parameters.args, *parameters.kwonlyargs]
     named += filter(None, (parameters.vararg, parameters.kwarg))
     for parameter in named:
