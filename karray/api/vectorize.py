@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Hashable
 from types import FunctionType, MethodType
 from typing import Any
@@ -13,15 +14,17 @@ from karray.api import hosted, ufunc_call, values
 from karray.api.arrays import Array
 from karray.api.values import NoKernel
 from karray.dispatch import graph
+from karray.dispatch.evaluation import evaluate
 from karray.lang import captures, jitted, source, vectorized
 from karray.lang.errors import KernelError, Location, NeedsConstant
-from karray.lang.vectorized import Call, Vectorized
+from karray.lang.vectorized import Call, Compiled
 
 __all__ = ["vectorize"]
 
 # Every operand is an argument of the fused kernel, and devices limit those.
 _MOST_NUMBERS = 48
 _WEAK = (int, float, complex)
+_AS_PYTHONS = tuple(map(np.dtype, _WEAK))
 
 
 class _Elements:
@@ -42,7 +45,19 @@ def _describe(value: Any) -> Any:
 
 
 def _numeric(value: Any) -> Any:
-    return np.bool_(value) if type(value) is bool else values.numeric(value)
+    if type(value) is bool:
+        return np.bool_(value)
+    array = values.numeric(value)
+    if isinstance(value, list | tuple):
+        # NumPy passes a list's numbers as they are.
+        kinds = set(map(type, np.array(value, object).flat))
+        if not kinds <= {type(array.dtype.type().item())}:
+            raise NoKernel("a list holds numbers of several types, or NumPy's scalars")
+    return array
+
+
+def _first(x: Any) -> Any:
+    return np.asarray(values.for_numpy(x[(0,) * x.ndim] if getattr(x, "ndim", 0) else x)).flat[0]
 
 
 def _kind(leaf: Any) -> Any:
@@ -53,10 +68,10 @@ def _kind(leaf: Any) -> Any:
 
 
 @caches.memoized(1024)
-def _operations(call: Call) -> list[Vectorized] | KernelError:
+def _compiled(call: Call) -> Compiled | KernelError:
     """A refusal is remembered too, so that a fallback does not trace at every call."""
     try:
-        return vectorized.operations(call)
+        return vectorized.compiled(call)
     except KernelError as error:
         return error.with_traceback(None)
     except Exception as error:
@@ -116,9 +131,7 @@ class vectorize:
 
     def on_symbols(self) -> Any:
         """What a call in a kernel means."""
-        if self.otypes is None:
-            return self.pyfunc
-        otypes = tuple(map(np.dtype, self.otypes))
+        otypes = None if self.otypes is None else tuple(map(np.dtype, self.otypes))
         return functools.partial(vectorized.converted, self.pyfunc, otypes)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -148,36 +161,67 @@ class vectorize:
         arrays = arrays or {elements[0]: _numeric(np.asarray(inputs[elements[0]]))}
         held = given | {key: _Elements(x) for key, x in arrays.items()}
         whole = self.pyfunc, tuple([held.pop(n) for n in range(count)]), held
+        wide = device._engine.backend.has_float64
+        found, leaves = self._compile(whole, elements, otypes, wide)
+        size = math.prod(shape)
+        if otypes is None and size and not jitted.of(self.pyfunc):
+            if self.cache and any(np.dtype(_kind(x)) not in _AS_PYTHONS for x in inputs.values()):
+                raise NoKernel("with cache=True the first result is computed on NumPy's scalars")
+            if not found.is_typed:
+                otypes = self._first_dtypes(given | inputs, count, elements)
+                found, leaves = self._compile(whole, elements, otypes, wide)
+        if any(type(x) is int and not -(2**63) <= x < 2**63 for x in leaves):
+            raise NoKernel("an integer does not fit in 64 bits")
+        leaves = [self._beside(x, device) for x in leaves]
+        first, *others = found.operations
+        pairs = zip(leaves, first.signature()[:-1], strict=True)
+        operands = [values.operand_of(x, dtype, shape, device) for x, dtype in pairs]
+        views = [graph.apply(first, first.signature(), operands, shape, device)]
+        operands.append(views[0])
+        for each in others:
+            views.append(
+                graph.apply(each, each.signature(), operands, shape, device, views[0].strides)
+            )
+        if found.sites:
+            evaluate(*(view.storage for view in views))
+            faults = values.from_view(views.pop())
+            if size and (number := int(faults.max())):
+                raise NoKernel(self._explained(KernelError(*found.sites[number - 1])))
+        # As from NumPy, a result without axes is an array and not a scalar.
+        results = tuple([values.from_view(graph.release(view)) for view in views])
+        return results if len(results) > 1 else results[0]
+
+    def _compile(
+        self, whole: Any, elements: tuple[Hashable, ...], otypes: Any, wide: bool
+    ) -> tuple[Compiled, list[Any]]:
+        """The operations and their operands. Numbers are compiled in where they must be."""
         constants: frozenset[int] = frozenset()
         while True:
             snapshot = captures.Snapshot(_describe, numbers=True, constants=constants)
             form = snapshot.take(whole)
             leaves = [x.array if type(x) is _Elements else x for x in snapshot.leaves]
             numbers = [n for n, x in enumerate(snapshot.leaves) if _describe(x) is None]
-            needed = frozenset(numbers[_MOST_NUMBERS:])
+            doubles = [] if wide else [n for n in numbers if isinstance(leaves[n], float | complex)]
+            needed = frozenset(numbers[_MOST_NUMBERS:] + doubles)
             if needed <= constants:
                 kinds = tuple([None if n in constants else _kind(x) for n, x in enumerate(leaves)])
-                wide = device._engine.backend.has_float64
-                found = _operations(Call(form, elements, kinds, otypes, wide))
-                if isinstance(found, list):
-                    break
+                found = _compiled(Call(form, elements, kinds, otypes, wide))
+                if isinstance(found, Compiled):
+                    return found, [x for n, x in enumerate(leaves) if n not in constants]
                 needed = found.arguments if isinstance(found, NeedsConstant) else frozenset()
                 if needed <= constants:
                     raise NoKernel(self._explained(found))
             constants |= needed
-        pairs = zip(leaves, kinds, strict=True)
-        leaves = [x for x, kind in pairs if kind is not None]
-        if any(type(x) is int and not -(2**63) <= x < 2**63 for x in leaves):
-            raise NoKernel("an integer does not fit in 64 bits")
-        leaves = [self._beside(x, device) for x in leaves]
-        dtypes = found[0].signature()[:-1]
-        operands = [
-            values.operand_of(x, d, shape, device) for x, d in zip(leaves, dtypes, strict=True)
-        ]
-        views = [graph.apply(each, each.signature(), operands, shape, device) for each in found]
-        # As from NumPy, a result without axes is an array and not a scalar.
-        results = tuple([values.from_view(graph.release(view)) for view in views])
-        return results if len(results) > 1 else results[0]
+
+    def _first_dtypes(self, given: dict[Any, Any], count: int, elements: Any) -> tuple[Any, ...]:
+        """Call the function on the first elements, as NumPy does. It has no side effects."""
+        given = given | {key: _first(given[key]) for key in elements}
+        try:
+            result = self.pyfunc(*[given.pop(n) for n in range(count)], **given)
+        except Exception as error:
+            raise NoKernel(f"the first element raises {error!r}") from None
+        parts = result if isinstance(result, tuple) else (result,)
+        return tuple([values.supported(np.asarray(values.for_numpy(x)).dtype) for x in parts])
 
     @staticmethod
     def _beside(leaf: Any, device: Any) -> Any:

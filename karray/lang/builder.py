@@ -74,7 +74,8 @@ class Builder:
         """The statement of the user's that is being traced."""
         self._calls: list[object] = []
         self._block = self.kernel.body
-        self._computed: dict[Hashable, ir.Value] = {}
+        self.computed: dict[Hashable, Any] = {}
+        """What may be reused at this point."""
         self._constants: dict[Hashable, ir.Constant] = {}
 
     @contextmanager
@@ -88,12 +89,12 @@ class Builder:
     @contextmanager
     def inside(self, block: ir.Block) -> Iterator[None]:
         """Append to `block`. What is computed there is not reused outside it."""
-        outer = self._block, self._computed
-        self._block, self._computed = block, dict(self._computed)
+        outer = self._block, self.computed
+        self._block, self.computed = block, dict(self.computed)
         try:
             yield
         finally:
-            self._block, self._computed = outer
+            self._block, self.computed = outer
 
     @contextmanager
     def calling(self, function: object, name: str) -> Iterator[None]:
@@ -131,9 +132,9 @@ class Builder:
         if dtype.kind in "iu" and (simpler := _integer_identity(primitive, operands)):
             return simpler
         key = (primitive, dtype, operands, detail)
-        result = self._computed.get(key)
+        result: ir.Value | None = self.computed.get(key)
         if result is None:
-            result = self._computed[key] = ir.Value(dtype)
+            result = self.computed[key] = ir.Value(dtype)
             self._block.append(ir.Let(result, primitive, operands, detail))
             keeps_sign = primitive in ("add", "mul") or not operands
             if dtype.kind == "i" and keeps_sign and all(map(self.is_non_negative, operands)):

@@ -3,13 +3,14 @@
 import cmath
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from karray.lang import ir
-from karray.lang.calls import TRANSLATIONS, WIDE_MATH, callee
+from karray.lang import control, float_ranges, ir, narrowing, python_numbers, python_types, watch
+from karray.lang.calls import TRANSLATIONS, callee
 from karray.lang.control import Range
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError
@@ -21,8 +22,10 @@ from karray.lang.symbol import (
     as_weak_as,
     common_dtype,
     example_of,
+    is_python,
     is_weak,
     make_complex,
+    numpy_call,
     weakened,
 )
 from karray.lang.table import OPERATIONS
@@ -31,12 +34,24 @@ _Function = Callable[..., Any]
 
 
 def _inexact(x: Any) -> Any:
-    """`math` works on Python's floats, but leaves float32 as it is unless told otherwise."""
+    """`math` works on Python's floats, but in a kernel it leaves float32 as it is."""
     if not isinstance(x, Symbol):
         return complex(x) if isinstance(x, complex | np.complexfloating) else float(x)
-    if x.dtype.char in "efF" and not WIDE_MATH.get():
+    if x.dtype.char in "efF" and not watch.in_python():
         return x
     return weakened(cast(x, np.promote_types(x.dtype, ir.FLOAT64)), x)
+
+
+def _raising(operation: _Function, name: str = "") -> _Function:
+    """A function that may have domain or range errors. If it is one of `math`, it has a `name`."""
+
+    def call(*values: Any) -> Any:
+        result = operation(*values)
+        if watch.in_python() and not float_ranges.follow_function(name, result, *values):
+            python_numbers.notice_math_error(result, *values)
+        return result
+
+    return call
 
 
 def _of_reals(operation: _Function) -> _Function:
@@ -48,7 +63,11 @@ def _of_reals(operation: _Function) -> _Function:
     return call
 
 
-def _of_integers(operation: _Function, neutral: int) -> _Function:
+def _of_integers(name: str, neutral: int) -> _Function:
+    def operation(a: Any, b: Any) -> Any:
+        checked = watch.in_python() and (isinstance(a, Symbol) or isinstance(b, Symbol))
+        return python_numbers.operate(name, a, b) if checked else OPERATIONS[name](a, b)
+
     def call(*values: Any) -> Any:
         if common_dtype(*values).kind not in "biu":
             raise KernelError("this takes integers of which one type holds all; convert them")
@@ -66,7 +85,9 @@ def _in_one_type(definition: _Function) -> _Function:
     def call(*values: Any) -> Symbol:
         dtype = common_dtype(*values)
         computed = np.promote_types(dtype, ir.FLOAT32)
-        return as_weak_as(cast(definition(*(cast(x, computed) for x in values)), dtype), *values)
+        with watch.suspended():
+            result = definition(*(cast(x, computed) for x in values))
+        return as_weak_as(cast(result, dtype), *values)
 
     return _of_reals(call)
 
@@ -80,10 +101,32 @@ def _to_python(dtype: ir.DType, before: str = "positive") -> _Function:
             raise KernelError("this needs a real number; take `.real` or `abs()` first")
         if x.dtype == ir.UINT64 and dtype == ir.INT64:
             # No other type holds it.
-            return x
-        return weakened(cast(x if whole else OPERATIONS[before](x), dtype), x)
+            return python_types.standing_for_python(x) if watch.in_python() else x
+        conversion = narrowing.fitted if watch.in_python() else cast
+        return weakened(conversion(x if whole else OPERATIONS[before](x), dtype), x)
 
     return convert
+
+
+def _to_numpy(x: Symbol, dtype: ir.DType) -> Symbol:
+    """A scalar type wraps NumPy's numbers, and refuses Python's that it cannot hold."""
+    if not watch.in_python() or is_python(x) is False:
+        return cast(x, dtype)
+    if x.dtype.kind == "c" and dtype.kind in "iuf":
+        raise KernelError("this needs a real number; take `.real` or `abs()` first")
+    return narrowing.fitted(x, dtype)
+
+
+def _where(*values: Any) -> Any:
+    if watch.in_python():
+        return numpy_call("where", cast(values[0], ir.BOOL), *values[1:])
+    return cast(picked := OPERATIONS["where"](*values), picked.dtype)
+
+
+def _clip(x: Any, low: Any, high: Any) -> Any:
+    if watch.in_python():
+        return numpy_call("minimum", numpy_call("maximum", x, low), high)
+    return OPERATIONS["minimum"](OPERATIONS["maximum"](x, low), high)
 
 
 def _round(x: Symbol, digits: int | None = None) -> Symbol:
@@ -94,8 +137,9 @@ def _round(x: Symbol, digits: int | None = None) -> Symbol:
 
 
 def _log(x: Any, *base: Any) -> Symbol:
-    logarithms = [OPERATIONS["log"](_inexact(value)) for value in (x, *base)]
-    return functools.reduce(OPERATIONS["divide"], logarithms)
+    logarithms = map(_raising(_of_reals(OPERATIONS["log"]), "log"), (x, *base))
+    result: Symbol = functools.reduce(operator.truediv, logarithms)
+    return result
 
 
 def _complex(*given: Any) -> Symbol:
@@ -106,6 +150,10 @@ def _complex(*given: Any) -> Symbol:
     if dtype.kind == "c":
         raise KernelError("complex(real, imag) takes real numbers in a kernel; write a + 1j * b")
     return as_weak_as(make_complex(*(cast(x, dtype) for x in parts)), *parts)
+
+
+def _of_complex(operation: _Function) -> _Function:
+    return lambda z: operation(_complex(z))
 
 
 def _ldexp(x: Any, shift: Any) -> Symbol:
@@ -119,11 +167,20 @@ def _phase(z: Any) -> Symbol:
     return OPERATIONS["arctan2"](z.imag, z.real)
 
 
+def _example(value: Any) -> Any:
+    """A number of the type that Python would see."""
+    if not (isinstance(value, Symbol) and value.actual):
+        return example_of(value)
+    if value.actual.is_python is not True:
+        raise KernelError("the type of this number depends on the path taken")
+    return example_of(value).item()
+
+
 def _is_instance(value: Any, kinds: Any) -> bool:
     if isinstance(kinds, tuple):
         return any(_is_instance(value, kind) for kind in kinds)
     # A captured class is a copy.
-    return isinstance(example_of(value), getattr(kinds, "$original", kinds))
+    return isinstance(_example(value), getattr(kinds, "$original", kinds))
 
 
 def _constant_array(make: _Function) -> _Function:
@@ -137,18 +194,32 @@ def _constant_array(make: _Function) -> _Function:
     return call
 
 
-def _extreme(beats: str) -> _Function:
+def _extreme(beats: _Function) -> _Function:
     """As in Python, a later value wins only if it compares better, so NaN is not special."""
 
     def better(a: Any, b: Any) -> Any:
-        return OPERATIONS["where"](OPERATIONS[beats](b, a), b, a)
+        if not (control.is_number(a) and control.is_number(b)):
+            raise KernelError("a kernel takes the least or the greatest of numbers only")
+        return control.pick(beats(b, a), b, a)
 
     return lambda *values: functools.reduce(better, values if len(values) > 1 else values[0])
 
 
-def _all_or_any(operation: str, empty: bool) -> _Function:
-    combine: _Function = OPERATIONS[operation]
-    return lambda values: python_bool(functools.reduce(combine, values, empty))
+def _all_or_any(combine: _Function, empty: bool) -> _Function:
+    """Python stops at the item that decides, so the faults of later ones do not count."""
+
+    def call(values: Any) -> Any:
+        watching, result, earlier = watch.WATCH.get(), empty, None
+        for value in values:
+            if watching and earlier:
+                watching.write_if(cast(result != empty, ir.BOOL).parts[0], earlier)
+            result = combine(result, python_bool(value))
+            if result is (not empty):
+                break
+            earlier = watching.read() if watching and isinstance(result, Symbol) else None
+        return result
+
+    return call
 
 
 def _math_functions() -> dict[Any, _Function]:
@@ -158,11 +229,12 @@ def _math_functions() -> dict[Any, _Function]:
     table: dict[Any, _Function] = {}
     for name, own in renamed.items():
         if own and hasattr(math, name):
-            table[getattr(math, name)] = _of_reals(OPERATIONS[own])
+            table[getattr(math, name)] = _raising(_of_reals(OPERATIONS[own]), name)
         if own and hasattr(cmath, name):
-            table[getattr(cmath, name)] = lambda z, own=own: OPERATIONS[own](_complex(z))
+            whole = _of_complex(OPERATIONS[own])
+            table[getattr(cmath, name)] = whole if name.startswith("is") else _raising(whole)
     for name in ("gcd", "lcm"):
-        table[getattr(math, name)] = _of_integers(OPERATIONS[name], int(name == "lcm"))
+        table[getattr(math, name)] = _of_integers(name, int(name == "lcm"))
     for name in ("isnan", "isinf", "isfinite"):
         for test in (getattr(math, name), getattr(cmath, name)):
             table[test] = _predicate(table[test])
@@ -177,9 +249,9 @@ def _math_functions() -> dict[Any, _Function]:
         cmath.polar: lambda z: (abs(_complex(z)), _phase(z)),
         math.erf: _in_one_type(gaussian.erf),
         math.erfc: _in_one_type(gaussian.erfc),
-        math.lgamma: _in_one_type(gamma.lgamma),
-        math.gamma: _in_one_type(library("tgamma")),
-        math.ldexp: _ldexp,
+        math.lgamma: _raising(_in_one_type(gamma.lgamma)),
+        math.gamma: _raising(_in_one_type(library("tgamma"))),
+        math.ldexp: _raising(_ldexp),
         math.degrees: lambda x: _inexact(x) * (180 / math.pi),
         math.radians: lambda x: _inexact(x) * (math.pi / 180),
     }
@@ -187,19 +259,20 @@ def _math_functions() -> dict[Any, _Function]:
 
 _SYMBOLIC: dict[Any, _Function] = {
     **_math_functions(),
-    **{np.dtype(c).type: functools.partial(cast, dtype=np.dtype(c)) for c in "?bhilqBHILQefdFD"},
-    min: _extreme("less"),
-    max: _extreme("greater"),
-    all: _all_or_any("logical_and", True),
-    any: _all_or_any("logical_or", False),
+    **{
+        np.dtype(c).type: functools.partial(_to_numpy, dtype=np.dtype(c))
+        for c in "?bhilqBHILQefdFD"
+    },
+    min: _extreme(operator.lt),
+    max: _extreme(operator.gt),
     range: lambda *bounds: Range(0, *bounds) if len(bounds) == 1 else Range(*bounds),
     bool: python_bool,
     int: _to_python(ir.INT64),
     float: _to_python(ir.FLOAT64),
     complex: _complex,
     round: _round,
-    np.where: lambda *values: cast(picked := OPERATIONS["where"](*values), picked.dtype),
-    np.clip: lambda x, low, high: OPERATIONS["minimum"](OPERATIONS["maximum"](x, low), high),
+    np.where: _where,
+    np.clip: _clip,
     np.real: lambda z: z.real,
     np.imag: lambda z: z.imag,
 }
@@ -226,9 +299,11 @@ def _length(value: Any) -> Any:
 
 TRANSLATIONS.update({id(old): _translate(old, new) for old, new in _SYMBOLIC.items()})
 TRANSLATIONS.update({id(make): _constant_array(make) for make in (np.array, np.asarray, np.arange)})
+TRANSLATIONS[id(all)] = _all_or_any(operator.and_, True)
+TRANSLATIONS[id(any)] = _all_or_any(operator.or_, False)
 TRANSLATIONS[id(len)] = _length
 TRANSLATIONS[id(isinstance)] = _is_instance
-TRANSLATIONS[id(type)] = lambda x: getattr(type(example_of(x)), "$original", type(example_of(x)))
+TRANSLATIONS[id(type)] = lambda x: getattr(type(_example(x)), "$original", type(_example(x)))
 TRANSLATIONS[id(reversed)] = lambda x: x.__reversed__() if type(x) is Range else reversed(x)
 TRANSLATIONS[id(map)] = lambda f, *columns: map(callee(f), *columns)
 TRANSLATIONS[id(functools.reduce)] = lambda f, *rest: functools.reduce(callee(f), *rest)

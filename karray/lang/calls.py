@@ -9,13 +9,12 @@ import dis
 import functools
 import inspect
 from collections.abc import Callable
-from contextvars import ContextVar
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from karray.lang import jitted, source
+from karray.lang import jitted, python_types, source, watch
 from karray.lang.builder import current
 from karray.lang.errors import KernelError, Location, located
 from karray.lang.frame import Frame, Nested
@@ -26,8 +25,7 @@ from karray.lang.syntax import Dialect
 TRANSLATIONS: dict[int, Callable[..., Any]] = {}
 COLLECTIVES: set[Callable[..., Any]] = set()
 
-WIDE_MATH: ContextVar[bool] = ContextVar("karray.wide_math", default=False)
-"""Whether `math` takes float32 as float64, as Python does."""
+CONSTRUCTORS = {"__init__", "__post_init__"}
 
 _PURE_MODULES = {"math", "cmath", "_operator", "operator", "_functools", "itertools"}
 _PURE = {
@@ -45,16 +43,18 @@ _EFFECTS = {
 
 
 def trace(definition: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
-    own = package_of(definition.__globals__.get("__name__")) == "karray"
-    return _trace("karray" if own else "user", definition, *args, **kwargs)
+    if package_of(definition.__globals__.get("__name__")) != "karray":
+        return _trace("user", definition, *args, **kwargs)
+    with watch.suspended():
+        return _trace("karray", definition, *args, **kwargs)
 
 
-def _trace_jitted(definition: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
-    token = WIDE_MATH.set(False)
-    try:
-        return _trace("numba", definition, *args, **kwargs)
-    finally:
-        WIDE_MATH.reset(token)
+def _call_jitted(numbas: jitted.Jitted, /, *args: Any, **kwargs: Any) -> Any:
+    def call(*values: Any) -> Any:
+        with watch.suspended():
+            return jitted.call(functools.partial(_trace, "numba"), numbas, *values, **kwargs)
+
+    return python_types.from_numba(call, *args) if watch.in_python() else call(*args)
 
 
 def _trace(dialect: Dialect, definition: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
@@ -110,6 +110,8 @@ def _translated_value(value: Any) -> Any:
 
 def _refuse_effects(code: CodeType) -> None:
     for instruction in dis.get_instructions(code):
+        if instruction.opname == "STORE_ATTR" and code.co_name in CONSTRUCTORS:
+            continue
         effect = _EFFECTS.get(instruction.opname)
         if instruction.opname == "STORE_DEREF" and instruction.argval in code.co_freevars:
             effect = "set a nonlocal name"
@@ -134,6 +136,18 @@ def _translated(definition: FunctionType) -> FunctionType:
     copy = FunctionType(code, scope, None, defaults, closure)
     copy.__kwdefaults__ = definition.__kwdefaults__
     return copy
+
+
+def checked_method(member: Any) -> Any:
+    """A member of a user's class, for a vectorized function, which must have no side effects.
+
+    Python itself calls constructors, properties and operators, so they never reach `callee`.
+    """
+    if not (type(member) is FunctionType and watch.in_python()) or member.__name__ == "__repr__":
+        return member
+    if member.__name__ in CONSTRUCTORS:
+        return lambda *args, **kwargs: _translated(member)(*args, **kwargs)
+    return lambda *args, **kwargs: callee(member)(*args, **kwargs)
 
 
 def _refused(target: Any) -> Callable[..., Any]:
@@ -170,7 +184,7 @@ def callee(target: Any, assigned: bool = False) -> Any:
     if isinstance(target, FunctionType):
         return _python_callee(target, assigned)
     if numbas := jitted.of(target):
-        return functools.partial(jitted.call, _trace_jitted, numbas)
+        return functools.partial(_call_jitted, numbas)
     if id(target) in _PURE or isinstance(target, np.ufunc | Nested) or not callable(target):
         return target
     if (inner := scalar_function(target)) is not None:

@@ -43,7 +43,6 @@ _UNCHANGING = (
 _MARKED = frontend.function(id).__code__
 _FIELDS = (MemberDescriptorType, type(vars(collections.namedtuple("_", "a"))["a"]))
 _BOOKKEEPING = {"_abc_impl", "_fields", "_field_defaults", "_make", "_replace", "_asdict"}
-_CONSTRUCTORS = {"__init__", "__post_init__"}
 
 
 class Snapshot:
@@ -202,7 +201,7 @@ class Snapshot:
         kept = [
             (name, self._captured(member))
             for name, member in members.items()
-            if _is_captured(name, member) and (callable_too or name not in _CONSTRUCTORS)
+            if _is_captured(name, member) and (callable_too or name not in calls.CONSTRUCTORS)
         ]
         return replicas.subclass, number, kind, tuple(kept)
 

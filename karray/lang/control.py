@@ -3,6 +3,7 @@
 State is a dict of named aggregates. A leaf that differs between paths lives in IR variables.
 """
 
+import itertools
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,11 +12,24 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from karray.lang import ir
+from karray.lang import ir, narrowing, watch
 from karray.lang.builder import current
 from karray.lang.convert import cast, holds
 from karray.lang.errors import KernelError
-from karray.lang.symbol import Symbol, common_dtype, is_weak, part_dtypes, weakened, wrap
+from karray.lang.symbol import (
+    OPERATORS,
+    Actual,
+    Symbol,
+    common_dtype,
+    example_of,
+    is_integer,
+    is_python,
+    is_vague,
+    is_weak,
+    part_dtypes,
+    weakened,
+    wrap,
+)
 from karray.lang.trees import leaves, map_leaves
 
 State: TypeAlias = dict[str, Any]
@@ -33,19 +47,33 @@ class Conflict(KernelError):
 
 
 class _Cell:
-    """The variables that hold one leaf."""
+    """The variables that hold one leaf: its parts, then the fields of `Actual` that `vary`."""
 
-    def __init__(self, dtype: ir.DType, weak: bool) -> None:
+    def __init__(self, dtype: ir.DType, weak: bool, actual: Actual) -> None:
         self.dtype = dtype
         self.weak = weak
-        self.variables = [ir.Variable(part) for part in part_dtypes(dtype)]
+        self.vary, self.is_vague = actual[:2], actual.is_vague
+        self.variables = [
+            ir.Variable(part) for part in part_dtypes(dtype) + (ir.BOOL,) * sum(self.vary)
+        ]
+        self._bounds: list[narrowing.Bounds] = []
+        """Of the integers written. A loop's body reads the cell before there are any."""
 
     def declare(self) -> None:
         for variable in self.variables:
             current().append(ir.Declare(variable))
 
+    def parts_of(self, value: Any) -> tuple[ir.Value, ...]:
+        if not watch.in_python():
+            return cast(value, self.dtype).parts
+        if is_integer(value) is not False:
+            self._bounds.append(narrowing.bounds_of(value))
+        flags = itertools.compress((is_python(value), is_integer(value)), self.vary)
+        number = narrowing.unchanged(value, self.dtype)
+        return *number.parts, *(cast(flag, ir.BOOL).parts[0] for flag in flags)
+
     def write(self, value: Any) -> None:
-        for variable, part in zip(self.variables, cast(value, self.dtype).parts, strict=True):
+        for variable, part in zip(self.variables, self.parts_of(value), strict=True):
             current().append(ir.Write(variable, part))
 
     def read(self) -> Symbol:
@@ -55,8 +83,13 @@ class _Cell:
         return self.symbol(*(read.result for read in reads))
 
     def symbol(self, *parts: ir.Value) -> Symbol:
-        value = Symbol(self.dtype, *parts)
-        return weakened(value) if self.weak else value
+        count = len(parts) - sum(self.vary)
+        value, flags = Symbol(self.dtype, *parts[:count]), map(wrap, parts[count:])
+        value = weakened(value) if self.weak else value
+        if any(self.vary) or self.is_vague:
+            python, whole = (varies and next(flags) for varies in self.vary)
+            value.actual = Actual(python, whole, self.is_vague)
+        return narrowing.bounded(value, narrowing.hull(*self._bounds)) if self._bounds else value
 
 
 def is_number(value: Any) -> bool:
@@ -76,13 +109,37 @@ def _cell_for(*values: Any) -> Any:
                 "it is a signed integer on one path and a uint64 on another, and no integer "
                 "type holds both; convert one of them"
             )
-        return _Cell(dtype, dtype.kind != "u" and all(map(is_weak, values)))
+        weak = dtype.kind != "u" and all(map(is_weak, values))
+        return _Cell(dtype, weak, _varying(dtype, weak, values))
     if any(value is not values[0] for value in values):
         raise KernelError(
             f"it is {values[0]!r} on one path and {values[-1]!r} on another, but only numbers "
             "and tuples of them can depend on a kernel value; use two names"
         )
     return values[0]
+
+
+def _varying(dtype: ir.DType, weak: bool, values: tuple[Any, ...]) -> Actual:
+    """Which fields of `Actual` the cell of these values needs."""
+    if not watch.in_python():
+        return Actual(False, False)
+    dtypes = {np.result_type(example_of(value)) for value in values}
+    return Actual(
+        not weak and any(is_python(value) is not False for value in values),
+        dtype.kind == "f" and any(is_integer(value) is not False for value in values),
+        (len(dtypes) > 1 and dtypes != {ir.INT64, ir.FLOAT64}) or any(map(is_vague, values)),
+    )
+
+
+def pick(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """One of two numbers that are both at hand, without a branch."""
+    if not watch.in_python():
+        return OPERATORS["where"](condition, if_true, if_false)
+    if not (is_number(if_true) and is_number(if_false)):
+        raise KernelError("a kernel value can choose only among numbers and tuples of them")
+    cell, test = _cell_for(if_true, if_false), cast(condition, ir.BOOL).parts[0]
+    pairs = zip(cell.parts_of(if_true), cell.parts_of(if_false), strict=True)
+    return cell.symbol(*(current().emit("select", a.dtype, test, a, b) for a, b in pairs))
 
 
 def _escaping(value: Any) -> Any:
@@ -203,12 +260,15 @@ def _example(name: str, examples: State, value: Any) -> Any:
 def _wider(old: Any, new: Any) -> Any:
     """A stand-in for a value of the type that holds both."""
     cell = _cell_for(old, new)
-    return cell.symbol() if isinstance(cell, _Cell) else cell
+    if not isinstance(cell, _Cell):
+        return cell
+    return cell.symbol(*(ir.Value(variable.dtype) for variable in cell.variables))
 
 
-def _dtypes(cells: State) -> dict[str, list[tuple[ir.DType, bool]]]:
+def _dtypes(cells: State) -> dict[str, list[tuple[Any, ...]]]:
     return {
-        name: [(cell.dtype, cell.weak) for cell in _cells(tree)] for name, tree in cells.items()
+        name: [(cell.dtype, cell.weak, cell.vary, cell.is_vague) for cell in _cells(tree)]
+        for name, tree in cells.items()
     }
 
 
@@ -226,7 +286,9 @@ class Range:
 
     def __reversed__(self) -> "Range":
         start, stop, step = (
-            weakened(cast(x, ir.INT64), x) if isinstance(x, Symbol) else x
+            weakened(narrowing.fitted(x, ir.INT64, watch.OVERFLOW), x)
+            if isinstance(x, Symbol)
+            else x
             for x in (self.start, self.stop, self.step)
         )
         count = -((start - stop) // step)

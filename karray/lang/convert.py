@@ -38,8 +38,11 @@ def cast(x: Any, dtype: ir.DType) -> Symbol:
         )
     if not isinstance(x, Symbol):
         return constant(x, dtype)
+    if x.weak is not None or x.actual:
+        x = Symbol(x.dtype, *x.parts)
     if x.dtype == dtype:
-        return x if x.weak is None else Symbol(dtype, *x.parts)
+        same: Symbol = x
+        return same
     if x.dtype == ir.FLOAT16:
         return cast(wrap(x.parts[0]), dtype)
     if dtype.kind == "b":

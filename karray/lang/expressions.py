@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.lang import control, guards, ir, jitted, records
+from karray.lang import control, guards, ir, jitted, narrowing, records, watch
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError
 from karray.lang.symbol import OPERATORS, Symbol, common_dtype, is_weak, weakened
@@ -36,7 +36,7 @@ def python_bool(value: Any) -> Any:
 
 def logical_not(value: Any) -> Any:
     known = python_bool(value)
-    return ~known if isinstance(known, Symbol) else not known
+    return OPERATORS["invert"](known) if isinstance(known, Symbol) else not known
 
 
 def _contains(container: Any, value: Any) -> Any:
@@ -62,6 +62,10 @@ def _negative_power(base: Any, exponent: Any) -> Any:
     """Python's integers give a float, as in `2 ** -k`."""
     pair = base, exponent
     if isinstance(exponent, Symbol) and all(map(is_weak, pair)) and common_dtype(*pair).kind == "i":
+        if watch.in_python():
+            return control.choose(
+                exponent < 0, lambda: (base * 1.0) ** exponent, lambda: base**exponent
+            )
         base = base * 1.0
     return base**exponent
 
@@ -79,11 +83,15 @@ def _item(container: Any, key: Any) -> Any:
     if key.dtype.kind not in "biu":
         raise KernelError(f"an index must be an integer, not {key.dtype}; convert it with int()")
     items = records.from_numpy(container) if table else container
+    if watch.in_python() and key.dtype == ir.BOOL and (table or not is_weak(key)):
+        raise KernelError("this boolean is no index in Python; convert it with int()")
+    if watch.WATCH.get():
+        narrowing.require_within(key, (-len(items), len(items) - 1), watch.BAD_INDEX)
     key = cast(key, ir.INT64)
     key = OPERATORS["where"](key < 0, key + len(items), key)
     chosen = items[0]
     for position, candidate in enumerate(items[1:], 1):
-        pick = functools.partial(OPERATORS["where"], key == position)
+        pick = functools.partial(control.pick, key == position)
         chosen = map_leaves(pick, candidate, chosen)
     return chosen
 

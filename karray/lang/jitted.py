@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from karray.lang import ir
+from karray.lang import ir, watch
 from karray.lang.control import is_number
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError
@@ -78,6 +78,9 @@ def operate(plainly: Callable[..., Any], name: str, *operands: Any) -> Any:
     if signature is None:
         raise KernelError(f"Numba has no operator {name} for {' and '.join(map(str, kinds))}")
     converted = list(map(_convert, operands, signature.args))
+    if name.endswith(("div", "mod")) and watch.WATCH.get():
+        # What follows is Numba's choice: by default it raises.
+        watch.notice(converted[1] == 0, watch.ZERO_DIVISION)
     if name in ("pow", "ipow", "lshift", "ilshift", "rshift", "irshift"):
         converted = [_convert(x, signature.return_type) for x in converted]
         if "pow" in name and not isinstance(operands[1], Symbol) and operands[1] == 2:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karray.lang import control, guards, ir, syntax
+from karray.lang import control, guards, ir, narrowing, syntax, watch
 from karray.lang.builder import current
 from karray.lang.control import Conflict, Range, SimdRange, State
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError, NeedsConstant
 from karray.lang.expressions import logical_not
 from karray.lang.paths import END, Paths
-from karray.lang.symbol import Symbol, common_dtype, weakened
+from karray.lang.symbol import Symbol, common_dtype, weakened, wrap
 
 if TYPE_CHECKING:
     from karray.lang.frame import Frame
@@ -96,7 +96,11 @@ def _loop(
     def keep_going(state: State) -> Any:
         frame.restore(before | state)
         frame.paths = entry
-        return control.choose(logical_not(frame.names[STOP]), holds, lambda: False)
+        going = control.choose(logical_not(frame.names[STOP]), holds, lambda: False)
+        if frame.is_users and (watching := watch.WATCH.get()):
+            # After a fault the values may be such that the loop never ends.
+            return cast(going, ir.BOOL) & (wrap(watching.read()) == 0)
+        return going
 
     def iteration(state: State) -> State:
         frame.restore(before | state | RUNNING)
@@ -171,6 +175,25 @@ def _counter_dtype(start: Any, stop: Any, step: Any) -> ir.DType:
     return narrow if fits else ir.INT64
 
 
+def _checked_reach(start: Any, stop: Any, step: Any) -> narrowing.Bounds | None:
+    """The counter's bounds in a vectorized function, with a fault if its last step could wrap."""
+    if not watch.WATCH.get():
+        return None
+    (least, most), (down, up) = narrowing.limits(ir.INT64), narrowing.bounds_of(step)
+    for number in (start, step):
+        narrowing.require_within(number, (least, most), watch.OVERFLOW)
+    if down <= 0 <= up:
+        watch.notice(step == 0, watch.DOMAIN)
+    if down == up:
+        room = least - min(down + 1, 0), most - max(up - 1, 0)
+    else:
+        room = least // 2, most // 2
+        narrowing.require_within(step, room, watch.OVERFLOW)
+    narrowing.require_within(stop, room, watch.OVERFLOW)
+    (first, last), (low, high) = narrowing.bounds_of(start), narrowing.bounds_of(stop)
+    return min(first, low + 1) if down < 0 else first, max(last, high - 1) if up > 0 else last
+
+
 def _count(frame: "Frame", node: ast.For, bounds: range | Range) -> None:
     start, stop, step = numbers = bounds.start, bounds.stop, bounds.step
     symbols = [number for number in numbers if isinstance(number, Symbol)]
@@ -182,11 +205,12 @@ def _count(frame: "Frame", node: ast.For, bounds: range | Range) -> None:
             return counter < stop
         return ((step > 0) & (counter < stop)) | ((step < 0) & (counter > stop))
 
-    enters = None
+    enters = reach = None
     if frame.is_users:
         dtype = _counter_dtype(*numbers)
         with current().inside([]):
             enters = within(start)
+        reach = _checked_reach(*numbers)
         stop = cast(stop, dtype)
     else:
         dtype = common_dtype(*symbols) if symbols else current().index_dtype
@@ -196,6 +220,8 @@ def _count(frame: "Frame", node: ast.For, bounds: range | Range) -> None:
         if frame.is_users and rises and current().is_non_negative(first.parts[0]):
             # As an index, it then needs no wrapping from the end.
             current().non_negative.add(counter.parts[0])
+        if reach:
+            narrowing.bounded(counter, reach)
         frame.assign(node.target, weakened(counter, counter) if frame.is_users else counter)
         frame.run(node.body)
         frame.names[COUNTER] = counter + cast(step, dtype)

@@ -23,7 +23,7 @@ Signature: TypeAlias = tuple[ir.DType, ...]
 """The dtypes that the operands are converted to, then the result's."""
 
 
-_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 
 
 def _is_beyond(number: Any, other: Any) -> bool:
@@ -93,7 +93,7 @@ class Operation:
         return cast(self._definitions[kind](*values), signature[-1])
 
     def __call__(self, *operands: Any) -> Symbol:
-        if self.name in _COMPARISONS and any(map(_is_beyond, operands, operands[::-1])):
+        if self.name in COMPARISONS and any(map(_is_beyond, operands, operands[::-1])):
             answer = constant(getattr(np, self.name)(*map(example_of, operands)), ir.BOOL)
             return as_weak_as(answer, *operands)
         types = [dtype_or_weak(x) for x in operands]

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from karray.lang.calls import checked_method
 from karray.lang.errors import KernelError
 from karray.lang.jitted import Jitted
 
@@ -139,7 +140,7 @@ def partial(build: Rebuilding, function: Form, given: Form) -> Any:
 
 
 def descriptor(build: Rebuilding, kind: type, function: Form) -> Any:
-    return kind(build(function))
+    return kind(checked_method(build(function)))
 
 
 def jitted(build: Rebuilding, function: Form, signatures: Any) -> Any:
@@ -172,7 +173,7 @@ def subclass(build: Rebuilding, number: int, kind: type, members: Any) -> Any:
     body = {"$original": kind, "__module__": kind.__module__}
     copy = build.made[number] = type(kind)(kind.__name__, (kind,), body)
     for name, member in build.each(members).items():
-        setattr(copy, name, member)
+        setattr(copy, name, checked_method(member))
     return copy
 
 

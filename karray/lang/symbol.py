@@ -1,11 +1,11 @@
 """Symbolic scalars: what a kernel's expressions are evaluated on."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from karray.lang import ir
+from karray.lang import ir, watch
 from karray.lang.builder import current
 from karray.lang.errors import KernelError, NeedsConstant
 
@@ -23,20 +23,50 @@ PAIRS = {
 """The operations that give the results of each ufunc that has two."""
 
 
+def wrapping(name: str, *operands: Any) -> "Symbol":
+    """An operator as NumPy's scalars have it. Their `**` has exact paths for some exponents."""
+    if name == "power" and isinstance(operands[0], Symbol):
+        base, exponent = operands
+        if type(exponent) is int and exponent == 2 and base.dtype != ir.BOOL:
+            return OPERATORS["square"](base)
+        if type(exponent) is float and exponent == 0.5:
+            return OPERATORS["sqrt"](base if base.dtype.kind in "fc" else base * 1.0)
+        if type(exponent) is int and exponent < 0 and base.dtype.kind in "iu":
+            if base.weak is not None:
+                return OPERATORS["power"](base, float(exponent))
+            raise KernelError("an integer cannot be raised to a negative power; convert it first")
+    return OPERATORS[name](*operands)
+
+
+def _operate(name: str, *operands: Any) -> "Symbol":
+    watching = watch.in_python()
+    return (watching.operator if watching else wrapping)(name, *operands)
+
+
 def _unary(name: str) -> Callable[["Symbol"], "Symbol"]:
-    return lambda self: OPERATORS[name](self)
+    return lambda self: _operate(name, self)
 
 
 def _binary(name: str) -> Callable[["Symbol", Any], "Symbol"]:
     def method(self: "Symbol", other: Any) -> Any:
         # An aggregate, such as a subarray field, has operators of its own.
-        return NotImplemented if isinstance(other, tuple) else OPERATORS[name](self, other)
+        return NotImplemented if isinstance(other, tuple) else _operate(name, self, other)
 
     return method
 
 
 def _reflected(name: str) -> Callable[["Symbol", Any], "Symbol"]:
-    return lambda self, other: OPERATORS[name](other, self)
+    return lambda self, other: _operate(name, other, self)
+
+
+class Actual(NamedTuple):
+    """What a symbol is in Python, where paths of different types have met. Each is a boolean,
+    symbolic or not: whether a strong symbol is a Python number, and a float an integer."""
+
+    is_python: Any
+    is_integer: Any
+    is_vague: bool = False
+    """Whether it may have other types too, whose values its own type holds."""
 
 
 class Symbol:
@@ -46,15 +76,17 @@ class Symbol:
     complex number, and for float16 the float32 of equal value.
 
     A *weak* symbol stands for a Python number, and promotes as one. `weak` then holds the numbers
-    of the kernel's arguments that decide its value, if nothing else does.
+    of the kernel's arguments that decide its value, if nothing else does. Only a symbol in a
+    vectorized function can have an `actual` type.
     """
 
-    __slots__ = ("dtype", "parts", "weak")
+    __slots__ = ("actual", "dtype", "parts", "weak")
 
     def __init__(self, dtype: ir.DType, *parts: ir.Value) -> None:
         self.dtype = dtype
         self.parts = parts
         self.weak: frozenset[int] | None = None
+        self.actual: Actual | None = None
 
     @property
     def real(self) -> "Symbol":
@@ -67,7 +99,7 @@ class Symbol:
         )
 
     def _like(self, part: "Symbol") -> "Symbol":
-        part.weak = self.weak
+        part.weak, part.actual = self.weak, self.actual
         return part
 
     def __repr__(self) -> str:
@@ -80,7 +112,7 @@ class Symbol:
         return weakened(self - OPERATORS["trunc"](self) == 0, self)
 
     def conjugate(self) -> "Symbol":
-        return OPERATORS["conjugate"](self)
+        return self._like(OPERATORS["conjugate"](self)) if self.dtype.kind == "c" else self
 
     def astype(self, dtype: Any) -> "Symbol":
         return OPERATORS["astype"].evaluate((np.dtype(dtype),) * 2, [self])
@@ -112,20 +144,6 @@ class Symbol:
             "use a constant, or one of the functions that kernels have"
         )
 
-    def __pow__(self, exponent: Any) -> "Symbol":
-        """NumPy's `**` has exact paths for these exponents."""
-        if isinstance(exponent, tuple):
-            return NotImplemented
-        if type(exponent) is int and exponent == 2:
-            return OPERATORS["square"](self)
-        if type(exponent) is float and exponent == 0.5:
-            return OPERATORS["sqrt"](self if self.dtype.kind in "fc" else self * 1.0)
-        if type(exponent) is int and exponent < 0 and self.dtype.kind in "iu":
-            if self.weak is not None:
-                return OPERATORS["power"](self, float(exponent))
-            raise KernelError("an integer cannot be raised to a negative power; convert it first")
-        return OPERATORS["power"](self, exponent)
-
     def __divmod__(self, other: Any) -> tuple["Symbol", "Symbol"]:
         return self // other, self % other
 
@@ -138,7 +156,7 @@ class Symbol:
     __truediv__, __rtruediv__ = _binary("divide"), _reflected("divide")
     __floordiv__, __rfloordiv__ = _binary("floor_divide"), _reflected("floor_divide")
     __mod__, __rmod__ = _binary("remainder"), _reflected("remainder")
-    __rpow__ = _reflected("power")
+    __pow__, __rpow__ = _binary("power"), _reflected("power")
     __and__, __rand__ = _binary("bitwise_and"), _reflected("bitwise_and")
     __or__, __ror__ = _binary("bitwise_or"), _reflected("bitwise_or")
     __xor__, __rxor__ = _binary("bitwise_xor"), _reflected("bitwise_xor")
@@ -154,7 +172,11 @@ class Symbol:
 
 def numpy_call(name: str, *inputs: Any) -> Symbol:
     """An operation called as a ufunc, whose result is never a Python number."""
-    result = OPERATORS[name](*(x[()] if type(x) is np.ndarray else x for x in inputs))
+    operands = [x[()] if type(x) is np.ndarray else x for x in inputs]
+    if watching := watch.in_python():
+        checked: Symbol = watching.ufunc(name, *operands)
+        return checked
+    result = OPERATORS[name](*operands)
     return Symbol(result.dtype, *result.parts)
 
 
@@ -179,12 +201,28 @@ def dtype_or_weak(value: Any) -> Any:
     raise KernelError(f"expected a number, got {value!r:.80}; a kernel computes on single numbers")
 
 
+_AS_TYPED = Actual(False, False)
 _PYTHON_NUMBERS = (bool, int, float, complex)
 _PYTHON_TYPES = {"i": int, "f": float, "c": complex, "b": ir.BOOL}
 
 
 def is_weak(value: Any) -> bool:
     return value.weak is not None if type(value) is Symbol else type(value) in _PYTHON_NUMBERS
+
+
+def is_python(value: Any) -> Any:
+    """Whether a number is Python's. Like `is_integer`, it may depend on the path taken."""
+    return is_weak(value) or (getattr(value, "actual", None) or _AS_TYPED).is_python
+
+
+def is_vague(value: Any) -> bool:
+    return isinstance(value, Symbol) and (value.actual or _AS_TYPED).is_vague
+
+
+def is_integer(value: Any) -> Any:
+    if isinstance(value, Symbol):
+        return value.dtype.kind in "biu" or (value.actual or _AS_TYPED).is_integer
+    return isinstance(value, int | np.integer | np.bool_)
 
 
 def weakened(result: Symbol, *operands: Any) -> Symbol:

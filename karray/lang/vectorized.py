@@ -1,7 +1,8 @@
 """A user's scalar function as an elementwise operation.
 
 `numpy.vectorize` takes its result's dtype from a call on NumPy scalars, and its values from calls
-on Python numbers. So the function is traced once in each way.
+on Python numbers. So the function is traced once in each way. Where a kernel may not do as Python
+does, a last result says for each element which fault it met, if any.
 """
 
 import contextlib
@@ -10,13 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from karray.lang import calls, captures, ir, jitted
-from karray.lang.builder import Builder, Features
+from karray.lang import calls, captures, ir, jitted, narrowing, python_numbers, python_types, watch
+from karray.lang.builder import Builder, Features, current
 from karray.lang.control import is_number
 from karray.lang.convert import cast
 from karray.lang.errors import KernelError
 from karray.lang.operation import Operation, Signature
-from karray.lang.symbol import Symbol, common_dtype, part_dtypes
+from karray.lang.replicas import Same
+from karray.lang.symbol import Symbol, common_dtype, is_integer, is_vague, part_dtypes, wrap
+from karray.lang.trees import map_leaves
 
 # A loop's trip count is unknown, and this is enough to keep its result from being recomputed.
 _LOOP_COST = 50
@@ -39,26 +42,21 @@ class Call(NamedTuple):
     has_float64: bool
 
 
-def _widened(dtype: ir.DType, has_float64: bool) -> ir.DType:
-    """The type of the Python number that an element becomes, as far as the device has it."""
-    if dtype.kind in "fc":
-        return np.promote_types(dtype, ir.FLOAT64 if has_float64 else ir.FLOAT32)
-    return dtype if dtype in (ir.BOOL, ir.UINT64) else ir.INT64
+class Compiled(NamedTuple):
+    operations: list["Vectorized"]
+    """One for each result. If there are `sites`, one more gives their numbers."""
+    sites: list[watch.Site]
+    is_typed: bool
+    """Whether the results' dtypes are NumPy's whatever the first element is."""
 
 
-def _operand_dtype(kind: Any, has_float64: bool) -> ir.DType:
-    narrow = {} if has_float64 else {float: ir.FLOAT32, complex: np.dtype("c8")}
-    return narrow.get(kind, np.dtype(kind)) if isinstance(kind, type) else np.dtype(kind)
-
-
-def _as_python(value: Any, has_float64: bool) -> Any:
+def _element(value: Any, has_float64: bool) -> Any:
+    """The Python number that an element becomes."""
     if not isinstance(value, Symbol) or value.weak is not None:
         return value
-    dtype = _widened(value.dtype, has_float64)
-    wide = Symbol(dtype, *cast(value, dtype).parts)
-    # A float32 must stay strong, or the function's own constants would widen it.
-    wide.weak = frozenset() if dtype.char not in "LQfF" else None
-    return wide
+    if value.dtype == ir.UINT64 or (value.dtype.kind in "fc" and not has_float64):
+        return python_types.standing_for_python(value)
+    return python_types.as_python(value)
 
 
 def _run(call: Call, operands: Sequence[Symbol], as_python: bool) -> Any:
@@ -72,18 +70,16 @@ def _run(call: Call, operands: Sequence[Symbol], as_python: bool) -> Any:
         leaves.append(leaf)
     function, args, kwargs = captures.rebuild(call.form, leaves)
     given = {**dict(enumerate(args)), **kwargs}
-    if not jitted.of(function):
+    if not (is_numbas := jitted.of(function)):
         for key in call.elements:
             value = given[key]
-            if as_python:
-                given[key] = _as_python(value, call.has_float64)
-            elif call.has_float64 or isinstance(value, Symbol):
-                given[key] = jitted.typed(value)
-    token = calls.WIDE_MATH.set(call.has_float64)
-    try:
+            given[key] = _element(value, call.has_float64) if as_python else jitted.typed(value)
+    with watch.suspended() if is_numbas else contextlib.nullcontext():
         return calls.callee(function)(*[given.pop(n) for n in range(len(args))], **given)
-    finally:
-        calls.WIDE_MATH.reset(token)
+
+
+def _new_watch() -> watch.Watch:
+    return watch.Watch(python_numbers.operate, python_numbers.call_ufunc)
 
 
 def _parts(result: Any, otypes: tuple[ir.DType, ...] | None) -> tuple[Any, ...]:
@@ -102,55 +98,127 @@ def _parts(result: Any, otypes: tuple[ir.DType, ...] | None) -> tuple[Any, ...]:
     return parts
 
 
-def converted(function: Any, otypes: tuple[ir.DType, ...], /, *args: Any, **kwargs: Any) -> Any:
-    """A call in a kernel of a vectorized function that has `otypes`."""
-    parts = tuple(map(cast, _parts(calls.callee(function)(*args, **kwargs), otypes), otypes))
+def converted(
+    function: Any, otypes: tuple[ir.DType, ...] | None, /, *args: Any, **kwargs: Any
+) -> Any:
+    """A call of a vectorized function in a kernel, or in another such function."""
+
+    def call(*values: Any) -> Any:
+        named = dict(zip(kwargs, values[len(args) :], strict=True))
+        return calls.callee(function)(*values[: len(args)], **named)
+
+    def on_scalars(*values: Any) -> Any:
+        dtypes = otypes
+        if dtypes is None:
+            with current().inside([]):
+                first = _parts(call(*map(jitted.typed, values)), None)
+            if any(isinstance(x, Symbol) and x.actual for x in first):
+                return map_leaves(_as_scalar, call(*map(python_types.as_python, values)))
+            dtypes = tuple(map(common_dtype, first))
+        return _converted(call(*map(python_types.as_python, values)), dtypes)
+
+    given = *args, *kwargs.values()
+    if watch.in_python() and not jitted.of(function):
+        return python_types.by_actual_type(on_scalars, *given, promotes=False)
+    return call(*given) if otypes is None else _converted(call(*given), otypes)
+
+
+def _converted(result: Any, dtypes: tuple[ir.DType, ...]) -> Any:
+    parts = tuple(map(narrowing.fitted, _parts(result, dtypes), dtypes))
     return parts if len(parts) > 1 else parts[0]
 
 
-def _rehearse(call: Call, dtypes: Sequence[ir.DType], as_python: bool) -> tuple[Signature, int]:
-    """The dtypes of the results, and what computing them costs."""
+def _as_scalar(number: Any) -> Any:
+    return python_types.by_actual_type(lambda x: cast(x, common_dtype(x)), number)
+
+
+class _Rehearsal(NamedTuple):
+    results: Signature
+    cost: int
+    sites: list[watch.Site]
+    is_typed: bool
+    needs_float64: bool
+
+
+def _has_other_dtypes(part: Any) -> bool:
+    """A Python float has the dtype of a float64, but an integer may have any of three."""
+    has_several = isinstance(part, Symbol) and bool(part.actual)
+    return is_vague(part) or (has_several and is_integer(part) is not False)
+
+
+def _rehearse(call: Call, dtypes: Sequence[ir.DType], as_python: bool) -> _Rehearsal:
     features = Features(False, False, 1, False, True)
     builder = Builder(
         "", index_dtype=ir.INT64, workgroup=None, workgroup_bound=1, features=features
     )
-    with builder.tracing():
+    with builder.tracing(), watch.watching(watching := _new_watch()):
         operands = [Symbol(dtype, *map(ir.Value, part_dtypes(dtype))) for dtype in dtypes]
         parts = _parts(_run(call, operands, as_python), call.otypes)
         results = call.otypes or tuple(map(common_dtype, parts))
         for part, dtype in zip(parts, results, strict=True):
             if dtype.kind == "O":
                 raise KernelError("it returns an integer that does not fit in 64 bits")
-            cast(part, dtype)
+            narrowing.fitted(part, dtype)
     body = list(ir.walk(builder.kernel.body))
     queries = any(isinstance(step, ir.Let) and not step.operands for step in body)
     if builder.kernel.scratch or queries or not all(isinstance(step, _PLAIN) for step in body):
         raise KernelError("it uses arrays or workgroups, which only a `karray.kernel` has")
     cost = sum(_LOOP_COST if type(step) is ir.Loop else type(step) is ir.Let for step in body)
-    return results, min(cost, _HIGHEST_COST)
+    # A loop is traced until its types settle, and only the last trace counts.
+    faults = any(type(step) is ir.Write and step.variable is watching.variable for step in body)
+    sites = watching.sites if faults else []
+    varies = any(map(_has_other_dtypes, parts))
+    refusable = any(site.reason in (watch.REFUSED_BY_NUMPY, watch.NEGATIVE) for site in sites)
+    wide = any(held.dtype == ir.FLOAT64 for step in body for held in ir.touched(step))
+    return _Rehearsal(results, min(cost, _HIGHEST_COST), sites, not (varies or refusable), wide)
 
 
 class Vectorized(Operation):
-    """One result of a call. Its operands are the leaves that are not compiled in."""
+    """One result of a call. Its operands are the leaves that are not compiled in.
 
-    def __init__(self, call: Call, signature: Signature, cost: int, output: int) -> None:
+    Later results take the first as one more operand. In the kernel that computes it, they are
+    then at hand, and the function is not run again.
+    """
+
+    def __init__(
+        self, call: Call, dtypes: Signature, results: Signature, cost: int, output: int
+    ) -> None:
+        signature = (*dtypes, *results[: min(output, 1)], (*results, ir.UINT8)[output])
         super().__init__("vectorized", cost, lambda *_: signature, complex_cost=cost)
-        self._call = call
+        self._call, self._dtypes, self._results = call, dtypes, results
         self._output = output
 
     def evaluate(self, signature: Signature, operands: Sequence[Any]) -> Symbol:
-        values = [cast(x, dtype) for x, dtype in zip(operands, signature, strict=False)]
-        result = _run(self._call, values, as_python=True)
-        return cast(_parts(result, self._call.otypes)[self._output], signature[-1])
+        computed = current().computed
+        outputs: list[Symbol] | None = computed.get(Same(operands[-1])) if self._output else None
+        if outputs is None:
+            values = list(map(cast, operands, self._dtypes))
+            with watch.watching(watching := _new_watch()):
+                parts = _parts(_run(self._call, values, as_python=True), self._call.otypes)
+                outputs = [*map(narrowing.fitted, parts, self._results), wrap(watching.read())]
+            # The function may have returned an operand, which other calls can share.
+            outputs[0] = Symbol(outputs[0].dtype, *outputs[0].parts)
+            computed[Same(outputs[0])] = outputs
+        return outputs[self._output]
 
 
-def operations(call: Call) -> list[Vectorized]:
-    """An operation for each result. Raises if the function is outside the language."""
-    dtypes = [_operand_dtype(kind, call.has_float64) for kind in call.kinds if kind is not None]
-    results, cost = _rehearse(call, dtypes, as_python=True)
+def compiled(call: Call) -> Compiled:
+    """Raises if the function is outside the language."""
+    dtypes = tuple([np.dtype(kind) for kind in call.kinds if kind is not None])
+    rehearsal, is_typed = _rehearse(call, dtypes, as_python=True), True
     if call.otypes is None:
-        # NumPy's scalars refuse more, such as subtracting booleans; then Python's types stand.
-        with contextlib.suppress(KernelError):
-            strong = _rehearse(call, dtypes, as_python=False)[0]
-            results = strong if len(strong) == len(results) else results
-    return [Vectorized(call, (*dtypes, dtype), cost, n) for n, dtype in enumerate(results)]
+        try:
+            first = _rehearse(call, dtypes, as_python=False)
+            is_typed = first.is_typed and len(first.results) == len(rehearsal.results)
+        except KernelError:
+            # NumPy's scalars refuse more, such as subtracting booleans.
+            is_typed = False
+        if is_typed and first.results != rehearsal.results:
+            rehearsal = _rehearse(call._replace(otypes=first.results), dtypes, as_python=True)
+    results, cost, sites, _, needs_float64 = rehearsal
+    if needs_float64 and not call.has_float64:
+        raise KernelError(
+            "Python computes in float64, which this device lacks; write `x = np.float32(x)`"
+        )
+    outputs = range(len(results) + bool(sites))
+    return Compiled([Vectorized(call, dtypes, results, cost, n) for n in outputs], sites, is_typed)

@@ -9,7 +9,7 @@ import pytest
 from karray import lang
 from karray.codegen.llvm.groups import _Serialiser
 from karray.codegen.llvm.masked import MaskedLanes
-from karray.lang import cooperation, loops
+from karray.lang import cooperation, loops, python_integers
 from karray.lang.frame import Frame
 from tests.lang.random_kernels.cases import case
 
@@ -21,6 +21,11 @@ def test_random_kernels_match_python(device, batch, request):
     for seed in range(batch * count, (batch + 1) * count):
         error = case(seed).failure()
         assert not error, f"python -m tests.lang.random_kernels {seed} {seed + 1} --device {spec}"
+
+
+def test_random_functions_that_fault_match_python(device):
+    by_kernels, by_numpy = map(sum, zip(*(case(n).check() for n in range(9, 99, 10)), strict=True))
+    assert min(by_kernels, by_numpy) > 50
 
 
 # A seed that shows each fault, the function that gets the fault, and the change to its text.
@@ -55,6 +60,11 @@ FAULTS = {
         129,
         (Frame, "interpret"),
         ("self.names[SKIP] = True", "self.names[SKIP] = self.names[STOP] = True"),
+    ),
+    "a Python integer overflows unnoticed": (
+        9,
+        (python_integers, "require_within"),
+        ("low, high = bounds_of(x)", "return"),
     ),
     "the else of a loop never runs": (
         268,

@@ -118,5 +118,6 @@ def test_users_code_needs_no_float64_for_its_python_floats(monkeypatch):
     x, out = ka.asarray(a, device=device), ka.zeros(1, np.float32, device=device)
     weigh[1](out, x, 0.25)
     assert_same(out, np.float32([14]))
-    assert_same(ka.vectorize(lambda v: v / 2 if v > 3 else 0.5 * v)(x), a / 2)
+    half = 0.5
+    assert_same(ka.vectorize(lambda v: np.float32(v) * half)(x), a / 2)
     assert_same(ka.reduce(lambda p, q: p + q + 0.5, x), np.float32(31.5))

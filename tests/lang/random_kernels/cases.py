@@ -4,21 +4,26 @@ import itertools
 import linecache
 import math
 import re
+import warnings
 import zlib
 from dataclasses import dataclass, replace
+from unittest import mock
 
 import numpy as np
 
 import karray as ka
 from karray.launch import Config
+from karray.settings import settings
 from tests.lang.random_kernels import reference, trees
 from tests.lang.random_kernels.captured import GLOBALS, Window
+from tests.lang.random_kernels.faulting import Faulting
 from tests.lang.random_kernels.kernels import MOST_FINALS, Kernels
 from tests.support import assert_same, sample
 
 _ARGUMENT = re.compile(
     r"\b(?:(?:table|own|final|board|tally[a-z]+|unumber)_\w+|uint|ufloat|lanes|bundle)\b"
 )
+_CALLS = 40
 _files = itertools.count()
 
 
@@ -54,6 +59,22 @@ def _assert_same(actual, expected, label):
     actual = np.array(actual)
     for name in expected.dtype.names or [...]:
         assert_same(actual[name], expected[name], label=label)
+
+
+def assert_same_outcome(function, *arrays, ulps=0, **options):
+    """`vectorize` gives NumPy's results, or its exception."""
+
+    def outcome(xp):
+        try:
+            results = xp.vectorize(function, **options)(*map(xp.array, arrays))
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            return repr(error), ()
+        return None, results if isinstance(results, tuple) else (results,)
+
+    (error, results), (wanted_error, wanted) = outcome(ka), outcome(np)
+    assert error == wanted_error, arrays
+    for result, expected in zip(results, wanted, strict=True):
+        assert_same(result, expected, ulps=ulps, label=str(arrays))
 
 
 def defined(source, name, file="<random kernel>"):
@@ -120,6 +141,22 @@ class FunctionCase(Case):
 
 
 @dataclass(frozen=True)
+class FaultingCase(Case):
+    """One fault hides the others of its call, so there are many calls of two elements."""
+
+    def check(self):
+        """Returns how many calls a kernel answered, and how many NumPy did."""
+        rng, function = np.random.default_rng(self.seed), defined(self.source(), "function")
+        dtypes = rng.choice(["i8", "i8", "i8", "i4", "u1", "u8", "f8", "f8", "f4", "?"], 2)
+        columns = [_values((_CALLS, 2), np.dtype(dtype), rng) for dtype in dtypes]
+        quiet = warnings.catch_warnings(action="ignore")
+        with quiet, mock.patch.object(settings, "fallback", "allow"), ka.profile() as profile:
+            for arrays in zip(*columns, strict=True):
+                assert_same_outcome(function, *arrays)
+        return _CALLS - len(profile.fallbacks), len(profile.fallbacks)
+
+
+@dataclass(frozen=True)
 class KernelCase(Case):
     config: Config
     masked: bool
@@ -179,7 +216,9 @@ class KernelCase(Case):
 
 
 def case(seed):
-    """Every fifth is a scalar function."""
+    """Every fifth is a scalar function, and every other one of those may fault."""
+    if seed % 10 == 9:
+        return FaultingCase(seed, Faulting(seed).module())
     maker = Kernels(seed)
     with np.errstate(all="ignore"):
         if seed % 5 == 4:
