@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import math
 from collections.abc import Hashable
 from types import FunctionType, MethodType
 from typing import Any
@@ -11,13 +10,15 @@ import numpy as np
 
 from karray import caches
 from karray.api import hosted, ufunc_call, values
-from karray.api.arrays import Array
+from karray.api.arrays import Array, Scalar
 from karray.api.values import NoKernel
 from karray.dispatch import graph
 from karray.dispatch.evaluation import evaluate
-from karray.lang import captures, jitted, source, vectorized
+from karray.dispatch.layout import Shape
+from karray.lang import captures, jitted, source, vectorized, watch
 from karray.lang.errors import KernelError, Location, NeedsConstant
 from karray.lang.vectorized import Call, Compiled
+from karray.launch.device import Device
 
 __all__ = ["vectorize"]
 
@@ -161,35 +162,43 @@ class vectorize:
         arrays = arrays or {elements[0]: _numeric(np.asarray(inputs[elements[0]]))}
         held = given | {key: _Elements(x) for key, x in arrays.items()}
         whole = self.pyfunc, tuple([held.pop(n) for n in range(count)]), held
+        # NumPy passes its own scalars on as they are.
+        unboxed = tuple(
+            [key for key in elements if not isinstance(given[key], np.generic | Scalar)]
+        )
         wide = device._engine.backend.has_float64
-        found, leaves = self._compile(whole, elements, otypes, wide)
-        size = math.prod(shape)
-        if otypes is None and size and not jitted.of(self.pyfunc):
-            if self.cache and any(np.dtype(_kind(x)) not in _AS_PYTHONS for x in inputs.values()):
+        found, leaves = self._compile(whole, unboxed, otypes, wide)
+        if otypes is None and 0 not in shape and not jitted.of(self.pyfunc):
+            if self.cache and any(np.dtype(_kind(inputs[k])) not in _AS_PYTHONS for k in unboxed):
                 raise NoKernel("with cache=True the first result is computed on NumPy's scalars")
             if not found.is_typed:
                 otypes = self._first_dtypes(given | inputs, count, elements)
-                found, leaves = self._compile(whole, elements, otypes, wide)
+                found, leaves = self._compile(whole, unboxed, otypes, wide)
+        results = self._apply(found, leaves, shape, device)
+        return results if len(results) > 1 else results[0]
+
+    def _apply(
+        self, found: Compiled, leaves: list[Any], shape: Shape, device: Device
+    ) -> tuple[Array, ...]:
+        """Results that may fault are computed now, so that the call itself can raise."""
         if any(type(x) is int and not -(2**63) <= x < 2**63 for x in leaves):
-            raise NoKernel("an integer does not fit in 64 bits")
-        leaves = [self._beside(x, device) for x in leaves]
+            raise NoKernel(watch.OVERFLOW)
         first, *others = found.operations
         pairs = zip(leaves, first.signature()[:-1], strict=True)
-        operands = [values.operand_of(x, dtype, shape, device) for x, dtype in pairs]
-        views = [graph.apply(first, first.signature(), operands, shape, device)]
-        operands.append(views[0])
-        for each in others:
-            views.append(
-                graph.apply(each, each.signature(), operands, shape, device, views[0].strides)
-            )
-        if found.sites:
+        operands = [values.operand_of(self._beside(x, device), d, shape, device) for x, d in pairs]
+        lead = graph.apply(first, first.signature(), operands, shape, device)
+        views = [lead] + [
+            graph.apply(each, each.signature(), [*operands, lead], shape, device, lead.strides)
+            for each in others
+        ]
+        if found.sites or (lead.storage.node and lead.storage.node.urgent):
             evaluate(*(view.storage for view in views))
+        if found.sites:
             faults = values.from_view(views.pop())
-            if size and (number := int(faults.max())):
+            if faults.size and (number := int(faults.max())):
                 raise NoKernel(self._explained(KernelError(*found.sites[number - 1])))
         # As from NumPy, a result without axes is an array and not a scalar.
-        results = tuple([values.from_view(graph.release(view)) for view in views])
-        return results if len(results) > 1 else results[0]
+        return tuple([values.from_view(graph.release(view)) for view in views])
 
     def _compile(
         self, whole: Any, elements: tuple[Hashable, ...], otypes: Any, wide: bool

@@ -54,19 +54,19 @@ def operate(name: str, *operands: Any) -> Any:
 def call_ufunc(name: str, *operands: Any) -> Any:
     def on_one_type(*numbers: Any) -> Symbol:
         with watch.suspended():
-            numbers = tuple(as_numpy(x) if _is_boolean(x) else x for x in numbers)
+            numbers = tuple(as_numpy(x) if _has_dtype(x, ir.BOOL) else x for x in numbers)
             _check_for_numpy(name, *numbers)
             result = OPERATORS[name](*numbers)
             return cast(result, result.dtype)
 
     # A function that has no loop for integers takes them as float64 anyway.
     if not OPERATORS[name].is_defined((ir.INT64, ir.INT64)) and len(operands) == 1:
-        operands = tuple(as_float(x) if x.dtype == ir.FLOAT64 else x for x in operands)
+        operands = tuple(as_float(x) if _has_dtype(x, ir.FLOAT64) else x for x in operands)
     return by_actual_type(on_one_type, *operands)
 
 
-def _is_boolean(x: Any) -> bool:
-    return isinstance(x, Symbol) and x.dtype == ir.BOOL
+def _has_dtype(x: Any, dtype: ir.DType) -> bool:
+    return isinstance(x, Symbol) and x.dtype == dtype
 
 
 def _check_for_numpy(name: str, *operands: Any) -> None:

@@ -76,10 +76,10 @@ def _mangled(node: _Definition, qualname: str) -> _Definition:
     owner = "".join(re.findall(r"(\w+)\.(?!<locals>)", qualname)[-1:]).lstrip("_")
     if not owner or not any(_private_fields(node)):
         return node
-    node = syntax.copied(node)
-    for inner, field in _private_fields(node):
+    mangled: _Definition = syntax.copied(node)
+    for inner, field in _private_fields(mangled):
         setattr(inner, field, f"_{owner}{getattr(inner, field)}")
-    return node
+    return mangled
 
 
 def _private_fields(root: ast.AST) -> Iterator[tuple[ast.AST, str]]:

@@ -31,8 +31,9 @@ _PLAIN = (ir.Let, ir.Declare, ir.Read, ir.Write, ir.If, ir.Loop)
 class Call(NamedTuple):
     """`form` holds the function, its arguments and its keywords.
 
-    `elements` are the positions and names of the arguments that broadcast. `kinds` has for each
-    leaf the name of its dtype, the type of a Python number, or None if it is compiled in.
+    `elements` are the positions and names of the arguments whose elements become Python numbers.
+    `kinds` has for each leaf the name of its dtype, the type of a Python number, or None if it is
+    compiled in.
     """
 
     form: captures.Form
@@ -190,7 +191,9 @@ class Vectorized(Operation):
 
     def evaluate(self, signature: Signature, operands: Sequence[Any]) -> Symbol:
         computed = current().computed
-        outputs: list[Symbol] | None = computed.get(Same(operands[-1])) if self._output else None
+        outputs: list[Symbol] | None = None
+        if self._output:
+            outputs = computed.get((Same(self._call), Same(operands[-1])))
         if outputs is None:
             values = list(map(cast, operands, self._dtypes))
             with watch.watching(watching := _new_watch()):
@@ -198,7 +201,7 @@ class Vectorized(Operation):
                 outputs = [*map(narrowing.fitted, parts, self._results), wrap(watching.read())]
             # The function may have returned an operand, which other calls can share.
             outputs[0] = Symbol(outputs[0].dtype, *outputs[0].parts)
-            computed[Same(outputs[0])] = outputs
+            computed[Same(self._call), Same(outputs[0])] = outputs
         return outputs[self._output]
 
 

@@ -238,6 +238,13 @@ def test_a_list_keeps_the_types_of_its_numbers():
     assert_same(ka.vectorize(lambda v: v % 2)(mixed), np.vectorize(lambda v: v % 2)(mixed))
 
 
+def test_an_argument_that_is_numpys_scalar_keeps_its_meaning(device):
+    compare(lambda xp, x: xp.vectorize(lambda v, w: v / w)(x, x.min()), np.arange(4.0))
+    compare(lambda xp, x: xp.vectorize(lambda v, w: v * w)(x, np.float32(0.1)), np.arange(4.0))
+    with pytest.raises(ZeroDivisionError):
+        ka.vectorize(lambda v, w: v / w)(ka.ones(3), ka.zeros(()))
+
+
 class Noisy:
     def __init__(self, x):
         self.value = x + random.random()

@@ -57,12 +57,12 @@ FAULTS = {
         ("builder.active is not None", "False"),
     ),
     "continue leaves the loop": (
-        129,
+        187,
         (Frame, "interpret"),
         ("self.names[SKIP] = True", "self.names[SKIP] = self.names[STOP] = True"),
     ),
     "a Python integer overflows unnoticed": (
-        9,
+        29,
         (python_integers, "require_within"),
         ("low, high = bounds_of(x)", "return"),
     ),
