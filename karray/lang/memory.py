@@ -55,7 +55,7 @@ class Pointer:
             self.store(index, [value])
             return
         unit, units = self.buffer.dtype, Pointer(self.buffer.dtype, self.buffer.space)
-        units.buffer, first = self.buffer, wrap(self._scaled(index))
+        units.buffer, first = self.buffer, wrap(self.scaled(index))
         used = np.frombuffer(field_bytes(self.dtype), f"u{unit.itemsize}")
         for number, part in enumerate(map(wrap, to_stored(cast(value, self.dtype)))):
             if used[number]:
