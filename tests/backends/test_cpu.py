@@ -71,24 +71,58 @@ def test_a_block_is_reused_only_when_its_last_view_has_died():
 def test_the_pool_keeps_a_bounded_amount(configure):
     configure(pool_bytes=3 * 2**16)
     pool = memory._Pool()
-    for block in [pool.take(2**16) for _ in range(10)]:
-        pool.give_back(block)
+    buffers = [pool.take(2**16) for _ in range(10)]
+    buffers.clear()
     assert len(pool.idle) == 3
+
+
+def test_the_pool_keeps_the_latest_of_many_blocks():
+    pool = memory._Pool()
+    buffers = [pool.take(2**14) for _ in range(100)]
+    addresses = [buffer.address for buffer in buffers]
+    while buffers:
+        del buffers[0]
+    assert [block.address for block in pool.idle] == addresses[-64:]
+
+
+def test_no_python_code_runs_as_a_block_comes_back(configure):
+    """Python would drop a Ctrl-C that arrived there."""
+    configure(pool_bytes=3 * 2**16)
+    pool, events = memory._Pool(), []
+    buffers = [pool.take(2**16) for _ in range(10)]
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    buffers.clear()
+    sys.setprofile(None)
+    assert len(pool.idle) == 3
+    assert "c_call" in events and "call" not in events
+
+
+def test_memory_that_a_finaliser_can_still_reach_is_not_reused():
+    class Saver:
+        def __del__(self):
+            saved.append(self.buffer)
+
+    pool, saved, saver = memory._Pool(), [], Saver()
+    saver.buffer, saver.cycle = pool.take(2**16), saver
+    del saver
+    gc.collect()
+    assert pool.take(2**16).address != saved[0].address
 
 
 def test_a_collection_may_give_blocks_back_while_the_pool_is_searched(monkeypatch):
     pool, ignored, thresholds = memory._Pool(), [], gc.get_threshold()
-    monkeypatch.setattr(memory._Lease, "_pool", pool)
     monkeypatch.setattr(sys, "unraisablehook", ignored.append)
-    pool.idle += [pool.take(2**14) for _ in range(30)]
+    buffers = [pool.take(2**14) for _ in range(30)]
+    buffers.clear()
     try:
         for allocations in range(1, 20):
             gc.collect(0)
-            cycle = [memory._Lease(pool.take(2**15), 0, 2**15)]
+            # The collector cannot see into NumPy's array, so the lease is not part of the cycle.
+            cycle = [pool.take(2**15).bytes]
             cycle.append(cycle)
             del cycle
             gc.set_threshold(allocations)
-            assert pool.take(2**16).capacity == 2**16
+            assert pool.take(2**16).owner.capacity == 2**16
             gc.set_threshold(*thresholds)
     finally:
         gc.set_threshold(*thresholds)

@@ -183,8 +183,8 @@ def test_a_containers_limit_is_found(tmp_path, membership, files):
 def test_the_pool_keeps_an_eighth_of_a_containers_memory(monkeypatch):
     monkeypatch.setattr(room, "group_limit", lambda: 24 * 2**16)
     pool = memory._Pool()
-    for block in [pool.take(2**16) for _ in range(10)]:
-        pool.give_back(block)
+    buffers = [pool.take(2**16) for _ in range(10)]
+    buffers.clear()
     assert len(pool.idle) == 3
 
 

@@ -44,6 +44,9 @@ class CpuBackend(Backend):
     def untouched_zeros(self, nbytes: int) -> memory.HostBuffer | None:
         return memory.untouched_zeros(nbytes)
 
+    def trim(self) -> None:
+        memory.pool.trim()
+
     def free_idle(self) -> None:
         memory.pool.idle.clear()
 

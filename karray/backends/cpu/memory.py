@@ -4,8 +4,9 @@ import ctypes
 import functools
 import operator
 import os
-from collections import deque
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
+from itertools import chain, compress, repeat, takewhile
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ POOL_BYTES = PHYSICAL_BYTES // POOL_SHARE
 
 _SMALLEST_POOLED = 1 << 14
 _MOST_BLOCKS = 64
+_BEYOND_THE_MOST = (slice(-_MOST_BLOCKS),)
 _MOST_SLACK = 1.5
 _ALIGNMENT = 64
 
@@ -68,38 +70,64 @@ class _Block:
         return nbytes <= self.capacity < _MOST_SLACK * nbytes
 
 
+class _Lease(HostBuffer):
+    """When it dies, nothing can reach its block."""
+
+    __slots__ = ("__weakref__", "watch")
+
+    watch: weakref.ref["_Lease"]
+
+
 class _Pool:
     """Idle blocks, oldest first.
 
-    Blocks come back from finalisers, which can interrupt any code of any thread. So there is no
-    lock: each step is one atomic operation of the deque, and one that loses a race is harmless.
-    Copying it to a list is one, but `tuple` can start a collection once it has its iterator.
+    A block comes back when its lease dies, which can interrupt any code of any thread. So there is
+    no lock: each step is one atomic operation of the list, and one that loses a race is harmless.
+    Native iterators bring it back. A finaliser written in Python would swallow Ctrl-C, and could
+    outlive its module's names as the interpreter exits.
     """
 
     def __init__(self) -> None:
-        self.idle: deque[_Block] = deque(maxlen=_MOST_BLOCKS)
+        self.idle: list[_Block] = []
         self._bound = POOL_BYTES
         self._is_roomy: Callable[[], bool] | None = None
+        self._allowed = POOL_BYTES
+        held = map(sum, map(map, repeat(_capacity_of), repeat(self.idle)))
+        self._is_over = map(operator.gt, held, map(getattr, repeat(self), repeat("_allowed")))
 
-    def take(self, nbytes: int) -> _Block:
+    def take(self, nbytes: int) -> HostBuffer:
         """The latest block that fits, as it may still be in a cache; or a new one."""
-        for block in reversed([*self.idle]):
+        for block in self.idle[::-1]:
             if block.fits(nbytes) and self._remove(block):
-                return block
+                return self._lease(block, nbytes)
         return self.new(nbytes, np.empty)
 
-    def new(self, nbytes: int, create: Callable[..., Bytes]) -> _Block:
+    def new(self, nbytes: int, create: Callable[..., Bytes]) -> HostBuffer:
         if nbytes > PHYSICAL_BYTES:
             # A system that overcommits would grant it, and kill the process that fills it.
             raise MemoryError(f"the machine has {PHYSICAL_BYTES:,} bytes")
         block = _Block(nbytes, create)
         self._read_limits()
-        self._trim()
-        return block
+        lease = self._lease(block, nbytes)
+        self.trim()
+        return lease
 
-    def give_back(self, block: _Block) -> None:
-        self.idle.append(block)
-        self._trim()
+    def _lease(self, block: _Block, nbytes: int) -> HostBuffer:
+        self._set_allowed()
+        lease = _Lease(block, block.address, nbytes)
+        steps = chain(map(self.idle.append, (block,)), self._trimming())
+        # In a cycle of garbage the reference dies too, and the block is freed instead.
+        lease.watch = weakref.ref(lease, functools.partial(next, filter(None, steps)))
+        return lease
+
+    def _trimming(self) -> Iterator[None]:
+        """Exhausting it drops the oldest blocks, until the rest are few and small enough."""
+        while_over = compress(repeat(0), takewhile(bool, self._is_over))
+        return map(self.idle.__delitem__, chain(_BEYOND_THE_MOST, while_over))
+
+    def trim(self) -> None:
+        self._set_allowed()
+        any(self._trimming())
 
     def _read_limits(self) -> None:
         from karray.backends.cpu import room
@@ -109,17 +137,10 @@ class _Pool:
         self._bound = allowed // POOL_SHARE
         self._is_roomy = functools.partial(room.is_free, allowed // 2) if cap else None
 
-    def _trim(self) -> None:
+    def _set_allowed(self) -> None:
         """Near a cap nothing is kept: NumPy and Python cannot ask for it when they run short."""
-        if self._is_roomy is not None and not self._is_roomy():
-            self.idle.clear()
-        idle = [*self.idle]
-        excess = sum(map(_capacity_of, idle)) - min(self._bound, settings.pool_bytes)
-        for oldest in idle:
-            if excess <= 0:
-                break
-            excess -= oldest.capacity
-            self._remove(oldest)
+        is_tight = self._is_roomy is not None and not self._is_roomy()
+        self._allowed = 0 if is_tight else min(self._bound, settings.pool_bytes)
 
     def make_way(self) -> None:
         """Before work that may allocate any amount, and cannot be tried again."""
@@ -137,30 +158,18 @@ class _Pool:
 pool = _Pool()
 
 
-class _Lease(HostBuffer):
-    """When it dies, nothing can reach its block."""
-
-    __slots__ = ()
-    _pool = pool
-
-    def __del__(self) -> None:
-        self._pool.give_back(self.owner)
-
-
 def allocate(nbytes: int) -> HostBuffer:
     if nbytes < _SMALLEST_POOLED:
         data = np.empty(nbytes, np.uint8)
         return HostBuffer(data, address_of(data), nbytes)
-    block = pool.take(nbytes)
-    return _Lease(block, block.address, nbytes)
+    return pool.take(nbytes)
 
 
 def untouched_zeros(nbytes: int) -> HostBuffer | None:
     """Pages that take no memory until written; None if filling an idle block is quicker."""
     if any(block.fits(nbytes) for block in [*pool.idle]):
         return None
-    block = pool.new(nbytes, np.zeros)
-    return _Lease(block, block.address, nbytes)
+    return pool.new(nbytes, np.zeros)
 
 
 def require_room(nbytes: int, purpose: str) -> None:
