@@ -137,10 +137,10 @@ def _fold_ranks(out: Any, maps: Any, team: int) -> None:
     item = rank()
     own = maps[2 * item], _byte(maps[2 * item + 1])
     neutral = tuple(cast(part, part.dtype) for part in _IDENTITY)
-    lanes, of_subgroup = scan_lanes(_compose, own, neutral)
-    earlier, total = scan_subgroups(_compose, of_subgroup, neutral)
+    lanes, of_subgroup = scan_lanes(_compose, [neutral, own])
+    (before, _), total = scan_subgroups(_compose, lanes, of_subgroup, neutral)
     teams = team_reduce(_compose, own, team)
-    for which, value in enumerate((*_compose(earlier, lanes), *total, *teams, subgroup_width())):
+    for which, value in enumerate((*before, *total, *teams, subgroup_width())):
         out[7 * item + which] = value
 
 

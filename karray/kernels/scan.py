@@ -4,8 +4,11 @@ When rows are too few to occupy the device, each is split, and one kernel runs t
 the total of each part, then for the results. That reads the input twice, but needs none of the
 forward-progress guarantees of a single pass, which several GPUs do not keep.
 
-A part's results are its own running values joined to the fold of the earlier totals. On a CPU,
-the running sum of non-negative numbers therefore never steps down at the edge of a part.
+Every schedule cuts a row into pieces within pieces, and keeps one rule at each level: a piece's
+results are its own running values, each joined to the very value that ended the pieces before it.
+What precedes it at several levels is never combined first. So from one result to the next, a sum
+adds one element and then rounds in the same way: a zero leaves it as it was, and no other element
+moves it against its sign.
 """
 
 import functools
@@ -25,7 +28,8 @@ from karray.kernels.problem import Problem
 from karray.kernels.scan_lanes import scan_across_lanes, scan_along_serial
 from karray.kernels.scan_parts import Scan
 from karray.lang import memory
-from karray.lang.collectives import scan_lanes, scan_subgroups, team_reduce
+from karray.lang.builder import current
+from karray.lang.collectives import preceded, scan_lanes, scan_subgroups
 from karray.lang.items import unravel
 from karray.lang.subgroups import rank, subgroup_index, subgroup_lane, subgroup_width
 from karray.lang.symbol import select
@@ -43,7 +47,9 @@ _MOST_ROUNDS = 4
 
 
 @lang.function
-def scan_along_group(scan: Scan, kept: Any, pack: int, rounds: int, packs_load: bool) -> None:
+def scan_along_group(
+    scan: Scan, kept: Any, share: Any, pack: int, rounds: int, packs_load: bool
+) -> None:
     """A workgroup takes one row, in tiles.
 
     Each sub-group takes a stretch of the tile, in rounds of one pack for each lane. All loads
@@ -52,9 +58,8 @@ def scan_along_group(scan: Scan, kept: Any, pack: int, rounds: int, packs_load: 
     split, flat = lang.group_index()
     monoid, size, row = scan.monoid, lang.group_size(), unravel(flat, kept)
     first, stop, earlier = scan.bounds(split)
-    share = unravel(earlier + size - 1, (None, size))[0]
-    carry = scan.carried_into(row, min((rank() + 1) * share, earlier), rank() * share)
-    carry = team_reduce(monoid.combine, carry, size)
+    of_shares, in_share = _earlier_parts(scan, row, earlier, share)
+    carry = monoid.neutral()
     stride, span = subgroup_width() * pack, size * pack * rounds
     for tile in range(first, stop, span):
         origin = tile + subgroup_index() * stride * rounds + subgroup_lane() * pack
@@ -63,15 +68,32 @@ def scan_along_group(scan: Scan, kept: Any, pack: int, rounds: int, packs_load: 
             packs = [scan.elements(row, start, pack) for start in starts]
         else:
             packs = [[_padded(scan, row, s + n, stop) for n in range(pack)] for s in starts]
-        runs, total = _scan_stretch(monoid, packs)
-        before, total = scan_subgroups(monoid.combine, total, monoid.neutral())
-        before, carry = monoid.combine(carry, before), monoid.combine(carry, total)
+        running, total = _scan_stretch(monoid, packs)
+        running, total = scan_subgroups(monoid.combine, running, total, monoid.neutral())
         if not scan.totals_only:
-            results = [[monoid.combine(before, state) for state in run] for run in runs]
+            running = preceded(monoid.combine, carry, running)
+            if earlier > 0:
+                running = preceded(monoid.combine, in_share, running)
+                running = preceded(monoid.combine, of_shares, running)
+            results = [running[n * pack : (n + 1) * pack] for n in range(rounds)]
             packed = packs_load and whole and aligned([scan.target], (*row, tile), pack)
             _put_packs(scan, row, list(zip(starts, results, strict=True)), stop, packed)
+        carry = monoid.combine(carry, total)
     if rank() == 0:
         scan.close(row, split, carry)
+
+
+@lang.function
+def _earlier_parts(scan: Scan, row: Any, earlier: Any, share: Any) -> tuple[State, State]:
+    """Each item folds a `share` of their totals. The folds of the whole shares, and of the rest."""
+    monoid, item = scan.monoid, lang.local_linear_index()
+    shares = memory.local_array(current().kernel.workgroup_bound, monoid.identity)
+    shares[item] = scan.carried_into(row, min((item + 1) * share, earlier), item * share)
+    memory.barrier()
+    whole, carry = unravel(earlier, (None, share))[0], monoid.neutral()
+    for other in range(whole):
+        carry = monoid.combine(carry, shares[other])
+    return carry, shares[whole]
 
 
 def _padded(scan: Scan, row: Any, step: Any, stop: Any) -> State:
@@ -81,15 +103,16 @@ def _padded(scan: Scan, row: Any, step: Any, stop: Any) -> State:
     return tuple(map_leaves(functools.partial(select, inside), state, scan.monoid.neutral()))
 
 
-def _scan_stretch(monoid: Monoid, packs: list[list[State]]) -> tuple[list[list[State]], State]:
+def _scan_stretch(monoid: Monoid, packs: list[list[State]]) -> tuple[list[State], State]:
     """This item's running values within its sub-group's stretch, and the stretch's total."""
-    runs, total = [], monoid.neutral()
-    for pack in packs:
-        running = list(itertools.accumulate(pack, monoid.combine))
-        before, of_round = scan_lanes(monoid.combine, running[-1], monoid.neutral())
-        before, total = monoid.combine(total, before), monoid.combine(total, of_round)
-        runs.append([monoid.combine(before, state) for state in running])
-    return runs, total
+    first, *later = [
+        scan_lanes(monoid.combine, [*itertools.accumulate(pack, monoid.combine)]) for pack in packs
+    ]
+    running, total = first
+    for in_round, of_round in later:
+        running = [*running, *preceded(monoid.combine, total, in_round)]
+        total = monoid.combine(total, of_round)
+    return running, total
 
 
 @lang.function
@@ -121,14 +144,14 @@ def scan_along_runs(scan: Scan, kept: Any) -> None:
     totals = memory.local_array(size, monoid.identity)
     totals[item] = state
     memory.barrier()
-    state = scan.carried_into(row, earlier)
+    carry, before, state = scan.carried_into(row, earlier), monoid.neutral(), monoid.neutral()
     for other in range(item + scan.totals_only):
-        state = monoid.combine(state, totals[other])
+        before = monoid.combine(before, totals[other])
     for step in range(start, start if scan.totals_only else end):
         state = monoid.combine(state, scan.element(row, step))
-        scan.put(row, step, state)
+        scan.put(row, step, monoid.combine(carry, monoid.combine(before, state)))
     if item == size - 1:
-        scan.close(row, split, state)
+        scan.close(row, split, before)
 
 
 def scan_across_packs(scan: Scan, columns: Columns) -> None:
@@ -154,9 +177,9 @@ def _scan_pack(scan: Scan, left: Any, count: int) -> None:
 
 
 def _suits_tiles(size: int, monoid: Monoid, limits: Limits, tuning: Tuning) -> bool:
-    """The collectives of `scan_along_group` keep up to three states for each item."""
+    """The collectives of `scan_along_group` keep two states for each item."""
     room = min(tuning.local_memory_bytes, limits.local_memory_bytes)
-    return folding.suits_shuffles(size, monoid) and 3 * monoid.state_bytes * size <= room
+    return folding.suits_shuffles(size, monoid) and 2 * monoid.state_bytes * size <= room
 
 
 def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
@@ -212,8 +235,9 @@ def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
         # Without shuffles an item's rounds are adjacent, and more of them coalesce less.
         rounds = max(1, min(held // pack, _MOST_ROUNDS if limits.subgroups else 2))
         size = fold.workgroup or min(bound, max(32, power_of_two_above(span // (pack * rounds))))
-        kernel = scan_along_group
-        extra, shape = (sizes(walk.kept), pack, rounds, widest >= pack), (walk.outputs * size,)
+        kernel, shape = scan_along_group, (walk.outputs * size,)
+        share = Size(max(math.isqrt(splits), ceil_div(splits, size)))
+        extra = sizes(walk.kept), share, pack, rounds, widest >= pack
         options = {"workgroup": (size,), "workgroup_bound": bound, "masked": False}
     else:
         kernel, extra, shape = scan_along_serial, (), ()

@@ -3,6 +3,10 @@
 The operator need only be associative, and values may be aggregates of one type. `group_reduce` and
 `group_scan` keep the order of the local linear index. The others keep the order of `rank`, use
 shuffles where the device has them, and need a workgroup whose size is a power of two.
+
+Scans join neighbouring runs of items: the left one's last value goes before each value of the right
+one. So neighbours' results differ by one application of the operator, and are rounded alike after
+that. A running sum of non-negative floats then never steps down.
 """
 
 from collections.abc import Callable
@@ -26,8 +30,10 @@ def group_reduce(op: Operator, value: Any, neutral: Any) -> Any:
 
 def group_scan(op: Operator, value: Any, neutral: Any, inclusive: bool = True) -> Any:
     """Combine the values of the items before this one, and its own if `inclusive`."""
-    scan = _serial_scan if current().features.serial_groups else _doubling_scan
-    before, through, _ = scan(op, value, neutral)
+    if current().features.serial_groups:
+        before, through, _ = _serial_scan(op, value, neutral)
+    else:
+        before, (through,), _ = _doubling_scan(op, [value], neutral)
     return through if inclusive else before
 
 
@@ -73,26 +79,28 @@ def _tree_reduce(op: Operator, value: Any, team: Any) -> Any:
 
 
 @function
-def _doubling_scan(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any, Any]:
-    """The folds of the items before this one, of those and itself, and of all."""
-    bound = current().kernel.workgroup_bound
-    # Each round reads one half and writes the other, which saves it a barrier.
-    shared = local_array(2 * bound, value)
+def _doubling_scan(op: Operator, values: list[Any], neutral: Any) -> tuple[Any, list[Any], Any]:
+    """The fold of the items before this one, its running `values` after those, and the total."""
+    shared = local_array(current().kernel.workgroup_bound, values[-1])
     item, size = local_linear_index(), group_size()
-    half = as_index(0)
-    shared[item] = value
+    shared[item] = values[-1]
     barrier()
     distance = as_index(1)
     while distance < size:
-        if item >= distance:
-            value = op(shared[half + item - distance], value)
-        half = bound - half
-        shared[half + item] = value
+        # A round reads only left runs and writes only right ones, so one barrier is enough.
+        if item & distance:
+            values = preceded(op, shared[(item & -distance) - 1], values)
+            shared[item] = values[-1]
         barrier()
         distance *= 2
-    before, total = shared[half + item - 1] if item > 0 else neutral, shared[half + size - 1]
+    before, total = shared[item - 1] if item > 0 else neutral, shared[size - 1]
     barrier()  # In a loop, the next call overwrites the array.
-    return before, value, total
+    return before, values, total
+
+
+@function
+def preceded(op: Operator, before: Any, values: list[Any]) -> list[Any]:
+    return [op(before, value) for value in values]
 
 
 @function
@@ -121,30 +129,30 @@ def team_reduce(op: Operator, value: Any, team: Any) -> Any:
 
 
 @function
-def scan_lanes(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any]:
-    """The folds of the lanes before this one, and of the whole sub-group."""
+def scan_lanes(op: Operator, values: list[Any]) -> tuple[list[Any], Any]:
+    """A lane's running `values` after those of the lanes before it, and the sub-group's total."""
     if not current().features.subgroups:
-        return neutral, value
+        return values, values[-1]
     width, lane = subgroup_width(), subgroup_lane()
     distance = as_index(1)
     while distance < width:
-        other = shuffle(value, (lane - distance) & (width - 1))
-        if lane >= distance:
-            value = op(other, value)
+        other = shuffle(values[-1], (lane ^ distance) | (distance - 1))
+        if lane & distance:
+            values = preceded(op, other, values)
         distance *= 2
-    previous = shuffle(value, (lane - 1) & (width - 1))
-    return previous if lane > 0 else neutral, shuffle(value, width - 1)
+    return values, shuffle(values[-1], width - 1)
 
 
 @function
-def scan_subgroups(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any]:
-    """Of one value for each sub-group: the folds of those before this one, and of all."""
+def scan_subgroups(
+    op: Operator, values: list[Any], own_total: Any, neutral: Any
+) -> tuple[list[Any], Any]:
+    """Carries the results of `scan_lanes` on through the workgroup."""
     if not current().features.subgroups:
-        before, _, total = _doubling_scan(op, value, neutral)
-        return before, total
-    shared, own = local_array(current().kernel.workgroup_bound, value), subgroup_index()
+        return _doubling_scan(op, values, neutral)[1:]
+    shared, own = local_array(current().kernel.workgroup_bound, own_total), subgroup_index()
     if subgroup_lane() == 0:
-        shared[own] = value
+        shared[own] = own_total
     barrier()
     before = total = neutral
     for subgroup in range(unravel(group_size(), (None, subgroup_width()))[0]):
@@ -152,4 +160,4 @@ def scan_subgroups(op: Operator, value: Any, neutral: Any) -> tuple[Any, Any]:
             before = total
         total = op(total, shared[subgroup])
     barrier()  # In a loop, the next call overwrites the array.
-    return before, total
+    return preceded(op, before, values), total

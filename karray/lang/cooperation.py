@@ -82,8 +82,8 @@ COLLECTIVES.update((group_reduce, group_scan, subgroup_reduce, subgroup_scan))
 def _scan_lanes(op: Operator, value: Any, neutral: Any, inclusive: bool) -> Any:
     lane, distance = lanes.subgroup_lane(), as_index(1)
     while distance < lanes.subgroup_width():
-        other = lanes.read_lane(value, lane - distance)
-        if lane >= distance:
+        other = lanes.read_lane(value, (lane & -distance) - 1)
+        if lane & distance:
             value = op(other, value)
         distance *= 2
     if inclusive:

@@ -61,9 +61,64 @@ def test_a_split_sum_is_no_worse_than_numpys(device):
     assert abs(ours / exact - 1).max() <= abs(np.cumsum(a) / exact - 1).max()
 
 
-def test_a_running_sum_of_weights_never_steps_down_on_a_cpu():
-    weights = sample(1_000_003, np.float32) ** 8
-    assert (np.diff(np.asarray(ka.cumsum(ka.asarray(weights)))) >= 0).all()
+def sparse_weights(shape, dtype):
+    """Mostly zeros, and the rest of many sizes, so that most additions round."""
+    rng = np.random.default_rng(0)
+    return (rng.random(shape) ** 8 * (rng.random(shape) < 0.3) / 8).astype(dtype)
+
+
+def steps_of(function, a, axis, launches):
+    """The change from each running value to the next, and the element that made it."""
+    with ka.profile() as profile:
+        running = np.asarray(function(ka.array(a)))
+    assert [each.name[:4] for each in profile.launches] == ["scan"] * launches
+    return np.diff(running, axis=axis), np.delete(a, 0, axis)
+
+
+def assert_follows_signs(steps, elements):
+    assert steps.any()
+    assert not steps[elements == 0].any()
+    assert (steps[elements > 0] >= 0).all()
+    assert (steps[elements < 0] <= 0).all()
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("case", SHAPES)
+def test_a_running_sum_never_moves_against_an_element(device, case, dtype):
+    shape, _, axis, _, split = SHAPES[case]
+    weights = sparse_weights(shape, dtype)
+    for a in (weights, -weights, np.where(sample(shape) > 0, weights, -weights)):
+        assert_follows_signs(*steps_of(lambda x: x.cumsum(axis), a, axis, 1 + split))
+
+
+RUNNING_SUMS = {
+    "cumulative_sum": lambda x: ka.cumulative_sum(x, include_initial=True)[1:],
+    "accumulate": ka.add.accumulate,
+    "nancumsum": ka.nancumsum,
+    "scan": lambda x: ka.scan(ka.add, x),
+    "an operator": lambda x: ka.scan(lambda a, b: a + b, x),
+    "a workgroup of 32": lambda x: ka.scan(ka.add, x, workgroup=32),
+    "a workgroup of 7": lambda x: ka.scan(ka.add, x, workgroup=7),
+}
+
+
+@pytest.mark.parametrize("name", RUNNING_SUMS)
+def test_every_running_sum_of_weights_is_sorted(device, name):
+    assert_follows_signs(*steps_of(RUNNING_SUMS[name], sparse_weights(700_001, "f4"), 0, 2))
+
+
+@pytest.mark.parametrize("spec", ["cpu@amd", "cpu@apple", "cpu@intel"])
+def test_a_running_sum_of_weights_is_sorted_on_other_gpus(spec):
+    with ka.default_device(spec):
+        assert_follows_signs(*steps_of(ka.cumsum, sparse_weights(400_000, "f8"), 0, 2))
+
+
+@pytest.mark.parametrize("shape", [(400_000,), (20_003, 70)])
+def test_a_running_product_of_fractions_never_steps_up(device, shape):
+    factors = 1 - sparse_weights(shape, "f4") / 1000
+    launches = 2 if device.tuning.cooperative else 1
+    steps, elements = steps_of(lambda x: x.cumprod(0), factors, 0, launches)
+    assert_follows_signs(steps, elements - 1)
 
 
 def test_a_product_that_reaches_zero_stays_there(device):
