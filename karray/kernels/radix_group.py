@@ -83,9 +83,9 @@ def _sort_by_nibble(entries: _Banked, counters: _Banked, shift: Any) -> None:
     ranks = [_increment(counters, cell) for cell in cells]
     memory.barrier()
     counts = [counters[item * _NIBBLES + n] for n in range(_NIBBLES)]
-    own = sum(counts)
-    in_subgroup, total = scan_lanes(operator.add, [own])
-    before = scan_subgroups(operator.add, in_subgroup, total, as_index(0))[0][0] - own
+    counted = sum(counts)
+    in_subgroup, total = scan_lanes(operator.add, [counted])
+    before = scan_subgroups(operator.add, in_subgroup, total, as_index(0))[0][0] - counted
     for n, count in enumerate(counts):
         counters[item * _NIBBLES + n] = before
         before += count
