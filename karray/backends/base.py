@@ -81,6 +81,16 @@ class Program(Protocol):
         """
 
 
+class Launch(NamedTuple):
+    """A program, and what its `launch` takes."""
+
+    program: Program
+    grid: Triple
+    workgroup: Triple
+    arguments: Sequence[Any]
+    work: int
+
+
 class Backend(ABC):
     """One device of one runtime. A buffer is whatever `allocate` returns, freed when dropped."""
 
@@ -167,6 +177,19 @@ class Backend(ABC):
 
     @abstractmethod
     def load(self, binary: bytes, kernel: ir.Kernel) -> Program: ...
+
+    def is_worth_stopping(self, grid: Triple, work: int) -> bool:
+        """Whether a launch may keep Ctrl-C waiting, and `run_stoppably` would not."""
+        return False
+
+    def run_stoppably(self, launches: Sequence[Launch], then: Then) -> None:
+        """Launch these in turn. A signal handler that raises may end them at any point.
+
+        They overwrite no array. `then` is exhausted only if they all end by themselves.
+        """
+        for launch in launches:
+            program, grid, workgroup, arguments, work = launch
+            program.launch(grid, workgroup, arguments, work, then if launch is launches[-1] else ())
 
     @abstractmethod
     def synchronize(self) -> None:

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 
 from karray import caches
+from karray.backends.cpu import errands
 from karray.dispatch import layout, planner
 from karray.dispatch.layout import Shape, Strides
 from karray.dispatch.stages import Stage
@@ -20,7 +21,7 @@ from karray.kernels.reduce import schedule_reduce
 from karray.kernels.scan import schedule_scan
 from karray.kernels.tallies import TALLY, schedule_tally
 from karray.lang.convert import stored_numbers
-from karray.launch.engine import Algorithm, Launcher
+from karray.launch.engine import Algorithm, Launcher, LongLauncher
 
 _OWN_SCHEDULES: dict[Any, Algorithm] = {
     COMPACT: schedule_compaction,
@@ -45,7 +46,7 @@ class Plan:
     With an `output`, which is in memory, the first root is computed last, straight into that.
     """
 
-    __slots__ = ("_engine", "_steps", "origins", "scalars", "storages")
+    __slots__ = ("_engine", "_given", "_steps", "origins", "scalars", "storages")
 
     storages: list[Any]
 
@@ -53,7 +54,13 @@ class Plan:
         self, roots: Sequence[Storage], output: Read | None = None, scatter: Scatter | None = None
     ) -> None:
         self._engine = engine = roots[0].device._engine
+        self._given = roots, output, scatter
         key = self._survey(roots, output, scatter)
+        if errands.running:
+            # This is a signal handler. What it is about to fill may be in use, or nearly computed.
+            filled = [each for each in self.storages if each.node or (output and each is output[0])]
+            errands.wait_for([each.buffer for each in filled])
+            key = self._survey(roots, output, scatter)
         steps: list[_Step] | None = engine.plans.entries.get(key)
         while steps is None:
             planned = key
@@ -128,6 +135,8 @@ class Plan:
             numbers[storage] = numbers[storage.node] = number
         steps = [_Step(stage, numbers, self.origins) for stage in stages]
         steps[-1].overwrites = output is not None
+        # No array shows a tally's counts until they are complete.
+        steps[-1].is_stoppable = output is None or stages[-1].fold == TALLY
         needed_later = {number for _, number in steps[-1].buffers} | {*steps[-1].inlined}
         for step in reversed(steps[:-1]):
             step.last_uses = (
@@ -157,7 +166,8 @@ class Plan:
         for step in steps:
             launch = step.launch
             if launch is None:
-                launch = step.launch = engine.prepare(step.algorithm, step.problem)
+                launch = engine.prepare(step.algorithm, step.problem, step.is_stoppable)
+                step.launch = launch
             for number in step.fresh:
                 storage = storages[number]
                 buffer = engine.allocate(storage.nbytes)
@@ -179,7 +189,11 @@ class Plan:
                 if node is not None:
                     node.visits += 1
                     node.spent += step.size
-            if not step.overwrites:
+            if type(launch) is LongLauncher:
+                if not self._run_long(step, launch, bindings):
+                    Plan(*self._given).run(then)
+                    return
+            elif not step.overwrites:
                 launch(bindings)
                 for number in step.fresh:
                     storages[number].node = None
@@ -194,6 +208,19 @@ class Plan:
             for number in step.last_uses:
                 storages[number] = None
 
+    def _run_long(self, step: "_Step", launch: Launcher, bindings: list[Any]) -> bool:
+        """Whether the later steps still hold: signal handlers may have changed the graph."""
+        fresh = [self.storages[number] for number in step.fresh]
+        pending = [(x, x.node.sources) for x in self.storages if x and x.node and x not in fresh]
+        target = self._given[1] and self._given[1].storage
+        readers = target.pending_readers() if target else []
+        launch(bindings, set_nodes(fresh, None))
+        # What a handler has recorded meanwhile must not see the write that is still to come.
+        if target and (late := [x for x in target.pending_readers() if x not in readers]):
+            Plan(late).run()
+        is_last = step is self._steps[-1]
+        return is_last or all(x.node and x.node.sources is sources for x, sources in pending)
+
 
 class _Step:
     """A stage with a plan's numbers in place of its storages, offsets and scalars."""
@@ -202,6 +229,7 @@ class _Step:
         self.algorithm, self.problem, self.size = algorithm_of(stage), stage.problem(), stage.size
         self.launch: Launcher | None = None
         self.overwrites = False
+        self.is_stoppable = True
         self.buffers = [(slot, numbers[storage]) for (storage, _), slot in stage.buffers.items()]
         self.offsets = [(slot, numbers[storage]) for slot, storage in stage.offsets]
         self.numbers: list[tuple[int, int]] = []

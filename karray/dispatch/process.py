@@ -13,6 +13,7 @@ from typing import Any
 
 from karray import backends
 from karray.backends.base import DeviceUnavailableError
+from karray.backends.cpu import errands
 from karray.dispatch.storage import lock
 from karray.launch.device import opened
 
@@ -21,6 +22,7 @@ _RUNTIMES = {f"karray.backends.{name}" for name in backends.NAMES if name != "cp
 
 
 def _wait_for_devices() -> None:
+    errands.wait_for()
     for device in opened():
         # An inherited device is the parent's to wait for.
         with contextlib.suppress(DeviceUnavailableError):

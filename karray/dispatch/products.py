@@ -56,7 +56,7 @@ def _slid(line: View, taps: View, before: int, count: int) -> View:
     graph.check_float64(device, dtype)
     problem = windows.Windows(dtype, line.size, taps.size, before, count)
     with lock:
-        launch = device._engine.prepare(windows.schedule_windows, problem)
+        launch = device._engine.prepare(windows.schedule_windows, problem, stoppable=True)
         line = line if line.strides == (1,) else graph.copy(line)
         evaluate(line.storage, taps.storage)
         result = allocate(device, dtype, (count,), (1,))
@@ -118,7 +118,7 @@ def tiled(a: View, b: View, batch: Shape) -> View:
     target = BufferSlot(4, dtype, writable=True)
     product = matmul.Product(batch, rows, depth, columns, parts, left, right, target, large)
     with lock:
-        launch = device._engine.prepare(matmul.schedule_matmul, product)
+        launch = device._engine.prepare(matmul.schedule_matmul, product, stoppable=True)
         evaluate(a.storage, b.storage)
         result = allocate(device, dtype, shape, layout.dense_strides(shape))
         launch([a.storage.buffer, a.offset, b.storage.buffer, b.offset, result.storage.buffer])

@@ -6,6 +6,7 @@ import math
 import weakref
 from collections.abc import Sequence
 
+from karray.backends.cpu import errands
 from karray.dispatch import graph, layout, plans, retention, structures
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.graph import Operand
@@ -154,6 +155,7 @@ def _redefine(target: View, old: Node, source: Operand) -> None:
 
 def _hand_over_readers(storage: Storage, previous: Storage) -> Change:
     """Makes the readers of a storage read another, which has the same values."""
+    errands.wait_for([storage.buffer])
     nodes = []
     for reader in storage.prune_readers():
         if node := reader.node:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from karray.kernels.axes import Axis
+from karray.kernels.durations import work_of
 from karray.kernels.lookups import Scattered, Table
 from karray.kernels.problem import LARGE_OFFSET, Access, Apply, Problem, Scalar, Whole
 from karray.lang import ir
@@ -162,4 +163,4 @@ def scale_of(problem: Problem) -> dict[str, Any]:
     """The fields of a `Request` that say how large a problem is."""
     size = math.prod(problem.shape)
     large = problem.large_offsets or size >= LARGE_OFFSET
-    return {"largest_offset": 2**31 * large, "work": size * problem.cost}
+    return {"largest_offset": 2**31 * large, "work": work_of(problem)}

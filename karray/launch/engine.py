@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from karray import caches
 from karray.backends import diskcache
-from karray.backends.base import Backend, Limits, Program, Then
+from karray.backends.base import Backend, Launch, Limits, Program, Then
 from karray.backends.cpu import memory
 from karray.lang import ir
 from karray.lang.builder import Features
@@ -258,32 +258,43 @@ class Engine(Target):
         then: Then = (),
     ) -> None:
         if scratch_bytes:
-            bindings = bindings + [self.allocate(n) if n else self._unused for n in scratch_bytes]
+            bindings = bindings + self._scratch(scratch_bytes)
         for launch in launchers:
             launch(bindings, then if launch is launchers[-1] else ())
+
+    def _scratch(self, sizes: tuple[int, ...]) -> list[Any]:
+        return [self.allocate(n) if n else self._unused for n in sizes]
 
     @functools.cached_property
     def _unused(self) -> Any:
         """A buffer for parameters that a launch does not touch."""
         return self.backend.allocate(1)
 
-    def _prepare(self, algorithm: Algorithm, problem: Hashable) -> Launcher:
-        """Compile the schedule for `problem`; the result launches it on a list of bindings."""
+    def _prepare(
+        self, algorithm: Algorithm, problem: Hashable, stoppable: bool = False
+    ) -> Launcher:
+        """Compile the schedule for `problem`; the result launches it on a list of bindings.
+
+        It is `stoppable` if it overwrites no array, so that it may be left half done.
+        """
         limits = self.limits
         while True:
             requests, scratch_bytes = algorithm(problem, limits, self.tuning)
-            launchers, allowed = [], []
+            steps, allowed = [], []
             for request in requests:
                 step = self._step(request, limits)
                 most = self._program(step.kernel).max_workgroup_size
                 if math.prod(step.plan.workgroup) > most:
                     allowed.append(most)
                 elif all(step.plan.grid):
-                    launchers.append(self._launcher(step))
+                    steps.append(step)
             if not allowed:
                 break
             # A compiled kernel can allow fewer items than the device does. Plan again within that.
             limits = replace(limits, max_workgroup_size=min(allowed))
+        if stoppable and any(self.backend.is_worth_stopping(s.plan.grid, s.work) for s in steps):
+            return LongLauncher(self, steps, scratch_bytes)
+        launchers = [*map(self._launcher, steps)]
         if len(launchers) == 1 and not scratch_bytes:
             return launchers[0]
         return functools.partial(self._launch_all, launchers, scratch_bytes)
@@ -310,3 +321,22 @@ class Engine(Target):
         events.report(events.Compile(kernel.name, self.name, seconds, kernel.source))
         diskcache.write(key, binary)
         return program
+
+
+class LongLauncher(NamedTuple):
+    """Runs a schedule that signal handlers can break into, and stop by raising."""
+
+    engine: Engine
+    steps: list[_Step]
+    scratch_bytes: tuple[int, ...]
+
+    def __call__(self, bindings: list[Any], then: Then = (), /) -> None:
+        engine, launches = self.engine, []
+        bindings = bindings + engine._scratch(self.scratch_bytes)
+        for kernel, plan, sizes, work, _ in self.steps:
+            given = kernel.pick_arguments(bindings + sizes)
+            launches.append(Launch(engine._program(kernel), plan.grid, plan.workgroup, given, work))
+        engine.backend.run_stoppably(launches, then)
+        if events.active:
+            for step in self.steps:
+                events.report(step.event(engine.name))

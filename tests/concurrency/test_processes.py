@@ -234,3 +234,17 @@ def test_the_interpreter_exits_with_work_pending_queued_and_running(device, tmp_
         atexit.register(lambda: (jobs.put(x), jobs.join()))
     """
     assert python(program, tmp_path, device) == ["40.0", "finalised"]
+
+
+def test_no_finaliser_needs_its_modules_names_as_the_interpreter_exits(device, tmp_path):
+    """Python clears the names of modules that are still held, and arrays can outlive those."""
+    program = """
+        x = ka.array(np.ones(2**18)) * 2
+        results = [x, ka.roll(x, 1) + ka.roll(x, -1), ka.sort(x)]
+        ka.evaluate(*results)
+        results.append(np.asarray(x + 1))
+        # The names of sys go last.
+        sys.kept = results, [module for name, module in sys.modules.items() if "karray" in name]
+        print("done")
+    """
+    assert python(program, tmp_path, device) == ["done"]

@@ -1,19 +1,32 @@
 """The host processor: kernels compiled by LLVM, run on a pool of threads."""
 
+import functools
+import math
 import platform
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from karray.backends.base import Backend, Bytes, LibraryCall, Limits, Program, Strided, Then, Triple
-from karray.backends.cpu import memory, threads
+from karray.backends.base import (
+    Backend,
+    Bytes,
+    Launch,
+    LibraryCall,
+    Limits,
+    Program,
+    Strided,
+    Then,
+    Triple,
+)
+from karray.backends.cpu import errands, memory, threads
 from karray.lang import ir
 
 # NumPy has asked the processor already, under one name or the other; LLVM is not loaded yet.
 _SIMD: Any = np.show_config(mode="dicts").get("SIMD Extensions", {})
 _HAS_AVX512 = not {"X86_V4", "AVX512_SKX"}.isdisjoint(_SIMD.get("found", ()))
+_NEVER_STOP = threads.lasting_zeros(1)
 
 
 class CpuBackend(Backend):
@@ -83,6 +96,17 @@ class CpuBackend(Backend):
     def load(self, binary: bytes, kernel: ir.Kernel) -> Program:
         return _CpuProgram(binary, kernel)
 
+    def is_worth_stopping(self, grid: Triple, work: int) -> bool:
+        return errands.is_long(math.prod(grid), work)
+
+    def run_stoppably(self, launches: Sequence[Launch], then: Then) -> None:
+        jobs = [functools.partial(_run_until_stopped, launch) for launch in launches]
+        if any(math.prod(launch.grid) > 1 for launch in launches):
+            # That may compile, which the errand must not do while a signal handler can.
+            threads.start_workers()
+        if not errands.run(jobs, [x for launch in launches for x in launch.arguments], then):
+            super().run_stoppably(launches, then)
+
     def synchronize(self) -> None:
         """A launch is over when it returns."""
 
@@ -103,15 +127,22 @@ class _CpuProgram:
         from karray.codegen import llvm
 
         self._library = jit.link(binary, llvm.ENTRY)
-        self._entry = threads.Entry(self._library[llvm.ENTRY])
-        self._pack = struct.Struct(llvm.argument_format(kernel)).pack
+        self.entry = threads.Entry(self._library[llvm.ENTRY])
+        self.pack = struct.Struct(llvm.argument_format(kernel)).pack
 
     def launch(
         self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int, then: Then
     ) -> None:
         # A buffer packs as its address, through `__index__`.
-        block = self._pack(*grid, *workgroup, *arguments)
-        self._entry.run(block, grid[0] * grid[1] * grid[2], work, then)
+        block = self.pack(_NEVER_STOP, *grid, *workgroup, *arguments)
+        # A signal handler does not wait for the workers while an errand has them.
+        self.entry.run(block, grid[0] * grid[1] * grid[2], 0 if errands.running else work, then)
+
+
+def _run_until_stopped(launch: Launch, flag: int) -> None:
+    program = cast(_CpuProgram, launch.program)
+    block = program.pack(flag, *launch.grid, *launch.workgroup, *launch.arguments)
+    program.entry.run(block, math.prod(launch.grid), launch.work)
 
 
 BACKEND = CpuBackend

@@ -39,12 +39,20 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
-def _started(job: Callable[[], object], daemon: bool) -> threading.Thread | None:
-    """None if the system has no thread to spare, or Python is shutting down."""
+def busy_cores() -> int:
+    return min(thread_count(), os.cpu_count() or 1)
+
+
+def has_room() -> bool:
+    """A thread that gets a stack, but no memory for its first frame, is waited for in vain."""
     from karray.backends.cpu import room
 
-    # `start` would wait for ever for a thread that gets a stack, but no memory for its first frame.
-    if not room.is_free(_THREAD_BYTES):
+    return room.is_free(_THREAD_BYTES)
+
+
+def _started(job: Callable[[], object], daemon: bool) -> threading.Thread | None:
+    """None if the system has no thread to spare, or Python is shutting down."""
+    if not has_room():
         return None
     thread = threading.Thread(target=job, name="karray", daemon=daemon)
     try:
@@ -93,14 +101,18 @@ def _native_addresses() -> tuple[int, int]:
     return library["serve"], library["share"]
 
 
-def _new_pool_memory(threads: int) -> int:
-    """Never freed, like the code."""
-    libc = ctypes.CDLL(None)
-    libc.calloc.restype = _POINTER
-    address: int = libc.calloc(_FIXED_ROWS + threads + 1, _ROW_BYTES)
+def lasting_zeros(rows: int) -> int:
+    """The address of rows that share no cache line. They are never freed, like the code."""
+    calloc = ctypes.CDLL(None).calloc
+    calloc.restype = _POINTER
+    address: int = calloc(rows + 1, _ROW_BYTES)
     if not address:
         raise MemoryError("unable to allocate the state of the threads of cpu")
-    address += -address % _ROW_BYTES
+    return address + -address % _ROW_BYTES
+
+
+def _new_pool_memory(threads: int) -> int:
+    libc, address = ctypes.CDLL(None), lasting_zeros(_FIXED_ROWS + threads)
     libc.pthread_mutex_init(_POINTER(address + _MUTEX_ROW * _ROW_BYTES), None)
     libc.pthread_cond_init(_POINTER(address + _CONDITION_ROW * _ROW_BYTES), None)
     return address
@@ -130,6 +142,10 @@ def _pool() -> _Pool | None:
 
 
 os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def start_workers() -> None:
+    _pool()
 
 
 class Entry:

@@ -1,7 +1,8 @@
 """The function that a kernel becomes: `void kernel(ptr arguments, i64 first, i64 last)`.
 
 It runs the workgroups numbered from `first` up to `last`. The arguments fill 8-byte slots: the
-grid, the workgroup size, the kernel's parameters, then the size of any dynamic local buffer.
+address of a flag, the grid, the workgroup size, the kernel's parameters, then the size of any
+dynamic local buffer. Once the flag is set, the function soon returns with its work undone.
 """
 
 from karray.codegen.llvm.groups import serialise_items
@@ -11,7 +12,7 @@ from karray.codegen.llvm.vector import VectorisingEmitter
 from karray.lang import ir
 
 ENTRY = "kernel"
-_LAUNCH_SLOTS = 6
+_LAUNCH_SLOTS = 7
 _STACK_BYTES = 2**21
 
 
@@ -21,7 +22,7 @@ def argument_format(kernel: ir.Kernel) -> str:
         "P" if isinstance(p, ir.Buffer) else p.dtype.char + "x" * (8 - p.dtype.itemsize)
         for p in kernel.parameters
     ]
-    return f"@{_LAUNCH_SLOTS}q" + "".join(slots) + "q" * bool(kernel.dynamic_local)
+    return f"@P{_LAUNCH_SLOTS - 1}q" + "".join(slots) + "q" * bool(kernel.dynamic_local)
 
 
 def render(kernel: ir.Kernel) -> str:
@@ -33,10 +34,11 @@ def render(kernel: ir.Kernel) -> str:
         address = function.let(f"getelementptr i64, ptr %arguments, i64 {slot}")
         return function.let(f"load {of}, ptr {address}")
 
-    grid = [argument(axis, "i64") for axis in range(3)]
+    function.stop_flag = argument(0, "ptr")
+    grid = [argument(1 + axis, "i64") for axis in range(3)]
     for axis in range(3):
         emitter.queries["group_count", axis] = grid[axis]
-        emitter.queries["local_size", axis] = argument(3 + axis, "i64")
+        emitter.queries["local_size", axis] = argument(4 + axis, "i64")
     for slot, parameter in enumerate(kernel.parameters, _LAUNCH_SLOTS):
         of = "ptr" if isinstance(parameter, ir.Buffer) else type_of(parameter.dtype)
         emitter.registers[parameter] = argument(slot, of)
@@ -56,6 +58,7 @@ def render(kernel: ir.Kernel) -> str:
         emitter.registers[buffer] = function.allocate(f"[{padded} x {type_of(buffer.dtype)}]")
 
     with function.count("%first", "%last") as group:
+        function.return_if_stopped()
         for axis in range(2):
             emitter.queries["group_id", axis] = function.let(f"urem i64 {group}, {grid[axis]}")
             group = function.let(f"udiv i64 {group}, {grid[axis]}")

@@ -68,6 +68,7 @@ class ScalarEmitter:
                 )
             case ir.Loop():
                 with function.loop(lambda: self.loop_test(statement)):
+                    function.return_if_stopped()
                     self.block(statement.body)
             case ir.Simd():
                 self.simd(statement)

@@ -59,6 +59,7 @@ class Function:
         self.allocations: list[str] = []
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
+        self.stop_flag = ""
         self._numbers = itertools.count()
 
     def do(self, instruction: str) -> None:
@@ -116,6 +117,12 @@ class Function:
         self._fork(condition, body, end, _RARELY * rarely)
         yield
         self._jump(end, end)
+
+    def return_if_stopped(self) -> None:
+        flag = self.let(f"load atomic i64, ptr {self.stop_flag} monotonic, align 8")
+        leave, stay = self._labels(2)
+        self._fork(self.let(f"icmp ne i64 {flag}, 0"), leave, stay, _RARELY)
+        self.lines += ["  ret void", f"{stay}:"]
 
     @contextmanager
     def loop(self, test: Callable[[], str]) -> Iterator[None]:
