@@ -243,8 +243,8 @@ def test_no_finaliser_needs_its_modules_names_as_the_interpreter_exits(device, t
         results = [x, ka.roll(x, 1) + ka.roll(x, -1), ka.sort(x)]
         ka.evaluate(*results)
         results.append(np.asarray(x + 1))
-        # The names of sys go last.
-        sys.kept = results, [module for name, module in sys.modules.items() if "karray" in name]
+        # Modules are cleared in the reverse order of their imports.
+        os.kept = results, [module for name, module in sys.modules.items() if "karray" in name]
         print("done")
     """
     assert python(program, tmp_path, device) == ["done"]

@@ -2,7 +2,7 @@
 
 Python runs signal handlers in the main thread, and never during a native call. So that thread
 hands such launches to another, as an *errand*, and waits in Python. The kernels run on while a
-handler does. If it raises, a flag that they test in every loop ends them.
+handler does. If it raises, a flag that they test in their loops ends them.
 
 An errand overwrites no array, and records its results only once they are complete. So nothing has
 to be undone. But a handler must `wait_for` it before touching what it reads or fills.

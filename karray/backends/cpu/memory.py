@@ -6,7 +6,7 @@ import operator
 import os
 import weakref
 from collections.abc import Callable, Iterator
-from itertools import chain, compress, repeat, takewhile
+from itertools import filterfalse, repeat
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,11 @@ POOL_BYTES = PHYSICAL_BYTES // POOL_SHARE
 
 _SMALLEST_POOLED = 1 << 14
 _MOST_BLOCKS = 64
-_BEYOND_THE_MOST = (slice(-_MOST_BLOCKS),)
 _MOST_SLACK = 1.5
 _ALIGNMENT = 64
 
 _capacity_of = operator.attrgetter("capacity")
+_allowed_of = operator.attrgetter("_allowed")
 _pointer_at = ctypes.c_size_t.from_address
 _OBJECT_HEADER = object.__basicsize__
 
@@ -89,14 +89,24 @@ class _Pool:
 
     def __init__(self) -> None:
         self.idle: list[_Block] = []
-        self._bound = POOL_BYTES
+        self._bound = self._allowed = POOL_BYTES
         self._is_roomy: Callable[[], bool] | None = None
-        self._allowed = POOL_BYTES
-        held = map(sum, map(map, repeat(_capacity_of), repeat(self.idle)))
-        self._is_over = map(operator.gt, held, map(getattr, repeat(self), repeat("_allowed")))
+        self._trimmings = self._endless_trimmings()
+
+    def _endless_trimmings(self) -> Iterator[object]:
+        """Each step drops the oldest blocks, until the rest are small and few enough."""
+        idle = self.idle
+        held = map(sum, map(map, repeat(_capacity_of), repeat(idle)))
+        is_over = map(operator.gt, held, map(_allowed_of, repeat(self)))
+        keep_latest = functools.partial(idle.__delitem__, slice(-_MOST_BLOCKS))
+        actions = {True: functools.partial(idle.pop, 0), False: keep_latest}
+        # A step goes on for as long as the action returns a block.
+        return filterfalse(None, map(operator.call, map(actions.__getitem__, is_over)))
 
     def take(self, nbytes: int) -> HostBuffer:
         """The latest block that fits, as it may still be in a cache; or a new one."""
+        if self._is_roomy is not None:
+            self.trim()
         for block in self.idle[::-1]:
             if block.fits(nbytes) and self._remove(block):
                 return self._lease(block, nbytes)
@@ -108,26 +118,15 @@ class _Pool:
             raise MemoryError(f"the machine has {PHYSICAL_BYTES:,} bytes")
         block = _Block(nbytes, create)
         self._read_limits()
-        lease = self._lease(block, nbytes)
         self.trim()
-        return lease
+        return self._lease(block, nbytes)
 
     def _lease(self, block: _Block, nbytes: int) -> HostBuffer:
-        self._set_allowed()
         lease = _Lease(block, block.address, nbytes)
-        steps = chain(map(self.idle.append, (block,)), self._trimming())
+        giving_back = zip(map(self.idle.append, (block,)), self._trimmings)  # noqa: B905
         # In a cycle of garbage the reference dies too, and the block is freed instead.
-        lease.watch = weakref.ref(lease, functools.partial(next, filter(None, steps)))
+        lease.watch = weakref.ref(lease, functools.partial(next, giving_back))
         return lease
-
-    def _trimming(self) -> Iterator[None]:
-        """Exhausting it drops the oldest blocks, until the rest are few and small enough."""
-        while_over = compress(repeat(0), takewhile(bool, self._is_over))
-        return map(self.idle.__delitem__, chain(_BEYOND_THE_MOST, while_over))
-
-    def trim(self) -> None:
-        self._set_allowed()
-        any(self._trimming())
 
     def _read_limits(self) -> None:
         from karray.backends.cpu import room
@@ -137,10 +136,11 @@ class _Pool:
         self._bound = allowed // POOL_SHARE
         self._is_roomy = functools.partial(room.is_free, allowed // 2) if cap else None
 
-    def _set_allowed(self) -> None:
+    def trim(self) -> None:
         """Near a cap nothing is kept: NumPy and Python cannot ask for it when they run short."""
         is_tight = self._is_roomy is not None and not self._is_roomy()
         self._allowed = 0 if is_tight else min(self._bound, settings.pool_bytes)
+        next(self._trimmings)
 
     def make_way(self) -> None:
         """Before work that may allocate any amount, and cannot be tried again."""

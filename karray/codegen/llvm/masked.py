@@ -70,7 +70,7 @@ class MaskedLanes(AccessingLanes):
                 self.branch(statement)
             case ir.Loop(_, condition, body) if condition not in self.varying:
                 with function.loop(lambda: self.loop_test(statement)):
-                    function.return_if_stopped()
+                    self.scalar.heed_stop(statement)
                     self.block(body)
             case ir.Loop():
                 self.loop(statement)
@@ -158,6 +158,6 @@ class MaskedLanes(AccessingLanes):
             return self.lanes_agree("ne", self.mask, 0)
 
         with function.loop(test):
-            function.return_if_stopped()
+            self.scalar.heed_stop(statement)
             self.block(statement.body)
         self.mask = outer

@@ -1,5 +1,6 @@
 """Emits statements for one work-item at a time."""
 
+from karray.codegen.llvm.stopping import may_run_long
 from karray.codegen.llvm.text import Function, literal, type_of
 from karray.lang import ir
 
@@ -68,7 +69,7 @@ class ScalarEmitter:
                 )
             case ir.Loop():
                 with function.loop(lambda: self.loop_test(statement)):
-                    function.return_if_stopped()
+                    self.heed_stop(statement)
                     self.block(statement.body)
             case ir.Simd():
                 self.simd(statement)
@@ -103,6 +104,10 @@ class ScalarEmitter:
         if test := (tests | {"cas": ("eq", old, operands[0])}).get(name):
             return self.function.select(dtype, 1, apply(*test), operands[-1], old)
         return operands[0] if name == "exchange" else apply(name, old, operands[0])
+
+    def heed_stop(self, loop: ir.Loop) -> None:
+        if may_run_long(loop):
+            self.function.return_if_stopped()
 
     def loop_test(self, loop: ir.Loop) -> str:
         self.block(loop.test)
