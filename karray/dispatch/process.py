@@ -67,6 +67,7 @@ class _Exit:
     def __del__(self) -> None:
         # `multiprocessing` also empties `atexit`, as a child starts.
         if not threading.main_thread().is_alive():
+            errands.stop_for_exit()
             lock.acquire()
             _wait_for_devices()
 

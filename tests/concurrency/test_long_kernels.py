@@ -4,6 +4,8 @@ Nothing is timed. A signal is sent once the kernel is under way, and a kernel th
 would outlast the test.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -81,6 +83,17 @@ def test_a_handler_can_compute_and_then_stop_the_kernel(tmp_path):
         print("finished")
     """
     assert python(PRELUDE + program, tmp_path) == ["1 15999996000000.0"]
+
+
+def test_a_daemon_threads_kernel_does_not_hold_up_the_exit(tmp_path):
+    program = """
+        y = ka.array(np.arange(4e6))
+        threading.Thread(target=lambda: print(ka.sin(y[:, None] * y).sum()), daemon=True).start()
+        while not errands.running:
+            time.sleep(0.001)
+        print("leaving")
+    """
+    assert python(PRELUDE + program, tmp_path) == ["leaving"]
 
 
 # Its kernels wait for the word, so that every signal arrives while they run.
@@ -224,6 +237,14 @@ def test_only_kernels_that_overwrite_no_array_can_be_stopped(all_long):
         assert_same(ka.bincount(x), np.bincount(np.array(x)))
     assert "tally" in [launch.name for launch in profile.launches]
     assert sum(len(errand._jobs) for errand in all_long) == len(profile.launches)
+
+
+def test_other_threads_run_their_own_long_kernels(all_long):
+    a = sample(2_000_000, np.int64)
+    with ThreadPoolExecutor(2) as pool:
+        for sums in pool.map(lambda x: np.array(x.cumsum()), [ka.array(a)] * 4):
+            assert np.array_equal(sums, a.cumsum())
+    assert not all_long
 
 
 def test_the_work_is_done_when_no_thread_can_start(all_long, monkeypatch):

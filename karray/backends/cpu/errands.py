@@ -21,7 +21,7 @@ from karray.backends.base import Then
 from karray.backends.cpu import threads
 from karray.backends.queued import issue
 
-# Estimated instructions for each thread: from ten milliseconds to a fraction of a second.
+# Estimated instructions for each thread: from several milliseconds to a fraction of a second.
 _LONG_WORK = 2**28
 # A signal that another thread takes, or that Python only imitates, does not end a wait.
 _WAIT_SECONDS = 0.05
@@ -32,6 +32,7 @@ Job = Callable[[int], object]
 
 running: list["_Errand"] = []
 """At most one. Its kernels have the pool of threads to themselves."""
+_exiting = threading.Event()
 
 
 def is_long(groups: int, work: int) -> bool:
@@ -60,6 +61,15 @@ class _Errand:
             return False
         return True
 
+    def run_here(self) -> None:
+        """Other threads than the main one run no handlers, so only an exit stops their kernels."""
+        running.append(self)
+        if _exiting.is_set():
+            self.stop.value = 1
+        self._work()
+        if self.stop:
+            raise SystemExit
+
     def _work(self) -> None:
         try:
             for job in self._jobs:
@@ -77,19 +87,19 @@ class _Errand:
             self._over.acquire(timeout=_WAIT_SECONDS)
 
 
-def _can_start() -> bool:
-    """Other threads run no handlers. Nor can a thread start once Python is finalising."""
-    is_main = threading.get_ident() == threading.main_thread().ident
-    return is_main and not running and not sys.is_finalizing() and threads.has_room()
-
-
 def run(jobs: Sequence[Job], arguments: list[Any], then: Then) -> bool:
     """Run the jobs in turn and then exhaust `then`. False if that is left to the caller."""
+    # A new thread would never get to run once Python is finalising.
+    if running or sys.is_finalizing():
+        return False
     errand = _Errand(jobs, arguments, then)
     try:
-        if not (_can_start() and errand.start()):
+        if threading.get_ident() != threading.main_thread().ident:
+            errand.run_here()
+        elif threads.has_room() and errand.start():
+            errand.wait()
+        else:
             return False
-        errand.wait()
     except BaseException:
         errand.stop.value = 1
         errand.wait()
@@ -97,6 +107,13 @@ def run(jobs: Sequence[Job], arguments: list[Any], then: Then) -> bool:
     if errand.error:
         raise errand.error
     return True
+
+
+def stop_for_exit() -> None:
+    """A daemon thread's long kernel would keep the process alive."""
+    _exiting.set()
+    for errand in running[:]:
+        errand.stop.value = 1
 
 
 def wait_for(buffers: Iterable[Any] | None = None) -> None:
