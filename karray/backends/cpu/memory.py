@@ -99,7 +99,7 @@ class _Pool:
         held = map(sum, map(map, repeat(_capacity_of), repeat(idle)))
         is_over = map(operator.gt, held, map(_allowed_of, repeat(self)))
         keep_latest = functools.partial(idle.__delitem__, slice(-_MOST_BLOCKS))
-        actions = {True: functools.partial(idle.pop, 0), False: keep_latest}
+        actions: dict[bool, Any] = {True: functools.partial(idle.pop, 0), False: keep_latest}
         # A step goes on for as long as the action returns a block.
         return filterfalse(None, map(operator.call, map(actions.__getitem__, is_over)))
 
