@@ -37,6 +37,7 @@ static PyTypeObject *array_type, *scalar_type, *ndarray_type, *float64_type, *in
 static PyObject *numbers, *settings, *small_slot, *scalars_slot, *spare_constant;
 static PyObject *general_binary, *general_in_place, *general_unary, *general_matmul;
 static PyObject *general_get, *general_set, *general_value, *general_buffer;
+static PyObject *ufunc_calls, *general_ufunc;
 
 static PyObject *storage_name, *readers_name, *before_write_name;
 
@@ -399,6 +400,19 @@ static int base_set(PyObject *x, PyObject *key, PyObject *value) {
 
 /* ---- The class ---- */
 
+/* NumPy sends `x[0] * x` here. The arguments are a ufunc, its method's name and the operands. */
+static PyObject *base_ufunc(PyObject *x, PyObject *const *args, Py_ssize_t count, PyObject *keys) {
+    int is_plain = !keys && count == 4 && PyUnicode_CheckExact(args[1]) &&
+                   !PyUnicode_CompareWithASCIIString(args[1], "__call__") &&
+                   (is_ours(args[2]) || shown(args[2])) && (is_ours(args[3]) || shown(args[3]));
+    PyObject *call = is_plain ? PyDict_GetItem(ufunc_calls, args[0]) : NULL;
+    if (call) return PyObject_Vectorcall(call, args + 2, 2, NULL);
+    PyObject *method = PyMethod_New(general_ufunc, x);
+    PyObject *result = method ? PyObject_Vectorcall(method, args, count, keys) : NULL;
+    Py_XDECREF(method);
+    return result;
+}
+
 /* The buffer is that of an export, which it keeps alive in place of the array. */
 static int base_buffer(PyObject *x, Py_buffer *buffer, int flags) {
     PyObject *typed = flags & PyBUF_FORMAT ? Py_True : Py_False;
@@ -443,6 +457,10 @@ static PyTypeObject base_type = {
     .tp_as_mapping = &(PyMappingMethods){.mp_subscript = base_get, .mp_ass_subscript = base_set},
     .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = base_buffer},
     .tp_as_sequence = &(PySequenceMethods){.sq_item = base_item},
+    .tp_methods = (PyMethodDef[]){
+        {"__array_ufunc__", (PyCFunction)(void (*)(void))base_ufunc, METH_FASTCALL | METH_KEYWORDS, NULL},
+        {NULL, NULL, 0, NULL},
+    },
     .tp_members = (PyMemberDef[]){
         {"_np", T_OBJECT_EX, offsetof(Base, np), 0, NULL},
         {"_view", T_OBJECT_EX, offsetof(Base, view), 0, NULL},
@@ -550,12 +568,12 @@ static PyObject *intercept(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *install(PyObject *Py_UNUSED(module), PyObject *args, PyObject *options) {
     static char *keys[] = {"array", "scalar", "ndarray", "float64", "integer", "numbers", "settings",
                            "small", "array_scalars", "constant", "binary", "in_place", "unary",
-                           "matmul", "get", "set", "value", "buffer", NULL};
+                           "matmul", "get", "set", "value", "buffer", "calls", "ufunc", NULL};
     if (!PyArg_ParseTupleAndKeywords(
-            args, options, "OOOOOOOOOOOOOOOOOO", keys, &array_type, &scalar_type, &ndarray_type,
+            args, options, "OOOOOOOOOOOOOOOOOOOO", keys, &array_type, &scalar_type, &ndarray_type,
             &float64_type, &integer_type, &numbers, &settings, &small_slot, &scalars_slot,
             &spare_constant, &general_binary, &general_in_place, &general_unary, &general_matmul,
-            &general_get, &general_set, &general_value, &general_buffer))
+            &general_get, &general_set, &general_value, &general_buffer, &ufunc_calls, &general_ufunc))
         return NULL;
     if (!PyType_IS_GC(array_type) || scalar_type->tp_basicsize != sizeof(Base))
         return PyErr_Format(PyExc_TypeError, "the classes are not laid out as `make` needs");

@@ -6,17 +6,14 @@ Kernels report none. So NumPy computes such a call, unless its result shows that
 import contextvars
 import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from karray import caches
 from karray.api import values
-from karray.dispatch import folds, graph, host
 from karray.dispatch.storage import View
-from karray.kernels.problem import Fold
-from karray.lang import ir
 from karray.lang.table import OPERATIONS
 
 WANTED = "the program asks for floating-point errors, which kernels do not detect"
@@ -87,13 +84,17 @@ def require_checkable(device: Any) -> None:
         raise values.NoKernel(WANTED)
 
 
-def require_finite(result: View) -> View:
-    """An overflow, a division by zero or an invalid operation leaves an infinity or a NaN."""
+def require_finite(result: View, operands: Sequence[Any] = ()) -> View:
+    """An overflow, a division by zero or an invalid operation leaves an infinity or a NaN.
+
+    It is no error if one comes from the `operands` of an elementwise operation on real numbers.
+    """
     if _raised() and result.dtype.kind in "fc" and result.size:
-        test, shape, device = OPERATIONS["isfinite"], result.shape, result.storage.device
-        flags = graph.apply(test, test.signature(result.dtype), [result], shape, device)
-        if shape:
-            flags = folds.record(Fold("minimum", ir.BOOL, (*range(len(shape)),)), flags, ir.BOOL)
-        if not host.read(flags):
+        x = values.from_view(result)
+        nans, infinities = np.isnan(x), np.isinf(x)
+        for operand in operands if result.dtype.kind == "f" else ():
+            if type(operand) is not int and np.result_type(operand).kind == "f":
+                nans, infinities = nans & ~np.isnan(operand), infinities & np.isfinite(operand)
+        if (nans | infinities).any():
             raise values.NoKernel(WANTED)
     return result

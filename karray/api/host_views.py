@@ -68,5 +68,8 @@ def _has_memory(x: Any) -> bool:
 
 def must_stay(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether a call of one of `FUNCTIONS` is for NumPy."""
-    given = args if function in _OF_EACH_ARGUMENT else args[:1] or kwargs.values()
+    is_of_each = function in _OF_EACH_ARGUMENT
+    if args and type(args[0]) is Array and not is_of_each:
+        return False
+    given = args if is_of_each else args[:1] or kwargs.values()
     return any(map(_would_be_copied, given)) and FUNCTIONS[function](*args, **kwargs)

@@ -109,7 +109,6 @@ def _install() -> None:
         "__divmod__": operators.divmod,
         "__rdivmod__": operators.reflected_divmod,
         "__imatmul__": operators.matmul_in_place,
-        "__array_ufunc__": operators.array_ufunc,
         "__array_function__": hosted.array_function,
         "__array_interface__": property(protocols.array_interface),
         "__array_struct__": property(protocols.array_struct),
@@ -146,6 +145,8 @@ def _install() -> None:
         set=indexing.assign,
         value=_as_number,
         buffer=protocols.buffer,
+        calls=operators.CALLS,
+        ufunc=operators.array_ufunc,
     )
 
 

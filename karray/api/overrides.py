@@ -26,7 +26,10 @@ def _overrides(kind: type, hook: str) -> bool:
 
 def claimants(hook: str, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
     """The arguments whose types have asked to handle NumPy's ufuncs, or its other functions."""
-    if _ORDINARY.issuperset(map(type, args)) and _ORDINARY.issuperset(map(type, kwargs.values())):
+    for x in (*args, *kwargs.values()) if kwargs else args:
+        if type(x) not in _ORDINARY:
+            break
+    else:
         return []
     if hook is FUNCTIONS:
         operands = nested.arrays_in((args, kwargs))

@@ -219,6 +219,9 @@ class Base:
         else:
             _given.set(self, key, value)
 
+    def __array_ufunc__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _given.ufunc(self, *args, **kwargs)
+
     def __buffer__(self, flags: int) -> memoryview:
         """Python asks for this from version 3.12 on."""
         return memoryview(_given.buffer(self, bool(flags & _BUFFER_FORMAT)))

@@ -42,7 +42,11 @@ def _described(x: Array, attribute: str, describes_dtype: bool) -> HostArray:
         raise AttributeError(f"only an array on cpu has {attribute}; use karray.asnumpy")
     if not describes_dtype:
         raise AttributeError(f"{attribute} cannot describe {x.dtype}; use karray.asnumpy")
-    return host.export(values.view_of(x))
+    try:
+        return host.export(values.view_of(x))
+    except MemoryError as error:
+        # It may be a small part of a pending array, which `__array__` can still copy.
+        raise AttributeError(f"this array has no {attribute}: {error}") from error
 
 
 def array_struct(x: Array) -> Any:

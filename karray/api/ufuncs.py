@@ -204,7 +204,7 @@ class Ufunc(Elementwise, Counterpart):
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         # `__getattr__` makes every attribute slower to read, so this reads just one.
         name, arity = self._recorded_as
-        if len(args) == arity and isinstance(args[0], Ours):
+        if len(args) == arity and (isinstance(args[0], Ours) or isinstance(args[-1], Ours)):
             if not kwargs and (result := recipes.recorded(name, *args)) is not None:
                 return result
             out = kwargs.get("out") if len(kwargs) == 1 else None
@@ -235,7 +235,7 @@ class Ufunc(Elementwise, Counterpart):
         pairs = zip(self._operations, given, strict=True)
         results = [record(op, (*taken, t), inputs, shape, device) for op, t in pairs]
         for result in results:
-            errstate.require_finite(result)
+            errstate.require_finite(result, inputs)
         if self.nout == 1 and call.is_plain_for(results[0]):
             recipes.learn(self.__name__, inputs, results[0])
         return call.finish(results)

@@ -14,6 +14,7 @@ from typing import Any
 
 from karray import backends
 from karray.backends.base import DeviceUnavailableError
+from karray.backends.cpu import errands
 from karray.dispatch.storage import lock
 from karray.launch.device import opened
 
@@ -22,6 +23,7 @@ _RUNTIMES = {f"karray.backends.{name}" for name in backends.NAMES if name != "cp
 
 
 def _wait_for_devices() -> None:
+    errands.wait_for()
     for device in opened():
         # An inherited device is the parent's to wait for.
         with contextlib.suppress(DeviceUnavailableError):
@@ -76,6 +78,7 @@ class _Exit:
     def __del__(self) -> None:
         # `multiprocessing` also empties `atexit`, as a child starts.
         if not threading.main_thread().is_alive():
+            errands.stop_for_exit()
             lock.acquire()
             _wait_for_devices()
             _print_unseen_faults()

@@ -6,6 +6,7 @@ import math
 import weakref
 from collections.abc import Callable, Sequence
 
+from karray.backends.cpu import errands
 from karray.dispatch import graph, layout, plans, retention, structures, twins
 from karray.dispatch.evaluation import evaluate
 from karray.dispatch.graph import Operand
@@ -173,6 +174,7 @@ def _redefine(target: View, old: Node, source: Operand, where: Source | None) ->
 
 def _hand_over_readers(storage: Storage, previous: Storage) -> Change:
     """Makes the readers of a storage read another, which has the same values."""
+    errands.wait_for([storage.buffer])
     nodes = []
     for reader in storage.prune_readers():
         if node := reader.node:

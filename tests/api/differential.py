@@ -90,6 +90,9 @@ def _check_result(ours, theirs, run, model, ulps):
         assert (type(ours), len(ours)) == (type(theirs), len(theirs))
         for pair in zip(ours, theirs, strict=True):
             _check_result(*pair, run, model, ulps)
+    elif isinstance(ours, np.number):
+        assert type(ours) is type(theirs), f"a {type(ours)}, not a {type(theirs)}"
+        assert_same(ours, theirs, ulps=ulps)
     elif not isinstance(ours, Ours):
         # NumPy's own arrays come back only if they went in, or if kernels lack their dtype.
         assert type(ours) is type(theirs), f"a {type(ours)}, not a {type(theirs)}"

@@ -141,7 +141,7 @@ def test_two_arrays_over_one_memory_never_defer():
 
 
 # Their arguments, after the array.
-_VIEW_ARGUMENTS = [(), (0,), (1,), (2,), (-1,), (0, 1), ((2, 2, 2),), ((2,), (8,))]
+_VIEW_ARGUMENTS = [(), (0,), (1,), (2,), (-1,), (0, 1), ((2, 2, 2),), ((2,), (16,))]
 
 
 def _calls_that_give_views():

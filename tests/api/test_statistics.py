@@ -48,7 +48,7 @@ def test_no_axes_and_no_elements(agree):
         e.sum(), e.prod(0), e.sum(1), e.max(1), e.any()
         e.all(0), e.argmax(1), e.sum(0, keepdims=True)
         e.mean(), e.var(0)
-        o.cumsum(), o.cumsum(0), v[0].cumprod(), xp.cumulative_sum(o), e.cumsum(0), e.cumsum()
+        o.cumsum(), o.cumsum(0), xp.cumprod(v[0]), xp.cumulative_sum(o), e.cumsum(0), e.cumsum()
         xp.cumulative_prod(e, axis=0, include_initial=True)
         xp.cumulative_sum(o, include_initial=True)
     """)

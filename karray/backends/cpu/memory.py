@@ -6,8 +6,8 @@ import operator
 import os
 import sys
 import weakref
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import filterfalse, repeat
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ _MOST_SLACK = 1.5
 _ALIGNMENT = 64
 
 _capacity_of = operator.attrgetter("capacity")
+_allowed_of = operator.attrgetter("_allowed")
 _pointer_at = ctypes.c_size_t.from_address
 _OBJECT_HEADER = object.__basicsize__
 
@@ -91,38 +92,63 @@ class _Block:
         return nbytes <= self.capacity < _MOST_SLACK * nbytes
 
 
+class _Lease(HostBuffer):
+    """When it dies, nothing can reach its block."""
+
+    __slots__ = ("__weakref__", "watch")
+
+    watch: weakref.ref["_Lease"]
+
+
 class _Pool:
     """Idle blocks, oldest first.
 
-    Blocks come back from finalisers, which can interrupt any code of any thread. So there is no
-    lock: each step is one atomic operation of the deque, and one that loses a race is harmless.
-    Copying it to a list is one, but `tuple` can start a collection once it has its iterator.
+    A block comes back when its lease dies, which can interrupt any code of any thread. So there is
+    no lock: each step is one atomic operation of the list, and one that loses a race is harmless.
+    Native iterators bring it back. A finaliser written in Python would swallow Ctrl-C, and could
+    outlive its module's names as the interpreter exits.
     """
 
     def __init__(self) -> None:
-        self.idle: deque[_Block] = deque(maxlen=_MOST_BLOCKS)
-        self._bound = POOL_BYTES
+        self.idle: list[_Block] = []
+        self._bound = self._allowed = POOL_BYTES
         self._is_roomy: Callable[[], bool] | None = None
+        self._trimmings = self._endless_trimmings()
 
-    def take(self, nbytes: int) -> _Block:
+    def _endless_trimmings(self) -> Iterator[object]:
+        """Each step drops the oldest blocks, until the rest are small and few enough."""
+        idle = self.idle
+        held = map(sum, map(map, repeat(_capacity_of), repeat(idle)))
+        is_over = map(operator.gt, held, map(_allowed_of, repeat(self)))
+        keep_latest = functools.partial(idle.__delitem__, slice(-_MOST_BLOCKS))
+        actions: dict[bool, Any] = {True: functools.partial(idle.pop, 0), False: keep_latest}
+        # A step goes on for as long as the action returns a block.
+        return filterfalse(None, map(operator.call, map(actions.__getitem__, is_over)))
+
+    def take(self, nbytes: int) -> HostBuffer:
         """The latest block that fits, as it may still be in a cache; or a new one."""
-        for block in reversed([*self.idle]):
+        if self._is_roomy is not None:
+            self.trim()
+        for block in self.idle[::-1]:
             if block.fits(nbytes) and self._remove(block):
-                return block
+                return self._lease(block, nbytes)
         return self.new(nbytes, np.empty)
 
-    def new(self, nbytes: int, create: Callable[..., Bytes]) -> _Block:
+    def new(self, nbytes: int, create: Callable[..., Bytes]) -> HostBuffer:
         if nbytes > PHYSICAL_BYTES:
             # A system that overcommits would grant it, and kill the process that fills it.
             raise MemoryError(f"the machine has {PHYSICAL_BYTES:,} bytes")
         block = _Block(nbytes, create)
         self._read_limits()
-        self._trim()
-        return block
+        self.trim()
+        return self._lease(block, nbytes)
 
-    def give_back(self, block: _Block) -> None:
-        self.idle.append(block)
-        self._trim()
+    def _lease(self, block: _Block, nbytes: int) -> HostBuffer:
+        lease = _Lease(block, block.address, nbytes)
+        giving_back = zip(map(self.idle.append, (block,)), self._trimmings)  # noqa: B905
+        # In a cycle of garbage the reference dies too, and the block is freed instead.
+        lease.watch = weakref.ref(lease, functools.partial(next, giving_back))
+        return lease
 
     def _read_limits(self) -> None:
         from karray.backends.cpu import room
@@ -132,17 +158,11 @@ class _Pool:
         self._bound = allowed // POOL_SHARE
         self._is_roomy = functools.partial(room.is_free, allowed // 2) if cap else None
 
-    def _trim(self) -> None:
+    def trim(self) -> None:
         """Near a cap nothing is kept: NumPy and Python cannot ask for it when they run short."""
-        if self._is_roomy is not None and not self._is_roomy():
-            self.idle.clear()
-        idle = [*self.idle]
-        excess = sum(map(_capacity_of, idle)) - min(self._bound, settings.pool_bytes)
-        for oldest in idle:
-            if excess <= 0:
-                break
-            excess -= oldest.capacity
-            self._remove(oldest)
+        is_tight = self._is_roomy is not None and not self._is_roomy()
+        self._allowed = 0 if is_tight else min(self._bound, settings.pool_bytes)
+        next(self._trimmings)
 
     def make_way(self) -> None:
         """Before work that may allocate any amount, and cannot be tried again."""
@@ -160,30 +180,18 @@ class _Pool:
 pool = _Pool()
 
 
-class _Lease(HostBuffer):
-    """When it dies, nothing can reach its block."""
-
-    __slots__ = ()
-    _pool = pool
-
-    def __del__(self) -> None:
-        self._pool.give_back(self.owner)
-
-
 def allocate(nbytes: int) -> HostBuffer:
     if nbytes < _SMALLEST_POOLED:
         data = np.empty(nbytes, np.uint8)
         return HostBuffer(data, address_of(data), nbytes)
-    block = pool.take(nbytes)
-    return _Lease(block, block.address, nbytes)
+    return pool.take(nbytes)
 
 
 def untouched_zeros(nbytes: int) -> HostBuffer | None:
     """Pages that take no memory until written; None if filling an idle block is quicker."""
     if any(block.fits(nbytes) for block in [*pool.idle]):
         return None
-    block = pool.new(nbytes, np.zeros)
-    return _Lease(block, block.address, nbytes)
+    return pool.new(nbytes, np.zeros)
 
 
 def require_room(nbytes: int, purpose: str) -> None:
