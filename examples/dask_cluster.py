@@ -74,7 +74,7 @@ def main(devices):
         kurtosis = (squares * squares).mean(0).compute()
         used = sorted(map(sorted, client.run(devices_in_use).values()))
 
-    assert isinstance(kurtosis, ka.Array)
+    assert type(kurtosis) is ka.Array
     np.testing.assert_allclose(np.asarray(kurtosis), numpys_answer(len(table)), rtol=1e-9)
     print(f"the answer of the workers on {used} matches NumPy's")
 

@@ -13,6 +13,7 @@ from unittest import mock
 import numpy as np
 
 from bench.programs import PROGRAMS, prints_the_same
+from tests.support import STRICT_WARNINGS
 
 WATCH = Path(__file__).with_name("watch_program.py")
 # A few numbers, such as a pivot or a list of rows to swap. Every program's arrays are larger.
@@ -21,10 +22,10 @@ MOST_BYTES = 64
 
 def watch_on(device, report, program, arguments=()):
     forced = {"KARRAY_SMALL": "0", "KARRAY_FALLBACK": "error", "OPENBLAS_NUM_THREADS": "1"}
-    runner = [sys.executable, "-W", "error", "-m", "karray", "run", "--device", device]
+    runner = [sys.executable, *STRICT_WARNINGS, "-m", "karray", "run", "--device", device]
     line = [*runner, WATCH, report, program, *arguments]
     done = subprocess.run(line, env=os.environ | forced, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
     return pickle.loads(report.read_bytes())
 
 

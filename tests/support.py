@@ -9,6 +9,10 @@ FLOATS = [np.dtype(f"f{size}") for size in (2, 4, 8)]
 COMPLEXES = [np.dtype("c8"), np.dtype("c16")]
 DTYPES = [np.dtype(bool), *INTEGERS, *FLOATS, *COMPLEXES]
 
+STRICT_WARNINGS = ["-Werror"]
+"""Python's options that make warnings errors, but only show those that would stop deferral."""
+STRICT_WARNINGS += [f"-Walways:{kind}" for kind in ("divide by zero", "overflow", "invalid value")]
+
 
 def sample(shape, dtype=np.float64, seed=0):
     """Random values: integers over their whole range, floats of both signs and mixed sizes."""

@@ -15,6 +15,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import STRICT_WARNINGS
+
 ROOT = Path(__file__).parents[1]
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text()
@@ -40,14 +42,14 @@ def run(script, directory, **variables):
     (directory / "manual.py").write_text(f"import karray as ka\nimport numpy as np\n{script}")
     defaults = {k: v for k, v in os.environ.items() if not k.startswith("KARRAY_")}
     done = subprocess.run(
-        [sys.executable, "-W", "error", "manual.py"],
+        [sys.executable, *STRICT_WARNINGS, "manual.py"],
         cwd=directory,
         env=defaults | {"KARRAY_CACHE_DIR": os.environ["KARRAY_CACHE_DIR"]} | variables,
         capture_output=True,
         text=True,
         timeout=600,
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
     return done.stdout
 
 

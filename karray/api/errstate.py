@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from karray import caches
-from karray.api import values
+from karray.api import medium, values
+from karray.dispatch.evaluation import evaluate
 from karray.dispatch.storage import View
 from karray.lang.table import OPERATIONS
+from karray.launch.device import CPU, Device
 
 WANTED = "the program asks for floating-point errors, which kernels do not detect"
 
@@ -78,9 +80,9 @@ def require_quiet() -> None:
         raise values.NoKernel(WANTED)
 
 
-def require_checkable(device: Any) -> None:
+def require_checkable(device: Device, size: int) -> None:
     """Before work whose result `require_finite` will see. An underflow leaves no trace there."""
-    if (kinds := _raised()) and ("under" in kinds or values.calls_numpy(device)):
+    if (kinds := _raised()) and ("under" in kinds or (device is CPU and medium.holds(size))):
         raise values.NoKernel(WANTED)
 
 
@@ -89,8 +91,12 @@ def require_finite(result: View, operands: Sequence[Any] = ()) -> View:
 
     It is no error if one comes from the `operands` of an elementwise operation on real numbers.
     """
-    if _raised() and result.dtype.kind in "fc" and result.size:
-        x = values.from_view(result)
+    if not (_raised() and result.dtype.kind in "fc"):
+        return result
+    # Left pending, it would be computed again for the check of each later step.
+    evaluate(result.storage)
+    x = values.from_view(result)
+    if not np.isfinite(x).all():
         nans, infinities = np.isnan(x), np.isinf(x)
         for operand in operands if result.dtype.kind == "f" else ():
             if type(operand) is not int and np.result_type(operand).kind == "f":

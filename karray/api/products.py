@@ -57,7 +57,7 @@ def _suits_numpy(a: Array, b: Array) -> bool:
 def _result_dtype(a: Array, b: Array) -> DType:
     dtype = np.promote_types(a.dtype, b.dtype)
     if dtype.kind in "fc":
-        errstate.require_checkable(a.device)
+        errstate.require_checkable(a.device, max(a.size, b.size))
     return dtype
 
 

@@ -63,7 +63,7 @@ def fold(how: Fold, x: Array, result: ir.DType | None = None) -> Array:
         # A product keeps its exponent apart, so its result does not show NumPy's overflow.
         errstate.require_quiet()
     elif how.rounds:
-        errstate.require_checkable(x.device)
+        errstate.require_checkable(x.device, x.size)
     view = values.view_of(x)
     # Kernels add small integers in a narrow type first, if they see them as they are.
     widens = how.name == "add" and how.dtype.kind in "iu" and np.can_cast(x.dtype, how.dtype)

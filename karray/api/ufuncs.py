@@ -252,9 +252,9 @@ class Ufunc(Elementwise, Counterpart):
         if any(out is not None and not np.can_cast(dtype, out.dtype) for out, dtype in pairs):
             self.require_quiet_errors(signature)
         elif signature[-1].kind in "fc":
-            errstate.require_checkable(call.device)
+            errstate.require_checkable(call.device, math.prod(call.shape))
         elif self.__name__ in _DIVISIONS:
-            errstate.require_checkable(call.device)
+            errstate.require_checkable(call.device, math.prod(call.shape))
             # The least integer overflows when it is divided by -1.
             if np.any((call.inputs[-1] == 0) | (call.inputs[-1] == -1)):
                 errstate.require_quiet()

@@ -48,15 +48,17 @@ def test_what_numpy_raises_is_raised(regime, configure):
 
 def test_at_the_default_threshold_too(configure):
     configure(small=24576)
-    k = ka.arange(400_000)
-    with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning, match="divide"):
-        7 // k
+    for size in 10, 50_000, 400_000:
+        k = ka.arange(size)
+        with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning, match="divide"):
+            7 // k
 
 
-def test_sound_work_stays_on_its_device():
-    x = ka.arange(1.0, 9.0, device="cpu@nvidia")
+def test_sound_work_stays_in_kernels(device):
+    x = ka.arange(1.0, 9.0)
     with warnings.catch_warnings(action="error"), ka.profile() as profile:
         total = (ka.sqrt(x) / x).sum() + x @ x + (9 // x.astype(bool).cumsum()).sum()
+        assert ka.isnan(ka.exp(x - np.inf) + x * np.nan).all()
     assert profile.launches and not profile.fallbacks and 230 < total < 231
 
 

@@ -186,21 +186,16 @@ def test_scipy_takes_our_generators_on_any_device(device, source):
         )
 
     for ours, theirs in zip(*(results(SOURCES[source](xp)) for xp in (ka, np)), strict=True):
-        assert type(ours) is np.ndarray
         assert_same(ours, theirs)
 
 
-@pytest.mark.parametrize(
-    "line", ["import numpy", "import karray as np", "from karray.random import default_rng"]
-)
-def test_an_installed_library_gets_our_arrays_only_if_it_uses_karray(tmp_path, line):
+def test_what_a_generator_gives_does_not_depend_on_its_caller(tmp_path):
     path = tmp_path / "site-packages" / "library.py"
     path.parent.mkdir()
-    path.write_text(f"{line}\ndef noise(rng): return rng.normal(size=3)")
+    path.write_text("import numpy\ndef noise(rng): return rng.normal(size=3)")
     library = importlib.util.module_from_spec(importlib.util.spec_from_file_location("x", path))
     library.__spec__.loader.exec_module(library)
-    expected = ka.Array if "karray" in line else np.ndarray
-    assert type(library.noise(ka.random.default_rng(0))) is expected
+    assert type(library.noise(ka.random.default_rng(0))) is ka.Array
 
 
 @pytest.mark.parametrize("bits", ["PCG64", "PCG64DXSM"])

@@ -83,7 +83,7 @@ def test_large_results_of_small_operands_stay_pending(regime, configure):
     assert all(ka.explain(result) for result in results)
 
 
-def test_the_threshold_and_the_default_device_apply_at_once(regime, configure):
+def test_the_threshold_and_the_default_device_apply_at_once(regime, configure, array_scalars):
     x = ka.ones(4) + 1
     with ka.default_device("cpu@nvidia") as device:
         made = ka.zeros(x.size), ka.array([x[0]]), ka.array([1]), ka.sqrt(2.0), ka.add(1, 2)

@@ -86,7 +86,7 @@ def test_an_element_is_a_mutable_view(device, configure, small):
     configure(small=small)
     x = ka.zeros(4, ALIGNED)
     element = x[2]
-    assert (type(element), element.shape) == (ka.Array, ())
+    assert (type(element), element.shape) == (np.void if device == "cpu" else ka.Array, ())
     element["v"] = 5
     x[2]["k"] = 3
     assert (x["v"].tolist(), element["k"]) == ([0, 0, 5, 0], 3)
@@ -112,10 +112,9 @@ def test_structures_of_other_things_stay_numpys(configure):
         assert type(ka.array(np.zeros(3, fields))) is np.ndarray
 
 
-def test_memory_that_is_not_aligned_is_copied():
+def test_memory_that_is_not_aligned_stays_numpys_and_kernels_get_a_copy():
     a = np.zeros(81, np.uint8)[1:].view([("a", "f8"), ("b", "f8")])
-    with pytest.raises(ValueError, match="copy=False"):
-        ka.asarray(a, copy=False)
+    assert ka.asarray(a) is a
     assert_holds(ka.scan(lambda a, b: b, a), a)
 
 

@@ -107,12 +107,12 @@ def test_an_element_has_the_same_bits_however_it_is_reached(device):
     x = ka.array(sample(100_000))
     pending = ka.exp(ka.sin(x))
     with ka.profile() as profile:
-        element, window = float(pending[777]), np.array(pending[770:780])
+        element, window = float(pending[777]), pending[770:780].tolist()
     assert sum(allocation.nbytes for allocation in profile.allocations) < 1000
     assert element == window[7] == np.asarray(pending)[777]
 
 
-def test_nothing_runs_until_it_is_needed_and_explain_says_what_would(device):
+def test_nothing_runs_until_it_is_needed_and_explain_says_what_would(device, array_scalars):
     x = ka.array(sample((300, 500)))
     with ka.profile() as recorded:
         result = x / ka.max(x)

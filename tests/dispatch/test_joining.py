@@ -112,7 +112,7 @@ def test_a_sums_bits_do_not_depend_on_what_it_is_fused_with(device, shape, axis)
     assert_same(total(lambda operand, result: [operand / result, operand.max(axis)]), alone)
 
 
-def test_a_sum_has_the_same_bits_in_one_launch_as_in_two():
+def test_a_sum_has_the_same_bits_in_one_launch_as_in_two(array_scalars):
     x = ka.array(sample(100_003))
     costly, stored = ka.tanh(x), ka.tanh(x)
     ka.evaluate(stored)
@@ -132,7 +132,7 @@ def test_exact_reductions_of_a_few_megabytes_in_memory_are_numpys(configure):
     assert (len(profile.launches), profile.fallbacks) == (1, [])
 
 
-def test_the_operands_of_a_small_operation_share_a_pass(configure):
+def test_the_operands_of_a_small_operation_share_a_pass(configure, array_scalars):
     configure(small=1000)
     inputs = whole_numbers((5000,)), whole_numbers((5000,), seed=1)
     assert kinds(compare(lambda xp, x, y: (x * y).sum() / (x * x).sum(), *inputs)) == ["reduce"]

@@ -1,7 +1,8 @@
-"""einops, pandas, Matplotlib and Pillow, given karray's arrays and given NumPy's."""
+"""einops, pandas, Matplotlib, Pillow and others, given karray's arrays and given NumPy's."""
 
 import copy
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -114,13 +115,29 @@ FRAMES = [
     "r = frame.x.isin(i)",
     "r = pd.cut(frame.x, i[[1, 3, 0]] * 2)",
     "r = frame.index[v > 0].to_series()",
+    "r = pd.Series(i).isin(i[:2])",
+    "r = pd.Series(v).groupby([i % 2, v > 0]).sum()",
+    "r = pd.Series(v, copy=False).rolling(i[2]).mean().rank()",
+    "r = pd.Index(v)[i].to_series()",
+    "r = pd.Series(pd.Index(v)[i[0]])",
+    "r = pd.MultiIndex.from_arrays([i, v])[v > 0].to_frame()",
+    "r = pd.Series(pd.unique(i))",
+    "r = pd.Series(pd.to_numeric(i, downcast='integer'))",
+    "r = frame.x.add(v, fill_value=0)",
+    "r = frame * m[:, :1]",
+    "r = frame; r[:] = m[:, :1]",
+    "r = frame.set_index([v, i])",
+    "r = np.maximum(v, frame.x)",
 ]
 
 
 @pytest.mark.parametrize("statement", FRAMES)
-def test_pandas(place, statement):
+def test_pandas(place, statement, configure):
+    configure(array_scalars=os.environ.get("KARRAY_SCALARS") == "array")
+
     def run(v, i, m):
-        scope = {"pd": pd, "v": v, "i": i, "m": m, "frame": pd.DataFrame({"x": [1.0, 2, 3, 4]})}
+        scope = {"np": np, "pd": pd, "v": v, "i": i, "m": m}
+        scope["frame"] = pd.DataFrame({"x": [1.0, 2, 3, 4]})
         exec(statement, scope)
         return scope["r"]
 
@@ -131,6 +148,14 @@ def test_pandas(place, statement):
     pd.testing.assert_frame_equal(pd.DataFrame(actual), pd.DataFrame(expected), check_exact=True)
     for array, original in zip(arrays, data, strict=True):
         assert_same(array, original)
+
+
+def test_pandas_with_deferred_scalars():
+    """Its routines for objects are adapted only if that is the setting as it is imported."""
+    line = [sys.executable, "-m", "pytest", "-q", f"{__file__}::test_pandas"]
+    environment = os.environ | {"KARRAY_SCALARS": "array"}
+    done = subprocess.run(line, env=environment, capture_output=True, text=True)
+    assert not done.returncode, done.stdout
 
 
 def test_pandas_still_detects_a_chained_assignment():

@@ -90,7 +90,7 @@ def starting_threads():
 def compiling():
     """Neither loading LLVM, running it nor starting threads may end the process."""
     x = ka.array(DATA)
-    total = (x * x).max()
+    total = (x * x).max(keepdims=True).reshape(())
     leave_room(MIB)
     assert "on cpu to generate a kernel" in refusal(float, total)
     leave_room(100 * MIB)
