@@ -37,7 +37,7 @@ static PyTypeObject *array_type, *scalar_type, *ndarray_type, *float64_type, *in
 static PyObject *numbers, *settings, *small_slot, *scalars_slot, *spare_constant;
 static PyObject *general_binary, *general_in_place, *general_unary, *general_matmul;
 static PyObject *general_get, *general_set, *general_value, *general_buffer;
-static PyObject *ufunc_calls, *general_ufunc;
+static PyObject *ufunc_calls, *general_ufunc, *general_struct;
 
 static PyObject *storage_name, *readers_name, *before_write_name;
 
@@ -413,11 +413,38 @@ static PyObject *base_ufunc(PyObject *x, PyObject *const *args, Py_ssize_t count
     return result;
 }
 
+/* NumPy drops any error from a request for a buffer, Ctrl-C included, and asks next for
+ * `__array_struct__`. That raises the error again, unless it was a refusal. */
+static PyObject *interruption, *interrupted;
+
+static void note_interruption(PyObject *x) {
+    if (PyErr_ExceptionMatches(PyExc_BufferError) || PyErr_ExceptionMatches(PyExc_TypeError) ||
+        PyErr_ExceptionMatches(PyExc_MemoryError))
+        return;
+    PyObject *kind, *error, *traceback;
+    PyErr_Fetch(&kind, &error, &traceback);
+    PyErr_NormalizeException(&kind, &error, &traceback);
+    interrupted = x;
+    Py_XSETREF(interruption, Py_XNewRef(error));
+    PyErr_Restore(kind, error, traceback);
+}
+
+static PyObject *base_struct(PyObject *x, void *Py_UNUSED(closure)) {
+    PyObject *error = interrupted == x ? interruption : NULL;
+    if (!error) return PyObject_CallOneArg(general_struct, x);
+    interruption = NULL;
+    PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_DECREF(error);
+    return NULL;
+}
+
 /* The buffer is that of an export, which it keeps alive in place of the array. */
 static int base_buffer(PyObject *x, Py_buffer *buffer, int flags) {
+    Py_CLEAR(interruption);
+    buffer->obj = NULL;
     PyObject *typed = flags & PyBUF_FORMAT ? Py_True : Py_False;
     PyObject *export = PyObject_CallFunctionObjArgs(general_buffer, x, typed, NULL);
-    buffer->obj = NULL;
+    if (!export) note_interruption(x);
     int status = export ? PyObject_GetBuffer(export, buffer, flags) : -1;
     Py_XDECREF(export);
     return status;
@@ -460,6 +487,10 @@ static PyTypeObject base_type = {
     .tp_methods = (PyMethodDef[]){
         {"__array_ufunc__", (PyCFunction)(void (*)(void))base_ufunc, METH_FASTCALL | METH_KEYWORDS, NULL},
         {NULL, NULL, 0, NULL},
+    },
+    .tp_getset = (PyGetSetDef[]){
+        {"__array_struct__", base_struct, NULL, NULL, NULL},
+        {NULL, NULL, NULL, NULL, NULL},
     },
     .tp_members = (PyMemberDef[]){
         {"_np", T_OBJECT_EX, offsetof(Base, np), 0, NULL},
@@ -568,12 +599,14 @@ static PyObject *intercept(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *install(PyObject *Py_UNUSED(module), PyObject *args, PyObject *options) {
     static char *keys[] = {"array", "scalar", "ndarray", "float64", "integer", "numbers", "settings",
                            "small", "array_scalars", "constant", "binary", "in_place", "unary",
-                           "matmul", "get", "set", "value", "buffer", "calls", "ufunc", NULL};
+                           "matmul", "get", "set", "value", "buffer", "calls", "ufunc",
+                           "struct", NULL};
     if (!PyArg_ParseTupleAndKeywords(
-            args, options, "OOOOOOOOOOOOOOOOOOOO", keys, &array_type, &scalar_type, &ndarray_type,
+            args, options, "OOOOOOOOOOOOOOOOOOOOO", keys, &array_type, &scalar_type, &ndarray_type,
             &float64_type, &integer_type, &numbers, &settings, &small_slot, &scalars_slot,
             &spare_constant, &general_binary, &general_in_place, &general_unary, &general_matmul,
-            &general_get, &general_set, &general_value, &general_buffer, &ufunc_calls, &general_ufunc))
+            &general_get, &general_set, &general_value, &general_buffer, &ufunc_calls,
+            &general_ufunc, &general_struct))
         return NULL;
     if (!PyType_IS_GC(array_type) || scalar_type->tp_basicsize != sizeof(Base))
         return PyErr_Format(PyExc_TypeError, "the classes are not laid out as `make` needs");

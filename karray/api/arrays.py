@@ -27,7 +27,7 @@ DTYPES = frozenset(map(np.dtype, NUMBERS - PYTHON_NUMBERS))
 _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
-class _Subclassed(_ndarray):  # type: ignore[type-arg]
+class _Subclassed(np.ndarray[Any, Any]):
     """The base of users' subclasses, which call `self.view(np.ndarray)` with our class."""
 
     def view(self, *args: Any, **kwargs: Any) -> Any:
@@ -171,7 +171,8 @@ class Array(core.Base, metaclass=_ArrayType):
     @property
     def imag(self) -> "Array":
         """A view of the imaginary parts, or read-only zeros."""
-        return elementwise.imag(self)
+        parts: Array = elementwise.imag(self)
+        return parts
 
     @imag.setter
     def imag(self, value: Any) -> None:

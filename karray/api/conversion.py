@@ -1,6 +1,6 @@
 """Arrays from what a program has already: lists, numbers, buffers and other arrays."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -66,8 +66,7 @@ def asarray(
         if _is_storable(data.dtype) and host.is_addressable(data):
             return values.sharing(data)
         if not data.dtype.isnative or _is_storable(data.dtype):
-            numpys: Any = data
-            return numpys
+            return cast(Array, data)
     if not _is_storable(data.dtype):
         values.supported(data.dtype.newbyteorder("=") if dtype is None else data.dtype)
     if copy is False:
@@ -155,12 +154,12 @@ def array(
     ndmin: int = 0,
     ndmax: int = 0,
     device: DeviceLike | None = None,
-) -> Any:
+) -> Array:
     """As `asarray`, but it copies by default, and can add leading axes up to `ndmin`."""
     if ndmax:
         raise NoKernel("ndmax= is for arrays of objects")
     if subok and issubclass(type(object), np.ndarray) and type(object) is not np.ndarray:
-        return np.array(object, dtype, copy=copy, order=order, subok=True, ndmin=ndmin)
+        return cast(Array, np.array(object, dtype, copy=copy, order=order, subok=True, ndmin=ndmin))
     x = asarray(object, dtype, None if order == "K" else order, device=device, copy=copy)
     return manipulation.with_rank(x, ndmin) if ndmin > 0 else x
 

@@ -84,7 +84,7 @@ class DeviceGenerator:
         shape: Shape,
         device: Device,
         *parameters: int,
-    ) -> Any:
+    ) -> Array:
         creation.check_room(shape, dtype, device)
         strides = layout.dense_strides(shape)
         with lock:
@@ -94,7 +94,8 @@ class DeviceGenerator:
             operation = philox.operation(distribution, dtype)
             drawn = graph.apply(operation, signature, operands, shape, device, strides)
             self.counter = (self.counter + math.prod(shape)) % _PERIOD
-        return scalars.handed(values.result_of(drawn))
+        result: Array = scalars.handed(values.result_of(drawn))
+        return result
 
     def random(self, size: Any = None, dtype: Any = np.float64) -> Array:
         """Uniform in [0, 1)."""

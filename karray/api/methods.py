@@ -111,7 +111,6 @@ def _install() -> None:
         "__imatmul__": operators.matmul_in_place,
         "__array_function__": hosted.array_function,
         "__array_interface__": property(protocols.array_interface),
-        "__array_struct__": property(protocols.array_struct),
         "__bytes__": _of_value(bytes),
         "__dlpack_device__": exchange.dlpack_device,
     }
@@ -145,6 +144,7 @@ def _install() -> None:
         set=indexing.assign,
         value=_as_number,
         buffer=protocols.buffer,
+        struct=protocols.array_struct,
         calls=operators.CALLS,
         ufunc=operators.array_ufunc,
     )

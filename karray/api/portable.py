@@ -222,6 +222,10 @@ class Base:
     def __array_ufunc__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _given.ufunc(self, *args, **kwargs)
 
+    @property
+    def __array_struct__(self) -> Any:
+        return _given.struct(self)
+
     def __buffer__(self, flags: int) -> memoryview:
         """Python asks for this from version 3.12 on."""
         return memoryview(_given.buffer(self, bool(flags & _BUFFER_FORMAT)))

@@ -32,6 +32,8 @@ class Access(NamedTuple):
     origin: Any
     subscripts: tuple[Subscript, ...]
     location: Location | None
+    within: int = 0
+    """The scalar of the element at which it starts."""
 
 
 class Checking(NamedTuple):
@@ -90,17 +92,22 @@ class KernelArray:
         return part if part.shape else part._access(Pointer.__getitem__)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.access(key, lambda pointer, place: pointer.assign(place, value))
+        element = self._element(key)
+        for within, action in self._pointer.assignments(value):
+            element._access(action, within)
 
     def access(self, key: Any, action: Callable[[Pointer, Any], Any]) -> Any:
         """`action(pointer, place)` on one element."""
+        return self._element(key)._access(action)
+
+    def _element(self, key: Any) -> "KernelArray":
         part = self._select(key)
         if part.shape:
             raise KernelError(
                 f"this array has {self.ndim} axes, and a kernel writes one element at a time; "
                 "give an index for each axis"
             )
-        return part._access(action)
+        return part
 
     def _select(self, key: Any) -> "KernelArray":
         indices = key if isinstance(key, tuple) else (key,)
@@ -117,11 +124,11 @@ class KernelArray:
         part._origin, part._subscripts = self._origin, subscripts
         return part
 
-    def _access(self, action: Callable[[Pointer, Any], Any]) -> Any:
+    def _access(self, action: Callable[[Pointer, Any], Any], within: int = 0) -> Any:
         builder = current()
         if builder.checking is None:
             return action(self._pointer, self._offset)
-        access = Access(self._pointer, self._origin, self._subscripts, builder.location)
+        access = Access(self._pointer, self._origin, self._subscripts, builder.location, within)
         block: ir.Block = []
         with builder.inside(block):
             result = action(self._pointer, self._offset)

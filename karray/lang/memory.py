@@ -1,6 +1,7 @@
 """Memory as a kernel sees it: global arrays, and scratch arrays of any aggregate."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,18 +50,27 @@ class Pointer:
             ir.Store(self.buffer, self.scaled(index), parts, self._is_aligned(len(values)), hint)
         )
 
-    def assign(self, index: Any, value: Any) -> None:
-        """Write one element but not its padding, which may hold fields that a view leaves out."""
+    def assignments(self, value: Any) -> Iterator[tuple[int, Callable[["Pointer", Any], None]]]:
+        """The accesses that write one element, each with the scalar in it at which it starts.
+
+        They spare its padding, which may hold fields that a view leaves out.
+        """
         if self.dtype.names is None or 0 not in field_bytes(self.dtype):
-            self.store(index, [value])
+            yield 0, lambda pointer, index: pointer.store(index, [value])
             return
-        unit, units = self.buffer.dtype, Pointer(self.buffer.dtype, self.buffer.space)
-        units.buffer, first = self.buffer, wrap(self.scaled(index))
-        used = np.frombuffer(field_bytes(self.dtype), f"u{unit.itemsize}")
+        used = np.frombuffer(field_bytes(self.dtype), f"u{self.buffer.dtype.itemsize}")
         for number, part in enumerate(map(wrap, to_stored(cast(value, self.dtype)))):
             if used[number]:
-                kept = ~used[number]
-                units[first + number] = part | (units[first + number] & kept) if kept else part
+                yield (
+                    number,
+                    functools.partial(Pointer._merge, number=number, part=part, kept=~used[number]),
+                )
+
+    def _merge(self, index: Any, *, number: int, part: Symbol, kept: Any) -> None:
+        """Write one scalar of an element, except for the bits that are `kept`."""
+        units = Pointer(self.buffer.dtype, self.buffer.space)
+        units.buffer, place = self.buffer, wrap(self.scaled(index)) + number
+        units[place] = part | (units[place] & kept) if kept else part
 
     def prefetch(self, index: Any) -> None:
         current().append(ir.Prefetch(self.buffer, self.scaled(index)))

@@ -54,7 +54,7 @@ def test_bits_depend_on_neither_size_nor_neighbours(dtype, family, configure):
     for function, expected in large.items():
         assert_same(function(*(ka.array(x[order]) for x in operands)), expected[order])
         element = function(*(ka.array(x)[7] for x in operands))
-        assert type(element) is expected.dtype.type
+        assert type(element) is ka.Scalar
         assert_same(element, expected[7])
 
 

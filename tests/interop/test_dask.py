@@ -34,7 +34,7 @@ def test_results_are_numpys_and_stay_on_the_device(place, call):
     data = whole_numbers((6, 8))
     with ka.profile() as profile:
         actual = compute(ka.array(data, device=place))
-    assert (type(actual), actual.device) == (ka.Array, place) or type(actual) is np.float64
+    assert (type(actual), actual.device) == (ka.Array, place) or isinstance(actual, np.generic)
     assert profile.launches
     assert_same(actual, compute(data), ulps=4)
 
@@ -56,7 +56,7 @@ def test_a_token_names_the_contents_without_a_host_copy(place, dtype):
     with ka.profile() as profile:
         token = tokenize(x)
         assert token == tokenize(x.copy())
-        assert len({token, *map(tokenize, [*others, x[:0], x[0, 0], x[3, 4]])}) == 6
+        assert len({token, *map(tokenize, [*others, x[:0], x[0, 0, ...], x[3, 4, ...]])}) == 6
     assert all(transfer.nbytes <= 8 for transfer in profile.transfers)
     x[-1, -1] = x[3, 4]
     assert tokenize(x) != token

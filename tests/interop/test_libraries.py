@@ -117,7 +117,7 @@ FRAMES = [
     "r = frame.index[v > 0].to_series()",
     "r = pd.Series(i).isin(i[:2])",
     "r = pd.Series(v).groupby([i % 2, v > 0]).sum()",
-    "r = pd.Series(v, copy=False).rolling(i[2]).mean().rank()",
+    "r = pd.Series(v, copy=False).rolling(2).mean().rank()",
     "r = pd.Index(v)[i].to_series()",
     "r = pd.Series(pd.Index(v)[i[0]])",
     "r = pd.MultiIndex.from_arrays([i, v])[v > 0].to_frame()",

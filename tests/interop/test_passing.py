@@ -25,7 +25,8 @@ LINES = [
     "[cluster.KMeans(n, random_state=0).fit(A).labels_ for n in k[2:4]]",
     # Arrays
     "A - sp.sparse.csr_matrix(A), (sp.sparse.csr_array(A) / (A + 1)).toarray()",
-    "sp.sparse.csr_matrix(A).todense() * A, A @ sp.sparse.csr_array(A), A == sp.sparse.csr_array(A)",
+    "sp.sparse.csr_matrix(A).todense() * A, A @ sp.sparse.csr_array(A)",
+    "A == sp.sparse.csr_array(A)",
     "sp.sparse.linalg.cg(A.T @ A, x[:4])[0], pd.factorize(k)[0]",
     "model_selection.GridSearchCV(svm.SVC(), {'C': x}, cv=2).fit(A, k[:4] % 2).best_params_",
     "sp.ndimage.binary_dilation(A > 3, output=(out := xp.zeros((4, 4), bool))), out",
@@ -45,6 +46,7 @@ def stored(x):
     return h5py.File(io.BytesIO(), "w").create_dataset("x", data=x)
 
 
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 @pytest.mark.parametrize("small", [0, 24576])
 @pytest.mark.parametrize("line", LINES)
 def test_the_answer_is_that_for_numpy(line, small, configure):

@@ -119,7 +119,7 @@ def test_a_cpu_folds_where_a_gpu_would_launch_linearly():
     assert compare(lambda xp, a, b: a - b, *inputs).launches[0].mode == "folded"
 
 
-def test_index_width_follows_the_largest_offset(device):
+def test_index_width_follows_the_largest_offset(device, array_scalars):
     def width(rows):
         broadcast = ka.ones((rows, 1), bool) & ka.array(sample(2**15, bool))
         return ka.explain(ka.count_nonzero(broadcast))[0].index_dtype

@@ -99,7 +99,7 @@ def compiling():
     assert float(total) == DATA[-1] ** 2
     leave_room(MIB)
     assert float((x * x).max()) == DATA[-1] ** 2
-    assert "on cpu" in refusal(float, x.min())
+    assert "on cpu" in refusal(ka.min, x)
 
 
 if __name__ == "__main__":

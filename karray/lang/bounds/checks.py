@@ -131,7 +131,7 @@ class _Rewriter:
                 loop.condition = (wrap(loop.condition) & ~wrap(stopped)).parts[0]
 
     def _access(self, statement: ir.Load | ir.Store | ir.Atomic | ir.Prefetch) -> ir.Block:
-        pointer, place, subscripts, location = self._accesses[statement]
+        pointer, place, subscripts, location, within = self._accesses[statement]
         tests: dict[int, Symbol] = {}
         for axis, (index, extent, stride) in enumerate(subscripts):
             may_be_negative, is_checked = self._verdicts[statement][axis]
@@ -142,7 +142,8 @@ class _Rewriter:
             if is_checked:
                 tests[axis] = _is_within(index, extent, may_be_negative)
         if pointer is not None:
-            statement.index = pointer.scaled(place)
+            first = pointer.scaled(place)
+            statement.index = (wrap(first) + within).parts[0] if within else first
         made: ir.Block = [] if pointer is None else [statement]
         if not tests:
             return made
