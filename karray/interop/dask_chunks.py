@@ -27,15 +27,12 @@ class _Backend(backends.ArrayBackendEntrypoint):  # type: ignore[misc]
         return data if isinstance(data._meta, Ours) else data.map_blocks(ka.asarray, **options)
 
 
-class _NumpyBackend(backends.NumpyBackendEntrypoint):  # type: ignore[misc]
-    """Dask's own would take our chunks on `cpu` for NumPy's already."""
-
-    @classmethod
-    def to_backend(cls, data: Any, **options: Any) -> Any:
-        if isinstance(data._meta, Ours):
-            return data.map_blocks(cls.to_backend_dispatch(), **options)
-        return super().to_backend(data, **options)
+def _to_numpy(data: Any, **options: Any) -> Any:
+    """For `to_backend("numpy")`. Dask's own would take our chunks on `cpu` for NumPy's already."""
+    if isinstance(data._meta, Ours):
+        return data.map_blocks(dispatch.to_numpy_dispatch, **options)
+    return backends.NumpyBackendEntrypoint.to_backend(data, **options)
 
 
 backends.array_creation_dispatch.register_backend("karray", _Backend())
-backends.array_creation_dispatch.register_backend("numpy", _NumpyBackend())
+backends.array_creation_dispatch.dispatch("numpy").to_backend = _to_numpy

@@ -64,7 +64,9 @@ def assert_holds_everything(loaded, device):
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*/cpu.pickle")), ids=lambda x: x.parent.name)
-def test_earlier_pickles_load(path):
+@pytest.mark.parametrize("deferred", [False, True])
+def test_earlier_pickles_load(path, deferred, configure):
+    configure(array_scalars=deferred)
     assert_holds_everything(pickle.loads(path.read_bytes()), "cpu")
 
 
