@@ -9,7 +9,6 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from karray.api import (
     creation,
-    cumulative,
     manipulation,
     ranges,
     reducing,
@@ -159,7 +158,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
         raise ValueError(f"an array of {total:.3g} repeats is too big")
     if values.calls_numpy(x.device):
         return wrap(np.repeat(values.host_of(x), values.host_of(counts), axis))
-    ends = cumulative.cumsum(counts, dtype=np.intp)
+    ends = counts.cumsum(dtype=np.intp)
     positions = ranges.arange(int(ends[-1]) if extent else 0, device=x.device)
     steps = searching.searchsorted(ends, positions, "right")
     return pick(x, steps, axis)

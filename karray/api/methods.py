@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from karray.api import (
     hosted,
     indexing,
     manipulation,
+    members,
     memory,
     operators,
     products,
@@ -84,10 +85,21 @@ def _on_host(name: str) -> _Method:
     return _described(method, name, f"NumPy's `{name}` method, as a fallback on the host.")
 
 
+def _written_in(holder: type, owner: str) -> dict[str, Any]:
+    """What a class of `members` defines, named as its owner's in errors and in `help`."""
+    automatic = vars(type("Empty", (), {}))
+    found = {name: member for name, member in vars(holder).items() if name not in automatic}
+    for member in found.values():
+        if isinstance(member, FunctionType) and member.__module__ == holder.__module__:
+            member.__qualname__ = f"{owner}.{member.__name__}"
+    return found
+
+
 def _install() -> None:
     folds = _named(statistics, "sum prod min max any all argmin argmax mean var std")
     folds |= _named(cumulative, "cumsum cumprod")
     of_arrays: dict[str, Any] = {
+        **_written_in(members.OfArrays, "Array"),
         **{name: _along_axes(name, general) for name, general in folds.items()},
         **{name: _on_host(name) for name in ("byteswap", "getfield", "setfield")},
         **{name: _same_of_value(name) for name in ("item", "tolist", "tobytes", "tofile")},
@@ -115,6 +127,7 @@ def _install() -> None:
         "__dlpack_device__": exchange.dlpack_device,
     }
     of_scalars = {
+        **_written_in(members.OfScalars, "Scalar"),
         **{name: _same_of_value(name) for name in ("is_integer", "as_integer_ratio")},
         **{name: _same_of_value(name) for name in ("bit_count", "hex")},
         "__repr__": _of_value(repr),

@@ -3,9 +3,10 @@
 from typing import Any
 
 from karray.api.arrays import Array
+from karray.api.members import OfArrays
 from karray.api.memory import Flags
 
-class Base:
+class Base(OfArrays):
     def __add__(self, other: Any, /) -> Array: ...
     def __radd__(self, other: Any, /) -> Array: ...
     def __iadd__(self, other: Any, /) -> Array: ...

@@ -1,20 +1,14 @@
 """The device runtimes. Each reports limits, allocates, copies, compiles and launches."""
 
 import importlib
-import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from karray.backends.base import Backend, DeviceUnavailableError
-from karray.backends.queued import ForkGuard
+from karray.backends.queued import ForkGuard, opening
 
 NAMES = ("cpu", "opencl", "cuda", "sycl")
 
-opening = threading.RLock()
-"""Held while a runtime or a device starts."""
-# That can take seconds, so a fork does not wait for it. The runtime's guard refuses the child.
-os.register_at_fork(after_in_child=opening._at_fork_reinit)  # type: ignore[attr-defined]
 _guards: dict[str, ForkGuard] = {}
 
 _REMEDIES = {

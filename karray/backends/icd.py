@@ -20,7 +20,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from karray.backends import opening
+from karray.backends.queued import opening
 
 PROBE_SECONDS = 30.0
 

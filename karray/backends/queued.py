@@ -20,6 +20,12 @@ def issue(command: Callable[..., Any], arguments: Sequence[Any], then: Iterable[
     return result
 
 
+opening = threading.RLock()
+"""Held while a runtime or a device starts."""
+# That can take seconds, so a fork does not wait for it. The runtime's guard refuses the child.
+os.register_at_fork(after_in_child=opening._at_fork_reinit)  # type: ignore[attr-defined]
+
+
 class ForkGuard:
     """A driver's threads are gone in a forked child, where a call would hang."""
 

@@ -19,7 +19,7 @@ from karray.dispatch.storage import lock
 from karray.launch.device import opened
 
 # A child is refused a runtime that its parent has begun to load, and so never imports it.
-_RUNTIMES = {f"karray.backends.{name}" for name in backends.NAMES if name != "cpu"}
+_RUNTIMES = tuple(f"karray.backends.{name}" for name in backends.NAMES if name != "cpu")
 
 
 def _wait_for_devices() -> None:
@@ -49,7 +49,7 @@ def _wait_for_imports() -> None:
     while names := {*begun} - awaited:
         awaited |= names
         for name in names:
-            if name.startswith(("karray.", "numpy.", "scipy.")) and name not in _RUNTIMES:
+            if name.startswith(("karray.", "numpy.", "scipy.")) and not name.startswith(_RUNTIMES):
                 with contextlib.suppress(ImportError):
                     importlib.import_module(name)
 

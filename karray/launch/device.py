@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from karray import backends
 from karray.backends.base import Backend, DeviceUnavailableError, Limits
+from karray.backends.queued import opening
 from karray.launch.engine import Engine, Target
 from karray.launch.tuning import FAMILIES, Tuning, tuning_of
 from karray.settings import settings
@@ -40,7 +41,7 @@ class Device:
             raise ValueError(f"a device is a karray.Device or a string such as 'cpu', not {spec!r}")
         if known := cls._known.get(spec):
             return known
-        with backends.opening:
+        with opening:
             if spec not in cls._known:
                 cls._known[spec] = _first_gpu() if spec == "auto" else cls._open(spec)
             return cls._known[spec]

@@ -40,7 +40,7 @@ def test_a_fork_while_other_threads_are_in_karray(tmp_path):
                 ka.add(x, 1, out=x)
 
         def open_slowly():
-            with backends.opening:
+            with backends.queued.opening:
                 started.wait()
                 stop.wait()
 
