@@ -25,7 +25,7 @@ def scale(out, x, strides):
 
 def launcher(device, shape, mode):
     """Runs `scale` over `shape` in one mode, once its result has been checked."""
-    backend, threshold = device._engine.backend, 0 if mode == "folded" else 2**62
+    backend, threshold = device.engine.backend, 0 if mode == "folded" else 2**62
     tuning = replace(device.tuning, fold_threshold=threshold)
     engine = Engine(str(device), backend, device.limits, tuning)
     x = np.random.default_rng(0).random(math.prod(shape), np.float32)

@@ -118,7 +118,7 @@ class Pyopencl(DeviceLibrary):
         from pyopencl import array, clmath, enqueue_copy, tools
 
         self.enqueue_copy = enqueue_copy
-        self.queue = device._engine.backend.queue
+        self.queue = device.engine.backend.queue
         self.pool = tools.MemoryPool(tools.ImmediateAllocator(self.queue))
         self.namespace = SimpleNamespace(**vars(array) | vars(clmath), arcsin=clmath.asin)
 

@@ -3,29 +3,29 @@
 from typing import TYPE_CHECKING
 
 from karray import special as special
-from karray.api.arrays import *
-from karray.api.conversion import *
-from karray.api.creation import *
-from karray.api.cumulative import *
-from karray.api.dtypes import *
-from karray.api.elementwise import *
-from karray.api.elementwise import BY_NUMPY_NAME as _UFUNCS
-from karray.api.exchange import *
-from karray.api.flat import *
-from karray.api.gathering import *
-from karray.api.generalized import OURS as _GENERALIZED
-from karray.api.inspection import *
-from karray.api.joining import *
-from karray.api.manipulation import *
-from karray.api.namespace import complete_on_demand as _complete_on_demand
-from karray.api.namespace_info import *
-from karray.api.pickles import _unpickle_array as _unpickle_array
-from karray.api.products import *
-from karray.api.ranges import *
-from karray.api.searching import *
-from karray.api.sorting import *
-from karray.api.statistics import *
-from karray.api.ufuncs import *
+from karray.api.base.arrays import *
+from karray.api.base.inspection import *
+from karray.api.base.pickles import _unpickle_array as _unpickle_array
+from karray.api.creation.conversion import *
+from karray.api.creation.filled import *
+from karray.api.creation.ranges import *
+from karray.api.indexing.gathering import *
+from karray.api.linalg.gufuncs import OURS as _GENERALIZED
+from karray.api.linalg.products import *
+from karray.api.manipulation.joining import *
+from karray.api.manipulation.reshaping import *
+from karray.api.math.elementwise import *
+from karray.api.math.elementwise import BY_NUMPY_NAME as _UFUNCS
+from karray.api.namespace.array_api_info import *
+from karray.api.namespace.lazy_names import complete_on_demand as _complete_on_demand
+from karray.api.ndarray.exchange import *
+from karray.api.ndarray.flat import *
+from karray.api.sorting.searching import *
+from karray.api.sorting.sorting import *
+from karray.api.statistics.cumulative import *
+from karray.api.statistics.reductions import *
+from karray.api.ufunc.dtypes import *
+from karray.api.ufunc.ufuncs import *
 from karray.interop.hooks import install as _install_hooks
 from karray.launch.device import _unpickle_device as _unpickle_device
 
@@ -44,9 +44,9 @@ if TYPE_CHECKING:
     from karray import linalg as linalg
     from karray import random as random
     from karray import testing as testing
-    from karray.api.extras import *
-    from karray.api.run_time_aliases import *
-    from karray.api.run_time_names import *
+    from karray.api.namespace.lazy_modules import *
+    from karray.api.namespace.stub_aliases import *
+    from karray.api.namespace.stub_names import *
 else:
     del TYPE_CHECKING
     _complete_on_demand(globals())

@@ -7,7 +7,7 @@ import argparse
 import platform
 
 import karray
-from karray.api import core
+from karray.api.base import core
 from karray.backends.base import DeviceUnavailableError
 from karray.interop import runner
 from karray.launch.device import Device, resolve, survey
@@ -15,7 +15,7 @@ from karray.settings import settings
 
 
 def _describe(device: Device) -> list[str]:
-    backend, limits = device._engine.backend, device.limits
+    backend, limits = device.engine.backend, device.limits
     return [
         f"workgroups of up to {limits.max_workgroup_size} items, "
         f"{limits.local_memory_bytes // 1024} KiB of local memory, "
@@ -38,13 +38,14 @@ def check(device: Device) -> int:
 
     _print_versions()
     print(platform.platform())
-    compiler = f"compiler: {device._engine.backend.compiler_identity()[:160]}"
+    compiler = f"compiler: {device.engine.backend.compiler_identity()[:160]}"
     print(f"{device}: {device.name}", *_describe(device), compiler, sep="\n  ", end="\n\n")
     return conformance.run(device)
 
 
 def info() -> None:
-    from karray.backends import diskcache, icd
+    from karray.backends import diskcache
+    from karray.backends.cl_common import icd
 
     _print_versions()
     try:

@@ -13,9 +13,9 @@ from typing import Any as _Any
 
 import numpy as _numpy
 
-from karray.api import values as _values
-from karray.api.arrays import NUMBERS as _NUMBERS
-from karray.api.arrays import Ours as _Ours
+from karray.api.base import values as _values
+from karray.api.base.arrays import NUMBERS as _NUMBERS
+from karray.api.base.arrays import Ours as _Ours
 from karray.launch.device import resolve as _resolve
 
 _EXTENSIONS = ("fft", "linalg", "special")

@@ -2,7 +2,7 @@
 
 import numpy as _numpy
 
-from karray.api.fft import (
+from karray.api.math.fft import (
     fft,
     fft2,
     fftfreq,
@@ -22,7 +22,7 @@ from karray.api.fft import (
     rfftfreq,
     rfftn,
 )
-from karray.api.namespace import complete as _complete
+from karray.api.namespace.lazy_names import complete as _complete
 
 __all__ = [
     "fft",

@@ -5,7 +5,7 @@ import typing as _typing
 import numpy as _numpy
 from numpy.linalg import LinAlgError
 
-from karray.api.decompositions import (
+from karray.api.linalg.decompositions import (
     cholesky,
     det,
     eig,
@@ -23,7 +23,8 @@ from karray.api.decompositions import (
     svd,
     svdvals,
 )
-from karray.api.linalg import (
+from karray.api.linalg.norms import cond, matrix_norm, norm, vector_norm
+from karray.api.linalg.strict_products import (
     cross,
     diagonal,
     matmul,
@@ -34,8 +35,7 @@ from karray.api.linalg import (
     trace,
     vecdot,
 )
-from karray.api.namespace import complete as _complete
-from karray.api.norms import cond, matrix_norm, norm, vector_norm
+from karray.api.namespace.lazy_names import complete as _complete
 
 if _typing.TYPE_CHECKING:
     from numpy.linalg import tensorinv, tensorsolve

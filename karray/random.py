@@ -2,11 +2,11 @@
 
 import numpy as _numpy
 
-from karray.api import draws as _draws
-from karray.api import generators as _generators
-from karray.api.device_generator import DeviceGenerator
-from karray.api.generators import default_rng
-from karray.api.namespace import complete as _complete
+from karray.api.namespace.lazy_names import complete as _complete
+from karray.api.random import draws as _draws
+from karray.api.random import generators as _generators
+from karray.api.random.device_generator import DeviceGenerator
+from karray.api.random.generators import default_rng
 
 __all__ = ["DeviceGenerator", "default_rng"]
 

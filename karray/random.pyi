@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy import random as _numpy
 
-from karray.api.device_generator import DeviceGenerator as DeviceGenerator
+from karray.api.random.device_generator import DeviceGenerator as DeviceGenerator
 
 BitGenerator = _numpy.BitGenerator
 """The base of the sources of random bits."""

@@ -3,8 +3,8 @@
 They have SciPy's type rules and special values, and do not need it installed.
 """
 
-from karray.api.special import FUNCTIONS as _FUNCTIONS
-from karray.api.special import from_scipy as __getattr__  # noqa: F401
+from karray.api.math.special import FUNCTIONS as _FUNCTIONS
+from karray.api.math.special import from_scipy as __getattr__  # noqa: F401
 
 __all__ = [
     "entr",

@@ -6,9 +6,9 @@ from typing import Any as _Any
 
 import numpy.testing as _original
 
-from karray.api.namespace import complete as _complete
-from karray.api.nested import map_nested as _map_nested
-from karray.api.values import for_numpy as _for_numpy
+from karray.api.base.nested import map_nested as _map_nested
+from karray.api.base.values import for_numpy as _for_numpy
+from karray.api.namespace.lazy_names import complete as _complete
 
 _COMPARISONS = ("_equal", "_allclose", "_array_compare", "_array_less", "_ulp", "_nulp")
 

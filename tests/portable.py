@@ -2,4 +2,4 @@
 
 import sys
 
-sys.modules["karray.api._native"] = None
+sys.modules["karray.api.base._native"] = None

@@ -37,13 +37,13 @@ def test_a_wrong_device_spec_is_named():
 )
 def test_a_faulty_compiler_is_found(monkeypatch, capsys, name, right, wrong):
     device = ka.Device("cpu@apple")
-    engine = Engine("faulty", device._engine.backend, device.limits, device.tuning)
+    engine = Engine("faulty", device.engine.backend, device.limits, device.tuning)
 
     def render(kernel, render=engine._render):
         return render(kernel).replace(right, wrong).replace(" = fmul ", " = fmul contract ")
 
     monkeypatch.setattr(engine, "_render", render)
-    monkeypatch.setattr(device, "_engine", engine)
+    monkeypatch.setattr(device, "engine", engine)
     monkeypatch.setattr(conformance, "CHECKS", {name: conformance.CHECKS[name]})
     assert conformance.run(device) == 1
     assert "FAILED" in capsys.readouterr().out

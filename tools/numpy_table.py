@@ -6,7 +6,7 @@ import pathlib
 import numpy as np
 
 import karray as ka
-from karray.api.hosted import HOST_BY_NATURE, mirror_of
+from karray.api.host.mirroring import HOST_BY_NATURE, mirror_of
 
 PAGE = pathlib.Path(__file__).parents[1] / "docs" / "numpy.md"
 MARK = "<!-- The rest is written by tools/numpy_table.py. -->\n"

@@ -57,7 +57,7 @@ def load(name: str) -> type[Backend]:
 def gpu_runtimes() -> Iterator[str]:
     """The back ends worth starting in search of a GPU, best first."""
     yield "cuda"
-    from karray.backends import icd
+    from karray.backends.cl_common import icd
 
     if icd.may_have_gpu("Intel"):
         yield "sycl"

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 
 from karray.codegen.c import INFIX, WRAPPING, Renderer
 from karray.codegen.dialects import Dialect
-from karray.lang import ir, uniformity
+from karray.lang import ir
+from karray.lang.ir import uniformity
 
 _WIDEST = 16
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from karray import lang
-from karray.lang.collectives import scan_lanes, scan_subgroups, team_reduce
-from karray.lang.convert import cast
-from karray.lang.subgroups import rank, subgroup_width
+from karray.lang.intrinsics.collectives import scan_lanes, scan_subgroups, team_reduce
+from karray.lang.intrinsics.subgroups import rank, subgroup_width
+from karray.lang.values.convert import cast
 from karray.launch import events
 from karray.launch.arguments import BufferSlot, Size
 from karray.launch.device import Device, DeviceLike
 from karray.launch.engine import Request, Schedule
-from karray.launch.planning import power_of_two_below
+from karray.launch.geometry import power_of_two_below
 
 # A grid's limit can be billions of groups, which no check has time for.
 _MOST_GROUPS = 1 << 20
@@ -40,7 +40,7 @@ def launch(
     **options: Any,
 ) -> events.Launch:
     """Run a kernel once. NumPy arrays among the arguments become flat buffers, and are updated."""
-    engine = Device(device)._engine
+    engine = Device(device).engine
     arrays = [x for x in arguments if isinstance(x, np.ndarray)]
     slots = iter(BufferSlot(slot, x.dtype, writable=True) for slot, x in enumerate(arrays))
     given = tuple(next(slots) if isinstance(x, np.ndarray) else x for x in arguments)

@@ -72,7 +72,7 @@ def _each(names: str) -> Callable[..., Any]:
 
 
 def _floats(device: Device) -> list[Any]:
-    return [np.float32, np.float64][: 1 + device._engine.backend.has_float64]
+    return [np.float32, np.float64][: 1 + device.engine.backend.has_float64]
 
 
 def integers(device: Device) -> None:
@@ -89,7 +89,7 @@ def floats(device: Device) -> None:
 
 def rounding(device: Device) -> str:
     """A device that declares a departure is held to what OpenCL asks of it."""
-    caveats = device._engine.backend.caveats
+    caveats = device.engine.backend.caveats
     for dtype in _floats(device):
         a, b = _sample(50_001, dtype), _sample(50_001, dtype, 1)
         _compare(lambda xp, a, b: {"a * b + a": a * b + a}, a, b)

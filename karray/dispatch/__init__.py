@@ -1,3 +1,3 @@
 """Storage and views, the deferred graph, fusion, write hazards, and exchange with the host."""
 
-from karray.dispatch import process as process
+from karray.dispatch.memory import fork_exit as fork_exit

@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 import karray
-from karray.api.arrays import Array, Ours, Scalar
+from karray.api.base.arrays import Array, Ours, Scalar
 
 __all__ = list(numpy.__all__)
 

@@ -7,7 +7,7 @@ from dask.array import backends, dispatch
 from dask.array.chunk_types import register_chunk_type
 
 import karray as ka
-from karray.api.arrays import Array, Ours, Scalar
+from karray.api.base.arrays import Array, Ours, Scalar
 
 register_chunk_type(Array)
 register_chunk_type(Scalar)

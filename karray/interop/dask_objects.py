@@ -7,8 +7,8 @@ from dask.sizeof import sizeof
 from dask.tokenize import normalize_token
 
 import karray as ka
-from karray.api import values
-from karray.api.arrays import Array
+from karray.api.base import values
+from karray.api.base.arrays import Array
 from karray.launch.device import CPU
 
 # SplitMix64's increment and finaliser.

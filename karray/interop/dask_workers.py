@@ -6,7 +6,7 @@ from typing import Any
 from distributed.worker import DEFAULT_EXTENSIONS, Worker
 from tornado.ioloop import PeriodicCallback
 
-from karray.dispatch.storage import lock
+from karray.dispatch.graph.storage import lock
 from karray.launch.device import opened
 from karray.settings import settings
 
@@ -20,7 +20,7 @@ def _trim_pools() -> None:
     if lock.acquire(blocking=False):
         try:
             for device in opened():
-                device._engine.backend.trim()
+                device.engine.backend.trim()
         finally:
             lock.release()
 

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, cast
 
-from karray.interop import entrances
+from karray.interop import entry_points
 
 _ADAPTERS = {
     "dask": "karray.interop.dask_objects",
@@ -26,7 +26,7 @@ def _adapt(library: str) -> None:
         if library in _ADAPTERS:
             importlib.import_module(_ADAPTERS[library])
         else:
-            entrances.adapt(library)
+            entry_points.adapt(library)
     except (ImportError, AttributeError, OSError) as error:
         # The library must stay usable by itself.
         message = f"karray cannot work with this version of {library}: {error}"
@@ -80,5 +80,5 @@ def once_imported(library: str, adapt: Callable[[], None]) -> None:
 
 def install() -> None:
     sys.meta_path.insert(0, _Watcher())
-    for library in (*_ADAPTERS, *entrances.ENTRANCES):
+    for library in (*_ADAPTERS, *entry_points.ENTRANCES):
         once_imported(library, functools.partial(_adapt, library))

@@ -21,10 +21,11 @@ from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 
-from karray.api import core, hostcall, values
-from karray.api.arrays import Array, Ours, Scalar
-from karray.dispatch import host
-from karray.lang.records import is_structure
+from karray.api.base import core, values
+from karray.api.base.arrays import Array, Ours, Scalar
+from karray.api.host import lending
+from karray.dispatch.memory import host
+from karray.lang.values.records import is_structure
 from karray.launch.device import CPU
 
 _AS_NUMPY = "karray.interop.as_numpy"
@@ -92,7 +93,7 @@ class _Call:
             if result is shown:
                 return x
             if np.may_share_memory(result, shown):
-                return hostcall.HostCall([], [], x.device).view_into(x, result)
+                return lending.HostCall([], [], x.device).view_into(x, result)
         device = next((x.device for x in arrays if x.device is not CPU), CPU)
         if device is not CPU:
             return values.from_numpy(result, device)

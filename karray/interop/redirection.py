@@ -12,7 +12,7 @@ from typing import Any
 
 import karray
 from karray import caches
-from karray.api.namespace import counterpart
+from karray.api.namespace.lazy_names import counterpart
 from karray.interop import as_numpy, hooks
 
 _python_import = builtins.__import__

@@ -27,7 +27,7 @@ def run(source: bytes, argv: Sequence[str], device: Device, profile: bool) -> No
     """Make this process the script's. `argv` starts with its path."""
     settings.device = os.environ["KARRAY_DEVICE"] = str(device)
     if profile:
-        from karray.interop.lines import LineProfile
+        from karray.interop.line_profile import LineProfile
 
         lines = LineProfile()
         events.active.append(lines)

@@ -11,17 +11,18 @@ from typing import Any, NamedTuple
 
 from karray import lang
 from karray.backends.base import Limits
-from karray.kernels.axes import axes_of, merge
-from karray.kernels.fused import Operand
-from karray.kernels.problem import Access
-from karray.lang import ir, memory
-from karray.lang.convert import cast
-from karray.lang.items import unravel
+from karray.kernels.common.axes import axes_of, merge
+from karray.kernels.common.fused import Operand
+from karray.kernels.common.problem import Access
+from karray.lang import ir
+from karray.lang.intrinsics.items import unravel
 from karray.lang.math.real import fma
-from karray.lang.symbol import constant, make_complex, select
+from karray.lang.values import memory
+from karray.lang.values.convert import cast
+from karray.lang.values.symbol import constant, make_complex, select
 from karray.launch.arguments import BufferSlot, IndexSlot, Size
 from karray.launch.engine import Request, Schedule
-from karray.launch.planning import ceil_div, power_of_two_below
+from karray.launch.geometry import ceil_div, power_of_two_below
 from karray.launch.tuning import Tuning
 
 # On a GPU, the side of an item's block of results.

@@ -1,8 +1,10 @@
 """What a kernel can call: index queries, local memory, barriers, atomics and collectives."""
 
-from karray.lang import callees as callees
-from karray.lang.arrays import local_array, private_array
-from karray.lang.atomics import (
+from karray.lang.config import Config
+from karray.lang.errors import KernelError
+from karray.lang.frontend import function as function
+from karray.lang.intrinsics import callees as callees
+from karray.lang.intrinsics.atomics import (
     atomic_add,
     atomic_and,
     atomic_cas,
@@ -12,19 +14,7 @@ from karray.lang.atomics import (
     atomic_or,
     atomic_xor,
 )
-from karray.lang.config import Config
-from karray.lang.control import simd as simd
-from karray.lang.control import unrolled
-from karray.lang.cooperation import (
-    barrier,
-    group_reduce,
-    group_scan,
-    subgroup_reduce,
-    subgroup_scan,
-)
-from karray.lang.errors import KernelError
-from karray.lang.frontend import function as function
-from karray.lang.items import (
+from karray.lang.intrinsics.items import (
     group_index,
     group_shape,
     group_size,
@@ -32,7 +22,14 @@ from karray.lang.items import (
     local_index,
     local_linear_index,
 )
-from karray.lang.lanes import (
+from karray.lang.intrinsics.user_collectives import (
+    barrier,
+    group_reduce,
+    group_scan,
+    subgroup_reduce,
+    subgroup_scan,
+)
+from karray.lang.intrinsics.user_subgroups import (
     shuffle,
     shuffle_down,
     shuffle_up,
@@ -43,6 +40,9 @@ from karray.lang.lanes import (
     subgroup_size,
     subgroup_width,
 )
+from karray.lang.values.arrays import local_array, private_array
+from karray.lang.values.control import simd as simd
+from karray.lang.values.control import unrolled
 
 __all__ = [
     "Config",

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from karray.lang import ir
-from karray.lang.builder import current
-from karray.lang.convert import from_stored, stored_dtypes
-from karray.lang.memory import Pointer
-from karray.lang.symbol import wrap
-from karray.lang.trees import map_leaves
+from karray.lang.ir.builder import current
+from karray.lang.ir.trees import map_leaves
+from karray.lang.values.convert import from_stored, stored_dtypes
+from karray.lang.values.memory import Pointer
+from karray.lang.values.symbol import wrap
 
 Path: TypeAlias = tuple[int, ...]
 

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from karray.backends import diskcache, sources
-from karray.lang.operation import Operation
-from karray.lang.table import OPERATIONS
+from karray.lang.ops.operation import Operation
+from karray.lang.ops.table import OPERATIONS
 from karray.launch.arguments import Size
 
 _LITERALS = frozenset({type(None), type(...), bool, int, str, bytes})

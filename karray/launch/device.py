@@ -28,11 +28,11 @@ class Device:
     in that order, else `cpu`.
     """
 
-    __slots__ = ("_engine", "_spec")
+    __slots__ = ("_spec", "engine")
     _known: ClassVar[dict[str, "Device"]] = {}
 
     _spec: str
-    _engine: Engine
+    engine: Engine
 
     def __new__(cls, spec: "DeviceLike") -> "Device":
         if isinstance(spec, Device):
@@ -60,24 +60,24 @@ class Device:
                 limits = _within_both(limits, FAMILIES[family][0])
             device = object.__new__(cls)
             device._spec = spec
-            device._engine = Engine(spec, backend, limits, tuning)
+            device.engine = Engine(spec, backend, limits, tuning)
             cls._known[spec] = device
         return cls._known[spec]
 
     @property
     def name(self) -> str:
         """What the runtime calls the hardware."""
-        return self._engine.backend.name
+        return self.engine.backend.name
 
     @property
     def limits(self) -> Limits:
         """The most that a launch may ask of the device."""
-        return self._engine.limits
+        return self.engine.limits
 
     @property
     def tuning(self) -> Tuning:
         """The numbers from which schedules are chosen for the device."""
-        return self._engine.tuning
+        return self.engine.tuning
 
     def __str__(self) -> str:
         return self._spec
@@ -163,7 +163,7 @@ def opened() -> set[Device]:
 def _first_gpu() -> Device:
     for _, found in survey(backends.gpu_runtimes()):
         if isinstance(found, Device):
-            backend = found._engine.backend
+            backend = found.engine.backend
             if backend.family != "cpu" and backend.has_float64:
                 return found
     return CPU

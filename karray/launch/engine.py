@@ -20,11 +20,11 @@ from karray.backends import diskcache
 from karray.backends.base import Backend, Launch, Limits, Program, Then
 from karray.backends.cpu import memory
 from karray.lang import ir
-from karray.lang.builder import Features
+from karray.lang.ir.builder import Features
 from karray.launch import arguments, events, tracing
 from karray.launch.faults import Faults
-from karray.launch.indexing import geometry_of
-from karray.launch.planning import LaunchPlan, plan_launch
+from karray.launch.geometry import LaunchPlan, plan_launch
+from karray.launch.prologue import geometry_of
 from karray.launch.tracing import Specialisation, Traced
 from karray.launch.tuning import Tuning
 

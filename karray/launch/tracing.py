@@ -11,9 +11,9 @@ import numpy as np
 from karray.backends import diskcache
 from karray.backends.base import Triple
 from karray.lang import ir
-from karray.lang.builder import Builder, Features
+from karray.lang.ir.builder import Builder, Features
 from karray.launch import arguments, descriptions
-from karray.launch.indexing import Geometry, run_item
+from karray.launch.prologue import Geometry, run_item
 
 if TYPE_CHECKING:
     from karray.lang.bounds.checks import Checks

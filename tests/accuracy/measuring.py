@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 
 import karray as ka
-from karray.lang.table import OPERATIONS
+from karray.lang.ops.table import OPERATIONS
 from tests.accuracy import references, sampling
 
 CONSTANT_EXPONENTS = [float(name.split()[1]) for name in OPERATIONS if name.startswith("power ")]

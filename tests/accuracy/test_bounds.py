@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.lang.operation import SpecialFunction
-from karray.lang.table import OPERATIONS
+from karray.lang.ops.operation import SpecialFunction
+from karray.lang.ops.table import OPERATIONS
 from tests.accuracy import measuring, records, references
 from tests.accuracy.sampling import Sampler
 from tests.lang.test_table import INEXACT, TRANSCENDENTAL

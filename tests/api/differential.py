@@ -16,8 +16,8 @@ import warnings
 import numpy as np
 
 import karray as ka
-from karray.api import values
-from karray.api.arrays import Ours
+from karray.api.base import values
+from karray.api.base.arrays import Ours
 from karray.settings import settings
 from tests.support import assert_same, sample
 

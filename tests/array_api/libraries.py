@@ -3,7 +3,7 @@
 import numpy as np
 
 import karray as ka
-from karray.dispatch.fallback import FallbackError
+from karray.dispatch.ops.fallback import FallbackError
 from karray.settings import settings
 from tests.support import assert_same
 
@@ -22,7 +22,7 @@ def exceptions(device):
     """The functions that NumPy computes on the host for this device."""
     if str(device).startswith("opencl"):
         return OPENCL_EXCEPTIONS
-    if str(device).startswith("sycl") or device._engine.backend.family == "amd":
+    if str(device).startswith("sycl") or device.engine.backend.family == "amd":
         return GENERAL_EIGENPROBLEMS
     return set()
 

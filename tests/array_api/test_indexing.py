@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.kernels.compaction import CHUNK
+from karray.kernels.scan.compaction import CHUNK
 from tests.support import DTYPES, assert_same, compare, sample
 
 ROWS, COLUMNS = 211, 67

@@ -213,7 +213,7 @@ def test_library_calls_keep_program_order(device, configure):
 
 def test_single_precision_asks_for_no_float64(monkeypatch):
     device = ka.Device("cpu@apple")
-    monkeypatch.setattr(device._engine.backend, "has_float64", False)
+    monkeypatch.setattr(device.engine.backend, "has_float64", False)
     x = ka.array(general((), "f4"), device=device)
     results = (
         x @ x,

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.api.values import from_view, view_of
-from karray.dispatch import products
+from karray.api.base.values import from_view, view_of
+from karray.dispatch.ops import products
 from tests.support import assert_same, compare, sample, whole_numbers
 
 # More than one tile of each schedule on every side, and a ragged end.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.dispatch import host_sorting
+from karray.dispatch.ops import host_sorting
 from tests.array_api.ordering import assert_identical, awkward, check_sorts, stable_order
 from tests.support import DTYPES, assert_same, sample
 

@@ -136,7 +136,7 @@ def test_a_binary_that_does_not_load_is_compiled_again(entries, monkeypatch):
         return len(profile.compiles)
 
     assert [compiles(), compiles()] == [1, 0]
-    backend = ka.Device("cpu")._engine.backend
+    backend = ka.Device("cpu").engine.backend
     load, refused = backend.load, iter([True])
     monkeypatch.setattr(backend, "load", lambda *x: 1 / 0 if next(refused, False) else load(*x))
     assert [compiles(), compiles()] == [1, 0]

@@ -14,8 +14,10 @@ import pyopencl.array as cla
 import pytest
 
 import karray as ka
-from karray.backends import opencl, opencl_dlpack, traits
+from karray.backends import opencl
 from karray.backends.base import DeviceUnavailableError
+from karray.backends.cl_common import traits
+from karray.backends.opencl import dlpack
 from karray.launch import device as devices
 from tests.support import assert_same
 
@@ -23,7 +25,7 @@ DATA = np.arange(64, dtype=np.int32)
 
 
 def _own_queue():
-    return ka.Device("opencl")._engine.backend.queue
+    return ka.Device("opencl").engine.backend.queue
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -75,11 +77,11 @@ def test_views_share_memory_both_ways(queue):
 
 
 def test_a_context_is_one_device_after_the_others(context, queue):
-    own, before = ka.Device("opencl"), ka.Device("opencl")._engine.backend.count()
+    own, before = ka.Device("opencl"), ka.Device("opencl").engine.backend.count()
     other = cl.Context(context.devices)
     a, b = (ka.asarray(cla.to_device(cl.CommandQueue(other), DATA)) for _ in range(2))
     assert a.device == b.device == f"opencl:{before}"
-    assert own._engine.backend.count() == before + 1
+    assert own.engine.backend.count() == before + 1
     assert_same(a + b + ka.asarray(DATA, device=a.device), DATA * 3)
     assert_same(a.to_device(own), DATA)
     with pytest.raises(ValueError, match="different devices"):
@@ -105,7 +107,7 @@ def test_pyopencl_waits_for_karray(context, queue, through):
     theirs, seen = cla.to_device(queue, DATA), np.empty_like(DATA)
     x = ka.asarray(theirs)
     _increment(x)
-    cl.enqueue_barrier(x.device._engine.backend.queue, wait_for=[_gate(context)])
+    cl.enqueue_barrier(x.device.engine.backend.queue, wait_for=[_gate(context)])
     _increment(x)
     if through == "queue":
         cl.enqueue_copy(queue, seen, theirs.data)
@@ -120,7 +122,7 @@ def test_the_array_lives_until_its_launches_are_over(context, queue):
     ka.evaluate(x + 1)
     gate = cl.UserEvent(context)
     try:
-        cl.enqueue_barrier(x.device._engine.backend.queue, wait_for=[gate])
+        cl.enqueue_barrier(x.device.engine.backend.queue, wait_for=[gate])
         result = x + 1
         del theirs, x
         gc.collect()
@@ -154,7 +156,7 @@ def test_memory_that_kernels_may_not_write_or_cannot_use(context, queue):
 def test_dlpack_hands_out_the_buffer_until_its_capsule_dies(version):
     x = ka.arange(12, dtype=np.int32, device="opencl").reshape(3, 4) * 2
     capsule = x[1:, ::2].__dlpack__(max_version=version)
-    tensor = opencl_dlpack.tensor_in(capsule)
+    tensor = dlpack.tensor_in(capsule)
     assert (tensor.shape[:2], tensor.strides[:2], tensor.byte_offset) == ([2, 2], [4, 2], 16)
     assert tuple(tensor.device) == x.__dlpack_device__() == (4, 0)
     buffer, seen, before = cl.Buffer.from_int_ptr(tensor.data), np.empty(1, np.int32), x + 0

@@ -29,7 +29,7 @@ def compile_a_kernel():
 
 def load_the_functions():
     x = ka.array(A)
-    assert ka.median is importlib.import_module("karray.api.quantiles").median
+    assert ka.median is importlib.import_module("karray.api.statistics.quantiles").median
     assert np.median(x) == ka.linalg.norm(x[0, :2]) * 5.5
     assert ka.random.default_rng(1).random() == np.random.default_rng(1).random()
 
@@ -94,7 +94,7 @@ def _afresh(work, *given):
 
 def sweep(use, most):
     """Print what goes wrong, and then how many points were tried."""
-    assert not {"karray.api.extras", "llvmlite.binding"} & sys.modules.keys()
+    assert not {"karray.api.namespace.lazy_modules", "llvmlite.binding"} & sys.modules.keys()
     settings.small = 0 if use is compile_a_kernel else 1000
     chosen = points.sample(int(_afresh(break_in, use, None, None)), most)
     for check in (interrupted, reentered, overtaken, forked):

@@ -7,7 +7,7 @@ import numpy as np
 
 import karray as ka
 from karray import lang
-from karray.dispatch.storage import lock
+from karray.dispatch.graph.storage import lock
 from tests.support import whole_numbers
 
 SHAPE = (4, 32)

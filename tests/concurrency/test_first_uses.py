@@ -24,7 +24,8 @@ def test_threads_make_their_first_uses_together(device, tmp_path):
             lambda: importlib.import_module("karray.lib.stride_tricks").sliding_window_view,
         ]
         together(lambda number: doors[number]())
-        print(ka.median is sys.modules["karray.api.quantiles"].median, "kernel" in ka.__all__)
+        quantiles = sys.modules["karray.api.statistics.quantiles"]
+        print(ka.median is quantiles.median, "kernel" in ka.__all__)
 
         def compute(number):
             spec = "cpu@intel" if number % 2 else os.environ["KARRAY_DEVICE"]

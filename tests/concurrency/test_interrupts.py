@@ -15,7 +15,7 @@ import pytest
 
 import karray as ka
 from karray.backends.cpu import memory
-from karray.dispatch.storage import lock
+from karray.dispatch.graph.storage import lock
 from tests.concurrency import points
 from tests.concurrency.points import Other
 from tests.concurrency.statements import CASES, Expected, Run
@@ -40,8 +40,8 @@ def dirty_memory(monkeypatch):
 
 
 def forget_plans(device):
-    device._engine.plans.entries.clear()
-    device._engine.prepare.cache_clear()
+    device.engine.plans.entries.clear()
+    device.engine.prepare.cache_clear()
 
 
 def each_point(case, device):
@@ -191,7 +191,7 @@ def test_a_kernel_that_failed_to_build_is_built_again(step, device, configure, t
     ka.clear_caches()
     x = ka.array([1.0, 2.0, 3.0])
     results = x + 1, x * x
-    with mock.patch.object(device._engine.backend, step, side_effect=Fault), pytest.raises(Fault):
+    with mock.patch.object(device.engine.backend, step, side_effect=Fault), pytest.raises(Fault):
         ka.evaluate(*results)
     with ka.profile() as profile:
         ka.evaluate(*results)

@@ -62,7 +62,7 @@ def check(statement, dtype):
     whole = ka.array(data)
     ka.evaluate(whole)
     # Starting one element in makes vectors straddle the pages.
-    start = whole._view.storage.buffer.address + data.itemsize
+    start = whole.graph_view.storage.buffer.address + data.itemsize
     pages = (start + np.arange(SIDE**2) * data.itemsize) // PAGE
     closed = np.unique(pages)[1:-1:2]
     assert closed.size

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.dispatch import planner, retention
+from karray.dispatch.fusion import planner
+from karray.dispatch.recording import retention
 from tests.support import assert_same, compare, sample
 
 
@@ -156,7 +157,7 @@ def test_small_pending_results_do_not_keep_their_inputs_without_bound(monkeypatc
     inputs, results = [], []
     for number in range(50):
         frame = ka.array(np.full(60_000, float(number)))
-        inputs.append(weakref.ref(frame._view.storage))
+        inputs.append(weakref.ref(frame.graph_view.storage))
         results.append(summary(frame))
         assert sum(storage() is not None for storage in inputs) < 8
     assert [float(result / results[1]) for result in results] == list(range(50))

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from karray.dispatch.layout import may_overlap
+from karray.dispatch.graph.layout import may_overlap
 from tests.support import compare, sample
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.dispatch import plans
-from karray.kernels.compaction import CHUNK
-from karray.kernels.predicated import PREDICATED
+from karray.dispatch.fusion import plan_cache
+from karray.kernels.common.predicated import PREDICATED
+from karray.kernels.scan.compaction import CHUNK
 from tests.support import assert_same, sample
 
 SHAPE = (CHUNK // 20 + 3, 41)
@@ -80,13 +80,13 @@ def _run(line):
 @pytest.mark.parametrize("line", FUSED)
 @pytest.mark.parametrize("spec", ["cpu", "cpu@nvidia"])
 def test_a_masked_update_is_one_predicated_kernel(spec, line, monkeypatch):
-    stores, write = [], plans.write
+    stores, write = [], plan_cache.write
 
     def watched(node, *rest):
         stores.append(node.operation)
         return write(node, *rest)
 
-    monkeypatch.setattr(plans, "write", watched)
+    monkeypatch.setattr(plan_cache, "write", watched)
     with ka.default_device(spec):
         names = _run(line)
     assert not any(name.startswith("compact") for name in names)
@@ -128,7 +128,7 @@ def test_unselected_elements_may_lie_on_read_only_pages(spec):
 )
 def test_numpy_is_not_left_to_write_back_a_whole_copy(configure, monkeypatch, line):
     configure(small=8)
-    monkeypatch.delattr("karray.api.putting.by_numpy")
+    monkeypatch.delattr("karray.api.indexing.putting.by_numpy")
     _run(line)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import karray as ka
 from karray.backends.cpu import memory
-from karray.dispatch.storage import FEWEST_READERS_PRUNED
+from karray.dispatch.graph.storage import FEWEST_READERS_PRUNED
 from tests.support import assert_same
 
 MANY = 3 * FEWEST_READERS_PRUNED + 10

@@ -7,7 +7,7 @@ import pytest
 
 import karray as ka
 from karray.kernels.sort import schedule_sort
-from karray.kernels.sort_keys import Sort
+from karray.kernels.sort.keys import Sort
 from karray.launch.device import offline_target
 from tests.array_api.ordering import awkward, check_sorts
 from tests.support import sample
@@ -29,7 +29,7 @@ def test_one_row_of_many_parts(device):
 
 def _change(monkeypatch, device, name, **fields):
     """Other limits or tuning, and schedules that are made anew for them."""
-    engine = device._engine
+    engine = device.engine
     monkeypatch.setattr(engine, name, dataclasses.replace(getattr(engine, name), **fields))
     monkeypatch.setattr(engine, "prepare", engine._prepare)
 

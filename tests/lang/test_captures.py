@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from karray.lang import KernelError
-from karray.lang.captures import Snapshot, rebuild
+from karray.lang.frontend.captures import Snapshot, rebuild
 
 outer = ModuleType("outer")
 outer.inner = ModuleType("outer.inner")

@@ -9,8 +9,10 @@ import pytest
 from karray import lang
 from karray.codegen.llvm.groups import _Serialiser
 from karray.codegen.llvm.masked import MaskedLanes
-from karray.lang import cooperation, loops, python_integers
-from karray.lang.frame import Frame
+from karray.lang.frontend import loops
+from karray.lang.frontend.frame import Frame
+from karray.lang.intrinsics import user_collectives
+from karray.lang.vectorize import python_integers
 from tests.lang.random_kernels.cases import case
 
 
@@ -53,7 +55,7 @@ FAULTS = {
     ),
     "padding adds to a collective": (
         247,
-        (cooperation, "_collective"),
+        (user_collectives, "_collective"),
         ("builder.active is not None", "False"),
     ),
     "continue leaves the loop": (

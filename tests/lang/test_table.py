@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.lang.symbol import PAIRS
-from karray.lang.table import OPERATIONS
+from karray.lang.ops.table import OPERATIONS
+from karray.lang.values.symbol import PAIRS
 from tests.lang.edges import complex_from, pairs
 from tests.support import COMPLEXES, DTYPES, FLOATS, INTEGERS, compare, sample
 

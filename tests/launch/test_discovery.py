@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from karray import backends
-from karray.backends import icd
 from karray.backends.base import DeviceUnavailableError, Limits
+from karray.backends.cl_common import icd
 from karray.launch import device as devices
 
 POCL = "Portable Computing Language"
@@ -93,7 +93,7 @@ def test_imports_may_raise_anything(machine):
 def test_pocl_compiles_on_a_processor_that_its_llvm_does_not_know(machine, tmp_path):
     script = """
         import pyopencl as cl, pytest, karray as ka
-        from karray.backends import pocl_target
+        from karray.backends.opencl import pocl_target
 
         (device,) = cl.get_platforms()[0].get_devices()
         unknown = b"generic"
@@ -167,7 +167,7 @@ def test_nothing_is_started_before_it_is_needed(machine):
         sys.addaudithook(lambda event, args: event == "subprocess.Popen" and started.append(args))
         import karray as ka
         assert ka.arange(4).sum() == 6
-        assert not {"pyopencl", "karray.backends.icd"} & set(sys.modules)
+        assert not {"pyopencl", "karray.backends.cl_common.icd"} & set(sys.modules)
         print("cpu is done")
         assert ka.Device("auto") == "cpu"
         assert not [args for args in started if "icd_probe" in str(args)]

@@ -9,8 +9,8 @@ import pytest
 import karray as ka
 from karray import lang
 from karray.conformance.launches import launch
-from karray.lang import philox
-from karray.lang.table import OPERATIONS
+from karray.lang.ops import philox
+from karray.lang.ops.table import OPERATIONS
 from karray.launch import descriptions
 from karray.launch.arguments import BufferSlot, IndexSlot, Size
 from karray.launch.engine import Engine
@@ -29,8 +29,8 @@ def cramped(device, monkeypatch):
     """The device with a new engine, whose grid is small enough to overflow cheaply."""
     limits = replace(device.limits, max_grid_dims=(40, 9, 30))
     tuning = replace(device.tuning, fold_threshold=64)
-    engine = Engine(str(device), device._engine.backend, limits, tuning)
-    monkeypatch.setattr(device, "_engine", engine)
+    engine = Engine(str(device), device.engine.backend, limits, tuning)
+    monkeypatch.setattr(device, "engine", engine)
     return device
 
 
@@ -52,7 +52,7 @@ def test_each_position_is_visited_once(cramped, shape, workgroup, mode):
 
 
 def test_a_compiled_kernels_own_limit_binds(cramped, monkeypatch):
-    backend = cramped._engine.backend
+    backend = cramped.engine.backend
 
     def load(binary, kernel, load=backend.load):
         program = load(binary, kernel)
@@ -74,7 +74,7 @@ def test_too_much_local_memory_is_refused_with_the_numbers():
 
 def test_a_device_without_float64_refuses_it(device, monkeypatch):
     x = ka.array(sample(100, np.int32))
-    monkeypatch.setattr(device._engine.backend, "has_float64", False)
+    monkeypatch.setattr(device.engine.backend, "has_float64", False)
     for attempt in (lambda: x / 2, lambda: ka.zeros(100), lambda: ka.array(np.ones(100))):
         with pytest.raises(TypeError, match="cannot compute in float64"):
             attempt()
@@ -114,7 +114,7 @@ def test_users_code_needs_no_float64_for_its_python_floats(monkeypatch):
         out[0] = result
 
     device, a = ka.Device("cpu@apple"), np.arange(8, dtype=np.float32)
-    monkeypatch.setattr(device._engine.backend, "has_float64", False)
+    monkeypatch.setattr(device.engine.backend, "has_float64", False)
     x, out = ka.array(a, device=device), ka.zeros(1, np.float32, device=device)
     weigh[1](out, x, 0.25)
     assert_same(out, np.float32([14]))

@@ -12,9 +12,10 @@ import pytest
 
 import karray as ka
 from karray import caches
-from karray.backends import backlog, diskcache
+from karray.backends import diskcache
+from karray.backends.cl_common import backlog
 from karray.backends.cpu import jit, memory, room
-from karray.dispatch import evaluation
+from karray.dispatch.fusion import evaluation
 from tests.limits import loops
 from tests.support import assert_same, compare, sample
 
@@ -42,7 +43,7 @@ def test_a_loop_that_is_never_read_holds_no_more_as_it_goes_on(step):
 def test_the_queue_of_a_driver_is_bounded(monkeypatch):
     monkeypatch.setattr(backlog, "_LAUNCHES_PER_MARK", 2)
     x, events = ka.array(sample(100_000), device="opencl"), []
-    queued = x.device._engine.backend.backlog
+    queued = x.device.engine.backend.backlog
     monkeypatch.setattr(queued, "add", lambda e, add=queued.add: (events.append(e), add(e)))
     for _ in range(30):
         ka.sin(x, out=x)
@@ -62,7 +63,7 @@ def test_a_table_and_a_memoized_function_keep_no_more_than_their_limits():
 def test_long_plans_count_as_several(monkeypatch):
     x = ka.array(np.arange(500))
     plans = caches.Table(4)
-    monkeypatch.setattr(x.device._engine, "plans", plans)
+    monkeypatch.setattr(x.device.engine, "plans", plans)
     for size in range(100, 105):
         ka.evaluate(sum([1] * 70, x[:size]))
         assert 0 < len(plans.entries) <= 2
@@ -131,7 +132,7 @@ def test_clearing_forgets_every_shape_constant_and_function():
 
 
 def idle_bytes(device):
-    backend = device._engine.backend
+    backend = device.engine.backend
     if str(device).startswith("opencl"):
         pool = backend._pool
         # The difference also counts what rounding added to the blocks in use.
@@ -190,7 +191,7 @@ def test_the_pool_keeps_an_eighth_of_a_containers_memory(monkeypatch):
 
 def test_a_result_that_cannot_be_computed_fails_no_other_call(monkeypatch):
     def refusing(roots, make=evaluation.plans.Plan):
-        if any(root is doomed._view.storage for root in roots):
+        if any(root is doomed.graph_view.storage for root in roots):
             attempts.append(roots)
             raise MemoryError
         return make(roots)

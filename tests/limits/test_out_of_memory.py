@@ -20,7 +20,7 @@ def run_capped(program, **variables):
 
 
 def test_idle_memory_is_freed_and_earlier_arrays_stay_usable(device):
-    if device._engine.backend.family != "cpu":
+    if device.engine.backend.family != "cpu":
         pytest.skip("the cap is on the host's memory")
     run_capped("filling", KARRAY_DEVICE=str(device))
 

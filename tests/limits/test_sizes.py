@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.dispatch import indirect
+from karray.dispatch.ops import indirect
 from tests.support import assert_same, compare, whole_numbers
 
 # Intel's GPUs take the fewest arguments.
@@ -121,7 +121,7 @@ def test_a_costly_shared_value_is_computed_again_if_it_would_not_fit(monkeypatch
         return costly.max(0), costly.min(1)
 
     x = whole_numbers((301,))
-    monkeypatch.setattr(ka.Device("cpu")._engine.backend, "memory_bytes", 8 * 301**2)
+    monkeypatch.setattr(ka.Device("cpu").engine.backend, "memory_bytes", 8 * 301**2)
     assert max(each.nbytes for each in compare(work, x).allocations) < 8 * 301**2
 
 

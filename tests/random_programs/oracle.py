@@ -16,7 +16,9 @@ from unittest import mock
 import numpy as np
 
 import karray as ka
-from karray.dispatch import evaluation, retention, writes
+from karray.dispatch.fusion import evaluation
+from karray.dispatch.memory import writes
+from karray.dispatch.recording import retention
 from karray.settings import settings
 from tests.random_programs import slack
 from tests.support import assert_same, sample

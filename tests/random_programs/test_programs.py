@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.dispatch import evaluation, graph, planner, sharing, writes
-from karray.dispatch.storage import View
+from karray.dispatch import recording
+from karray.dispatch.fusion import evaluation, planner
+from karray.dispatch.graph.storage import View
+from karray.dispatch.memory import sharing, writes
 from tests.random_programs.oracle import Program, check
 from tests.random_programs.writer import Writer
 from tests.support import assert_same
@@ -61,7 +63,7 @@ def _always(*_):
     return True
 
 
-def _never_urgent(view, release=graph.release):
+def _never_urgent(view, release=recording.release):
     if view.storage.node is not None:
         view.storage.node.urgent = False
     return release(view)
@@ -85,7 +87,7 @@ RULES = {
     "a stored source becomes a copy": (writes, "_become_copy", _nothing),
     "a redefined value keeps its readers": (writes, "_redefine", _redefine_under_readers),
     "an export is a write": (sharing, "before_write", evaluation.evaluate),
-    "shared memory is read at once": (graph, "release", _never_urgent),
+    "shared memory is read at once": (recording, "release", _never_urgent),
     "a small store is a write": (ka.Array, "_before_small_write", _nothing),
 }
 

@@ -22,7 +22,10 @@ from tests.suites import editors
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-SAMPLE = [f"tests/api/test_{name}.py" for name in ("storage", "core", "namespace")]
+SAMPLE = [
+    f"tests/api/{name}.py"
+    for name in ("base/test_storage", "base/test_core", "namespace/test_namespace")
+]
 STACKS = {
     "oldest": (sys.executable, [each.replace(">=", "==") for each in PROJECT["dependencies"]]),
     "newest": (os.environ.get("KARRAY_TEST_PYTHON", sys.executable), []),
@@ -62,7 +65,7 @@ class Environment:
 
     def check_example(self, is_compiled=True):
         report = """
-import numpy, karray.api.core
+import numpy, karray.api.base.core
 assert karray.__file__.startswith(os.path.abspath("venv")), karray.__file__
 names, expected = {}, {}
 with karray.profile() as profile:
@@ -70,7 +73,7 @@ with karray.profile() as profile:
 assert profile.launches and not profile.fallbacks
 exec(example.replace("import karray", "import numpy"), expected)
 numpy.testing.assert_allclose(names["total"], expected["total"], rtol=1e-12)
-print(karray.api.core.IS_COMPILED)
+print(karray.api.base.core.IS_COMPILED)
 """
         output = self.python("-W", "error", "-c", f"import os\nexample = {EXAMPLE!r}{report}")
         assert output.split()[-1] == str(is_compiled)

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 
-from karray.api.ufuncs import UFUNCS
+from karray.api.ufunc.ufuncs import UFUNCS
 from tests.api.conftest import agree, refuse, regime  # noqa: F401
 from tests.support import compare
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 import karray as ka
-from karray.api.special import FUNCTIONS
-from karray.api.ufuncs import UFUNCS
+from karray.api.math.special import FUNCTIONS
+from karray.api.ufunc.ufuncs import UFUNCS
 from tests.kernels import operators, test_map, test_reduce, test_scan
 from tests.support import DTYPES
 

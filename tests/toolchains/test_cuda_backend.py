@@ -14,7 +14,7 @@ import karray as ka
 from karray import lang
 from karray.backends.base import DeviceUnavailableError
 from karray.conformance.launches import launch
-from karray.launch.planning import plan_launch
+from karray.launch.geometry import plan_launch
 from tests.support import assert_same, compare, sample
 from tests.toolchains.emulator import emulated
 from tests.toolchains.emulator import stand_in as cupy
@@ -37,7 +37,7 @@ def advance(x, steps=1):
 )
 def test_each_build_of_cupy(features, family, dlpack, shuffle):
     with emulated(**features) as machine, ka.default_device("cuda") as device:
-        backend = device._engine.backend
+        backend = device.engine.backend
         assert (backend.family, backend.dlpack_device) == (family, (dlpack, 0))
         assert device.limits.subgroups and device in ka.devices()
         assert f"-DSUBGROUP_WIDTH={machine.warp_width}" in backend.compiler_identity()
@@ -126,7 +126,7 @@ def test_several_devices_whichever_is_current():
         assert_same(y, advance(A.copy(), 2))
         assert [device for device, *_ in machine.launches] == [1, 0]
         with pytest.raises(MemoryError):
-            x.device._engine.allocate(2**40)
+            x.device.engine.allocate(2**40)
         assert cupy.getDevice() == 2
 
 
@@ -164,7 +164,7 @@ def test_program_order_holds_across_per_thread_streams():
 def test_the_pool_does_not_reuse_memory_that_another_stream_still_reads():
     with emulated():
         x = ka.array(A, device="cuda")
-        address = x.device._engine.backend.address(x._view.storage.buffer)
+        address = x.device.engine.backend.address(x.graph_view.storage.buffer)
         with cupy.Stream():
             y = advance(x * 5)
         del x

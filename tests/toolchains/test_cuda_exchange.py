@@ -78,7 +78,7 @@ def test_views_are_borrowed_in_place(machine, kind, key):
         x *= 2
     expected[key] *= 2
     assert x.device == "cuda" and not profile.transfers
-    assert x.device._engine.backend.address(x._view.storage.buffer) % ALIGNMENT == 0
+    assert x.device.engine.backend.address(x.graph_view.storage.buffer) % ALIGNMENT == 0
     assert_same(theirs.get(), expected)
     assert_same(x, expected[key])
 

@@ -20,7 +20,7 @@ def target(request):
 
 def compiled(source, target):
     with emulated(hip=True, compiler=hiprtc, architecture=target, warp_width=TARGETS[target]):
-        return ka.Device("cuda")._engine.backend.compile(source)
+        return ka.Device("cuda").engine.backend.compile(source)
 
 
 # Many reductions share their final pass.

@@ -44,7 +44,7 @@ class Verbose:
 
 def compiled(source, **features):
     with emulated(compiler=Verbose(), **features) as machine:
-        binary = ka.Device("cuda")._engine.backend.compile(source)
+        binary = ka.Device("cuda").engine.backend.compile(source)
     return Compiled(binary, *machine.compiler.outputs)
 
 

@@ -134,7 +134,7 @@ def test_the_real_cupy_without_a_gpu_says_why():
 def test_real_arrays_are_borrowed_and_lent(monkeypatch):
     """CuPy's pointers and arrays need no driver, so long as nothing reads through them."""
     with emulated():
-        backend = ka.Device("cuda")._engine.backend
+        backend = ka.Device("cuda").engine.backend
         module = sys.modules[type(backend).__module__]
         for name in ("MemoryPointer", "UnownedMemory"):
             monkeypatch.setattr(module.cupy.cuda, name, getattr(cupy.cuda, name))

@@ -15,10 +15,12 @@ import pytest
 
 import karray as ka
 from karray import lang
-from karray.api.values import view_of
+from karray.api.base.values import view_of
 from karray.backends.base import Strided
 from karray.conformance.launches import launch
-from karray.lang import convert, ir, subgroups
+from karray.lang import ir
+from karray.lang.intrinsics import subgroups
+from karray.lang.values import convert
 from karray.launch.arguments import BufferSlot
 from karray.launch.engine import Request, Schedule
 from tests.lang.random_kernels.cases import case
@@ -35,7 +37,7 @@ VIEWS = [np.s_[...], np.s_[1:, 1:], np.s_[::-1, 4:0:-2], np.s_[2, 3:4], np.s_[:0
 @pytest.fixture(autouse=True)
 def backend():
     with ka.default_device("sycl") as device:
-        yield device._engine.backend
+        yield device.engine.backend
 
 
 @pytest.fixture
@@ -112,7 +114,7 @@ def test_other_drivers_stay_visible_but_are_never_chosen(tmp_path, variable):
         x = ka.arange(4, device="sycl") + 1
         import dpctl, dpnp
         assert any("Portable" in p.name for p in dpctl.get_platforms())
-        assert x.device._engine.backend.count() == 1 and "Intel" in x.device.name
+        assert x.device.engine.backend.count() == 1 and "Intel" in x.device.name
         print(dpnp.from_dlpack(x).sum())
     """
     value = tmp_path if variable == "OCL_ICD_VENDORS" else f"{pocl}:{fatal}"
@@ -122,7 +124,7 @@ def test_other_drivers_stay_visible_but_are_never_chosen(tmp_path, variable):
 def test_a_default_device_on_which_dpnp_aborts_is_an_error():
     import pyopencl
 
-    from karray.backends.sycl_devices import _wheel_driver
+    from karray.backends.sycl.devices import _wheel_driver
 
     (pocl,) = Path(pyopencl.__file__).parent.glob(".libs/libpocl*.so")
     script = """
@@ -293,7 +295,7 @@ def _slow_add(source, out):
     ka.evaluate(source, out)
     slots = tuple(BufferSlot(n, ir.INT32, writable=True) for n in range(2))
     request = Request(_slow_kernel, slots, (1,), largest_offset=0, work=1, workgroup=(1,))
-    run = out.device._engine.prepare(lambda *_: Schedule((request,)), None)
+    run = out.device.engine.prepare(lambda *_: Schedule((request,)), None)
     run([view_of(x).storage.buffer for x in (source, out)])
 
 
@@ -412,7 +414,7 @@ def test_sub_groups_are_real_and_the_schedules_use_them():
 
 
 def test_opencl_shuffles_on_intels_runtime_too():
-    from karray.backends.sycl_devices import _wheel_driver
+    from karray.backends.sycl.devices import _wheel_driver
 
     script = """
         import numpy as np, karray as ka

@@ -263,7 +263,7 @@ def _exact_buffer(context, nbytes):
 def main(log, group, *names):
     with ka.default_device(DEVICE) as device:
         assert "Oclgrind" in device.name, device.name
-        backend = device._engine.backend
+        backend = device.engine.backend
         backend.allocate = functools.partial(_exact_buffer, backend.queue.context)
         for name in names or GROUPS[group]:
             print(f"{group}: {name}", flush=True)

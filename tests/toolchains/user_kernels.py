@@ -15,8 +15,8 @@ import karray as ka
 from karray import lang
 from karray.launch import Config
 from tests import test_examples
-from tests.api import test_kernel_bounds as bounds
-from tests.api import test_kernels as kernels
+from tests.api.custom import test_kernel_bounds as bounds
+from tests.api.custom import test_kernels as kernels
 from tests.array_api.ordering import awkward
 from tests.lang import test_collectives as collectives
 from tests.support import assert_same, compare, sample

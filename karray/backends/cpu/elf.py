@@ -52,17 +52,19 @@ class Library:
     def __init__(self, binary: bytes) -> None:
         image, self._offsets = _linked(binary)
         process, size, flags = _process(), len(image), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        self._base: int = process.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
-        if self._base == -1:
+        self.view_base: int = process.mmap(
+            None, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0
+        )
+        if self.view_base == -1:
             raise MemoryError(f"unable to allocate {size:,} bytes on cpu for a kernel's code")
-        self._unload = weakref.finalize(self, process.munmap, self._base, size)
+        self._unload = weakref.finalize(self, process.munmap, self.view_base, size)
         self._unload.atexit = False
-        ctypes.memmove(self._base, image, size)
-        if process.mprotect(self._base, size, mmap.PROT_READ | mmap.PROT_EXEC):
+        ctypes.memmove(self.view_base, image, size)
+        if process.mprotect(self.view_base, size, mmap.PROT_READ | mmap.PROT_EXEC):
             raise UnsupportedError("memory cannot be made executable")
 
     def __getitem__(self, symbol: str) -> int:
-        return self._base + self._offsets[symbol]
+        return self.view_base + self._offsets[symbol]
 
     def detach(self) -> None:
         """Keep the code for as long as the process lives."""

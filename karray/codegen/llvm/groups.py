@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from karray.lang import ir
-from karray.lang.uniformity import is_per_item
+from karray.lang.ir.uniformity import is_per_item
 
 _LANES = 16
 

@@ -4,7 +4,8 @@ from collections.abc import Container
 
 from karray.codegen.llvm.accesses import AccessingLanes
 from karray.codegen.llvm.scalar import ScalarEmitter
-from karray.lang import ir, uniformity
+from karray.lang import ir
+from karray.lang.ir import uniformity
 
 
 def _only_sets_defaults(branch: ir.If) -> bool:

@@ -13,7 +13,8 @@ from karray.codegen.llvm.bounds import bounds_in
 from karray.codegen.llvm.masked import MaskedLanes
 from karray.codegen.llvm.phases import Phase, phases_of
 from karray.codegen.llvm.scalar import ScalarEmitter
-from karray.lang import ir, uniformity
+from karray.lang import ir
+from karray.lang.ir import uniformity
 
 # A longer body is emitted once, masked, instead of a second time for the last partial vector.
 _DUPLICATED_STATEMENTS = 100

@@ -5,19 +5,19 @@ import operator
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from karray.lang import control, ir
-from karray.lang.arrays import Access, Subscript, atomic
+from karray.lang import ir
 from karray.lang.bounds import endless
 from karray.lang.bounds.conditions import ALWAYS, NEVER, Condition, Premise
 from karray.lang.bounds.flow import Flow
 from karray.lang.bounds.prover import Prover
-from karray.lang.builder import Builder, current
-from karray.lang.convert import cast
 from karray.lang.errors import Location
-from karray.lang.items import as_index
-from karray.lang.masking import guarded
-from karray.lang.memory import Pointer
-from karray.lang.symbol import Symbol, constant, select, wrap
+from karray.lang.ir.builder import Builder, current
+from karray.lang.ir.padding import guarded
+from karray.lang.values import control
+from karray.lang.values.arrays import Access, Subscript, atomic
+from karray.lang.values.convert import as_index, cast
+from karray.lang.values.memory import Pointer
+from karray.lang.values.symbol import Symbol, constant, select, wrap
 
 
 class Site(NamedTuple):

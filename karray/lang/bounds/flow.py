@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from karray.lang import ir, uniformity
+from karray.lang import ir
+from karray.lang.ir import uniformity
 
 Literal: TypeAlias = tuple["Node", bool]
 """A boolean, and the value that it is known to have."""

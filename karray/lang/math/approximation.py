@@ -5,10 +5,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from karray.lang.convert import cast
 from karray.lang.math.coefficients import Table
 from karray.lang.math.real import fma, isfinite
-from karray.lang.symbol import Symbol, make_complex, select, to_bits
+from karray.lang.values.convert import cast
+from karray.lang.values.symbol import Symbol, make_complex, select, to_bits
 
 Extended: TypeAlias = tuple[Symbol, Symbol]
 """A rounded number, and what the rounding lost."""

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from karray.lang import ir
-from karray.lang.builder import current
-from karray.lang.convert import cast
-from karray.lang.symbol import Symbol, constant, primitive
+from karray.lang.ir.builder import current
+from karray.lang.values.convert import cast
+from karray.lang.values.symbol import Symbol, constant, primitive
 
 Definition: TypeAlias = Callable[..., Symbol]
 

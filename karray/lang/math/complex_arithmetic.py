@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from karray.lang.math import real
-from karray.lang.symbol import Symbol, make_complex, select
+from karray.lang.values.symbol import Symbol, make_complex, select
 
 
 def on_parts(definition: Callable[..., Symbol]) -> Callable[..., Symbol]:

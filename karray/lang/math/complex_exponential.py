@@ -24,7 +24,7 @@ from karray.lang.math.exponential import Reduced, negligible, reduce, saturation
 from karray.lang.math.hyperbolic import inverse_square, sum_in_parts
 from karray.lang.math.real import copysign, fma, isfinite, isinf, isnan, power_of_two
 from karray.lang.math.trigonometric import phase
-from karray.lang.symbol import Symbol, make_complex, select
+from karray.lang.values.symbol import Symbol, make_complex, select
 
 
 def _reduce(x: Symbol) -> Reduced:

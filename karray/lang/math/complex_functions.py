@@ -6,7 +6,6 @@ All of them compute in the precision of their operand, since some GPUs have no f
 import numpy as np
 
 from karray.lang import ir
-from karray.lang.convert import cast
 from karray.lang.frontend import function
 from karray.lang.math.approximation import close_product
 from karray.lang.math.complex_arithmetic import isinf as is_infinite
@@ -25,7 +24,8 @@ from karray.lang.math.complex_inverse import (
     sqrt,
 )
 from karray.lang.math.real import copysign, isinf, isnan, trunc
-from karray.lang.symbol import OPERATORS, Symbol, constant, make_complex, select
+from karray.lang.values.convert import cast
+from karray.lang.values.symbol import OPERATORS, Symbol, constant, make_complex, select
 
 __all__ = [
     "absolute",

@@ -15,7 +15,7 @@ from karray.lang.math.complex_arithmetic import isinf as is_infinite
 from karray.lang.math.complex_arithmetic import mirrored
 from karray.lang.math.logarithmic import log_of_sum, shifted_log
 from karray.lang.math.real import copysign, fma, isinf, isnan
-from karray.lang.symbol import OPERATORS, Symbol, constant, make_complex, select
+from karray.lang.values.symbol import OPERATORS, Symbol, constant, make_complex, select
 
 
 def _exceeds(z: Symbol, bound: float) -> Symbol:

@@ -9,7 +9,7 @@ from karray.lang.math.approximation import at_most, close_product, limits_of
 from karray.lang.math.exponential import exp, negligible
 from karray.lang.math.logarithmic import log, log1p, logaddexp
 from karray.lang.math.real import copysign, fma, isnan
-from karray.lang.symbol import OPERATORS, Symbol, constant, select
+from karray.lang.values.symbol import OPERATORS, Symbol, constant, select
 
 
 def expit(x: Symbol) -> Symbol:

@@ -15,7 +15,7 @@ from karray.lang.math.approximation import (
 from karray.lang.math.coefficients import EXP, LN_2
 from karray.lang.math.common import unless_vendor
 from karray.lang.math.real import fma
-from karray.lang.symbol import Symbol, from_bits, select, to_bits
+from karray.lang.values.symbol import Symbol, from_bits, select, to_bits
 
 
 class Reduced(NamedTuple):

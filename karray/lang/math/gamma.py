@@ -13,7 +13,7 @@ from karray.lang.math.approximation import polynomial
 from karray.lang.math.coefficients import LOG_GAMMA, SIN_PI, STIRLING, STIRLING_FROM
 from karray.lang.math.logarithmic import log
 from karray.lang.math.real import fma, rint
-from karray.lang.symbol import Symbol, select
+from karray.lang.values.symbol import Symbol, select
 
 _LIFTED_BELOW = 0.5
 """Smaller arguments use gamma(a) = gamma(a + 1) / a."""

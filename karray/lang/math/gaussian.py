@@ -28,7 +28,7 @@ from karray.lang.math.coefficients import (
 from karray.lang.math.common import unless_vendor
 from karray.lang.math.logarithmic import log, log1p
 from karray.lang.math.real import copysign, fma, sqrt
-from karray.lang.symbol import Symbol, select
+from karray.lang.values.symbol import Symbol, select
 
 
 def _scaled_erfc(z: Symbol, normal: bool, gain: Symbol) -> Symbol:

@@ -8,7 +8,7 @@ from karray.lang.math.common import unless_vendor
 from karray.lang.math.exponential import Reduced, negligible, reduce, saturation, scaled_expm1
 from karray.lang.math.logarithmic import shifted_log
 from karray.lang.math.real import copysign, fma, power_of_two, sqrt
-from karray.lang.symbol import Symbol, select
+from karray.lang.values.symbol import Symbol, select
 
 
 def inverse_square(reduced: Reduced) -> Symbol:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from karray.lang import ir
-from karray.lang.builder import current
-from karray.lang.convert import cast
 from karray.lang.frontend import function
-from karray.lang.symbol import Symbol, constant, primitive, select
+from karray.lang.ir.builder import current
+from karray.lang.values.convert import cast
+from karray.lang.values.symbol import Symbol, constant, primitive, select
 
 
 def _narrow_quotient(a: Symbol, b: Symbol, through: ir.DType) -> Symbol:

@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 
-from karray.lang.convert import cast
 from karray.lang.frontend import function
 from karray.lang.math.approximation import (
     at_least,
@@ -33,7 +32,8 @@ from karray.lang.math.coefficients import (
 from karray.lang.math.common import unless_vendor
 from karray.lang.math.exponential import extended_exp
 from karray.lang.math.real import copysign, fma, power_of_two
-from karray.lang.symbol import Symbol, from_bits, select, to_bits
+from karray.lang.values.convert import cast
+from karray.lang.values.symbol import Symbol, from_bits, select, to_bits
 
 
 def _split_normal(x: Symbol) -> tuple[Symbol, Symbol]:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from karray.lang import ir
-from karray.lang.convert import cast
 from karray.lang.math.real import copysign, exponent_of, isfinite, isinf, nextafter, scale, trunc
-from karray.lang.symbol import Symbol, constant, select
+from karray.lang.values.convert import cast
+from karray.lang.values.symbol import Symbol, constant, select
 
 # Any float overflows or vanishes long before, and adding its own exponent cannot wrap.
 _LARGEST_SHIFT = 2**16

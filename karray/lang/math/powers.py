@@ -18,7 +18,7 @@ from karray.lang.math.real import (
     sqrt,
     trunc,
 )
-from karray.lang.symbol import Symbol, constant, from_bits, select, to_bits
+from karray.lang.values.symbol import Symbol, constant, from_bits, select, to_bits
 
 _Power: TypeAlias = tuple[Symbol, Symbol | None]
 """A power of the base, and what its rounding lost, if anything."""

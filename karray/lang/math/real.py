@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from karray.lang import ir
-from karray.lang.convert import cast, from_stored, to_stored
 from karray.lang.frontend import function
 from karray.lang.math.common import builtin, library
-from karray.lang.symbol import Symbol, constant, from_bits, select, to_bits, wrap
+from karray.lang.values.convert import cast, from_stored, to_stored
+from karray.lang.values.symbol import Symbol, constant, from_bits, select, to_bits, wrap
 
 copysign, floor, trunc, rint = map(builtin, ("copysign", "floor", "trunc", "rint"))
 fma, sqrt = builtin("fma"), builtin("sqrt")

@@ -14,7 +14,7 @@ from karray.lang.math.approximation import (
 from karray.lang.math.coefficients import ARCSIN, ARCTAN, COS, COT, HALF_PI, SIN
 from karray.lang.math.common import library, unless_vendor
 from karray.lang.math.real import copysign, fma, signbit, sqrt
-from karray.lang.symbol import Symbol, constant, from_bits, select, to_bits
+from karray.lang.values.symbol import Symbol, constant, from_bits, select, to_bits
 
 # Up to here, by the float's size, three parts of pi/2 leave r accurate even beside a multiple
 # of it, and the rounding of 2/pi keeps r within the reach of the polynomials.

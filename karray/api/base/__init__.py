@@ -1,0 +1,1 @@
+"""The array classes, and the conversions between arrays, the graph's views and NumPy's values."""

@@ -1,0 +1,198 @@
+"""The array and scalar classes. Their base has the operators, and `api.ndarray` completes them."""
+
+import importlib
+import numbers
+import sys
+from collections.abc import Iterator
+from types import GenericAlias, ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from karray.api.base import core
+from karray.dispatch.graph.storage import View
+from karray.dispatch.memory import writes
+from karray.lang.ir import DType
+from karray.launch.device import CPU, Device
+from karray.settings import settings
+
+__all__ = ["Array", "Scalar", "ndarray"]
+
+_ndarray, wrap, answer = np.ndarray, core.wrap, core.answer
+PYTHON_NUMBERS = frozenset({bool, int, float, complex})
+NUMBERS = PYTHON_NUMBERS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
+"""The Python and NumPy scalar types that kernels compute in."""
+DTYPES = frozenset(map(np.dtype, NUMBERS - PYTHON_NUMBERS))
+_API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+class _Subclassed(np.ndarray[Any, Any]):
+    """The base of users' subclasses, which call `self.view(np.ndarray)` with our class."""
+
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        args = tuple(_ndarray if x is Array else x for x in args)
+        return super().view(*args, **{k: _ndarray if x is Array else x for k, x in kwargs.items()})
+
+
+class _ArrayType(type):
+    def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **more: Any) -> Any:
+        """A user's subclass derives from NumPy's array, which alone has the hooks that it needs."""
+        if body.get("__module__") == "karray":
+            return super().__new__(cls, name, bases, body)
+        # As Python does for a call of `type`.
+        body.setdefault("__module__", sys._getframe(1).f_globals.get("__name__"))
+        numpys = tuple(_Subclassed if isinstance(base, cls) else base for base in bases)
+        return type(name, numpys, body, **more)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return cls.__subclasscheck__(type(instance))
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        """Programs that test for `np.ndarray` also mean the arrays that libraries return."""
+        return super().__subclasscheck__(subclass) or (
+            cls is Array and issubclass(subclass, _ndarray)
+        )
+
+
+class Array(core.Base, metaclass=_ArrayType):
+    """An N-dimensional array with NumPy's behaviour, on some device. Make one with `asarray`."""
+
+    __slots__ = ()
+    __module__ = "karray"
+    __array_priority__ = 0.0
+
+    host_array: Any
+    """The values as NumPy sees them, once they are known to be in the CPU's memory."""
+    graph_view: View | None
+    """What the graph sees. For an array that NumPy computed, it is made on first need."""
+    view_base: "Array | None"
+    """The array that this is a view of, which has the storage if there is one."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is Scalar:
+            raise TypeError("make a scalar by indexing or reducing an array")
+        if cls is Array:
+            return cls._construct(*args, **kwargs)
+        return _ndarray.__new__(cls, *args, **kwargs)  # type: ignore[type-var]
+
+    __class_getitem__: Any = classmethod(GenericAlias)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """On `cpu` this is NumPy's, which makes `isinstance(x, numpy.ndarray)` true."""
+        return _ndarray if type(self) is Array and self.device is CPU else type(self)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return (self.graph_view or self.host_array).shape
+
+    @shape.setter
+    def shape(self, value: Any) -> None:
+        """The length of each axis. Assigning to it reshapes in place."""
+        self._set_shape(value)
+
+    @property
+    def dtype(self) -> DType:
+        """The elements' type, a `numpy.dtype`."""
+        return (self.graph_view or self.host_array).dtype
+
+    @dtype.setter
+    def dtype(self, value: Any) -> None:
+        """The elements' type. Assigning to it reinterprets their bytes."""
+        self._set_dtype(value)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        a = self.host_array
+        return len(self.shape) if a is None else a.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return (self.graph_view or self.host_array).size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all the elements."""
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes from one element to the next, along each axis."""
+        if self.graph_view is None:
+            return tuple(self.host_array.strides)
+        return tuple(stride * self.itemsize for stride in self.graph_view.strides)
+
+    @property
+    def device(self) -> Device:
+        """Where the array lives and its kernels run."""
+        return CPU if self.graph_view is None else self.graph_view.storage.device
+
+    def __len__(self) -> int:
+        if self.host_array is not None:
+            return len(self.host_array)
+        if not (shape := self.shape):
+            raise TypeError("len() of unsized object")
+        return shape[0]
+
+    def __reversed__(self) -> Iterator["Array"]:
+        """Python's own would take a kernel's late `IndexError` for the end."""
+        return map(self.__getitem__, reversed(range(len(self))))
+
+    def _before_small_write(self) -> None:
+        view = (self if self.view_base is None else self.view_base).graph_view
+        if view is not None and view.storage.readers:
+            writes.before_write(view.storage)
+
+    __hash__: Any = None
+
+    def __copy__(self) -> "Array":
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: Any) -> "Array":
+        return self.copy("K")
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in _API_VERSIONS:
+            raise ValueError(f"version {api_version!r} of the array API standard is not supported")
+        return importlib.import_module("karray" if settings.array_scalars else "karray.array_api")
+
+
+class _Unsized(TypeError, AttributeError):
+    """What `len` must raise, and what `hasattr` must see."""
+
+
+class Scalar(Array):
+    """A single number as a 0-d array that owns its value, and may be deferred on its device.
+
+    Elements and full reductions are these under `KARRAY_SCALARS=array`, and otherwise NumPy's.
+    """
+
+    __slots__ = ()
+    __module__ = "karray"
+
+    # Programs tell a number from a sequence by these two.
+    __iter__ = None  # type: ignore[assignment]
+
+    @property
+    def __len__(self) -> int:  # type: ignore[override]
+        raise _Unsized("len() of unsized object")
+
+
+numbers.Number.register(Scalar)
+
+ndarray = Array
+"""NumPy's name for `Array`. NumPy's own arrays count as its instances too."""
+
+# What `isinstance` must ask for to tell our arrays and scalars from NumPy's arrays.
+if TYPE_CHECKING:
+    Ours = Array
+else:
+    Ours = core.Base

@@ -1,0 +1,76 @@
+"""The arrays in a call's nested lists, tuples and dicts, which may contain themselves."""
+
+from collections.abc import Callable, Container
+from typing import Any
+
+from karray.api.base.arrays import NUMBERS
+
+CONTAINERS = frozenset({tuple, list, dict})
+
+# A longer list that starts with a number is data. NumPy can still convert any array in it.
+_LONGEST_SEARCHED = 256
+
+
+def _is_searched(value: Any, kinds: Container[type]) -> bool:
+    kind = type(value)
+    if kind not in kinds:
+        return issubclass(kind, tuple) and hasattr(kind, "_make")
+    return kind is dict or len(value) <= _LONGEST_SEARCHED or type(value[0]) not in NUMBERS
+
+
+def arrays_in(value: Any) -> list[Any]:
+    """The arrays in nested containers: ours, NumPy's, and those that override its functions."""
+    found, rest, seen = [], [value], set()
+    while rest:
+        item = rest.pop()
+        if hasattr(type(item), "__array_function__"):
+            found.append(item)
+        elif _is_searched(item, CONTAINERS) and id(item) not in seen:
+            seen.add(id(item))
+            rest += item.values() if type(item) is dict else item
+    return found[::-1]
+
+
+def map_nested(
+    convert: Callable[[Any], Any], value: Any, kinds: Container[type] = CONTAINERS
+) -> Any:
+    """The value with `convert` applied to all that lies in containers of these kinds.
+
+    A container is copied only if something in it is converted, since the callee may keep or
+    change it.
+    """
+    if not _is_searched(value, kinds):
+        return convert(value)
+    mapping = _Mapping(convert, kinds)
+    result = mapping.visit(value)
+    return result if mapping.has_converted else value
+
+
+class _Mapping:
+    def __init__(self, convert: Callable[[Any], Any], kinds: Container[type]) -> None:
+        self._convert, self._kinds = convert, kinds
+        self._copies: dict[int, Any] = {}
+        self.has_converted = False
+
+    def visit(self, value: Any) -> Any:
+        if not _is_searched(value, self._kinds):
+            result = self._convert(value)
+            self.has_converted |= result is not value
+            return result
+        if id(value) in self._copies:
+            return self._copies[id(value)]
+        kind = type(value)
+        if not issubclass(kind, tuple):
+            # A cycle leads back to this copy before it is filled.
+            self._copies[id(value)] = kind()
+        old = list(value.values() if kind is dict else value)
+        new = [self.visit(item) for item in old]
+        if all(a is b for a, b in zip(old, new, strict=True)):
+            self._copies[id(value)] = value
+        elif kind is dict:
+            self._copies[id(value)].update(zip(value, new, strict=True))
+        elif kind is list:
+            self._copies[id(value)] += new
+        else:
+            self._copies[id(value)] = getattr(kind, "_make", kind)(new)
+        return self._copies[id(value)]

@@ -1,0 +1,336 @@
+"""Conversions between arrays, the graph's views, and what NumPy and Python hand over."""
+
+import contextlib
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from karray.api.base.arrays import NUMBERS, Array, Ours, Scalar, wrap
+from karray.dispatch import recording
+from karray.dispatch.fusion.evaluation import evaluate
+from karray.dispatch.graph.layout import Shape
+from karray.dispatch.graph.storage import View, lock
+from karray.dispatch.memory import host, writes
+from karray.dispatch.memory.host import HostArray
+from karray.lang.ir import DType
+from karray.lang.values.records import is_structure
+from karray.launch.device import CPU, Device, default_device, resolve
+from karray.settings import settings
+
+_WITHOUT_RULES = NUMBERS | {Array, Scalar, np.ndarray, np.memmap, list, tuple, type(None)}
+_HOOKS = ("__array_ufunc__", "__array_function__", "__array_wrap__")
+
+
+class NoKernel(Exception):
+    """A call that NumPy must compute. Its text says why; it never reaches the user."""
+
+
+def is_supported(dtype: DType) -> bool:
+    return dtype.type in NUMBERS and dtype.isnative
+
+
+def supported(dtype: Any) -> DType:
+    checked: DType = np.dtype(dtype)
+    if not is_supported(checked):
+        raise NoKernel(f"kernels do not compute in {checked}")
+    return checked
+
+
+def storable(dtype: Any) -> DType:
+    """A dtype that arrays can hold: one that kernels compute in, or a structure of those."""
+    checked: DType = np.dtype(dtype)
+    return checked if is_structure(checked) else supported(checked)
+
+
+def is_small(device: Device, size: int) -> bool:
+    return size < settings.small and device is CPU
+
+
+def calls_numpy(device: Device) -> bool:
+    """Whether a routine of NumPy's that beats our kernel may run on the arrays' own memory."""
+    return device is CPU and settings.small > 0
+
+
+def from_view(view: View, kind: type[Array] = Array) -> Array:
+    array = object.__new__(kind)
+    array.host_array, array.graph_view, array.view_base = None, view, None
+    return array
+
+
+def showing(x: Array, view: View) -> Array:
+    """The array for another view of the storage of `x`."""
+    array = from_view(view)
+    array.view_base = x if x.view_base is None else x.view_base
+    return array
+
+
+def result_of(view: View) -> Array:
+    """A recorded result as the user gets it: a number with no axes is a scalar."""
+    return from_view(recording.release(view), Array if view.shape or view.dtype.names else Scalar)
+
+
+def view_of(x: Array) -> View:
+    if x.graph_view is None:
+        with lock:
+            if x.graph_view is None:
+                own = np.asarray(x.host_array)
+                base = x.view_base
+                x.graph_view = (
+                    host.adopt(own) if base is None else host.view_within(view_of(base), own)
+                )
+    return x.graph_view
+
+
+def resident(x: Array) -> Any:
+    """The array as NumPy sees it if it is in the CPU's memory now, else None."""
+    view = x.graph_view
+    if x.host_array is None and view and view.storage.device is CPU and view.storage.node is None:
+        shown = host.numpy_view(view)
+        x.host_array = shown[()] if type(x) is Scalar else shown
+    return x.host_array
+
+
+def host_of(x: Array) -> Any:
+    """The array's present values, for NumPy to read at once."""
+    if x.host_array is not None:
+        return x.host_array
+    view = view_of(x)
+    if view.storage.device is not CPU:
+        copy = host.download(view)
+        return copy[()] if type(x) is Scalar else copy
+    part = host.computed(view)
+    if part is view:
+        return resident(x)
+    return host.numpy_view(part)[()] if type(x) is Scalar else host.numpy_view(part)
+
+
+def whole_host(x: Array) -> Any:
+    """As `host_of` for a CPU array, but never a copy: NumPy's views of it are views of `x`."""
+    if x.host_array is None:
+        evaluate(view_of(x).storage)
+    return resident(x)
+
+
+def beside(x: Array | None) -> contextlib.AbstractContextManager[Any]:
+    """Makes new arrays go to the device of `x`, if there is one."""
+    return contextlib.nullcontext() if x is None else default_device(x.device)
+
+
+def stand_in(x: Array | HostArray) -> HostArray:
+    """Zeros of the array's shape and dtype that take no memory, to ask NumPy about."""
+    return np.broadcast_to(np.zeros((), x.dtype), x.shape)
+
+
+def to_numpy(x: Array, dtype: Any, copy: bool | None) -> HostArray:
+    """`__array__`: on the CPU the array's own memory, elsewhere a copy."""
+    converts = dtype is not None and np.dtype(dtype) != x.dtype
+    shares = x.device is CPU and type(x) is not Scalar and not converts
+    if copy is False and not shares:
+        raise ValueError(f"NumPy cannot see this {x.dtype} array on {x.device} without a copy")
+    if shares and not copy:
+        return host.export(view_of(x))
+    if copy or converts or type(x) is Scalar:
+        return np.array(host_of(x), dtype, copy=x.device is CPU or None)
+    # The caller expects a view. It may use the strides of `x`, and a write to it would be lost.
+    result = host.download_in_layout(view_of(x))
+    result.flags.writeable = False
+    return result
+
+
+def from_numpy(fresh: Any, device: Device) -> Array:
+    """An array or scalar with the values of a NumPy result that nothing else can reach."""
+    fresh = np.array(fresh) if isinstance(fresh, np.void) else fresh
+    if device is CPU and (type(fresh) is not np.ndarray or host.is_addressable(fresh)):
+        return wrap(fresh)
+    kind = Scalar if isinstance(fresh, np.generic) else Array
+    return from_view(host.upload(np.asarray(fresh), device), kind)
+
+
+def moved(x: Array, device: Device) -> Array:
+    if x.device is device:
+        return x
+    value = host_of(x)
+    return from_view(host.upload(np.asarray(value), device), type(x))
+
+
+def has_own_rules(value: Any) -> bool:
+    """Whether NumPy would let this operand decide what a call does, or what type it returns."""
+    kind = type(value)
+    if kind in _WITHOUT_RULES or isinstance(value, np.generic):
+        return False
+    return any(hasattr(kind, name) for name in _HOOKS)
+
+
+def numeric(value: Any) -> Any:
+    """An operand as a karray array, a number or a NumPy array, of a dtype that kernels have."""
+    if type(value) in NUMBERS:
+        return value
+    if isinstance(value, Ours):
+        if value.dtype.names is not None:
+            raise NoKernel("kernels do no arithmetic on structures")
+        return value
+    if has_own_rules(value):
+        raise NoKernel(f"a {type(value).__name__} has rules of its own")
+    array = np.asarray(value)
+    # A dtype of strings that vary in length has no byte order to change.
+    supported(array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="))
+    return array
+
+
+def numerics(operands: Iterable[Any]) -> list[Any]:
+    """Each operand by `numeric`. Beside another device's, a 0-d array on the CPU is a number."""
+    found = [numeric(x) for x in operands]
+    for position, x in enumerate(found):
+        if type(x) is Array and not x.shape and x.device is CPU:
+            beside_device = any(isinstance(y, Ours) and y.device is not CPU for y in found)
+            found[position] = host_of(x)[()] if beside_device else x
+    return found
+
+
+def sharing(array: HostArray) -> Array:
+    """A CPU array over an addressable one's memory. It defers once nothing else can reach that."""
+    shared = from_view(host.adopt(array, shared=True))
+    resident(shared)
+    return shared
+
+
+def borrowed(array: HostArray, device: Device) -> View:
+    """NumPy's memory itself where kernels can use it, which is then never read late."""
+    if device is CPU and host.is_addressable(array):
+        return host.adopt(array, shared=True)
+    # A write to a view of this copy would be lost.
+    return host.read_only(host.upload(array, device))
+
+
+def as_array(value: Any, device: Device | None = None) -> Array:
+    """A function's array argument. What is not on a device yet goes to `device` or the default."""
+    if isinstance(value, Ours):
+        array: Array = numeric(value)
+        return array
+    data = np.asarray(numeric(value))
+    supported(data.dtype.newbyteorder("="))
+    if type(value) in NUMBERS:
+        return from_numpy(data[()], resolve(device))
+    if type(value) in (list, tuple):
+        return from_numpy(data, resolve(device))
+    return from_view(borrowed(data, resolve(device)))
+
+
+def any_array(value: Any, device: Device | None = None) -> Array:
+    """As `as_array`, for a function that also takes structures."""
+    if isinstance(value, Ours):
+        return value
+    if type(value) is np.ndarray and is_structure(value.dtype):
+        return from_view(borrowed(value, resolve(device)))
+    return as_array(value, device)
+
+
+def together(*operands: Any) -> list[Array]:
+    """A function's array arguments, all on the device where it runs."""
+    device = common_device(operands)
+    return [moved(any_array(operand, device), device) for operand in operands]
+
+
+def unbound(value: Any, device: Device) -> Any:
+    """An array on another device as NumPy's, if it is empty or one number on the CPU.
+
+    Libraries make such indices and values with no thought of a device, as SciPy's `pearsonr` does.
+    """
+    if not isinstance(value, Ours) or value.device is device:
+        return value
+    varies = any(n > 1 and stride for n, stride in zip(value.shape, value.strides, strict=True))
+    return value if value.size and (varies or value.device is not CPU) else host_of(value)
+
+
+def common_device(operands: Iterable[Any]) -> Device:
+    """Where an operation runs. Scalars on the CPU go anywhere, as numbers do."""
+    found = loose = None
+    for operand in operands:
+        if isinstance(operand, Ours):
+            device = operand.device
+            if device is CPU and type(operand) is Scalar:
+                loose = CPU
+            elif found is None:
+                found = device
+            elif device is not found:
+                raise ValueError(
+                    f"operands are on different devices, {found} and {device}; "
+                    "move one with to_device"
+                )
+    return found or loose or resolve(None)
+
+
+def operand_of(value: Any, dtype: DType, shape: Shape, device: Device) -> recording.Operand:
+    """What `numeric` returned, for an operation over `shape` that takes it as `dtype`."""
+    if isinstance(value, Ours):
+        if type(value) is not Scalar or (resident(value) is None and value.device is device):
+            return view_of(value)
+        value = host_of(value)
+    elif not isinstance(value, np.ndarray | np.generic):
+        # Only unsafe casting asks for a narrower kind, and then the number is cast as arrays are.
+        narrows = dtype.kind in {float: "iu", complex: "iuf"}.get(type(value), "")
+        value = np.asarray(value) if narrows else dtype.type(value)
+    if not value.ndim and value.dtype.names is None:
+        number: np.generic = value[()]
+        return number
+    # Copying a small operand is cheaper than ending the fusion to consume it.
+    large = 2 * value.size > math.prod(shape)
+    return borrowed(value, device) if large else host.upload(value, device)
+
+
+def small_operands(operands: Iterable[Any]) -> list[Any] | None:
+    """What NumPy should get, if the operands are at hand on the CPU and broadcast to little."""
+    shown, shapes, size, on_cpu = [], set(), 1, False
+    for operand in operands:
+        kind = type(operand)
+        if kind is Array or kind is Scalar:
+            operand, on_cpu = operand.host_array, True
+            if operand is None:
+                return None
+        elif kind in NUMBERS:
+            shown.append(operand)
+            continue
+        elif kind is not np.ndarray or not is_supported(operand.dtype):
+            return None
+        shown.append(operand)
+        if operand.shape not in shapes:
+            shapes.add(operand.shape)
+            size *= operand.size
+    return shown if size < settings.small and (on_cpu or resolve(None) is CPU) else None
+
+
+def for_numpy(value: Any) -> Any:
+    return host_of(value) if isinstance(value, Ours) else value
+
+
+def writable_view(x: Array) -> View:
+    view = view_of(x)
+    if not view.writable:
+        raise ValueError("assignment destination is read-only")
+    return view
+
+
+def writable_host(x: Any) -> Any:
+    """The memory of a CPU array, for NumPy to write at once."""
+    if not isinstance(x, Ours):
+        return x
+    if x.host_array is None:
+        writes.before_write(view_of(x).storage)
+    x._before_small_write()
+    return resident(x)
+
+
+def alias(x: Array, shown: HostArray) -> Array:
+    """The array for a NumPy view of the memory of `x`, which is resident."""
+    return wrap(shown, x if x.view_base is None else x.view_base)
+
+
+def mutable(x: Array) -> Array:
+    """The array, or for a scalar a 0-d copy, which views may show without changing the scalar."""
+    if type(x) is not Scalar:
+        return x
+    if resident(x) is not None:
+        return wrap(np.array(x.host_array))
+    return from_view(recording.release(recording.copy(view_of(x))))

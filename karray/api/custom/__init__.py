@@ -1,0 +1,1 @@
+"""Users' own code as operations on arrays: kernels, operators and scalar functions."""

@@ -1,0 +1,209 @@
+"""`@karray.kernel`: a Python function that runs once for each position of a launch."""
+
+import functools
+import inspect
+import itertools
+import sys
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from karray import caches
+from karray.api.base import values
+from karray.api.base.arrays import Ours, Scalar
+from karray.dispatch.graph.storage import View, lock
+from karray.dispatch.memory import host
+from karray.dispatch.ops import user_kernels
+from karray.kernels.user_kernels import Variant
+from karray.lang.config import Config, completed
+from karray.lang.errors import KernelError, Location, NeedsConstant
+from karray.lang.frontend import captures
+from karray.lang.values.records import is_structure
+from karray.launch.device import Device
+from karray.settings import settings
+
+__all__ = ["kernel"]
+
+_variant = caches.memoized(1024)(Variant)
+
+
+def kernel(
+    function: Any = None,
+    /,
+    *,
+    masked: bool = True,
+    workgroup: Any = None,
+    check_bounds: bool | None = None,
+) -> Any:
+    """Make a kernel of a function, a lambda, a callable object, or a class of such objects.
+
+    Launch it with `k[shape](*args)` or `k[Config(...)](*args)`. Unless it is `masked`, items
+    beyond the shape run too. A `workgroup` given here is required. An index out of bounds is an
+    `IndexError`, which a GPU raises when it is next waited for. With `check_bounds=True` the launch
+    waits and raises it, and with `check_bounds=False` nothing is checked.
+    """
+    options = {"masked": masked, "workgroup": workgroup, "check_bounds": check_bounds}
+    if function is None:
+        return functools.partial(kernel, **options)
+    if isinstance(function, type):
+        launchable: Any = function
+        launchable.__getitem__ = lambda self, config: kernel(self, **options)[config]
+        return function
+    if not callable(function):
+        raise TypeError(f"a kernel is made of something callable, not a {type(function).__name__}")
+    return Kernel(function, masked, Config(workgroup=workgroup), check_bounds)
+
+
+def _describe(value: Any) -> Hashable | None:
+    if isinstance(value, Ours | np.ndarray):
+        return type(value) is Scalar, value.dtype, value.ndim
+    return None
+
+
+def _takes_config(function: Any) -> bool:
+    first = next(iter(inspect.signature(function).parameters.values()), None)
+    annotation = first.annotation if first else None
+    return annotation is Config or str(annotation).strip("'\"").rpartition(".")[2] == "Config"
+
+
+def _call_site() -> Location:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("karray."):
+        frame = frame.f_back
+    return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _copy_back(views: set[View], hosts: dict[View, Any]) -> None:
+    for view in views:
+        hosts[view][...] = host.download(view)
+
+
+class Kernel:
+    __module__ = "karray"
+
+    def __init__(
+        self, function: Any, masked: bool, required: Config, check_bounds: bool | None
+    ) -> None:
+        self.py_func = function
+        self.__name__: str = getattr(function, "__name__", type(function).__name__)
+        self.__doc__ = function.__doc__
+        self.__module__ = getattr(function, "__module__", "karray")
+        self._masked = masked
+        self._required = required
+        self._check_bounds = check_bounds
+        self._takes_config = _takes_config(function)
+        self._constants: frozenset[int] = frozenset()
+
+    def __repr__(self) -> str:
+        return f"<karray kernel {self.__name__}>"
+
+    def __reduce__(self) -> Any:
+        """Used as a decorator, this has taken the name by which its function would be found."""
+        if getattr(inspect.getmodule(self.py_func), self.__name__, None) is self:
+            return self.__name__
+        options: dict[str, Any] = {"masked": self._masked, "check_bounds": self._check_bounds}
+        remake = functools.partial(kernel, workgroup=self._required.workgroup, **options)
+        return remake, (self.py_func,)
+
+    def __getitem__(self, config: Any) -> Callable[..., None]:
+        return functools.partial(self._launch, config if type(config) is Config else Config(config))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        """Launch as `default_config()` says."""
+        self._launch(Config(), *args, **kwargs)
+
+    def _configured(self, config: Config) -> Config:
+        if required := self._required.workgroup:
+            if config.workgroup not in (None, required) or config.workgroup_bound:
+                raise ValueError(
+                    f"kernel {self.__name__} requires the static workgroup {required}; "
+                    "leave the workgroup out of the launch"
+                )
+            config = completed(config, self._required)
+        if default := getattr(self.py_func, "default_config", None):
+            config = completed(config, default())
+        if config.shape is None:
+            raise ValueError(f"give the launch a shape, as in {self.__name__}[x.shape](...)")
+        return config
+
+    def _launch(self, config: Config, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            # Another thread's first launch may add to the constants meanwhile.
+            config, constants = self._configured(config), self._constants
+            while True:
+                try:
+                    return self._run(config, args, kwargs, constants)
+                except NeedsConstant as needed:
+                    if needed.arguments <= constants:
+                        raise
+                    self._constants = constants = constants | needed.arguments
+        except KernelError as error:
+            error.location = error.location or _call_site()
+            raise
+        except (TypeError, ValueError) as error:
+            if type(error) not in (TypeError, ValueError):
+                raise
+            raise type(error)(_call_site().report(str(error))) from error
+
+    def _run(self, config: Config, args: Any, kwargs: Any, constants: frozenset[int]) -> None:
+        snapshot = captures.Snapshot(_describe, numbers=True, constants=constants)
+        form = snapshot.take((self.py_func, args, kwargs))
+        variant = _variant(form, self.__name__, self._masked, self._takes_config)
+        leaves = snapshot.leaves
+        device = values.common_device(leaves)
+        lent: dict[Hashable, View] = {}
+        given = [
+            self._argument(leaf, number in constants, device, lent)
+            for number, leaf in enumerate(leaves)
+        ]
+        choices = self._check_bounds, settings.check_bounds
+        insists = any(choices)
+        launch = user_kernels.prepare(
+            variant, given, config, device, insists or choices == (None, None)
+        )
+        pairs = zip(given, leaves, strict=True)
+        hosts = {view: leaf for view, leaf in pairs if issubclass(type(leaf), np.ndarray)}
+        copies = [view for view in hosts if not view.storage.outsiders]
+        written = {given[number] for number in variant.written}
+        for one, other in itertools.product(copies, hosts):
+            if (
+                one is not other
+                and {one, other} & written
+                and np.shares_memory(hosts[one], hosts[other])
+            ):
+                raise ValueError(
+                    f"two NumPy arguments overlap, and {device} would get a separate copy of "
+                    "each; pass views of one karray array instead"
+                )
+        returned = written.intersection(copies)
+        if returned:
+            # An earlier launch's error must not come between this one and its copies.
+            with lock:
+                device.engine.faults.raise_any()
+        try:
+            launch(insists or bool(returned))
+        except IndexError:
+            _copy_back(returned, hosts)
+            raise
+        _copy_back(returned, hosts)
+
+    def _argument(
+        self, leaf: Any, is_constant: bool, device: Device, lent: dict[Hashable, View]
+    ) -> Any:
+        if type(leaf) is Scalar:
+            return values.host_of(leaf)
+        if isinstance(leaf, Ours):
+            return values.view_of(leaf)
+        if not isinstance(leaf, np.ndarray):
+            return None if is_constant else leaf
+        if not (values.is_supported(leaf.dtype.newbyteorder("=")) or is_structure(leaf.dtype)):
+            raise TypeError(f"a kernel cannot take an array of {leaf.dtype}")
+        # Two copies of an array given twice would miss, and then undo, each other's writes.
+        key = leaf.__array_interface__["data"], leaf.shape, leaf.strides, leaf.dtype
+        if key not in lent:
+            lent[key] = view = values.borrowed(leaf, device)
+            if not view.storage.outsiders:
+                # The launch copies it back.
+                view.writable = leaf.flags.writeable
+        return lent[key]

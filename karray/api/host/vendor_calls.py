@@ -1,0 +1,52 @@
+"""What the functions that rest on a tuned library share.
+
+On the CPU, NumPy's own function gets the arrays' memory. Elsewhere NumPy rehearses the call on
+an empty stack of the operands, which costs nothing and settles every error, dtype and shape; the
+device's library then has only the values to supply.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from karray.api.base import values
+from karray.api.base.arrays import Array, Scalar
+from karray.api.base.values import NoKernel
+from karray.dispatch import recording
+from karray.dispatch.ops import vendor
+from karray.lang.ir import FLOAT32, FLOAT64, DType
+from karray.launch.device import Device
+
+
+def operands(*given: Any, out: Any = None) -> list[Array]:
+    """A function's array arguments, all on one device."""
+    if out is None and all(type(x) is Array and x.host_array is not None for x in given):
+        return [values.numeric(x) for x in given]
+    device = values.common_device((*given, out))
+    return [values.moved(values.as_array(x, device), device) for x in given]
+
+
+def is_for_numpy(*arrays: Array) -> bool:
+    """Whether NumPy can use the arrays where they are, or they have no values to fetch."""
+    return values.calls_numpy(arrays[0].device) or not any(x.size for x in arrays)
+
+
+def call(name: str, arrays: Sequence[Array], dtype: DType, **options: Any) -> list[Array]:
+    """The results of a routine of the device's library, on the arrays as `dtype`."""
+    device = arrays[0].device
+    recording.check_float64(device, dtype)
+    if not vendor.offers(name, device, dtype):
+        raise NoKernel(f"{device} has no library for it")
+    views = [values.view_of(x.astype(dtype, copy=False)) for x in arrays]
+    try:
+        return [values.from_view(view) for view in vendor.call(name, views, **options)]
+    except NotImplementedError as error:
+        raise NoKernel(f"the library of {device} lacks it: {error}") from error
+
+
+def scalar_if_0d(x: Array) -> Array:
+    return x if x.shape or type(x) is not Array else values.from_view(values.view_of(x), Scalar)
+
+
+def widest_float(device: Device) -> DType:
+    """For sums and factors that NumPy keeps in float64, whatever the dtype of its result."""
+    return FLOAT64 if device.engine.backend.has_float64 else FLOAT32

@@ -1,0 +1,1 @@
+"""Reading and writing chosen elements: by subscripts, index arrays and masks."""

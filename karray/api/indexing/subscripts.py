@@ -1,0 +1,304 @@
+"""Indexing and assignment."""
+
+import itertools
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from karray.api.base import scalars, values
+from karray.api.base.arrays import NUMBERS, Array, Ours, Scalar, wrap
+from karray.api.host import medium, mirroring, small_keys
+from karray.api.indexing import fields, masking, selection
+from karray.api.ufunc import dtypes
+from karray.api.ufunc.ufunc_call import spell_shape
+from karray.dispatch import recording
+from karray.dispatch.fusion import planner
+from karray.dispatch.graph.layout import Shape
+from karray.dispatch.graph.storage import Storage, View
+from karray.dispatch.memory import host, writes
+from karray.dispatch.ops import masks
+from karray.lang.ir import FLOAT64, DType
+from karray.launch.device import CPU
+from karray.settings import settings
+
+_SLICING = frozenset({slice, type(None)})
+_BASIC = _SLICING | {int}
+
+
+def _is_element(x: Array, key: tuple[Any, ...]) -> bool:
+    return len(key) == x.ndim and all(type(entry) is int for entry in key)
+
+
+def _select(view: View, key: tuple[Any, ...]) -> View:
+    # An ellipsis makes NumPy return a view even of one element.
+    key = key if any(entry is ... for entry in key) else (*key, ...)
+    return host.rearranged(view, lambda phantom: phantom[key])
+
+
+def _only_slices(key: Any) -> bool:
+    """Whether a key certainly gives a view, and needs no conversion."""
+    if type(key) is not tuple:
+        return type(key) in _SLICING
+    kinds = set(map(type, key))
+    return kinds <= _BASIC and not kinds.isdisjoint(_SLICING)
+
+
+def subscript(x: Array, key: Any) -> Any:
+    """`x[key]`."""
+    return scalars.handed(get(x, key))
+
+
+def get(x: Array, key: Any) -> Any:
+    if (view := x.graph_view) and view.storage.node and type(x) is Array and _only_slices(key):
+        return values.showing(x, host.rearranged(view, operator.itemgetter(key)))
+    if shown := small_keys.for_numpy(values.resident(x), key):
+        return wrap(x.host_array[shown])
+    if type(key) is Scalar and isinstance(key.host_array, np.integer):
+        return x[int(key.host_array)]
+    if fields.is_key(x, key):
+        return fields.get(x, key)
+    basic = tuple(selection.entries_of(key, x.device))
+    if any(map(selection.is_array, basic)):
+        return _gather(x, basic)
+    x, deferred = values.mutable(x), scalars.are_deferred((x,))
+    if x.dtype.names is not None and _is_element(x, basic):
+        # As in NumPy, a structured element is a view.
+        if x.device is CPU and not deferred:
+            return host.export(values.view_of(x))[basic]
+        basic = (*basic, ...)
+    if values.resident(x) is not None:
+        return values.alias(x, x.host_array[basic]) if x.dtype.names else x[basic]
+    part = _select(values.view_of(x), basic)
+    if _is_element(x, basic):
+        if values.calls_numpy(x.device) and _is_often_read(part.storage):
+            values.whole_host(x)
+            return x[basic]
+        # Copying it on the device first would only cost a launch.
+        return values.result_of(recording.copy(part)) if deferred else host.read(part)[()]
+    return values.showing(x, part)
+
+
+def _is_often_read(storage: Storage) -> bool:
+    """Count the launch that one more element will take. Do they outweigh computing them all?"""
+    if (node := storage.node) is None:
+        return True
+    node.visits += 1
+    return planner.history(storage, node)[0]
+
+
+def iterate(x: Array) -> Iterator[Any]:
+    if not (shape := x.shape):
+        raise TypeError("iteration over a 0-d array")
+    a = x.host_array
+    if a is None and shape[0] > 2 and values.is_small(x.device, x.size // shape[0]):
+        # A launch for each of many small rows would cost more than one for all.
+        a = values.whole_host(x)
+    if x.dtype.names and len(shape) == 1 and x.device is CPU and not settings.array_scalars:
+        return iter(host.export(values.view_of(x)))
+    if a is None or a.dtype.names:
+        return map(x.__getitem__, range(shape[0]))
+    if a.ndim == 1:
+        return map(wrap, a) if settings.array_scalars else iter(a)
+    return map(wrap, a, itertools.repeat(x if x.view_base is None else x.view_base))
+
+
+def _for_numpy(entries: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(values.for_numpy, entries))
+
+
+def _gather(x: Array, entries: tuple[Any, ...]) -> Array:
+    if selection.is_small(x, entries):
+        return values.from_numpy(values.host_of(x)[_for_numpy(entries)], CPU)
+    x = values.mutable(x)
+    if masked := masking.masked_rows(x, entries):
+        return masking.selected(*masked)
+    selected = selection.Selection(x, entries)
+    selected.check_bounds()
+    found = selected.gather()
+    if any(entry is ... for entry in entries):
+        return values.from_view(recording.release(found))
+    return values.result_of(found)
+
+
+def _scatter(x: Array, entries: tuple[Any, ...], value: Any) -> None:
+    masks_only = all(selection.is_mask(entry) for entry in entries if selection.is_array(entry))
+    # One thread that writes in order beats finding out first which write to an element is last.
+    in_order = not masks_only and _size(value) > 1 and values.calls_numpy(x.device)
+    if selection.is_small(x, entries) or (in_order and selection.is_on_cpu(x, entries)):
+        # NumPy writes in the order in which the indices lie in memory.
+        key = [
+            np.asarray(e, order="C") if type(e) is np.ndarray else e for e in _for_numpy(entries)
+        ]
+        value = values.for_numpy(value)
+        values.writable_host(x)[tuple(key)] = value
+        return
+    values.writable_view(x)
+    whole_mask = len(entries) == 1 and masks_only and entries[0].shape == x.shape != ()
+    if whole_mask and np.ndim(value) > 1:
+        raise TypeError(
+            "boolean array indexing assignment requires a 0 or 1-dimensional input, "
+            f"input has {np.ndim(value)} dimensions"
+        )
+    if masked := masking.masked_rows(x, entries, any_order=type(value) in NUMBERS):
+        _store_rows(x, *masked, _as_array(value, x.dtype))
+        return
+    selected = selection.Selection(x, entries)
+    source = _source_for(x, selected.shape, _as_array(value, x.dtype))
+    selected.check_bounds()
+    selected.scatter(source)
+
+
+def _store_rows(x: Array, target: View, mask: View, value: Any) -> None:
+    row = target.shape[len(mask.shape) :]
+    if value.ndim <= len(row) or value.shape[-1 - len(row)] == 1:
+        source = _source_for(x, (1, *row), value)
+        masks.fill(target, mask, source)
+    else:
+        census = masks.count(mask)
+        source = _source_for(x, (census.total, *row), value)
+        assert isinstance(source, View)
+        masks.store(target, census, source)
+
+
+def _size(value: Any) -> int:
+    return math.prod(np.shape(value))
+
+
+def _as_array(value: Any, dtype: DType) -> Any:
+    """Unlike in a slice, a sequence is converted before its shape is looked at."""
+    return value if isinstance(value, Ours | np.ndarray) else np.asarray(value, dtype)
+
+
+def _stored_as_is(x: Array, key: Any, value: Any) -> bool:
+    """The short path for a slice on the CPU, and a value that needs no checks."""
+    a = values.resident(x)
+    if type(a) is not np.ndarray:
+        return False
+    if not (key is ... or _only_slices(key) or (type(key) is int and a.ndim > 1)):
+        return False
+    part = a[key]
+    if type(value) in (list, tuple) and part.size < settings.small:
+        shown = staged(part, value)
+    elif type(value) is Array:
+        if (value.dtype, value.shape, value.device) != (a.dtype, part.shape, CPU):
+            return False
+        shown = values.resident(value)
+    elif type(value) in (float, int) and a.dtype == FLOAT64 and abs(value) < 2**53:
+        shown = np.float64(value)
+    else:
+        return False
+    if shown is not None and medium.holds(part.size):
+        x._before_small_write()
+        part[...] = shown
+        return True
+    if part.size < settings.small:
+        return False
+    target = host.view_within(values.view_of(x), part)
+    if target.writable:
+        writes.store(target, values.view_of(value) if type(value) is Array else shown)
+    return target.writable
+
+
+def assign(x: Array, key: Any, value: Any) -> None:
+    if _stored_as_is(x, key, value):
+        return
+    kind = type(value)
+    source = (
+        value.host_array if kind is Array or kind is Scalar else value if kind in NUMBERS else None
+    )
+    if source is not None and (shown := small_keys.for_numpy(values.resident(x), key)):
+        x._before_small_write()
+        x.host_array[shown] = source
+        return
+    value = values.unbound(value, x.device)
+    values.common_device((x, value))
+    if fields.is_key(x, key):
+        fields.assign(x, key, value)
+        return
+    entries = tuple(selection.entries_of(key, x.device))
+    try:
+        (_scatter if any(map(selection.is_array, entries)) else _store)(x, entries, value)
+    except values.NoKernel as missing:
+        reason = str(missing)
+    else:
+        return
+    mirroring.fall_back(operator.setitem, reason, (x, entries, value), {}, written=x)
+
+
+def _store(x: Array, basic: tuple[Any, ...], value: Any) -> None:
+    target = _select(values.writable_view(x), basic)
+    if values.is_small(x.device, target.size):
+        value, memory = values.for_numpy(value), values.writable_host(x)
+        memory[basic] = staged(memory[basic], value) if isinstance(value, list | tuple) else value
+    else:
+        writes.store(target, _source_for(x, target.shape, value, _is_element(x, basic)))
+
+
+def staged(target: Any, sequence: Any) -> Any:
+    """A sequence converted apart from its target, which a bad item then leaves as it was."""
+    converted = np.empty(target.shape, target.dtype)
+    converted[... if type(target) is np.ndarray else ()] = sequence
+    return converted
+
+
+def fill(x: Array, value: Any) -> None:
+    """Write one value to every element."""
+    if (
+        type(value) in NUMBERS
+        and type(x.host_array) is np.ndarray
+        and values.is_small(CPU, x.host_array.size)
+    ):
+        x._before_small_write()
+        x.host_array.fill(value)
+        return
+    if type(value) is not Scalar or value.dtype != x.dtype:
+        converted = np.empty((), x.dtype)
+        converted.fill(values.for_numpy(value))
+        value = converted[()]
+    if type(x) is not Scalar:
+        x[...] = value
+
+
+def _needs_no_check(value: Any, dtype: DType, is_element: bool) -> bool:
+    """Whether any values of this array can be cast. NumPy refuses a scalar that does not fit."""
+    if type(value) is Scalar:
+        return np.can_cast(value.dtype, dtype, "safe" if dtype.kind in "iu" else "same_kind")
+    is_array = type(value) is Array or (
+        type(value) is np.ndarray and values.is_supported(value.dtype)
+    )
+    return is_array and not (is_element and value.shape)
+
+
+def _source_for(x: Array, wanted: Shape, value: Any, is_element: bool = False) -> recording.Operand:
+    """The value, checked for writing to a part of `x` of the `wanted` shape."""
+    device, dtype = x.device, x.dtype
+    if isinstance(value, Ours) and (value.dtype.names or dtype.names):
+        dtypes.castable(value, dtype)
+    elif dtype.names:
+        value = np.asarray(value, dtype)
+    elif _needs_no_check(value, dtype, is_element):
+        dtypes.before_cast(value.dtype, dtype)
+    else:
+        value = values.for_numpy(value)
+        # A nested sequence, unlike an array, may not have more axes than the target.
+        own = np.shape(value)
+        converted = np.empty(own[max(len(own) - len(wanted), 0) :], dtype)
+        converted[() if is_element else ...] = value
+        value = converted
+    shape = value.shape
+    while len(shape) > len(wanted) and shape[0] == 1:
+        shape = shape[1:]
+    pairs = zip(shape[::-1], wanted[::-1], strict=False)
+    if len(shape) > len(wanted) or any(n not in (1, extent) for n, extent in pairs):
+        raise ValueError(
+            f"could not broadcast input array from shape {spell_shape(value.shape)} "
+            f"into shape {spell_shape(wanted)}"
+        )
+    if device is not CPU and type(value) is np.ndarray:
+        # The device may lack the value's own dtype.
+        value = value.real.astype(dtype) if value.dtype.kind == "f" else value
+    value = value if shape == value.shape else value.reshape(shape)
+    return values.operand_of(value, dtype, wanted, device)

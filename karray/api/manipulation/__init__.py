@@ -1,0 +1,1 @@
+"""Functions that reshape, join, split, pad and rearrange arrays."""

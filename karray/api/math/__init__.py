@@ -1,0 +1,1 @@
+"""Elementwise mathematics, and the numerical routines that are composed of it."""

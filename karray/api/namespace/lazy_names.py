@@ -1,0 +1,133 @@
+"""The rest of NumPy's names and submodules, each resolved when it is first asked for."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import FunctionType, ModuleType
+from typing import Any, cast
+
+import numpy as np
+
+from karray.api.host import mirroring
+
+_DISPATCHER = type(np.sum)
+# Before 2.4, NumPy kept these only to warn that they are private.
+_RETIRED = ("numpy.fft.helper", "numpy.linalg.linalg")
+
+
+def _is_public(module: str) -> bool:
+    return module.startswith("numpy.") and "._" not in module and module not in _RETIRED
+
+
+def counterpart(value: Any) -> Any:
+    """What stands for one of NumPy's modules here. Classes and constants stand for themselves."""
+    if isinstance(value, ModuleType) and _is_public(value.__name__):
+        return importlib.import_module(mirroring.own_name(value.__name__))
+    return value
+
+
+def _member(value: Any, module_name: str, name: str) -> Any:
+    if not (inspect.isfunction(value) or inspect.isbuiltin(value) or type(value) is _DISPATCHER):
+        return counterpart(value)
+    if mirror := mirroring.mirror_of(value):
+        return mirror
+    function = mirroring.hosted(value)
+    # Pickle looks for it under these names.
+    function.__module__, function.__qualname__ = module_name, name
+    return function
+
+
+def complete(scope: dict[str, Any], original: ModuleType) -> None:
+    """Give the module whose globals are `scope` each name of `original` that it lacks."""
+    own = scope.get("__all__", ())
+    public = getattr(original, "__all__", None) or [n for n in dir(original) if n[0] != "_"]
+
+    def __getattr__(name: str) -> Any:
+        if name.startswith("__") or not hasattr(original, name):
+            # NumPy explains the names that it has removed.
+            with_reason = name in getattr(original, "__expired_attributes__", ())
+            if with_reason or name in getattr(original, "__former_attrs__", ()):
+                getattr(original, name)
+            raise AttributeError(f"module {scope['__name__']!r} has no attribute {name!r}")
+        value = getattr(original, name)
+        scope[name] = value if name[0] == "_" else _member(value, scope["__name__"], name)
+        return scope[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*scope["__all__"], *(n for n in dir(original) if n[0] != "_")})
+
+    scope.update(__getattr__=__getattr__, __dir__=__dir__)
+    scope["__all__"] = sorted({*own, *(name for name in public if name[0] != "_")})
+
+
+def complete_on_demand(scope: dict[str, Any]) -> None:
+    """Give the package `api.extras`, and then NumPy's names, once it lacks one that they decide."""
+
+    def finish() -> ModuleType:
+        for name, value in _published(vars(mirroring.load_extras())).items():
+            scope.setdefault(name, value)
+        scope["__all__"] = ["special", *_named(scope)]
+        complete(scope, np)
+        return sys.modules[scope["__name__"]]
+
+    def __getattr__(name: str) -> Any:
+        if name.startswith("__") and name != "__all__":
+            raise AttributeError(f"module {scope['__name__']!r} has no attribute {name!r}")
+        if name[:1] != "_" and name in np.__all__ and _has_no_extra(value := getattr(np, name)):
+            return scope.setdefault(name, counterpart(value))
+        return getattr(finish(), name)
+
+    _published(scope)
+    scope.update(__getattr__=__getattr__, __dir__=lambda: dir(finish()))
+
+
+def _named(scope: dict[str, Any]) -> dict[str, Any]:
+    """Importing binds modules too, but they are not part of the namespace."""
+    return {k: v for k, v in scope.copy().items() if k[0] != "_" and not isinstance(v, ModuleType)}
+
+
+def _published(scope: dict[str, Any]) -> dict[str, Any]:
+    """Pickles and tracebacks then name the package, and not a file that may move."""
+    named = _named(scope)
+    for value in named.values():
+        if type(value) in (type, FunctionType) and value.__module__.startswith("karray."):
+            value.__module__ = "karray"
+    return named
+
+
+def _has_no_extra(value: Any) -> bool:
+    if isinstance(value, type):
+        return issubclass(value, np.generic | np.dtype)
+    return isinstance(value, float | ModuleType | None)
+
+
+class _Submodules:
+    """Finds `karray.x` for each `numpy.x` that has no file here."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        original = name.replace("karray", "numpy", 1)
+        if not (name.startswith("karray.") and _is_public(original)):
+            return None
+        from importlib.util import find_spec
+
+        try:
+            found = find_spec(original)
+        except ModuleNotFoundError:
+            return None
+        is_package = found is not None and found.submodule_search_locations is not None
+        return found and ModuleSpec(name, cast(Any, self), is_package=is_package)
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """An ordinary module will do."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        original = importlib.import_module(module.__name__.replace("karray", "numpy", 1))
+        module.__doc__ = original.__doc__
+        complete(vars(module), original)
+
+
+sys.meta_path.append(_Submodules())

@@ -1,0 +1,229 @@
+"""The attributes and methods of `ndarray` that speak of its memory."""
+
+import inspect
+import math
+import sys
+import weakref
+from typing import Any
+
+import numpy as np
+
+from karray.api.base import nested, values
+from karray.api.base.arrays import Array, Ours, Scalar
+from karray.api.creation import filled
+from karray.api.host import lending
+from karray.api.manipulation import reshaping
+from karray.dispatch.fusion.evaluation import evaluate
+from karray.dispatch.graph import layout
+from karray.dispatch.graph.storage import View
+from karray.dispatch.memory import host, retyping, sharing
+from karray.lang.values.records import is_structure
+from karray.launch.device import CPU, resolve
+
+
+def construct(
+    shape: Any,
+    dtype: Any = None,
+    buffer: Any = None,
+    offset: int = 0,
+    strides: Any = None,
+    order: Any = None,
+) -> Any:
+    """`ndarray(...)`."""
+    if buffer is None and strides is None and values.is_supported(np.dtype(dtype)):
+        return filled.empty(shape, dtype, order or "C")
+    given = shape, dtype, buffer, offset, strides, order
+    arrays = nested.arrays_in(given)
+    device = buffer.device if isinstance(buffer, Ours) else resolve(None)
+    return lending.HostCall(arrays, [], device).run(np.ndarray, given, {})
+
+
+def _show(x: Array, view: View) -> None:
+    """Make an array show another view."""
+    x.host_array, x.graph_view = None, view
+    values.resident(x)
+
+
+def base(x: Array) -> Any:
+    """The array or object whose memory this shows, or None if it has its own."""
+    if x.view_base is not None or type(x) is Scalar:
+        return x.view_base
+    if x.graph_view is None or x.device is not CPU or not x.graph_view.storage.is_shared():
+        return None
+    return host.lender(x.graph_view) if "lender" in x.graph_view.storage.outsiders else None
+
+
+class Flags:
+    """How an array lies in memory, and whether it can be written."""
+
+    __slots__ = ("_array",)
+    _array: Array
+
+    def __init__(self, array: Array) -> None:
+        object.__setattr__(self, "_array", array)
+
+    def _of_outline(self) -> Any:
+        return host.outline(values.view_of(self._array)).flags
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("c_contiguous", "f_contiguous") and self._array.host_array is not None:
+            return getattr(self._array.host_array.flags, name)
+        return base(self._array) is None if name == "owndata" else getattr(self._of_outline(), name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.owndata if key in ("O", "OWNDATA") else self._of_outline()[key]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "writeable":
+            raise AttributeError(f"only the flag 'writeable' can be set, not {name!r}")
+        setflags(self._array, write=bool(value))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if key not in ("W", "WRITEABLE"):
+            raise KeyError(f"only the flag WRITEABLE can be set, not {key!r}")
+        self.writeable = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Flags | type(self._of_outline())) and repr(self) == repr(other)
+
+    def __repr__(self) -> str:
+        return repr(self._of_outline()).replace("OWNDATA : False", f"OWNDATA : {self.owndata}")
+
+
+def setflags(x: Array, write: Any = None, align: Any = None, uic: Any = None) -> None:
+    """Make the array read-only or writable. Its other flags cannot change."""
+    if uic:
+        raise ValueError("cannot set WRITEBACKIFCOPY flag to True")
+    if write is None or type(x) is Scalar:
+        return
+    view = values.view_of(x)
+    whole = view.base or view
+    allowed = whole.writable and (x.view_base is None or values.view_of(x.view_base).writable)
+    if write and not (allowed and layout.is_one_to_one(view.shape, view.strides)):
+        raise ValueError("cannot set WRITEABLE flag to True of this array")
+    _show(x, whole.derive(view.shape, view.strides, view.offset, view.dtype, bool(write)))
+
+
+def _refuse_scalar(x: Array, attribute: str) -> None:
+    if type(x) is Scalar:
+        raise AttributeError(f"the {attribute} of a scalar is not writable")
+
+
+def set_shape(x: Array, shape: Any) -> None:
+    _refuse_scalar(x, "shape")
+    # NumPy warns of this from version 2.5 on, as of setting the dtype.
+    np.empty(0).shape = (0,)
+    values.stand_in(x).reshape(shape)
+    try:
+        reshaped = reshaping.reshape(x, shape, copy=False)
+    except ValueError:
+        raise AttributeError(
+            "Incompatible shape for in-place modification. Use `.reshape()` to make a copy."
+        ) from None
+    values.view_of(x)
+    _show(x, values.view_of(reshaped))
+
+
+def set_dtype(x: Array, dtype: Any) -> None:
+    _refuse_scalar(x, "dtype")
+    np.empty(0).dtype = np.dtype(np.float64)  # type: ignore[misc]
+    retyped = _retyped(values.view_of(x), np.dtype(dtype))
+    if retyped is None:
+        raise TypeError(f"an array of {x.dtype} cannot become one of {dtype}; use its view method")
+    _show(x, retyped)
+
+
+def _retyped(view: View, dtype: Any) -> View | None:
+    """The same bytes as other numbers, if kernels can address those."""
+    if dtype == view.dtype:
+        return view.derive(view.shape, view.strides, view.offset)
+    if view.dtype.names or not values.is_supported(dtype):
+        return None
+    shown, size = host.outline(view).view(dtype), dtype.itemsize
+    start = view.offset * view.dtype.itemsize
+    if start % size or not host.is_addressable(shown):
+        return None
+    # The graph knows a pending storage only as elements of one dtype.
+    evaluate(view.storage)
+    return view.derive(shown.shape, tuple(s // size for s in shown.strides), start // size, dtype)
+
+
+def view(x: Array, dtype: Any = ..., type: Any = None) -> Any:
+    """The same memory as another dtype or class."""
+    if inspect.isclass(dtype) and issubclass(dtype, Array):
+        dtype, type = ..., dtype
+    dtype, array = np.dtype(x.dtype if dtype is ... else dtype), values.mutable(x)
+    if type not in (None, Array):
+        return values.to_numpy(array, None, None).view(dtype, type)
+    if (retyped := _retyped(values.view_of(array), dtype)) is not None:
+        result = values.showing(array, retyped)
+    elif x.device is not CPU and (values.is_supported(dtype.base) or is_structure(dtype.base)):
+        result = values.showing(array, retyping.viewed_as(values.view_of(array), dtype))
+    else:
+        result = lending.HostCall([array], [], x.device).run(np.ndarray.view, (array, dtype), {})
+    return result if array is x else values.as_array(result[()], x.device)
+
+
+def _is_lent(x: Array) -> bool:
+    return x.graph_view is not None and any(
+        held != "pointer" for held in x.graph_view.storage.outsiders
+    )
+
+
+def _references(x: object) -> int:
+    return sys.getrefcount(x)
+
+
+# Versions of Python differ in the references that they count for an argument.
+_PROBE = object()
+_REFERENCES_OF_ONE_NAME = _references(_PROBE)
+
+
+def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
+    """Change the shape in place, adding zeros if it grows.
+
+    Unless `refcheck` is false, nothing else may refer to the array. A view keeps the old memory.
+    """
+    is_referenced = sys.getrefcount(x) > _REFERENCES_OF_ONE_NAME
+    if new_shape in ((), (None,)):
+        return
+    shape = filled.checked_shape(new_shape[0] if len(new_shape) == 1 else new_shape)
+    if type(x) is Scalar:
+        # NumPy resizes a temporary copy.
+        return
+    if not x.flags.forc:
+        raise ValueError("resize only works on single-segment arrays")
+    order, size = "F" if x.flags.fnc else "C", math.prod(shape)
+    if size == x.size:
+        values.view_of(x)
+        _show(x, values.view_of(x.reshape(shape, order=order)))
+        return
+    if base(x) is not None:
+        raise ValueError("cannot resize this array: it does not own its data")
+    if weakref.getweakrefcount(x) or (refcheck and (is_referenced or _is_lent(x))):
+        raise ValueError(
+            "cannot resize an array that references or is referenced by another array in this "
+            "way. Use the np.resize function or refcheck=False"
+        )
+    line, kept = filled.zeros(size, x.dtype, device=x.device), min(size, x.size)
+    line[:kept] = x.ravel(order)[:kept]
+    if x.device is CPU:
+        # Earlier views find the readers of their memory through `x`, which is leaving it.
+        sharing.expose(values.view_of(x))
+    writable = x.flags.writeable
+    _show(x, values.view_of(line.reshape(shape, order=order)))
+    setflags(x, write=writable)
+
+
+def ctypes(x: Array) -> Any:
+    """The memory for `ctypes`. Work on the array is never deferred again."""
+    if x.device is not CPU:
+        raise BufferError(f"an array on {x.device} has no address on the host; move it to cpu")
+    array = values.mutable(x)
+    sharing.expose(values.view_of(array))
+    return values.to_numpy(array, None, None).ctypes
+
+
+def data(x: Array) -> memoryview:
+    """A `memoryview` of the elements; off the CPU, of a read-only copy."""
+    return values.to_numpy(x, None, None).data

@@ -1,0 +1,115 @@
+"""An array's elements as one line, in C order."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from karray.api.base import nested, values
+from karray.api.base.arrays import Array, Ours, answer
+from karray.api.creation import conversion, ranges
+from karray.api.indexing import selection
+from karray.api.manipulation import reshaping
+from karray.dispatch.graph import layout
+
+__all__ = ["flatiter"]
+
+
+def _compared(compare: Callable[[Any, Any], Any]) -> Any:
+    return lambda self, other: compare(self.base.ravel(), other)
+
+
+class flatiter:
+    """What `x.flat` is: an array's elements in C order, to loop over, index or assign to."""
+
+    __module__ = "karray"
+
+    def __init__(self, base: Array) -> None:
+        self.base, self.index = base, 0
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        shape = self.base.shape
+        if self.index >= len(self):
+            return (*shape[:1], *[0] * (len(shape) - 1))
+        return tuple(map(int, np.unravel_index(self.index, shape)))
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __reversed__(self) -> Iterator[Array]:
+        """Python's own would take a kernel's late `IndexError` for the end."""
+        return map(self.__getitem__, reversed(range(len(self))))
+
+    def __next__(self) -> Array:
+        if self.index >= len(self):
+            raise StopIteration
+        element = self.base[self.coords]
+        self.index += 1
+        return element
+
+    def _checked(self, key: Any, writes: bool) -> Any:
+        """The key as an array takes it. NumPy's rules for a flat one differ, so it is asked."""
+        self.index, key = 0, key.copy() if type(key) is flatiter else key
+        is_mask = type(key) is Array and key.dtype == bool
+        if type(key) is slice or key is ... or (is_mask and key.shape == (len(self),)):
+            return key
+        if isinstance(key, Ours) and key.dtype.kind in "iu":
+            return key
+        key = nested.map_nested(values.for_numpy, key)
+        blank = np.ndarray(self.base.shape, bool, bytearray(1), strides=(0,) * self.base.ndim)
+        if writes:
+            blank.flat[key] = False
+        else:
+            blank.flat[key]
+        key = (key or (...,))[0] if type(key) is tuple else key
+        if isinstance(key, bool | np.bool):
+            return 0 if key else slice(0)
+        if isinstance(key, np.flatiter):
+            return key.copy() if len(key) else []
+        return np.asarray(key, np.intp) if type(key) is list else key
+
+    def _locate(self, key: Any, writes: bool = False) -> tuple[Array, Any]:
+        """An array and a key into it that select what `key` does here."""
+        x, entries = self.base, selection.entries_of(self._checked(key, writes), self.base.device)
+        view = values.view_of(x)
+        if layout.reshaped_strides(view.shape, view.strides, (x.size,)) is not None:
+            return reshaping.reshape(x, x.size), tuple(entries)
+        positions = ranges.arange(x.size, device=x.device)[tuple(entries)]
+        return x, tuple(selection.unravel(positions, x.shape))
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is int and self.base.host_array is not None and not self.base.dtype.names:
+            self.index = 0
+            return answer(self.base.host_array.flat[key])
+        x, key = self._locate(key)
+        return x[key].copy()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        values.writable_view(self.base)
+        x, key = self._locate(key, writes=True)
+        given = conversion.asarray(value, x.dtype, device=x.device)
+        shape = () if given.size == 1 else x[key].shape
+        if not shape and given.size != 1:
+            raise ValueError("Error setting single item of array.")
+        if given.size:
+            # Values that are too few are used again, and any that are left over are ignored.
+            count = int(np.prod(shape))
+            line = reshaping.broadcast_to(given.ravel(), (-(-count // given.size), given.size))
+            x[key] = line.reshape(line.size)[:count].reshape(shape)
+
+    def __delitem__(self, key: Any) -> None:
+        raise TypeError("Cannot delete iterator elements")
+
+    def copy(self, /) -> Array:
+        return self.base.flatten()
+
+    def __array__(self, dtype: Any = None, /, *, copy: bool | None = None) -> Any:
+        return values.to_numpy(self.base.ravel(), dtype, copy)
+
+    __eq__, __ne__, __lt__ = map(_compared, (operator.eq, operator.ne, operator.lt))
+    __le__, __gt__, __ge__ = map(_compared, (operator.le, operator.gt, operator.ge))

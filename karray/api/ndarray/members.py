@@ -1,0 +1,226 @@
+"""The methods and attributes of arrays that are written with the functions above their class.
+
+`methods` copies them into `Array` and `Scalar`, which is why `self` has those types.
+"""
+
+# mypy: disable-error-code="misc"
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from karray.api.base import pickles, values
+from karray.api.base.arrays import DTYPES, Array, Ours, Scalar, wrap
+from karray.api.indexing import subscripts
+from karray.api.manipulation import reshaping
+from karray.api.math import elementwise
+from karray.api.ndarray import attributes, exchange
+from karray.api.ndarray.flat import flatiter
+from karray.api.statistics import reductions
+from karray.api.ufunc import dtypes, ufuncs
+from karray.launch.device import CPU, Device, DeviceLike
+from karray.settings import settings
+
+_ndarray = np.ndarray
+
+
+class OfArrays:
+    _construct = staticmethod(attributes.construct)
+    _set_shape = attributes.set_shape
+    _set_dtype = attributes.set_dtype
+
+    @property
+    def flat(self: Array) -> flatiter:
+        """The elements in C order, to iterate over, read or write."""
+        return flatiter(values.mutable(self))
+
+    @flat.setter
+    def flat(self: Array, value: Any) -> None:
+        """The elements in C order. Assigning to it repeats the values to fill them."""
+        self.flat[...] = value
+
+    @property
+    def T(self: Array) -> Array:
+        """A view with the axes reversed."""
+        if type(a := self.host_array) is _ndarray:
+            return wrap(a.T, self if self.view_base is None else self.view_base)
+        return reshaping.transpose(self)
+
+    @property
+    def mT(self: Array) -> Array:
+        """A view with the last two axes exchanged."""
+        return reshaping.matrix_transpose(self)
+
+    @property
+    def real(self: Array) -> Array:
+        """A view of the real parts."""
+        return self if self.dtype.kind in "biuf" else elementwise.real(self)
+
+    @real.setter
+    def real(self: Array, value: Any) -> None:
+        """The real parts. Assigning to it writes them."""
+        elementwise.real(self)[...] = value
+
+    @property
+    def imag(self: Array) -> Array:
+        """A view of the imaginary parts, or read-only zeros."""
+        parts: Array = elementwise.imag(self)
+        return parts
+
+    @imag.setter
+    def imag(self: Array, value: Any) -> None:
+        """The imaginary parts. Assigning to it writes them, if the array is complex."""
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        elementwise.imag(self)[...] = value
+
+    def __contains__(self: Array, value: Any) -> bool:
+        return bool(reductions.any(self == value))
+
+    def __iter__(self: Array) -> Iterator[Array]:
+        return subscripts.iterate(self)
+
+    def __repr__(self: Array) -> str:
+        text = repr(values.host_of(self))
+        return text if self.device is CPU else f"{text.removesuffix(')')}, device='{self.device}')"
+
+    def __reduce__(self: Array) -> tuple[Any, ...]:
+        return pickles.reduced(self)
+
+    def __array__(self: Array, dtype: Any = None, copy: bool | None = None) -> Any:
+        return values.to_numpy(self, dtype, copy)
+
+    def __dlpack__(
+        self: Array,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: Any = None,
+    ) -> Any:
+        return exchange.to_dlpack(
+            self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
+
+    @property
+    def __cuda_array_interface__(self: Array) -> dict[str, Any]:
+        return exchange.describe(self, "__cuda_array_interface__")
+
+    @property
+    def __sycl_usm_array_interface__(self: Array) -> dict[str, Any]:
+        return exchange.describe(self, "__sycl_usm_array_interface__")
+
+    def to_device(self: Array, device: DeviceLike, /, *, stream: None = None) -> Array:
+        """The array itself if it is on that device, and otherwise a copy there."""
+        if stream is not None:
+            raise ValueError("the stream argument of to_device is not supported")
+        return values.moved(self, Device(device))
+
+    def astype(
+        self: Array,
+        dtype: Any,
+        order: Any = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Array:
+        """The elements converted to `dtype`."""
+        a = self.host_array
+        if type(a) is _ndarray and a.size < settings.small:
+            target = np.dtype(dtype)
+            if target in DTYPES and a.dtype in DTYPES:
+                converted = a.astype(target, order, casting, True, copy)
+                return self if converted is a else wrap(converted)
+        return dtypes.cast(self, dtype, order, casting, copy)
+
+    def copy(self: Array, order: str | None = "C") -> Array:
+        """An array of the same values that shares no memory with this one."""
+        a = self.host_array
+        if a is not None and a.size < settings.small:
+            return wrap(a.copy(order))
+        return dtypes.cast(self, self.dtype, "C" if order is None else order, "no", True)
+
+    def reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        """The elements in another shape: a view where possible. One length may be -1."""
+        if not shape:
+            raise TypeError("reshape() needs a shape")
+        if (
+            type(a := self.host_array) is _ndarray
+            and order == "C"
+            and not copy
+            and a.flags.c_contiguous
+        ):
+            return wrap(a.reshape(*shape), self if self.view_base is None else self.view_base)
+        return reshaping.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def ravel(self: Array, order: Any = "C") -> Array:
+        """The elements along one axis: a view where possible."""
+        if type(a := self.host_array) is _ndarray and order == "C" and a.flags.c_contiguous:
+            return wrap(a.ravel(), self if self.view_base is None else self.view_base)
+        return reshaping.ravel(self, order)
+
+    def transpose(self: Array, *axes: Any) -> Array:
+        """A view with the axes in this order, or reversed."""
+        if type(a := self.host_array) is _ndarray:
+            return wrap(a.transpose(*axes), self if self.view_base is None else self.view_base)
+        return reshaping.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self: Array, order: str = "C") -> Array:
+        """A copy of the elements along one axis."""
+        a = self.host_array
+        if a is not None and a.size < settings.small:
+            return wrap(a.flatten(order))
+        return reshaping.ravel(self, order).copy()
+
+    def conjugate(self: Array) -> Array:
+        """Each element with its imaginary part negated."""
+        return ufuncs.UFUNCS["conjugate"](self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+    """Another name for `conjugate`."""
+
+    def partition(self: Array, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        """Reorder in place, so that position `kth` divides the lesser from the greater."""
+        self[...] = np.partition(self, kth, operator.index(axis), *args, **kwargs)
+
+    def compress(self: Array, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        """The slices along an axis for which `condition` is true."""
+        return np.compress(condition, self, axis, out)
+
+    def choose(self: Array, *choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+        """At each position, the element of the choice that this array names there."""
+        return np.choose(self, choices[0] if len(choices) == 1 else choices, out, mode)
+
+    def put(self: Array, indices: Any, values: Any, mode: Any = "raise") -> None:
+        """Write `values` at these positions, counted in C order."""
+        np.put(self, indices, values, mode)  # type: ignore[arg-type]
+
+    def argpartition(self: Array, kth: Any, *args: Any, **kwargs: Any) -> Any:
+        """The positions that would partition the array at `kth`."""
+        return np.argpartition(self, kth, *args, **kwargs)
+
+
+class OfScalars:
+    def __getitem__(self: Scalar, key: Any) -> Array:
+        found = subscripts.get(self, key)
+        return found if isinstance(found, Ours) else wrap(found)
+
+    def __setitem__(self: Scalar, key: Any, value: Any) -> None:
+        # The standard's 0-d arrays can be written, and SciPy does that to its reductions.
+        if not (key is ... or isinstance(key, Ours | bool | np.bool | _ndarray)):
+            raise TypeError(f"a {self.dtype} scalar does not support item assignment")
+        staged = values.mutable(self)
+        staged[key] = value
+        updated = values.from_view(values.view_of(staged), Scalar)
+        self.host_array, self.graph_view = updated.host_array, updated.graph_view
+
+    def __hash__(self: Scalar) -> int:
+        value = values.host_of(self)
+        # A NaN hashes by identity, and each download would be another object.
+        return hash(value) if value == value else id(self) >> 4
+
+    def __round__(self: Scalar, ndigits: int | None = None) -> Any:
+        rounded = round(values.host_of(self), ndigits)
+        return rounded if ndigits is None else values.from_numpy(rounded, self.device)

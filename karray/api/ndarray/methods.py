@@ -1,0 +1,158 @@
+"""The methods and attributes of arrays that are functions of other modules, or NumPy's own."""
+
+import math
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from karray.api.base import core, values
+from karray.api.base.arrays import NUMBERS, Array, Scalar, answer
+from karray.api.host import mirroring, small_table
+from karray.api.indexing import gathering, subscripts
+from karray.api.linalg import products
+from karray.api.manipulation import reshaping
+from karray.api.math import elementwise
+from karray.api.ndarray import attributes, exchange, members, operators, protocols
+from karray.api.sorting import searching, sorting
+from karray.api.statistics import cumulative, reductions
+from karray.settings import settings
+
+_Method: TypeAlias = Callable[..., Any]
+
+_ndarray = np.ndarray
+_PLAIN_OPTIONS = frozenset({"axis", "keepdims"})
+
+
+def _named(module: ModuleType, names: str) -> dict[str, _Method]:
+    return {name: getattr(module, name) for name in names.split()}
+
+
+def _described(method: _Method, name: str, doc: str) -> _Method:
+    method.__name__, method.__doc__ = name, doc
+    method.__module__, method.__qualname__ = "karray", f"Array.{name}"
+    return method
+
+
+def _along_axes(name: str, general: _Method) -> _Method:
+    """A shorter path than the function's own, for a call that gives no more than the axes."""
+    numpys = small_table.REDUCTIONS.get(getattr(np, name)) or getattr(_ndarray, name)
+
+    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+        a, plain = (
+            self.host_array,
+            len(args) < 2 and (not kwargs or _PLAIN_OPTIONS.issuperset(kwargs)),
+        )
+        if plain and type(a) is _ndarray and a.size < settings.small:
+            return answer(numpys(a, *args, **kwargs))
+        return general(self, *args, **kwargs)
+
+    vars(method)["__wrapped__"] = general
+    return _described(method, name, f"`karray.{name}` of this array.")
+
+
+def _of_value(convert: _Method) -> _Method:
+    """A method that NumPy answers from the array's values."""
+    return lambda self, *args, **kwargs: convert(values.host_of(self), *args, **kwargs)
+
+
+def _same_of_value(name: str) -> _Method:
+    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+        a = self.host_array
+        return getattr(values.host_of(self) if a is None else a, name)(*args, **kwargs)
+
+    return _described(method, name, f"NumPy's `{name}` method, on the values as they are now.")
+
+
+def _as_number(x: Array) -> Any:
+    """NumPy refuses to convert any size but 1, and needs no values to say so."""
+    return values.host_of(x) if x.size == 1 else values.stand_in(x)
+
+
+def _on_host(name: str) -> _Method:
+    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+        return mirroring.method(name, self, args, kwargs)
+
+    return _described(method, name, f"NumPy's `{name}` method, as a fallback on the host.")
+
+
+def _written_in(holder: type, owner: str) -> dict[str, Any]:
+    """What a class of `members` defines, named as its owner's in errors and in `help`."""
+    automatic = vars(type("Empty", (), {}))
+    found = {name: member for name, member in vars(holder).items() if name not in automatic}
+    for member in found.values():
+        if isinstance(member, FunctionType) and member.__module__ == holder.__module__:
+            member.__qualname__ = f"{owner}.{member.__name__}"
+    return found
+
+
+def _install() -> None:
+    folds = _named(reductions, "sum prod min max any all argmin argmax mean var std")
+    folds |= _named(cumulative, "cumsum cumprod")
+    of_arrays: dict[str, Any] = {
+        **_written_in(members.OfArrays, "Array"),
+        **{name: _along_axes(name, general) for name, general in folds.items()},
+        **{name: _on_host(name) for name in ("byteswap", "getfield", "setfield")},
+        **{name: _same_of_value(name) for name in ("item", "tolist", "tobytes", "tofile")},
+        **{name: _same_of_value(name) for name in ("dump", "dumps")},
+        **{name: property(read) for name, read in _named(attributes, "base ctypes data").items()},
+        **_named(attributes, "view resize setflags"),
+        **_named(reshaping, "diagonal squeeze swapaxes"),
+        **_named(gathering, "take repeat"),
+        **_named(searching, "nonzero searchsorted"),
+        **_named(products, "dot trace"),
+        **_named(elementwise, "clip round"),
+        "fill": subscripts.fill,
+        "sort": sorting.sort_in_place,
+        "argsort": sorting.argsort,
+        "flags": property(attributes.Flags),
+        "__complex__": lambda self: complex(_as_number(self)),
+        "__str__": _of_value(str),
+        "__format__": _of_value(format),
+        "__divmod__": operators.divmod,
+        "__rdivmod__": operators.reflected_divmod,
+        "__imatmul__": operators.matmul_in_place,
+        "__array_function__": mirroring.array_function,
+        "__array_interface__": property(protocols.array_interface),
+        "__bytes__": _of_value(bytes),
+        "__dlpack_device__": exchange.dlpack_device,
+    }
+    of_scalars = {
+        **_written_in(members.OfScalars, "Scalar"),
+        **{name: _same_of_value(name) for name in ("is_integer", "as_integer_ratio")},
+        **{name: _same_of_value(name) for name in ("bit_count", "hex")},
+        "__repr__": _of_value(repr),
+        "__trunc__": _of_value(math.trunc),
+        "__floor__": _of_value(math.floor),
+        "__ceil__": _of_value(math.ceil),
+    }
+    for kind, methods in ((Array, of_arrays), (Scalar, of_scalars)):
+        for name, method in methods.items():
+            setattr(kind, name, method)
+    core.install(
+        array=Array,
+        scalar=Scalar,
+        ndarray=np.ndarray,
+        float64=np.float64,
+        integer=np.integer,
+        numbers=NUMBERS,
+        settings=settings,
+        small=vars(type(settings))["small"],
+        array_scalars=vars(type(settings))["array_scalars"],
+        constant=np.zeros(()),
+        binary=operators.binary,
+        in_place=operators.in_place,
+        unary=operators.unary,
+        matmul=operators.matmul,
+        get=subscripts.subscript,
+        set=subscripts.assign,
+        value=_as_number,
+        buffer=protocols.buffer,
+        struct=protocols.array_struct,
+        calls=operators.CALLS,
+        ufunc=operators.array_ufunc,
+    )
+
+
+_install()

@@ -1,0 +1,1 @@
+"""NumPy's random streams, and a generator that runs on the device."""

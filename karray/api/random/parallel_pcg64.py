@@ -1,0 +1,115 @@
+"""Large draws from PCG64, shared among threads, with the very values and final state of one draw.
+
+A sample takes one word of the stream, or a few if some are rejected. So each thread jumps ahead
+as if none were, and starts too early: soon it is in step with the samples of the thread before,
+and repeats its last ones. The generators' states prove where the two join.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from karray.backends.cpu.threads import run_together, thread_count
+from karray.dispatch.memory.host import HostArray
+
+METHODS: dict[str, tuple[str, ...]] = {
+    "random": (),
+    "standard_normal": (),
+    "standard_exponential": (),
+    "uniform": ("low", "high"),
+    "normal": ("loc", "scale"),
+    "exponential": ("scale",),
+}
+"""Those that keep nothing between samples and reject few words, with their parameters."""
+
+_Fill: TypeAlias = Callable[[np.random.Generator, HostArray], None]
+_JUMPING = (np.random.PCG64, np.random.PCG64DXSM)
+_REALS = frozenset({int, float, np.float64})
+# The fewest samples that repay starting a thread.
+_SHARE = 2**18
+# A method with no `out=` draws this many at a time, which are then copied from the cache.
+_BLOCK = 2**15
+
+
+def sharing(method: Callable[..., Any]) -> Callable[..., Any]:
+    """One of the `METHODS` of NumPy's `Generator`."""
+    names = (*METHODS[method.__name__], "size")
+
+    def fill(given: dict[str, Any], generator: np.random.Generator, line: HostArray) -> None:
+        if len(names) == 1:
+            method(generator, out=line)
+            return
+        for start in range(0, line.size, _BLOCK):
+            block = line[start : start + _BLOCK]
+            block[...] = method(generator, **given, size=block.size)
+
+    @functools.wraps(method)
+    def call(self: np.random.Generator, *args: Any, **kwargs: Any) -> Any:
+        size = args[-1] if len(args) == len(names) else kwargs.get("size")
+        if size is not None and (threads := _threads_for(self, size)) > 1:
+            given = dict(zip(names, args, strict=False)) | kwargs
+            plain = len(given) == len(args) + len(kwargs) and given.keys() <= {*names}
+            del given["size"]
+            if plain and _REALS.issuperset(map(type, given.values())):
+                result = np.empty(size)
+                _draw(self, functools.partial(fill, given), result.reshape(-1), threads)
+                return result
+        return method(self, *args, **kwargs)
+
+    return call
+
+
+def _threads_for(generator: np.random.Generator, size: Any) -> int:
+    count = 1
+    for extent in size if type(size) is tuple else (size,):
+        count *= extent if type(extent) is int and extent > 0 else 0
+    jumps = count >= 2 * _SHARE and isinstance(generator.bit_generator, _JUMPING)
+    return min(count // _SHARE, thread_count()) if jumps else 1
+
+
+def _ahead(generator: np.random.Generator, words: int) -> np.random.Generator:
+    """A copy, further on in the stream."""
+    (kind,) = (kind for kind in _JUMPING if isinstance(generator.bit_generator, kind))
+    bits: Any = kind(0)
+    bits.state = {**generator.bit_generator.state, "bit_generator": kind.__name__}
+    return np.random.Generator(bits.advance(words))
+
+
+def _place(generator: np.random.Generator) -> Any:
+    return generator.bit_generator.state["state"]
+
+
+def _draw(generator: np.random.Generator, fill: _Fill, line: HostArray, threads: int) -> None:
+    """Do what `fill(generator, line)` does."""
+    with generator.bit_generator.lock:
+        state: Any = generator.bit_generator.state
+        cuts = [line.size * n // threads for n in range(threads + 1)]
+        spans = list(itertools.pairwise(cuts))
+        parts = [_ahead(generator, start) for start, _ in spans]
+        pieces = zip(parts, np.split(line, cuts[1:-1]), strict=True)
+        run_together(*(functools.partial(fill, *piece) for piece in pieces))
+        last, filled = parts[0], cuts[1]
+        for part, (start, stop) in zip(parts[1:], spans[1:], strict=True):
+            fresh = _after(last, line[filled - 1], _ahead(generator, start), line[start:stop], fill)
+            if fresh is None:
+                break
+            if fresh.size != stop - filled:
+                line[filled : filled + fresh.size] = fresh
+            last, filled = part, filled + fresh.size
+        fill(last, line[filled:])
+        generator.bit_generator.state = {**state, "state": _place(last)}
+
+
+def _after(
+    earlier: np.random.Generator, final: Any, again: Any, part: HostArray, fill: _Fill
+) -> HostArray | None:
+    """The samples of a part that follow the `final` one of the generator before it."""
+    if _place(again) == _place(earlier):
+        return part
+    matches = np.flatnonzero(part[: part.size // 4] == final)
+    repeated = matches[0] + 1 if matches.size else 0
+    fill(again, np.empty(repeated))
+    return part[repeated:] if _place(again) == _place(earlier) else None

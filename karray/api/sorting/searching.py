@@ -1,0 +1,73 @@
+"""Where an array is not zero, and where values belong in a sorted one."""
+
+from typing import Any
+
+import numpy as np
+
+from karray.api.base import values
+from karray.api.base.arrays import Array, wrap
+from karray.api.creation import filled
+from karray.api.host.mirroring import composes, mirrors
+from karray.api.indexing import selection
+from karray.api.manipulation import joining
+from karray.dispatch.ops import indirect, masks
+
+__all__ = ["argwhere", "flatnonzero", "nonzero", "searchsorted"]
+
+
+@mirrors(np.flatnonzero)
+def flatnonzero(a: Any) -> Array:
+    """The positions in C order of the elements that are not zero."""
+    x = values.as_array(a)
+    if values.is_small(x.device, x.size):
+        return wrap(np.flatnonzero(values.host_of(x)))
+    return values.from_view(masks.positions(values.view_of(x.astype(bool, copy=False))))
+
+
+@mirrors(np.nonzero)
+def nonzero(a: Any) -> tuple[Array, ...]:
+    """For each axis, the indices of the elements that are not zero."""
+    x = values.as_array(a)
+    if not x.shape:
+        raise ValueError("Calling nonzero on 0d arrays is not allowed; reshape it to 1 element")
+    if values.is_small(x.device, x.size):
+        return tuple(map(wrap, values.host_of(x).nonzero()))
+    return tuple(selection.unravel(flatnonzero(x), x.shape))
+
+
+@composes(np.argwhere)
+def argwhere(a: Any) -> Array:
+    """A row of indices for each element that is not zero."""
+    x = values.as_array(a)
+    return joining.stack(nonzero(x)).T if x.shape else flatnonzero(x)[:, None][:, :0]
+
+
+@mirrors(np.searchsorted)
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Array:
+    """Where each of `v` would go in the sorted `a`, before or after its equals."""
+    given = (a, v) if sorter is None else (a, v, sorter)
+    ordered, sought, *order = values.together(*map(values.numeric, given))
+    if values.is_small(ordered.device, sought.size):
+        line, keys, *rest = map(values.host_of, (ordered, sought, *order))
+        return wrap(line.searchsorted(keys, side, *rest))
+    np.searchsorted([], 0, side)
+    if ordered.ndim != 1:
+        raise ValueError(f"the sorted array must have one axis, not {ordered.ndim}")
+    if order:
+        ordered = ordered[_checked_sorter(order[0], ordered.size)]
+    if not ordered.size:
+        empty: Array = filled.zeros(sought.shape, np.intp, device=ordered.device)
+        return empty if empty.shape else empty[()]
+    dtype = np.promote_types(ordered.dtype, sought.dtype)
+    keys = values.view_of(sought)
+    return values.result_of(indirect.search(values.view_of(ordered), keys, dtype, side))
+
+
+def _checked_sorter(sorter: Array, size: int) -> Array:
+    if sorter.ndim != 1 or sorter.dtype.kind not in "iu":
+        raise TypeError("sorter must have one axis, and only contain integers")
+    if sorter.size != size:
+        raise ValueError(f"sorter.size must equal a.size, but they are {sorter.size} and {size}")
+    if (outside := selection.first_outside(sorter, 0, size)) is not None:
+        raise ValueError(f"Sorter index out of range: {outside}")
+    return sorter

@@ -1,0 +1,1 @@
+"""Reductions and scans, and the statistics that are composed of them."""

@@ -1,0 +1,158 @@
+"""Where a histogram's bins lie. The device finds a few statistics, and NumPy makes the edges."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from karray.api.base import values
+from karray.api.base.arrays import Array, Ours
+from karray.api.host import vendor_calls
+from karray.api.host.mirroring import composes
+from karray.api.manipulation import reshaping
+from karray.api.sorting import searching, sorting
+from karray.api.statistics import quantiles, reductions
+from karray.dispatch.ops import fallback
+from karray.launch.device import Device
+
+__all__ = ["digitize", "histogram_bin_edges"]
+
+
+def extremes(line: Array, range: Any) -> Any:
+    """All that NumPy needs of the samples to space bins evenly."""
+    if range is not None or not line.size:
+        return np.empty(0, line.dtype)
+    return np.array([*map(values.host_of, reductions.least_and_greatest(line))])
+
+
+def host_range(range: Any) -> Any:
+    """Bounds such as `(x.min(), x.max())` may be ours."""
+    return None if range is None else [*map(values.for_numpy, range)]
+
+
+def uploaded(edges: Any, device: Device) -> Array:
+    """Edges take their dtype from the range too, which may be one that kernels lack."""
+    values.supported(edges.dtype)
+    return values.from_numpy(edges, device)
+
+
+def given_edges(bins: Any, line: Array, name: str) -> Array:
+    edges = vendor_calls.operands(line, bins)[1]
+    if edges.ndim != 1:
+        raise ValueError(f"`{name}` must be 1d, when an array")
+    # Edges from the host are checked there, which spares a wait for the device.
+    shown = edges if isinstance(bins, Ours) else np.asarray(bins)
+    if (shown[:-1] > shown[1:]).any():
+        raise ValueError(f"`{name}` must increase monotonically, when an array")
+    return edges
+
+
+def _spread(ends: Any) -> Any:
+    """The distance between two numbers, which may not fit their signed dtype."""
+    low, high = ends
+    return high - low if ends.dtype.kind == "f" else np.uint64(int(high) - int(low))
+
+
+def _cross_validated(line: Array, spread: Any, range: Any) -> Any:
+    """Stone's width, which has the least estimated squared error."""
+    ordered, size = sorting.sort(line), line.size
+
+    def risk(count: int) -> Any:
+        edges = np.histogram_bin_edges(np.empty(0, line.dtype), count, range)
+        below = values.host_of(searching.searchsorted(ordered, edges[:-1]))
+        shares = np.diff(below, append=size) / size
+        return (2 - (size + 1) * (shares @ shares)) / (spread / count)
+
+    counts = np.arange(1, max(100, math.isqrt(size)) + 1).tolist()
+    if (best := min(counts, key=risk)) == counts[-1]:
+        fallback.warn(RuntimeWarning("The number of bins estimated may be suboptimal."))
+    return spread / best
+
+
+def _skew_corrected(line: Array, spread: Any) -> Any:
+    """Doane's width."""
+    size, deviation = line.size, values.for_numpy(line.std())
+    if size < 3 or not deviation:
+        return 0
+    skew = values.for_numpy((((line - line.mean()) / deviation) ** 3).mean())
+    chance = np.sqrt(6 * (size - 2) / ((size + 1) * (size + 3)))
+    return spread / (1 + np.log2(size) + np.log2(1 + abs(skew) / chance))
+
+
+def _width(estimator: str, line: Array, range: Any) -> Any:
+    size, spread = line.size, _spread(extremes(line, None))
+    by_size = {
+        "sqrt": spread / np.sqrt(size),
+        "sturges": spread / (np.log2(size) + 1),
+        "rice": spread / (2 * size ** (1 / 3)),
+    }
+    if estimator in by_size or not spread:
+        return by_size.get(estimator, 0)
+    if estimator == "scott":
+        return (24 * math.sqrt(math.pi) / size) ** (1 / 3) * values.for_numpy(line.std())
+    if estimator == "doane":
+        return _skew_corrected(line, spread)
+    if estimator == "stone":
+        return _cross_validated(line, spread, range)
+    lower, upper = values.host_of(quantiles.percentile(line, [25, 75]))
+    robust = 2 * (upper - lower) * size ** (-1 / 3)
+    if estimator == "fd":
+        return robust
+    return min(max(robust, by_size["sqrt"] / 2), by_size["sturges"])
+
+
+def _estimated_count(estimator: str, line: Array, ends: Any, range: Any) -> int:
+    if range is not None:
+        line, ends = line[(line >= range[0]) & (line <= range[1])], np.asarray(range)
+    width = _width(estimator, line, tuple(range or ends)) if line.size else 0
+    if not width:
+        return 1
+    return int(np.ceil(_spread(ends) / (max(width, 1) if line.dtype.kind in "iu" else width)))
+
+
+def binned(a: Any, bins: Any, range: Any, weights: Any) -> tuple[Array, Array, Array | None]:
+    """A histogram's samples, edges and weights, each along one axis."""
+    device = values.common_device((a, bins, weights))
+    x = values.as_array(a, device)
+    if x.dtype.kind == "c":
+        raise values.NoKernel("kernels do not bin complex numbers")
+    if x.dtype.kind == "b":
+        fallback.warn(RuntimeWarning("Converting input from bool to uint8 for compatibility."))
+        x = x.astype(np.uint8)
+    if weights is not None:
+        weights = values.as_array(weights, device)
+        if weights.shape != x.shape:
+            raise ValueError(f"weights should have the same shape as a: {x.shape}")
+        weights = weights.reshape(-1)
+    line = x.reshape(-1)
+    if reshaping.ndim(bins):
+        return line, given_edges(bins, line, "bins"), weights
+    bins, range = values.for_numpy(bins), host_range(range)
+    ends = extremes(line, range)
+    if isinstance(bins, str):
+        # NumPy's errors
+        np.histogram_bin_edges(ends[:0], bins, range, None if weights is None else ends[:0])
+        np.histogram_bin_edges(ends, 1, range)
+        bins = _estimated_count(bins, line, ends, range)
+    return line, uploaded(np.histogram_bin_edges(ends, bins, range), device), weights
+
+
+@composes(np.histogram_bin_edges)
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
+    """The edges that `histogram` would use."""
+    return binned(a, bins, range, weights)[1]
+
+
+@composes(np.digitize)
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    """The bin of each value, among edges that ascend or descend."""
+    samples, edges = vendor_calls.operands(x, bins)
+    # NumPy's errors
+    np.digitize(np.empty(0, samples.dtype), np.empty([0] * edges.ndim, edges.dtype))
+    shown = edges if isinstance(bins, Ours) else np.asarray(bins)
+    side = "left" if right else "right"
+    if not (shown[:-1] > shown[1:]).any():
+        return searching.searchsorted(edges, samples, side)
+    if (shown[:-1] < shown[1:]).any():
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    return edges.size - searching.searchsorted(edges[::-1], samples, side)

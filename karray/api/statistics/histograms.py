@@ -1,0 +1,182 @@
+"""Counts and sums by bin. They rest on `add.at`, and so repeat bit for bit."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from karray.api.base import probes, values
+from karray.api.base.arrays import Array, Ours
+from karray.api.creation import filled, ranges
+from karray.api.host import medium, vendor_calls
+from karray.api.host.mirroring import by_numpy, composes
+from karray.api.manipulation import rearranging, reshaping
+from karray.api.math.elementwise import where
+from karray.api.sorting import searching
+from karray.api.statistics import bin_edges
+from karray.api.ufunc.ufuncs import UFUNCS
+from karray.dispatch.ops import indirect
+from karray.kernels.reduce import tallies
+
+__all__ = ["bincount", "histogram", "histogram2d", "histogramdd"]
+
+# Updates of one total take turns. So a bin that expects more than this many has several totals.
+_UPDATES_PER_TOTAL = 256
+_MOST_TOTALS_PER_BIN = 1024
+# More counts than this do not stay in a core's cache.
+_MOST_TALLIED = 2**16
+
+
+def _suits_tally(bins: Array, length: int) -> bool:
+    """Whether there are so few bins that each part of the line can have a copy of them."""
+    few = 0 < length <= min(_MOST_TALLIED, bins.size // tallies.PARTS)
+    return few and not bins.device.tuning.cooperative
+
+
+def _totals(bins: Array, weights: Array | None, length: int) -> Any:
+    """For each number below `length`, how often it is among `bins`, or the sum of its weights."""
+    if weights is not None and weights.dtype.kind == "c":
+        sums = filled.empty(length, weights.dtype, device=bins.device)
+        sums.real, sums.imag = (_totals(bins, x, length) for x in (weights.real, weights.imag))
+        return sums
+    if weights is None and _suits_tally(bins, length):
+        return values.from_view(indirect.tally(values.view_of(bins), length)).sum(0)
+    inexact = weights is not None and weights.dtype.kind == "f"
+    if values.calls_numpy(bins.device) and (weights is None or inexact):
+        shown = None if weights is None else values.host_of(weights)
+        return values.from_numpy(np.bincount(values.host_of(bins), shown, length), bins.device)
+    dtype = vendor_calls.widest_float(bins.device) if inexact else np.dtype(np.intp)
+    wanted = min(bins.size // (max(length, 1) * _UPDATES_PER_TOTAL), _MOST_TOTALS_PER_BIN)
+    parts = 1 << max(wanted.bit_length() - 1, 0)
+    totals = filled.zeros(length * parts, dtype, device=bins.device)
+    if parts > 1:
+        bins = bins * parts + (ranges.arange(bins.size, device=bins.device) & (parts - 1))
+    UFUNCS["add"].at(totals, bins, 1 if weights is None else weights.astype(dtype, copy=False))
+    return totals.reshape(length, parts).sum(1) if parts > 1 else totals
+
+
+@composes(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    """How often each integer from 0 up occurs, or the sum of its weights."""
+    arrays = vendor_calls.operands(x, *[weights] * (weights is not None))
+    bins, minlength = arrays[0], values.for_numpy(minlength)
+    # Sums keep NumPy's order. Counts take several launches, which pay only for long lines.
+    is_long = weights is None and not medium.holds(bins.size)
+    if vendor_calls.is_for_numpy(*arrays) and bins.size and not is_long:
+        return by_numpy(np.bincount, *arrays, minlength=minlength)
+    if not isinstance(x, Ours | np.ndarray) and bins.dtype.kind not in "biu":
+        if bins.size:
+            raise values.NoKernel("NumPy has deprecated it for a list that is not of integers")
+        bins = bins.astype(np.intp)
+    model, *rest = map(probes.one_element, (bins, *arrays[1:]))
+    # NumPy's errors
+    np.bincount(model, rest[0] if rest else None, min(operator.index(minlength), 0))
+    if arrays[-1].size != bins.size:
+        raise ValueError("The weights and list don't have the same length.")
+    if not bins.size:
+        return filled.zeros(minlength, np.intp, device=bins.device)
+    bins = bins.astype(np.intp, copy=False)
+    highest = int(bins.astype(np.uint64).max())
+    if highest >= 2**63:
+        lowest = int(bins.min())
+        raise ValueError(f"bincount's input must have no negative elements, such as {lowest}")
+    weights = None if weights is None else arrays[1].astype(np.float64, copy=False)
+    return _totals(bins, weights, max(highest + 1, int(minlength)))
+
+
+def _bin_of(line: Array, edges: Array, even: bool) -> Any:
+    """The bin of each sample that lies within the edges."""
+    if not even:
+        return searching.searchsorted(edges[1:-1], line, "right")
+    return values.result_of(indirect.even_bins(values.view_of(edges), values.view_of(line)))
+
+
+def _tally(lines: list[Array], edges: list[Array], weights: Array | None, even: bool) -> Any:
+    """The totals in a grid of bins. The last along each axis includes its upper edge."""
+    shape = [max(each.size - 1, 0) for each in edges]
+    size = math.prod(shape)
+    if not (size and lines[0].size):
+        return filled.zeros(shape, np.intp, device=lines[0].device)
+    cell: Any = None
+    inside: Any = None
+    for line, each, extent in zip(lines, edges, shape, strict=True):
+        own, within = _bin_of(line, each, even), (line >= each[:1]) & (line <= each[-1:])
+        cell, inside = (own, within) if cell is None else (cell * extent + own, inside & within)
+    # One more bin takes the outliers and NaNs.
+    return _totals(where(inside, cell, size), weights, size + 1)[:size].reshape(shape)
+
+
+@composes(np.histogram)
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Array, Array]:
+    """The count or weight of the samples in each bin, and the bins' edges."""
+    line, edges, weights = bin_edges.binned(a, bins, range, weights)
+    totals = _tally([line], [edges], weights, even=not reshaping.ndim(bins))
+    totals = totals.astype(np.intp if weights is None else weights.dtype)
+    if density:
+        totals = totals / rearranging.diff(edges).astype(np.float64) / totals.sum()
+    return totals, edges
+
+
+def _coordinates(sample: Any, *others: Any) -> list[Array]:
+    """An array has a column for each dimension, and a sequence an entry."""
+    if isinstance(sample, list | tuple) and sample and reshaping.ndim(sample[0]):
+        device = values.common_device((*sample, *others))
+        lines = [values.as_array(line, device) for line in sample]
+        if len({line.shape for line in lines}) > 1 or lines[0].ndim > 1:
+            raise ValueError(f"coordinates must be of one length, not {[x.shape for x in lines]}")
+        dtype = np.result_type(*(line.dtype for line in lines))
+        return [line.astype(dtype, copy=False) for line in lines]
+    points = values.as_array(sample, values.common_device((sample, *others)))
+    if points.ndim > 2:
+        raise ValueError(f"the sample must have a row for each point, not shape {points.shape}")
+    return list(points.T) if points.ndim == 2 else [points.reshape(-1)]
+
+
+def _edges_along(axis: int, line: Array, bins: Any, range: Any) -> Array:
+    if line.dtype.kind == "c":
+        raise values.NoKernel("kernels do not bin complex numbers")
+    if reshaping.ndim(bins):
+        return bin_edges.given_edges(bins, line, f"bins[{axis}]")
+    ends, count = bin_edges.extremes(line, range), values.for_numpy(bins)
+    (edges,) = np.histogramdd(ends, [count], [bin_edges.host_range(range)])[1]
+    return bin_edges.uploaded(edges, line.device)
+
+
+@composes(np.histogramdd)
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Array, list[Array]]:
+    """As `histogram`, for points with several coordinates. Each axis has its edges."""
+    lines = _coordinates(sample, weights)
+    bins = bins if np.iterable(bins) else [bins] * len(lines)
+    spans = [None] * len(lines) if range is None else range
+    if len(bins) != len(lines):
+        raise ValueError(f"bins must have one entry per dimension, of which there are {len(lines)}")
+    if len(spans) != len(lines):
+        raise ValueError("range argument must have one entry per dimension")
+    edges = [_edges_along(axis, line, bins[axis], spans[axis]) for axis, line in enumerate(lines)]
+    if weights is not None:
+        weights = vendor_calls.operands(lines[0], weights)[1].astype(np.float64, casting="safe")
+        if weights.shape != lines[0].shape:
+            raise ValueError("The weights and the sample don't have the same length.")
+    result = totals = _tally(lines, edges, weights, even=False).astype(np.float64)
+    if density:
+        for axis, each in enumerate(edges):
+            result = result / rearranging.diff(each)[(..., *[None] * (len(edges) - 1 - axis))]
+        result = result / totals.sum()
+    return result, edges
+
+
+@composes(np.histogram2d)
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Array, ...]:
+    """As `histogramdd`, for two arrays of coordinates."""
+    if len(x) != len(y):
+        raise ValueError("x and y must have the same length.")
+    shared = np.iterable(bins) and len(bins) not in (1, 2)  # type: ignore[arg-type]
+    totals, edges = histogramdd([x, y], [bins, bins] if shared else bins, range, density, weights)
+    return totals, *edges

@@ -1,0 +1,145 @@
+"""Means and variances of the elements that a mask selects, or of all."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from karray.api.base import values
+from karray.api.base.arrays import Array, Ours
+from karray.api.base.values import NoKernel
+from karray.api.host import vendor_calls
+from karray.api.host.mirroring import NOT_GIVEN
+from karray.api.math import elementwise
+from karray.api.statistics import plain_reductions
+from karray.api.statistics.reducing import Slices, afterwards, as_dtype_of, reduction
+from karray.dispatch.ops import fallback
+from karray.lang import ir
+
+
+def _holds_anywhere(condition: Any) -> bool:
+    return bool(condition.any() if isinstance(condition, Ours) else condition)
+
+
+def _average(slices: Slices, divisor: Any, dtype: Any, out: Any = None) -> Array:
+    """A sum over `divisor`. As in NumPy, integers give float64 and float16 is summed wider."""
+    own = slices.x.dtype
+    default = ir.FLOAT64 if own.kind in "biu" else own
+    if out is not None and out.dtype.kind in "fc":
+        default = np.promote_types(default, out.dtype)
+    result = default if dtype is None else np.dtype(dtype)
+    summed = ir.FLOAT32 if result == ir.FLOAT16 else result
+    if isinstance(divisor, Ours) and summed.kind in "fc":
+        divisor = divisor.astype(np.finfo(summed).dtype)
+    quotient = afterwards("divide", slices.fold("add", summed), divisor)
+    return quotient.astype(result, copy=False)
+
+
+def without_nans(slices: Slices, dtype: Any, out: Any) -> Slices:
+    x, _, mask = slices
+    if x.dtype.kind not in "fc":
+        return slices
+    for name, given in (("dtype", dtype), ("out", getattr(out, "dtype", None))):
+        if given is not None and np.dtype(given).kind not in "fc":
+            raise TypeError(f"If a is inexact, then {name} must be inexact")
+    return slices._replace(mask=x == x if mask is None else (x == x) & mask)
+
+
+def mean(slices: Slices, dtype: Any, out: Any) -> Array:
+    count = slices.sizes()
+    result = _average(slices, count, dtype, out)
+    if _holds_anywhere(count == 0):
+        fallback.warn(RuntimeWarning("Mean of empty slice"))
+    return as_dtype_of(out, result)
+
+
+def _variance(
+    slices: Slices, dtype: Any, out: Any, ddof: float, centre: Any, skips_nans: bool
+) -> Array:
+    """Two passes, as in NumPy: a sum of squares alone cancels when the mean is large."""
+    x, count = slices.x, slices.sizes()
+    if centre is None or centre is NOT_GIVEN:
+        centre = slices.with_axes(_average(slices, count, dtype))
+    deviation = x - values.numeric(centre)
+    if deviation.shape != x.shape:
+        raise NoKernel("mean= has more elements than the array")
+    if skips_nans:
+        deviation = deviation.astype(x.dtype, copy=False)
+    elif deviation.dtype.kind in "iu":
+        deviation = deviation.astype(ir.FLOAT64)
+    if deviation.dtype.kind == "c":
+        squares = deviation.real * deviation.real + deviation.imag * deviation.imag
+    else:
+        squares = deviation * deviation
+    if slices.mask is None:
+        freedom = max(count - ddof, 0.0)
+    else:
+        # A device may lack float64, so a whole number is not subtracted as a float.
+        freedom = (count - (int(ddof) if ddof.is_integer() else ddof)).clip(0)
+    result = _average(slices._replace(x=squares), freedom, dtype, out)
+    if _holds_anywhere(freedom == 0):
+        fallback.warn(RuntimeWarning("Degrees of freedom <= 0 for slice" + "." * skips_nans))
+        if skips_nans:
+            result = vendor_calls.scalar_if_0d(elementwise.where(freedom == 0, np.nan, result))
+    return result
+
+
+def plain_mean(x: Any, axis: Any, keepdims: Any, lost: Any = 0) -> Array | None:
+    """The mean of floats, by the short path if that takes the call. The divisor has `lost` some."""
+    if type(x) is not Array or x.dtype.char not in "fd":
+        return None
+    total = plain_reductions.reduced("add", x, axis, keepdims)
+    if total is None or (divisor := x.size // total.size - lost) <= 0:
+        return None
+    return afterwards("divide", total, divisor)
+
+
+def _plain_variance(x: Any, axis: Any, keepdims: Any, lost: Any) -> Array | None:
+    centre = plain_mean(x, axis, axis is not None) if type(lost) is int else None
+    if centre is None:
+        return None
+    deviation = x - centre
+    return plain_mean(deviation * deviation, axis, keepdims, lost)
+
+
+def spread(
+    original: Callable[..., Any], root: bool, skips_nans: bool = False
+) -> Callable[..., Array]:
+    """Our version of NumPy's variance, or with `root` of its standard deviation."""
+
+    def function(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = NOT_GIVEN,
+        correction: float | None = None,
+    ) -> Array:
+        corrected = correction is not None and correction is not NOT_GIVEN
+        if corrected and ddof:
+            raise ValueError("ddof and correction can't be provided simultaneously.")
+        lost: Any = correction if corrected else ddof
+
+        plain = dtype is None and out is None and where is True and mean is NOT_GIVEN
+        variance = _plain_variance(a, axis, keepdims, lost) if plain and not skips_nans else None
+        if variance is not None:
+            return afterwards("sqrt", variance) if root else variance
+
+        def kernel(slices: Slices) -> Array:
+            skips = skips_nans and slices.x.dtype.kind in "fc"
+            slices = without_nans(slices, dtype, out) if skips else slices
+            for given in (dtype, getattr(out, "dtype", None)):
+                if given is not None and np.dtype(given).kind not in "fc":
+                    raise NoKernel("kernels find a variance in floating point only")
+            variance = as_dtype_of(out, _variance(slices, dtype, out, float(lost), mean, skips))
+            return afterwards("sqrt", variance) if root else variance
+
+        return reduction(
+            original, kernel, a, axis, out, keepdims, where, dtype=dtype, ddof=lost, mean=mean
+        )
+
+    return function

@@ -1,0 +1,208 @@
+"""Medians and quantiles: a sort, then a look at two neighbours.
+
+Where to look depends on how many numbers a slice has. That is one integer, and NumPy does the
+arithmetic, unless skipped NaNs leave slices of different lengths: then it is an array of ours.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from karray.api.base import probes, values
+from karray.api.base.arrays import Array, Ours
+from karray.api.creation import ranges
+from karray.api.host import vendor_calls
+from karray.api.host.mirroring import NOT_GIVEN, by_numpy, composes
+from karray.api.indexing import gathering
+from karray.api.math import elementwise
+from karray.api.sorting import sorting
+from karray.api.statistics import reducing, reductions
+from karray.dispatch.ops import fallback
+from karray.lang import ir
+
+__all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
+
+# The alpha and beta of Hyndman and Fan's continuous methods.
+_PLOTTING_POSITIONS = {
+    "interpolated_inverted_cdf": (0, 1),
+    "hazen": (0.5, 0.5),
+    "weibull": (0, 0),
+    "median_unbiased": (1 / 3, 1 / 3),
+    "normal_unbiased": (3 / 8, 3 / 8),
+}
+# Up to this length, sorting the slices, with vectors and threads, beats NumPy's selection.
+_SHORT_SLICE = 256
+_ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
+
+
+class _Slices:
+    """The sorted slices of an array, along a last axis. `count` is how many numbers each has."""
+
+    def __init__(self, x: Array, axes: tuple[int, ...], skips_nan: bool) -> None:
+        kept = [axis for axis in range(x.ndim) if axis not in axes]
+        self.shape = tuple(x.shape[axis] for axis in kept)
+        self.length = x.size // math.prod(self.shape)
+        rows = x.transpose([*kept, *axes]).reshape(-1, self.length)
+        self._rows = sorting.sort(rows).astype(x.dtype, "C", copy=False)
+        self.dtype, self.device = x.dtype, x.device
+        self.count: Any = self._count_numbers() if skips_nan else self.length
+
+    def _count_numbers(self) -> Any:
+        counts = reductions.count_nonzero(self._rows == self._rows, -1, keepdims=True)
+        fewest = int(counts.min())
+        for _ in range(0 if fewest else int((counts == 0).sum())):
+            fallback.warn(RuntimeWarning("All-NaN slice encountered"))
+        # The first element of a slice with no numbers is the NaN that it should give.
+        return max(fewest, 1) if fewest == int(counts.max()) else counts.clip(1, None)
+
+    def at(self, ranks: Any) -> Array:
+        """For each slice, a row of the elements of these ranks, or of the nearest that it has."""
+        ranks = np.minimum(np.maximum(ranks.astype(np.intp), 0), self.count - 1)
+        if not isinstance(ranks, Ours) and ranks.size == 1:
+            return self._rows[:, ranks.item(), None]
+        starts = ranges.arange(len(self._rows), device=self.device)[:, None] * self.length
+        return gathering.pick(self._rows.reshape(-1), starts + ranks)
+
+    def spoiled(self, result: Array) -> Array:
+        """The result, but NaN for each slice in which one counts. NaNs sort last."""
+        if self.dtype.kind not in "fc":
+            return result
+        last = self.at(np.asarray(self.length))
+        chosen: Array = elementwise.where(last == last, result, last)
+        return chosen
+
+
+def _like(count: Any, q: Any) -> Any:
+    """Counts that promote with `q` as a Python integer does."""
+    return count.astype(q.dtype) if isinstance(count, Ours) and q.dtype.kind == "f" else count
+
+
+def _place(method: str, count: Any, q: Any) -> tuple[Any, Any]:
+    """The rank below each quantile, and the weight of the next, or None if that plays no part."""
+    n, last = _like(count, q), _like(count - 1, q)
+    if method in _ROUNDINGS:
+        return _ROUNDINGS[method](last * q), None
+    if method == "inverted_cdf":
+        return np.ceil(n * q - 1), None
+    if method == "closest_observation":
+        place = n * q - 1 - 0.5
+        below = np.floor(place)
+        return np.where((place == below) & (below % 2 == 1), below, below + 1), None
+    if method == "linear":
+        place = last * q
+    elif method == "midpoint":
+        place = 0.5 * (np.floor(last * q) + np.ceil(last * q))
+    elif method == "averaged_inverted_cdf":
+        place = n * q - 1
+    else:
+        alpha, beta = _PLOTTING_POSITIONS[method]
+        place = n * q + (alpha + q * (1 - alpha - beta)) - 1
+    below = np.floor(place)
+    if method == "averaged_inverted_cdf":
+        return below, np.where(place == below, 0.5, 1.0).astype(place.dtype)
+    return below, None if method == "linear" and q.dtype.kind != "f" else place - below
+
+
+def _quantiles(slices: _Slices, q: Any, method: str, dtype: ir.DType) -> Array:
+    below, weight = _place(method, slices.count, q.reshape(-1))
+    low = slices.at(below)
+    if weight is None:
+        return low
+    high = slices.at(below.astype(np.intp) + 1)
+    # Measuring from the nearer neighbour keeps the result monotonic, and exact at both ends.
+    gap, ahead, behind = high - low, weight.astype(dtype), (1 - weight).astype(dtype)
+    between: Array = elementwise.where(weight < 0.5, low + gap * ahead, high - gap * behind)
+    return between
+
+
+def _medians(slices: _Slices, dtype: ir.DType) -> Array:
+    count = slices.count if isinstance(slices.count, Ours) else np.asarray(slices.count)
+    wide = np.promote_types(dtype, np.float32)
+    low, high = (slices.at(rank).astype(wide) for rank in ((count - 1) // 2, count // 2))
+    middle: Array = elementwise.where(count % 2, low, (low + high) / 2)
+    return middle
+
+
+def _statistic(
+    original: Callable[..., Any],
+    find: Callable[[_Slices, ir.DType], Array],
+    x: Array,
+    out: Any,
+    *q: Any,
+    **options: Any,
+) -> Any:
+    """What all share. NumPy's function takes `q` and `options`, and `find` gives a row a slice."""
+    skips_nan = original.__name__.startswith("nan")
+    # Selecting beats sorting, but NumPy skips the NaNs of several slices in a loop of Python's.
+    loops = skips_nan and x.ndim > 1 and options["axis"] is not None
+    short = type(axis := options["axis"]) is int and -x.ndim <= axis < x.ndim
+    short = short and x.shape[axis] <= _SHORT_SLICE
+    if not x.size or (values.calls_numpy(x.device) and not (loops or short)):
+        return reducing.into(out, by_numpy(original, x, *q, **options))
+    rehearsed = original(probes.one_element(x), *q, **options)
+    keepdims = options["keepdims"]
+    axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
+    slices = _Slices(x, axes, skips_nan and x.dtype.kind in "fc")
+    shape = slices.shape
+    if keepdims and keepdims is not NOT_GIVEN:
+        shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
+    rows = slices.spoiled(find(slices, rehearsed.dtype))
+    # This copy lets go of the sorted array.
+    result = rows.T.astype(rehearsed.dtype, "C").reshape((*np.shape(*q or [0]), *shape))
+    return reducing.into(out, vendor_calls.scalar_if_0d(result))
+
+
+def _median(original: Callable[..., Any]) -> Callable[..., Any]:
+    def function(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        overwrite_input: bool = False,
+        keepdims: bool = False,
+    ) -> Any:
+        (x,) = vendor_calls.operands(a, out=out)
+        return _statistic(original, _medians, x, out, axis=axis, keepdims=keepdims)
+
+    return composes(original)(function)
+
+
+def _quantile(original: Callable[..., Any], whole: int) -> Callable[..., Any]:
+    def function(
+        a: Any,
+        q: Any,
+        axis: Any = None,
+        out: Any = None,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+        *,
+        weights: Any = None,
+    ) -> Any:
+        if weights is not None:
+            raise values.NoKernel("kernels do not weigh quantiles")
+        x = values.as_array(a, values.common_device((a, q, out)))
+        q = values.for_numpy(values.numeric(q))
+
+        def find(slices: _Slices, dtype: ir.DType) -> Array:
+            return _quantiles(slices, np.asarray(q if whole == 1 else q / whole), method, dtype)
+
+        return _statistic(original, find, x, out, q, axis=axis, method=method, keepdims=keepdims)
+
+    return composes(original)(function)
+
+
+median = _median(np.median)
+"""The middle value over these axes, or over all. A NaN gives NaN."""
+nanmedian = _median(np.nanmedian)
+"""As `median`, leaving out NaNs."""
+quantile = _quantile(np.quantile, 1)
+"""The values below which the fractions `q` of the elements lie."""
+nanquantile = _quantile(np.nanquantile, 1)
+"""As `quantile`, leaving out NaNs."""
+percentile = _quantile(np.percentile, 100)
+"""As `quantile`, with `q` from 0 to 100."""
+nanpercentile = _quantile(np.nanpercentile, 100)
+"""As `percentile`, leaving out NaNs."""

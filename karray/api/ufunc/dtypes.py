@@ -1,0 +1,142 @@
+"""Data types, which are NumPy's own, and conversions between them."""
+
+from typing import Any
+
+import numpy as np
+
+from karray.api.base import values
+from karray.api.base.arrays import Array, Ours, wrap
+from karray.api.base.values import NoKernel
+from karray.api.host import errstate, mirroring
+from karray.api.host.mirroring import mirrors
+from karray.dispatch import recording
+from karray.dispatch.graph import layout
+from karray.dispatch.graph.layout import Shape, Strides
+from karray.dispatch.memory.host import HostArray
+from karray.dispatch.ops import fallback
+from karray.lang.ir import FLOAT16, DType
+from karray.launch.device import Device, DeviceLike
+
+__all__ = ["astype", "can_cast", "finfo", "iinfo", "result_type"]
+
+
+def _dtype_of(value: Any) -> Any:
+    return value.dtype if isinstance(value, Ours) else value
+
+
+@mirrors(np.result_type)
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    """The dtype that these arrays, dtypes and numbers promote to."""
+    return np.result_type(*map(_dtype_of, arrays_and_dtypes))
+
+
+@mirrors(np.can_cast)
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
+    """Whether the rule `casting` allows a conversion between two dtypes."""
+    return np.can_cast(_dtype_of(from_), to, casting)
+
+
+def finfo(dtype: Any, /) -> Any:
+    """The precision and range of a floating-point dtype, or of an array's."""
+    return np.finfo(_dtype_of(dtype))
+
+
+def iinfo(dtype: Any, /) -> Any:
+    """The range of an integer dtype, or of an array's."""
+    return np.iinfo(_dtype_of(dtype))
+
+
+def order_letter(order: Any, allowed: str) -> str:
+    if not isinstance(order, str):
+        raise TypeError(f"order must be str, not {type(order).__name__}")
+    if len(order) != 1 or order.upper() not in allowed:
+        raise ValueError(f"order must be one of {', '.join(allowed)}, not {order!r}")
+    return order.upper()
+
+
+def _contiguity(x: Array | HostArray) -> tuple[bool, bool]:
+    """Whether the array is dense in C order, and in Fortran order."""
+    shape, own = x.shape, tuple([stride // x.itemsize for stride in x.strides])
+    return layout.is_contiguous(shape, own), layout.is_contiguous(shape[::-1], own[::-1])
+
+
+def ordered_strides(shape: Shape, order: Any, like: Array | HostArray | None = None) -> Strides:
+    """The layout that an `order=` argument asks for. Only with a model can it be A or K."""
+    allowed = "FC" if like is None else "CFAK"
+    letter = allowed[-1] if order is None else order_letter(order, allowed)
+    if like is not None and len(shape) > 1 and letter in ("AK" if len(shape) == like.ndim else "A"):
+        c, fortran = _contiguity(like)
+        if c or fortran:
+            letter = "C" if c else "F"
+        if letter == "K":
+            own = like.strides
+            return layout.dense_strides(shape, sorted(range(like.ndim), key=lambda a: -abs(own[a])))
+    return layout.dense_strides(shape, range(len(shape))[:: -1 if letter == "F" else 1])
+
+
+def has_order(x: Array, order: Any) -> bool:
+    """Whether an array satisfies `order=` as it is."""
+    letter = "K" if order is None else order_letter(order, "CFAK")
+    if letter == "K":
+        return True
+    c, fortran = _contiguity(x)
+    return {"C": c, "F": fortran, "A": c or fortran}[letter]
+
+
+def is_fortran(x: Array) -> bool:
+    return _contiguity(x) == (False, True)
+
+
+def before_cast(source: DType, target: DType) -> None:
+    """Do what NumPy does about a cast, apart from making it."""
+    can_overflow = (source.kind in "fc" and target.kind != "b") or target == FLOAT16
+    if can_overflow and not np.can_cast(source, target):
+        errstate.require_quiet()
+    if source.kind == "c" and target.kind not in "cb":
+        message = "Casting complex values to real discards the imaginary part"
+        fallback.warn(np.exceptions.ComplexWarning(message))
+
+
+def castable(x: Array, dtype: Any) -> DType:
+    """`dtype`, if kernels can convert `x` to it. Structures they can only copy."""
+    if x.dtype.names is not None and np.dtype(dtype) != x.dtype:
+        raise NoKernel("kernels do not convert structures")
+    return x.dtype if x.dtype.names else values.supported(dtype)
+
+
+def cast(x: Array, dtype: Any, order: str | None, casting: Any, copy: bool) -> Array:
+    """`x.astype`."""
+    try:
+        return _cast(x, castable(x, dtype), order, casting, copy)
+    except NoKernel as missing:
+        reason = str(missing)
+    arguments = (x, dtype, order, casting)
+    result: Array = mirroring.fall_back(
+        lambda a, *rest: a.astype(*rest), reason, arguments, {}, name="astype"
+    )
+    return result
+
+
+def _cast(x: Array, dtype: DType, order: str | None, casting: Any, copy: bool) -> Array:
+    if not copy and dtype == x.dtype and has_order(x, order):
+        return x
+    if values.is_small(x.device, x.size):
+        return wrap(values.host_of(x).astype(dtype, order, casting))
+    if casting == "same_value":
+        raise NoKernel("kernels do not check that a cast keeps values")
+    if not np.can_cast(x.dtype, dtype, casting):
+        raise TypeError(f"cannot cast from {x.dtype} to {dtype} according to the rule {casting!r}")
+    strides = ordered_strides(x.shape, order, x)
+    before_cast(x.dtype, dtype)
+    view = recording.convert(values.view_of(x), dtype, x.shape, x.device, strides)
+    return values.from_view(recording.release(view), type(x))
+
+
+@mirrors(np.astype)
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: DeviceLike | None = None) -> Array:
+    """The array converted to `dtype`, and moved if a `device` is given."""
+    array = values.any_array(x)
+    if device is None or Device(device) is array.device:
+        return cast(array, dtype, "K", "unsafe", copy)
+    # Converting first lets float64 values reach a device that lacks that type.
+    return values.moved(cast(array, castable(array, dtype), "K", "unsafe", False), Device(device))

@@ -1,0 +1,166 @@
+"""A ufunc's arguments: where it runs, over what shape, and where its results go."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from karray.api.base import values
+from karray.api.base.arrays import NUMBERS, Array, Ours, Scalar
+from karray.api.base.values import NoKernel
+from karray.api.ufunc import dtypes
+from karray.dispatch import recording
+from karray.dispatch.graph import layout
+from karray.dispatch.graph.layout import Shape
+from karray.dispatch.graph.storage import View, lock
+from karray.dispatch.memory import host, writes
+from karray.dispatch.ops import fallback
+from karray.lang import ir
+from karray.lang.ops.table import OPERATIONS
+
+_TYPING = frozenset({"dtype", "casting", "signature"})
+
+
+def broadcast_shape(operands: Sequence[Any]) -> Shape:
+    shapes = [x.shape for x in operands if type(x) not in NUMBERS]
+    distinct = set(shapes) - {()}
+    if len(distinct) < 2:
+        return distinct.pop() if distinct else ()
+    try:
+        return layout.broadcast_shapes(*distinct)
+    except ValueError:
+        shown = " ".join(map(spell_shape, shapes))
+        raise ValueError(f"operands could not be broadcast together with shapes {shown}") from None
+
+
+def spell_shape(shape: Shape) -> str:
+    return str(shape).replace(" ", "")
+
+
+def deliver(result: View, out: Any, where: recording.Operand | None = None) -> Any:
+    """Put a result that no array shows into `out`, which has its shape, `where` that is true."""
+    if isinstance(out, Ours):
+        with lock:
+            flags = None if where is None else recording.source_of(where, out.shape)
+            writes.store(values.writable_view(out), result, where=flags, disposable=True)
+    elif where is None:
+        np.copyto(out, host.read(result), casting="unsafe")
+    else:
+        cast = recording.convert(result, out.dtype, out.shape, result.storage.device)
+        # NumPy does not look whether the mask overlaps what it writes.
+        mask = np.array(host.read(where) if isinstance(where, View) else where)
+        np.copyto(out, host.read(cast), where=mask)
+    return out
+
+
+def mask_of(where: Any) -> Any:
+    """A `where=` argument as an array of booleans, ours or NumPy's; None if it is just true."""
+    if where is True:
+        return None
+    if type(where) is not Array and not isinstance(where, np.ndarray):
+        return where.astype(bool) if type(where) is Scalar else np.asarray(where, bool)
+    if where.dtype != ir.BOOL:
+        raise TypeError(f"cannot cast where= from {where.dtype} to bool safely")
+    return values.numeric(where)
+
+
+def checked_out(out: Any) -> Any:
+    """One `out=` array, or None."""
+    if isinstance(out, Scalar | np.generic | list | tuple) or type(out) in NUMBERS:
+        raise TypeError("return arrays must be of ArrayType")
+    plain = type(out) in (Array, np.ndarray) and values.is_supported(out.dtype)
+    if out is not None and not plain:
+        raise NoKernel(f"out= is a {type(out).__name__} that kernels cannot fill")
+    return out
+
+
+def _outs(out: Any, count: int) -> tuple[Any, ...]:
+    if out is None or out is ...:
+        return (None,) * count
+    if type(out) is not tuple and count > 1:
+        raise TypeError("'out' must be a tuple of arrays")
+    if type(out) is tuple and len(out) != count:
+        raise ValueError("The 'out' tuple must have exactly one entry per ufunc output")
+    return tuple(map(checked_out, out if type(out) is tuple else (out,)))
+
+
+class Call:
+    """Operands that are known to fit together. `typing` has the options that choose dtypes."""
+
+    def __init__(self, name: str, args: Sequence[Any], count: int, options: dict[str, Any]) -> None:
+        self.inputs = values.numerics(args)
+        if len(args) == 1 and type(args[0]) is int:
+            self.inputs = [values.numeric(np.asarray(args[0]))]
+        self.typing = typing = dict(options)
+        out = typing.pop("out", None)
+        self.outs, self.wants_arrays = _outs(out, count), out is ...
+        self.mask, self.order = mask_of(typing.pop("where", True)), typing.pop("order", "K")
+        if type(typing.pop("subok", True)) is not bool:
+            raise TypeError("'subok' must be a boolean")
+        for unknown in typing.keys() - _TYPING:
+            raise TypeError(f"{name}() got an unexpected keyword argument {unknown!r}")
+        if (dtype := typing.get("dtype")) is not None:
+            is_class = isinstance(dtype, type) and issubclass(dtype, np.dtype)
+            values.supported(typing["dtype"].type if is_class else dtype)
+        everything = [*self.inputs, *(x for x in (*self.outs, self.mask) if x is not None)]
+        self.device, self.shape = values.common_device(everything), broadcast_shape(everything)
+        for out in self.outs:
+            if out is not None and out.shape != self.shape:
+                raise ValueError(
+                    f"non-broadcastable output operand with shape {spell_shape(out.shape)} "
+                    f"doesn't match the broadcast shape {spell_shape(self.shape)}"
+                )
+
+    def is_plain_for(self, result: View) -> bool:
+        """Whether the operands alone would have given this result."""
+        (out,) = self.outs
+        fits = out is None or (out.dtype, out.shape) == (result.dtype, broadcast_shape(self.inputs))
+        return fits and not self.typing and self.mask is None
+
+    def select(self, chosen: recording.Operand, other: Any, dtype: ir.DType) -> View:
+        """`chosen` where the mask holds, and elsewhere `other`, which `values.numeric` passed."""
+        operand = functools.partial(values.operand_of, shape=self.shape, device=self.device)
+        operands = [operand(self.mask, ir.BOOL), chosen, operand(other, dtype)]
+        signature = ir.BOOL, dtype, dtype, dtype
+        return recording.apply(OPERATIONS["where"], signature, operands, self.shape, self.device)
+
+    def finish(self, results: list[View]) -> Any:
+        """What the call returns, given its results at every position."""
+        where = None
+        if self.mask is not None:
+            results = [
+                self.select(view, 0, view.dtype) if out is None else view
+                for view, out in zip(results, self.outs, strict=True)
+            ]
+            where = values.operand_of(self.mask, ir.BOOL, self.shape, self.device)
+        if len(results) > 1:
+            for view in results:
+                recording.release(view)
+            if isinstance(where, View):
+                # The first output may be the mask.
+                where = recording.release(recording.copy(where))
+        finished = [
+            self._fresh(view) if out is None else deliver(view, out, where)
+            for view, out in zip(results, self.outs, strict=True)
+        ]
+        return finished[0] if len(finished) == 1 else tuple(finished)
+
+    def _fresh(self, view: View) -> Array:
+        order = "K" if self.order is None else dtypes.order_letter(self.order, "CFAK")
+        if order == "A":
+            arrays = [x for x in self.inputs if type(x) not in NUMBERS]
+            order = "F" if all(dtypes.has_order(x, "F") for x in arrays) else "C"
+        if order != "K":
+            view = recording.copy(view, dtypes.ordered_strides(view.shape, order))
+        return (
+            values.from_view(recording.release(view))
+            if self.wants_arrays
+            else values.result_of(view)
+        )
+
+
+def warn_of_unset_results(options: dict[str, Any]) -> None:
+    if options.get("where", True) is not True and "out" not in options:
+        message = "'where' used without 'out' leaves results unset; give out=None if that is meant"
+        fallback.warn(UserWarning(message))

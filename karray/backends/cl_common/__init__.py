@@ -1,0 +1,1 @@
+"""What the `opencl` and `sycl` back ends share, since both run on OpenCL's drivers."""

@@ -1,0 +1,236 @@
+"""NVIDIA and AMD GPUs, through CuPy's CUDA and ROCm builds, on its memory pool and current stream.
+
+Kernels are compiled here and not by `cupy.RawKernel`, which always flushes float32 subnormals.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import cupy
+import cupyx
+from cupy.cuda import driver, nvrtc, runtime
+
+from karray.backends.base import (
+    Backend,
+    Bytes,
+    DeviceUnavailableError,
+    LibraryCall,
+    Limits,
+    Program,
+    Strided,
+    Then,
+    Triple,
+)
+from karray.backends.cuda.exchange import DLPACK_CUDA, DLPACK_ROCM, ReadOnlyArray, borrow
+from karray.backends.cuda.streams import RUNTIME, Buffer, Queue, fork_guard, order, queue_of
+from karray.backends.queued import issue
+from karray.codegen import c
+from karray.codegen.dialects import CUDA, HIP
+from karray.lang import ir
+
+_NVRTC_OPTIONS = ("--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true")
+_HIPRTC_OPTIONS = (
+    "-O3",
+    "-fno-gpu-flush-denormals-to-zero",
+    "-ffp-contract=off",
+    "-fhip-fp32-correctly-rounded-divide-sqrt",
+)
+_OUT_OF_MEMORY = 2
+
+
+class CudaBackend(Backend):
+    library = cupy
+
+    @classmethod
+    def count(cls) -> int:
+        fork_guard.enter()
+        try:
+            count: int = runtime.getDeviceCount()
+            reason = "the driver reports none"
+        except runtime.CUDARuntimeError as error:
+            count, reason = 0, str(error)
+        if not count:
+            remedy = (
+                "an AMD GPU that ROCm supports, the amdgpu driver, and access to /dev/kfd"
+                if runtime.is_hip
+                else "an NVIDIA GPU, and a driver as new as CuPy's CUDA (see nvidia-smi); "
+                "for drivers before release 580: pip install 'cupy-cuda12x[ctk]'"
+            )
+            raise DeviceUnavailableError(f"{RUNTIME} has no device ({reason}). It needs {remedy}")
+        try:
+            nvrtc.getVersion()
+        except (ImportError, OSError, RuntimeError) as error:
+            remedy = (
+                "ROCm's HIP runtime"
+                if runtime.is_hip
+                else "it with: pip install 'cupy-cuda13x[ctk]' (or 'cupy-cuda12x[ctk]')"
+            )
+            raise DeviceUnavailableError(
+                f"{RUNTIME}'s run-time compiler cannot be loaded ({error}). Install {remedy}"
+            ) from error
+        return count
+
+    def __init__(self, index: int) -> None:
+        try:
+            device = runtime.getDeviceProperties(index)
+        except runtime.CUDARuntimeError as error:
+            raise DeviceUnavailableError(f"cuda:{index} does not answer ({error})") from error
+        self._index, self._queue = index, queue_of(index)
+        self.name = device["name"].decode()
+        self.memory_bytes = device["totalGlobalMem"]
+        workgroup, grid = device["maxThreadsDim"], device["maxGridSize"]
+        if runtime.is_hip:
+            self.family, self.dlpack_device = "amd", (DLPACK_ROCM, index)
+            target = [f"--offload-arch={device['gcnArchName'].decode()}", *_HIPRTC_OPTIONS]
+            # AMD's hardware counts a grid in work-items, with 32 bits.
+            grid = tuple(min(n, (2**32 - 1) // m) for n, m in zip(grid, workgroup, strict=True))
+        else:
+            self.family, self.dlpack_device = "nvidia", (DLPACK_CUDA, index)
+            architecture = self._architecture(10 * device["major"] + device["minor"])
+            target = [f"--gpu-architecture={architecture}", *_NVRTC_OPTIONS]
+        self._options = (*target, f"-DSUBGROUP_WIDTH={device['warpSize']}")
+        self.limits = Limits(
+            device["maxThreadsPerBlock"],
+            workgroup,
+            grid,
+            device["sharedMemPerBlock"],
+            subgroups=True,
+            float_atomics=True,
+        )
+
+    def _architecture(self, capability: int) -> str:
+        """Machine code where NVRTC knows the GPU, as a driver refuses PTX newer than itself."""
+        known = [arch for arch in nvrtc.getSupportedArchs() if arch <= capability]
+        if not known:
+            raise DeviceUnavailableError(
+                f"{self.name} (compute capability {capability / 10}) is too old for CUDA "
+                f"{nvrtc.getVersion()[0]}. Use an older CuPy build, such as 'cupy-cuda12x[ctk]'"
+            )
+        return f"sm_{capability}" if capability in known else f"compute_{max(known)}"
+
+    def allocate(self, nbytes: int) -> Buffer:
+        with self._queue.lock, self._queue as stream:
+            try:
+                return Buffer(cupy.cuda.alloc(max(nbytes, 1)), nbytes, stream)
+            except runtime.CUDARuntimeError as error:
+                # The pool raises a MemoryError itself, but users can replace it.
+                if error.status != _OUT_OF_MEMORY:
+                    raise
+                raise MemoryError(str(error)) from error
+
+    def free_idle(self) -> None:
+        with self._queue.lock, self._queue:
+            cupy.get_default_memory_pool().free_all_blocks()
+
+    def upload(self, buffer: Buffer, data: Bytes) -> None:
+        self._copy(buffer.pointer.ptr, data.ctypes.data, data.nbytes, runtime.memcpyHostToDevice)
+
+    def download(self, buffer: Buffer, offset: int, data: Bytes) -> None:
+        source = buffer.pointer.ptr + offset
+        self._copy(data.ctypes.data, source, data.nbytes, runtime.memcpyDeviceToHost)
+
+    def _copy(self, target: int, source: int, nbytes: int, direction: int) -> None:
+        with self._queue.lock, self._queue as stream:
+            if nbytes:
+                runtime.memcpyAsync(target, source, nbytes, direction, stream.handle.ptr)
+                # If the host's memory is pinned, the copy has not even begun.
+                stream.handle.synchronize()
+
+    @classmethod
+    def borrow(cls, array: Any) -> tuple[int, Strided]:
+        return borrow(array)
+
+    def lend(self, view: Strided, owner: Any) -> Any:
+        buffer = view.buffer
+        elsewhere = runtime.getDevice() != self._index
+        with self._queue.lock, self._queue as stream:
+            # CuPy orders an export after the stream of the current device, not of the array's.
+            if elsewhere:
+                stream.handle.synchronize()
+        start = buffer.pointer.ptr
+        memory = cupy.cuda.UnownedMemory(start, buffer.nbytes, (buffer, owner), self._index)
+        first = cupy.cuda.MemoryPointer(memory, view.offset if start else 0)
+        kind = cupy.ndarray if view.writable else ReadOnlyArray
+        return kind(view.shape, view.dtype, first, view.strides)
+
+    def call(self, routine: LibraryCall, operands: Sequence[Strided]) -> list[Strided]:
+        # By default CuPy does not look at the status of a factorisation, and returns garbage.
+        with self._queue.lock, self._queue as stream, cupyx.errstate(linalg="raise"):
+            try:
+                results = routine(*(self.lend(x._replace(writable=True), None) for x in operands))
+            except RuntimeError as error:
+                # This is how CuPy says that the installed cuSOLVER is too old for a routine.
+                if str(error).endswith("is not available"):
+                    raise NotImplementedError(str(error)) from error
+                raise
+            finally:
+                for operand in operands:
+                    if operand.buffer.home != stream:
+                        order(stream, operand.buffer.home)
+            return [self.borrow(result)[1] for result in results]
+
+    def address(self, buffer: Buffer) -> int:
+        return int(buffer.pointer.ptr)
+
+    def render(self, kernel: ir.Kernel) -> str:
+        return c.render(kernel, HIP if runtime.is_hip else CUDA)
+
+    def compiler_identity(self) -> str:
+        # hipRTC's own version number stays the same from one ROCm release to the next.
+        return f"{RUNTIME} {runtime.runtimeGetVersion()} {nvrtc.getVersion()} {self._options}"
+
+    def compile(self, source: str) -> bytes:
+        program = nvrtc.createProgram(source, "karray.cu", (), ())
+        try:
+            nvrtc.compileProgram(program, self._options)
+            # In a ROCm build, `getPTX` returns the code object.
+            read = nvrtc.getCUBIN if "=sm_" in self._options[0] else nvrtc.getPTX
+            # CuPy drops the last byte, a zero, of either.
+            return bytes(read(program)) + b"\0"
+        except nvrtc.NVRTCError as error:
+            log = nvrtc.getProgramLog(program)
+            raise RuntimeError(f"a kernel does not compile for {self.name}:\n{log}") from error
+        finally:
+            nvrtc.destroyProgram(program)
+
+    def load(self, binary: bytes, kernel: ir.Kernel) -> Program:
+        with self._queue.lock, self._queue:
+            module = cupy.cuda.Module()
+            module.load(binary)
+            return _CudaProgram(self._queue, module.get_function(c.ENTRY), binary, kernel)
+
+    def synchronize(self) -> None:
+        with self._queue.lock, self._queue as stream:
+            stream.handle.synchronize()
+
+
+class _CudaProgram:
+    def __init__(self, queue: Queue, function: Any, binary: bytes, kernel: ir.Kernel) -> None:
+        self._queue = queue
+        self._function = function
+        # ROCm can read a module's image after loading it.
+        self._binary = binary
+        self._types = [p.dtype.type if isinstance(p, ir.Value) else None for p in kernel.parameters]
+        self._buffers = [position for position, scalar in enumerate(self._types) if not scalar]
+        self.max_workgroup_size: int = driver.funcGetAttribute(
+            driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function.ptr
+        )
+
+    def launch(
+        self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int, then: Then
+    ) -> None:
+        pairs = zip(self._types, arguments, strict=False)
+        local_bytes = sum(arguments[len(self._types) :])
+        values = [scalar(argument) if scalar else argument.pointer for scalar, argument in pairs]
+        with self._queue.lock, self._queue as stream:
+            command = functools.partial(
+                self._function, shared_mem=local_bytes, stream=stream.handle
+            )
+            issue(command, (grid, workgroup, values), then)
+            for position in self._buffers:
+                if arguments[position].home != stream:
+                    order(stream, arguments[position].home)
+
+
+BACKEND = CudaBackend

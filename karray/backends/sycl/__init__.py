@@ -1,0 +1,315 @@
+"""Intel's GPUs and any x86 CPU through dpctl, on the memory and the queue that dpnp uses.
+
+dpctl compiles source only on SYCL's OpenCL back end, so the kernels are OpenCL C. dpnp's queue is
+out of order: each command here waits for the one before, and those on shared memory also join
+dpnp's own chain of events.
+"""
+
+import ctypes
+import functools
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dpctl
+import dpctl.program
+import numpy as np
+from dpctl.memory import MemoryUSMDevice, USMAllocationError, as_usm_memory
+from dpctl.utils import SequentialOrderManager
+
+from karray.backends.base import (
+    POOL_SHARE,
+    Backend,
+    Bytes,
+    LibraryCall,
+    Program,
+    Strided,
+    Then,
+    Triple,
+    pooled_size,
+)
+from karray.backends.cl_common.backlog import Backlog
+from karray.backends.cl_common.traits import traits_of
+from karray.backends.queued import InFlight, issue
+from karray.backends.sycl import libopencl
+from karray.backends.sycl.devices import devices_found, guard, load_dpnp
+from karray.backends.sycl.memory import Buffer, Span, borrow
+from karray.codegen import c
+from karray.lang import ir
+from karray.settings import settings
+
+_DLPACK_ONEAPI = 14
+# Later releases of dpctl rename it.
+_build = getattr(dpctl.program, "create_kernel_bundle_from_source", None) or (
+    dpctl.program.create_program_from_source
+)
+
+
+def _is_over(event: Any) -> bool:
+    return bool(event.execution_status == dpctl.event_status_type.complete)
+
+
+class SyclBackend(Backend):
+    @classmethod
+    def count(cls) -> int:
+        return len(devices_found())
+
+    def __init__(self, index: int) -> None:
+        guard.enter()
+        device = self._device = devices_found()[index]
+        platform = device.sycl_platform.name
+        self.name = f"{device.name.strip()} ({platform})"
+        self._native = libopencl.find_device(platform, device.name)
+        traits = self._traits = traits_of(self._native, platform)
+        self.family, self.limits = traits.family, traits.limits
+        self.has_float64, self.caveats = traits.has_float64, traits.caveats
+        self._options = " ".join(traits.build_options)
+        self.memory_bytes = device.max_mem_alloc_size
+        self.dlpack_device = _DLPACK_ONEAPI, device.get_device_id()
+        self._queue = self._last_queue = dpctl.get_device_cached_queue(device)
+        self._last: list[Any] = []
+        self._lock = threading.RLock()
+        self._borrowed = InFlight(_is_over)
+        self.backlog = Backlog()
+        self._spares: defaultdict[int, list[Any]] = defaultdict(list)
+        self._retired: list[Any] = []
+        self._pool_bytes = device.global_mem_size // POOL_SHARE
+
+    def allocate(self, nbytes: int) -> Any:
+        guard.enter()
+        self._free_retired()
+        if nbytes > self.memory_bytes:
+            raise MemoryError(f"the largest allocation is {self.memory_bytes:,} bytes")
+        size = min(pooled_size(nbytes), self.memory_bytes)
+        with self._lock:
+            spares = self._spares[size]
+            return Buffer(spares.pop() if spares else self._fresh(size), spares)
+
+    def _free_retired(self) -> None:
+        """Let go of the dropped results of dpnp's, once the commands queued so far are over."""
+        with self._lock:
+            while self._retired:
+                self._borrowed.hold(self._last[0], self._retired.pop())
+        self._borrowed.release()
+
+    def trim(self) -> None:
+        idle = sum(n * len(spares) for n, spares in list(self._spares.items()))
+        if idle > min(self._pool_bytes, settings.pool_bytes):
+            self.free_idle()
+
+    def _fresh(self, size: int) -> Any:
+        self.trim()
+        try:
+            return MemoryUSMDevice(size, queue=self._queue, alignment=256)
+        except USMAllocationError as error:
+            raise MemoryError(str(error)) from error
+
+    def free_idle(self) -> None:
+        # Freeing does not wait for kernels. Under the lock, no new one is queued.
+        with self._lock:
+            self._free_retired()
+            self.synchronize()
+            for spares in list(self._spares.values()):
+                spares.clear()
+
+    def submit(
+        self, command: Callable[..., Any], given: Any, shared: list[Buffer], then: Then = ()
+    ) -> Any:
+        """Call a method of the queue, after all earlier work and dpnp's on `shared`."""
+        guard.enter()
+        with self._lock:
+            if not shared:
+                event = issue(command, (self._queue, *given, self._last), then)
+                # In place, for a launch that a signal handler has broken into.
+                self._last[:], self._last_queue = [event], self._queue
+                return event
+            first, *others = queues = {buffer.queue for buffer in shared}
+            orders = [SequentialOrderManager[queue] for queue in queues]
+            earlier = [event for order in orders for event in order.submitted_events]
+            # To read an array, dpnp waits for its queue and not for the chain of events.
+            event = issue(command, (first, *given, self._last + earlier), then)
+            self._last, self._last_queue = [event], first
+            for order in orders:
+                order.add_event_pair(event, event)
+            self._borrowed.hold(event, [buffer for buffer in shared if buffer.spares is None])
+        if others:
+            event.wait()
+        self._borrowed.release()
+        return event
+
+    def _copy(self, target: Any, source: Any, nbytes: int, buffer: Buffer) -> None:
+        shared = [buffer] * (buffer.queue is not None)
+        self.submit(dpctl.SyclQueue.memcpy_async, (target, source, nbytes), shared).wait()
+        self._borrowed.release()
+
+    def upload(self, buffer: Any, data: Bytes) -> None:
+        if data.nbytes:
+            self._copy(buffer.memory, data, data.nbytes, buffer)
+
+    def download(self, buffer: Any, offset: int, data: Bytes) -> None:
+        if data.nbytes:
+            guard.enter()
+            source = self._part(buffer, offset, buffer) if offset else buffer.memory
+            self._copy(data, source, data.nbytes, buffer)
+
+    def _part(self, buffer: Buffer, offset: int, owner: Any) -> Any:
+        queue = self._queue if buffer.queue is None else buffer.queue
+        nbytes = buffer.memory.nbytes - offset
+        return as_usm_memory(Span(self.address(buffer) + offset, nbytes, queue, owner))
+
+    def address(self, buffer: Any) -> int:
+        return int(buffer.memory._pointer)
+
+    @classmethod
+    def borrow(cls, array: Any) -> tuple[int, Strided]:
+        return borrow(array)
+
+    def lend(self, view: Strided, owner: Any) -> Any:
+        guard.enter()
+        dpnp = load_dpnp()
+        buffer, size = view.buffer, view.dtype.itemsize
+        if any(stride % size for stride in view.strides):
+            raise BufferError("dpnp's strides must be whole elements")
+        with self._lock:
+            if buffer.queue is None:
+                buffer.queue = self._queue
+            for event in self._last:
+                if buffer.queue != self._last_queue:
+                    event.wait()
+                SequentialOrderManager[buffer.queue].add_event_pair(event, event)
+        offset, spare_bytes = divmod(view.offset, size)
+        try:
+            array = dpnp.tensor.usm_ndarray(
+                view.shape,
+                view.dtype,
+                tuple(stride // size for stride in view.strides) or None,
+                self._part(buffer, spare_bytes, (owner, buffer)),
+                offset,
+            )
+        except (ValueError, TypeError) as error:
+            raise BufferError(f"dpnp cannot hold this array: {error}") from error
+        array.flags.writable = view.writable
+        return dpnp.asarray(array)
+
+    @functools.cached_property
+    def library(self) -> Any:
+        try:
+            return load_dpnp()
+        except BufferError:
+            return None
+
+    def call(self, routine: LibraryCall, operands: Sequence[Strided]) -> list[Strided]:
+        """The buffers join dpnp's chain of events, which slows launches, only for this call."""
+        guard.enter()
+        self._free_retired()
+        shared = {operand.buffer.queue for operand in operands} - {None}
+        with self._lock:
+            for queue in shared:
+                queue.wait()
+            arrays = [self._as_dpnps_own(operand) for operand in operands]
+            order = SequentialOrderManager[self._queue]
+            for event in self._last:
+                order.add_event_pair(event, event)
+            try:
+                results = [self.borrow(result)[1] for result in routine(*arrays)]
+            finally:
+                self._last = [self._queue.submit_barrier(self._last + order.submitted_events)]
+                self._last_queue = self._queue
+                if shared:
+                    self._last[0].wait()
+        for result in results:
+            result.buffer.spares, result.buffer.queue = self._retired, None
+        return results
+
+    def _as_dpnps_own(self, view: Strided) -> Any:
+        """An array over an allocation of dpctl's, or else over a copy.
+
+        dpnp lets go of any other memory in a host task that takes the GIL. Its LAPACK calls hold
+        the GIL while they wait behind such tasks, and so would never return.
+        """
+        buffer, size, memory = view.buffer, view.dtype.itemsize, view.buffer.allocation
+        start = self.address(buffer) + view.offset - memory._pointer
+        if memory.reference_obj is not None or memory.sycl_queue != self._queue or start % size:
+            spans = [(n - 1) * step for n, step in zip(view.shape, view.strides, strict=True)]
+            start = -sum(span for span in spans if span < 0)
+            memory = self._fresh(sum(map(abs, spans)) + size)
+            self._copy(
+                memory, self._part(buffer, view.offset - start, buffer), memory.nbytes, buffer
+            )
+        dpnp, strides = load_dpnp(), tuple(stride // size for stride in view.strides)
+        array = dpnp.tensor.usm_ndarray(view.shape, view.dtype, strides, memory, start // size)
+        return dpnp.asarray(array)
+
+    def render(self, kernel: ir.Kernel) -> str:
+        return self._traits.render(kernel)
+
+    def compiler_identity(self) -> str:
+        return f"sycl {self.name} {self._device.driver_version} {self._options}"
+
+    def compile(self, source: str) -> bytes:
+        """dpctl neither returns nor loads a device's binary."""
+        return source.encode()
+
+    def load(self, binary: bytes, kernel: ir.Kernel) -> Program:
+        guard.enter()
+        source = binary.decode()
+        try:
+            built = _build(self._queue, source, self._options)
+        except Exception as error:
+            log = libopencl.build_log(self._native.handle, source, self._options)
+            raise RuntimeError(
+                f"kernel {kernel.name} does not compile for {self.name}:\n{log}"
+            ) from error
+        return _SyclProgram(self, built, kernel)
+
+    def synchronize(self) -> None:
+        guard.enter()
+        for event in self._last:
+            event.wait()
+        self._borrowed.release()
+
+
+def _scalar_type(dtype: ir.DType) -> Callable[[Any], Any]:
+    if dtype.itemsize == 1:
+        # dpctl does not know `c_int8`; the bits are the same.
+        return ctypes.c_uint8
+    scalar: Callable[[Any], Any] = np.ctypeslib.as_ctypes_type(dtype)
+    return scalar
+
+
+def _local_memory(nbytes: int) -> Any:
+    """Counted in the widest integers, which align it for any element."""
+    return dpctl.LocalAccessor("i8", (-(-nbytes // 8),))
+
+
+class _SyclProgram:
+    def __init__(self, backend: SyclBackend, built: Any, kernel: ir.Kernel) -> None:
+        self._backend = backend
+        self._built = built
+        self._compiled = built.get_sycl_kernel(c.ENTRY)
+        self._types = [
+            _scalar_type(p.dtype) if isinstance(p, ir.Value) else None for p in kernel.parameters
+        ]
+        self._types += [_local_memory] * bool(kernel.dynamic_local)
+        self.max_workgroup_size: int = self._compiled.work_group_size
+
+    def launch(
+        self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int, then: Then
+    ) -> None:
+        values, shared = [], []
+        for scalar, argument in zip(self._types, arguments, strict=True):
+            if scalar:
+                values.append(scalar(argument))
+            else:
+                values.append(argument.memory)
+                if argument.queue is not None:
+                    shared.append(argument)
+        # SYCL's last dimension is the fastest.
+        x, y, z = workgroup
+        given = self._compiled, values, [grid[2] * z, grid[1] * y, grid[0] * x], [z, y, x]
+        event = self._backend.submit(dpctl.SyclQueue.submit_async, given, shared, then)
+        self._backend.backlog.add(event)
+
+
+BACKEND = SyclBackend

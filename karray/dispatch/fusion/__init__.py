@@ -1,0 +1,1 @@
+"""Divides pending work into fused stages, caches those plans, and runs them."""

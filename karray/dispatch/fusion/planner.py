@@ -1,0 +1,245 @@
+"""Fusion: divides a pending graph into stages, each of which is one algorithm's launches.
+
+Storages are visited consumers first. Each is either computed inside the stages that ask for it,
+which then ask for its sources in turn, or stored by a stage of its own. Reductions then
+take in the stages around them (`reduction_fusion`).
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from karray.dispatch.fusion.reduction_fusion import joined
+from karray.dispatch.fusion.stages import Stage, Work
+from karray.dispatch.graph.layout import Shape, Strides, as_positions, dot
+from karray.dispatch.graph.storage import Node, Read, Source, Storage, storages_of
+from karray.kernels.common.problem import CHEAP, Fold
+
+_READ_COST = 2
+# A launch takes about as long as computing this many elements.
+_LAUNCH_ELEMENTS = 65536
+# Of the reads below a fold, this many are looked at to see which of its axes can merge.
+_MOST_WALKS = 200
+
+
+def pending_below(roots: Iterable[Storage]) -> dict[Storage, Node]:
+    """Every pending storage that `roots` need, each after its sources."""
+    ordered: dict[Storage, Node] = {}
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        storage, expanded = stack.pop()
+        node = storage.node
+        if node is None or storage in ordered:
+            continue
+        if expanded:
+            ordered[storage] = node
+        else:
+            stack.append((storage, True))
+            stack += [(source, False) for source in reversed(storages_of(node))]
+    return ordered
+
+
+def _costs(graph: dict[Storage, Node]) -> dict[Storage | None, int]:
+    """What computing each elementwise storage costs, with all below it."""
+    costs: dict[Storage | None, int] = {}
+    for storage, node in graph.items():
+        if not isinstance(node.operation, Fold):
+            reads = {source for source in node.sources if type(source) is Read}
+            below = sum([costs.get(read.storage, _READ_COST) for read in reads])
+            costs[storage] = min(node.operation.cost(node.signature) + below, 2 * CHEAP)
+    return costs
+
+
+def _after_folds(graph: dict[Storage, Node]) -> set[Storage]:
+    """The reductions with several results, and what is computed from them one for one."""
+    sizes: dict[Storage, int] = {}
+    for storage, node in graph.items():
+        size = math.prod(node.shape)
+        if isinstance(node.operation, Fold):
+            follows = size > 1 and not node.operation.cumulative
+        else:
+            follows = bool(sizes) and any(sizes.get(below) == size for below in storages_of(node))
+        if follows:
+            sizes[storage] = size
+    return set(sizes)
+
+
+def _through(node: Node, shape: Shape, read: Read) -> Sequence[Source] | None:
+    """The node's sources as `read` sees them, or None if strides cannot express that."""
+    _, _, strides, offset = read
+    if strides == node.strides and shape == node.shape and not offset:
+        return node.sources
+    positions = None
+    sources: list[Source] = []
+    for source in node.sources:
+        if not isinstance(source, Read):
+            sources.append(source)
+            continue
+        storage, dtype, own, start = source
+        if own == node.strides:
+            sources.append(Read(storage, dtype, strides, start + offset))
+        elif not any(own):
+            sources.append(Read(storage, dtype, (0,) * len(shape), start))
+        else:
+            positions = positions or as_positions(node.shape, node.strides, shape, strides, offset)
+            if positions is None:
+                return None
+            first, steps = positions
+            walked = tuple([dot(step, own) for step in steps])
+            sources.append(Read(storage, dtype, walked, start + dot(first, own)))
+    return sources
+
+
+def walks_below(
+    read: Read, shape: Shape, axes: Sequence[int], least: int
+) -> tuple[Strides, ...] | None:
+    """The strides of all that a stage could read along `axes` for `read`, itself first.
+
+    Values of fewer elements than `least` count as stored. None if the strides are too many.
+    """
+    reads, seen = [read], {read}
+    for each in reads:
+        node = each[0] and each[0].node
+        if not node or type(node.operation) is Fold or math.prod(node.shape) < least:
+            continue
+        if any(each[2][axis] for axis in axes):
+            for source in _through(node, shape, each) or ():
+                if type(source) is Read and source not in seen:
+                    seen.add(source)
+                    reads.append(source)
+            if len(reads) > _MOST_WALKS:
+                return None
+    return tuple({each[2]: None for each in reads})
+
+
+def history(storage: Storage, node: Node) -> tuple[bool, bool]:
+    """Whether earlier plans, which did not store a value, have already cost as much as storing it:
+    in launches for a few elements each, and in elements."""
+    size = math.prod(node.shape)
+    # A value that no array shows has only its present readers left, so it waits a round longer.
+    return node.visits * _LAUNCH_ELEMENTS >= size, node.spent >= size * (2 - storage.is_live)
+
+
+def _worth_storing(
+    storage: Storage, node: Node, cost: int, asked: list[tuple[Stage, Read]], is_carried: bool
+) -> bool:
+    if storage.nbytes > storage.device.engine.backend.memory_bytes // 2:
+        # Computing it again is slow, but there would be no room for it.
+        return False
+    size, work = math.prod(node.shape), sum([stage.size for stage, _ in asked])
+    often_launched, often_computed = history(storage, node)
+    if 2 * work <= size:
+        # Reading a few elements computes only those, until the launches add up to the whole.
+        return often_launched
+    return is_carried or (cost > CHEAP and (2 * work > 3 * size or often_computed))
+
+
+def _carried(graph: dict[Storage, Node]) -> set[Storage]:
+    """Arrays made from a dropped one that an earlier plan used without storing.
+
+    They are a loop's state, whose expression would grow, and need a new kernel, every round.
+    """
+    stale: set[Storage] = set()
+    carried = set()
+    for storage, node in graph.items():
+        follows = bool(stale) and not stale.isdisjoint(storages_of(node))
+        if follows and storage.is_live:
+            carried.add(storage)
+        elif follows or (node.visits and not storage.is_live):
+            stale.add(storage)
+    return carried
+
+
+def _result_of(storage: Storage, node: Node) -> Read:
+    """Where each position of the node's domain goes."""
+    strides, fold = node.strides, node.operation
+    if isinstance(fold, Fold) and len(node.shape) < len(node.domain):
+        kept = iter(strides)
+        strides = tuple(0 if axis in fold.axes else next(kept) for axis in range(len(node.domain)))
+    return Read(storage, node.signature[-1], strides, 0)
+
+
+def plan(roots: Sequence[Storage], argument_bytes: int, writes: bool = False) -> list[Stage]:
+    """The stages that compute `roots`, all on one device, in the order they must run.
+
+    If it `writes`, the last root goes into a view that the caller chooses.
+    """
+    graph = pending_below(roots)
+    costs = _costs(graph)
+    for storage in _after_folds(graph):
+        # Storing it takes no launch, since the reduction's kernel does that.
+        costs[storage] = 2 * CHEAP
+    wanted, carried = set(roots), _carried(graph)
+    stages: list[Stage] = []
+    demands: dict[Storage, dict[tuple[Stage, Read], None]] = {storage: {} for storage in graph}
+
+    def place(
+        stage: Stage, node: Node, sources: Sequence[Source], value: Read, stored: bool
+    ) -> None:
+        stage.add(Work(node, sources, value, stored))
+        for source in sources:
+            if type(source) is Read and source.storage in demands:
+                demands[source.storage][stage, source] = None
+
+    for storage, node in reversed(graph.items()):
+        asked = list(demands[storage])
+        fold = node.operation if isinstance(node.operation, Fold) else None
+        if not (
+            fold
+            or storage in wanted
+            or _worth_storing(storage, node, costs[storage], asked, storage in carried)
+        ):
+            inlined = _inline(node, asked)
+            if inlined is not None:
+                for (stage, read), sources in zip(asked, inlined, strict=True):
+                    place(stage, node, sources, read, stored=False)
+                continue
+        result = _result_of(storage, node)
+        shared = None if fold else _stage_to_join(node, result, asked, stages)
+        if shared is None:
+            shared = Stage(node, fold, argument_bytes)
+            stages.append(shared)
+        place(shared, node, node.sources, result, stored=True)
+
+    stages[0].writes = writes
+    stages.reverse()
+    if len(stages) > 1:
+        reused = {s for s, node in graph.items() if node.visits and history(s, node)[1]}
+        stages = joined(stages, wanted | reused | carried)
+    for stage in stages:
+        stage.finish()
+    return stages
+
+
+def _inline(node: Node, asked: list[tuple[Stage, Read]]) -> list[Sequence[Source]] | None:
+    """The sources for each demand, or None if some stage cannot take the node in."""
+    inlined = []
+    added: dict[Stage, list[Source]] = {}
+    for stage, read in asked:
+        sources = _through(node, stage.shape, read)
+        if sources is None or not stage.accepts(sources):
+            return None
+        added.setdefault(stage, []).extend(sources)
+        if not stage.has_room(added[stage], stored=False):
+            return None
+        inlined.append(sources)
+    return inlined
+
+
+def _stage_to_join(
+    node: Node, result: Read, asked: list[tuple[Stage, Read]], stages: list[Stage]
+) -> Stage | None:
+    """A stage of the same shape and layout that can store the node as one more output.
+
+    It must be the first to run of those that read the node, and read it only in place; so no
+    order of stages changes.
+    """
+    readers = {stage for stage, _ in asked}
+    for stage in [stage for stage in stages if stage in readers][-1:] or stages:
+        if (
+            stage.fold is None
+            and (stage.shape, stage.layout) == (node.shape, node.strides)
+            and all(read == result for reader, read in asked if reader is stage)
+            and stage.has_room(node.sources, stored=True)
+        ):
+            return stage
+    return None

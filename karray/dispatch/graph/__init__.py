@@ -1,0 +1,1 @@
+"""The data model: storages, the views of them, and arithmetic on their layouts."""

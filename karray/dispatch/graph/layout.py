@@ -1,0 +1,156 @@
+"""Arithmetic on shapes and strides. Strides and offsets count elements."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from karray import caches
+from karray.kernels.common.axes import Axis, memory_order, merge
+
+Shape: TypeAlias = tuple[int, ...]
+Strides: TypeAlias = tuple[int, ...]
+
+_MOST_AXES = 64
+
+
+def check_rank(rank: int, error: type[Exception] = ValueError) -> None:
+    if rank > _MOST_AXES:
+        raise error(
+            f"an array has at most {_MOST_AXES} dimensions, but the result would have {rank}"
+        )
+
+
+def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Strides:
+    """Strides without gaps, for axes listed from slowest to fastest (C order by default)."""
+    strides = [0] * len(shape)
+    step = 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = step
+        step *= shape[axis] or 1
+    return tuple(strides)
+
+
+def strides_like(shape: Shape, models: Sequence[Strides]) -> Strides:
+    """The layout that NumPy gives a result with `order="K"`."""
+    if len(shape) < 2:
+        return (1,) * len(shape)
+    c_order = dense_strides(shape)
+    if all(model == c_order for model in models):
+        return c_order
+    return dense_strides(shape, memory_order(shape, models))
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """As NumPy's, which stops at 32 of the 64 axes that an array may have."""
+    common = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, extent in enumerate(shape, len(common) - len(shape)):
+            if common[axis] == 1:
+                common[axis] = extent
+            elif extent not in (1, common[axis]):
+                shown = " and ".join(map(str, dict.fromkeys(shapes)))
+                raise ValueError(f"shape mismatch: {shown} cannot be broadcast to a single shape")
+    return tuple(common)
+
+
+def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides:
+    """Strides over `target`. Every axis of one element gets 0, so equal walks compare equal."""
+    if 1 in shape:
+        strides = tuple([s if n != 1 else 0 for n, s in zip(shape, strides, strict=True)])
+    return strides if len(target) == len(shape) else (0,) * (len(target) - len(shape)) + strides
+
+
+def dot(position: Sequence[int], strides: Strides) -> int:
+    """The offset of a position."""
+    return sum(map(operator.mul, position, strides))
+
+
+def reach(shape: Shape, strides: Strides, offset: int) -> tuple[int, int]:
+    """The first element that a non-empty view touches, and the one after its last."""
+    spans = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
+    return offset + sum(s for s in spans if s < 0), offset + sum(s for s in spans if s > 0) + 1
+
+
+def is_contiguous(shape: Shape, strides: Strides) -> bool:
+    dense = dense_strides(shape)
+    return 0 in shape or all(
+        n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True)
+    )
+
+
+@caches.memoized(1024)
+def is_one_to_one(shape: Shape, strides: Strides) -> bool:
+    """Whether positions certainly have distinct addresses."""
+    covered = 1
+    for stride, n in sorted((abs(s), n) for n, s in zip(shape, strides, strict=True) if n > 1):
+        if stride < covered:
+            return 0 in shape
+        covered += stride * (n - 1)
+    return True
+
+
+@caches.memoized(1024)
+def may_overlap(
+    shape: Shape, strides: Strides, size: int, others: Strides, other_size: int, distance: int
+) -> bool:
+    """Whether two walks, over elements of these sizes and `distance` bytes apart, may share one.
+
+    Columns or blocks side by side keep to their own part of a period, such as a row.
+    """
+    # Each walk's footprint within one period grows by an axis at a time, the shortest steps first.
+    low, high = [0, distance], [size, distance + other_size]
+    axes = sorted(
+        (abs(stride) * unit, (extent - 1) * stride * unit, walk)
+        for walk, own, unit in ((0, strides, size), (1, others, other_size))
+        for extent, stride in zip(shape, own, strict=True)
+        if stride and extent > 1
+    )
+    steps = [step for step, _, _ in axes]
+    for number, (_, span, walk) in enumerate(axes):
+        period = math.gcd(*steps[number:])
+        if high[0] - low[0] <= (low[1] - low[0]) % period <= period - (high[1] - low[1]):
+            return False
+        (high if span > 0 else low)[walk] += span
+    return low[0] < high[1] and low[1] < high[0]
+
+
+def reshaped_strides(shape: Shape, strides: Strides, target: Shape) -> Strides | None:
+    """Strides that show the same elements in C order as `target`, if there are any."""
+    if math.prod(shape) <= 1:
+        return dense_strides(target)
+    runs = merge([Axis(n, (stride,)) for n, stride in zip(shape, strides, strict=True)])
+    result, remaining, step = [], 1, runs[-1].strides[0]
+    for n in reversed(target):
+        if remaining == 1 and n != 1:
+            remaining, (step,) = runs.pop()
+        if remaining % n:
+            return None
+        result.append(step)
+        remaining //= n
+        step *= n
+    return tuple(reversed(result))
+
+
+def position_of(shape: Shape, strides: Strides, offset: int) -> list[int]:
+    """The position of an element in a dense layout."""
+    return [offset // s % n if s else 0 for n, s in zip(shape, strides, strict=True)]
+
+
+def as_positions(
+    dense_shape: Shape, dense: Strides, shape: Shape, strides: Strides, offset: int
+) -> tuple[list[int], list[list[int]]] | None:
+    """A view of a dense layout, as a first position and the step along each of the view's axes.
+
+    None if the view runs off the end of a row into the next, as a flattened one does.
+    """
+    first = position_of(dense_shape, dense, offset)
+    steps = [
+        [b - a for a, b in zip(first, position_of(dense_shape, dense, offset + s), strict=True)]
+        for s in strides
+    ]
+    for axis, extent in enumerate(dense_shape):
+        low, high = reach(shape, tuple(step[axis] for step in steps), first[axis])
+        if low < 0 or high > extent:
+            return None
+    return first, steps

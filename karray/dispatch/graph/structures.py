@@ -1,0 +1,69 @@
+"""Views into structured elements: of one field, or of their bytes as words.
+
+Copies move words, so their kernels are short and coalesce whatever the size of an element.
+"""
+
+import math
+
+import numpy as np
+
+from karray import caches
+from karray.dispatch.graph import layout
+from karray.dispatch.graph.storage import View, allocate, lock
+from karray.lang.ir import BOOL, DType
+from karray.lang.values import records
+from karray.lang.values.convert import stored_dtypes
+from karray.launch import events
+from karray.launch.device import CPU
+
+
+def word_of(dtype: DType, *offsets: int) -> DType:
+    """The widest unsigned type that a structure's memory, and these places in it, align with."""
+    return np.dtype(f"u{math.gcd(stored_dtypes(dtype)[0].itemsize, *offsets)}")
+
+
+def inside(view: View, offset: int, dtype: DType) -> View | None:
+    """What lies `offset` bytes into each element, unless it is not aligned to its own size.
+
+    A subarray dtype adds its axes.
+    """
+    size = dtype.base.itemsize
+    if offset % size or view.dtype.itemsize % size:
+        return None
+    scale = view.dtype.itemsize // size
+    strides = (*(stride * scale for stride in view.strides), *layout.dense_strides(dtype.shape))
+    start = view.offset * scale + offset // size
+    return view.derive((*view.shape, *dtype.shape), strides, start, dtype.base)
+
+
+def words(view: View, word: DType | None = None) -> View:
+    """Each element along one more axis."""
+    word = word_of(view.dtype) if word is None else word
+    shown = inside(view, 0, np.dtype((word, (view.dtype.itemsize // word.itemsize,))))
+    assert shown is not None
+    return shown
+
+
+@caches.memoized(256)
+def _field_word(dtype: DType) -> DType:
+    edges = np.flatnonzero(np.diff(np.frombuffer(records.field_bytes(dtype), np.uint8))) + 1
+    return word_of(dtype, *edges.tolist())
+
+
+def field_words(view: View) -> View:
+    """As `words`, so narrow that each is either all padding or free of it."""
+    return words(view, _field_word(view.dtype))
+
+
+def in_fields(view: View) -> View | None:
+    """Which of an element's `field_words` are not padding, or None if it has no padding."""
+    used, device = records.field_bytes(view.dtype), view.storage.device
+    if 0 not in used:
+        return None
+    chosen = np.frombuffer(used, np.uint8)[:: _field_word(view.dtype).itemsize] & np.uint8(1)
+    with lock:
+        flags = allocate(device, BOOL, chosen.shape, (1,))
+        device.engine.backend.upload(flags.storage.buffer, chosen)
+    if device is not CPU:
+        events.report(events.Transfer("host", str(device), chosen.nbytes))
+    return flags

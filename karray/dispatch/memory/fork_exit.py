@@ -1,0 +1,88 @@
+"""Brings the graph and the devices to rest before the process forks or exits.
+
+A child then inherits no half-made change, and no driver is torn down under its own work.
+"""
+
+import atexit
+import contextlib
+import importlib
+import os
+import sys
+import threading
+import traceback
+from typing import Any
+
+from karray import backends
+from karray.backends.base import DeviceUnavailableError
+from karray.backends.cpu import errands
+from karray.dispatch.graph.storage import lock
+from karray.launch.device import opened
+
+# A child is refused a runtime that its parent has begun to load, and so never imports it.
+_RUNTIMES = tuple(f"karray.backends.{name}" for name in backends.NAMES if name != "cpu")
+
+
+def _wait_for_devices() -> None:
+    errands.wait_for()
+    for device in opened():
+        # An inherited device is the parent's to wait for.
+        with contextlib.suppress(DeviceUnavailableError):
+            device.engine.backend.synchronize()
+
+
+def _print_unseen_faults() -> None:
+    """No call is left to raise them."""
+    for device in opened():
+        try:
+            with contextlib.suppress(DeviceUnavailableError):
+                device.engine.faults.raise_any()
+        except IndexError as error:
+            traceback.print_exception(error.with_traceback(None))
+
+
+def _wait_for_imports() -> None:
+    """Any call may load a module, which a child would wait on for ever if it were half loaded."""
+    # Only Python's private table has those that are still being looked for.
+    begun = getattr(importlib._bootstrap, "_module_locks", sys.modules)
+    awaited: set[str] = set()
+    # A thread may go straight on to its next import.
+    while names := {*begun} - awaited:
+        awaited |= names
+        for name in names:
+            if name.startswith(("karray.", "numpy.", "scipy.")) and not name.startswith(_RUNTIMES):
+                with contextlib.suppress(ImportError):
+                    importlib.import_module(name)
+
+
+def _before_fork() -> None:
+    """If `logging` was imported after karray, its hook has taken its lock by now.
+
+    The threads to wait for may need that, since PyOpenCL and Numba log.
+    """
+    logging_lock: Any = getattr(sys.modules.get("logging"), "_lock", None)
+    with contextlib.ExitStack() as stack:
+        if logging_lock and logging_lock._is_owned():
+            logging_lock.release()
+            stack.callback(logging_lock.acquire)
+        lock.acquire()
+        _wait_for_devices()
+        _wait_for_imports()
+
+
+class _Exit:
+    """Keeps daemon threads out of karray for good, when `atexit` lets go of its arguments.
+
+    That is after every exit handler, any of which may wait for such a thread.
+    """
+
+    def __del__(self) -> None:
+        # `multiprocessing` also empties `atexit`, as a child starts.
+        if not threading.main_thread().is_alive():
+            errands.stop_for_exit()
+            lock.acquire()
+            _wait_for_devices()
+            _print_unseen_faults()
+
+
+atexit.register(id, _Exit())
+os.register_at_fork(before=_before_fork, after_in_parent=lock.release, after_in_child=lock.release)

@@ -1,0 +1,96 @@
+"""Memory that karray and another library both use. No read or write of it is deferred."""
+
+import weakref
+from typing import Any
+
+from karray import backends
+from karray.backends.base import Strided
+from karray.dispatch.graph import layout
+from karray.dispatch.graph.storage import Storage, View, lock
+from karray.dispatch.graph.twins import Twin
+from karray.dispatch.memory.writes import before_write
+from karray.launch.device import Device
+
+# DLPack's device types: CUDA, ROCm, CUDA's managed memory, oneAPI.
+_RUNTIMES = {2: "cuda", 10: "cuda", 13: "cuda", 14: "sycl"}
+
+
+class Loan:
+    """Marks a view's storage as shared, until it is dropped."""
+
+    def __init__(self, view: View) -> None:
+        self.graph_view, outsiders = view, view.storage.outsiders
+        with lock:
+            before_write(view.storage)
+            view.storage.device.engine.faults.raise_any()
+            # Unlike `__del__`, a native callback cannot be cut short, or swallow Ctrl-C.
+            outsiders.append(weakref.ref(self, outsiders.remove))
+
+
+def runtime_of(array: Any) -> str | None:
+    """The back end in whose memory another library's array lies, unless that is the host's."""
+    if type(array).__module__.startswith("pyopencl."):
+        return "opencl"
+    if hasattr(array, "__cuda_array_interface__"):
+        return "cuda"
+    if hasattr(array, "__sycl_usm_array_interface__"):
+        return "sycl"
+    if hasattr(array, "__dlpack_device__"):
+        return _RUNTIMES.get(int(array.__dlpack_device__()[0]))
+    return None
+
+
+def borrow(array: Any, runtime: str, preferred: Device) -> View:
+    """A view of the array's own memory, on `preferred` if that is the same hardware."""
+    with lock:
+        index, shown = backends.load(runtime).borrow(array)
+    device = Device(f"{runtime}:{index}")
+    if preferred.engine.backend is device.engine.backend:
+        device = preferred
+    view = in_elements(shown, device)
+    view.storage.outsiders.append("lender")
+    return view
+
+
+def expose(view: View) -> None:
+    """Mark a storage as shared for good, since nothing tells when a raw pointer is dropped."""
+    with lock:
+        before_write(view.storage)
+        if "pointer" not in view.storage.outsiders:
+            view.storage.outsiders.append("pointer")
+
+
+def lend(view: View, *, forever: bool = False) -> Any:
+    """The runtime's own kind of array over a view; `forever` if a raw pointer will be taken."""
+    storage = view.storage
+    if type(view.base) is Twin:
+        raise BufferError(f"this {view.dtype} array is not aligned to its elements; copy it first")
+    with lock:
+        loan = Loan(view)
+        if forever:
+            expose(view)
+        return storage.device.engine.backend.lend(in_bytes(view), loan)
+
+
+def in_elements(array: Strided, device: Device) -> View:
+    """The view, of a new storage, that a back end's description stands for."""
+    buffer, dtype, shape, strides, offset, writable = array
+    if dtype.kind not in "biufc" or not dtype.isnative:
+        raise BufferError(f"kernels do not compute in {dtype}")
+    size = dtype.itemsize
+    if offset % size or any(s % size for n, s in zip(shape, strides, strict=True) if n > 1):
+        raise BufferError(f"this {dtype} array is not aligned to its elements; copy it first")
+    strides, offset = tuple(stride // size for stride in strides), offset // size
+    end = 0 if 0 in shape else layout.reach(shape, strides, offset)[1]
+    storage = Storage(device, end * size, buffer, None)
+    writable = writable and layout.is_one_to_one(shape, strides)
+    return View(storage, dtype, shape, strides, offset, writable=writable)
+
+
+def in_bytes(view: View) -> Strided:
+    """A view in memory, as back ends describe one."""
+    size = view.dtype.itemsize
+    strides = tuple(stride * size for stride in view.strides)
+    return Strided(
+        view.storage.buffer, view.dtype, view.shape, strides, view.offset * size, view.writable
+    )

@@ -1,0 +1,370 @@
+"""Writes, and the rules that keep deferred reads from seeing them too early."""
+
+import functools
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Sequence
+
+from karray.backends.cpu import errands
+from karray.dispatch import recording
+from karray.dispatch.fusion import plan_cache
+from karray.dispatch.fusion.evaluation import evaluate
+from karray.dispatch.graph import layout, structures, twins
+from karray.dispatch.graph.layout import Shape
+from karray.dispatch.graph.storage import Change, Node, Read, Source, Storage, View, commit, lock
+from karray.dispatch.recording import Operand, retention
+from karray.kernels.common.predicated import PREDICATED
+from karray.kernels.common.problem import Fold
+from karray.lang import ir
+from karray.lang.ops.operation import Operation
+from karray.lang.ops.table import OPERATIONS
+
+_WHERE = OPERATIONS["where"]
+_COPY_RATIO = 16
+# Readers that a write leaves pending are compared with the next one too.
+_MOST_READERS_COMPARED = 8
+_MOST_READERS_BESIDE = 4
+
+
+def _live_readers(direct: list[Storage], spared: Storage | None) -> tuple[list[Storage], bool]:
+    """The pending arrays among a storage's readers, or behind those that no array shows.
+
+    Also whether `spared` is one of them; it is left out, and hides the readers behind it.
+    """
+    live: list[Storage] = []
+    seen, stack = set(), list(direct)
+    while stack:
+        reader = stack.pop()
+        if reader not in seen:
+            seen.add(reader)
+            if reader is spared:
+                continue
+            if reader.is_live:
+                live.append(reader)
+            else:
+                stack += reader.pending_readers()
+    return live, spared in seen
+
+
+def _reads_elsewhere(reader: Storage, write: Read, shape: Shape) -> bool:
+    """Whether a write leaves all that a pending storage reads directly as it is."""
+    node = reader.node
+    if node is None or type(node.operation) is not Operation:
+        return False
+    # Each walk stands still along the other's axes.
+    both, written = (*shape, *node.domain), (*write.strides, *[0] * len(node.domain))
+    for read in node.sources:
+        if type(read) is Read and read.storage is write.storage:
+            walk = read._replace(strides=(*[0] * len(shape), *read.strides))
+            if _overlaps(write._replace(strides=written), walk, both):
+                return False
+    return True
+
+
+def _affected_readers(
+    target: View, write: Read, spared: Storage | None
+) -> tuple[list[Storage], bool]:
+    """As `_live_readers`, without those that a write does not concern."""
+    direct = target.storage.prune_readers()
+    readers, found = _live_readers(direct, spared)
+    is_part = readers and target.size * target.dtype.itemsize < target.storage.nbytes
+    if not is_part or len(direct) > _MOST_READERS_COMPARED:
+        return readers, found
+    affected = [each for each in direct if not _reads_elsewhere(each, write, target.shape)]
+    return _live_readers(affected, spared)
+
+
+def _secure(storage: Storage, readers: list[Storage]) -> bool:
+    """Compute the readers; or if they are far larger, give all readers a copy, and return True."""
+    needed = sum([reader.nbytes for reader in readers])
+    if needed <= max(retention.PINNED_BYTES, _COPY_RATIO * storage.nbytes):
+        evaluate(*readers)
+        return False
+    shape = (storage.nbytes,)
+    everything = Read(storage, ir.UINT8, (1,), 0)
+    previous = Storage(storage.device, storage.nbytes, None, None)
+    previous.define(recording.copy_node(everything, ir.UINT8, shape, (1,)))
+    evaluate(previous)
+    commit(_hand_over_readers(storage, previous))
+    return True
+
+
+def _before_others_see(storage: Storage) -> None:
+    """They read shared memory without a call that could raise an earlier kernel's error."""
+    if storage.outsiders:
+        with lock:
+            storage.device.engine.faults.raise_any()
+
+
+def before_write(storage: Storage) -> None:
+    """Bring a storage into memory, and compute everything that needs its present values."""
+    _before_others_see(storage)
+    with lock:
+        if storage.node is not None:
+            evaluate(storage)
+        if readers := _live_readers(storage.prune_readers(), None)[0]:
+            _secure(storage, readers)
+            storage.prune_readers()
+
+
+def is_whole(view: View, node: Node) -> bool:
+    """Whether a view shows all of its pending storage, as it was recorded."""
+    read = view.read_over(view.shape)
+    return view.shape == node.shape and read[1:] == (node.signature[-1], node.strides, 0)
+
+
+def _address(storage: Storage) -> int | None:
+    return storage.device.engine.backend.address(storage.buffer)
+
+
+def may_alias(one: Storage, other: Storage) -> bool:
+    """Two storages can show the same bytes only if both are shared with the outside."""
+    return one is other or bool(one.outsiders and other.outsiders)
+
+
+def _clobbers(write: Read, read: Read, shape: Shape) -> bool:
+    """Whether one pass could overwrite an element before another position has read it."""
+    assert write.storage is not None
+    if read.storage is None or read == write or not may_alias(read.storage, write.storage):
+        return False
+    distance = 0
+    if read.storage is not write.storage:
+        ours, theirs = map(_address, (write.storage, read.storage))
+        if ours is None or theirs is None:
+            return True
+        distance = theirs - ours
+    return _overlaps(write, read, shape, distance)
+
+
+def _overlaps(write: Read, read: Read, shape: Shape, distance: int = 0) -> bool:
+    size, other_size = write.dtype.itemsize, read.dtype.itemsize
+    distance += read.offset * other_size - write.offset * size
+    return layout.may_overlap(shape, write.strides, size, read.strides, other_size, distance)
+
+
+def _overwritten(target: View, old: Node, source: Operand, where: Source | None) -> Node:
+    dtype, shape = target.dtype, old.shape
+    if where is None:
+        return recording.copy_node(source, dtype, shape, old.strides)
+    sources = where, recording.source_of(source, shape), target.read_over(shape)
+    return recording.measure(
+        Node(_WHERE, (ir.BOOL, *[dtype] * 3), sources, shape, shape, old.strides)
+    )
+
+
+def _redefine(target: View, old: Node, source: Operand, where: Source | None) -> None:
+    """Overwrite a whole pending storage by giving it a new node: `x = a * b; x += c` fuses."""
+    storage = target.storage
+    new = _overwritten(target, old, source, where)
+    previous = Storage(storage.device, storage.nbytes, None, None)
+    previous.define(old)
+    new.sources = _repointed(new, storage, previous)
+    change = itertools.chain(_hand_over_readers(storage, previous), storage.redefinition(new))
+    if storage.node is not old:
+        # Reading the source needed the target's bytes.
+        store(target, source, where=where)
+        return
+    try:
+        commit(change)
+        recording.release(target)
+    except BaseException:
+        # It had to be computed at once, and so the statement has not happened.
+        if storage.node is new:
+            before = Read(previous, target.dtype, old.strides, 0)
+            commit(storage.redefinition(_copy_of(before, old)))
+        raise
+
+
+def _hand_over_readers(storage: Storage, previous: Storage) -> Change:
+    """Makes the readers of a storage read another, which has the same values."""
+    errands.wait_for([storage.buffer])
+    nodes = []
+    for reader in storage.prune_readers():
+        if node := reader.node:
+            previous.readers.append(weakref.ref(reader))
+            nodes.append((node, "sources", _repointed(node, storage, previous)))
+    return itertools.starmap(setattr, nodes)
+
+
+def _repointed(node: Node, old: Storage, new: Storage) -> tuple[Source, ...]:
+    return tuple(
+        s._replace(storage=new) if isinstance(s, Read) and s.storage is old else s
+        for s in node.sources
+    )
+
+
+def _copy_of(source: View | Read, like: Node) -> Node:
+    return recording.copy_node(source, source.dtype, like.shape, like.strides)
+
+
+def _plan_store(
+    target: View, write: Read, source: Operand, where: Source | None, beside: Sequence[Storage] = ()
+) -> plan_cache.Plan:
+    shape, dtype, value = target.shape, target.dtype, recording.source_of(source, target.shape)
+    if where is None:
+        node = Node(recording.ASTYPE, (dtype, dtype), (value,), shape, shape, write[2])
+    else:
+        node = Node(PREDICATED, (dtype, ir.BOOL, dtype), (value, where), shape, shape, write[2])
+    return plan_cache.write(node, write, None, beside)
+
+
+def _plan_with_readers(
+    target: View, write: Read, source: Operand, where: Source | None, readers: list[Storage]
+) -> plan_cache.Plan | None:
+    """One pass for a store and for arrays that read its target in place, as in `x += f(x)`."""
+    shape = target.shape
+    if len(readers) > _MOST_READERS_BESIDE or not all(
+        (node := reader.node) and (_is_reduced(node, shape) or _is_alike(node, shape))
+        for reader in readers
+    ):
+        return None
+    plan = _plan_store(target, write, source, where, readers)
+    return None if _needs_temporary(plan, target, write) else plan
+
+
+def _is_alike(node: Node, shape: Shape) -> bool:
+    return node.shape == shape and type(node.operation) is not Fold
+
+
+def _is_reduced(node: Node, shape: Shape) -> bool:
+    """Whether it may have a value for each row, as in `x -= x.max(1, keepdims=True)`."""
+    return len(shape) > 1 and node.shape in (shape[:-1], (*shape[:-1], 1))
+
+
+def _needs_temporary(plan: plan_cache.Plan, target: View, write: Read) -> bool:
+    aliases = functools.partial(may_alias, target.storage)
+    for read in plan.last_reads(aliases):
+        if _clobbers(write, read, target.shape):
+            return True
+    return any(map(aliases, plan.last_tables()))
+
+
+def _takes_target_values(source: Operand, target: View) -> Storage | None:
+    """The source's pending storage, if the store will leave exactly its values in the target."""
+    if not isinstance(source, View) or (node := source.storage.node) is None:
+        return None
+    same = (source.shape, source.dtype) == (target.shape, target.dtype) and is_whole(source, node)
+    deferrable = not target.storage.is_shared() and not isinstance(node.operation, Fold)
+    return source.storage if same and deferrable else None
+
+
+def _become_copy(storage: Storage, target: View | Read) -> Change | None:
+    """The values that this storage was to be computed from are going; the target will hold it."""
+    node = storage.node
+    return None if node is None else storage.redefinition(_copy_of(target, node))
+
+
+def store(
+    target: View, source: Operand, *, where: Source | None = None, disposable: bool = False
+) -> None:
+    """Write `source`, cast and broadcast, into a writable view.
+
+    `disposable` says that no array shows the source, which then need not outlive the write.
+    `where` walks flags over the target's shape, and the elements without one are never written.
+    No array may show the source then, since only its selected elements outlive the write.
+    """
+    if target.dtype.names is not None:
+        assert isinstance(source, View) and where is None
+        _store_structures(target, source)
+        return
+    storage, shape = target.storage, target.shape
+    if not math.prod(shape):
+        return
+    _before_others_see(storage)
+    write = target.read_over(shape)
+    if type(source) is View and source.storage is storage and source.read_over(shape) == write:
+        return
+    with lock:
+        if storage.twins:
+            write_through(target, lambda: _store(target, write, source, where, disposable))
+        else:
+            _store(target, write, source, where, disposable)
+
+
+def _store_structures(target: View, source: View) -> None:
+    """Padding is left alone, as it may hold the fields that a view leaves out."""
+    flags = structures.in_fields(target)
+    target, source = structures.field_words(target), structures.field_words(source)
+    if flags is None:
+        store(target, source)
+        return
+    with lock:
+        store(target, recording.copy(source), where=flags.read_over(target.shape), disposable=True)
+
+
+def _store(
+    target: View, write: Read, source: Operand, where: Source | None, disposable: bool
+) -> None:
+    storage = target.storage
+    if (node := storage.node) is not None:
+        if is_whole(target, node):
+            _redefine(target, node, source, where)
+            return
+        evaluate(storage)
+    plan, then = None, None
+    if storage.readers:
+        spared = _takes_target_values(source, target)
+        if disposable and type(source) is View:
+            spared = source.storage
+        readers, source_reads_target = _affected_readers(target, write, spared)
+        if readers:
+            plan = _plan_with_readers(target, write, source, where, readers)
+        copied = readers and plan is None and _secure(storage, readers)
+        if spared and source_reads_target and not (copied or disposable):
+            then = _become_copy(spared, write)
+    if plan is None:
+        plan = _plan_store(target, write, source, where)
+        if _needs_temporary(plan, target, write):
+            del plan
+            plan = _plan_store(target, write, _set_aside(source), _flags_aside(where, target))
+    plan.run(then)
+
+
+def write_through(written: View, write: Callable[[], object]) -> None:
+    """Write to a view in memory, and then to every twin of its bytes. The caller has the lock."""
+    try:
+        write()
+        update_twins(written)
+    except BaseException:
+        # Ctrl-C may have come between the two.
+        update_twins(written)
+        raise
+
+
+def update_twins(written: View) -> None:
+    for target, source in twins.copies_after(written):
+        _store(target, target.read_over(target.shape), source, None, disposable=False)
+
+
+def move(target: View, source: View) -> None:
+    """Store into new memory, from which a pending source then reads its values."""
+    with lock:
+        stored = _takes_target_values(source, target)
+        store(target, source)
+        if stored and (change := _become_copy(stored, target)):
+            commit(change)
+
+
+def _flags_aside(where: Source | None, target: View) -> Source | None:
+    if not isinstance(where, Read) or (storage := where.storage) is None:
+        return where
+    if storage.node is None and not may_alias(storage, target.storage):
+        return where
+    shape = target.shape
+    strides = layout.strides_like(shape, [target.strides])
+    flags = recording.pending(
+        recording.copy_node(where, ir.BOOL, shape, strides), storage.device, strides
+    )
+    evaluate(flags.storage)
+    return flags.read_over(shape)
+
+
+def _set_aside(source: Operand) -> Operand:
+    """The source's values in memory that the target does not overlap."""
+    if not isinstance(source, View):
+        return source
+    node = source.storage.node
+    aside = source if node is not None and is_whole(source, node) else recording.copy(source)
+    evaluate(aside.storage)
+    return aside

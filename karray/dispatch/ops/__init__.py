@@ -1,0 +1,1 @@
+"""Operations that have a strategy of their own, such as masks, sorts and products."""

@@ -1,0 +1,207 @@
+"""Reads and writes at computed places, which count elements from the start of a storage."""
+
+import math
+
+import numpy as np
+
+from karray.dispatch import recording
+from karray.dispatch.fusion import plan_cache
+from karray.dispatch.fusion.evaluation import evaluate
+from karray.dispatch.graph import layout, structures
+from karray.dispatch.graph.layout import Shape, Strides
+from karray.dispatch.graph.storage import Node, Read, Storage, View, allocate, lock
+from karray.dispatch.memory import host, writes
+from karray.dispatch.ops import sorting
+from karray.dispatch.recording import Operand, folds
+from karray.kernels.common import lookups
+from karray.kernels.common.problem import Fold, Scatter
+from karray.kernels.reduce import tallies
+from karray.lang import ir
+from karray.lang.ops.table import OPERATIONS
+from karray.launch.device import Device
+
+_INDEX = ir.INT64
+_ADD, _EQUAL, _NOT_EQUAL = (OPERATIONS[name] for name in ("add", "equal", "not_equal"))
+# A table of every possible key is quicker than sorting, but may dwarf the array that is written.
+_MOST_ENTRIES, _MOST_ENTRIES_PER_KEY = 2**26, 16
+
+
+def _shape_of(*operands: Operand) -> Shape:
+    return layout.broadcast_shapes(*(operand.shape for operand in operands))
+
+
+def advance(place: Operand, index: Operand, extent: int, stride: int, device: Device) -> View:
+    """The places `index` steps further along an axis."""
+    operands = place, index, np.int64(extent), np.int64(stride)
+    return recording.apply(
+        lookups.ADVANCE, (_INDEX,) * 5, operands, _shape_of(place, index), device
+    )
+
+
+def _table(view: View) -> View:
+    """Stands for the whole storage, which a kernel can look into only once it is in memory."""
+    evaluate(view.storage)
+    return view.derive((), (), 0)
+
+
+def _with_axes(view: View, added: int) -> View:
+    """The view with so many more last axes, along which it broadcasts."""
+    return view.derive((*view.shape, *[1] * added), (*view.strides, *[0] * added), view.offset)
+
+
+def spread(firsts: View, shape: Shape, strides: Strides) -> View:
+    """From each of the places, a walk over further axes."""
+    firsts, device = _with_axes(firsts, len(shape)), firsts.storage.device
+    if math.prod(shape) == 1:
+        return firsts
+    walk = recording.positions(shape, strides, device)
+    return recording.apply(_ADD, (_INDEX,) * 3, [firsts, walk], _shape_of(firsts, walk), device)
+
+
+def gather(table: View, places: View, strides: Strides) -> View:
+    """The pending elements of a view's storage at `places`, laid out by `strides`."""
+    signature, device = (table.dtype, _INDEX, table.dtype), table.storage.device
+    with lock:
+        operands = _table(table), places
+        return recording.apply(lookups.GATHER, signature, operands, places.shape, device, strides)
+
+
+def gather_rows(table: View, firsts: View, row: Shape, walk: Strides, strides: Strides) -> View:
+    """As `gather` of `spread(firsts, row, walk)`."""
+    if math.prod(row) <= 1:
+        return gather(table, spread(firsts, row, walk), strides)
+    device, (low, high) = table.storage.device, layout.reach(row, walk, 0)
+    signature, shape = (table.dtype, *[_INDEX] * 4, table.dtype), (*firsts.shape, *row)
+    with lock:
+        starts, steps = _with_axes(firsts, len(row)), recording.positions(row, walk, device)
+        operands = _table(table), starts, steps, np.int64(-low), np.int64(high - 1)
+        return recording.apply(lookups.GATHER_ROWS, signature, operands, shape, device, strides)
+
+
+def all_within(steps: View, low: int, high: int) -> bool:
+    """Whether some integers are all in `range(low, high)`. Wrapping makes it one comparison."""
+    operands, signature = (steps, np.uint64(-low % 2**64)), (ir.UINT64,) * 3
+    distances = recording.apply(_ADD, signature, operands, steps.shape, steps.storage.device)
+    farthest = Fold("maximum", ir.UINT64, tuple(range(len(steps.shape))))
+    return int(host.read(folds.record(farthest, distances, ir.UINT64))) < high - low
+
+
+def search(ordered: View, values: Operand, dtype: ir.DType, side: str) -> View:
+    """Where `values` belong in a sorted non-empty line, with both compared as `dtype`."""
+    walk = map(np.int64, (ordered.offset, *ordered.strides, *ordered.shape))
+    signature = ordered.dtype, _INDEX, _INDEX, _INDEX, dtype, _INDEX
+    shape, device = values.shape, ordered.storage.device
+    with lock:
+        operands = [_table(ordered), *walk, values]
+        strides = layout.dense_strides(shape)
+        return recording.apply(lookups.SEARCHES[side], signature, operands, shape, device, strides)
+
+
+def even_bins(edges: View, values: View) -> View:
+    """For each value, its bin among evenly spaced edges, which start their storage."""
+    dtype, device = np.promote_types(edges.dtype, values.dtype), edges.storage.device
+    with lock:
+        operands = _table(edges), np.int64(edges.size - 1), values
+        signature = edges.dtype, _INDEX, dtype, _INDEX
+        return recording.apply(lookups.EVEN_BIN, signature, operands, values.shape, device)
+
+
+def fold_runs(walk: lookups.Lookup, rows: View, starts: View, lengths: View, initial: View) -> View:
+    """For each of a line of `starts`, a fold down the first axis of `rows`, from `initial`."""
+    device, stride = rows.storage.device, rows.strides[0]
+    lengths = _with_axes(lengths, len(rows.shape) - 1)
+    signature = rows.dtype, _INDEX, _INDEX, _INDEX, initial.dtype, initial.dtype
+    with lock:
+        firsts = advance(np.int64(rows.offset), starts, 0, stride, device)
+        places = spread(firsts, rows.shape[1:], rows.strides[1:])
+        operands = _table(rows), places, np.int64(stride), lengths, initial
+        return recording.apply(walk, signature, operands, places.shape, device)
+
+
+def scatter(
+    target: View,
+    places: Operand,
+    values: Operand,
+    wanted: Operand = np.True_,
+    *,
+    how: Scatter = "store",
+) -> None:
+    """Write `values` at those `places` of a view's storage that are `wanted`, in any order.
+
+    Any other `how` combines them with the old value there, for integers of four or eight bytes.
+    """
+    storage, shape = target.storage, _shape_of(places, values, wanted)
+    if not math.prod(shape):
+        return
+    device, signature = storage.device, (_INDEX, target.dtype, ir.BOOL, target.dtype)
+    with lock:
+        writes.before_write(storage)
+        operands = [
+            apart_from(storage, x) if isinstance(x, View) else x for x in (places, values, wanted)
+        ]
+        updates = recording.apply(lookups.UPDATE, signature, operands, shape, device)
+        assert updates.storage.node is not None
+        output = Read(storage, target.dtype, updates.read_over(shape).strides, 0)
+        writes.write_through(target, plan_cache.write(updates.storage.node, output, how).run)
+
+
+def within_fields(wanted: Operand, target: View) -> Operand:
+    """For a scatter of `field_words`: those of the `wanted` that are not padding."""
+    if target.dtype.names is None or (flags := structures.in_fields(target)) is None:
+        return wanted
+    shape, device = _shape_of(wanted, flags), target.storage.device
+    return recording.apply(
+        OPERATIONS["logical_and"], (ir.BOOL,) * 3, [wanted, flags], shape, device
+    )
+
+
+def apart_from(storage: Storage, operand: View) -> View:
+    """What still reads the target after `before_write` is a view of it, or of shared memory."""
+    if operand.storage.node is None and writes.may_alias(operand.storage, storage):
+        operand = recording.copy(operand)
+        evaluate(operand.storage)
+    elif storage.outsiders:
+        recording.release(operand)
+    return operand
+
+
+def tally(bins: View, width: int) -> View:
+    """Rows that add up to how often each number below `width` is in a line. For CPUs."""
+    device, shape = bins.storage.device, (tallies.PARTS, width)
+    with lock:
+        counts = allocate(device, _INDEX, shape, (width, 1))
+        sources = (recording.source_of(bins, bins.shape),)
+        node = Node(tallies.TALLY, (bins.dtype, _INDEX), sources, bins.shape, bins.shape, (1,))
+        plan_cache.write(node, Read(counts.storage, _INDEX, (width,), 0)).run()
+    return counts
+
+
+def last_occurrences(keys: View, count: int) -> View:
+    """Which of `keys`, all below `count`, do not occur again later in C order."""
+    device, shape = keys.storage.device, keys.shape
+    dtype = ir.INT32 if keys.size < 2**31 else ir.INT64
+    with lock:
+        if count > max(_MOST_ENTRIES, _MOST_ENTRIES_PER_KEY * keys.size):
+            return _ends_of_sorted_runs(keys)
+        numbers = recording.positions(shape, layout.dense_strides(shape), device)
+        # Only the entries that the keys name are touched, so few keys cost little.
+        latest = allocate(device, dtype, (count,), (1,))
+        scatter(latest, keys, dtype.type(0))
+        scatter(latest, keys, numbers, how="max")
+        found = gather(latest, keys, layout.dense_strides(shape))
+        signature = _INDEX, _INDEX, ir.BOOL
+        return recording.apply(_EQUAL, signature, [found, numbers], shape, device)
+
+
+def _ends_of_sorted_runs(keys: View) -> View:
+    """As `last_occurrences`, in memory that depends only on the number of keys."""
+    device, size, dense = keys.storage.device, keys.size, layout.dense_strides(keys.shape)
+    line = recording.copy(keys, dense).derive((size,), (1,), 0)
+    ordered, order = sorting.sort(line, 0, descending=False, indexed=True)
+    assert order is not None
+    neighbours = [ordered.derive((size - 1,), (1,), start) for start in (0, 1)]
+    ends = recording.apply(_NOT_EQUAL, (_INDEX, _INDEX, ir.BOOL), neighbours, (size - 1,), device)
+    flags = recording.convert(np.True_, ir.BOOL, keys.shape, device, dense)
+    evaluate(flags.storage)
+    scatter(flags, order.derive((size - 1,), (1,), 0), ends)
+    return flags

@@ -1,0 +1,277 @@
+"""Selections by a mask of leading axes, and stores through one.
+
+`x[m]` counts the mask at once, since that is its shape, but stays pending. If it only goes into
+`a[m] = ...` it is never packed: the expression is recorded again over the whole arrays, and
+stored where the mask is true.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from karray.dispatch import recording
+from karray.dispatch.fusion import plan_cache
+from karray.dispatch.fusion.evaluation import evaluate
+from karray.dispatch.graph import layout
+from karray.dispatch.graph.layout import Shape, Strides
+from karray.dispatch.graph.storage import Node, Read, Source, Storage, View, allocate, lock
+from karray.dispatch.memory import host, writes
+from karray.dispatch.ops import indirect
+from karray.dispatch.recording import Operand, folds
+from karray.kernels.common.problem import Fold
+from karray.kernels.scan import compaction
+from karray.kernels.scan.compaction import COMPACT, EXPAND
+from karray.lang import ir
+from karray.lang.ops.table import OPERATIONS
+from karray.launch.device import CPU
+from karray.launch.geometry import ceil_div
+
+_NOT_EQUAL = OPERATIONS["not_equal"]
+_RUNNING_SUM = Fold("add", ir.INT64, (0,), cumulative=True, include_initial=True)
+_ANY = Fold("maximum", ir.BOOL, (0,))
+# No array has this stride, so a stage never takes the mask for a read of its expression.
+_APART = 2**62
+
+
+class Census(NamedTuple):
+    """A mask that lies densely in memory, with the running sum of its chunks' counts."""
+
+    mask: View
+    starts: Storage
+    total: int
+
+    def node(self, how: Fold, rows: Read, width: int) -> Node:
+        rank = len(rows.strides)
+        flags = Read(self.mask.storage, ir.BOOL, (_APART, 0)[:rank], self.mask.offset)
+        sources = rows, flags, Read(self.starts, ir.INT64, (0, 0)[:rank], 0)
+        domain = (self.mask.size, width)[:rank]
+        shape = (self.total, width)[:rank] if how is COMPACT else domain
+        return Node(how, (rows.dtype,) * 2, sources, domain, shape, (width, 1)[:rank])
+
+
+def _parts(selection: Node) -> list[Read]:
+    """Its rows, its mask and its running sum."""
+    return [source for source in selection.sources if type(source) is Read]
+
+
+def _is_by(node: Node | None, mask: View) -> bool:
+    """Whether a node selects by the very memory of a dense mask."""
+    if node is None or node.operation is not COMPACT or node.domain[0] != mask.size:
+        return False
+    flags = _parts(node)[1]
+    return flags.storage is mask.storage and flags.offset == mask.offset
+
+
+def _in_words(mask: View) -> View:
+    """The mask in memory and in C order, where a kernel can read eight flags at once."""
+    storage = mask.storage
+    start = 0 if storage.node else storage.device.engine.backend.address(storage.buffer) or 0
+    if (start | mask.offset) % 8 or not layout.is_contiguous(mask.shape, mask.strides):
+        mask = recording.copy(mask, layout.dense_strides(mask.shape))
+    evaluate(mask.storage)
+    return mask
+
+
+def count(mask: View) -> Census:
+    """Of a mask that is not empty."""
+    device = mask.storage.device
+    with lock:
+        mask = _in_words(mask)
+        # A write to the mask would have computed its readers, so their counts still hold.
+        for reader in mask.storage.pending_readers():
+            if (node := reader.node) and _is_by(node, mask) and (known := _parts(node)[2].storage):
+                return Census(mask, known, node.shape[0])
+        chunks = ceil_div(mask.size, compaction.CHUNK)
+        starts = allocate(device, ir.INT64, (chunks + 1,), (1,))
+        launch = device.engine.prepare(compaction.schedule_count, mask.size)
+        launch([mask.storage.buffer, mask.offset, starts.storage.buffer])
+        if device is not CPU:
+            starts = folds.record(_RUNNING_SUM, starts.derive((chunks,), (1,), 1), ir.INT64)
+            return Census(mask, starts.storage, int(host.read(starts.derive((), (), chunks))))
+        sums = host.numpy_view(starts)
+        sums[0] = 0
+        return Census(mask, starts.storage, int(np.add.accumulate(sums, out=sums)[-1]))
+
+
+def _one_stride(shape: Shape, strides: Strides) -> Strides | None:
+    if len(shape) == 1:
+        return strides if shape[0] > 1 else (0,)
+    return layout.reshaped_strides(shape, strides, (math.prod(shape),))
+
+
+def is_one_line(shape: Shape, strides: Strides) -> bool:
+    return len(shape) < 2 or _one_stride(shape, strides) is not None
+
+
+def _rows(view: View, axes: int) -> Read:
+    """A walk down the first `axes` and, unless they hold one element, across the others."""
+    shape, strides = view.shape, view.strides
+    length, width = math.prod(shape[:axes]), math.prod(shape[axes:])
+    down = _one_stride(shape[:axes], strides[:axes])
+    across = _one_stride(shape[axes:], strides[axes:]) if width > 1 else ()
+    if down is None or across is None:
+        return _rows(recording.copy(view, layout.dense_strides(shape)), axes)
+    domain = (length, width)[: 1 + len(across)]
+    rows = recording.source_of(view.derive(domain, down + across, view.offset), domain)
+    assert isinstance(rows, Read)
+    return rows
+
+
+def _selection(census: Census, rows: Read, row: Shape) -> View:
+    node = census.node(COMPACT, rows, math.prod(row))
+    found = recording.pending(node, census.starts.device, layout.dense_strides(node.shape))
+    shape = (census.total, *row)
+    return found if shape == found.shape else found.derive(shape, layout.dense_strides(shape), 0)
+
+
+def select(x: View, mask: View) -> View:
+    """The pending `x[mask]`, of an array that is not empty."""
+    axes = len(mask.shape)
+    with lock:
+        return _selection(count(mask), _rows(x, axes), x.shape[axes:])
+
+
+def positions(mask: View) -> View:
+    """Where a mask is true, counted in C order."""
+    with lock:
+        if not mask.size:
+            return allocate(mask.storage.device, ir.INT64, (0,), (1,))
+        return recording.release(_selection(count(mask), Read(None, ir.INT64, (1,), 0), ()))
+
+
+def _flags(target: View, mask: View) -> Source:
+    """A mask of leading axes, over the whole of the target."""
+    shape, along = target.shape, mask.read_over(mask.shape).strides
+    flags = mask.derive(shape, (*along, *[0] * (len(shape) - len(along))), mask.offset)
+    return recording.source_of(flags, shape)
+
+
+def _values_for(target: View, value: Source) -> View:
+    """A source for a predicated store, which no array shows."""
+    shape, dtype, strides = target.shape, target.dtype, layout.dense_strides(target.shape)
+    node = Node(recording.ASTYPE, (dtype, dtype), (value,), shape, shape, strides)
+    return recording.pending(node, target.storage.device, strides)
+
+
+def fill(target: View, mask: View, row: Operand) -> None:
+    """Write the same row wherever the mask is true, which needs no count."""
+    with lock:
+        if target.storage.node is None:
+            # Flags take little room, and are mostly needed again.
+            evaluate(mask.storage)
+        new = _values_for(target, recording.source_of(row, target.shape))
+        writes.store(target, new, where=_flags(target, mask), disposable=True)
+
+
+def store(target: View, census: Census, source: View) -> None:
+    """Write the rows of `source`, of which there are not just one, where the mask is true."""
+    shape = (census.total, *target.shape[len(census.mask.shape) :])
+    if not census.total:
+        return
+    with lock:
+        try:
+            value = _Lifting(census).lifted(recording.source_of(source, shape), shape)
+        except _NotSelected:
+            _expand(target, census, source.derive(shape, *source.read_over(shape)[2:]))
+            return
+        chosen = _values_for(target, value)
+        if target.storage.node is None and source.shape == shape:
+            _select_from(chosen, census, source)
+        writes.store(target, chosen, where=_flags(target, census.mask))
+
+
+def _select_from(chosen: View, census: Census, source: View) -> None:
+    """The right-hand side may still be in use, and the store would compute it for reading the
+    target. As a selection from the target's new values, it stays pending."""
+    node, (_, *row) = source.storage.node, source.shape
+    if node and len(row) < 2 and source.dtype == chosen.dtype and writes.is_whole(source, node):
+        taken = census.node(COMPACT, _rows(chosen, len(census.mask.shape)), math.prod(row))
+        same_layout = (taken.shape, taken.strides) == (node.shape, node.strides)
+        if same_layout and not recording.measure(taken).urgent:
+            source.storage.define(taken)
+
+
+def _expand(target: View, census: Census, source: View) -> None:
+    axes, storage = len(census.mask.shape), target.storage
+    if not is_one_line(target.shape[:axes], target.strides[:axes]):
+        strides = layout.dense_strides(target.shape)
+        dense = allocate(storage.device, target.dtype, target.shape, strides)
+        _expand(dense, census, source)
+        writes.store(target, dense, where=_flags(target, census.mask), disposable=True)
+        return
+    writes.before_write(storage)
+    mask, source = (indirect.apart_from(storage, view) for view in (census.mask, source))
+    if source.dtype != target.dtype:
+        source = recording.convert(source, target.dtype, source.shape, storage.device)
+    rows = _rows(source, 1)
+    assert rows.storage is not None
+    evaluate(rows.storage)
+    node = census._replace(mask=mask).node(EXPAND, rows, math.prod(source.shape[1:]))
+    writes.write_through(target, plan_cache.write(node, _rows(target, axes)).run)
+
+
+class _NotSelected(Exception):
+    """Some part of an expression is not made of selections by the mask."""
+
+
+class _Lifting:
+    """Records an expression of selections again, over the arrays that they select from."""
+
+    def __init__(self, census: Census) -> None:
+        self._mask, self._total = census.mask, census.total
+        self._equal_masks: set[Read] = set()
+        self._rows: dict[Storage, Read] = {}
+
+    def lifted(self, source: Source, domain: Shape) -> Source:
+        """The source of a node whose first axis is the selected one, with the mask's instead."""
+        if not isinstance(source, Read):
+            return source
+        storage, dtype, (down, *across), offset = source
+        if not down:
+            return Read(storage, dtype, (*[0] * len(self._mask.shape), *across), offset)
+        if storage is None or (node := storage.node) is None or node.shape[:1] != (self._total,):
+            raise _NotSelected
+        width, (low, high) = math.prod(node.shape[1:]), layout.reach(domain[1:], (*across,), offset)
+        by_rows = down == width == node.strides[0] and low >= 0 and high <= width
+        if not by_rows or dtype != node.signature[-1]:
+            raise _NotSelected
+        if storage not in self._rows:
+            self._rows[storage] = self._whole(node, width)
+        whole, _, (step, *unit), start = self._rows[storage]
+        strides = (*self._spread(step), *(stride * sum(unit) for stride in across))
+        return Read(whole, dtype, strides, start + offset * sum(unit))
+
+    def _spread(self, step: int) -> Strides:
+        shape = self._mask.shape
+        dense = layout.broadcast_strides(shape, layout.dense_strides(shape), shape)
+        return tuple([step * stride for stride in dense])
+
+    def _whole(self, node: Node, width: int) -> Read:
+        """The rows from which the mask would select the node's."""
+        if node.operation is COMPACT and (_is_by(node, self._mask) or self._has_equal_mask(node)):
+            return _parts(node)[0]
+        # Users' functions and lookups may not be safe on the elements that the mask leaves out.
+        if OPERATIONS.get(node.operation.name) is not node.operation:
+            raise _NotSelected
+        sources = tuple([self.lifted(source, node.domain) for source in node.sources])
+        shape = (*self._mask.shape, *node.shape[1:])
+        strides = (*self._spread(width), *node.strides[1:])
+        whole = Node(node.operation, node.signature, sources, shape, shape, strides)
+        view = recording.pending(whole, self._mask.storage.device, strides)
+        return Read(view.storage, view.dtype, (width, 1), 0)
+
+    def _has_equal_mask(self, selection: Node) -> bool:
+        """As in `a[x > 0] = x[x > 0]`. Comparing costs less than packing and unpacking would."""
+        mask, flags, line = self._mask, _parts(selection)[1], selection.domain[:1]
+        if line != (mask.size,):
+            return False
+        if flags not in self._equal_masks:
+            both = flags._replace(strides=(1,)), Read(mask.storage, ir.BOOL, (1,), mask.offset)
+            node = Node(_NOT_EQUAL, (ir.BOOL,) * 3, both, line, line, (1,))
+            if host.read(
+                folds.record(_ANY, recording.pending(node, mask.storage.device, (1,)), ir.BOOL)
+            ):
+                return False
+            self._equal_masks.add(flags)
+        return True

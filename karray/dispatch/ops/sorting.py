@@ -1,0 +1,60 @@
+"""Launches sorts. They run at once, on dense rows; copies fuse whatever else the layouts need."""
+
+import math
+
+from karray.dispatch import recording
+from karray.dispatch.fusion.evaluation import evaluate
+from karray.dispatch.graph import layout
+from karray.dispatch.graph.layout import Strides
+from karray.dispatch.graph.storage import View, allocate, lock
+from karray.dispatch.memory import writes
+from karray.lang import ir
+
+# Kernels index two words for each element, or two arrays in one buffer, and a tile past the end.
+_LARGE_REACH = 2**30 - 2**24
+
+
+def _bits(view: View) -> View:
+    """Kernels hold a float16 as a float32, and would not keep the payload of a NaN."""
+    if view.dtype == ir.FLOAT16 and view.storage.node is None:
+        return view.derive(view.shape, view.strides, view.offset, ir.UINT16)
+    return view
+
+
+def laid_out(view: View, strides: Strides) -> View:
+    """The same bits with these dense strides: the view itself if it has them, or a pending copy."""
+    shape = view.shape
+    if view.read_over(shape).strides == layout.broadcast_strides(shape, strides, shape):
+        return view.derive(shape, strides, view.offset)
+    return recording.copy(_bits(view), strides).derive(shape, strides, 0, view.dtype)
+
+
+def sort(view: View, axis: int, descending: bool, indexed: bool) -> tuple[View, View | None]:
+    """A stable sort's elements, and if `indexed` where each came from. `axis` is their fastest."""
+    # On a CPU NumPy's routine does most sorts, so few processes need these kernels.
+    from karray.kernels.sort import schedule_sort
+    from karray.kernels.sort.keys import Ordering, Sort, word_of
+
+    shape, dtype, device = view.shape, view.dtype, view.storage.device
+    others = sorted(set(range(len(shape))) - {axis}, key=lambda a: (-abs(view.strides[a]), a))
+    strides = layout.dense_strides(shape, [*others, axis])
+    with lock:
+        result = allocate(device, dtype, shape, strides)
+        order = allocate(device, ir.INT64, shape, strides) if indexed else None
+        if not view.size:
+            return result, order
+        source = laid_out(view, strides)
+        evaluate(source.storage)
+        word, rows = word_of(dtype), math.prod(shape) // shape[axis]
+        large = source.offset + source.size >= _LARGE_REACH
+        problem = Sort(word, dtype.itemsize // word.itemsize, rows, shape[axis], indexed, large)
+        targets = result.storage.buffer, (order or result).storage.buffer
+        bindings = [source.storage.buffer, source.offset, *targets, *Ordering.of(dtype, descending)]
+        device.engine.prepare(schedule_sort, problem)([*bindings, 0])
+    return result, order
+
+
+def sort_in_place(view: View, axis: int, descending: bool) -> None:
+    with lock:
+        result, target = sort(view, axis, descending, indexed=False)[0], _bits(view)
+        writes.store(target, result if target is view else _bits(result), disposable=True)

@@ -1,0 +1,82 @@
+"""Calls the tuned library of a device's runtime on karray's own memory: NumPy, CuPy or dpnp.
+
+A routine only reads its operands, and nothing but karray sees its results. So no memory counts
+as shared, and work on both stays deferred.
+"""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from karray.dispatch import recording
+from karray.dispatch.fusion.evaluation import evaluate
+from karray.dispatch.graph.storage import View, lock
+from karray.dispatch.memory import sharing
+from karray.lang.ir import DType
+from karray.launch.device import Device
+
+
+class Routine(NamedTuple):
+    failure: str | None = None
+    """NumPy's words for a matrix that the routine cannot handle."""
+    lacking: tuple[str, ...] = ()
+    """The libraries, or families of devices, that do not have it."""
+    reads_pairs: bool = False
+    """Whether real operands must be aligned as complex ones are, as for cuFFT."""
+
+
+_SINGULAR, _DIVERGED = "Singular matrix", "Eigenvalues did not converge"
+# dpnp hands a copy to NumPy, which karray would rather count. ROCm's solver has no such routine.
+_NO_EIG = "dpnp", "amd"
+
+ROUTINES = {
+    "matmul": Routine(),
+    "linalg.cholesky": Routine("Matrix is not positive definite"),
+    "linalg.det": Routine(),
+    "linalg.eig": Routine(_DIVERGED, lacking=_NO_EIG),
+    "linalg.eigh": Routine(_DIVERGED),
+    "linalg.eigvals": Routine(_DIVERGED, lacking=_NO_EIG),
+    "linalg.eigvalsh": Routine(_DIVERGED),
+    "linalg.inv": Routine(_SINGULAR),
+    "linalg.qr": Routine(),
+    "linalg.slogdet": Routine(),
+    "linalg.solve": Routine(_SINGULAR),
+    "linalg.svd": Routine("SVD did not converge"),
+    "fft.fftn": Routine(),
+    "fft.ifftn": Routine(),
+    "fft.irfft": Routine(),
+    "fft.rfftn": Routine(reads_pairs=True),
+}
+"""By their path in each library. Callers pass only the options on which the libraries agree."""
+
+
+def offers(name: str, device: Device, dtype: DType) -> bool:
+    backend = device.engine.backend
+    if backend.library is None or dtype.char not in "fdFD":
+        return False
+    return {backend.library.__name__, backend.family}.isdisjoint(ROUTINES[name].lacking)
+
+
+def call(name: str, operands: Sequence[View], **options: Any) -> list[View]:
+    """The results of a routine that the device `offers`, on operands that are not empty."""
+    device = operands[0].storage.device
+    backend = device.engine.backend
+    library: Any = backend.library
+    routine = operator.attrgetter(name)(library)
+
+    def run(*arrays: Any) -> Sequence[Any]:
+        results = routine(*arrays, **options)
+        return results if isinstance(results, tuple) else (results,)
+
+    if ROUTINES[name].reads_pairs:
+        operands = [recording.copy(view) if view.offset % 2 else view for view in operands]
+    with lock:
+        evaluate(*(view.storage for view in operands))
+        try:
+            results = device.engine.retrying(backend.call, run, [*map(sharing.in_bytes, operands)])
+        except library.linalg.LinAlgError as error:
+            device.engine.faults.raise_any()
+            raise np.linalg.LinAlgError(ROUTINES[name].failure or str(error)) from error
+    return [sharing.in_elements(result, device) for result in results]

@@ -1,0 +1,1 @@
+"""What all algorithms share: the problem, its axes, and the evaluation of its fused expression."""

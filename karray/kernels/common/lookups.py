@@ -1,0 +1,137 @@
+"""Operations that read a buffer at computed places, and outputs that write one so.
+
+They are terms of an expression like any other, so a gather fuses with what computes its indices
+and with what uses its values.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from karray import lang
+from karray.kernels.common.problem import Scatter
+from karray.lang import ir
+from karray.lang.ops.operation import Operation, Signature
+from karray.lang.values.arrays import atomic
+from karray.lang.values.convert import as_index, cast
+from karray.lang.values.symbol import Symbol, select
+
+
+def _unsigned(dtype: ir.DType) -> ir.DType:
+    return ir.UINT32 if dtype.itemsize == 4 else ir.UINT64
+
+
+class Table(NamedTuple):
+    """A whole buffer, whose final element is at `last`."""
+
+    pointer: Any
+    last: Any
+
+    def at(self, place: Any) -> Symbol:
+        """Indices are checked when recorded. The clamp covers padding, and racing writers."""
+        unsigned = _unsigned(self.last.dtype)
+        place, last = cast(place, unsigned), cast(self.last, unsigned)
+        element: Symbol = self.pointer[as_index(select(place < last, place, last))]
+        return element
+
+    def in_row(self, first: Any, step: Any, before: Any, after: Any) -> Symbol:
+        """Only the row's `first` place is clamped, so that its steps stay visibly adjacent."""
+        highest = self.last - after
+        first = select(first < before, before, select(first > highest, highest, first))
+        element: Symbol = self.pointer[as_index(first + step)]
+        return element
+
+
+class Internal(Operation):
+    """An operation that no user calls, so whoever records it gives its signature."""
+
+    def __init__(self, name: str, cost: int, definition: Callable[..., Any]) -> None:
+        super().__init__(name, cost, lambda *signature: signature, cost)
+        self._definition = definition
+
+    def evaluate(self, signature: Signature, operands: Sequence[Any]) -> Any:
+        pairs = zip(operands, signature, strict=False)
+        return self._definition(*(x if type(x) is Table else cast(x, t) for x, t in pairs))
+
+
+class Lookup(Internal):
+    """Its first operand is a `Table`."""
+
+
+def _advance(place: Symbol, index: Symbol, extent: Symbol, stride: Symbol) -> Any:
+    return place + select(index < 0, index + extent, index) * stride
+
+
+def _sorts_before(a: Any, b: Any) -> Any:
+    """NumPy's order: NaN last, and complex numbers first by which of their parts are NaN."""
+    if a.dtype.kind == "f":
+        return (a < b) | ((b != b) & (a == a))
+    if a.dtype.kind != "c":
+        return a < b
+    ours, theirs = (2 * cast(z.real != z.real, ir.INT32) + (z.imag != z.imag) for z in (a, b))
+    by_parts = (a.real < b.real) | (~(b.real < a.real) & (a.imag < b.imag))
+    return (ours < theirs) | ((ours == theirs) & by_parts)
+
+
+def _search(goes_after: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    @lang.function
+    def search(table: Table, start: Any, stride: Any, length: Any, value: Any) -> Any:
+        """Every value takes the same number of steps, so lanes and sub-groups stay together."""
+        low = cast(0, ir.INT64)
+        while length > 1:
+            half = length >> 1
+            entry = cast(table.at(start + (low + half - 1) * stride), value.dtype)
+            low = select(goes_after(entry, value), low + half, low)
+            length -= half
+        return low + goes_after(cast(table.at(start + low * stride), value.dtype), value)
+
+    return search
+
+
+def _even_bin(edges: Table, count: Any, value: Any) -> Any:
+    """Scaling finds the bin or, by rounding, its neighbour. The edges themselves then decide."""
+    wide = np.promote_types(value.dtype, ir.FLOAT32)
+    first, last = (cast(edges.at(place), wide) for place in (0, count))
+    scaled = cast((cast(value, wide) - first) / (last - first) * cast(count, wide), ir.INT64)
+    guess = select(scaled < 0, 0, select(scaled < count, scaled, count - 1))
+    low, high = (cast(edges.at(guess + step), value.dtype) for step in (0, 1))
+    return guess - (value < low) + ((value >= high) & (guess < count - 1))
+
+
+ADVANCE = Internal("advance", 3, _advance)
+"""From a place, `index` steps along an axis; a negative one counts from its end."""
+GATHER = Lookup("gather", 14, Table.at)
+GATHER_ROWS = Lookup("gather_rows", 4, Table.in_row)
+"""From a place, a step that reaches at most `before` elements back and `after` onwards."""
+SEARCHES = {
+    "left": Lookup("search_left", 60, _search(_sorts_before)),
+    "right": Lookup("search_right", 60, _search(lambda a, b: ~_sorts_before(b, a))),
+}
+EVEN_BIN = Lookup("even_bin", 40, _even_bin)
+"""Of a value that lies within the evenly spaced edges of `count` bins."""
+UPDATE = Internal("update", 4, lambda *update: update)
+"""What a `Scattered` output takes: a place, a value, and whether to write it."""
+
+
+class Scattered(NamedTuple):
+    """An output whose every position says where it goes."""
+
+    pointer: Any
+    how: Scatter
+    is_dense: bool = False
+
+    @lang.function
+    def write(self, position: Sequence[Any], update: Any, streaming: Any = None) -> None:
+        place, value, wanted = update
+        if wanted:
+            if self.how == "store":
+                self.pointer[place] = value
+            elif self.how in ("min", "max"):
+                atomic(self.how, self.pointer, place, value)
+            else:
+                atomic(self.how, self.pointer, place, cast(value, _unsigned(value.dtype)))
+
+    def write_pack(self, position: Sequence[Any], updates: Sequence[Any]) -> None:
+        for update in updates:
+            self.write(position, update)

@@ -1,0 +1,218 @@
+"""Reductions.
+
+When outputs are too few to occupy the device, the reduced axes are split, and a final pass
+combines the parts. Splits depend on the shape alone, so results repeat on any number of threads.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from karray import lang
+from karray.backends.base import Limits
+from karray.kernels.common.axes import Axis
+from karray.kernels.common.fused import Operand, bind, consecutive, scale_of, stride_classes
+from karray.kernels.common.packs import Columns, aligned
+from karray.kernels.common.problem import Problem
+from karray.kernels.monoids import Monoid
+from karray.kernels.monoids.siblings import siblings_of
+from karray.kernels.reduce import grouping, reducers, rowwise, splitting
+from karray.kernels.reduce.passes import Elements, Epilogue, Parts, Sink, Tiling, restricted
+from karray.kernels.reduce.rows import Packs, reduce_along_group, reduce_along_lanes
+from karray.kernels.reduce.splitting import sizes
+from karray.lang.intrinsics.items import unravel
+from karray.lang.values import memory
+from karray.launch.arguments import Size
+from karray.launch.engine import Request, Schedule
+from karray.launch.geometry import ceil_div, plan_launch
+from karray.launch.tuning import Tuning
+
+# Instructions times their operands' bytes, below which threads save less than a second launch
+# costs. One work-item then takes all parts in turn, which gives the same bits.
+_SHARED_WORK = 8_000_000
+# Rows this narrow are taken one vector at a time, as a tile would wait on its own stores.
+_NARROW_COLUMNS = 32
+_ROWS_AHEAD = 16
+
+
+@lang.function
+def reduce_across_lanes(
+    source: Any, monoid: Monoid, sink: Sink, tiling: Tiling, columns: Columns, rows: Any, lanes: int
+) -> None:
+    """A work-item takes a tile of neighbouring outputs, and adds one row at a time to them.
+
+    A block has that many `rows`. A tile of one vector keeps its states in registers.
+    """
+    split, *outer, number = lang.index()
+    top, bottom, start, length = tiling.bounds(split)
+    left, stop = number * columns.pack, start + length
+    width, narrow = min(columns.pack, columns.length - left), columns.pack == lanes
+    states = blocks = memory.private_array(columns.pack, monoid.identity)
+    if monoid.in_blocks:
+        blocks = memory.private_array(columns.pack, monoid.block.identity)
+    held = lanes if narrow else width
+    for column, _ in lang.simd(held, lanes):
+        states[column] = monoid.identity
+        if monoid.in_blocks:
+            blocks[column] = monoid.block.identity
+    for row in range(top, bottom):
+        slower = unravel(row, tiling.extents[:-1])
+        for first in range(start, stop, rows):
+            for step in range(first, min(first + rows, stop)):
+                for column, lane in lang.simd(width, lanes):
+                    output, own = (*outer, left + column), lane if narrow else column
+                    source.fused.prefetch((*slower, step + (_ROWS_AHEAD if narrow else 1), *output))
+                    values = source.at(output, (*slower, step))
+                    blocks[own] = monoid.block.accumulate(blocks[own], values, step - first)
+            if monoid.in_blocks:
+                for column, _ in lang.simd(held, lanes):
+                    place = (*outer, left + column), (*slower, first)
+                    state = source.absorb(monoid, states[column], blocks[column], *place)
+                    states[column], blocks[column] = state, monoid.open_block(state)
+    for part in range(sink.earlier):
+        for column, lane in lang.simd(width, lanes):
+            own = lane if narrow else column
+            states[own] = monoid.combine(states[own], sink.part(part, (*outer, left + column)))
+    for column, lane in lang.simd(width, lanes):
+        sink.put(monoid, split, (*outer, left + column), states[lane if narrow else column])
+
+
+def reduce_across_packs(
+    source: Elements, monoid: Monoid, sink: Sink, tiling: Tiling, columns: Columns, rows: Any
+) -> None:
+    """A work-item takes a pack of neighbouring outputs."""
+    _, *outer, item = lang.index()
+    reduced = len(tiling.extents)
+    packed = aligned(source.fused.reads, (*[0] * reduced, *outer, 0), columns.pack, reduced)
+    body = functools.partial(_reduce_pack, source, monoid, sink, tiling, rows)
+    columns.visit(item, packed, body)
+
+
+@lang.function
+def _reduce_pack(
+    source: Elements, monoid: Monoid, sink: Sink, tiling: Tiling, rows: Any, left: Any, count: int
+) -> None:
+    split, *outer, _ = lang.index()
+    top, bottom, start, length = tiling.bounds(split)
+    outputs, states = consecutive((*outer, left), count), [monoid.neutral()] * count
+    for row in range(top, bottom):
+        slower = unravel(row, tiling.extents[:-1])
+        for first in range(start, start + length, rows):
+            blocks = [monoid.open_block(state) for state in states]
+            for step in range(first, min(first + rows, start + length)):
+                pairs = zip(blocks, source.pack((*slower, step, *outer, left), count), strict=True)
+                blocks = [monoid.block.accumulate(b, x, step - first) for b, (x, _) in pairs]
+            each = zip(states, blocks, outputs, strict=True)
+            states = [source.absorb(monoid, *own, (*slower, first)) for own in each]
+    for output, state in zip(outputs, states, strict=True):
+        sink.put(monoid, split, output, state)
+
+
+def _tiling(reduced: Sequence[Axis], splits: int) -> tuple[Tiling, int]:
+    """A tiling into about `splits` parts, and how many they are."""
+    length = reduced[-1].extent
+    rows = math.prod(axis.extent for axis in reduced[:-1])
+    tile_rows = ceil_div(rows, splits)
+    # Whole cache lines keep every part as well aligned as the first.
+    tile_length = ceil_div(length, max(1, splits // rows) * 64) * 64
+    column_tiles = ceil_div(length, tile_length)
+    tiling = Tiling(sizes(reduced), *map(Size, (rows, column_tiles, tile_rows, tile_length)))
+    return tiling, ceil_div(rows, tile_rows) * column_tiles
+
+
+def _ends(problem: Problem, walk: splitting.Walk, flatten: bool) -> tuple[Elements, Epilogue]:
+    """The expression before the reductions, and the one after them."""
+    reductions = problem.reductions
+    unknown = dict.fromkeys(reductions)
+    operands = [reduced.operand for reduced in reductions.values()]
+    before = restricted(bind(problem, walk.axes)[0], operands, unknown)
+    numbered = any(reduced.fold.is_numbered for reduced in reductions.values())
+    numbering = Operand(None, 0, stride_classes(walk.axes, -1)) if numbered else None
+    after, outputs = bind(problem, walk.kept)
+    return (
+        Elements(before, numbering, walk.along, sizes(walk.folded) if flatten else ()),
+        Epilogue(restricted(after, after.results, unknown), tuple(reductions), outputs),
+    )
+
+
+def schedule_reduce(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
+    fold, reductions = problem.fold, list(problem.reductions.values())
+    assert fold is not None
+    workgroup = splitting.workgroup_for(fold, limits, tuning)
+    tuning = splitting.tuning_for(fold, tuning)
+    numbered = any(reduced.fold.is_numbered for reduced in reductions)
+    numbering = [grouping.c_order_numbering(problem.shape, fold.axes)] if numbered else []
+    walk = splitting.walk_of(problem, tuning, *numbering)
+    if rowwise.revisits_rows(problem):
+        return rowwise.schedule_rows(problem, walk, workgroup, tuning)
+    monoid = siblings_of(problem, reductions, tuning)
+    # Items that keep order share one long row, since they would have to join after each of many.
+    flatten = walk.along and len(walk.folded) > 1 and not monoid.commutes
+    source, epilogue = _ends(problem, walk, flatten)
+    reduced = [Axis(walk.length, ())] if flatten else walk.folded
+    tiling, splits = _tiling(reduced, splitting.split_count(fold, walk, tuning))
+    partials, scratch = splitting.partials_for(problem, walk, monoid, splits)
+    kept, scale = sizes(walk.kept), scale_of(problem)
+
+    def along_group(
+        source: Any, sink: Sink, tiling: Tiling, parts: int, packs: Packs, fewer: int = 0
+    ) -> Request:
+        """A launch may have `fewer` items than its kernel serves, which compiles nothing."""
+        size, length = fewer or workgroup, min(tiling.tile_length.value, tiling.extents[-1].value)
+        teams = reducers.teams_for(length, packs, size, monoid)
+        return Request(
+            reduce_along_group,
+            (source, monoid, sink, kept, tiling, teams, packs),
+            (parts, ceil_div(walk.outputs, teams.number.value) * size),
+            **scale,
+            workgroup=(1, size),
+            workgroup_bound=workgroup if fewer else None,
+            masked=False,
+        )
+
+    lanes = (
+        1 if tuning.cooperative else reducers.lanes_for(problem, reductions, monoid, walk, tuning)
+    )
+    if not walk.along:
+        *outer, last = (axis.extent for axis in walk.kept)
+        narrow = lanes > 1 and last <= _NARROW_COLUMNS
+        tile = lanes if narrow else splitting.tile_capacity(problem, walk, monoid, tuning)
+        columns = Columns.of(last, tile)
+        extra, shape = (columns, Size(splitting.block_length(walk))), (*outer, columns.items.value)
+    if tuning.cooperative:
+        sink = Sink(epilogue, partials, Size(splits))
+        if walk.along:
+            packs = reducers.packs_for(problem, reductions, walk, flatten, tuning)
+            first = along_group(source, sink, tiling, splits, packs)
+        else:
+            options = splitting.across_workgroup(fold, workgroup, tuning)
+            arguments = (source, monoid, sink, tiling, *extra)
+            first = Request(reduce_across_packs, arguments, (splits, *shape), **scale, **options)
+        over, sink = _tiling([Axis(splits, ())], 1)[0], Sink(epilogue, None, None)
+        fewer = 0 if first.workgroup else workgroup
+        if fewer and splits > 1:
+            items = splits, ceil_div(walk.outputs, splitting.MOST_ACCUMULATORS)
+            fewer = min(fewer, math.prod(plan_launch(items, limits, tuning).workgroup))
+        final = along_group(Parts(partials), sink, over, int(splits > 1), Packs(1, False), fewer)
+        final = dataclasses.replace(final, work=8 * splits * walk.outputs, name="reduce_final")
+        return Schedule((first, final), scratch)
+
+    def request(items: int, parts: int, earlier: int = 0) -> Request:
+        """For each output, so many `items` take so many `parts` each."""
+        sink = Sink(epilogue, partials, Size(items), Size(earlier))
+        options: dict[str, Any] = scale | splitting.ALONE
+        options |= {"work": 8 * earlier * walk.outputs} if earlier else {}
+        if walk.along:
+            batch = splitting.outputs_per_item(walk)
+            given = source, monoid, sink, kept, tiling, Size(batch), Size(parts), lanes
+            grid = items, ceil_div(walk.outputs, batch)
+            return Request(reduce_along_lanes, given, grid, **options)
+        rows = tiling._replace(tile_length=Size(0)) if earlier else tiling
+        arguments = source, monoid, sink, rows, *extra, lanes
+        return Request(reduce_across_lanes, arguments, (items, *shape), **options)
+
+    if splits == 1 or (walk.along and scale["work"] * problem.widest_item < _SHARED_WORK):
+        return Schedule((request(1, splits),), (0,) * len(scratch))
+    return Schedule((request(splits, 1), request(1, splits, earlier=splits)), scratch)

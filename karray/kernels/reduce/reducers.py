@@ -1,0 +1,56 @@
+"""How many lanes or work-items share a row.
+
+Where that affects a result it depends on the fold's dtype and length alone, and not on the
+expression, so that a fold has the same bits whatever it is fused with.
+"""
+
+from karray.kernels.common.fused import VECTORISED_SCALARS, vector_lanes
+from karray.kernels.common.packs import pack_length
+from karray.kernels.common.problem import Fold, Problem, Reduced, real_itemsize
+from karray.kernels.monoids import Monoid
+from karray.kernels.reduce import splitting
+from karray.kernels.reduce.rows import Packs, Teams
+from karray.kernels.reduce.splitting import Walk
+from karray.lang.values.convert import stored_dtypes
+from karray.launch.arguments import Size
+from karray.launch.geometry import power_of_two_above
+from karray.launch.tuning import Tuning
+
+_PACKS_PER_ITEM = 4
+# Each lane of an ordered walk is a stream of its own for the processor to prefetch.
+_ORDERED_LANES = 8
+
+
+def _rounding(reductions: list[Reduced]) -> Fold | None:
+    """The planner lets folds that round share a pass only if they have one dtype."""
+    return next((reduced.fold for reduced in reductions if reduced.fold.rounds), None)
+
+
+def lanes_for(
+    problem: Problem, reductions: list[Reduced], monoid: Monoid, walk: Walk, tuning: Tuning
+) -> int:
+    fold = _rounding(reductions)
+    if fold and fold.operator:
+        small = len(stored_dtypes(fold.dtype)) <= VECTORISED_SCALARS
+        if walk.along or not small:
+            return _ORDERED_LANES if small and fold.operator.vectorises else 1
+    if fold and walk.along:
+        return tuning.vector_bytes // real_itemsize(fold.dtype)
+    widest = max(real_itemsize(part.dtype) for part in monoid.block.identity)
+    return min(vector_lanes(problem, walk.axes[-1], tuning), 2 * tuning.vector_bytes // widest)
+
+
+def packs_for(
+    problem: Problem, reductions: list[Reduced], walk: Walk, flattened: bool, tuning: Tuning
+) -> Packs:
+    widest = 1 if flattened else pack_length(problem, walk.folded[-1], tuning)
+    fold = _rounding(reductions)
+    length = splitting.pack_of(fold, tuning) if fold else widest
+    return Packs(length, 1 < length <= widest)
+
+
+def teams_for(length: int, packs: Packs, workgroup: int, monoid: Monoid) -> Teams:
+    shuffled = splitting.suits_shuffles(workgroup, monoid)
+    needed = power_of_two_above(length // (_PACKS_PER_ITEM * packs.length))
+    team = min(workgroup, needed) if shuffled else workgroup
+    return Teams(Size(workgroup // team), Size(team), shuffled)

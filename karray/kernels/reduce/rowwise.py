@@ -1,0 +1,219 @@
+"""Several passes over each row in one launch, as in a softmax or a normalisation.
+
+A row stays in the cache from its reductions to the values that are computed from them. Each
+reduction takes its elements as it would alone. A CPU's work-item keeps costly values for later
+passes in private arrays; a GPU's team computes them again.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from karray import lang
+from karray.kernels.common.fused import Fused, Operand, bind, scale_of, stride_classes, vector_lanes
+from karray.kernels.common.problem import CHEAP, Access, Apply, Problem, Reduced
+from karray.kernels.monoids.siblings import Siblings, siblings_of
+from karray.kernels.reduce import reducers, splitting
+from karray.kernels.reduce.passes import Elements, Tiling, needed, restricted
+from karray.kernels.reduce.rows import Teams, interleaved_items, interleaved_lanes
+from karray.kernels.reduce.splitting import Walk, sizes
+from karray.lang import ir
+from karray.lang.intrinsics.items import unravel
+from karray.lang.values import memory
+from karray.launch.arguments import Size
+from karray.launch.engine import Request, Schedule
+from karray.launch.geometry import ceil_div
+from karray.launch.tuning import Tuning
+
+LONGEST_ROW = 2 * splitting.TASK_ELEMENTS - 1
+"""No reduction this short is split, and a row fits the second-level cache."""
+
+# Of the values that a work-item keeps, for each element of a row.
+_KEPT_BYTES = 8
+
+
+class Pass(NamedTuple):
+    """The reductions of these `numbers`, which share a row among lanes or items by `division`.
+
+    It also keeps the `kept` terms, given by their numbers and dtypes. The `steady` ones follow
+    from its results, and are computed once for the whole row.
+    """
+
+    monoid: Siblings
+    numbers: tuple[int, ...]
+    operands: tuple[int, ...]
+    division: Any
+    kept: tuple[tuple[int, ir.DType], ...]
+    steady: tuple[int, ...]
+
+
+class Program(NamedTuple):
+    """The passes over a row, and then the outputs: those that `vary` along it, and the others."""
+
+    fused: Fused
+    numbering: Operand | None
+    passes: tuple[Pass, ...]
+    outputs: tuple[Operand, ...]
+    vary: tuple[bool, ...]
+    length: Any
+
+    def reduce(self, row: Any, fold: Any) -> dict[int, Any]:
+        """The terms known after each pass has been run by `fold(source, monoid, division)`."""
+        known: dict[int, Any] = {}
+        for monoid, numbers, operands, division, kept, steady in self.passes:
+            copies = {n: memory.private_array(LONGEST_ROW, dtype.type(0)) for n, dtype in kept}
+            fused = restricted(self.fused, [*operands, *copies], known)
+            ahead = self.fused if kept else None
+            source = Elements(fused, self.numbering, True, (), tuple(copies.values()), ahead)
+            known.update(zip(numbers, monoid.finish(fold(source, monoid, division)), strict=True))
+            if steady:
+                values = restricted(self.fused, steady, known).evaluate((*row, 0))
+                known.update(zip(steady, values, strict=True))
+            along = (*[0] * (len(self.outputs[0].strides) - 1), 1)
+            known.update({number: Operand(copy, 0, along) for number, copy in copies.items()})
+        return known
+
+    def write(self, known: dict[int, Any], varying: bool, position: Any, *streaming: Any) -> None:
+        each = zip(self.fused.results, self.outputs, self.vary, strict=True)
+        if chosen := [(result, output) for result, output, varies in each if varies == varying]:
+            values = restricted(self.fused, [n for n, _ in chosen], known).evaluate(position)
+            for (_, output), value in zip(chosen, values, strict=True):
+                output.write(position, value, *streaming)
+
+
+@lang.function
+def rows_in_lanes(program: Program, kept: Any, batch: Any, lanes: int, stream: Any) -> None:
+    """A work-item takes some rows, one at a time."""
+    (number,) = lang.index()
+    tiling = Tiling((program.length,), 1, 1, 1, program.length)
+    for flat in range(number * batch, min((number + 1) * batch, math.prod(kept))):
+        _row_in_lanes(program, unravel(flat, kept), tiling, lanes, stream != 0)
+
+
+@lang.function
+def _row_in_lanes(program: Program, row: Any, tiling: Tiling, lanes: int, streaming: Any) -> None:
+    def fold(source: Elements, monoid: Siblings, own_lanes: int) -> Any:
+        return interleaved_lanes(source, monoid, row, tiling, 0, own_lanes)
+
+    known = program.reduce(row, fold)
+    program.write(known, False, (*row, 0))
+    if any(program.vary):
+        for column, _ in lang.simd(program.length, lanes):
+            # A costly pass has more time to wait for memory.
+            if not any(each.kept for each in program.passes):
+                program.fused.prefetch((*row[:-1], row[-1] + 1, column))
+            program.write(known, True, (*row, column), streaming)
+
+
+@lang.function
+def rows_in_teams(program: Program, kept: Any, teams: Teams) -> None:
+    """A team of a workgroup's items takes a row. Teams past the last row have an empty one."""
+    (group,) = lang.group_index()
+    team, item = teams.place()
+    flat, rows = group * teams.number + team, math.prod(kept)
+    row, length = unravel(min(flat, rows - 1), kept), program.length if flat < rows else 0
+
+    def fold(source: Elements, monoid: Siblings, division: Any) -> Any:
+        return interleaved_items(source, monoid, row, (0, 1, 0, length), (None,), teams, division)
+
+    known = program.reduce(row, fold)
+    if flat < rows and item == 0:
+        program.write(known, False, (*row, 0))
+    if any(program.vary):
+        for column in range(item, length, teams.size):
+            program.write(known, True, (*row, column))
+
+
+def _depths(problem: Problem) -> list[int]:
+    """For each term, how many passes must come before it is known."""
+    depths: list[int] = []
+    for term in problem.terms:
+        if type(term) is Reduced:
+            depths.append(depths[term.operand] + 1)
+        else:
+            depths.append(max([depths[n] for n in term.operands]) if type(term) is Apply else 0)
+    return depths
+
+
+def revisits_rows(problem: Problem) -> bool:
+    if any(map(problem.varies, problem.outputs)):
+        return True
+    return len(problem.reductions) > 1 and max(_depths(problem)) > 1
+
+
+def _costs(problem: Problem) -> list[int]:
+    """What each term costs at every element of a row; nothing if it is the same all along."""
+    costs: list[int] = []
+    for term in problem.terms:
+        if type(term) is Apply:
+            below = sum([costs[number] for number in set(term.operands)])
+            costs.append(below and below + term.operation.cost(term.signature))
+        else:
+            costs.append(int(type(term) is Access and problem.varies(term)))
+    return costs
+
+
+def _worth_keeping(
+    problem: Problem, costs: list[int], results: Sequence[Sequence[int]]
+) -> list[list[int]]:
+    """For each pass, of those that compute `results`, the terms to keep for a later one."""
+    room = _KEPT_BYTES
+    kept: list[list[int]] = [[] for _ in results]
+    costly: dict[int, int] = {}
+    known: set[int] = set()
+    for number, wanted in enumerate(results):
+        for term in sorted(needed(problem.terms, wanted, costly).intersection(costly) - known):
+            dtype = problem.dtype_of(term)
+            if dtype.names is None and dtype.itemsize <= room:
+                room -= dtype.itemsize
+                kept[costly[term]].append(term)
+                known.add(term)
+        for term in needed(problem.terms, wanted, known):
+            if costs[term] > CHEAP:
+                costly.setdefault(term, number)
+    return kept
+
+
+def schedule_rows(problem: Problem, walk: Walk, workgroup: int, tuning: Tuning) -> Schedule:
+    depths, reductions = _depths(problem), problem.reductions
+    levels = [[n for n in reductions if depths[n] == d] for d in range(1, max(depths) + 1)]
+    operands = [tuple(reductions[n].operand for n in level) for level in levels]
+    vary = tuple(map(problem.varies, problem.outputs))
+    last = [result for result, varies in zip(problem.results, vary, strict=True) if varies]
+    costs = _costs(problem)
+    steady = [n for n, term in enumerate(problem.terms) if type(term) is Apply and not costs[n]]
+    keeps = _worth_keeping(problem, costs, [*operands, last or operands[-1]])
+    everything = list(reductions.values())
+    packs = reducers.packs_for(problem, everything, walk, False, tuning)
+    passes = []
+    for level, folded, kept in zip(levels, operands, keeps, strict=False):
+        own = [reductions[number] for number in level]
+        monoid = siblings_of(problem, own, tuning)
+        once = tuple(number for number in steady if depths[number] == depths[level[0]])
+        if tuning.cooperative:
+            passes.append(Pass(monoid, tuple(level), folded, packs, (), once))
+            continue
+        lanes = reducers.lanes_for(problem, own, monoid, walk, tuning)
+        copies = tuple((number, problem.dtype_of(number)) for number in kept)
+        passes.append(Pass(monoid, tuple(level), folded, lanes, copies, once))
+    fused, outputs = bind(problem, walk.axes)
+    terms = tuple(None if type(term) is Reduced else term for term in fused.terms)
+    numbered = any(reduced.fold.is_numbered for reduced in everything)
+    numbering = Operand(None, 0, stride_classes(walk.axes, -1)) if numbered else None
+    program = Program(
+        fused._replace(terms=terms), numbering, tuple(passes), outputs, vary, Size(walk.length)
+    )
+    kept_axes, scale = sizes(walk.kept), scale_of(problem)
+    if tuning.cooperative:
+        teams = reducers.teams_for(walk.length, packs, workgroup, passes[0].monoid)
+        shape = (ceil_div(walk.outputs, teams.number.value) * workgroup,)
+        options: dict[str, Any] = {"workgroup": (workgroup,), "masked": False}
+        request = Request(rows_in_teams, (program, kept_axes, teams), shape, **scale, **options)
+        return Schedule((request,))
+    batch, lanes = splitting.outputs_per_item(walk), vector_lanes(problem, walk.axes[-1], tuning)
+    read = {access.buffer_slot for access in problem.reads}
+    fresh = [x for x in problem.outputs if problem.varies(x) and x.buffer_slot not in read]
+    written = math.prod(problem.shape) * sum(output.dtype.itemsize for output in fresh)
+    arguments = program, kept_axes, Size(batch), lanes, Size(written >= tuning.streaming_bytes)
+    shape = (ceil_div(walk.outputs, batch),)
+    return Schedule((Request(rows_in_lanes, arguments, shape, **scale, **splitting.ALONE),))

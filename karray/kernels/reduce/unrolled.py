@@ -1,0 +1,51 @@
+"""A short reduction as an elementwise operation on its elements.
+
+It vectorises across outputs and fuses with whatever follows. It takes the elements as a kernel
+that walks across does, so the bits are the same whether or not a fold is unrolled.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from karray.kernels import monoids
+from karray.kernels.common.lookups import Internal
+from karray.kernels.common.problem import Fold
+from karray.kernels.monoids import monoid_choice
+from karray.kernels.reduce.splitting import SHORT_BLOCK
+from karray.lang import ir
+from karray.lang.ops.operation import Operation
+
+_EXACT = frozenset({"maximum", "minimum", "fmax", "fmin", "argmax", "argmin"})
+_EXACT |= {"bitwise_and", "bitwise_or", "bitwise_xor"}
+
+
+def can_unroll(fold: Fold) -> bool:
+    if fold.cumulative or fold.workgroup:
+        return False
+    if fold.name == "add":
+        return fold.dtype != ir.FLOAT16
+    return fold.name in _EXACT or (fold.name == "multiply" and not fold.rounds)
+
+
+def _definition(name: str) -> Callable[..., Any]:
+    def fold(*elements: Any) -> Any:
+        monoid = monoid_choice.simplest(name, elements[0].dtype, in_order=True)
+        states = [monoid.lift(element, number) for number, element in enumerate(elements)]
+
+        def joined(state: monoids.State, other: monoids.State) -> monoids.State:
+            return monoid.accumulate(state, other[0], other[-1])
+
+        if name == "add":
+            # Starting from zero turns a sum of negative zeros positive, as in NumPy.
+            states[0] = joined(monoid.neutral(), states[0])
+        starts = range(0, len(states), SHORT_BLOCK)
+        blocks = [functools.reduce(joined, states[n : n + SHORT_BLOCK]) for n in starts]
+        return monoid.finish(functools.reduce(joined, blocks))
+
+    return fold
+
+
+@functools.cache
+def operation(name: str, length: int) -> Operation:
+    return Internal(f"{name}_of_{length}", length * (1 if name == "add" else 3), _definition(name))

@@ -1,0 +1,258 @@
+"""Scans: cumulative sums and products, and those of users' operators. All keep order.
+
+When rows are too few to occupy the device, each is split, and one kernel runs twice: first for
+the total of each part, then for the results. That reads the input twice, but needs none of the
+forward-progress guarantees of a single pass, which several GPUs do not keep.
+
+Every schedule cuts a row into pieces within pieces, and keeps one rule at each level: a piece's
+results are its own running values, each joined to the very value that ended the pieces before it.
+What precedes it at several levels is never combined first. So from one result to the next, a sum
+adds one element and then rounds in the same way: a zero leaves it as it was, and no other element
+moves it against its sign.
+"""
+
+import functools
+import itertools
+import math
+from typing import Any
+
+from karray import lang
+from karray.backends.base import Limits
+from karray.kernels import monoids
+from karray.kernels.common.axes import Axis
+from karray.kernels.common.fused import bind, consecutive, scale_of, vector_lanes
+from karray.kernels.common.packs import PACKED_COST, Columns, aligned, pack_length
+from karray.kernels.common.problem import Problem
+from karray.kernels.monoids import Monoid, State, monoid_choice
+from karray.kernels.reduce import splitting
+from karray.kernels.reduce.splitting import sizes
+from karray.kernels.scan.cpu_scan import scan_across_lanes, scan_along_serial
+from karray.kernels.scan.scan_parts import Scan
+from karray.lang.intrinsics.collectives import preceded, scan_lanes, scan_subgroups
+from karray.lang.intrinsics.items import unravel
+from karray.lang.intrinsics.subgroups import rank, subgroup_index, subgroup_lane, subgroup_width
+from karray.lang.ir.builder import current
+from karray.lang.ir.trees import map_leaves
+from karray.lang.values import memory
+from karray.lang.values.symbol import select
+from karray.launch.arguments import Size
+from karray.launch.engine import Request, Schedule
+from karray.launch.geometry import ceil_div, power_of_two_above
+from karray.launch.tuning import Tuning
+
+# An addition of floats takes about as many cycles.
+_CHAINS = 4
+# Of running values that a GPU's work-item holds in registers.
+_BYTES_PER_ITEM = 64
+_MOST_ROUNDS = 4
+
+
+@lang.function
+def scan_along_group(
+    scan: Scan, kept: Any, share: Any, pack: int, rounds: int, packs_load: bool
+) -> None:
+    """A workgroup takes one row, in tiles.
+
+    Each sub-group takes a stretch of the tile, in rounds of one pack for each lane. All loads
+    come first, so that they are in flight together.
+    """
+    split, flat = lang.group_index()
+    monoid, size, row = scan.monoid, lang.group_size(), unravel(flat, kept)
+    first, stop, earlier = scan.bounds(split)
+    of_shares, in_share = _earlier_parts(scan, row, earlier, share)
+    carry = monoid.neutral()
+    stride, span = subgroup_width() * pack, size * pack * rounds
+    for tile in range(first, stop, span):
+        origin = tile + subgroup_index() * stride * rounds + subgroup_lane() * pack
+        starts, whole = [origin + n * stride for n in range(rounds)], stop - tile >= span
+        if packs_load and whole and aligned(scan.fused.reads, (*row, tile), pack):
+            packs = [scan.elements(row, start, pack) for start in starts]
+        else:
+            packs = [[_padded(scan, row, s + n, stop) for n in range(pack)] for s in starts]
+        running, total = _scan_stretch(monoid, packs)
+        running, total = scan_subgroups(monoid.combine, running, total, monoid.neutral())
+        if not scan.totals_only:
+            running = preceded(monoid.combine, carry, running)
+            if earlier > 0:
+                running = preceded(monoid.combine, in_share, running)
+                running = preceded(monoid.combine, of_shares, running)
+            results = [running[n * pack : (n + 1) * pack] for n in range(rounds)]
+            packed = packs_load and whole and aligned([scan.target], (*row, tile), pack)
+            _put_packs(scan, row, list(zip(starts, results, strict=True)), stop, packed)
+        carry = monoid.combine(carry, total)
+    if rank() == 0:
+        scan.close(row, split, carry)
+
+
+@lang.function
+def _earlier_parts(scan: Scan, row: Any, earlier: Any, share: Any) -> tuple[State, State]:
+    """Each item folds a `share` of their totals. The folds of the whole shares, and of the rest."""
+    monoid, item = scan.monoid, lang.local_linear_index()
+    shares = memory.local_array(current().kernel.workgroup_bound, monoid.identity)
+    shares[item] = scan.carried_into(row, min((item + 1) * share, earlier), item * share)
+    memory.barrier()
+    whole, carry = unravel(earlier, (None, share))[0], monoid.neutral()
+    for other in range(whole):
+        carry = monoid.combine(carry, shares[other])
+    return carry, shares[whole]
+
+
+def _padded(scan: Scan, row: Any, step: Any, stop: Any) -> State:
+    """An element, or past the end the neutral one. No load waits on a branch."""
+    inside = step < stop
+    state = scan.element(row, select(inside, step, stop - 1))
+    return tuple(map_leaves(functools.partial(select, inside), state, scan.monoid.neutral()))
+
+
+def _scan_stretch(monoid: Monoid, packs: list[list[State]]) -> tuple[list[State], State]:
+    """This item's running values within its sub-group's stretch, and the stretch's total."""
+    first, *later = [
+        scan_lanes(monoid.combine, [*itertools.accumulate(pack, monoid.combine)]) for pack in packs
+    ]
+    running, total = first
+    for in_round, of_round in later:
+        running = [*running, *preceded(monoid.combine, total, in_round)]
+        total = monoid.combine(total, of_round)
+    return running, total
+
+
+@lang.function
+def _put_packs(scan: Scan, row: Any, packs: Any, stop: Any, packed: Any) -> None:
+    if packed:
+        for start, states in packs:
+            scan.put(row, start, *states)
+        return
+    for first, singles in packs:
+        for n, state in enumerate(singles):
+            if first + n < stop:
+                scan.put(row, first + n, state)
+
+
+@lang.function
+def scan_along_runs(scan: Scan, kept: Any) -> None:
+    """A workgroup takes one row, and each item a run of it: once for its total, then for results.
+
+    This suits any size of workgroup, and keeps just one state for each item in local memory.
+    """
+    split, flat = lang.group_index()
+    monoid, size, row = scan.monoid, lang.group_size(), unravel(flat, kept)
+    first, stop, earlier = scan.bounds(split)
+    item, run = lang.local_linear_index(), unravel(stop - first + size - 1, (None, size))[0]
+    start, end = first + item * run, min(first + (item + 1) * run, stop)
+    state = monoid.neutral()
+    for step in range(start, end):
+        state = monoid.combine(state, scan.element(row, step))
+    totals = memory.local_array(size, monoid.identity)
+    totals[item] = state
+    memory.barrier()
+    carry, before, state = scan.carried_into(row, earlier), monoid.neutral(), monoid.neutral()
+    for other in range(item + scan.totals_only):
+        before = monoid.combine(before, totals[other])
+    for step in range(start, start if scan.totals_only else end):
+        state = monoid.combine(state, scan.element(row, step))
+        scan.put(row, step, monoid.combine(carry, monoid.combine(before, state)))
+    if item == size - 1:
+        scan.close(row, split, before)
+
+
+def scan_across_packs(scan: Scan, columns: Columns) -> None:
+    """A work-item takes a pack of neighbouring rows."""
+    _, *outer, item = lang.index()
+    packed = aligned([*scan.fused.reads, scan.target], (0, *outer, 0), columns.pack, free=1)
+    columns.visit(item, packed, functools.partial(_scan_pack, scan))
+
+
+@lang.function
+def _scan_pack(scan: Scan, left: Any, count: int) -> None:
+    split, *outer, _ = lang.index()
+    monoid, rows = scan.monoid, consecutive((*outer, left), count)
+    first, stop, earlier = scan.bounds(split)
+    carries = [scan.carried_into(row, earlier) for row in rows]
+    totals = [monoid.neutral()] * count
+    for step in range(first, stop):
+        totals = list(map(monoid.combine, totals, scan.elements(rows[0], step, count)))
+        if not scan.totals_only:
+            scan.put(rows[0], step, *map(monoid.combine, carries, totals))
+    for row, total in zip(rows, totals, strict=True):
+        scan.close(row, split, total)
+
+
+def _suits_tiles(size: int, monoid: Monoid, limits: Limits, tuning: Tuning) -> bool:
+    """The collectives of `scan_along_group` keep two states for each item."""
+    room = min(tuning.local_memory_bytes, limits.local_memory_bytes)
+    return splitting.suits_shuffles(size, monoid) and 2 * monoid.state_bytes * size <= room
+
+
+def schedule_scan(problem: Problem, limits: Limits, tuning: Tuning) -> Schedule:
+    fold = problem.fold
+    assert fold is not None
+    bound = splitting.workgroup_for(fold, limits, tuning)
+    tuning = splitting.tuning_for(fold, tuning)
+    walk = splitting.walk_of(problem, tuning)
+    if walk.length == 1:
+        # Merging dropped the axis, but `include_initial` still steps along it.
+        step = problem.outputs[0].strides[fold.axes[0]]
+        walk = walk._replace(folded=[Axis(1, (*walk.folded[0].strides[:-1], step))])
+    monoid = monoid_choice.for_scan(fold, regrouped=tuning.cooperative)
+    capacity = splitting.tile_capacity(problem, walk, monoid, tuning)
+    splits = splitting.split_count(fold, walk, tuning)
+    # On a CPU a running product is quicker whole than scaled, and rows that can be shared out as
+    # they are should not be read twice.
+    whole = (fold.rounds and fold.name == "multiply") or splits <= tuning.saturating_groups // 8
+    if fold.serial or (whole and not tuning.cooperative):
+        splits = 1
+    # Each part folds all earlier totals, which should not outweigh its own elements.
+    splits = min(splits, math.isqrt(walk.length))
+    span = ceil_div(walk.length, 64 * splits) * 64
+    splits = ceil_div(walk.length, span)
+    totals, scratch = splitting.partials_for(problem, walk, monoid, splits)
+    fused, (result,) = bind(problem, walk.axes)
+    initial = int(fold.name == "multiply") if fold.include_initial else None
+    lanes, options = vector_lanes(problem, walk.axes[-1], tuning), splitting.ALONE
+    stream = Size(math.prod(problem.shape) * fold.dtype.itemsize >= tuning.streaming_bytes)
+    kernel: Any
+    extra: tuple[Any, ...]
+    if not walk.along:
+        *outer, last = (axis.extent for axis in walk.kept)
+        columns = Columns.of(last, capacity)
+        kernel, extra, shape = (
+            scan_across_lanes,
+            (columns, lanes, stream),
+            (*outer, columns.items.value),
+        )
+        if tuning.cooperative:
+            kernel, extra = scan_across_packs, (columns,)
+            options = splitting.across_workgroup(fold, bound, tuning)
+    elif tuning.cooperative and not _suits_tiles(bound, monoid, limits, tuning):
+        kernel, extra, shape = scan_along_runs, (sizes(walk.kept),), (walk.outputs * bound,)
+        options = {"workgroup": (bound,), "masked": False}
+    elif tuning.cooperative:
+        pack = widest = pack_length(problem, walk.folded[-1], tuning)
+        held = _BYTES_PER_ITEM // monoid.state_bytes
+        if fold.rounds:
+            pack, held = splitting.pack_of(fold, tuning), min(held, PACKED_COST // (fold.cost + 8))
+        else:
+            held = min(held, PACKED_COST // problem.cost)
+        # Without shuffles an item's rounds are adjacent, and more of them coalesce less.
+        rounds = max(1, min(held // pack, _MOST_ROUNDS if limits.subgroups else 2))
+        size = fold.workgroup or min(bound, max(32, power_of_two_above(span // (pack * rounds))))
+        kernel, shape = scan_along_group, (walk.outputs * size,)
+        share = Size(max(math.isqrt(splits), ceil_div(splits, size)))
+        extra = sizes(walk.kept), share, pack, rounds, widest >= pack
+        options = {"workgroup": (size,), "workgroup_bound": bound, "masked": False}
+    else:
+        kernel, extra, shape = scan_along_serial, (), ()
+
+    def request(totals_only: bool, parts: int) -> Request:
+        counts = map(Size, (walk.length, span, totals_only))
+        scan = Scan(fused, monoid, result, initial, walk.along, totals, *counts)
+        if kernel is not scan_along_serial:
+            return Request(kernel, (scan, *extra), (parts, *shape), **scale_of(problem), **options)
+        chains = _CHAINS if isinstance(monoid, monoids.Plain) and fold.dtype.kind == "f" else 1
+        batch = ceil_div(splitting.outputs_per_item(walk), chains) * chains
+        given = scan, sizes(walk.kept), Size(parts), Size(batch), lanes, chains, stream
+        items = ceil_div(parts * walk.outputs, batch)
+        return Request(kernel, given, (items,), **scale_of(problem), **options)
+
+    # Nothing follows the last part, so its total is not needed.
+    return Schedule((request(True, splits - 1), request(False, splits)), scratch)

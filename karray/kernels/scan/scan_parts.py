@@ -1,0 +1,62 @@
+"""What every scan kernel is given: its elements, its results and the totals of its parts."""
+
+from typing import Any, NamedTuple
+
+from karray import lang
+from karray.kernels.common.fused import Fused, Operand
+from karray.kernels.monoids import Monoid, State
+from karray.kernels.reduce.splitting import Partials
+
+
+class Scan(NamedTuple):
+    """`initial` is the value before the first result, if that is wanted."""
+
+    fused: Fused
+    monoid: Monoid
+    result: Operand
+    initial: int | None
+    along: bool
+    totals: Partials
+    length: Any
+    span: Any
+    totals_only: Any
+
+    def _position(self, row: Any, step: Any) -> tuple[Any, ...]:
+        return (*row, step) if self.along else (step, *row)
+
+    @property
+    def target(self) -> Operand:
+        """Where the running values go: after the initial one."""
+        step = self.result.strides[-1 if self.along else 0] * int(self.initial is not None)
+        return self.result._replace(offset=self.result.offset + step)
+
+    def element(self, row: Any, step: Any) -> State:
+        return self.elements(row, step, 1)[0]
+
+    def elements(self, row: Any, step: Any, count: int) -> list[State]:
+        """An aligned pack: of steps when walking along, and of rows when walking across."""
+        values = self.fused.evaluate_pack(self._position(row, step), count)
+        return [self.monoid.lift(value, None) for (value,) in values]
+
+    def put(self, row: Any, step: Any, *states: State) -> None:
+        self.target.write_pack(self._position(row, step), [*map(self.monoid.finish, states)])
+
+    @lang.function
+    def bounds(self, split: Any) -> tuple[Any, Any, Any]:
+        """The steps of one part, and how many earlier totals lead into it."""
+        first = split * self.span
+        return first, min(first + self.span, self.length), split * (1 - self.totals_only)
+
+    @lang.function
+    def carried_into(self, row: Any, earlier: Any, first: Any = 0) -> State:
+        carry = self.monoid.neutral()
+        for split in range(first, earlier):
+            carry = self.monoid.combine(carry, self.totals.read(split, row))
+        return carry
+
+    @lang.function
+    def close(self, row: Any, split: Any, total: State) -> None:
+        if self.totals_only:
+            self.totals.write(split, row, total)
+        elif self.initial is not None and split == 0:
+            self.result.write(self._position(row, 0), self.initial)

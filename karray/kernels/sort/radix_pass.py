@@ -1,0 +1,139 @@
+"""One pass of a radix sort as its kernels see it: its digits, its tables and its buffers."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from karray import lang
+from karray.kernels.sort.keys import Elements, Rows, Words
+from karray.lang import ir
+from karray.lang.intrinsics.items import unravel
+from karray.lang.values.arrays import KernelArray
+from karray.lang.values.convert import as_index, cast
+from karray.lang.values.symbol import primitive, select
+
+DIGITS = 256
+
+
+class Part(NamedTuple):
+    """Where its row starts, its own bounds, and the place of its count of the digit 0."""
+
+    start: Any
+    first: Any
+    stop: Any
+    cell: Any
+
+
+class Route(NamedTuple):
+    """Whether a pass has anything to do, and where it writes."""
+
+    runs: Any
+    to_spare: Any
+    is_last: Any
+
+
+class Pass(NamedTuple):
+    """The pass over one byte. `counts` and their running sums `ends` are by row, digit and part.
+
+    Elements go to and fro between `spare` and the result, so that the last pass that runs writes
+    the result. Their columns do so between the halves of `columns`, in the narrowest type.
+    """
+
+    rows: Rows
+    spare: Elements
+    columns: Any
+    counts: Any
+    ends: Any
+    varying: Any
+    byte: Any
+    parts: Any
+    span: Any
+
+    def digit(self, key: Words) -> Any:
+        width = key[0].dtype.itemsize
+        word = key[0] if len(key) == 1 else select(self.byte < width, key[1], key[0])
+        shift = cast(8 * (self.byte & (width - 1)), word.dtype)
+        return as_index(primitive("shr", word, shift) & (DIGITS - 1))
+
+    def part(self, task: Any) -> Part:
+        row, number = unravel(task, (None, self.parts))
+        start, first = row * self.rows.length, number * self.span
+        stop = np.minimum(first + self.span, self.rows.length)
+        return Part(start, start + first, start + stop, row * DIGITS * self.parts + number)
+
+    def cell(self, part: Part, digit: Any) -> Any:
+        return part.cell + digit * self.parts
+
+    def first_place(self, part: Part, digit: Any) -> Any:
+        cell = self.cell(part, digit)
+        return part.start + as_index(self.ends[cell] - self.counts[cell])
+
+    def route(self) -> Route:
+        """Not for the first count, which is still finding the bytes that vary."""
+        ahead = as_index(self.varying[0]) >> self.byte
+        later = ahead >> 1
+        parity = functools.reduce(lambda bits, by: bits ^ (bits >> by), (8, 4, 2, 1), later)
+        return Route((ahead & 1) != 0, (parity & 1) != 0, later == 0)
+
+    @lang.function
+    def counting_route(self) -> Route:
+        return Route(True, False, False) if self.byte == 0 else self.route()
+
+    @lang.function
+    def read(self, route: Route, places: Sequence[Any]) -> list[Words]:
+        """Several elements at once, so that no branch comes between their loads."""
+        if self.byte == 0:
+            return [self.rows.source.read(place) for place in places]
+        if route.to_spare:
+            return [self.rows.result.read(place) for place in places]
+        return [self.spare.read(place) for place in places]
+
+    def _half(self, second: Any) -> Any:
+        return self.rows.number * self.rows.length * as_index(second)
+
+    @lang.function
+    def column(self, route: Route, part: Part, place: Any) -> Any:
+        """Where in its row the element now at `place` began, if that is wanted."""
+        if (self.byte > 0) & (self.rows.indexed != 0):
+            return self.columns[self._half(~route.to_spare) + place]
+        return cast(place - part.start, self.columns.dtype)
+
+    @lang.function
+    def write(self, route: Route, place: Any, element: Words, column: Any) -> None:
+        if route.to_spare:
+            self.spare.write(place, element)
+        else:
+            self.rows.result.write(place, element)
+        if self.rows.indexed:
+            if route.is_last:
+                self.rows.order[place] = column
+            else:
+                self.columns[self._half(route.to_spare) + place] = column
+
+    @lang.function
+    def prefetch(self, route: Route, place: Any) -> None:
+        """What `write` will touch."""
+        if route.to_spare:
+            self.spare.prefetch(place)
+        else:
+            self.rows.result.prefetch(place)
+        if self.rows.indexed:
+            if route.is_last:
+                self.rows.order.prefetch(place)
+            else:
+                self.columns.prefetch(self._half(route.to_spare) + place)
+
+    def report(self, bytes_that_vary: Any) -> None:
+        lang.atomic_or(KernelArray.dense(self.varying, (1,)), 0, bytes_that_vary)
+
+
+def differences(seen: Sequence[Any], key: Words, model: Words) -> Words:
+    return tuple(bits | (a ^ b) for bits, a, b in zip(seen, key, model, strict=True))
+
+
+def nonzero_bytes(key: Words) -> Any:
+    """A bit for each, the least significant first."""
+    each = [(word >> 8 * n) & 255 for word in reversed(key) for n in range(word.dtype.itemsize)]
+    return sum(cast(byte != 0, ir.UINT32) << n for n, byte in enumerate(each))

@@ -1,0 +1,158 @@
+"""Where a function comes from: whose it is, and the syntax tree that it was compiled from.
+
+The file may have been edited since, and a line can hold several lambdas, so a candidate counts
+only if it compiles to the instructions that the function has.
+"""
+
+import __future__
+
+import ast
+import bisect
+import dis
+import linecache
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeAlias, cast
+
+from karray import caches
+from karray.lang.frontend import syntax
+
+_Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+
+# How a call is set up depends on what else the module holds, and a notebook compiles piecemeal.
+_INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
+_IDENTIFIERS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
+_LIBRARIES = (sys.stdlib_module_names | {"numpy", "karray", "numba", "scipy"}) - {"__main__"}
+
+
+def package_of(module: Any) -> str:
+    return str(module).partition(".")[0]
+
+
+def is_library(owner: Any) -> bool:
+    """Whether a module, class or function is one whose code and constants never change."""
+    if isinstance(owner, FunctionType):
+        return package_of(owner.__globals__.get("__name__")) in _LIBRARIES
+    if isinstance(owner, ModuleType):
+        return package_of(owner.__name__) in _LIBRARIES
+    if getattr(owner, "__module__", "builtins") == "builtins":
+        # So says a class from `exec`, which unlike the real ones is a heap type.
+        return not getattr(owner, "__flags__", 0) & 1 << 9
+    return package_of(owner.__module__) in _LIBRARIES
+
+
+@caches.memoized(1024)
+def definition_of(code: CodeType) -> ast.FunctionDef | None:
+    """The definition that produced `code`, or None if that source is not available."""
+    found = _search(code)
+    if found is None:
+        linecache.checkcache(code.co_filename)
+        found = _search(code)
+    if not isinstance(found, ast.Lambda):
+        return found
+    template = cast(ast.FunctionDef, ast.parse("def _(): pass").body[0])
+    template.body = [ast.copy_location(ast.Return(found.body), found.body)]
+    return ast.copy_location(template, found)
+
+
+def _search(code: CodeType) -> _Definition | None:
+    lines = linecache.getlines(code.co_filename)
+    # pytest rewrites assertions as it imports a module.
+    rewritten = "@pytest_ar" in code.co_names
+    whole_only = rewritten or code.co_name == "<lambda>"
+    for text in [*([] if whole_only else [_excerpt(lines, code)]), "".join(lines)]:
+        for written in _definitions(text).get((code.co_name, code.co_firstlineno), ()):
+            node = _mangled(written, code.co_qualname)
+            if rewritten or _compiles_to(node, code):
+                return node
+    return None
+
+
+def _mangled(node: _Definition, qualname: str) -> _Definition:
+    """Within a class, Python reads `__name` as `_Class__name`."""
+    owner = "".join(re.findall(r"(\w+)\.(?!<locals>)", qualname)[-1:]).lstrip("_")
+    if not owner or not any(_private_fields(node)):
+        return node
+    mangled: _Definition = syntax.copied(node)
+    for inner, field in _private_fields(mangled):
+        setattr(inner, field, f"_{owner}{getattr(inner, field)}")
+    return mangled
+
+
+def _private_fields(root: ast.AST) -> Iterator[tuple[ast.AST, str]]:
+    for node in ast.walk(root):
+        field = _IDENTIFIERS.get(type(node))
+        if field and (name := getattr(node, field))[:2] == "__" != name[-2:]:
+            yield node, field
+
+
+def _excerpt(lines: list[str], code: CodeType) -> str:
+    """The lines that a function's instructions span, in their places: less to parse than a file."""
+    first = code.co_firstlineno
+    text = "".join(lines[first - 1 : max(end or 0 for _, end, _, _ in code.co_positions())])
+    return "\n" * (first - 2) + ("if 1:\n" if text[:1].isspace() else "\n" * (first > 1)) + text
+
+
+@caches.memoized(32)
+def _definitions(text: str) -> dict[tuple[str, int], list[_Definition]]:
+    found: dict[tuple[str, int], list[_Definition]] = {}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(text)
+    except SyntaxError:
+        return found
+    for node in ast.walk(module):
+        if isinstance(node, ast.FunctionDef):
+            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
+            found.setdefault((node.name, first), []).append(node)
+        elif isinstance(node, ast.Lambda):
+            found.setdefault(("<lambda>", node.lineno), []).append(node)
+    return found
+
+
+def _compiles_to(node: _Definition, code: CodeType) -> bool:
+    module = ast.parse(f"def _({', '.join(code.co_freevars)}): pass")
+    statement = ast.copy_location(ast.Expr(node), node) if isinstance(node, ast.Lambda) else node
+    cast(ast.FunctionDef, module.body[0]).body = [statement]
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            (outer,) = inner_codes(compile(module, "", "exec", flags, True))
+    except SyntaxError:
+        return False
+    return _fingerprint(inner_codes(outer)[-1]) == _fingerprint(code)
+
+
+def inner_codes(code: CodeType) -> list[CodeType]:
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+
+
+def _fingerprint(code: CodeType) -> list[Any]:
+    kept = [i for i in dis.get_instructions(code) if i.opname not in _INCIDENTAL]
+    offsets = [instruction.offset for instruction in kept]
+
+    def argument(instruction: dis.Instruction) -> Any:
+        value = instruction.argval
+        if instruction.opcode in dis.hasjrel:
+            return bisect.bisect_left(offsets, value)
+        if isinstance(value, CodeType):
+            return _fingerprint(value)
+        return value if isinstance(value, frozenset) else repr(value)
+
+    return [code.co_varnames, *((i.opname.replace("METHOD", "ATTR"), argument(i)) for i in kept)]
+
+
+@caches.memoized(1024)
+def names_in(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The globals that a function and those inside it read, and the attributes that they may."""
+    loaded = [i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"]
+    attributes = list(code.co_names)
+    for inner in inner_codes(code):
+        loaded += names_in(inner)[0]
+        attributes += names_in(inner)[1]
+    # pytest adds its own modules to functions that assert, under names that no source can use.
+    loaded = [name for name in loaded if name.isidentifier()]
+    return tuple(dict.fromkeys(loaded)), tuple(dict.fromkeys(attributes))

@@ -1,0 +1,1 @@
+"""The table of elementwise operations, which arrays and kernels share."""

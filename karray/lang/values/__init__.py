@@ -1,0 +1,1 @@
+"""The symbolic values that a kernel is traced on, and the branches and loops over them."""

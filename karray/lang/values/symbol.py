@@ -1,0 +1,295 @@
+"""Symbolic scalars: what a kernel's expressions are evaluated on."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from karray.lang import ir
+from karray.lang.errors import KernelError, NeedsConstant
+from karray.lang.ir.builder import current
+from karray.lang.values import watch
+
+if TYPE_CHECKING:
+    from karray.lang.ops.operation import Operation
+
+# Filled from the operation table, whose definitions are written with these very operators.
+OPERATORS: dict[str, "Operation"] = {}
+
+PAIRS = {
+    "divmod": ("floor_divide", "remainder"),
+    "frexp": ("significand", "exponent"),
+    "modf": ("fraction", "trunc"),
+}
+"""The operations that give the results of each ufunc that has two."""
+
+
+def wrapping(name: str, *operands: Any) -> "Symbol":
+    """An operator as NumPy's scalars have it. Their `**` has exact paths for some exponents."""
+    if name == "power" and isinstance(operands[0], Symbol):
+        base, exponent = operands
+        if type(exponent) is int and exponent == 2 and base.dtype != ir.BOOL:
+            return OPERATORS["square"](base)
+        if type(exponent) is float and exponent == 0.5:
+            return OPERATORS["sqrt"](base if base.dtype.kind in "fc" else base * 1.0)
+        if type(exponent) is int and exponent < 0 and base.dtype.kind in "iu":
+            if base.weak is not None:
+                return OPERATORS["power"](base, float(exponent))
+            raise KernelError("an integer cannot be raised to a negative power; convert it first")
+    return OPERATORS[name](*operands)
+
+
+def _operate(name: str, *operands: Any) -> "Symbol":
+    watching = watch.in_python()
+    return (watching.operator if watching else wrapping)(name, *operands)
+
+
+def _unary(name: str) -> Callable[["Symbol"], "Symbol"]:
+    return lambda self: _operate(name, self)
+
+
+def _binary(name: str) -> Callable[["Symbol", Any], "Symbol"]:
+    def method(self: "Symbol", other: Any) -> Any:
+        # An aggregate, such as a subarray field, has operators of its own.
+        return NotImplemented if isinstance(other, tuple) else _operate(name, self, other)
+
+    return method
+
+
+def _reflected(name: str) -> Callable[["Symbol", Any], "Symbol"]:
+    return lambda self, other: _operate(name, other, self)
+
+
+class Actual(NamedTuple):
+    """What a symbol is in Python, where paths of different types have met. Each is a boolean,
+    symbolic or not: whether a strong symbol is a Python number, and a float an integer."""
+
+    is_python: Any
+    is_integer: Any
+    is_vague: bool = False
+    """Whether it may have other types too, whose values its own type holds."""
+
+
+class Symbol:
+    """A scalar of a NumPy dtype whose value is known only when the kernel runs.
+
+    Its operators follow NumPy's promotion and arithmetic. `parts` are its IR values: two for a
+    complex number, and for float16 the float32 of equal value.
+
+    A *weak* symbol stands for a Python number, and promotes as one. `weak` then holds the numbers
+    of the kernel's arguments that decide its value, if nothing else does. Only a symbol in a
+    vectorized function can have an `actual` type.
+    """
+
+    __slots__ = ("actual", "dtype", "parts", "weak")
+
+    def __init__(self, dtype: ir.DType, *parts: ir.Value) -> None:
+        self.dtype = dtype
+        self.parts = parts
+        self.weak: frozenset[int] | None = None
+        self.actual: Actual | None = None
+
+    @property
+    def real(self) -> "Symbol":
+        return self._like(wrap(self.parts[0])) if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> "Symbol":
+        return self._like(
+            wrap(self.parts[1]) if self.dtype.kind == "c" else constant(0, self.dtype)
+        )
+
+    def _like(self, part: "Symbol") -> "Symbol":
+        part.weak, part.actual = self.weak, self.actual
+        return part
+
+    def __repr__(self) -> str:
+        return f"<symbolic {self.dtype}>"
+
+    def __str__(self) -> NoReturn:
+        raise KernelError("a kernel cannot turn a number into text")
+
+    def is_integer(self) -> "Symbol":
+        return weakened(self - OPERATORS["trunc"](self) == 0, self)
+
+    def conjugate(self) -> "Symbol":
+        return self._like(OPERATORS["conjugate"](self)) if self.dtype.kind == "c" else self
+
+    def astype(self, dtype: Any) -> "Symbol":
+        return OPERATORS["astype"].evaluate((np.dtype(dtype),) * 2, [self])
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(x, tuple) and hasattr(x, "__array_ufunc__") for x in inputs):
+            return NotImplemented
+        name = ufunc.__name__
+        if method != "__call__" or options or not (name in OPERATORS or name in PAIRS):
+            raise KernelError(f"a kernel cannot call numpy.{name} in this way")
+        if name in PAIRS:
+            return tuple(numpy_call(part, *inputs) for part in PAIRS[name])
+        return numpy_call(name, *inputs)
+
+    def unknown(self, message: str) -> KernelError:
+        """The error for code that needs this value while compiling."""
+        return NeedsConstant(message, self.weak) if self.weak else KernelError(message)
+
+    def __bool__(self) -> NoReturn:
+        raise self.unknown(
+            "the truth of a kernel value is not known while compiling; "
+            "use it in the `if` or `while` of a function whose source is available, and has not "
+            "been edited since it was imported"
+        )
+
+    def __index__(self) -> NoReturn:
+        raise self.unknown(
+            "this needs a number that is known while compiling, and got a kernel value; "
+            "use a constant, or one of the functions that kernels have"
+        )
+
+    def __divmod__(self, other: Any) -> tuple["Symbol", "Symbol"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple["Symbol", "Symbol"]:
+        return other // self, other % self
+
+    __add__, __radd__ = _binary("add"), _reflected("add")
+    __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _binary("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _binary("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _binary("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _binary("remainder"), _reflected("remainder")
+    __pow__, __rpow__ = _binary("power"), _reflected("power")
+    __and__, __rand__ = _binary("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _binary("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _binary("bitwise_xor"), _reflected("bitwise_xor")
+    __lshift__, __rlshift__ = _binary("left_shift"), _reflected("left_shift")
+    __rshift__, __rrshift__ = _binary("right_shift"), _reflected("right_shift")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __eq__: Any = _binary("equal")
+    __ne__: Any = _binary("not_equal")
+    __neg__, __pos__ = _unary("negative"), _unary("positive")
+    __abs__, __invert__ = _unary("absolute"), _unary("invert")
+
+
+def numpy_call(name: str, *inputs: Any) -> Symbol:
+    """An operation called as a ufunc, whose result is never a Python number."""
+    operands = [x[()] if type(x) is np.ndarray else x for x in inputs]
+    if watching := watch.in_python():
+        checked: Symbol = watching.ufunc(name, *operands)
+        return checked
+    result = OPERATORS[name](*operands)
+    return Symbol(result.dtype, *result.parts)
+
+
+def part_dtypes(dtype: ir.DType) -> tuple[ir.DType, ...]:
+    """The types of the IR values that make up a symbol of this dtype."""
+    if dtype.kind == "c":
+        return (np.dtype(f"f{dtype.itemsize // 2}"),) * 2
+    return (ir.FLOAT32 if dtype == ir.FLOAT16 else dtype,)
+
+
+def dtype_or_weak(value: Any) -> Any:
+    """The dtype of a scalar, or for a Python number its type, which promotes weakly."""
+    kind = type(value)
+    if kind in (int, float, complex):
+        return kind
+    if kind is bool:
+        return ir.BOOL
+    if kind is Symbol and value.weak is not None:
+        return _PYTHON_TYPES[value.dtype.kind]
+    if isinstance(value, Symbol | np.generic):
+        return value.dtype
+    raise KernelError(f"expected a number, got {value!r:.80}; a kernel computes on single numbers")
+
+
+_AS_TYPED = Actual(False, False)
+_PYTHON_NUMBERS = (bool, int, float, complex)
+_PYTHON_TYPES = {"i": int, "f": float, "c": complex, "b": ir.BOOL}
+
+
+def is_weak(value: Any) -> bool:
+    return value.weak is not None if type(value) is Symbol else type(value) in _PYTHON_NUMBERS
+
+
+def is_python(value: Any) -> Any:
+    """Whether a number is Python's. Like `is_integer`, it may depend on the path taken."""
+    return is_weak(value) or (getattr(value, "actual", None) or _AS_TYPED).is_python
+
+
+def is_vague(value: Any) -> bool:
+    return isinstance(value, Symbol) and (value.actual or _AS_TYPED).is_vague
+
+
+def is_integer(value: Any) -> Any:
+    if isinstance(value, Symbol):
+        return value.dtype.kind in "biu" or (value.actual or _AS_TYPED).is_integer
+    return isinstance(value, int | np.integer | np.bool_)
+
+
+def weakened(result: Symbol, *operands: Any) -> Symbol:
+    """`result` as the Python number that was computed from `operands`."""
+    origins = [x.weak or None for x in operands if isinstance(x, Symbol)]
+    weak = Symbol(result.dtype, *result.parts)
+    weak.weak = frozenset() if None in origins else frozenset().union(*filter(None, origins))
+    return weak
+
+
+def as_weak_as(result: Symbol, *operands: Any) -> Symbol:
+    """`result`, which is a Python number if all its `operands` are."""
+    return weakened(result, *operands) if all(map(is_weak, operands)) else result
+
+
+def example_of(value: Any) -> Any:
+    """A number of the type that a symbol stands for."""
+    if not isinstance(value, Symbol):
+        return value
+    zero = value.dtype.type(0)
+    return zero.item() if is_weak(value) else zero
+
+
+def common_dtype(*values: Any) -> ir.DType:
+    if all(map(is_weak, values)):
+        return np.result_type(*(x.dtype if isinstance(x, Symbol) else x for x in values))
+    return np.result_type(*map(example_of, values))
+
+
+def wrap(value: ir.Value) -> Symbol:
+    return Symbol(value.dtype, value)
+
+
+def constant(value: Any, dtype: ir.DType) -> Symbol:
+    with np.errstate(over="ignore"):
+        number = dtype.type(value).item()
+    numbers = (number.real, number.imag) if dtype.kind == "c" else (number,)
+    return Symbol(dtype, *map(current().constant, numbers, part_dtypes(dtype)))
+
+
+def make_complex(real: Symbol, imag: Symbol) -> Symbol:
+    return Symbol(np.dtype(f"c{2 * real.dtype.itemsize}"), *real.parts, *imag.parts)
+
+
+def primitive(
+    name: str, *operands: Any, dtype: ir.DType | None = None, detail: str | int | None = None
+) -> Symbol:
+    """Apply an IR primitive. Python numbers take the type of the first symbolic operand."""
+    like = next(x.dtype for x in operands if isinstance(x, Symbol))
+    values = [(x if isinstance(x, Symbol) else constant(x, like)).parts[0] for x in operands]
+    return wrap(current().emit(name, like if dtype is None else dtype, *values, detail=detail))
+
+
+def select(condition: Symbol, if_true: Any, if_false: Any) -> Symbol:
+    """One of two values of one dtype, without a branch. Either may be a Python number."""
+    dtype = if_true.dtype if isinstance(if_true, Symbol) else if_false.dtype
+    a, b = (x if isinstance(x, Symbol) else constant(x, dtype) for x in (if_true, if_false))
+    emit, test = current().emit, condition.parts[0]
+    pairs = zip(a.parts, b.parts, strict=True)
+    return Symbol(dtype, *(emit("select", x.dtype, test, x, y) for x, y in pairs))
+
+
+def to_bits(x: Symbol) -> Symbol:
+    """The bits of a float32 or float64, as a signed integer."""
+    return primitive("bitcast", x, dtype=np.dtype(f"i{x.dtype.itemsize}"))
+
+
+def from_bits(bits: Symbol) -> Symbol:
+    return primitive("bitcast", bits, dtype=np.dtype(f"f{bits.dtype.itemsize}"))

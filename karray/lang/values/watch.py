@@ -1,0 +1,97 @@
+"""Notices, in a vectorized function, each value for which a kernel would not do as Python does.
+
+Such a *fault* sets a variable where it happens, so it counts only on the paths that run. What is
+computed after it is never used, and may be anything.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from karray.lang import ir
+from karray.lang.errors import Location
+from karray.lang.ir.builder import current
+
+OVERFLOW = "an integer does not fit in 64 bits"
+INEXACT = "a number has more digits than its type in a kernel"
+ZERO_DIVISION = "a division by zero"
+BAD_INDEX = "an index is out of range"
+DOMAIN = "an argument is outside a function's domain, or its result is too large"
+NEGATIVE = "a negative shift count or power of an integer"
+MISFIT = "a number does not fit the type that it is converted to"
+REFUSED_BY_NUMPY = "NumPy refuses an integer operand"
+
+_MOST_SITES = 255
+
+
+class Site(NamedTuple):
+    reason: str
+    location: Location | None
+
+
+class Watch:
+    """The state of one traced call. `operator` and `ufunc` apply an operation by its name."""
+
+    def __init__(self, operator: Callable[..., Any], ufunc: Callable[..., Any]) -> None:
+        self.operator, self.ufunc = operator, ufunc
+        self.variable = ir.Variable(ir.UINT8)
+        """Zero, or the number of a site that has faulted, counting from one."""
+        self.sites: list[Site] = []
+        self.bounds: dict[ir.Value, tuple[int, int]] = {}
+        """What is known of integers on every path. Of a float, that is if it stands for one."""
+        self.ranges: dict[ir.Value, tuple[float, float]] = {}
+        """What is known of floats."""
+
+    def read(self) -> ir.Value:
+        value = ir.Value(ir.UINT8)
+        current().append(ir.Read(value, self.variable))
+        return value
+
+    def write_if(self, condition: ir.Value, value: ir.Value) -> None:
+        chosen = current().emit("select", ir.UINT8, condition, value, self.read())
+        current().append(ir.Write(self.variable, chosen))
+
+
+WATCH: ContextVar[Watch | None] = ContextVar("karray.watch", default=None)
+_SUSPENDED = ContextVar("karray.suspended", default=False)
+
+
+@contextmanager
+def watching(watch: Watch) -> Iterator[None]:
+    current().append(ir.Declare(watch.variable))
+    token, outer = WATCH.set(watch), _SUSPENDED.set(False)
+    try:
+        yield
+    finally:
+        _SUSPENDED.reset(outer)
+        WATCH.reset(token)
+
+
+@contextmanager
+def suspended() -> Iterator[None]:
+    """For Numba's functions and karray's own, whose numbers are not Python's."""
+    token = _SUSPENDED.set(True)
+    try:
+        yield
+    finally:
+        _SUSPENDED.reset(token)
+
+
+def in_python() -> Watch | None:
+    """The watch, if the code being traced must mean what it does in Python."""
+    watch = WATCH.get()
+    return None if watch is None or _SUSPENDED.get() else watch
+
+
+def notice(condition: Any, reason: str) -> None:
+    """A fault where `condition` holds, which is a symbol or a constant."""
+    watch, builder = WATCH.get(), current()
+    is_symbol = hasattr(condition, "parts")
+    if watch is None or not (is_symbol or condition):
+        return
+    site = Site(reason, builder.location)
+    if site not in watch.sites:
+        watch.sites.append(site)
+    number = builder.constant(min(watch.sites.index(site) + 1, _MOST_SITES), ir.UINT8)
+    watch.write_if(condition.parts[0] if is_symbol else builder.constant(True, ir.BOOL), number)

@@ -1,0 +1,85 @@
+"""The start of every kernel: from hardware ids to a position in the launch's shape."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from karray.lang import ir
+from karray.lang.frontend import callee
+from karray.lang.intrinsics.items import hardware, unravel
+from karray.lang.ir.builder import Groups, current
+from karray.lang.ir.padding import masked
+from karray.launch.arguments import Size
+from karray.launch.geometry import LaunchPlan, ceil_div
+
+
+class Geometry(NamedTuple):
+    """The part of a plan that a kernel needs. `tile` and `counts` are None if groups are flat."""
+
+    linear: bool
+    masked: bool
+    shape: tuple[Any, ...]
+    tile: tuple[Any, ...] | None
+    counts: tuple[Any, ...] | None
+
+
+def geometry_of(plan: LaunchPlan, shape: tuple[int, ...], masked: bool, static: bool) -> Geometry:
+    """Only what the kernel reads becomes a parameter; the rest is None."""
+    linear = plan.mode == "linear"
+    extents = tuple(Size(extent) if masked or plan.tile is None else None for extent in shape)
+    if plan.tile is None:
+        return Geometry(linear, masked, extents, None, None)
+    folded = len(shape) - 2 if len(shape) > 3 else 0
+    tile = tuple(
+        size if static else Size(size) if axis < folded else None
+        for axis, size in enumerate(plan.tile)
+    )
+    counts = tuple(
+        Size(ceil_div(extent, size)) if linear or axis < folded else None
+        for axis, (extent, size) in enumerate(zip(shape, plan.tile, strict=True))
+    )
+    return Geometry(linear, masked, extents, tile, counts)
+
+
+def _per_axis(query: str, extents: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A hardware id along each axis; those before the last two share z."""
+    ids = (*unravel(hardware(query, 2), extents[:-2]), hardware(query, 1), hardware(query, 0))
+    return ids[len(ids) - len(extents) :]
+
+
+def _locate(geometry: Geometry) -> tuple[list[Any], list[Any]]:
+    """Set this item's position. Returns when it is not padding, and when its group is not."""
+    builder = current()
+    tile, counts, rank = geometry.tile, geometry.counts, len(geometry.shape)
+    if geometry.linear:
+        x, y, z = (hardware("group_id", axis) for axis in range(3))
+        number = x + hardware("group_count", 0) * (y + hardware("group_count", 1) * z)
+    if tile is None or counts is None:
+        first, size = number * hardware("local_size", 0), math.prod(geometry.shape)
+        flat = first + hardware("local_id", 0)
+        builder.position = unravel(flat, geometry.shape)
+        return [flat < size], [first < size]
+    groups = unravel(number, counts) if geometry.linear else _per_axis("group_id", counts)
+    sizes = tuple(
+        hardware("local_size", rank - 1 - axis) if size is None else size
+        for axis, size in enumerate(tile)
+    )
+    within = _per_axis("local_id", tile)
+    builder.groups = Groups(groups, within, sizes)
+    builder.position = tuple(g * n + i for g, n, i in zip(groups, sizes, within, strict=True))
+    inside = list(map(operator.lt, builder.position, geometry.shape)) if geometry.masked else []
+    # A linear grid can have whole groups to spare.
+    return inside, [groups[0] < counts[0]] if geometry.linear else []
+
+
+def run_item(geometry: Geometry, kernel: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    builder = current()
+    inside, occupied = _locate(geometry)
+    builder.active = functools.reduce(operator.and_, inside) if inside else None
+    body, start = builder.kernel.body, len(builder.kernel.body)
+    callee(kernel)(*arguments)
+    body[start:] = masked(builder, body[start:], builder.active.parts[0] if inside else None)
+    for condition in occupied:
+        body[start:] = [ir.If(condition.parts[0], body[start:], [])]

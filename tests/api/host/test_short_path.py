@@ -1,0 +1,120 @@
+"""Small calls reach NumPy in few steps, and what comes back is karray's in every respect."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+import karray as ka
+from karray.api.host import mirroring, small_calls, small_table
+from tests.support import assert_same
+
+pytestmark = pytest.mark.parametrize("regime", ["small"], indirect=True)
+
+
+def test_constants_keep_their_values_and_types(agree):
+    agree("""
+        a * 0.0, a * -0.0, 0 * a, -0.0 * a, a + math.nan, a * math.inf, a * 2, a * 2.0, a * True
+        a + 2, f + 2, i + 2, u + 2, a + 2.0, f + 2.0, i + 2.0, z + 2.0, 2 - a, 2 - f, 2 - u
+        a + 2**53, a + (2**53 + 1), a < 2**64, a ** 2, abs(a) ** 0.5, 2 ** a, a ** -1, a == 1
+        [v * (n + 0.5) for n in range(300)]
+        np.float64(2) * a[0, 0], np.float32(2) / a[0, 0], np.float32(2) - f[0], np.float64(2) + k[0]
+        a - a[0, 0], a[0, 0] - a, a < a[0, 0], o * o, o * 2, -o, o - a[0, 0], 1j * a[0, 0], v - o
+    """)
+
+
+def test_results_follow_shapes_that_change(agree):
+    agree("""
+        c = a + a; c.shape = 4, 3; c + c, c.T + a, c[:, :1] + c[0], c[:, :1] + c[1]
+        c = v + v; c.resize((2, 2)); c + c, c + v[:2]
+    """)
+
+
+def test_scalars_as_indices(agree):
+    agree("""
+        a[k[0], k[2]], a[k[1], :k[0]], a[k[0]], v[u[0]], a[None, k[0], ...], a[np.uint8(1), k[0]]
+        a[m[0, 0]], a[1, m[0, 1]], v[i[0, 1]]
+        a[k[0], k[2]] = 1; a[k[1], :k[0]] = v[0]; v[i[0, 1]] += 1; b[k[0]] = [1, 2, 3, 4]
+        a[k[0]][...] = 7; [row.fill(x) for row, x in zip(b, v)]
+    """)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: ka.expand_dims(x[:4], 0).__setitem__(..., 5),
+        lambda x: ka.einsum("i->i", x[:4]).__iadd__(4),
+        lambda x: ka.copyto(x[:4], 5),
+        lambda x: ka.put(x[:4], 0, 5),
+        lambda x: ka.place(x[:4], [True] * 4, 5),
+        lambda x: ka.put_along_axis(x[:4], ka.arange(4), 5, 0),
+        lambda x: ka.add(x[:4], 4, x[:4]),
+        lambda x: ka.cumsum(ka.full(4, 5.0), 0, None, x[:4]),
+        lambda x: next(iter(x.reshape(-1, 4))).fill(5),
+    ],
+)
+def test_small_writes_come_after_pending_readers(regime, configure, write):
+    configure(small=8)
+    x = ka.array(np.ones(16))
+    doubled = x * 2
+    write(x)
+    assert_same(doubled, np.full(16, 2.0))
+    assert x[0] == 5
+
+
+def test_numpy_is_never_handed_an_output_unawares(regime):
+    ka.median, ka.linalg  # noqa: B018 (loads every function)
+    for original, ours in mirroring.MIRRORS.items():
+        if (
+            ours.__code__.co_filename == small_calls.__file__
+            and original not in small_table._PRODUCTS
+        ):
+            names = mirroring._positional(original)[: small_table._positional(ours)]
+            assert small_calls.NOT_FOR_NUMPY.isdisjoint(names), original
+            assert inspect.signature(ours).parameters
+
+
+def test_large_results_of_small_operands_stay_pending(regime, configure):
+    configure(small=64)
+    line = ka.arange(16.0)
+    column = line[:, None]
+    results = [
+        *(line + column, line + column, ka.add(line, column), ka.where(line, column, 0)),
+        *(ka.clip(line, column, 9), ka.outer(line, line), ka.add.outer(line, line)),
+        *(ka.zeros((8, 8)), ka.ones_like(line, shape=64), ka.arange(1, 2, 0.01), ka.eye(8)),
+    ]
+    assert all(ka.explain(result) for result in results)
+
+
+def test_the_threshold_and_the_default_device_apply_at_once(regime, configure, array_scalars):
+    x = ka.ones(4) + 1
+    with ka.default_device("cpu@nvidia") as device:
+        made = ka.zeros(x.size), ka.array([x[0]]), ka.array([1]), ka.sqrt(2.0), ka.add(1, 2)
+    assert {each.device for each in made} == {device}
+    configure(small=0)
+    assert all(map(ka.explain, (x + x, x * 2, 2 * x, -x, ka.exp(x), x[0] + x[1])))
+
+
+@pytest.mark.parametrize("read", [list, lambda x: [x[n] for n in range(len(x))]])
+def test_a_loop_over_a_pending_array_launches_little(regime, configure, read):
+    configure(small=8)
+    with ka.profile() as profile:
+        elements = [float(element) for element in read(ka.arange(100.0) * 2)]
+    assert elements == list(range(0, 200, 2))
+    assert len(profile.launches) == 1
+
+
+def test_tests_of_objects_give_truth_values(agree):
+    agree("xp.any([2**70]), xp.all([None, 1]), xp.all([2**70, 3], keepdims=True)")
+
+
+def test_a_floating_point_error_is_raised_by_the_first_attempt(regime):
+    calls = []
+
+    def complain(*_):
+        calls.append(1)
+        raise FloatingPointError
+
+    with np.errstate(over="call", call=complain), pytest.raises(FloatingPointError):
+        ka.copyto(ka.zeros(2, "f4"), ka.full(2, 1e300))
+    assert calls == [1]

@@ -1,0 +1,151 @@
+"""Calls like earlier ones skip the checks and the planner, and give the same answers."""
+
+import numpy as np
+import pytest
+
+import karray as ka
+from karray.api.base import values
+from karray.api.host import medium
+from karray.api.ufunc import recipes
+from karray.dispatch import recording
+from karray.dispatch.fusion import planner
+from karray.dispatch.recording.recipe import Recipe
+from karray.lang.ops.table import OPERATIONS
+from karray.settings import TIMES_SMALL
+from tests.support import assert_same, compare, sample
+
+
+@pytest.fixture(autouse=True)
+def _nothing_known():
+    medium._calls_left.entries.clear()
+    recipes._known.entries.clear()
+
+
+def test_a_loop_is_checked_and_planned_in_its_first_rounds_only(monkeypatch):
+    def step(xp, u, v):
+        u[1:-1] = 0.5 * (v[2:] + v[:-2]) - xp.sqrt(abs(u[1:-1])) ** 2
+        v += 0.1 * u
+        return u, v
+
+    compare(step, sample(50), sample(50, seed=1))
+    compare(step, sample(50), sample(50, seed=1))
+    monkeypatch.delattr(planner, "plan")
+    monkeypatch.delattr(type(ka.add), "_compute")
+    assert len(compare(step, sample(50, seed=2), sample(50, seed=3)).launches) == 2
+
+
+def test_a_new_layout_needs_no_checks_but_keeps_its_errors(monkeypatch):
+    a = ka.array(sample((6, 8)))
+    ka.evaluate(a - a)
+    with pytest.raises(ValueError, match=r"shapes \(6,8\) \(8,6\)"):
+        a - a.T
+    monkeypatch.delattr(type(ka.add), "_compute")
+    compare(lambda xp, a: (a.T - a[:, 0], a[::2] - a[1::2]), sample((6, 8)))
+    assert (a.T - a[:, 0]).flags.f_contiguous
+
+
+def test_a_power_follows_its_exponent_and_its_spelling():
+    def powers(xp, x, z):
+        found = [xp.power(x, exponent) for exponent in (1.7, 0.5, 2, -1, 1.7, 0.5)]
+        return [*found, xp.power(z, 0.5) * 0, z**0.5]
+
+    x, z = np.array([-np.inf, -0.0, 3.0]), np.array([-4 + 0j, 9, -1 - 0j])
+    for _ in range(2):
+        results = powers(ka, ka.array(x), ka.array(z))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            expected = powers(np, x, z)
+        for ours, theirs in zip(results[:-2], expected, strict=False):
+            assert_same(ours, theirs, ulps=4)
+        assert_same(results[-1], expected[-1])
+    whole = ka.arange(3)
+    ka.evaluate(whole**whole, whole**3)
+    for exponent in (-whole, -3):
+        with pytest.raises(ValueError, match="negative integer powers"):
+            whole**exponent
+
+
+@pytest.mark.parametrize(
+    "line", ["a += b", "a *= 3", "a[1:] = b[:-1]", "a[:] = 2", "a[1:] -= a[:-1]"]
+)
+@pytest.mark.parametrize("size", [200, 100 * TIMES_SMALL + 1])
+def test_a_medium_write_with_nothing_to_fuse_is_left_to_numpy(configure, line, size):
+    configure(small=100)
+    expected = {"a": sample(size), "b": sample(size, seed=1)}
+    ours = {name: ka.array(x) for name, x in expected.items()}
+    earlier, before = ours["a"] * 2, expected["a"] * 2
+    exec(line, {}, expected)
+    exec(line, {}, ours)
+    assert_same(earlier, before)
+    with ka.profile() as profile:
+        exec(line, {}, ours)
+    exec(line, {}, expected)
+    assert_same(ours["a"], expected["a"])
+    assert bool(profile.launches) == (size > 200)
+
+
+def test_passing_sizes_are_left_to_numpy_until_they_recur(configure):
+    configure(small=100)
+    data = sample(1000)
+    x = ka.array(data)
+
+    def launches(length):
+        with ka.profile() as profile:
+            assert_same(x[:length] * 3 - x[-length:], data[:length] * 3 - data[-length:])
+        return len(profile.launches)
+
+    counts = [launches(length) for length in range(900, 800, -1)]
+    assert counts[:20] == [1] * 20
+    assert counts[50:] == [0] * 50
+    assert [launches(500) for _ in range(40)][-1] == 1
+    # NumPy's exponential has other last bits than ours.
+    assert ka.explain(ka.exp(x[:499]))
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_sum_has_the_same_bits_whoever_computed_its_operand(configure, monkeypatch, pooled):
+    configure(small=1000)
+    monkeypatch.setattr(medium, "_SIZES_TRUSTED", 0)
+    a = ka.array(sample((35, 3, 33, 3), np.float32))
+    b = ka.array(sample((35, 3, 33, 1), np.float32, 1))
+    # With these calls checked, the loop starts in NumPy and ends in kernels.
+    ka.evaluate(a[1:] * a[1:] + a[1:])
+    results, launches = set(), set()
+    for _ in range(40):
+        with ka.profile() as profile:
+            total = ((((a * a + a) * a + a) * a + a) * a).sum((1, 3)) if pooled else (a * b).sum()
+            results.add(total.tobytes())
+        launches.add(len(profile.launches))
+    assert len(results) == 1
+    assert len(launches) > 1
+
+
+def test_a_column_is_computed_alike_whoever_computed_its_rows(configure, monkeypatch):
+    configure(small=1000)
+    monkeypatch.setattr(medium, "_SIZES_TRUSTED", 0)
+    a, b = ka.array(sample((300, 1))), ka.array(sample(30, seed=1))
+    results = {ka.tanh((a * b).sum(1, keepdims=True)).tobytes() for _ in range(40)}
+    assert len(results) == 1
+
+
+def test_a_contraction_is_summed_alike_whoever_computed_its_operand(configure, monkeypatch):
+    configure(small=1000)
+    monkeypatch.setattr(medium, "_SIZES_TRUSTED", 0)
+    a = ka.array(sample((30, 100)))
+    assert len({ka.einsum("ij,ij->i", a * a, a).tobytes() for _ in range(40)}) == 1
+    square = a * a
+    ka.einsum("ij->ji", square[:2])[0, 1] = 7
+    assert square[1, 0] == 7
+
+
+def test_a_recipe_records_what_the_general_path_does():
+    def fields(view):
+        storage = view.storage
+        view.classify(), storage.node.classify()
+        links = {"__weakref__", "storage", "node", "owner"}
+        parts = view, storage, storage.node
+        return [{name: getattr(x, name) for name in set(x.__slots__) - links} for x in parts]
+
+    x, add = ka.array(sample((4, 5))), OPERATIONS["add"]
+    operands = [values.view_of(each) for each in ((x * x).T, x[:, 0])]
+    given = add, add.signature(x.dtype, x.dtype), operands, (5, 4), x.device
+    assert fields(Recipe(*given).record(operands)) == fields(recording.apply(*given))
