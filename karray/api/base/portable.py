@@ -33,14 +33,15 @@ def wrap(value: Any, base: "Array | None" = None, /) -> "Array":
     return result
 
 
-def answer(result: Any, /) -> Any:
-    """What the caller gets for NumPy's result of a call that was given no `Scalar`."""
-    return _answered(result)
-
-
-def _answered(result: Any, *operands: Any) -> Any:
-    deferred = settings.array_scalars or _given.scalar in map(type, operands)
-    return wrap(result) if deferred or type(result) is _ndarray else result
+def answer(result: Any, /, *operands: Any) -> Any:
+    """What the caller gets for NumPy's result. A `Scalar` among the operands gives another."""
+    is_array = type(result) is _ndarray
+    if not (is_array or settings.array_scalars or _given.scalar in map(type, operands)):
+        return result
+    # As in `wrap`, a call of which would take as long as NumPy's small operation.
+    made: Array = _new(_given.array if is_array else _given.scalar)
+    made.host_array, made.graph_view, made.view_base = result, None, None
+    return made
 
 
 def showing(view: Any, /) -> "Array":
@@ -79,7 +80,7 @@ def for_ufunc(ufunc: np.ufunc, arity: int, general: _Method, /) -> _Method:
             # The default device has no say in a result that is NumPy's scalar.
             numbers = _ndarray not in (type(a), type(b)) and not settings.array_scalars
             if (numbers or isinstance(x, Base) or isinstance(y, Base)) and _are_small(a, b):
-                return _answered(ufunc(a) if arity == 1 else ufunc(a, b), x, y)
+                return answer(ufunc(a) if arity == 1 else ufunc(a, b), x, y)
         return general(*args, **kwargs)
 
     return call
@@ -116,7 +117,7 @@ def _binary(name: str, function: _Method) -> _Method:
         # Python's complex would take a float64 for a float, and answer itself.
         if not _are_small(a, b) or (type(a) is complex and type(b) is np.float64):
             return _given.binary(name, x, y)
-        return _answered(function(a, b), x, y)
+        return answer(function(a, b), x, y)
 
     return method
 
@@ -141,7 +142,7 @@ def _arithmetic(name: str, stem: str) -> tuple[_Method, _Method, _Method]:
 def _unary(name: str, function: _Method) -> _Method:
     def method(x: Any) -> Any:
         return (
-            _answered(function(x.host_array), x)
+            answer(function(x.host_array), x)
             if _are_small(x.host_array, 0)
             else _given.unary(name, x)
         )

@@ -175,8 +175,11 @@ def test_the_classes_stand_for_numpys():
 
 
 @pytest.mark.parametrize("source", ["Generator", "RandomState"])
-def test_scipy_takes_our_generators_on_any_device(device, source):
+def test_scipy_takes_our_generators_on_any_device(device, configure, source):
     from scipy import sparse, stats
+
+    # SciPy factorises what it has drawn, and not every device has a library for that.
+    configure(fallback="allow")
 
     def results(rng):
         return (
