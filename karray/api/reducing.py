@@ -165,6 +165,9 @@ def reduction(
         if options.get("dtype") is not None:
             function = functools.partial(function, dtype=options["dtype"])
         slices = Slices(x, checked_axes(x, function, axis), mask)
+        if not x.shape:
+            # Arithmetic on an array without axes would give the kernel NumPy's scalars.
+            slices = Slices(x.reshape(1), (0,), None if mask is None else mask.reshape(1))
         result = values.as_array(kernel(slices), device)
         if keepdims and x.shape:
             result = slices.with_axes(result)

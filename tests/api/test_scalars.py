@@ -21,6 +21,7 @@ NUMBERS = """
     xp.average(x, returned=True)[1], xp.searchsorted(x, 2), xp.interp(0.5, x, x)
     xp.sqrt(4), xp.add(1, 2.5), xp.sum([1, 2]), xp.clip(3, 0, 1), xp.round(2.5), xp.real(1j)
     o + 1, -o, o > 0, xp.sqrt(o), o.sum(), *divmod(o, 2), *xp.modf(o), xp.nan_to_num(o)
+    xp.nanmean(o), xp.nanvar(o), xp.nanstd(o, axis=0), xp.var(o, mean=o - 1), o.std(where=o > 0)
 """
 
 
