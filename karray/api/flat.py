@@ -97,7 +97,10 @@ class flatiter:
             # Values that are too few are used again, and any that are left over are ignored.
             count = int(np.prod(shape))
             line = manipulation.broadcast_to(given.ravel(), (-(-count // given.size), given.size))
-            x[key] = line.reshape(line.size)[:count].reshape(shape)
+            # Without an ellipsis, NumPy would also write the fields that a view leaves out.
+            x[(*key, ...) if x.dtype.names else key] = line.reshape(line.size)[:count].reshape(
+                shape
+            )
 
     def __delitem__(self, key: Any) -> None:
         raise TypeError("Cannot delete iterator elements")

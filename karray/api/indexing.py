@@ -234,6 +234,9 @@ def _store(x: Array, basic: tuple[Any, ...], value: Any) -> None:
     target = _select(values.writable_view(x), basic)
     if values.is_small(x.device, target.size):
         value, memory = values.for_numpy(value), values.writable_host(x)
+        if x.dtype.names is not None and _is_element(x, basic):
+            # NumPy would copy a whole element, and with it the fields that this view leaves out.
+            basic = (*basic, ...)
         memory[basic] = staged(memory[basic], value) if isinstance(value, list | tuple) else value
     else:
         writes.store(target, _source_for(x, target.shape, value, _is_element(x, basic)))

@@ -59,6 +59,7 @@ STATEMENTS = [
     "r[0, 0]['flag'], r[0, 1]['flag'] = False, r[0, 0]['flag']",
     "kept = r[['id', 'x']]; kept[1:] = kept[:-1]; kept[0, 0] = (1, 2.5); r['id'] += 1",
     "kept = r[['k', 'x']]; kept[[0, 2]] = kept[[5, 4]]; kept[x > 30] = (7, 8); kept['x'] -= 1",
+    "r[['id', 'x']][1, 2] = (1, 2.5); r[1][['y', 'k']].flat[3] = (4, 5); r['id'] += 1",
     "kept = r[::-1].copy(); r[['x', 'k']] = kept[['x', 'k']]",
     "kept = r.view('u1'); kept[:, 4:12] = 0; x[0] += 1",
     "kept = r.view('u1')[:, 4:20].view('f8'); kept[1:] += 1; r['y'] = 2",
