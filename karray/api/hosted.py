@@ -165,7 +165,7 @@ def composes(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P,
             arrays = nested.arrays_in((args, kwargs))
             if any(map(values.has_own_rules, arrays)):
                 raise NoKernel("one of its arrays has rules of its own")
-            if settings.small and _is_small(arrays, kwargs):
+            if settings.small and _is_small(arrays, kwargs) and not _calls_back(args, kwargs):
                 return by_numpy(originals[0], *args, **kwargs)
             try:
                 return function(*args, **kwargs)
@@ -295,10 +295,13 @@ def _announce(name: str, reason: str, arrays: list[Any]) -> None:
     fallback.announce(name, reason, size)
 
 
+def _calls_back(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return any(callable(x) and not inspect.isclass(x) for x in (*args, *kwargs.values()))
+
+
 def _opened(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Container[type]:
     """Dispatching functions read lists of arrays. Others may keep a list, as may a callback."""
-    calls_back = any(callable(x) and not inspect.isclass(x) for x in (*args, *kwargs.values()))
-    reads = hasattr(function, "_implementation") and not calls_back
+    reads = hasattr(function, "_implementation") and not _calls_back(args, kwargs)
     return nested.CONTAINERS if reads else hostcall.TUPLES
 
 

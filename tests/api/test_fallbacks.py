@@ -167,6 +167,8 @@ def test_numpy_gets_the_callers_own_lists_and_dicts(regime, configure):
     ka.vectorize(lambda v, s: s.setdefault(v, 0), excluded={1})(x, seen)
     ka.apply_along_axis(lambda _, s: s.append(0) or "", 0, np.array(["a"]), rows[1])
     assert (list(seen), len(rows[1])) == (["x", 0, 1, 2], 3)
+    ka.pad(x, 1, lambda line, widths, axis, options: options["s"].update(padded=1), s=seen)
+    assert "padded" in seen
     holder = np.empty(1, object)
     holder[0] = np.zeros(2)
     assert ka.take(holder, 0) is holder[0]
