@@ -1,6 +1,7 @@
 """The functions that return views, for memory on the host that kernels cannot use where it lies.
 
-A view of a copy would miss later writes, and lose its own. So NumPy makes the view.
+A view of a copy would miss later writes, and lose its own. So NumPy makes the view. It also makes
+a copy that must keep another byte order, since a program may write those bytes to a file.
 """
 
 from collections.abc import Callable
@@ -27,6 +28,17 @@ _OF_EACH_ARGUMENT = {
     *(np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_arrays),
     *(np.ix_, np.meshgrid, np.einsum),
 }
+_KEEPING_NAMES = """
+    around array compress copy delete diag diagflat ediff1d empty_like extract full_like gradient
+    insert meshgrid nan_to_num ones_like pad partition repeat resize roll round setdiff1d sort
+    take take_along_axis tile unique unique_all unique_counts unique_inverse unique_values
+    zeros_like
+"""
+KEEP_BYTE_ORDER = {
+    *(getattr(np, name) for name in _KEEPING_NAMES.split()),
+    *(np.fft.fftshift, np.fft.ifftshift),
+}
+"""The functions that make an array of the dtype that they are given."""
 _NOT_THE_HOSTS = NUMBERS | {Array, Scalar, list, tuple, range, str}
 
 
@@ -73,3 +85,12 @@ def must_stay(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> b
         return False
     given = args if is_of_each else args[:1] or kwargs.values()
     return any(map(_would_be_copied, given)) and FUNCTIONS[function](*args, **kwargs)
+
+
+def is_swapped(x: Any) -> bool:
+    return type(x) not in _NOT_THE_HOSTS and isinstance(x, np.ndarray) and not x.dtype.isnative
+
+
+def keeps_byte_order(named: dict[str, Any]) -> bool:
+    """Whether a call with a swapped array, and these arguments, leaves its dtype and place open."""
+    return named.get("dtype") is None and named.get("device") is None and resolve(None) is CPU

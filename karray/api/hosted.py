@@ -94,6 +94,11 @@ def mirrors(
                     return mirror(*args, **kwargs)
             if makes_views and host_views.must_stay(original, args, kwargs):
                 return overrides.with_numpys(original, args, kwargs)
+            if copies and any(map(host_views.is_swapped, args[source] or kwargs.values())):
+                named = dict(zip(_positional(function), args, strict=False), **kwargs)
+                if host_views.keeps_byte_order(named):
+                    written = _written(original, args, kwargs)
+                    return overrides.with_numpys(original, args, kwargs, written)
             try:
                 result = function(*args, **kwargs)
             except NoKernel as missing:
@@ -108,6 +113,8 @@ def mirrors(
             return _on_host(original, reason, args, kwargs)
 
         makes_views = original in host_views.FUNCTIONS
+        copies = original in host_views.KEEP_BYTE_ORDER
+        source = slice(1, 2) if original in (np.compress, np.extract) else slice(1)
         quick = short_table.quickened(_unless_claimed(general, original), original, is_bounded)
         mirror = functools.wraps(function)(quick)
         mirror.__module__ = own_name(getattr(original, "__module__", "numpy"))

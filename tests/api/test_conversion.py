@@ -47,7 +47,7 @@ def test_array_copies(name, regime):
     source = (SOURCES | UNADDRESSABLE)[name]()
     shown = np.asarray(source)
     expected = shown.astype(float)
-    x = ka.array(source)
+    x = ka.array(source, float if name == "byte-swapped" else None)
     doubled = x * 2
     if shown.flags.writeable:
         shown[...] = 0
@@ -83,6 +83,26 @@ def test_memory_that_kernels_cannot_walk_stays_numpys(name, regime):
     assert ka.asarray(source) is ka.asarray(source, copy=False) is source
     with pytest.raises(ValueError, match="copy=False"):
         ka.asarray(source, device="cpu@nvidia", copy=False)
+
+
+COPIES = """
+    array(a) copy(a=a) zeros_like(a) ones_like(a) full_like(a,2) sort(a) unique(a) roll(a,1)
+    take(a,k) compress(k,a) extract(k,a) tile(a,2) repeat(a,2) pad(a,1) insert(a,0,1) delete(a,0)
+    resize(a,6) diag(a) round(a) nan_to_num(a) fft.fftshift(a) concatenate([a,a])
+    array(a,float) zeros_like(a,dtype='f4') array(a,ndmin=2) require(a,requirements='O')
+"""
+
+
+@on_cpu
+def test_a_copy_has_the_byte_order_that_numpy_gives_it(regime):
+    a = UNADDRESSABLE["byte-swapped"]()
+    for call in COPIES.split():
+        ours, theirs = (
+            eval(f"xp.{call}", {"xp": xp, "a": a, "k": xp.arange(3)}) for xp in (ka, np)
+        )
+        assert ours.dtype == theirs.dtype, call
+        assert ours.tobytes() == theirs.tobytes(), call
+    assert type(ka.array(a, float)) is type(ka.array(a, device="cpu")) is ka.ndarray
 
 
 CONVERSIONS = [
