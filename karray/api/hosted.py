@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Collection, Container, Iterator
 from types import ModuleType
 from typing import Any, ParamSpec, TypeAlias, TypeVar
@@ -143,10 +144,21 @@ def _unless_claimed(ours: _Function, original: _Function) -> _Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         if others := overrides.claimants(hook, args, kwargs):
             written = _written(original, args, kwargs)
-            return overrides.dispatched(original, others, args, kwargs, written)
+            try:
+                return overrides.dispatched(original, others, args, kwargs, written)
+            except TypeError as refusal:
+                if hook is overrides.UFUNCS or (public := _public(original)) is None:
+                    raise
+                return overrides.answer_to_ours(public, others, args, kwargs, refusal)
         return ours(*args, **kwargs)
 
     return call
+
+
+def _public(original: _Function) -> _Function | None:
+    """What karray has under the name of NumPy's function."""
+    module = sys.modules.get(own_name(original.__module__))
+    return MIRRORS.get(original) or getattr(module, original.__name__, None)
 
 
 def _takes(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -56,6 +56,20 @@ def dispatched(
     return function(*args, **kwargs)
 
 
+def answer_to_ours(
+    ours: _Function, others: list[Any], args: Any, kwargs: dict[str, Any], refusal: TypeError
+) -> Any:
+    """A type that was written with karray for `np` knows our function, and declines NumPy's."""
+    if str(refusal).startswith("no implementation found for"):
+        types = tuple(dict.fromkeys(map(type, others)))
+        result = _first_answer(
+            others, lambda x: type(x).__array_function__(x, ours, types, args, kwargs)
+        )
+        if result is not NotImplemented:
+            return result
+    raise refusal
+
+
 def _first_answer(others: Iterable[Any], ask: Callable[[Any], Any]) -> Any:
     for x in others:
         if not isinstance(x, np.ndarray) and (result := ask(x)) is not NotImplemented:

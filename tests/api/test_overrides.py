@@ -152,3 +152,17 @@ def test_an_override_that_numpy_passes_over_is_passed_over(configure):
     x, fill = ka.zeros((2, 2)), FunctionsOnly()
     for xp in ka, np:
         assert xp.pad(x, 1, constant_values=fill).sum() == 12
+
+
+def test_a_type_may_list_karrays_functions_as_those_that_it_handles():
+    handled = {ka.sum: "sum", ka.concatenate: "join", ka.unwrap: "unwrap", ka.linalg.norm: "norm"}
+
+    class Listed:
+        def __array_function__(self, function, types, args, kwargs):
+            return handled.get(function, NotImplemented)
+
+    x = Listed()
+    found = ka.sum(x), ka.concatenate([ka.ones(2), x]), ka.unwrap(x), ka.linalg.norm(x)
+    assert found == tuple(handled.values())
+    with pytest.raises(TypeError, match="no implementation found"):
+        ka.mean(x)
