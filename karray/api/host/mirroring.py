@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Collection, Container, Iterator
 from types import ModuleType
 from typing import Any, ParamSpec, TypeAlias, TypeVar
@@ -86,6 +87,11 @@ def mirrors(
                     return mirror(*args, **kwargs)
             if makes_views and host_views.must_stay(original, args, kwargs):
                 return overrides.with_numpys(original, args, kwargs)
+            if copies and any(map(host_views.is_swapped, args[source] or kwargs.values())):
+                named = dict(zip(_positional(function), args, strict=False), **kwargs)
+                if host_views.keeps_byte_order(named):
+                    written = _written(original, args, kwargs)
+                    return overrides.with_numpys(original, args, kwargs, written)
             try:
                 result = function(*args, **kwargs)
             except NoKernel as missing:
@@ -100,6 +106,8 @@ def mirrors(
             return _on_host(original, reason, args, kwargs)
 
         makes_views = original in host_views.FUNCTIONS
+        copies = original in host_views.KEEP_BYTE_ORDER
+        source = slice(1, 2) if original in (np.compress, np.extract) else slice(1)
         quick = small_table.quickened(_unless_claimed(general, original), original, is_bounded)
         mirror = functools.wraps(function)(quick)
         mirror.__module__ = own_name(getattr(original, "__module__", "numpy"))
@@ -128,10 +136,21 @@ def _unless_claimed(ours: _Function, original: _Function) -> _Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         if others := overrides.claimants(hook, args, kwargs):
             written = _written(original, args, kwargs)
-            return overrides.dispatched(original, others, args, kwargs, written)
+            try:
+                return overrides.dispatched(original, others, args, kwargs, written)
+            except TypeError as refusal:
+                if hook is overrides.UFUNCS or (public := _public(original)) is None:
+                    raise
+                return overrides.answer_to_ours(public, others, args, kwargs, refusal)
         return ours(*args, **kwargs)
 
     return call
+
+
+def _public(original: _Function) -> _Function | None:
+    """What karray has under the name of NumPy's function."""
+    module = sys.modules.get(own_name(original.__module__))
+    return MIRRORS.get(original) or getattr(module, original.__name__, None)
 
 
 def _takes(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -157,7 +176,7 @@ def composes(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P,
             arrays = nested.arrays_in((args, kwargs))
             if any(map(values.has_own_rules, arrays)):
                 raise NoKernel("one of its arrays has rules of its own")
-            if settings.small and _is_small(arrays, kwargs):
+            if settings.small and _is_small(arrays, kwargs) and not _calls_back(args, kwargs):
                 return by_numpy(originals[0], *args, **kwargs)
             try:
                 return function(*args, **kwargs)
@@ -287,10 +306,13 @@ def _announce(name: str, reason: str, arrays: list[Any]) -> None:
     fallback.announce(name, reason, size)
 
 
+def _calls_back(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return any(callable(x) and not inspect.isclass(x) for x in (*args, *kwargs.values()))
+
+
 def _opened(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Container[type]:
     """Dispatching functions read lists of arrays. Others may keep a list, as may a callback."""
-    calls_back = any(callable(x) and not inspect.isclass(x) for x in (*args, *kwargs.values()))
-    reads = hasattr(function, "_implementation") and not calls_back
+    reads = hasattr(function, "_implementation") and not _calls_back(args, kwargs)
     return nested.CONTAINERS if reads else lending.TUPLES
 
 

@@ -100,6 +100,8 @@ class flatiter:
             # Values that are too few are used again, and any that are left over are ignored.
             count = int(np.prod(shape))
             line = reshaping.broadcast_to(given.ravel(), (-(-count // given.size), given.size))
+            # Without an ellipsis, NumPy would also write the fields that a view leaves out.
+            key = (*key, ...) if x.dtype.names else key
             x[key] = line.reshape(line.size)[:count].reshape(shape)
 
     def __delitem__(self, key: Any) -> None:
