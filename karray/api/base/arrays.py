@@ -26,14 +26,6 @@ DTYPES = frozenset(map(np.dtype, NUMBERS - PYTHON_NUMBERS))
 _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
-class _Subclassed(np.ndarray[Any, Any]):
-    """The base of users' subclasses, which call `self.view(np.ndarray)` with our class."""
-
-    def view(self, *args: Any, **kwargs: Any) -> Any:
-        args = tuple(_ndarray if x is Array else x for x in args)
-        return super().view(*args, **{k: _ndarray if x is Array else x for k, x in kwargs.items()})
-
-
 class _ArrayType(type):
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **more: Any) -> Any:
         """A user's subclass derives from NumPy's array, which alone has the hooks that it needs."""
@@ -41,7 +33,7 @@ class _ArrayType(type):
             return super().__new__(cls, name, bases, body)
         # As Python does for a call of `type`.
         body.setdefault("__module__", sys._getframe(1).f_globals.get("__name__"))
-        numpys = tuple(_Subclassed if isinstance(base, cls) else base for base in bases)
+        numpys = tuple(Array._base_for(body) if isinstance(base, cls) else base for base in bases)
         return type(name, numpys, body, **more)
 
     def __instancecheck__(cls, instance: Any) -> bool:

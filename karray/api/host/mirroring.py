@@ -139,7 +139,7 @@ def _unless_claimed(ours: _Function, original: _Function) -> _Function:
             try:
                 return overrides.dispatched(original, others, args, kwargs, written)
             except TypeError as refusal:
-                if hook is overrides.UFUNCS or (public := _public(original)) is None:
+                if hook is overrides.UFUNCS or (public := public_version(original)) is None:
                     raise
                 return overrides.answer_to_ours(public, others, args, kwargs, refusal)
         return ours(*args, **kwargs)
@@ -147,7 +147,7 @@ def _unless_claimed(ours: _Function, original: _Function) -> _Function:
     return call
 
 
-def _public(original: _Function) -> _Function | None:
+def public_version(original: _Function) -> _Function | None:
     """What karray has under the name of NumPy's function."""
     module = sys.modules.get(own_name(original.__module__))
     return MIRRORS.get(original) or getattr(module, original.__name__, None)

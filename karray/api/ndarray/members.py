@@ -16,7 +16,7 @@ from karray.api.base.arrays import DTYPES, Array, Ours, Scalar, wrap
 from karray.api.indexing import subscripts
 from karray.api.manipulation import reshaping
 from karray.api.math import elementwise
-from karray.api.ndarray import attributes, exchange
+from karray.api.ndarray import attributes, exchange, subclasses
 from karray.api.ndarray.flat import flatiter
 from karray.api.statistics import reductions
 from karray.api.ufunc import dtypes, ufuncs
@@ -27,6 +27,7 @@ _ndarray = np.ndarray
 
 
 class OfArrays:
+    _base_for = staticmethod(subclasses.base_for)
     _construct = staticmethod(attributes.construct)
     _set_shape = attributes.set_shape
     _set_dtype = attributes.set_dtype

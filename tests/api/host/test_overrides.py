@@ -166,3 +166,39 @@ def test_a_type_may_list_karrays_functions_as_those_that_it_handles():
     assert found == tuple(handled.values())
     with pytest.raises(TypeError, match="no implementation found"):
         ka.mean(x)
+
+
+def doubling_subclass(xp, strip):
+    """The usual way to override: strip the class, ask the base, and put the class back."""
+
+    class Doubling(xp.ndarray):
+        def __array_function__(self, function, types, args, kwargs):
+            result = super().__array_function__(function, types, args, kwargs)
+            return 2 * result if function is xp.median or function is xp.linalg.norm else result
+
+        def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
+            def bare(items):
+                return tuple(strip(x) if isinstance(x, Doubling) else x for x in items)
+
+            if "out" in kwargs:
+                kwargs["out"] = bare(kwargs["out"])
+            result = super().__array_ufunc__(ufunc, method, *bare(inputs), **kwargs)
+            return np.asarray(2 * result if ufunc is xp.subtract else result).view(Doubling)
+
+    return Doubling
+
+
+def results_of_subclass(xp, strip):
+    x = np.arange(6.0).view(doubling_subclass(xp, strip))
+    np.add(x, 1, out=x)
+    found = x, xp.median(x), np.median(x), xp.linalg.norm(x), xp.ptp(x), xp.sort(x), xp.unwrap(x)
+    return [np.asarray(each).tolist() for each in (*found, x - 1, xp.subtract(x, 2), x + x)]
+
+
+def test_a_subclass_recognises_the_functions_of_the_namespace_that_it_derives_from(regime):
+    ours = results_of_subclass(ka, lambda x: x.view(ka.ndarray))
+    assert ours == results_of_subclass(np, lambda x: x.view(np.ndarray))
+
+
+def test_a_subclass_may_give_our_arrays_to_its_base():
+    assert results_of_subclass(ka, ka.asarray) == results_of_subclass(np, np.asarray)
