@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from types import ModuleType
 from typing import Any, cast
 
 from karray.interop import entry_points
+from karray.settings import settings
 
 _ADAPTERS = {
     "dask": "karray.interop.dask_objects",
@@ -18,6 +20,7 @@ _ADAPTERS = {
     "einops": "karray.interop.einops_backend",
     "numba": "karray.interop.numba_calls",
 }
+_SCIPY_SWITCH = "scipy._lib._array_api"
 _awaited: dict[str, Callable[[], None]] = {}
 
 
@@ -78,7 +81,15 @@ def once_imported(library: str, adapt: Callable[[], None]) -> None:
         adapt()
 
 
+def _follow_scipy() -> None:
+    """A program may switch SciPy's array API support on after it has imported karray."""
+    is_on = getattr(sys.modules[_SCIPY_SWITCH], "SCIPY_ARRAY_API", False)
+    if is_on and not os.environ.get("KARRAY_SCALARS", "").strip():
+        settings.array_scalars = True
+
+
 def install() -> None:
     sys.meta_path.insert(0, _Watcher())
     for library in (*_ADAPTERS, *entry_points.ENTRANCES):
         once_imported(library, functools.partial(_adapt, library))
+    once_imported(_SCIPY_SWITCH, _follow_scipy)
