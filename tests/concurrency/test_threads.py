@@ -181,3 +181,29 @@ def test_threads_that_share_a_generator_get_each_draw_once(make, size, configure
     found = together(lambda _: [shared.standard_normal(size) for _ in range(2)])
     expected = {alone.standard_normal(size).tobytes() for _ in range(2 * THREADS)}
     assert {draw.tobytes() for draws in found for draw in draws} == expected
+
+
+def test_kernels_run_while_another_thread_is_in_numpys_library(monkeypatch):
+    inverse, entered, computed = np.linalg.inv, threading.Event(), threading.Event()
+
+    def slow_inverse(a):
+        entered.set()
+        assert computed.wait(60), "the other thread could not compute meanwhile"
+        return inverse(a)
+
+    def work(number):
+        if number == 0:
+            return ka.linalg.inv(x * 2)
+        entered.wait(60)
+        total = (x + number).sum()
+        computed.set()
+        return total
+
+    x = ka.array(np.eye(4), device="cpu")
+    ka.linalg.inv(x)
+    monkeypatch.setattr(np.linalg, "inv", slow_inverse)
+    with ka.profile() as profile:
+        inverted, *totals = together(work)
+    assert profile.launches
+    assert_same(inverted, np.eye(4) / 2)
+    assert totals == [4 + 16 * number for number in range(1, THREADS)]

@@ -4,6 +4,7 @@ A routine only reads its operands, and nothing but karray sees its results. So n
 as shared, and work on both stays deferred.
 """
 
+import contextlib
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph.storage import View, lock
 from karray.dispatch.memory import sharing
 from karray.lang.ir import DType
-from karray.launch.device import Device
+from karray.launch.device import CPU, Device
 
 
 class Routine(NamedTuple):
@@ -72,8 +73,9 @@ def call(name: str, operands: Sequence[View], **options: Any) -> list[View]:
 
     if ROUTINES[name].reads_pairs:
         operands = [recording.copy(view) if view.offset % 2 else view for view in operands]
-    with lock:
-        evaluate(*(view.storage for view in operands))
+    evaluate(*(view.storage for view in operands))
+    # NumPy's routines need no queue, and their results are new, so other threads may go on.
+    with contextlib.nullcontext() if device is CPU else lock:
         try:
             results = device.engine.retrying(backend.call, run, [*map(sharing.in_bytes, operands)])
         except library.linalg.LinAlgError as error:
