@@ -13,6 +13,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import karray
 
 _TURN_SECONDS = 0.015
@@ -106,3 +108,9 @@ class Table:
         texts += [""] * (len(self._widths) - 1 - len(texts))
         padded = (text.rjust(width) for text, width in zip(texts, self._widths[1:], strict=True))
         print(f"| {name.ljust(self._widths[0])} | {' | '.join(padded)} |", flush=True)
+
+
+def keep_freed_temporaries() -> None:
+    """NumPy's best case: once glibc has freed a large block, it stops unmapping smaller ones."""
+    # Just below the most to which it raises that threshold.
+    np.empty(31 * 2**20, np.uint8)

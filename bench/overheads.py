@@ -11,10 +11,25 @@ import numpy as np
 import karray as ka
 from bench.cases import chains
 from bench.loops import LOOPS
-from bench.measure import Table, median_times, positive, run_python, statement, write_bytecode
+from bench.measure import (
+    Table,
+    keep_freed_temporaries,
+    median_times,
+    positive,
+    run_python,
+    statement,
+    write_bytecode,
+)
 from karray.settings import settings
 
 _STATEMENTS = ("a + b", "a * 2.0", "xp.exp(a)", "a[3]", "a[2:5]", "a.sum()")
+_IN_LOOPS = (
+    "a[1:-1] = 0.3 * (b[:-2] + b[1:-1] + b[2:])",
+    "a[...] = xp.where(b > 0.5, b * c, c - 1)",
+    "a[0] = float(abs(b - c).max())",
+    "a[::2] += b[1::2] * c[::2] - 0.25",
+)
+_LOOP_SIZES = (100, 3_000, 10_000, 30_000, 100_000)
 _CHAIN = "ka.sqrt(a * b + 2.0) * a - b"
 _FIRST_RESULT = "import {} as xp; print((xp.arange(10.0) * 2 + 1).sum())"
 
@@ -39,6 +54,27 @@ def loops(rounds: int) -> None:
     table.row("**Geometric mean**", "", "", f"**{statistics.geometric_mean(ratios):.2f}**")
 
 
+def statements(rounds: int) -> None:
+    """Each ends in a store to memory, so it leaves no work pending."""
+    keep_freed_temporaries()
+    table = Table("Speed against NumPy, by elements", *(f"{n:,}" for n in _LOOP_SIZES), width=45)
+    rng, rows = np.random.default_rng(0), []
+    for text in _IN_LOOPS:
+        ratios = []
+        for size in _LOOP_SIZES:
+            given = {name: rng.random(size) for name in "abc"}
+            scopes = [{"xp": xp, **{k: xp.array(x) for k, x in given.items()}} for xp in (np, ka)]
+            for scope in scopes:
+                exec(text, dict(scope))
+            np.testing.assert_array_equal(np.array(scopes[1]["a"]), scopes[0]["a"], err_msg=text)
+            theirs, ours = median_times([statement(text, **scope) for scope in scopes], rounds)
+            ratios.append(theirs / ours)
+        rows.append(ratios)
+        table.row(f"`{text.replace('xp.', '')}`", *ratios)
+    means = map(statistics.geometric_mean, zip(*rows, strict=True))
+    table.row("**Geometric mean**", *(f"**{mean:.2f}**" for mean in means))
+
+
 def first_calls(device: ka.Device) -> None:
     """Call before anything else is compiled. Times cover tracing, compiling and one small run."""
     rng, times = np.random.default_rng(0), []
@@ -61,11 +97,13 @@ def deferral(device: ka.Device, rounds: int) -> None:
     kept, settings.small = settings.small, 0
     arrays = {name: ka.array(np.ones(16), device=device) for name in "ab"}
     texts = "a + b", "ka.evaluate(a + b)", _CHAIN, f"ka.evaluate({_CHAIN})"
-    timers = [statement(text, ka=ka, **arrays) for text in (*texts, "a[1:-1] = b[2:] + b[:-2]")]
+    texts += "a[1:-1] = b[2:] + b[:-2]", "ka.where(a, a, b)", "a.astype('f4')", "a.clip(0, 1)"
+    timers = [statement(text, ka=ka, **arrays) for text in texts]
     for timer in timers:
         timer.timeit(2)
     tiny = statement("a + b", a=np.ones(16), b=np.ones(16))
-    add, record, run, record_five, run_five, store = median_times([tiny, *timers], rounds)
+    times = median_times([tiny, *timers], rounds)
+    add, record, run, record_five, run_five, store, where, cast, clip = times
     settings.small = kept
     table = Table("Deferred, on a known graph", "µs", "Tiny NumPy adds", width=30)
     for title, seconds in (
@@ -75,6 +113,9 @@ def deferral(device: ka.Device, rounds: int) -> None:
         ("Recording five operations", record_five),
         ("Launching them", run_five - record_five),
         ("Storing a sum of slices", store),
+        ("Recording `where`", where),
+        ("Recording `astype`", cast),
+        ("Recording `clip`", clip),
     ):
         table.row(title, 1e6 * seconds, f"{seconds / add:.1f}")
 
@@ -99,6 +140,7 @@ def main() -> None:
     parts = {
         "small": small_arrays,
         "loops": loops,
+        "statements": statements,
         "deferral": functools.partial(deferral, ka.Device("cpu")),
         "import": start_up,
     }

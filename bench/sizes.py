@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import karray as ka
-from bench.measure import Table, median_times, positive, statement
+from bench.measure import Table, keep_freed_temporaries, median_times, positive, statement
 from karray.settings import settings
 
 _WORK = {
@@ -21,8 +21,6 @@ _WORK = {
     "One addition": "a + b",
     "One sum": "a.sum()",
 }
-# Just below the most to which glibc raises its threshold for mapping a block on its own.
-_LARGE_BLOCK_BYTES = 31 * 2**20
 
 
 def sizes_up_to(largest: int) -> list[int]:
@@ -90,7 +88,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.largest < 10:
         parser.error("--largest must be at least 10")
-    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
+    keep_freed_temporaries()
     sizes = sizes_up_to(options.largest)
     print(f"KARRAY_SMALL={settings.small}, median of {options.rounds} rounds")
     with ka.default_device("cpu"):
