@@ -80,11 +80,11 @@ def test_source_that_changes_under_a_process_gets_no_entries(tmp_path):
 
     assert work(keys_are_made, edit("backends/cpu/compiler")) == (1, 1)
     assert not entries.exists()
-    assert work(keys_are_made, edit("kernels/map")) == (1, 1)
+    assert work(keys_are_made, edit("kernels/map/tiles")) == (1, 1)
     assert not any(entry.read_bytes()[32:34] == b"('" for entry in entries.iterdir())
     assert work() == (1, 0)
     # The edit keeps the file's size and its time of modification.
-    assert work(edit("kernels/map")) == (1, 0)
+    assert work(edit("kernels/map/tiles")) == (1, 0)
     assert work("os.rename('karray', 'old'), os.rename('release', 'karray')") == (1, 1)
 
 

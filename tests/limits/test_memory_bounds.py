@@ -190,7 +190,7 @@ def test_the_pool_keeps_an_eighth_of_a_containers_memory(monkeypatch):
 
 
 def test_a_result_that_cannot_be_computed_fails_no_other_call(monkeypatch):
-    def refusing(roots, make=evaluation.plans.Plan):
+    def refusing(roots, make=evaluation.plan_cache.Plan):
         if any(root is doomed.graph_view.storage for root in roots):
             attempts.append(roots)
             raise MemoryError
@@ -199,7 +199,7 @@ def test_a_result_that_cannot_be_computed_fails_no_other_call(monkeypatch):
     x, attempts = ka.array(np.ones((100, 100))), []
     doomed = x.sum(0)
     with monkeypatch.context() as patch:
-        patch.setattr(evaluation.plans, "Plan", refusing)
+        patch.setattr(evaluation.plan_cache, "Plan", refusing)
         # So many pending sums have the oldest computed, to let go of their operands.
         sums = [x.sum(1) for _ in range(300)]
     assert attempts
