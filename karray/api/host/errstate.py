@@ -4,6 +4,7 @@ Kernels report none. So NumPy computes such a call, unless its result shows that
 """
 
 import contextvars
+import functools
 import itertools
 import warnings
 from collections.abc import Callable, Sequence
@@ -35,7 +36,9 @@ def _numpys_state() -> contextvars.ContextVar[Any]:
 # Looking whether it has changed is twenty times as quick as `geterr`.
 _state = contextvars.Context().run(_numpys_state)
 # From Python 3.14 on, a context may have filters of its own.
-_filters: Callable[[], Any] = getattr(warnings, "_get_filters", lambda: warnings.filters)
+_filters: Callable[[], Any] = getattr(
+    warnings, "_get_filters", functools.partial(getattr, warnings, "filters")
+)
 _latest: tuple[Any, list[Any], frozenset[str]] = None, [], frozenset()
 
 

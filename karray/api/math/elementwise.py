@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from karray import caches
 from karray.api.base import values
 from karray.api.base.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.base.values import NoKernel
 from karray.api.host.mirroring import NOT_GIVEN, mirrors
-from karray.api.ufunc import dtypes, ufunc_call, ufuncs
+from karray.api.ufunc import dtypes, recipes, ufunc_call, ufuncs
 from karray.api.ufunc.ufuncs import UFUNCS
 from karray.dispatch import recording
+from karray.lang.ir import DType
 from karray.lang.ops.table import OPERATIONS
 from karray.settings import settings
 
@@ -25,6 +27,11 @@ BY_NUMPY_NAME = {
 __all__ = ["around", "clip", "imag", "real", "round", "where"]
 
 
+def _is_huge(x: Any) -> bool:
+    """Whether `where` may round this number otherwise than a ufunc, which goes through a float."""
+    return type(x) is int and x.bit_length() > 53
+
+
 @mirrors(np.where)
 def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
     """`x` where `condition` holds and `y` elsewhere; without them, `nonzero(condition)`."""
@@ -32,8 +39,11 @@ def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
         return values.as_array(condition).nonzero()
     if y is NOT_GIVEN:
         raise ValueError("either both or neither of x and y should be given")
-    choices = x, y
-    inputs = values.numerics((condition, *choices))
+    args = condition, x, y
+    repeats = not (_is_huge(x) or _is_huge(y))
+    if repeats and (known := recipes.recorded("where", args)) is not None:
+        return known
+    inputs = values.numerics(args)
     device, shape = values.common_device(inputs), ufunc_call.broadcast_shape(inputs)
     operation = OPERATIONS["where"]
     signature = operation.signature(*map(ufuncs.weak_type, inputs))
@@ -45,9 +55,10 @@ def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
         bool(test) if type(test) is int else test,
         *(np.where(True, x, signature[1].type()) if type(x) is int else x for x in chosen),
     ]
-    return values.from_view(
-        recording.release(ufuncs.record(operation, signature, inputs, shape, device))
-    )
+    view = ufuncs.record(operation, signature, inputs, shape, device)
+    if repeats:
+        recipes.learn("where", args, view)
+    return values.from_view(recording.release(view))
 
 
 def _part(x: Array, imaginary: bool) -> Array:
@@ -89,6 +100,14 @@ def imag(val: Any) -> Any:
     return _part(values.as_array(val), imaginary=True)
 
 
+@caches.memoized(256)
+def _widened_by_high(*types: Any) -> DType | None:
+    """The dtype of a clip's three operands, unless the first two alone promote to it."""
+    *firsts, high = [kind() if type(kind) is type else kind for kind in types]
+    dtype = np.result_type(*firsts, high)
+    return None if dtype == np.result_type(*firsts) else dtype
+
+
 @mirrors(np.clip)
 def clip(
     a: Any,
@@ -116,11 +135,11 @@ def clip(
         raise NoKernel("kernels do not take signature=")
     if len(steps) == 2:
         types = [ufuncs.weak_type(values.numeric(operand)) for operand in (x, low, high)]
-        dtype = np.result_type(*(kind() if type(kind) is type else kind for kind in types))
-        dtype = options.pop("dtype", None) or dtype
-        x = UFUNCS["maximum"](x, low, dtype=dtype, casting=options.get("casting", "same_kind"))
+        dtype = options.pop("dtype", None) or _widened_by_high(*types)
+        typing = {"casting": options["casting"]} if "casting" in options else {}
+        x = UFUNCS["maximum"](x, low, **(typing if dtype is None else {**typing, "dtype": dtype}))
     name, *bound = steps[-1] if steps else ("positive",)
-    result: Array = UFUNCS[name](x, *bound, out=out, **options)
+    result: Array = UFUNCS[name](x, *bound, **(options if out is None else {**options, "out": out}))
     return result
 
 

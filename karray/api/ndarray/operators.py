@@ -77,7 +77,7 @@ def unary(name: str, x: Array) -> Any:
 
 def binary(name: str, a: Any, b: Any) -> Any:
     exact = name == "power" and _exact_power(a, b)
-    result = recipes.recorded(exact, a) if exact else recipes.recorded(name, a, b)
+    result = recipes.recorded(exact, (a,)) if exact else recipes.recorded(name, (a, b))
     if result is not None:
         return result
     if name == "multiply" and _repeats(a, b):
@@ -100,7 +100,7 @@ def _compared(name: str, a: Any, b: Any) -> Any:
 def in_place(name: str, target: Array, other: Any) -> Any:
     if name == "power" and (exact := _exact_power(target, other)):
         return UFUNCS[exact](target, out=target)
-    if recipes.stored(name, target, target, other):
+    if recipes.stored(name, (target, other), target):
         return target
     return NotImplemented if overrides.outranks(other) else UFUNCS[name](target, other, out=target)
 

@@ -78,7 +78,7 @@ def afterwards(name: str, reduced: Array, *others: Any) -> Array:
         return result
     if type(reduced) is Scalar:
         return wrap(ufunc._numpy(values.host_of(reduced), *map(values.for_numpy, others)))
-    known = recipes.recorded(name, reduced, others[0] if others else ..., "epilogue")
+    known = recipes.recorded(name, (reduced, *others), "epilogue")
     if known is not None:
         return known
     inputs, operation = [reduced, *others], ufunc._operation

@@ -9,6 +9,7 @@ from karray.api.base.arrays import Array, Ours, wrap
 from karray.api.base.values import NoKernel
 from karray.api.host import errstate, mirroring
 from karray.api.host.mirroring import mirrors
+from karray.api.ufunc import recipes
 from karray.dispatch import recording
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.layout import Shape, Strides
@@ -122,6 +123,11 @@ def _cast(x: Array, dtype: DType, order: str | None, casting: Any, copy: bool) -
         return x
     if values.is_small(x.device, x.size):
         return wrap(values.host_of(x).astype(dtype, order, casting))
+    # Each cast that drops imaginary parts must warn, and structures are copied as their words.
+    repeats = dtype.isbuiltin == 1 and x.dtype.kind != "c" and type(order) is type(casting) is str
+    call = "astype", dtype.char, order, casting
+    if repeats and (known := recipes.recorded(call, (x,))) is not None:
+        return known
     if casting == "same_value":
         raise NoKernel("kernels do not check that a cast keeps values")
     if not np.can_cast(x.dtype, dtype, casting):
@@ -129,6 +135,8 @@ def _cast(x: Array, dtype: DType, order: str | None, casting: Any, copy: bool) -
     strides = ordered_strides(x.shape, order, x)
     before_cast(x.dtype, dtype)
     view = recording.convert(values.view_of(x), dtype, x.shape, x.device, strides)
+    if repeats:
+        recipes.learn(call, (x,), view, lambda like: ordered_strides(like.shape, order, like))
     return values.from_view(recording.release(view), type(x))
 
 

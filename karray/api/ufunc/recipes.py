@@ -1,11 +1,12 @@
-"""The short path for large operands: a ufunc call like an earlier one is recorded unchecked.
+"""The short path for large operands: an elementwise call like an earlier one is recorded unchecked.
 
 What the checks decide follows from the operands' devices and dtypes, and the rest from their
-layouts. So a new shape needs a new recipe, but no new checks.
+layouts. So a new shape needs a new recipe, but no new checks. A call's `name` includes whatever
+else decides its result, as a cast's dtype does.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,23 +25,32 @@ from karray.lang.ops.operation import Operation, Signature
 from karray.launch.device import CPU, Device
 from karray.settings import settings
 
-_ABSENT: Any = ...
-
 Purpose: TypeAlias = Literal["result", "store", "epilogue"]
 """A result is for the user. The source of a store stays pending for it, whatever it holds. An
 epilogue joins the kernel of a pending reduction, and so is recorded however small it is."""
+
+
+Arrangement: TypeAlias = Callable[[Array], layout.Strides]
+"""The result's strides from the first operand, for a call that does not lay it out as ufuncs do."""
 
 
 class _Checked(NamedTuple):
     operation: Operation
     signature: Signature
     device: Device
+    arrange: Arrangement | None
+
+
+class _Known(NamedTuple):
+    recipe: Recipe
+    numbers: tuple[tuple[int, type], ...]
+    """The position of each operand that is a Python number, and the type that it takes."""
+    size: float
+    """To compare with the small-array threshold, which only the CPU has."""
 
 
 _checked: caches.Table[tuple[Any, ...], _Checked] = caches.Table(4096)
-_known: caches.Table[tuple[Any, ...], tuple[Recipe, Any, Any, float]] = caches.Table(4096)
-"""A recipe, the type that each operand takes if it is a Python number, and the size to compare
-with the small-array threshold, which only the CPU has."""
+_known: caches.Table[tuple[Any, ...], _Known] = caches.Table(4096)
 
 
 def _operand(x: Any) -> tuple[Any, Any]:
@@ -51,19 +61,16 @@ def _operand(x: Any) -> tuple[Any, Any]:
         return view, view.form or view.classify()
     if kind is Scalar:
         return x.host_array, type(x.host_array)
-    return x, kind if kind in NUMBERS or x is _ABSENT else None
+    return x, kind if kind in NUMBERS else None
 
 
-def _types(name: Any, x: Any, y: Any = _ABSENT) -> tuple[Any, ...]:
-    return (
-        name,
-        (x.storage.device.engine, x.dtype) if type(x) is View else type(x),
-        (y.storage.device.engine, y.dtype) if type(y) is View else type(y),
-    )
+def _types(name: Any, operands: Sequence[Any]) -> tuple[Any, ...]:
+    kinds = [(x.storage.device.engine, x.dtype) if type(x) is View else type(x) for x in operands]
+    return name, *kinds
 
 
-def learn(name: str, args: Sequence[Any], result: View) -> None:
-    """Remember a call that had no options, if its result is one node on its very operands."""
+def learn(name: Any, args: Sequence[Any], result: View, arrange: Arrangement | None = None) -> None:
+    """Remember a call, if its result is one node on its very operands."""
     node, (operands, kinds) = result.storage.node, zip(*map(_operand, args), strict=True)
     if node is None or None in kinds or type(node.operation) is not Operation:
         return
@@ -73,17 +80,25 @@ def learn(name: str, args: Sequence[Any], result: View) -> None:
                 return
         elif not isinstance(source, np.generic) or source.tobytes() != _bits(x, source.dtype):
             return
-    checked = _Checked(node.operation, node.signature, result.storage.device)
-    if name != "power":
-        _checked.keep(_types(name, *operands), checked)
-    elif type(operands[1]) is not View:
-        _checked.keep(_types((name, operands[1]), *operands), checked)
-    elif node.signature[-1].kind != "i":
-        _checked.keep(_types((name, None), *operands), checked)
+    if name == "power":
+        if type(operands[1]) is View and node.signature[-1].kind == "i":
+            return
+        name = _power_of(operands[1])
+    checked = _Checked(node.operation, node.signature, result.storage.device, arrange)
+    _checked.keep(_types(name, operands), checked)
 
 
-def _bits(number: Any, dtype: np.dtype[Any]) -> bytes:
-    bits: bytes = (dtype.type(number) if type(number) in PYTHON_NUMBERS else number).tobytes()
+def _power_of(exponent: Any) -> tuple[str, Any]:
+    """What `power` records depends on the value of its exponent."""
+    return "power", None if type(exponent) is View else exponent
+
+
+def _bits(number: Any, dtype: np.dtype[Any]) -> bytes | None:
+    """As a recipe would convert the number, if it could."""
+    try:
+        bits: bytes = (dtype.type(number) if type(number) in PYTHON_NUMBERS else number).tobytes()
+    except OverflowError:
+        return None
     return bits
 
 
@@ -93,9 +108,9 @@ def _waits(purpose: Purpose, shape: layout.Shape, operands: Sequence[Any]) -> bo
 
 
 def _new_recipe(
-    checked: _Checked, purpose: Purpose, *operands: Any
-) -> tuple[Recipe, Any, Any, float] | None:
-    operation, signature, device = checked
+    checked: _Checked, purpose: Purpose, args: Sequence[Any], operands: Sequence[Any]
+) -> _Known | None:
+    operation, signature, device, arrange = checked
     try:
         shape = layout.broadcast_shapes(*[x.shape for x in operands if type(x) is View])
     except ValueError:
@@ -107,17 +122,15 @@ def _new_recipe(
     if values.is_small(device, size) and not _waits(purpose, shape, operands):
         return None
     taken = operands[: len(signature) - 1]
-    first, second, *_ = [
-        *(signature[n].type if type(x) in PYTHON_NUMBERS else None for n, x in enumerate(taken)),
-        None,
-    ]
-    recipe = Recipe(operation, signature, taken, shape, device)
-    return recipe, first, second, size if device is CPU else math.inf
+    numbers = [(n, signature[n].type) for n, x in enumerate(taken) if type(x) in PYTHON_NUMBERS]
+    strides = arrange(args[0]) if arrange else None
+    recipe = Recipe(operation, signature, taken, shape, device, strides)
+    return _Known(recipe, tuple(numbers), size if device is CPU else math.inf)
 
 
-def _by_numpy(name: Any, a: Any, b: Any, out: Array | None) -> Array | None:
+def _by_numpy(name: Any, args: Sequence[Any], out: Array | None) -> Array | None:
     """For medium operands that are written at once, or whose size may not come again."""
-    shown = medium.at_hand(name, a) if b is _ABSENT else medium.at_hand(name, a, b)
+    shown = medium.at_hand(name, *args)
     if shown is None:
         return None
     if out is None:
@@ -130,12 +143,12 @@ def _by_numpy(name: Any, a: Any, b: Any, out: Array | None) -> Array | None:
     return medium.computed(name, shown, out)
 
 
-def stored(name: Any, out: Array, a: Any, b: Any = _ABSENT) -> bool:
+def stored(name: Any, args: Sequence[Any], out: Array) -> bool:
     """Put the call's result in `out`, if a call like it is known and that takes it as it is."""
     memory = values.resident(out)
-    if memory is not None and medium.holds(memory.size) and _by_numpy(name, a, b, out) is not None:
+    if memory is not None and medium.holds(memory.size) and _by_numpy(name, args, out) is not None:
         return True
-    result = recorded(name, a, b, "store")
+    result = recorded(name, args, "store")
     if result is None:
         return False
     source, target = values.view_of(result), values.view_of(out)
@@ -146,41 +159,44 @@ def stored(name: Any, out: Array, a: Any, b: Any = _ABSENT) -> bool:
     return False
 
 
-def recorded(name: Any, a: Any, b: Any = _ABSENT, purpose: Purpose = "result") -> Array | None:
+def recorded(name: Any, args: Sequence[Any], purpose: Purpose = "result") -> Array | None:
     """The call's result, if a call like it is known."""
-    # The commonest cases of `_operand` are inline.
-    y: Any
-    if type(a) is Array and (x := a.graph_view):
-        first = x.form or x.classify()
-    else:
-        x, first = _operand(a)
-    if type(b) is Array and (y := b.graph_view):
-        second: Any = y.form or y.classify()
-    elif type(b) is float:
-        y, second = b, float
-    else:
-        y, second = _operand(b)
-    if name == "power" and second:
-        # What it records depends on the value of its exponent.
-        name = name, None if type(y) is View else y
-    known = _known.entries.get((name, first, second))
+    operands: list[Any] = []
+    forms: tuple[Any, ...] = ()
+    form: Any
+    for x in args:
+        # The commonest cases of `_operand` are inline.
+        if type(x) is Array and (view := x.graph_view):
+            x, form = view, view.form or view.classify()
+        elif type(x) is float:
+            form = float
+        else:
+            x, form = _operand(x)
+            if form is None:
+                return None
+        operands.append(x)
+        forms += (form,)
+    if name == "power":
+        name = _power_of(operands[1])
+    known = _known.entries.get((name, forms))
     if known is None:
-        checked = _checked.entries.get(_types(name, x, y)) if first and second else None
+        checked = _checked.entries.get(_types(name, operands))
         if checked is None:
             return None
-        if checked.device is CPU and (at_once := _by_numpy(name, a, b, None)) is not None:
+        if checked.device is CPU and (at_once := _by_numpy(name, args, None)) is not None:
             return at_once
-        if (known := _new_recipe(checked, purpose, x, y)) is None:
+        if (known := _new_recipe(checked, purpose, args, operands)) is None:
             return None
-        _known.keep((name, first, second), known)
-    recipe, convert_first, convert_second, size = known
-    if size < settings.small and not _waits(purpose, recipe.shape, (x, y)):
+        _known.keep((name, forms), known)
+    recipe, numbers, size = known
+    if size < settings.small and not _waits(purpose, recipe.shape, operands):
         return None
     if not errstate.is_quiet():
         return None
     try:
-        x, y = convert_first(x) if convert_first else x, convert_second(y) if convert_second else y
+        for position, kind in numbers:
+            operands[position] = kind(operands[position])
     except OverflowError:
         return None
-    view = recipe.record((x, y))
+    view = recipe.record(operands)
     return core.showing(view if purpose == "store" else recording.release(view))

@@ -212,10 +212,10 @@ class Ufunc(Elementwise, Counterpart):
         # `__getattr__` makes every attribute slower to read, so this reads just one.
         name, arity = self._recorded_as
         if len(args) == arity and (isinstance(args[0], Ours) or isinstance(args[-1], Ours)):
-            if not kwargs and (result := recipes.recorded(name, *args)) is not None:
+            if not kwargs and (result := recipes.recorded(name, args)) is not None:
                 return result
             out = kwargs.get("out") if len(kwargs) == 1 else None
-            if type(out) is Array and recipes.stored(name, out, *args):
+            if type(out) is Array and recipes.stored(name, args, out):
                 return out
         return self._dispatch(args, kwargs)
 

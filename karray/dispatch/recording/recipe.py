@@ -7,7 +7,7 @@ from weakref import ref
 
 from karray.dispatch import recording
 from karray.dispatch.graph import layout
-from karray.dispatch.graph.layout import Shape
+from karray.dispatch.graph.layout import Shape, Strides
 from karray.dispatch.graph.storage import (
     FEWEST_READERS_PRUNED,
     Node,
@@ -25,7 +25,7 @@ _new, _new_tuple = object.__new__, tuple.__new__
 
 
 class Recipe:
-    """What `graph.apply` works out from the layouts of its operands, kept for others like them."""
+    """What `recording.apply` works out from its operands' layouts, kept for others like them."""
 
     __slots__ = ("_device", "_form", "_model", "_nbytes", "_operation", "_strides", "_walks")
 
@@ -36,12 +36,14 @@ class Recipe:
         operands: Sequence[recording.Operand],
         shape: Shape,
         device: Device,
+        strides: Strides | None = None,
     ) -> None:
         self._walks = [
             layout.broadcast_strides(x.shape, x.strides, shape) if type(x) is View else None
             for x in operands
         ]
-        self._strides = layout.strides_like(shape, [w for w in self._walks if w is not None])
+        models = [walk for walk in self._walks if walk is not None]
+        self._strides = layout.strides_like(shape, models) if strides is None else strides
         self._device, self._nbytes = device, math.prod(shape) * signature[-1].itemsize
         self._form = form_of((device.engine, signature[-1], shape, self._strides))
         self._operation = operation
@@ -53,7 +55,7 @@ class Recipe:
         return self._model.shape
 
     def record(self, operands: Sequence[Any]) -> View:
-        """As `graph.apply`. Calling the constructors and `measure` would double the time."""
+        """As `recording.apply`. Calling the constructors and `measure` would double the time."""
         model, node, storage, view = self._model, _new(Node), _new(Storage), _new(View)
         node.operation, node.strides = self._operation, model.strides
         node.signature = signature = model.signature
@@ -84,7 +86,9 @@ class Recipe:
                     urgent |= below.urgent
                 else:
                     given = operands[: len(self._walks)]
-                    return recording.apply(self._operation, signature, given, shape, self._device)
+                    return recording.apply(
+                        self._operation, signature, given, shape, self._device, self._strides
+                    )
                 sources += (_new_tuple(Read, (source, x.dtype, walk, x.offset)),)
                 # Pruning would drop a reader that does not read yet.
                 node.sources = sources

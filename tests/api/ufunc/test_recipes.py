@@ -44,6 +44,53 @@ def test_a_new_layout_needs_no_checks_but_keeps_its_errors(monkeypatch):
     assert (a.T - a[:, 0]).flags.f_contiguous
 
 
+SELECTIONS_AND_CASTS = """
+    xp.where(a > 0, a, n); xp.where(n, 1, f); xp.where(a > 0, 2.5, 0); xp.where(True, n, f[0])
+    xp.where(n > 0, n, 7); xp.where(0.0, a, np.float32(3)); xp.where(a[:, :1] > 0, f, a[0])
+    a.astype('f4'); n.astype(float, 'F'); a.T.astype('f4', 'C'); a.T.astype(bool); f.T.copy()
+    a.T.copy('K'); a[::-1, ::2].T.copy('A'); xp.broadcast_to(a[0], (3, 8)).astype('f4')
+    a.clip(-0.5, 0.5); n.clip(0.5, 3); f.clip(a, 2); xp.clip(n, -300, 3)
+"""
+
+
+@pytest.mark.parametrize("line", SELECTIONS_AND_CASTS.strip().splitlines())
+def test_selections_casts_and_clips_are_checked_once_too(monkeypatch, line):
+    def results(xp, a, n, f):
+        scope = {"xp": xp, "np": np, "a": a, "n": n, "f": f}
+        return [eval(call.strip(), scope) for call in line.split(";")]
+
+    def inputs(shape, seed):
+        return [sample(shape, dtype, seed) for dtype in (float, np.int8, np.float32)]
+
+    def layouts(xp, arrays):
+        return [x.strides for x in results(xp, *map(xp.array, arrays))]
+
+    compare(results, *inputs((6, 8), 0))
+    general = layouts(ka, inputs((6, 8), 0))
+    monkeypatch.delattr(recording, "apply")
+    compare(results, *inputs((6, 8), 1))
+    compare(results, *inputs((5, 8), 2))
+    assert layouts(ka, inputs((6, 8), 1)) == general == layouts(np, inputs((6, 8), 1))
+
+
+def test_what_a_known_call_cannot_do_is_still_checked():
+    def odd_numbers(xp, n, f):
+        huge = 2**60 + 2**36 + 1
+        pairs = (n, 1), (n, 300), (n, 2), (f, 1), (f, huge)
+        return [*(xp.where(n > 0, x, k) for x, k in pairs), n.clip(1, 2), n.clip(1, 2.5)]
+
+    z = ka.array(sample(9, complex))
+    for _ in range(2):
+        compare(odd_numbers, sample(9, np.int8), sample(9, np.float32))
+        with pytest.warns(np.exceptions.ComplexWarning):
+            z.astype(float)
+        z.real.astype(int)
+        with pytest.raises(TypeError, match="'safe'"):
+            z.real.astype(int, casting="safe")
+        with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
+            ka.full(9, np.nan).astype(int)
+
+
 def test_a_power_follows_its_exponent_and_its_spelling():
     def powers(xp, x, z):
         found = [xp.power(x, exponent) for exponent in (1.7, 0.5, 2, -1, 1.7, 0.5)]
