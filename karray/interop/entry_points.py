@@ -16,7 +16,6 @@ from karray.api.base import nested, values
 from karray.api.base.arrays import Array, Scalar
 from karray.api.creation import conversion
 from karray.interop.diversion import Wrapper, divert
-from karray.settings import settings
 
 _Function: TypeAlias = Callable[..., Any]
 
@@ -79,7 +78,7 @@ def _encoding(function: _Function) -> _Function:
     return default
 
 
-ENTRANCES: dict[str, dict[str, Wrapper]] = {
+_ENTRANCES: dict[str, dict[str, Wrapper]] = {
     "h5py": {"h5py._hl.selections:select": _converting},
     "matplotlib": {"matplotlib.cbook:_unpack_to_numpy": _converting},
     "PIL.Image": {"PIL.Image:fromarray": _converting},
@@ -109,16 +108,26 @@ ENTRANCES: dict[str, dict[str, Wrapper]] = {
 
 _INFERRING: dict[str, Wrapper] = {"maybe_convert_objects": _inferring, "map_infer": _mapping}
 
-if settings.array_scalars:
-    ENTRANCES["json"] = {"json:JSONEncoder.default": _encoding}
 
-
-def adapt(library: str) -> None:
-    for entrance, wrap in ENTRANCES[library].items():
+def _divert_all(entrances: dict[str, Wrapper]) -> None:
+    for entrance, wrap in entrances.items():
         module, _, path = entrance.partition(":")
         divert(operator.attrgetter(path)(importlib.import_module(module)), wrap)
-    if library == "pandas" and settings.array_scalars:
-        # These are compiled, and issue no warnings.
-        routines = importlib.import_module("pandas._libs.lib")
-        for name, wrap in _INFERRING.items():
-            setattr(routines, name, wrap(getattr(routines, name)))
+
+
+def _infer_with_numpys() -> None:
+    # These are compiled, and issue no warnings.
+    routines = importlib.import_module("pandas._libs.lib")
+    for name, wrap in _INFERRING.items():
+        setattr(routines, name, wrap(getattr(routines, name)))
+
+
+ADAPTERS: dict[str, Callable[[], None]] = {
+    library: functools.partial(_divert_all, entrances) for library, entrances in _ENTRANCES.items()
+}
+"""What to do once a module is imported."""
+SCALAR_ADAPTERS: dict[str, Callable[[], None]] = {
+    "json": functools.partial(_divert_all, {"json:JSONEncoder.default": _encoding}),
+    "pandas.core.api": _infer_with_numpys,
+}
+"""The same, for a program whose single numbers are `Scalar`s."""

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, cast
@@ -24,12 +24,9 @@ _SCIPY_SWITCH = "scipy._lib._array_api"
 _awaited: dict[str, Callable[[], None]] = {}
 
 
-def _adapt(library: str) -> None:
+def _attempt(library: str, adapt: Callable[[], object]) -> None:
     try:
-        if library in _ADAPTERS:
-            importlib.import_module(_ADAPTERS[library])
-        else:
-            entry_points.adapt(library)
+        adapt()
     except (ImportError, AttributeError, OSError) as error:
         # The library must stay usable by itself.
         message = f"karray cannot work with this version of {library}: {error}"
@@ -81,15 +78,24 @@ def once_imported(library: str, adapt: Callable[[], None]) -> None:
         adapt()
 
 
+def _await_all(adapters: Mapping[str, Callable[[], object]]) -> None:
+    for library, adapt in adapters.items():
+        once_imported(library, functools.partial(_attempt, library, adapt))
+
+
 def _follow_scipy() -> None:
     """A program may switch SciPy's array API support on after it has imported karray."""
     is_on = getattr(sys.modules[_SCIPY_SWITCH], "SCIPY_ARRAY_API", False)
-    if is_on and not os.environ.get("KARRAY_SCALARS", "").strip():
+    if is_on and not (settings.array_scalars or os.environ.get("KARRAY_SCALARS", "").strip()):
         settings.array_scalars = True
+        _await_all(entry_points.SCALAR_ADAPTERS)
 
 
 def install() -> None:
     sys.meta_path.insert(0, _Watcher())
-    for library in (*_ADAPTERS, *entry_points.ENTRANCES):
-        once_imported(library, functools.partial(_adapt, library))
+    load = importlib.import_module
+    _await_all({library: functools.partial(load, ours) for library, ours in _ADAPTERS.items()})
+    _await_all(entry_points.ADAPTERS)
+    if settings.array_scalars:
+        _await_all(entry_points.SCALAR_ADAPTERS)
     once_imported(_SCIPY_SWITCH, _follow_scipy)

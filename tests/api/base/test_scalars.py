@@ -103,10 +103,10 @@ def test_the_setting(variables, expected):
 @pytest.mark.parametrize(("chosen", "expected"), [("", "Scalar"), ("numpy", "float64")])
 def test_scipys_switch_counts_when_it_is_set_after_karray_is_imported(chosen, expected):
     code = (
-        "import os, karray; os.environ['SCIPY_ARRAY_API'] = '1'; from scipy import special;"
-        "print(type(karray.ones(2).sum()).__name__)"
+        "import json, os, karray; os.environ['SCIPY_ARRAY_API'] = '1'; from scipy import special;"
+        "s = karray.ones(2).sum(); print(type(s).__name__, json.dumps(s))"
     )
     inherited = {k: v for k, v in os.environ.items() if k != "SCIPY_ARRAY_API"}
     environment = inherited | {"KARRAY_SCALARS": chosen}
     output = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
-    assert output.strip() == expected
+    assert output.split() == [expected, "2.0"]
