@@ -33,6 +33,7 @@ class Device:
 
     _spec: str
     engine: Engine
+    """Compiles and launches this device's kernels. It is for karray's own use."""
 
     def __new__(cls, spec: "DeviceLike") -> "Device":
         if isinstance(spec, Device):

@@ -9,9 +9,12 @@ from karray import lang, launch
 x = ka.array([1.0])
 rng = ka.random.default_rng()
 """
-LIST_NAMES = f"""{IMPORTS}
-import json
+LIST_NAMES = f"""
+import json, os
 
+# NumPy's scalars are for NumPy to describe.
+os.environ["KARRAY_SCALARS"] = "array"
+{IMPORTS}
 modules = "ka", "ka.linalg", "ka.fft", "ka.random", "ka.special", "lang", "launch"
 objects = "x", "x.sum()", "x.device", "rng"
 objects += "ka.random.RandomState()", "ka.random.DeviceGenerator()"

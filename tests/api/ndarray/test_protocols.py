@@ -16,8 +16,9 @@ from tests.support import DTYPES, assert_same, sample
 PADDED = np.dtype([("x", "f8"), ("id", "i2")], align=True)
 RECORDS = [np.dtype("i4,f8"), PADDED, np.dtype([(("title", "x"), "f4")]), PADDED[["id"]]]
 
+HAS_BUFFERS = core.IS_COMPILED or sys.version_info >= (3, 12)
 has_buffers = pytest.mark.skipif(
-    not core.IS_COMPILED and sys.version_info < (3, 12),
+    not HAS_BUFFERS,
     reason="before Python 3.12, only compiled code can offer a buffer",
 )
 
@@ -62,7 +63,8 @@ def test_numpy_converts_with_no_raw_pointer(dtype):
     assert shown.dtype == np.array(x).dtype == dtype and np.shares_memory(shown, x)
     assert bytes(x) == shown.tobytes()
     del shown
-    assert ka.explain(x.copy())
+    # With no buffer, NumPy takes the raw pointer of a record that the interface can describe.
+    assert bool(ka.explain(x.copy())) == (HAS_BUFFERS or dtype != RECORDS[0])
 
 
 def test_off_the_cpu_bytes_are_right_and_there_is_no_buffer():
