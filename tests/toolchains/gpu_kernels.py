@@ -1,10 +1,13 @@
 """Every kind of kernel that karray generates for a GPU, as source."""
 
+from unittest import mock
+
 import numpy as np
 
 import karray as ka
 from karray.api.math.special import FUNCTIONS
 from karray.api.ufunc.ufuncs import UFUNCS
+from karray.settings import settings
 from tests.kernels import operators, test_map, test_reduce, test_scan
 from tests.support import DTYPES
 
@@ -141,7 +144,8 @@ def launches(case, target):
     function, described = (CASES | LARGE)[case]
     # Untouched memory costs nothing. While the inputs live, no result is computed to free them.
     inputs = [ka.empty(shape, dtype) for shape, dtype in described]
-    results = function(*inputs)
+    with mock.patch.object(settings, "array_scalars", True):
+        results = function(*inputs)
     planned = ka.explain(*results if isinstance(results, list) else [results], target=target)
     assert planned, "nothing was left to launch"
     return list({launch.source: launch for launch in planned}.values())

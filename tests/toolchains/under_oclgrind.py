@@ -11,6 +11,7 @@ import karray as ka
 from karray import lang
 from karray.conformance.launches import launch
 from karray.kernels import matmul
+from karray.settings import settings
 from tests.kernels import operators
 from tests.support import assert_same, compare, sample, whole_numbers
 
@@ -261,6 +262,8 @@ def _exact_buffer(context, nbytes):
 
 
 def main(log, group, *names):
+    # Full reductions then stay on the device, where they can share a launch.
+    settings.array_scalars = True
     with ka.default_device(DEVICE) as device:
         assert "Oclgrind" in device.name, device.name
         backend = device.engine.backend

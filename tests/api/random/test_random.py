@@ -188,8 +188,15 @@ def test_scipy_takes_our_generators_on_any_device(device, configure, source):
             stats.special_ortho_group.rvs(3, random_state=rng),
         )
 
-    for ours, theirs in zip(*(results(SOURCES[source](xp)) for xp in (ka, np)), strict=True):
-        assert_same(ours, theirs)
+    class Moving(getattr(np.random, source)):
+        """NumPy's draws, factorised by the same library as ours."""
+
+        def normal(self, *args, **kwargs):
+            return ka.array(super().normal(*args, **kwargs))
+
+    numpys = Moving(np.random.PCG64(7) if source == "Generator" else 7)
+    for ours, theirs in zip(results(SOURCES[source](ka)), results(numpys), strict=True):
+        assert_same(ours, np.array(theirs))
 
 
 def test_what_a_generator_gives_does_not_depend_on_its_caller(tmp_path):
