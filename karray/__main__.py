@@ -7,7 +7,7 @@ import argparse
 import platform
 
 import karray
-from karray.api.base import core
+from karray import native
 from karray.backends.base import DeviceUnavailableError
 from karray.interop import runner
 from karray.launch.device import Device, resolve, survey
@@ -53,8 +53,8 @@ def info() -> None:
     except DeviceUnavailableError:
         print(f"default device: {settings.device} (not available)")
     print(f"NumPy computes below {settings.small} elements; fallbacks: {settings.fallback}")
-    if not core.IS_COMPILED:
-        print("small operations are slow: install karray again where there is a C compiler")
+    if not native.IS_COMPILED:
+        print("karray runs uncompiled, and slowly: install it again where there is a C compiler")
     problem = diskcache.problem()
     print(f"kernel cache: {settings.cache_dir}{f' (keeps nothing: {problem})' if problem else ''}")
     for spec, found in survey():

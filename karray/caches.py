@@ -40,6 +40,12 @@ class Table(Generic[_Key, _Value]):
         self.entries[key] = value
         return value
 
+    def grow(self) -> None:
+        """Count one more entry, which is about to be added inside a value."""
+        self._extra += 1
+        if len(self.entries) + self._extra > self._limit:
+            self.clear()
+
     def clear(self) -> None:
         self.entries.clear()
         self._extra = 0

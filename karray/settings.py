@@ -3,39 +3,55 @@
 import os
 import sys
 import time
-from dataclasses import dataclass
 
 IMPORTED_NS = time.time_ns()
 TIMES_SMALL = 12
 """A medium array has fewer than this many times the elements of the largest small one."""
 
 
-@dataclass(slots=True)
 class Settings:
-    device: str
-    small: int
-    lazy: bool
-    array_scalars: bool
-    """Whether a single number is a deferred `Scalar`, and not NumPy's own."""
-    fallback: str
-    num_threads: int
-    """0 means every core that the process may use."""
-    cache_dir: str
-    check_bounds: bool | None
-    """True for every kernel, False for those that ask, and None for all that do not opt out."""
-    fold_threshold: int
-    """0 means each device's own."""
-    pool_bytes: int
-    """A further bound on the idle memory that each back end keeps for reuse."""
-    pickles_move: bool = False
-    """Whether the arrays that enter or leave this process go to the receiver's default device."""
+    __slots__ = (
+        "array_scalars",
+        "cache_dir",
+        "check_bounds",
+        "device",
+        "fallback",
+        "fold_threshold",
+        "lazy",
+        "num_threads",
+        "pickles_move",
+        "pool_bytes",
+        "small",
+        "small_when_hot",
+    )
+
+    def __init__(self) -> None:
+        self.device = os.environ.get("KARRAY_DEVICE", "").strip() or "cpu"
+        # NumPy gets calls on fewer elements, apart from exact arithmetic that a loop repeats.
+        self.small = _count("KARRAY_SMALL", 24576)
+        self.small_when_hot = _count("KARRAY_SMALL", 2048)
+        self.lazy = _choice("KARRAY_LAZY", "1", "0") == "1"
+        # Whether a single number is a deferred `Scalar`, and not NumPy's own.
+        self.array_scalars = _scalars() == "array"
+        self.fallback = _choice("KARRAY_FALLBACK", "warn", "allow", "error")
+        # 0 means every core that the process may use.
+        self.num_threads = _count("KARRAY_NUM_THREADS", 0)
+        self.cache_dir = _cache_dir()
+        # True for every kernel, False for those that ask, and None for all that do not opt out.
+        self.check_bounds = _switch("KARRAY_CHECK_BOUNDS")
+        # 0 means each device's own.
+        self.fold_threshold = _count("KARRAY_FOLD_THRESHOLD", 0)
+        # A further bound on the idle memory that each back end keeps for reuse.
+        self.pool_bytes = _count("KARRAY_POOL_BYTES", sys.maxsize)
+        # Whether the arrays that enter or leave this process go to the receiver's default device.
+        self.pickles_move = False
 
 
 def _count(name: str, default: int) -> int:
     text = os.environ.get(name, "").strip()
     if text and not text.isdecimal():
         raise ValueError(f"{name} must be a whole number of 0 or more, not {text!r}")
-    return int(text) if text else default
+    return min(int(text), sys.maxsize) if text else default
 
 
 def _choice(name: str, default: str, *others: str) -> str:
@@ -63,15 +79,4 @@ def _cache_dir() -> str:
     return path if path.startswith("~") else os.path.abspath(path)
 
 
-settings = Settings(
-    device=os.environ.get("KARRAY_DEVICE", "").strip() or "cpu",
-    small=_count("KARRAY_SMALL", 24576),
-    lazy=_choice("KARRAY_LAZY", "1", "0") == "1",
-    array_scalars=_scalars() == "array",
-    fallback=_choice("KARRAY_FALLBACK", "warn", "allow", "error"),
-    num_threads=_count("KARRAY_NUM_THREADS", 0),
-    cache_dir=_cache_dir(),
-    check_bounds=_switch("KARRAY_CHECK_BOUNDS"),
-    fold_threshold=_count("KARRAY_FOLD_THRESHOLD", 0),
-    pool_bytes=_count("KARRAY_POOL_BYTES", sys.maxsize),
-)
+settings = Settings()

@@ -4,9 +4,13 @@ import gc
 import os
 import tempfile
 import warnings
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
 
 import pytest
 
+from karray import native
+from karray.dispatch.fusion import payoff
 from karray.settings import Settings, settings
 from tests import sampling
 
@@ -29,7 +33,21 @@ def pytest_addoption(parser):
     )
 
 
+def _refuse_a_stale_build():
+    """Python would import a compiled module in place of its edited source."""
+    package = Path(native.__file__).parent
+    if native.IS_COMPILED and (package.parent / "setup.py").exists():
+        declared = max(path.stat().st_mtime for path in package.rglob("*.pxd"))
+        for module in package.rglob("*" + EXTENSION_SUFFIXES[0]):
+            source = max(module.parent.glob(module.name.partition(".")[0] + ".py*"))
+            if module.stat().st_mtime < max(declared, source.stat().st_mtime):
+                raise pytest.UsageError(
+                    f"{module} is older than its source; run `pip install -e .`"
+                )
+
+
 def pytest_configure(config):
+    _refuse_a_stale_build()
     # Workers and subprocesses inherit the variables, and so share the run's caches.
     if "KARRAY_TEST_CACHE" not in os.environ:
         directory = tempfile.TemporaryDirectory(prefix="karray-tests-")
@@ -70,6 +88,8 @@ def configure(monkeypatch):
             assert name in Settings.__slots__
             monkeypatch.setattr(settings, name, value)
 
+    # What earlier tests have done must not decide who computes a medium array.
+    payoff._accounts.clear()
     change(device="cpu", small=0, lazy=True, array_scalars=False, fallback="error")
     return change
 

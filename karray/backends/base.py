@@ -1,20 +1,21 @@
 """What every back end provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
+from karray import native
+from karray.backends.launches import Launch, Runner
+from karray.backends.launches import Then as Then
+from karray.backends.launches import Triple as Triple
 from karray.lang import ir
 
-Triple: TypeAlias = tuple[int, int, int]
 Bytes: TypeAlias = npt.NDArray[np.uint8]
-Then: TypeAlias = Iterable[None]
-"""Exhausting it records that a launch took place."""
 
 
 class DeviceUnavailableError(ValueError, RuntimeError):
@@ -77,18 +78,8 @@ class Program(Protocol):
         """Queue a launch after all earlier work. `work` estimates its instructions.
 
         If the kernel has a dynamic local buffer, the last argument is its size in bytes.
-        Call the driver through `queued.issue`, which takes `then`.
+        Call the driver through `native.issue`, which takes `then`.
         """
-
-
-class Launch(NamedTuple):
-    """A program, and what its `launch` takes."""
-
-    program: Program
-    grid: Triple
-    workgroup: Triple
-    arguments: Sequence[Any]
-    work: int
 
 
 class Backend(ABC):
@@ -103,8 +94,18 @@ class Backend(ABC):
     has_float64: bool = True
     caveats: tuple[str, ...] = ()
     """Where the device's arithmetic departs from NumPy's."""
+    launch_type: type[Launch] = Launch
+    """A back end may prepare more of a launch than its `Program.launch` could."""
     dlpack_device: tuple[int, int] | None = None
     """DLPack's type and number for the device, if its runtime's arrays speak that protocol."""
+
+    lock: native.Lock
+    """Held while the graph of this device's arrays changes, or work is queued."""
+
+    def __new__(cls, *args: Any) -> Self:
+        backend = super().__new__(cls)
+        backend.lock = native.Lock()
+        return backend
 
     @classmethod
     @abstractmethod
@@ -178,18 +179,12 @@ class Backend(ABC):
     @abstractmethod
     def load(self, binary: bytes, kernel: ir.Kernel) -> Program: ...
 
-    def is_worth_stopping(self, grid: Triple, work: int) -> bool:
-        """Whether a launch may keep Ctrl-C waiting, and `run_stoppably` would not."""
-        return False
+    def runner(self, launches: list[Launch], stoppable: bool) -> Runner | None:
+        """If launches would keep their caller waiting, a way to run them that lets others go on.
 
-    def run_stoppably(self, launches: Sequence[Launch], then: Then) -> None:
-        """Launch these in turn. A signal handler that raises may end them at any point.
-
-        They overwrite no array. `then` is exhausted only if they all end by themselves.
+        They are `stoppable` if they overwrite no array, so that Ctrl-C may leave them half done.
         """
-        for launch in launches:
-            program, grid, workgroup, arguments, work = launch
-            program.launch(grid, workgroup, arguments, work, then if launch is launches[-1] else ())
+        return None
 
     @abstractmethod
     def synchronize(self) -> None:

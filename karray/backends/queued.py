@@ -3,22 +3,10 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, starmap
+from collections.abc import Callable
 from typing import Any
 
 from karray.backends.base import DeviceUnavailableError
-
-
-def issue(command: Callable[..., Any], arguments: Sequence[Any], then: Iterable[None]) -> Any:
-    """Call a native function, and unless it fails exhaust `then`, with no bytecode in between.
-
-    Python runs signal handlers only between bytecodes. So Ctrl-C cannot part a launch from the
-    record that it took place, as it could if the record were the next statement.
-    """
-    (result,) = chain(starmap(command, (arguments,)), filter(None, then))
-    return result
-
 
 opening = threading.RLock()
 """Held while a runtime or a device starts."""

@@ -1,6 +1,5 @@
 """`python -m karray check`: does a device compute what NumPy does, up to its reported limits?"""
 
-import dataclasses
 import time
 
 import numpy as np
@@ -15,7 +14,7 @@ CHECKS = launches.CHECKS | results.CHECKS
 
 def run(device: Device) -> int:
     """Print one line for each check as it ends; returns the number that failed."""
-    kept, failures = dataclasses.replace(settings), 0
+    kept, failures = (settings.small, settings.lazy, settings.fallback), 0
     settings.small, settings.lazy, settings.fallback = 0, True, "error"
     try:
         for number, (name, check) in enumerate(CHECKS.items(), 1):
@@ -29,6 +28,6 @@ def run(device: Device) -> int:
                 failures += 1
             print(f"{verdict:<7}{time.perf_counter() - start:5.1f} s  {remark or ''}".rstrip())
     finally:
-        settings.small, settings.lazy, settings.fallback = kept.small, kept.lazy, kept.fallback
+        settings.small, settings.lazy, settings.fallback = kept
     print(f"{len(CHECKS) - failures} of {len(CHECKS)} checks passed on {device}")
     return failures

@@ -6,7 +6,6 @@ from typing import Any
 from distributed.worker import DEFAULT_EXTENSIONS, Worker
 from tornado.ioloop import PeriodicCallback
 
-from karray.dispatch.graph.storage import lock
 from karray.launch.device import opened
 from karray.settings import settings
 
@@ -17,12 +16,12 @@ _TRIM_MILLISECONDS = 100
 
 def _trim_pools() -> None:
     """A paused worker allocates nothing, so nothing else would free what it has spilled."""
-    if lock.acquire(blocking=False):
-        try:
-            for device in opened():
+    for device in opened():
+        if device.lock.acquire(blocking=False):
+            try:
                 device.engine.backend.trim()
-        finally:
-            lock.release()
+            finally:
+                device.lock.release()
 
 
 def _settle_in(worker: Any) -> None:

@@ -21,6 +21,7 @@ from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 
+from karray import native
 from karray.api.base import core, values
 from karray.api.base.arrays import Array, Ours, Scalar
 from karray.api.host import lending
@@ -102,7 +103,11 @@ class _Call:
 
 
 def _lend_in_calls(kind: Any) -> None:
-    core.intercept(kind, lambda callee, args, kwargs: _Call().run(callee, args, kwargs or {}))
+    native.intercept(
+        kind,
+        core.holds_arrays,
+        lambda callee, args, kwargs: _Call().run(callee, args, kwargs or {}),
+    )
     for subclass in kind.__subclasses__():
         _lend_in_calls(subclass)
 

@@ -4,12 +4,12 @@ import functools
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
-from karray import backends
+from karray import backends, native
 from karray.backends.base import Backend, DeviceUnavailableError, Limits
 from karray.backends.queued import opening
 from karray.launch.engine import Engine, Target
@@ -28,12 +28,14 @@ class Device:
     in that order, else `cpu`.
     """
 
-    __slots__ = ("_spec", "engine")
+    __slots__ = ("_spec", "engine", "lock")
     _known: ClassVar[dict[str, "Device"]] = {}
 
     _spec: str
     engine: Engine
     """Compiles and launches this device's kernels. It is for karray's own use."""
+    lock: native.Lock
+    """Guards the pending work on this hardware. It is for karray's own use."""
 
     def __new__(cls, spec: "DeviceLike") -> "Device":
         if isinstance(spec, Device):
@@ -60,7 +62,7 @@ class Device:
             if family:
                 limits = _within_both(limits, FAMILIES[family][0])
             device = object.__new__(cls)
-            device._spec = spec
+            device._spec, device.lock = spec, backend.lock
             device.engine = Engine(spec, backend, limits, tuning)
             cls._known[spec] = device
         return cls._known[spec]
@@ -132,6 +134,31 @@ def _within_both(a: Limits, b: Limits) -> Limits:
         return tuple(map(min, first, second)) if isinstance(first, tuple) else min(first, second)
 
     return Limits(*map(least, vars(a).values(), vars(b).values()))
+
+
+def lock_together(devices: Iterable[Device]) -> list[native.Lock]:
+    """Take their locks, and never wait for one while holding another. Returns those to release."""
+    locks = [*{device.lock: None for device in devices}]
+    while True:
+        with ExitStack() as held:
+            for lock in locks:
+                if not lock.acquire(blocking=lock is locks[0]):
+                    break
+                held.callback(lock.release)
+            else:
+                held.pop_all()
+                return locks
+        locks.sort(key=lambda each: each is not lock)
+
+
+@contextmanager
+def locked(devices: Iterable[Device]) -> Iterator[None]:
+    held = lock_together(devices)
+    try:
+        yield
+    finally:
+        for lock in held:
+            lock.release()
 
 
 def survey(

@@ -6,24 +6,25 @@ is worked out once, and a new shape only reads its sizes out of the request.
 
 import contextlib
 import functools
-import gc
 import itertools
 import math
-import operator
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple
 
 from karray import caches
 from karray.backends import diskcache
-from karray.backends.base import Backend, Launch, Limits, Program, Then
+from karray.backends.base import Backend, Limits, Program
 from karray.backends.cpu import memory
+from karray.backends.launches import Launch, Then
 from karray.lang import ir
 from karray.lang.ir.builder import Features
 from karray.launch import arguments, events, tracing
+from karray.launch.allocator import Allocator
 from karray.launch.faults import Faults
 from karray.launch.geometry import LaunchPlan, plan_launch
+from karray.launch.launcher import Launcher
 from karray.launch.prologue import geometry_of
 from karray.launch.tracing import Specialisation, Traced
 from karray.launch.tuning import Tuning
@@ -32,8 +33,6 @@ _KERNELS_KEPT = 1024
 _SCHEDULES_KEPT = 4096
 # Compilers abort if an allocation fails, and CPython 3.11 can be left corrupt deep in a trace.
 _COMPILING_BYTES = 32 * 2**20
-
-_Result = TypeVar("_Result")
 
 
 @dataclass(slots=True)
@@ -71,11 +70,6 @@ class Schedule(NamedTuple):
 Algorithm = Callable[[Any, Limits, Tuning], Schedule]
 
 
-class Launcher(Protocol):
-    def __call__(self, bindings: list[Any], then: Then = (), /) -> None:
-        """Run a schedule. `then` is exhausted if, and as soon as, its last kernel is queued."""
-
-
 class _Kernel:
     def __init__(self, traced: Traced, wanted: Specialisation) -> None:
         self.interface, self.uses_float64, self.cost, self.source, self.checks = traced
@@ -90,13 +84,7 @@ class _Kernel:
             # The arguments for faults come between the bindings and the sizes.
             end, after_sizes = len(positions) - self.has_dynamic_local, -len(self.paths)
             positions[end:end] = range(after_sizes - 3, after_sizes)
-        self.pick_arguments = _picker(positions)
-
-
-def _picker(positions: list[int]) -> Callable[[list[Any]], tuple[Any, ...]]:
-    if len(positions) > 1:
-        return operator.itemgetter(*positions)
-    return lambda values: tuple(values[position] for position in positions)
+        self.positions = positions
 
 
 class _Step(NamedTuple):
@@ -112,28 +100,29 @@ class _Step(NamedTuple):
         return events.Launch(kernel.name, device, *geometry, kernel.source)
 
 
-class CheckedLauncher:
+class CheckedLauncher(Launcher):
     """Launches a kernel whose indices are checked, or are proved for the bindings it `allows`."""
 
-    def __init__(self, run: Launcher, step: _Step, faults: Faults) -> None:
-        assert step.kernel.checks is not None
-        self._run, self._step, self._faults = run, step, faults
-        self._premise, self.sites = step.kernel.checks
-        if self.sites and not step.kernel.first_ticket:
-            step.kernel.first_ticket = faults.tickets(len(self.sites))
+    def __init__(self, kernel: _Kernel, faults: Faults, *given: Any) -> None:
+        assert kernel.checks is not None
+        super().__init__(*given)
+        self._kernel, self._faults = kernel, faults
+        self._premise, self.sites = kernel.checks
+        if self.sites and not kernel.first_ticket:
+            kernel.first_ticket = faults.tickets(len(self.sites))
 
     def allows(self, bindings: list[Any]) -> bool:
-        kernel, plan, sizes, *_ = self._step
-        given = kernel.pick_arguments(bindings + [None] * 3 + sizes)
-        count = len(kernel.interface.parameters) - 3 * bool(self.sites)
-        return self._premise.holds((*given[:count], *plan.grid, *plan.workgroup))
+        (launch,) = self.launches
+        given = launch.arguments(bindings + [None] * 3)
+        count = len(self._kernel.interface.parameters) - 3 * bool(self.sites)
+        return self._premise.holds((*given[:count], *launch.grid, *launch.workgroup))
 
     def __call__(self, bindings: list[Any], then: Then = (), /) -> None:
         if self.sites:
-            record, first = self._faults.record, self._step.kernel.first_ticket
+            record, first = self._faults.record, self._kernel.first_ticket
             bindings = [*bindings, record, record, first]
             then = itertools.chain(self._faults.expecting(first, self.sites), then)
-        self._run(bindings, then)
+        super().__call__(bindings, then)
 
 
 @caches.memoized(_SCHEDULES_KEPT)
@@ -225,87 +214,26 @@ class Engine(Target):
         super().__init__(name, limits, tuning, backend.render)
         self.backend = backend
         self.faults = Faults(name, backend)
+        self.allocator = Allocator(name, backend)
+        self.allocate, self.retrying = self.allocator.allocate, self.allocator.retrying
         self.prepare = caches.memoized(_SCHEDULES_KEPT)(self._prepare)
         self.plans: caches.Table[Hashable, Any] = caches.Table(1024)
         """Whole plans, which the layer above keeps here since they hold what `prepare` made."""
-
-    def allocate(self, nbytes: int, zeros: bool = False) -> Any:
-        """With `zeros`, as the back end's `untouched_zeros`."""
-        allocate = self.backend.untouched_zeros if zeros else self.backend.allocate
-        try:
-            buffer = allocate(nbytes)
-        except MemoryError:
-            buffer = self._allocate_again(allocate, nbytes)
-        if events.active and buffer is not None:
-            events.report(events.Allocation(self.name, nbytes))
-        return buffer
-
-    def _allocate_again(self, allocate: Callable[[int], Any], nbytes: int) -> Any:
-        self._free_unused()
-        try:
-            return allocate(nbytes)
-        except MemoryError as error:
-            most = self.backend.memory_bytes
-            reason = f", whose largest array has {most:,}" if nbytes > most else ""
-            message = f"unable to allocate {nbytes:,} bytes on {self.name}{reason}"
-            raise MemoryError(message) from error
-
-    def retrying(self, attempt: Callable[..., _Result], *given: Any) -> _Result:
-        """If it runs out of memory, free all that no array uses, and try once more."""
-        try:
-            return attempt(*given)
-        except MemoryError:
-            pass
-        self._free_unused()
-        return attempt(*given)
 
     def synchronize(self) -> None:
         """Wait for all queued work, and raise any index out of bounds in it."""
         self.backend.synchronize()
         self.faults.raise_any()
 
-    def _free_unused(self) -> None:
-        gc.collect()
-        self.backend.free_idle()
-        # The device's memory may be the host's.
-        memory.pool.idle.clear()
-
     def _trace(self, wanted: Specialisation) -> Traced:
         self.retrying(memory.require_room, _COMPILING_BYTES, "to generate a kernel")
         compiler = self.backend.compiler_identity()
         return tracing.recall_or_trace(wanted, self.features, self._render, compiler)
 
-    def _launcher(self, step: _Step) -> Launcher:
+    def _launch(self, step: _Step) -> Launch:
         kernel, plan, sizes, work, _ = step
-        launch, pick_arguments = self._program(kernel).launch, kernel.pick_arguments
-        grid, workgroup, device = plan.grid, plan.workgroup, self.name
-
-        def run(bindings: list[Any], then: Then = ()) -> None:
-            launch(grid, workgroup, pick_arguments(bindings + sizes), work, then)
-            if events.active:
-                events.report(step.event(device))
-
-        return run if kernel.checks is None else CheckedLauncher(run, step, self.faults)
-
-    def _launch_all(
-        self,
-        launchers: list[Launcher],
-        scratch_bytes: tuple[int, ...],
-        bindings: list[Any],
-        then: Then = (),
-    ) -> None:
-        if scratch_bytes:
-            bindings = bindings + self._scratch(scratch_bytes)
-        for launch in launchers:
-            launch(bindings, then if launch is launchers[-1] else ())
-
-    def _scratch(self, sizes: tuple[int, ...]) -> list[Any]:
-        return [self.allocate(n) if n else self._unused for n in sizes]
-
-    @functools.cached_property
-    def _unused(self) -> Any:
-        """A buffer for parameters that a launch does not touch."""
-        return self.backend.allocate(1)
+        given = plan.grid, plan.workgroup, work, kernel.positions, sizes
+        return self.backend.launch_type(self._program(kernel), *given)
 
     def _prepare(
         self, algorithm: Algorithm, problem: Hashable, stoppable: bool = False
@@ -329,12 +257,13 @@ class Engine(Target):
                 break
             # A compiled kernel can allow fewer items than the device does. Plan again within that.
             limits = replace(limits, max_workgroup_size=min(allowed))
-        if stoppable and any(self.backend.is_worth_stopping(s.plan.grid, s.work) for s in steps):
-            return LongLauncher(self, steps, scratch_bytes)
-        launchers = [*map(self._launcher, steps)]
-        if len(launchers) == 1 and not scratch_bytes:
-            return launchers[0]
-        return functools.partial(self._launch_all, launchers, scratch_bytes)
+        launches = [*map(self._launch, steps)]
+        described = [functools.partial(step.event, self.name) for step in steps]
+        runner = self.backend.runner(launches, stoppable)
+        given = launches, described, tuple(scratch_bytes), self.allocator, runner
+        if steps and steps[0].kernel.checks is not None:
+            return CheckedLauncher(steps[0].kernel, self.faults, *given)
+        return Launcher(*given)
 
     def _program(self, kernel: _Kernel) -> Program:
         if kernel.program is None:
@@ -358,22 +287,3 @@ class Engine(Target):
         events.report(events.Compile(kernel.name, self.name, seconds, kernel.source))
         diskcache.write(key, binary)
         return program
-
-
-class LongLauncher(NamedTuple):
-    """Runs a schedule that signal handlers can break into, and stop by raising."""
-
-    engine: Engine
-    steps: list[_Step]
-    scratch_bytes: tuple[int, ...]
-
-    def __call__(self, bindings: list[Any], then: Then = (), /) -> None:
-        engine, launches = self.engine, []
-        bindings = bindings + engine._scratch(self.scratch_bytes)
-        for kernel, plan, sizes, work, _ in self.steps:
-            given = kernel.pick_arguments(bindings + sizes)
-            launches.append(Launch(engine._program(kernel), plan.grid, plan.workgroup, given, work))
-        engine.backend.run_stoppably(launches, then)
-        if events.active:
-            for step in self.steps:
-                events.report(step.event(engine.name))

@@ -24,7 +24,7 @@ _LATE = (
 
 
 class Faults:
-    """Use it under the graph's lock."""
+    """Use it under the device's lock."""
 
     def __init__(self, device: str, backend: Backend) -> None:
         self._device, self._backend = device, backend

@@ -12,7 +12,13 @@ from tests.array_api.standard import NAMES
 
 _STRICT_ARRAY = strict.ones((2, 2))
 # Python's own machinery, and the buffer protocol, which the standard does not ask for.
-_NOT_STANDARD = {"__new__", "__buffer__", "__release_buffer__", "__static_attributes__"}
+_NOT_STANDARD = {
+    "__new__",
+    "__buffer__",
+    "__release_buffer__",
+    "__static_attributes__",
+    "__weakref__",
+}
 _NOT_STANDARD |= {"__firstlineno__", "__annotations__", "__annotate_func__", "__dict__"}
 MEMBERS = [
     name

@@ -199,8 +199,8 @@ def test_work_is_still_done_when_no_thread_can_start(monkeypatch):
         raise RuntimeError("can't start new thread")
 
     monkeypatch.setattr(threading.Thread, "start", refuse)
-    pool, done = threads._Pool(3), []
-    monkeypatch.setattr(threads, "_pool", lambda: pool)
+    pool, done = threads._new_pool(3), []
+    monkeypatch.setattr(threads, "pool", lambda: pool)
     assert (ka.arange(10**6) * 3).sum() == 1_499_998_500_000
     threads.run_together(*(functools.partial(done.append, n) for n in range(3)))
     assert done == [0, 1, 2]

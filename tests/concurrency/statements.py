@@ -7,7 +7,7 @@ import numpy as np
 
 import karray as ka
 from karray import lang
-from karray.dispatch.graph.storage import lock
+from karray.launch.device import opened
 from tests.support import whole_numbers
 
 SHAPE = (4, 32)
@@ -136,7 +136,7 @@ class Expected:
 
     def check_recovery(self, run):
         """After a statement that raised, run it again unless it took effect. Returns if it did."""
-        assert not lock._is_owned()
+        assert not any(device.lock._is_owned() for device in opened())
         if "outside" in run.arrays:
             run.arrays["outside"] += 1
         is_done = self.tell(run.read(run.targets))

@@ -15,7 +15,7 @@ import pytest
 
 import karray as ka
 from karray.backends.cpu import memory
-from karray.dispatch.graph.storage import lock
+from karray.dispatch.fusion import payoff
 from tests.concurrency import points
 from tests.concurrency.points import Other
 from tests.concurrency.statements import CASES, Expected, Run
@@ -36,7 +36,12 @@ def dirty_memory(monkeypatch):
         ctypes.memset(buffer.address, 0x7F, nbytes)
         return buffer
 
-    monkeypatch.setattr(memory, "allocate", dirty)
+    monkeypatch.setattr(ka.Device("cpu").engine.backend, "allocate", dirty)
+
+
+@pytest.fixture(autouse=True)
+def kernels_throughout(monkeypatch):
+    monkeypatch.setattr(payoff, "_CALLS_AFTER_LOSING", 0)
 
 
 def forget_plans(device):
@@ -96,7 +101,7 @@ def another_thread_can_read_the_inputs_and_write_beside_the_target(case, expecte
     def switch_to(other):
         # It runs until it ends, or waits for the lock.
         other.start()
-        if not lock._is_owned():
+        if not device.lock._is_owned():
             other.join()
 
     for run, point in each_point(case, device):

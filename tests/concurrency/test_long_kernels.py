@@ -15,11 +15,11 @@ from tests.concurrency.processes import python
 from tests.support import assert_same, sample
 
 PRELUDE = """
-        from karray.backends.cpu import errands
+        from karray.backends.cpu import errands, flights
 
         def signal_when_running(number):
             def send():
-                while not errands.running:
+                while not flights.running:
                     time.sleep(0.001)
                 # By now the threads are deep inside their first workgroups.
                 time.sleep(0.05)
@@ -32,7 +32,7 @@ PRELUDE = """
             try:
                 ka.evaluate(work())
             except KeyboardInterrupt:
-                return not errands.running
+                return not flights.running
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
 """
@@ -74,7 +74,7 @@ def test_a_handler_can_compute_and_then_stop_the_kernel(tmp_path):
 
         def save_and_stop(*_):
             saved[:] = y * 2
-            print(len(errands.running), float(saved.sum()), flush=True)
+            print(len(flights.running), float(saved.sum()), flush=True)
             sys.exit()
 
         signal.signal(signal.SIGTERM, save_and_stop)
@@ -89,7 +89,7 @@ def test_a_daemon_threads_kernel_does_not_hold_up_the_exit(tmp_path):
     program = """
         y = ka.array(np.arange(4e6))
         threading.Thread(target=lambda: print(ka.sin(y[:, None] * y).sum()), daemon=True).start()
-        while not errands.running:
+        while not flights.running:
             time.sleep(0.001)
         print("leaving")
     """
@@ -98,10 +98,8 @@ def test_a_daemon_threads_kernel_does_not_hold_up_the_exit(tmp_path):
 
 # Its kernels wait for the word, so that every signal arrives while they run.
 HELD_BACK = """
-        from karray.backends import cpu
-
-        errands._LONG_WORK, run, go = 2**20, cpu._run_until_stopped, threading.Event()
-        cpu._run_until_stopped = lambda *given: (go.wait(), run(*given))
+        errands._LONG_WORK, run, go = 2**20, errands._run_until_stopped, threading.Event()
+        errands._run_until_stopped = lambda *given: (go.wait(), run(*given))
         data = np.arange(2000.0)
         y, right = ka.array(data), abs(data[:, None] - data).sum(1)
 
@@ -147,7 +145,7 @@ def test_stopped_arrays_stay_pending_and_can_be_asked_for_again(tmp_path):
 def test_a_handler_that_returns_neither_spoils_nor_repeats_the_work(tmp_path):
     program = """
         def handle(*_):
-            calls.append(len(errands.running))
+            calls.append(len(flights.running))
             if len(calls) == 5:
                 go_soon()
                 exec(action, globals())
@@ -203,7 +201,7 @@ def test_a_handlers_copy_does_not_see_the_write_that_it_broke_into(tmp_path):
 def test_a_timers_handlers_do_not_pile_up_while_they_wait_for_the_result(tmp_path):
     program = """
         def handle(*_):
-            if errands.running:
+            if flights.running:
                 waiting.append(True)
                 go_soon(1)
                 ka.evaluate(sums)
@@ -236,7 +234,7 @@ def test_only_kernels_that_overwrite_no_array_can_be_stopped(all_long):
     with ka.profile() as profile:
         assert_same(ka.bincount(x), np.bincount(np.array(x)))
     assert "tally" in [launch.name for launch in profile.launches]
-    assert sum(len(errand._jobs) for errand in all_long) == len(profile.launches)
+    assert sum(len(errand.launches) for errand in all_long) == len(profile.launches)
 
 
 def test_other_threads_run_their_own_long_kernels(all_long):

@@ -65,7 +65,9 @@ def test_a_fork_while_other_threads_are_in_karray(tmp_path):
 def test_a_fork_waits_for_a_thread_that_logs_within_karray(tmp_path):
     program = """
         import logging
-        from karray.dispatch.graph.storage import lock
+        from karray.launch.device import CPU
+
+        lock = CPU.lock
 
         signal.alarm(60)
         inside, forking = threading.Event(), threading.Event()

@@ -13,6 +13,7 @@ from tests.concurrency.races import THREADS, together
 from tests.support import assert_same, whole_numbers
 
 DEFAULT_DEVICES = ("cpu", "opencl")
+pytestmark = pytest.mark.usefixtures("no_brief_launches")
 
 
 def test_threads_share_inputs_that_are_pending(device):

@@ -80,13 +80,13 @@ def _run(line):
 @pytest.mark.parametrize("line", FUSED)
 @pytest.mark.parametrize("spec", ["cpu", "cpu@nvidia"])
 def test_a_masked_update_is_one_predicated_kernel(spec, line, monkeypatch):
-    stores, write = [], plan_cache.write
+    stores, aim = [], plan_cache.aim
 
     def watched(node, *rest):
         stores.append(node.operation)
-        return write(node, *rest)
+        return aim(node, *rest)
 
-    monkeypatch.setattr(plan_cache, "write", watched)
+    monkeypatch.setattr(plan_cache, "aim", watched)
     with ka.default_device(spec):
         names = _run(line)
     assert not any(name.startswith("compact") for name in names)

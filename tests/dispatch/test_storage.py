@@ -5,10 +5,10 @@ import pytest
 
 import karray as ka
 from karray.backends.cpu import memory
-from karray.dispatch.graph.storage import FEWEST_READERS_PRUNED
+from karray.dispatch.graph.storage import Storage
 from tests.support import assert_same
 
-MANY = 3 * FEWEST_READERS_PRUNED + 10
+MANY = 3 * Storage(None, 0, None, None).prune_at + 10
 READERS = {
     "copy": lambda x: x.copy(),
     "sum": lambda x: x.sum(keepdims=True),

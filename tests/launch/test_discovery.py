@@ -188,7 +188,7 @@ def runtimes(monkeypatch):
                 raise DeviceUnavailableError(f"no {name}")
 
             class Fake:
-                limits, render = Limits(256, (256,) * 3, (9,) * 3, 1024), None
+                limits, render, lock = Limits(256, (256,) * 3, (9,) * 3, 1024), None, None
                 count = staticmethod(lambda: len(hardware[name]))
 
                 def __init__(self, index):

@@ -15,7 +15,7 @@ from karray import caches
 from karray.backends import diskcache
 from karray.backends.cl_common import backlog
 from karray.backends.cpu import jit, memory, room
-from karray.dispatch.fusion import evaluation
+from karray.dispatch.fusion import steps
 from tests.limits import loops
 from tests.support import assert_same, compare, sample
 
@@ -190,16 +190,17 @@ def test_the_pool_keeps_an_eighth_of_a_containers_memory(monkeypatch):
 
 
 def test_a_result_that_cannot_be_computed_fails_no_other_call(monkeypatch):
-    def refusing(roots, make=evaluation.plan_cache.Plan):
+    def refusing(roots, *given, plan=steps.planned):
         if any(root is doomed.graph_view.storage for root in roots):
             attempts.append(roots)
             raise MemoryError
-        return make(roots)
+        return plan(roots, *given)
 
     x, attempts = ka.array(np.ones((100, 100))), []
     doomed = x.sum(0)
     with monkeypatch.context() as patch:
-        patch.setattr(evaluation.plan_cache, "Plan", refusing)
+        x.device.engine.plans.clear()
+        patch.setattr(steps, "planned", refusing)
         # So many pending sums have the oldest computed, to let go of their operands.
         sums = [x.sum(1) for _ in range(300)]
     assert attempts

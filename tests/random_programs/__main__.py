@@ -22,7 +22,7 @@ def failure_of(program):
 
 def reduced(program):
     """Drop each line, and each setting, that the failure does not need."""
-    for setting in ({"cramped": False}, {"small": 0}, {"lazy": True}):
+    for setting in ({"cramped": False}, {"hot": False}, {"small": 0}, {"lazy": True}):
         if failure_of(simpler := program._replace(**setting)):
             program = simpler
     for number in reversed(range(len(program.lines))):
@@ -40,6 +40,7 @@ def main():
     parser.add_argument("--family-size", type=int, default=1)
     parser.add_argument("--length", type=int, default=12, help="steps in a program")
     parser.add_argument("--small", type=int, help="KARRAY_SMALL, instead of each program's own")
+    parser.add_argument("--hot", action="store_true", help="small arrays fuse as in a loop")
     options = parser.parse_args()
     settings.device, settings.fallback = options.device, "error"
     totals, failed_families = collections.Counter(), set()
@@ -47,7 +48,7 @@ def main():
         writer = Writer(seed, options.family_size, shares_memory=options.device == "cpu")
         program = writer.program(options.length)
         if options.small is not None:
-            program = program._replace(small=options.small)
+            program = program._replace(small=options.small, hot=options.hot)
         totals.update(programs=1, lines=len(program.lines), undeferred=not program.lazy)
         try:
             profile = check(program)

@@ -11,12 +11,12 @@ import functools
 import pickle
 import warnings
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
+import pytest
 
 import karray as ka
-from karray.dispatch.fusion import evaluation
+from karray.dispatch.fusion import evaluation, payoff
 from karray.dispatch.memory import writes
 from karray.dispatch.recording import retention
 from karray.settings import settings
@@ -39,9 +39,10 @@ class Program(NamedTuple):
     small: int = 0
     lazy: bool = True
     cramped: bool = False
+    hot: bool = False
 
     def __str__(self):
-        heading = f"# small={self.small}, lazy={self.lazy}, cramped={self.cramped}"
+        heading = f"# small={self.small}, lazy={self.lazy}, cramped={self.cramped}, hot={self.hot}"
         return "\n".join([heading, *self.lines])
 
 
@@ -151,9 +152,14 @@ def quietly():
 def check(program):
     """Raises an `AssertionError` if the libraries disagree. Returns karray's profile."""
     changes = [(settings, "small", program.small), (settings, "lazy", program.lazy)]
-    with quietly(), contextlib.ExitStack() as stack:
+    if program.hot:
+        # Its small arrays start in NumPy, go on in kernels, and change hands again and again.
+        changes += [(settings, "small_when_hot", 2), (payoff, "_SMALL_CALLS_TO_PROVE", 1)]
+        changes += [(payoff, "_LAUNCHES_LOST", 2), (payoff, "_CALLS_AFTER_LOSING", 2)]
+    payoff._accounts.clear()
+    with quietly(), pytest.MonkeyPatch.context() as patch:
         for change in [*changes, *(CRAMPED if program.cramped else ())]:
-            stack.enter_context(mock.patch.object(*change))
+            patch.setattr(*change)
         with ka.profile() as profile:
             ours = Ours().execute(program.lines)
             kept = {number: np.array(value) for number, value in ours.kept.items()}

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.dispatch import recording
+from karray.api.base import handles
 from karray.dispatch.fusion import evaluation, planner
 from karray.dispatch.graph.storage import View
 from karray.dispatch.memory import sharing, writes
+from karray.dispatch.recording import nodes
 from tests.random_programs.oracle import Program, check
 from tests.random_programs.writer import Writer
 from tests.support import assert_same
@@ -63,12 +64,6 @@ def _always(*_):
     return True
 
 
-def _never_urgent(view, release=recording.release):
-    if view.storage.node is not None:
-        view.storage.node.urgent = False
-    return release(view)
-
-
 def _redefine_under_readers(target, old, source, redefine=writes._redefine):
     # Readers that feed the new value must still be handed over, or the graph would have a cycle.
     feeding = planner.pending_below([source.storage] if isinstance(source, View) else [])
@@ -87,8 +82,8 @@ RULES = {
     "a stored source becomes a copy": (writes, "_become_copy", _nothing),
     "a redefined value keeps its readers": (writes, "_redefine", _redefine_under_readers),
     "an export is a write": (sharing, "before_write", evaluation.evaluate),
-    "shared memory is read at once": (recording, "release", _never_urgent),
-    "a small store is a write": (ka.Array, "_before_small_write", _nothing),
+    "shared memory is read at once": (nodes, "_reads_shared", _nothing),
+    "a small store is a write": (handles, "_secure_readers", _nothing),
 }
 
 

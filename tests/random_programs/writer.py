@@ -88,7 +88,9 @@ class Writer:
         size = max(math.prod(shape) for shape in self.shapes)
         # Parts of arrays then take the short path to NumPy, or whole ones count as medium.
         small = self.detail.choice((0, 0, 0, 0, size // 20 + 2, size // 2 + 1))
-        return Program(lines, small, self.detail.random() < 0.8, self.detail.random() < 0.15)
+        program = Program(lines, small, self.detail.random() < 0.8, self.detail.random() < 0.15)
+        is_hot = self.detail.random() < 0.2
+        return program._replace(small=small or 2 * size, hot=True) if is_hot else program
 
     def take_step(self, number):
         [step] = self.plot.choices(list(self.steps), self.steps.values())

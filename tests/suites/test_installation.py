@@ -65,7 +65,7 @@ class Environment:
 
     def check_example(self, is_compiled=True):
         report = """
-import numpy, karray.api.base.core
+import numpy, karray.native
 assert karray.__file__.startswith(os.path.abspath("venv")), karray.__file__
 names, expected = {}, {}
 with karray.profile() as profile:
@@ -73,7 +73,7 @@ with karray.profile() as profile:
 assert profile.launches and not profile.fallbacks
 exec(example.replace("import karray", "import numpy"), expected)
 numpy.testing.assert_allclose(names["total"], expected["total"], rtol=1e-12)
-print(karray.api.base.core.IS_COMPILED)
+print(karray.native.IS_COMPILED)
 """
         output = self.python("-W", "error", "-c", f"import os\nexample = {EXAMPLE!r}{report}")
         assert output.split()[-1] == str(is_compiled)
@@ -86,7 +86,7 @@ def repository(tmp_path_factory):
     built = shutil.ignore_patterns("__pycache__", "*.so")
     for name in ("karray", "tests", "tools", "docs"):
         shutil.copytree(ROOT / name, copy / name, ignore=built)
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, copy)
     author = "-c", "user.name=test", "-c", "user.email=test@example.org"
     for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Copy"]):

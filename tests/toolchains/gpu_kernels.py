@@ -1,8 +1,7 @@
 """Every kind of kernel that karray generates for a GPU, as source."""
 
-from unittest import mock
-
 import numpy as np
+import pytest
 
 import karray as ka
 from karray.api.math.special import FUNCTIONS
@@ -144,7 +143,8 @@ def launches(case, target):
     function, described = (CASES | LARGE)[case]
     # Untouched memory costs nothing. While the inputs live, no result is computed to free them.
     inputs = [ka.empty(shape, dtype) for shape, dtype in described]
-    with mock.patch.object(settings, "array_scalars", True):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(settings, "array_scalars", True)
         results = function(*inputs)
     planned = ka.explain(*results if isinstance(results, list) else [results], target=target)
     assert planned, "nothing was left to launch"

@@ -9,19 +9,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from karray.api.base import core
+from karray import native
+from karray.api.base import handles
+from karray.api.base.handles import NUMBERS as NUMBERS
+from karray.api.base.handles import PYTHON_NUMBERS as PYTHON_NUMBERS
+from karray.api.base.handles import answer as answer
+from karray.api.base.handles import wrap as wrap
 from karray.dispatch.graph.storage import View
-from karray.dispatch.memory import writes
 from karray.lang.ir import DType
 from karray.launch.device import CPU, Device
 from karray.settings import settings
 
+if TYPE_CHECKING:
+    from karray.api.base.stub_methods import Base
+else:
+    from karray.api.base.core import Base
+
 __all__ = ["Array", "Scalar", "ndarray"]
 
-_ndarray, wrap, answer = np.ndarray, core.wrap, core.answer
-PYTHON_NUMBERS = frozenset({bool, int, float, complex})
-NUMBERS = PYTHON_NUMBERS | {np.dtype(code).type for code in "?bhilqBHILQefdFD"}
-"""The Python and NumPy scalar types that kernels compute in."""
+_ndarray = np.ndarray
 DTYPES = frozenset(map(np.dtype, NUMBERS - PYTHON_NUMBERS))
 _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -46,7 +52,7 @@ class _ArrayType(type):
         )
 
 
-class Array(core.Base, metaclass=_ArrayType):
+class Array(Base, metaclass=_ArrayType):
     """An N-dimensional array with NumPy's behaviour, on some device. Make one with `asarray`."""
 
     __slots__ = ()
@@ -138,11 +144,6 @@ class Array(core.Base, metaclass=_ArrayType):
         """Python's own would take a kernel's late `IndexError` for the end."""
         return map(self.__getitem__, reversed(range(len(self))))
 
-    def _before_small_write(self) -> None:
-        view = (self if self.view_base is None else self.view_base).graph_view
-        if view is not None and view.storage.readers:
-            writes.before_write(view.storage)
-
     __hash__: Any = None
 
     def __copy__(self) -> "Array":
@@ -179,6 +180,10 @@ class Scalar(Array):
 
 
 numbers.Number.register(Scalar)
+handles.register(Array, Scalar)
+native.recycle_instances(Array, Scalar)
+native.export_buffers(Array)
+native.export_buffers(Scalar)
 
 ndarray = Array
 """NumPy's name for `Array`. NumPy's own arrays count as its instances too."""
@@ -187,4 +192,4 @@ ndarray = Array
 if TYPE_CHECKING:
     Ours = Array
 else:
-    Ours = core.Base
+    Ours = Base

@@ -10,9 +10,9 @@ from karray.api.base.arrays import Ours
 from karray.backends import diskcache
 from karray.backends.base import DeviceUnavailableError
 from karray.dispatch.fusion import evaluation
-from karray.dispatch.graph.storage import Storage, lock
+from karray.dispatch.graph.storage import Storage
 from karray.dispatch.ops.fallback import FallbackError, FallbackWarning
-from karray.launch.device import Device, default_device, devices, offline_target, opened
+from karray.launch.device import CPU, Device, default_device, devices, offline_target, opened
 from karray.launch.events import Launches, Profile
 
 __all__ = [
@@ -41,10 +41,11 @@ def _storages(arrays: tuple[Any, ...]) -> list[Storage]:
 def evaluate(*arrays: Any) -> None:
     """Run what is pending for these arrays, and wait for it. Only timing code needs this."""
     storages = _storages(arrays)
-    with lock:
-        evaluation.evaluate(*storages)
-        for storage in storages:
-            storage.device.engine.synchronize()
+    evaluation.evaluate(*storages)
+    for storage in storages:
+        if (device := storage.device) is not CPU:
+            with device.lock:
+                device.engine.synchronize()
 
 
 def explain(*arrays: Any, target: str | None = None) -> Launches:
@@ -66,12 +67,11 @@ def clear_caches(*, disk: bool = False) -> None:
 
     With `disk`, delete the compiled kernels on disk too. Arrays, pending or not, are unaffected.
     """
-    with lock:
-        for device in opened():
-            # A forked child cannot reach its parent's GPU.
-            with contextlib.suppress(DeviceUnavailableError):
-                device.engine.synchronize()
-                device.engine.backend.free_idle()
-        caches.clear()
+    for device in opened():
+        # A forked child cannot reach its parent's GPU.
+        with device.lock, contextlib.suppress(DeviceUnavailableError):
+            device.engine.synchronize()
+            device.engine.backend.free_idle()
+    caches.clear()
     if disk:
         diskcache.clear()

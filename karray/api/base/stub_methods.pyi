@@ -5,8 +5,9 @@ from typing import Any
 from karray.api.base.arrays import Array
 from karray.api.ndarray.attributes import Flags
 from karray.api.ndarray.members import OfArrays
+from karray.native import Handle
 
-class Base(OfArrays):
+class Base(OfArrays, Handle):
     def __add__(self, other: Any, /) -> Array: ...
     def __radd__(self, other: Any, /) -> Array: ...
     def __iadd__(self, other: Any, /) -> Array: ...

@@ -8,11 +8,18 @@ from typing import Any
 import numpy as np
 
 from karray.api.base.arrays import NUMBERS, Array, Ours, Scalar, wrap
+from karray.api.base.handles import before_numpy_writes as before_numpy_writes
+from karray.api.base.handles import from_view as from_view
+from karray.api.base.handles import host_of as host_of
+from karray.api.base.handles import resident as resident
+from karray.api.base.handles import showing as showing
+from karray.api.base.handles import view_of as view_of
+from karray.api.base.handles import whole_host as whole_host
+from karray.api.base.handles import writable_host as writable_host
 from karray.dispatch import recording
-from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph.layout import Shape
-from karray.dispatch.graph.storage import View, lock
-from karray.dispatch.memory import host, writes
+from karray.dispatch.graph.storage import View
+from karray.dispatch.memory import host
 from karray.dispatch.memory.host import HostArray
 from karray.lang.ir import DType
 from karray.lang.values.records import is_structure
@@ -53,64 +60,9 @@ def calls_numpy(device: Device) -> bool:
     return device is CPU and settings.small > 0
 
 
-def from_view(view: View, kind: type[Array] = Array) -> Array:
-    array = object.__new__(kind)
-    array.host_array, array.graph_view, array.view_base = None, view, None
-    return array
-
-
-def showing(x: Array, view: View) -> Array:
-    """The array for another view of the storage of `x`."""
-    array = from_view(view)
-    array.view_base = x if x.view_base is None else x.view_base
-    return array
-
-
 def result_of(view: View) -> Array:
     """A recorded result as the user gets it: a number with no axes is a scalar."""
     return from_view(recording.release(view), Array if view.shape or view.dtype.names else Scalar)
-
-
-def view_of(x: Array) -> View:
-    if x.graph_view is None:
-        with lock:
-            if x.graph_view is None:
-                own = np.asarray(x.host_array)
-                base = x.view_base
-                x.graph_view = (
-                    host.adopt(own) if base is None else host.view_within(view_of(base), own)
-                )
-    return x.graph_view
-
-
-def resident(x: Array) -> Any:
-    """The array as NumPy sees it if it is in the CPU's memory now, else None."""
-    view = x.graph_view
-    if x.host_array is None and view and view.storage.device is CPU and view.storage.node is None:
-        shown = host.numpy_view(view)
-        x.host_array = shown[()] if type(x) is Scalar else shown
-    return x.host_array
-
-
-def host_of(x: Array) -> Any:
-    """The array's present values, for NumPy to read at once."""
-    if x.host_array is not None:
-        return x.host_array
-    view = view_of(x)
-    if view.storage.device is not CPU:
-        copy = host.download(view)
-        return copy[()] if type(x) is Scalar else copy
-    part = host.computed(view)
-    if part is view:
-        return resident(x)
-    return host.numpy_view(part)[()] if type(x) is Scalar else host.numpy_view(part)
-
-
-def whole_host(x: Array) -> Any:
-    """As `host_of` for a CPU array, but never a copy: NumPy's views of it are views of `x`."""
-    if x.host_array is None:
-        evaluate(view_of(x).storage)
-    return resident(x)
 
 
 def beside(x: Array | None) -> contextlib.AbstractContextManager[Any]:
@@ -286,7 +238,7 @@ def small_operands(operands: Iterable[Any]) -> list[Any] | None:
     for operand in operands:
         kind = type(operand)
         if kind is Array or kind is Scalar:
-            operand, on_cpu = operand.host_array, True
+            operand, on_cpu = resident(operand), True
             if operand is None:
                 return None
         elif kind in NUMBERS:
@@ -310,16 +262,6 @@ def writable_view(x: Array) -> View:
     if not view.writable:
         raise ValueError("assignment destination is read-only")
     return view
-
-
-def writable_host(x: Any) -> Any:
-    """The memory of a CPU array, for NumPy to write at once."""
-    if not isinstance(x, Ours):
-        return x
-    if x.host_array is None:
-        writes.before_write(view_of(x).storage)
-    x._before_small_write()
-    return resident(x)
 
 
 def alias(x: Array, shown: HostArray) -> Array:

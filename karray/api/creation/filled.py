@@ -49,7 +49,7 @@ def _filled(shape: Shape, value: Any, dtype: Any, strides: Strides, device: Devi
         return wrap(small)
     check_room(shape, dtype, device)
     if value is None:
-        with storage.lock:
+        with device.lock:
             return values.from_view(storage.allocate(device, dtype, shape, strides))
     if dtype.names is not None:
         pattern = np.asarray(values.for_numpy(value)).astype(dtype)

@@ -12,7 +12,7 @@ import numpy as np
 from karray import caches
 from karray.api.base import values
 from karray.api.base.arrays import Ours, Scalar
-from karray.dispatch.graph.storage import View, lock
+from karray.dispatch.graph.storage import View
 from karray.dispatch.memory import host
 from karray.dispatch.ops import user_kernels
 from karray.kernels.user_kernels import Variant
@@ -179,7 +179,7 @@ class Kernel:
         returned = written.intersection(copies)
         if returned:
             # An earlier launch's error must not come between this one and its copies.
-            with lock:
+            with device.lock:
                 device.engine.faults.raise_any()
         try:
             launch(insists or bool(returned))

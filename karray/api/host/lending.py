@@ -9,7 +9,6 @@ from karray.api.base import scalars, values
 from karray.api.base.arrays import Array, Ours, Scalar
 from karray.api.base.nested import map_nested
 from karray.backends.cpu.memory import pool
-from karray.dispatch.graph.storage import lock
 from karray.dispatch.memory import host, writes
 from karray.dispatch.memory.host import HostArray
 from karray.lang.values.records import is_structure
@@ -55,10 +54,11 @@ class HostCall:
         return map_nested(self._given_back, self._called(function, args, kwargs, opened), TUPLES)
 
     def _called(self, *call: Any) -> Any:
-        if not (self._written and any(map(self._is_staged, self._written.values()))):
+        staged = [x.device for x in self._written.values() if self._is_staged(x)]
+        if not staged:
             return self._call(*call)
         # A whole copy goes back, which would undo another thread's writes to its other elements.
-        with lock:
+        with staged[0].lock:
             return self._call(*call)
 
     def _call(

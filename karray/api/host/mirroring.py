@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 import numpy as np
 
 from karray import caches
-from karray.api.base import nested, scalars, values
+from karray.api.base import call_cache, nested, scalars, values
 from karray.api.base.arrays import Array, Ours
 from karray.api.base.summaries import SUMMARIES
 from karray.api.base.values import NoKernel
@@ -68,11 +68,12 @@ def own_name(numpy_module: str) -> str:
 
 
 def mirrors(
-    *originals: _Function, is_bounded: bool = False
+    *originals: _Function, is_bounded: bool = False, cached: call_cache.Call | None = None
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Mark karray's version of a NumPy function, which takes over if it raises `NoKernel`.
 
     NumPy also answers small calls, if `small_table` lists the function or it `is_bounded`.
+    The call cache is asked first, if the function has an entry there.
     """
     original = originals[0]
 
@@ -109,7 +110,7 @@ def mirrors(
         copies = original in host_views.KEEP_BYTE_ORDER
         source = slice(1, 2) if original in (np.compress, np.extract) else slice(1)
         quick = small_table.quickened(_unless_claimed(general, original), original, is_bounded)
-        mirror = functools.wraps(function)(quick)
+        mirror = functools.wraps(function)(call_cache.entry(cached, quick) if cached else quick)
         mirror.__module__ = own_name(getattr(original, "__module__", "numpy"))
         # Python names the inner function when a call's arguments do not fit.
         mirror.__name__ = mirror.__qualname__ = function.__qualname__ = original.__name__

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from karray.api.base import values
+from karray.api.base import core, handles
 from karray.api.base.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar, answer, wrap
 from karray.launch.device import CPU, resolve
 from karray.settings import settings
@@ -37,7 +37,7 @@ def _lent(items: Iterable[Any], arrays: list[Any], times: int = 1) -> list[Any] 
         kind = type(x)
         if kind is Array:
             arrays.append(x)
-            x = x.host_array if times == 1 else values.resident(x)
+            x = handles.resident(x)
             if x is None or x.size >= settings.small * times:
                 return None
         elif kind in _PLAIN:
@@ -127,7 +127,7 @@ def with_short_path(
         try:
             if size_of is None or size_of(*shown, **options) < settings.small * times:
                 if writes_first and type(args[0]) is not _ndarray:
-                    args[0]._before_small_write()
+                    handles.before_numpy_writes(args[0])
                 return _received(numpys(*shown, **options), arrays)
         except (Warning, FloatingPointError):
             # The program asked for these, and NumPy may have written before it raised them.
@@ -145,12 +145,8 @@ def for_product(general: _Function, numpys: _Function) -> _Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         if len(args) == 2 and not kwargs:
             x, y = args
-            if type(x) is Array and type(y) is Array:
-                a, b, small = x.host_array, y.host_array, settings.small
-                if a is None or b is None or not small:
-                    return general(x, y)
-                if 0 < a.ndim * b.ndim <= 2 or (a.size < small and b.size < small):
-                    return answer(numpys(a, b))
+            if type(x) is Array and type(y) is Array and core.numpy_multiplies(x, y):
+                return answer(numpys(x.host_array, y.host_array))
         return general(*args, **kwargs)
 
     return call

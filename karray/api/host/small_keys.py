@@ -6,7 +6,7 @@ import numpy as np
 
 from karray.api.base import arrays
 from karray.api.base.values import resident, whole_host
-from karray.api.host import medium
+from karray.dispatch.fusion import payoff
 from karray.launch.device import CPU
 from karray.settings import TIMES_SMALL, settings
 
@@ -28,12 +28,12 @@ def for_numpy(a: Any, key: Any) -> Any:
     """The key as NumPy should get it, if it has an array and certainly picks little from `a`."""
     if type(a) is not _ndarray or not (rest := a.size):
         return None
-    index = key.host_array if type(key) is arrays.Array else None
+    index = resident(key) if type(key) is arrays.Array else None
     if index is not None and index.ndim == 1 == a.ndim and index.size < settings.small:
         return (index,)
     if type(key) is arrays.Array and key.dtype.kind == "b" and settings.small <= key.size == rest:
         # Kernels would start by computing the mask too.
-        at_hand = medium.holds(rest) and key.device is CPU
+        at_hand = payoff.is_medium(rest) and key.device is CPU
         return (index,) if at_hand and _has_long_runs(index := whole_host(key)) else None
     shown, shape, axis = [], a.shape, 0
     picked: Any = 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from karray.api.base import scalars, values
 from karray.api.base.arrays import NUMBERS, Array, Ours, Scalar, wrap
-from karray.api.host import medium, mirroring, small_keys
+from karray.api.host import mirroring, small_keys
 from karray.api.indexing import fields, masking, selection
 from karray.api.ufunc import dtypes
 from karray.api.ufunc.ufunc_call import spell_shape
@@ -20,7 +20,7 @@ from karray.dispatch.graph.layout import Shape
 from karray.dispatch.graph.storage import Storage, View
 from karray.dispatch.memory import host, writes
 from karray.dispatch.ops import masks
-from karray.lang.ir import FLOAT64, DType
+from karray.lang.ir import DType
 from karray.launch.device import CPU
 from karray.settings import settings
 
@@ -52,8 +52,6 @@ def subscript(x: Array, key: Any) -> Any:
 
 
 def get(x: Array, key: Any) -> Any:
-    if (view := x.graph_view) and view.storage.node and type(x) is Array and _only_slices(key):
-        return values.showing(x, host.rearranged(view, operator.itemgetter(key)))
     if shown := small_keys.for_numpy(values.resident(x), key):
         return wrap(x.host_array[shown])
     if type(key) is Scalar and isinstance(key.host_array, np.integer):
@@ -92,7 +90,7 @@ def _is_often_read(storage: Storage) -> bool:
 def iterate(x: Array) -> Iterator[Any]:
     if not (shape := x.shape):
         raise TypeError("iteration over a 0-d array")
-    a = x.host_array
+    a = values.resident(x)
     if a is None and shape[0] > 2 and values.is_small(x.device, x.size // shape[0]):
         # A launch for each of many small rows would cost more than one for all.
         a = values.whole_host(x)
@@ -172,45 +170,34 @@ def _as_array(value: Any, dtype: DType) -> Any:
     return value if isinstance(value, Ours | np.ndarray) else np.asarray(value, dtype)
 
 
-def _stored_as_is(x: Array, key: Any, value: Any) -> bool:
-    """The short path for a slice on the CPU, and a value that needs no checks."""
+def _stored_list(x: Array, key: Any, value: Any) -> bool:
+    """The short path for a list that goes into a small slice on the CPU."""
     a = values.resident(x)
-    if type(a) is not np.ndarray:
+    if type(a) is not np.ndarray or type(value) not in (list, tuple):
         return False
     if not (key is ... or _only_slices(key) or (type(key) is int and a.ndim > 1)):
         return False
-    part = a[key]
-    if type(value) in (list, tuple) and part.size < settings.small:
-        shown = staged(part, value)
-    elif type(value) is Array:
-        if (value.dtype, value.shape, value.device) != (a.dtype, part.shape, CPU):
-            return False
-        shown = values.resident(value)
-    elif type(value) in (float, int) and a.dtype == FLOAT64 and abs(value) < 2**53:
-        shown = np.float64(value)
-    else:
+    if not values.is_small(CPU, (part := a[key]).size):
         return False
-    if shown is not None and medium.holds(part.size):
-        x._before_small_write()
-        part[...] = shown
-        return True
-    if part.size < settings.small:
-        return False
-    target = host.view_within(values.view_of(x), part)
-    if target.writable:
-        writes.store(target, values.view_of(value) if type(value) is Array else shown)
-    return target.writable
+    converted = staged(part, value)
+    values.before_numpy_writes(x)
+    part[...] = converted
+    return True
 
 
 def assign(x: Array, key: Any, value: Any) -> None:
-    if _stored_as_is(x, key, value):
+    if _stored_list(x, key, value):
         return
     kind = type(value)
     source = (
-        value.host_array if kind is Array or kind is Scalar else value if kind in NUMBERS else None
+        values.resident(value)
+        if kind is Array or kind is Scalar
+        else value
+        if kind in NUMBERS
+        else None
     )
     if source is not None and (shown := small_keys.for_numpy(values.resident(x), key)):
-        x._before_small_write()
+        values.before_numpy_writes(x)
         x.host_array[shown] = source
         return
     value = values.unbound(value, x.device)
@@ -254,7 +241,7 @@ def fill(x: Array, value: Any) -> None:
         and type(x.host_array) is np.ndarray
         and values.is_small(CPU, x.host_array.size)
     ):
-        x._before_small_write()
+        values.before_numpy_writes(x)
         x.host_array.fill(value)
         return
     if type(value) is not Scalar or value.dtype != x.dtype:

@@ -14,11 +14,12 @@ from karray.api.base import values
 from karray.api.base.arrays import Array, Ours
 from karray.api.base.probes import one_element
 from karray.api.creation import filled
-from karray.api.host import medium, vendor_calls
+from karray.api.host import vendor_calls
 from karray.api.host.mirroring import by_numpy, composes, mirrors
 from karray.api.linalg import products
 from karray.api.statistics import ufunc_methods
 from karray.api.ufunc import dtypes, ufunc_call
+from karray.dispatch.fusion import payoff
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import View
 from karray.dispatch.ops.products import inner
@@ -218,7 +219,7 @@ def _suits_numpy(arguments: Sequence[Any]) -> bool:
     subscripts, *given = arguments
     if not all(type(x) is Array and x.device is CPU for x in given):
         return False
-    return medium.holds(_numpys_work(subscripts, tuple(x.shape for x in given)))
+    return payoff.is_medium(_numpys_work(subscripts, tuple(x.shape for x in given)))
 
 
 @composes(np.einsum)

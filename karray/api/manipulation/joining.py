@@ -122,7 +122,7 @@ def _join(pieces: list[Array], axis: Any, dtype: Any, casting: Any) -> Array:
             dtypes.before_cast(piece.dtype, dtypes.castable(piece, dtype))
     recording.check_float64(device, dtype)
     strides = layout.dense_strides(shape, _axis_order(shape, views))
-    with storage.lock:
+    with device.lock:
         whole, start = storage.allocate(device, dtype, shape, strides), 0
         for view in views:
             writes.store(whole.derive(view.shape, strides, start * strides[axis]), view)

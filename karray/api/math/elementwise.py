@@ -1,5 +1,6 @@
 """The elementwise functions: the table's ufuncs, and those that are made of them."""
 
+import functools
 import math
 import operator
 from typing import Any
@@ -9,9 +10,10 @@ import numpy as np
 from karray import caches
 from karray.api.base import values
 from karray.api.base.arrays import NUMBERS, Array, Scalar, wrap
+from karray.api.base.call_cache import Call
 from karray.api.base.values import NoKernel
 from karray.api.host.mirroring import NOT_GIVEN, mirrors
-from karray.api.ufunc import dtypes, recipes, ufunc_call, ufuncs
+from karray.api.ufunc import actions, dtypes, ufunc_call, ufuncs
 from karray.api.ufunc.ufuncs import UFUNCS
 from karray.dispatch import recording
 from karray.lang.ir import DType
@@ -27,12 +29,10 @@ BY_NUMPY_NAME = {
 __all__ = ["around", "clip", "imag", "real", "round", "where"]
 
 
-def _is_huge(x: Any) -> bool:
-    """Whether `where` may round this number otherwise than a ufunc, which goes through a float."""
-    return type(x) is int and x.bit_length() > 53
+_WHERE = Call(np.where, 3, functools.partial(actions.elementwise, OPERATIONS["where"]), exact=True)
 
 
-@mirrors(np.where)
+@mirrors(np.where, cached=_WHERE)
 def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
     """`x` where `condition` holds and `y` elsewhere; without them, `nonzero(condition)`."""
     if x is NOT_GIVEN:
@@ -40,9 +40,6 @@ def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
     if y is NOT_GIVEN:
         raise ValueError("either both or neither of x and y should be given")
     args = condition, x, y
-    repeats = not (_is_huge(x) or _is_huge(y))
-    if repeats and (known := recipes.recorded("where", args)) is not None:
-        return known
     inputs = values.numerics(args)
     device, shape = values.common_device(inputs), ufunc_call.broadcast_shape(inputs)
     operation = OPERATIONS["where"]
@@ -56,8 +53,6 @@ def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
         *(np.where(True, x, signature[1].type()) if type(x) is int else x for x in chosen),
     ]
     view = ufuncs.record(operation, signature, inputs, shape, device)
-    if repeats:
-        recipes.learn("where", args, view)
     return values.from_view(recording.release(view))
 
 
@@ -108,7 +103,7 @@ def _widened_by_high(*types: Any) -> DType | None:
     return None if dtype == np.result_type(*firsts) else dtype
 
 
-@mirrors(np.clip)
+@mirrors(np.clip, cached=Call(np.clip, 3, actions.clip))
 def clip(
     a: Any,
     min: Any = None,

@@ -13,7 +13,6 @@ from karray.api.indexing import putting
 from karray.api.math import elementwise
 from karray.api.ufunc.ufuncs import UFUNCS
 from karray.dispatch import recording
-from karray.dispatch.graph.storage import lock
 from karray.dispatch.memory import writes
 
 __all__ = ["angle", "fix", "nan_to_num", "real_if_close"]
@@ -60,7 +59,7 @@ def nan_to_num(
 def _replace_unless_finite(x: Array, nan: Any, high: Any, low: Any) -> None:
     x = x if x.shape else x[None]
     target = values.writable_view(x)
-    with lock:
+    with x.device.lock:
         new = values.view_of(elementwise.where(x != x, nan, elementwise.where(x > 0, high, low)))
         # No array shows the flags by the time of the store, so they get no memory.
         flags = recording.source_of(values.view_of(~UFUNCS["isfinite"](x)), x.shape)

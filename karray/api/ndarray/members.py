@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from karray.api.base import pickles, values
-from karray.api.base.arrays import DTYPES, Array, Ours, Scalar, wrap
+from karray.api.base.arrays import Array, Ours, Scalar, wrap
 from karray.api.indexing import subscripts
 from karray.api.manipulation import reshaping
 from karray.api.math import elementwise
@@ -21,7 +21,6 @@ from karray.api.ndarray.flat import flatiter
 from karray.api.statistics import reductions
 from karray.api.ufunc import dtypes, ufuncs
 from karray.launch.device import CPU, Device, DeviceLike
-from karray.settings import settings
 
 _ndarray = np.ndarray
 
@@ -45,7 +44,7 @@ class OfArrays:
     @property
     def T(self: Array) -> Array:
         """A view with the axes reversed."""
-        if type(a := self.host_array) is _ndarray:
+        if type(a := values.resident(self)) is _ndarray:
             return wrap(a.T, self if self.view_base is None else self.view_base)
         return reshaping.transpose(self)
 
@@ -128,19 +127,10 @@ class OfArrays:
         copy: bool = True,
     ) -> Array:
         """The elements converted to `dtype`."""
-        a = self.host_array
-        if type(a) is _ndarray and a.size < settings.small:
-            target = np.dtype(dtype)
-            if target in DTYPES and a.dtype in DTYPES:
-                converted = a.astype(target, order, casting, True, copy)
-                return self if converted is a else wrap(converted)
         return dtypes.cast(self, dtype, order, casting, copy)
 
     def copy(self: Array, order: str | None = "C") -> Array:
         """An array of the same values that shares no memory with this one."""
-        a = self.host_array
-        if a is not None and a.size < settings.small:
-            return wrap(a.copy(order))
         return dtypes.cast(self, self.dtype, "C" if order is None else order, "no", True)
 
     def reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
@@ -148,7 +138,7 @@ class OfArrays:
         if not shape:
             raise TypeError("reshape() needs a shape")
         if (
-            type(a := self.host_array) is _ndarray
+            type(a := values.resident(self)) is _ndarray
             and order == "C"
             and not copy
             and a.flags.c_contiguous
@@ -158,20 +148,20 @@ class OfArrays:
 
     def ravel(self: Array, order: Any = "C") -> Array:
         """The elements along one axis: a view where possible."""
-        if type(a := self.host_array) is _ndarray and order == "C" and a.flags.c_contiguous:
+        if type(a := values.resident(self)) is _ndarray and order == "C" and a.flags.c_contiguous:
             return wrap(a.ravel(), self if self.view_base is None else self.view_base)
         return reshaping.ravel(self, order)
 
     def transpose(self: Array, *axes: Any) -> Array:
         """A view with the axes in this order, or reversed."""
-        if type(a := self.host_array) is _ndarray:
+        if type(a := values.resident(self)) is _ndarray:
             return wrap(a.transpose(*axes), self if self.view_base is None else self.view_base)
         return reshaping.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self: Array, order: str = "C") -> Array:
         """A copy of the elements along one axis."""
-        a = self.host_array
-        if a is not None and a.size < settings.small:
+        a = values.resident(self)
+        if a is not None and values.is_small(CPU, a.size):
             return wrap(a.flatten(order))
         return reshaping.ravel(self, order).copy()
 

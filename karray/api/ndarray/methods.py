@@ -5,24 +5,19 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from karray.api.base import core, values
-from karray.api.base.arrays import NUMBERS, Array, Scalar, answer
-from karray.api.host import mirroring, small_table
+from karray.api.base import call_cache, core, values
+from karray.api.base.arrays import Array, Scalar
+from karray.api.host import mirroring
 from karray.api.indexing import gathering, subscripts
 from karray.api.linalg import products
 from karray.api.manipulation import reshaping
 from karray.api.math import elementwise
 from karray.api.ndarray import attributes, exchange, members, operators, protocols
 from karray.api.sorting import searching, sorting
-from karray.api.statistics import cumulative, reductions
-from karray.settings import settings
+from karray.api.statistics import cumulative, plain_reductions, reductions
+from karray.api.ufunc import dtypes, ufuncs
 
 _Method: TypeAlias = Callable[..., Any]
-
-_ndarray = np.ndarray
-_PLAIN_OPTIONS = frozenset({"axis", "keepdims"})
 
 
 def _named(module: ModuleType, names: str) -> dict[str, _Method]:
@@ -35,21 +30,10 @@ def _described(method: _Method, name: str, doc: str) -> _Method:
     return method
 
 
-def _along_axes(name: str, general: _Method) -> _Method:
-    """A shorter path than the function's own, for a call that gives no more than the axes."""
-    numpys = small_table.REDUCTIONS.get(getattr(np, name)) or getattr(_ndarray, name)
-
-    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
-        a, plain = (
-            self.host_array,
-            len(args) < 2 and (not kwargs or _PLAIN_OPTIONS.issuperset(kwargs)),
-        )
-        if plain and type(a) is _ndarray and a.size < settings.small:
-            return answer(numpys(a, *args, **kwargs))
-        return general(self, *args, **kwargs)
-
+def _cached(call: call_cache.Call, name: str, general: _Method, doc: str | None = None) -> _Method:
+    method = call_cache.entry(call, general)
     vars(method)["__wrapped__"] = general
-    return _described(method, name, f"`karray.{name}` of this array.")
+    return _described(method, name, doc or f"`karray.{name}` of this array.")
 
 
 def _of_value(convert: _Method) -> _Method:
@@ -91,8 +75,12 @@ def _install() -> None:
     folds = _named(reductions, "sum prod min max any all argmin argmax mean var std")
     folds |= _named(cumulative, "cumsum cumprod")
     of_arrays: dict[str, Any] = {
-        **_written_in(members.OfArrays, "Array"),
-        **{name: _along_axes(name, general) for name, general in folds.items()},
+        **(written := _written_in(members.OfArrays, "Array")),
+        **{
+            name: _cached(call, name, written[name], written[name].__doc__)
+            for name, call in dtypes.CASTS.items()
+        },
+        **{name: _cached(plain_reductions.of_function(name), name, f) for name, f in folds.items()},
         **{name: _on_host(name) for name in ("byteswap", "getfield", "setfield")},
         **{name: _same_of_value(name) for name in ("item", "tolist", "tobytes", "tofile")},
         **{name: _same_of_value(name) for name in ("dump", "dumps")},
@@ -130,27 +118,16 @@ def _install() -> None:
     for kind, methods in ((Array, of_arrays), (Scalar, of_scalars)):
         for name, method in methods.items():
             setattr(kind, name, method)
-    core.install(
-        array=Array,
-        scalar=Scalar,
-        ndarray=np.ndarray,
-        float64=np.float64,
-        integer=np.integer,
-        numbers=NUMBERS,
-        settings=settings,
-        small=vars(type(settings))["small"],
-        array_scalars=vars(type(settings))["array_scalars"],
-        constant=np.zeros(()),
-        binary=operators.binary,
+    operators.connect()
+    vars(core.general).update(
         in_place=operators.in_place,
-        unary=operators.unary,
         matmul=operators.matmul,
         get=subscripts.subscript,
         set=subscripts.assign,
         value=_as_number,
         buffer=protocols.buffer,
         struct=protocols.array_struct,
-        calls=operators.CALLS,
+        ufuncs=ufuncs.CACHED,
         ufunc=operators.array_ufunc,
     )
 

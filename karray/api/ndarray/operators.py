@@ -1,4 +1,4 @@
-"""Python's operators and NumPy's ufunc protocol, when the short path has not answered."""
+"""Python's operators and NumPy's ufunc protocol, where the call cache has no action."""
 
 import builtins
 import functools
@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from karray.api.base import scalars, values
+from karray.api.base import core, scalars, values
 from karray.api.base.arrays import NUMBERS, Array, Ours, Scalar, wrap
+from karray.api.base.call_cache import Action
 from karray.api.host import mirroring, overrides
 from karray.api.indexing import ufunc_at
 from karray.api.linalg import gufuncs, products
 from karray.api.math import special
 from karray.api.statistics import ufunc_methods
-from karray.api.ufunc import recipes
+from karray.api.ufunc import actions
 from karray.api.ufunc.ufuncs import UFUNCS, Ufunc
+from karray.dispatch.graph.storage import View
+from karray.lang.ops.table import OPERATIONS
 
 # NumPy's `**` has exact paths for these Python exponents, in every inexact dtype.
 _POWERS = {(int, 2): "square", (int, -1): "reciprocal", (float, 0.5): "sqrt"}
@@ -67,19 +70,27 @@ def _repeats(a: Any, b: Any) -> bool:
 
 def _exact_power(a: Any, b: Any) -> str | None:
     """The ufunc of one operand that `a ** b` calls instead of `power`, if any."""
-    exact = _POWERS.get((type(b), b)) if type(b) in (int, float) and type(a) is Array else None
+    is_array = type(a) is Array or (isinstance(a, View) and bool(a.shape))
+    exact = _POWERS.get((type(b), b)) if type(b) in (int, float) and is_array else None
     return exact if exact == "square" or (exact and a.dtype.kind in "fc") else None
 
 
-def unary(name: str, x: Array) -> Any:
-    return UFUNCS[name](x)
+def _action(name: str, *operands: Any) -> Action | None:
+    if name == "power" and (exact := _exact_power(*operands)):
+        return actions.elementwise(OPERATIONS[exact], operands[0])
+    return actions.elementwise(OPERATIONS[name], *operands)
 
 
-def binary(name: str, a: Any, b: Any) -> Any:
+def connect() -> None:
+    """Give the operators of `core` their general functions."""
+    for call, name in core.OPERATORS.items():
+        call.resolve = functools.partial(_action, name)
+        call.general = functools.partial(_binary, name) if call.arity == 2 else UFUNCS[name]
+    core.ASSIGNMENT.resolve = actions.assignment
+
+
+def _binary(name: str, a: Any, b: Any) -> Any:
     exact = name == "power" and _exact_power(a, b)
-    result = recipes.recorded(exact, (a,)) if exact else recipes.recorded(name, (a, b))
-    if result is not None:
-        return result
     if name == "multiply" and _repeats(a, b):
         return NotImplemented
     if name in _EQUALITIES:
@@ -100,8 +111,6 @@ def _compared(name: str, a: Any, b: Any) -> Any:
 def in_place(name: str, target: Array, other: Any) -> Any:
     if name == "power" and (exact := _exact_power(target, other)):
         return UFUNCS[exact](target, out=target)
-    if recipes.stored(name, (target, other), target):
-        return target
     return NotImplemented if overrides.outranks(other) else UFUNCS[name](target, other, out=target)
 
 

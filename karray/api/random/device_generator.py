@@ -14,10 +14,9 @@ from karray.api.random.generators import SeedSequence
 from karray.dispatch import recording
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.layout import Shape
-from karray.dispatch.graph.storage import lock
 from karray.lang import ir
 from karray.lang.ops import philox
-from karray.launch.device import Device, resolve
+from karray.launch.device import CPU, Device, resolve
 
 _PERIOD = 2**64
 
@@ -90,16 +89,16 @@ class DeviceGenerator:
     ) -> Array:
         filled.check_room(shape, dtype, device)
         strides = layout.dense_strides(shape)
-        with lock:
-            state = map(np.uint64, (self.counter, self.stream, self.key, *parameters))
-            operands: list[recording.Operand] = [
-                recording.positions(shape, strides, device),
-                *state,
-            ]
-            signature = (*[ir.UINT64] * len(operands), dtype)
-            operation = philox.operation(distribution, dtype)
-            drawn = recording.apply(operation, signature, operands, shape, device, strides)
-            self.counter = (self.counter + math.prod(shape)) % _PERIOD
+        recording.check_float64(device, dtype)
+        # Threads may draw on different devices.
+        with CPU.lock:
+            start = self.counter
+            self.counter = (start + math.prod(shape)) % _PERIOD
+        state = map(np.uint64, (start, self.stream, self.key, *parameters))
+        operands: list[recording.Operand] = [recording.positions(shape, strides, device), *state]
+        signature = (*[ir.UINT64] * len(operands), dtype)
+        operation = philox.operation(distribution, dtype)
+        drawn = recording.apply(operation, signature, operands, shape, device, strides)
         result: Array = scalars.handed(values.result_of(drawn))
         return result
 

@@ -39,13 +39,6 @@ def _flat_by_default(a: Any, axis: Any) -> Array:
     return x.reshape(x.size) if axis is None and x.ndim != 1 else x
 
 
-def _running(function: str, name: str, a: Any, axis: Any, dtype: Any, out: Any) -> Array:
-    plain = dtype is None and out is None
-    if plain and (result := plain_reductions.reduced(function, a, axis, False)) is not None:
-        return result
-    return _scan(name, _flat_by_default(a, axis), axis, dtype, out, False)
-
-
 @mirrors(np.cumulative_sum)
 def cumulative_sum(
     x: Any,
@@ -74,13 +67,13 @@ def cumulative_prod(
     return _scan("multiply", values.as_array(x), axis, dtype, out, include_initial)
 
 
-@mirrors(np.cumsum)
+@mirrors(np.cumsum, cached=plain_reductions.of_function("cumsum"))
 def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
     """Running sums along an axis, or of the flattened array."""
-    return _running("cumsum", "add", a, axis, dtype, out)
+    return _scan("add", _flat_by_default(a, axis), axis, dtype, out, False)
 
 
-@mirrors(np.cumprod)
+@mirrors(np.cumprod, cached=plain_reductions.of_function("cumprod"))
 def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
     """Running products along an axis, or of the flattened array."""
-    return _running("cumprod", "multiply", a, axis, dtype, out)
+    return _scan("multiply", _flat_by_default(a, axis), axis, dtype, out, False)

@@ -9,13 +9,14 @@ import numpy as np
 from karray.api.base import probes, values
 from karray.api.base.arrays import Array, Ours
 from karray.api.creation import filled, ranges
-from karray.api.host import medium, vendor_calls
+from karray.api.host import vendor_calls
 from karray.api.host.mirroring import by_numpy, composes
 from karray.api.manipulation import rearranging, reshaping
 from karray.api.math.elementwise import where
 from karray.api.sorting import searching
 from karray.api.statistics import bin_edges
 from karray.api.ufunc.ufuncs import UFUNCS
+from karray.dispatch.fusion import payoff
 from karray.dispatch.ops import indirect
 from karray.kernels.reduce import tallies
 
@@ -62,7 +63,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     arrays = vendor_calls.operands(x, *[weights] * (weights is not None))
     bins, minlength = arrays[0], values.for_numpy(minlength)
     # Sums keep NumPy's order. Counts take several launches, which pay only for long lines.
-    is_long = weights is None and not medium.holds(bins.size)
+    is_long = weights is None and not payoff.is_medium(bins.size)
     if vendor_calls.is_for_numpy(*arrays) and bins.size and not is_long:
         return by_numpy(np.bincount, *arrays, minlength=minlength)
     if not isinstance(x, Ours | np.ndarray) and bins.dtype.kind not in "biu":

@@ -1,37 +1,27 @@
-"""The short path of a large reduction or scan that is given no more than axes and `keepdims`.
+"""The call cache's entries for reductions and scans that are given only axes and `keepdims`.
 
 Such a call cannot fail, and all that it records follows from its operand's dtype and layout.
 """
 
-import math
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from karray import caches
-from karray.api.base import values
-from karray.api.base.arrays import Array, wrap
-from karray.api.host import errstate
+from karray.api.base import call_cache, values
+from karray.api.base.arrays import Array
+from karray.api.base.call_cache import Action, Call
+from karray.api.host import small_table
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import View
 from karray.dispatch.recording import folds
 from karray.kernels.common.problem import Fold
 from karray.lang import ir
 from karray.launch.device import CPU
-from karray.settings import settings
 
 # NumPy's vector loops get through this much in about the time that threads would save.
 _BYTES_FOR_NUMPY = 2 * 2**20
-
-
-class _Known(NamedTuple):
-    recipe: folds.FoldRecipe
-    rounds: bool
-    size: float
-    """To compare with the small-array threshold, which only the CPU has."""
-    numpys: Callable[[Any], Any] | None
-    """NumPy's function, if that is as exact and quicker on an array in memory."""
 
 
 def _of_all(ufunc: np.ufunc) -> Callable[[Any], Any]:
@@ -49,7 +39,8 @@ _FOLDS = {"logical_or": "maximum", "logical_and": "minimum", "count_nonzero": "a
 _SCANS = {"cumsum": "add", "cumprod": "multiply"}
 NAMES = frozenset({"add", "multiply", *_EXACT})
 
-_known: caches.Table[tuple[Any, ...], _Known] = caches.Table(4096)
+_UFUNCS_OF = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
+_UFUNCS_OF |= {"any": "logical_or", "all": "logical_and"}
 
 
 def _suits_numpy(name: str, view: View) -> bool:
@@ -61,7 +52,7 @@ def _suits_numpy(name: str, view: View) -> bool:
     return vectorised and view.size * dtype.itemsize <= _BYTES_FOR_NUMPY
 
 
-def _learn(name: str, view: View, axis: Any, keepdims: bool) -> _Known | None:
+def _action(name: str, view: View, axis: Any = None, *, keepdims: bool = False) -> Action | None:
     rank, dtype = len(view.shape), view.dtype
     given = range(rank) if axis is None else axis if type(axis) is tuple else (axis,)
     if not (given and view.size and dtype.names is None and all(-rank <= a < rank for a in given)):
@@ -79,39 +70,43 @@ def _learn(name: str, view: View, axis: Any, keepdims: bool) -> _Known | None:
         dtype = ir.BOOL
     elif name in ("add", "multiply", "count_nonzero") and dtype.kind in "biu":
         dtype = ir.UINT64 if dtype.kind == "u" else ir.INT64
-    how, on_cpu = Fold(_FOLDS.get(name, name), dtype, axes, cumulative), view.storage.device is CPU
+    how, device = Fold(_FOLDS.get(name, name), dtype, axes, cumulative), view.storage.device
     # Unlike NumPy's other reductions, its positions are in C order whatever the operand's.
     result = ir.INT64 if how.is_numbered else dtype
     recipe = folds.FoldRecipe(how, view, result, how.is_numbered, keepdims)
     whole = len(axes) == rank and not keepdims and layout.is_contiguous(view.shape, view.strides)
-    numpys = _EXACT.get(name) if on_cpu and whole and _suits_numpy(name, view) else None
-    return _Known(recipe, how.rounds, view.size if on_cpu else math.inf, numpys)
+    numpys = _EXACT.get(name) if device is CPU and whole and _suits_numpy(name, view) else None
+    is_exact = not how.rounds and view.dtype.type in call_cache.REALS
+    return Action(recipe, device, view.size, exact=is_exact, may_raise=how.rounds, in_memory=numpys)
 
 
-def _are_integers(axes: Any) -> bool:
-    return type(axes) is tuple and all(type(axis) is int for axis in axes)
+def _are_axes(axis: Any = None, *, keepdims: Any = False) -> bool:
+    return type(axis) in (type(None), int, tuple) and type(keepdims) is bool
+
+
+def _is_axis(axis: Any = None) -> bool:
+    return _are_axes(axis)
+
+
+@functools.cache
+def of_function(name: str) -> Call:
+    """For one of NumPy's reductions or scans. Those that have no action get only small calls."""
+    function = getattr(np, name)
+    numpys = small_table.REDUCTIONS.get(function) or getattr(np.ndarray, name, None)
+    fold = _UFUNCS_OF.get(name, name)
+    resolve = functools.partial(_action, fold) if fold in NAMES or fold in _SCANS else None
+    allows = _is_axis if name in _SCANS else _are_axes
+    return Call(numpys or small_table.count_nonzero, 1, resolve, allows=allows)
+
+
+@functools.cache
+def _of_fold(name: str) -> Call:
+    return Call(None, 1, functools.partial(_action, name), allows=_are_axes)
 
 
 def reduced(name: str, x: Any, axis: Any, keepdims: Any) -> Array | None:
-    """The result by one of `NAMES`, `cumsum` or `cumprod`, unless the call needs more checks."""
-    if type(x) is not Array or type(keepdims) is not bool:
+    """The result by one of `NAMES`, unless the array is small or the call needs more checks."""
+    if type(x) is not Array or values.is_small(x.device, x.size):
         return None
-    if not (axis is None or type(axis) is int or _are_integers(axis)):
-        return None
-    view = x.graph_view
-    if view is None:
-        if x.host_array.size < settings.small:
-            return None
-        view = values.view_of(x)
-    key = name, view.form or view.classify(), axis, keepdims
-    known = _known.entries.get(key)
-    if known is None:
-        if (known := _learn(name, view, axis, keepdims)) is None:
-            return None
-        _known.keep(key, known)
-    recipe, rounds, size, numpys = known
-    if size < settings.small or (rounds and not errstate.is_quiet()):
-        return None
-    if numpys and settings.small and view.storage.node is None:
-        return wrap(numpys(values.resident(x)))
-    return values.result_of(recipe.record(view))
+    view = call_cache.recorded(_of_fold(name), (x, axis), {"keepdims": keepdims})
+    return None if view is None else values.result_of(view)

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from karray.api.base import probes, values
+from karray.api.base import call_cache, probes, values
 from karray.api.base.arrays import Array, Ours, Scalar, wrap
 from karray.api.base.values import NoKernel
 from karray.api.host import errstate
 from karray.api.host.mirroring import NOT_GIVEN
 from karray.api.manipulation import reshaping
 from karray.api.math import elementwise
-from karray.api.ufunc import dtypes, recipes, ufunc_call, ufuncs
+from karray.api.ufunc import dtypes, ufunc_call, ufuncs
 from karray.dispatch import recording
 from karray.dispatch.recording import folds
 from karray.kernels.common.problem import Fold
@@ -78,13 +78,11 @@ def afterwards(name: str, reduced: Array, *others: Any) -> Array:
         return result
     if type(reduced) is Scalar:
         return wrap(ufunc._numpy(values.host_of(reduced), *map(values.for_numpy, others)))
-    known = recipes.recorded(name, (reduced, *others), "epilogue")
-    if known is not None:
-        return known
-    inputs, operation = [reduced, *others], ufunc._operation
-    signature = operation.signature(*map(ufuncs.weak_type, inputs))
-    recorded = ufuncs.record(operation, signature, inputs, view.shape, reduced.device)
-    recipes.learn(name, inputs, recorded)
+    recorded = call_cache.recorded(ufuncs.CACHED[ufunc._numpy], (reduced, *others))
+    if recorded is None:
+        inputs, operation = [reduced, *others], ufunc._operation
+        signature = operation.signature(*map(ufuncs.weak_type, inputs))
+        recorded = ufuncs.record(operation, signature, inputs, view.shape, reduced.device)
     return values.result_of(recorded)
 
 

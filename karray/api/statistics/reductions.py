@@ -32,6 +32,12 @@ __all__ = [
 ]
 
 
+def _cached(
+    *originals: Callable[..., Any],
+) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    return mirrors(*originals, cached=plain_reductions.of_function(originals[0].__name__))
+
+
 def _total(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Array]:
     def total(
         a: Any,
@@ -44,7 +50,7 @@ def _total(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Array
     ) -> Array:
         return ufunc_methods.reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
 
-    return mirrors(original)(total)
+    return _cached(original)(total)
 
 
 def _extreme(ufunc: np.ufunc, *originals: Callable[..., Any]) -> Callable[..., Array]:
@@ -58,7 +64,7 @@ def _extreme(ufunc: np.ufunc, *originals: Callable[..., Any]) -> Callable[..., A
     ) -> Array:
         return ufunc_methods.reduce(ufunc, a, axis, None, out, keepdims, initial, where)
 
-    return mirrors(*originals)(extreme)
+    return _cached(*originals)(extreme)
 
 
 def _truth(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Array]:
@@ -67,7 +73,7 @@ def _truth(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Array
     ) -> Array:
         return ufunc_methods.reduce(ufunc, a, axis, ir.BOOL, out, keepdims, where=where)
 
-    return mirrors(original)(truth)
+    return _cached(original)(truth)
 
 
 sum = _total(np.sum, np.add)
@@ -109,10 +115,9 @@ def _position_of_extreme(original: Callable[..., Any]) -> Callable[..., Array]:
         return positions.astype(ir.INT64, "C", copy=False)
 
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Array:
-        result = None if out is not None else plain_reductions.reduced(name, a, axis, keepdims)
-        return reduction(original, kernel, a, axis, out, keepdims) if result is None else result
+        return reduction(original, kernel, a, axis, out, keepdims)
 
-    return mirrors(original)(position)
+    return _cached(original)(position)
 
 
 argmin = _position_of_extreme(np.argmin)
@@ -121,16 +126,13 @@ argmax = _position_of_extreme(np.argmax)
 """The first position of the greatest element, along an axis or in C order."""
 
 
-@mirrors(np.count_nonzero)
+@mirrors(np.count_nonzero, cached=plain_reductions.of_function("count_nonzero"))
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     """How many elements are not zero, over these axes or over all."""
 
     def kernel(slices: Slices) -> Array:
         return slices._replace(x=slices.x.astype(bool, copy=False)).fold("add", ir.INT64)
 
-    result = plain_reductions.reduced("count_nonzero", a, axis, keepdims)
-    if result is not None:
-        return result
     return reduction(small_table.count_nonzero, kernel, a, axis, None, keepdims)
 
 

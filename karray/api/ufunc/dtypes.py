@@ -4,21 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from karray.api.base import values
-from karray.api.base.arrays import Array, Ours, wrap
+from karray.api.base import call_cache, values
+from karray.api.base.arrays import DTYPES, Array, Ours, wrap
 from karray.api.base.values import NoKernel
 from karray.api.host import errstate, mirroring
 from karray.api.host.mirroring import mirrors
-from karray.api.ufunc import recipes
+from karray.api.ufunc import actions
 from karray.dispatch import recording
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.layout import Shape, Strides
+from karray.dispatch.graph.storage import View
 from karray.dispatch.memory.host import HostArray
 from karray.dispatch.ops import fallback
 from karray.lang.ir import FLOAT16, DType
 from karray.launch.device import Device, DeviceLike
 
 __all__ = ["astype", "can_cast", "finfo", "iinfo", "result_type"]
+
+_ORDERS = ("K", "A", "C", "F")
 
 
 def _dtype_of(value: Any) -> Any:
@@ -123,11 +126,6 @@ def _cast(x: Array, dtype: DType, order: str | None, casting: Any, copy: bool) -
         return x
     if values.is_small(x.device, x.size):
         return wrap(values.host_of(x).astype(dtype, order, casting))
-    # Each cast that drops imaginary parts must warn, and structures are copied as their words.
-    repeats = dtype.isbuiltin == 1 and x.dtype.kind != "c" and type(order) is type(casting) is str
-    call = "astype", dtype.char, order, casting
-    if repeats and (known := recipes.recorded(call, (x,))) is not None:
-        return known
     if casting == "same_value":
         raise NoKernel("kernels do not check that a cast keeps values")
     if not np.can_cast(x.dtype, dtype, casting):
@@ -135,9 +133,34 @@ def _cast(x: Array, dtype: DType, order: str | None, casting: Any, copy: bool) -
     strides = ordered_strides(x.shape, order, x)
     before_cast(x.dtype, dtype)
     view = recording.convert(values.view_of(x), dtype, x.shape, x.device, strides)
-    if repeats:
-        recipes.learn(call, (x,), view, lambda like: ordered_strides(like.shape, order, like))
     return values.from_view(recording.release(view), type(x))
+
+
+def _is_plain_cast(dtype: Any, order: Any = "K") -> bool:
+    return np.dtype(dtype) in DTYPES and order in _ORDERS
+
+
+def _cast_action(view: View, dtype: Any, order: str = "K") -> call_cache.Action | None:
+    """Each cast that drops imaginary parts must warn, and structures are copied as their words."""
+    source, target = view.dtype, np.dtype(dtype)
+    if source.names is not None or (source.kind == "c" and target.kind != "c"):
+        return None
+    strides = ordered_strides(view.shape, order, values.from_view(view))
+    # What becomes of a float that no integer holds depends on the instruction.
+    is_exact = source.kind != "f" or target.kind not in "iu"
+    return actions.recording(recording.ASTYPE, (target, target), [view], is_exact, strides)
+
+
+CASTS = {
+    "astype": call_cache.Call(np.ndarray.astype, 1, _cast_action, allows=_is_plain_cast),
+    "copy": call_cache.Call(
+        np.ndarray.copy,
+        1,
+        lambda view, order="C": _cast_action(view, view.dtype, order),
+        allows=lambda order: order in _ORDERS,
+    ),
+}
+"""The call cache's entries for these methods."""
 
 
 @mirrors(np.astype)

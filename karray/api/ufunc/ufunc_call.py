@@ -13,7 +13,7 @@ from karray.api.ufunc import dtypes
 from karray.dispatch import recording
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.layout import Shape
-from karray.dispatch.graph.storage import View, lock
+from karray.dispatch.graph.storage import View
 from karray.dispatch.memory import host, writes
 from karray.dispatch.ops import fallback
 from karray.lang import ir
@@ -41,7 +41,7 @@ def spell_shape(shape: Shape) -> str:
 def deliver(result: View, out: Any, where: recording.Operand | None = None) -> Any:
     """Put a result that no array shows into `out`, which has its shape, `where` that is true."""
     if isinstance(out, Ours):
-        with lock:
+        with out.device.lock:
             flags = None if where is None else recording.source_of(where, out.shape)
             writes.store(values.writable_view(out), result, where=flags, disposable=True)
     elif where is None:
@@ -111,12 +111,6 @@ class Call:
                     f"non-broadcastable output operand with shape {spell_shape(out.shape)} "
                     f"doesn't match the broadcast shape {spell_shape(self.shape)}"
                 )
-
-    def is_plain_for(self, result: View) -> bool:
-        """Whether the operands alone would have given this result."""
-        (out,) = self.outs
-        fits = out is None or (out.dtype, out.shape) == (result.dtype, broadcast_shape(self.inputs))
-        return fits and not self.typing and self.mask is None
 
     def select(self, chosen: recording.Operand, other: Any, dtype: ir.DType) -> View:
         """`chosen` where the mask holds, and elsewhere `other`, which `values.numeric` passed."""

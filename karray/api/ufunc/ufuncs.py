@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from karray.api.base import scalars, values
-from karray.api.base.arrays import NUMBERS, PYTHON_NUMBERS, Array, Ours, Scalar, wrap
+from karray.api.base import call_cache, core, scalars, values
+from karray.api.base.arrays import NUMBERS, PYTHON_NUMBERS, Ours, Scalar, wrap
 from karray.api.base.values import NoKernel
 from karray.api.host import errstate, mirroring, overrides, small_table
-from karray.api.host.small_ufuncs import with_short_path
-from karray.api.ufunc import recipes
+from karray.api.ufunc import actions
+from karray.api.ufunc.actions import weak_type as weak_type
 from karray.api.ufunc.ufunc_call import Call, warn_of_unset_results
 from karray.dispatch import recording
 from karray.dispatch.graph.layout import Shape
@@ -29,13 +29,10 @@ from karray.launch.device import Device
 __all__ = ["ufunc"]
 
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+CACHED: dict[np.ufunc, call_cache.Call] = {}
+"""The call cache's entry for each of NumPy's ufuncs that has a kernel and one result."""
+
 _DIVISIONS = {"floor_divide", "remainder", "reciprocal", "fmod", "divmod"}
-
-
-def weak_type(operand: Any) -> Any:
-    """An operand's dtype, or for a Python number its type, which promotes weakly."""
-    kind = type(operand)
-    return kind if kind in (int, float, complex) else ir.BOOL if kind is bool else operand.dtype
 
 
 def check_operands(operation: Operation, signature: Signature, operands: Sequence[Any]) -> None:
@@ -198,8 +195,14 @@ class Ufunc(Elementwise, Counterpart):
     def __init__(self, original: np.ufunc, *operations: Operation) -> None:
         super().__init__(original.__name__, original.nin, original.nout)
         self._operations, self._operation, self._numpy = operations, operations[0], original
-        self._recorded_as = original.__name__, original.nin if original.nout == 1 else None
-        self.__doc__, self.__call__ = original.__doc__, with_short_path(original, self._call)
+        self.__doc__, self.__call__ = original.__doc__, self._general
+        if self.nout == 1:
+            resolve = functools.partial(actions.elementwise, operations[0])
+            is_exact, is_power = self.__name__ in core.EXACT_UFUNCS, original is np.power
+            cached = CACHED[original] = call_cache.Call(
+                original, self.nin, resolve, exact=is_exact, ufunc=True, exponent=is_power
+            )
+            self.__call__ = call_cache.entry(cached, self._general)
 
     reduce, accumulate, reduceat, outer = map(
         _method, ("reduce", "accumulate", "reduceat", "outer")
@@ -208,15 +211,7 @@ class Ufunc(Elementwise, Counterpart):
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
         self._numpy.at(a, indices, *([] if b is None else [b]))
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        # `__getattr__` makes every attribute slower to read, so this reads just one.
-        name, arity = self._recorded_as
-        if len(args) == arity and (isinstance(args[0], Ours) or isinstance(args[-1], Ours)):
-            if not kwargs and (result := recipes.recorded(name, args)) is not None:
-                return result
-            out = kwargs.get("out") if len(kwargs) == 1 else None
-            if type(out) is Array and recipes.stored(name, args, out):
-                return out
+    def _general(self, *args: Any, **kwargs: Any) -> Any:
         return self._dispatch(args, kwargs)
 
     def _original(self, reason: str) -> np.ufunc:
@@ -243,8 +238,6 @@ class Ufunc(Elementwise, Counterpart):
         results = [record(op, (*taken, t), inputs, shape, device) for op, t in pairs]
         for result in results:
             errstate.require_finite(result, inputs)
-        if self.nout == 1 and call.is_plain_for(results[0]):
-            recipes.learn(self.__name__, inputs, results[0])
         return call.finish(results)
 
     def require_quiet_errors(self, signature: Signature) -> None:

@@ -5,33 +5,24 @@ hands such launches to another, as an *errand*, and waits in Python. The kernels
 handler does. If it raises, a flag that they test in their loops ends them.
 
 An errand overwrites no array, and records its results only once they are complete. So nothing has
-to be undone. But a handler must `wait_for` it before touching what it reads or fills.
+to be undone.
 """
 
 import _thread
 import ctypes
-import itertools
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from karray.backends.base import Then
-from karray.backends.cpu import threads
-from karray.backends.queued import issue
+from karray import native
+from karray.backends.cpu import flights, threads
+from karray.backends.cpu.program import CpuLaunch
+from karray.backends.launches import Then
 
 # Estimated instructions for each thread: from several milliseconds to a fraction of a second.
 _LONG_WORK = 2**28
-# A signal that another thread takes, or that Python only imitates, does not end a wait.
-_WAIT_SECONDS = 0.05
-_NAP_MICROSECONDS = 1000
 
-Job = Callable[[int], object]
-"""Runs a kernel, given the address of the flag that stops it."""
-
-running: list["_Errand"] = []
-"""At most one. Its kernels have the pool of threads to themselves."""
 _exiting = threading.Event()
 
 
@@ -39,21 +30,23 @@ def is_long(groups: int, work: int) -> bool:
     return work >= _LONG_WORK and work >= _LONG_WORK * min(groups, threads.busy_cores())
 
 
-class _Errand:
-    def __init__(self, jobs: Sequence[Job], arguments: list[Any], then: Then) -> None:
-        self._jobs, self._then = jobs, then
-        self.arguments = arguments
-        """They include the buffers, which have to outlive the kernels."""
+def _run_until_stopped(launch: CpuLaunch, block: Any, flag: int) -> None:
+    native.put_address(block, 0, flag)
+    launch.run_block(block, ())
+
+
+class _Errand(flights.Flight):
+    def __init__(self, *given: Any) -> None:
+        super().__init__(*given)
         self.stop = ctypes.c_int64()
         self.error: BaseException | None = None
-        self.is_awaited_by_handler = False
-        self._over = threading.Lock()
-        self._over.acquire()
+        self.sender = threading.get_ident()
 
     def start(self) -> bool:
         """False if the system has no thread to spare."""
         try:
-            issue(_thread.start_new_thread, (self._work, ()), map(running.append, (self,)))
+            registered = map(flights.running.append, (self,))
+            native.issue(_thread.start_new_thread, (self.fly, ()), registered)
         except RuntimeError as error:
             # Any other comes from a signal handler.
             if "new thread" not in str(error):
@@ -61,43 +54,48 @@ class _Errand:
             return False
         return True
 
-    def run_here(self) -> None:
+    def run_here(self, lock: Any) -> None:
         """Other threads than the main one run no handlers, so only an exit stops their kernels."""
-        running.append(self)
+        flights.running.append(self)
         if _exiting.is_set():
             self.stop.value = 1
-        self._work()
+        native.unlocked(lock, self.fly)
         if self.stop:
             raise SystemExit
 
-    def _work(self) -> None:
+    def fly(self) -> None:
         try:
-            for job in self._jobs:
-                job(ctypes.addressof(self.stop))
+            for launch, block in zip(self.launches, self.blocks, strict=True):
+                _run_until_stopped(launch, block, ctypes.addressof(self.stop))
             if not self.stop:
-                deque(self._then, maxlen=0)
+                deque(self.then, maxlen=0)
         except BaseException as error:
             self.error = error
         finally:
-            running.remove(self)
-            self._over.release()
+            self.land()
 
-    def wait(self) -> None:
-        while self in running:
-            self._over.acquire(timeout=_WAIT_SECONDS)
+    def wait_or_stop(self) -> None:
+        """Another thread may be waiting too, with the lock, so the kernels must stop first."""
+        try:
+            self.wait()
+        except BaseException:
+            self.stop.value = 1
+            raise
 
 
-def run(jobs: Sequence[Job], arguments: list[Any], then: Then) -> bool:
-    """Run the jobs in turn and then exhaust `then`. False if that is left to the caller."""
+def _errands() -> list[_Errand]:
+    return [flight for flight in flights.running[:] if isinstance(flight, _Errand)]
+
+
+def _was_sent(errand: _Errand, lock: Any) -> bool:
     # A new thread would never get to run once Python is finalising.
-    if running or sys.is_finalizing():
+    if sys.is_finalizing() or any(other.sender == errand.sender for other in _errands()):
         return False
-    errand = _Errand(jobs, arguments, then)
     try:
-        if threading.get_ident() != threading.main_thread().ident:
-            errand.run_here()
+        if errand.sender != threading.main_thread().ident:
+            errand.run_here(lock)
         elif threads.has_room() and errand.start():
-            errand.wait()
+            native.unlocked(lock, errand.wait_or_stop)
         else:
             return False
     except BaseException:
@@ -109,30 +107,17 @@ def run(jobs: Sequence[Job], arguments: list[Any], then: Then) -> bool:
     return True
 
 
+def run(
+    launches: list[CpuLaunch], bindings: list[Any], then: Then, uses: Any, fills: Any, lock: Any
+) -> None:
+    """As `flights.run`. `then` is exhausted only if all the launches end by themselves."""
+    if not _was_sent(_Errand(launches, bindings, then, uses, fills), lock):
+        for launch in launches:
+            launch.run(bindings, then if launch is launches[-1] else ())
+
+
 def stop_for_exit() -> None:
     """A daemon thread's long kernel would keep the process alive."""
     _exiting.set()
-    for errand in running[:]:
+    for errand in _errands():
         errand.stop.value = 1
-
-
-def wait_for(buffers: Iterable[Any] | None = None) -> None:
-    """Wait for the errand, if it uses one of these buffers or none are named."""
-    for errand in running[:]:
-        if buffers is not None and set(map(id, buffers)).isdisjoint(map(id, errand.arguments)):
-            continue
-        if errand.is_awaited_by_handler:
-            _wait_natively()
-            continue
-        try:
-            errand.is_awaited_by_handler = True
-            errand.wait()
-        finally:
-            errand.is_awaited_by_handler = False
-
-
-def _wait_natively() -> None:
-    """No handler runs meanwhile. Those of a timer would otherwise pile up inside each other."""
-    while_running = itertools.takewhile(len, itertools.repeat(running))
-    naps = map(ctypes.CDLL(None).usleep, itertools.repeat(_NAP_MICROSECONDS))
-    deque(zip(while_running, naps, strict=False), maxlen=0)

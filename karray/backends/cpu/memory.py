@@ -1,6 +1,5 @@
 """Host memory. Large blocks are reused, since faulting in fresh pages costs more than a kernel."""
 
-import ctypes
 import functools
 import operator
 import os
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from karray import native
 from karray.backends.base import POOL_SHARE, Bytes, pooled_size
 from karray.settings import settings
 
@@ -23,16 +23,10 @@ _SMALLEST_POOLED = 1 << 14
 _MOST_BLOCKS = 64
 _MOST_SLACK = 1.5
 _ALIGNMENT = 64
+_BYTE = np.dtype(np.uint8)
 
 _capacity_of = operator.attrgetter("capacity")
 _allowed_of = operator.attrgetter("_allowed")
-_pointer_at = ctypes.c_size_t.from_address
-_OBJECT_HEADER = object.__basicsize__
-
-
-def address_of(array: Any) -> int:
-    """The first field of an array in NumPy's C interface. `ctypes.data` takes ten times as long."""
-    return _pointer_at(id(array) + _OBJECT_HEADER).value
 
 
 class HostBuffer:
@@ -41,22 +35,23 @@ class HostBuffer:
     __slots__ = ("address", "nbytes", "owner", "writable")
 
     def __init__(self, owner: Any, address: int, nbytes: int, writable: bool = True) -> None:
+        self._start(owner, address, nbytes, writable)
+
+    def _start(self, owner: Any, address: Any, nbytes: Any, writable: Any) -> None:
         self.owner = owner
-        self.address = address
-        self.nbytes = nbytes
-        self.writable = writable
+        self.address: int = address
+        self.nbytes: int = nbytes
+        self.writable: bool = writable
 
     def __index__(self) -> int:
         return self.address
 
     @property
-    def __array_interface__(self) -> dict[str, Any]:
-        data = self.address, not self.writable
-        return {"version": 3, "shape": (self.nbytes,), "typestr": "|u1", "data": data}
-
-    @property
     def bytes(self) -> Bytes:
-        return np.asarray(self)
+        shown: Bytes = native.array_at(
+            self, self.address, _BYTE, (self.nbytes,), (1,), self.writable
+        )
+        return shown
 
     def is_only_holder(self) -> bool:
         """Whether `owner` is a NumPy array whose memory nothing but this buffer can reach."""
@@ -70,6 +65,9 @@ class HostBuffer:
         return False
 
 
+native.recycle_instances(HostBuffer)
+
+
 def _references_if_held_once() -> int:
     """Versions of Python differ in the references that they count for variables and arguments."""
     holder = [np.empty(0)]
@@ -80,24 +78,39 @@ def _references_if_held_once() -> int:
 _HELD_ONCE = _references_if_held_once()
 
 
+def _aligned(data: Any) -> int:
+    """A vector that straddles two cache lines takes twice as long to store."""
+    return (native.address_of(data) + _ALIGNMENT - 1) // _ALIGNMENT * _ALIGNMENT
+
+
+def new_buffer(owner: Any, address: Any, nbytes: Any, writable: Any) -> HostBuffer:
+    """Compiled code calls this in half the time of the constructor."""
+    buffer: HostBuffer = HostBuffer.__new__(HostBuffer)
+    buffer._start(owner, address, nbytes, writable)
+    return buffer
+
+
 class _Block:
     __slots__ = ("address", "capacity", "data")
 
     def __init__(self, nbytes: int, create: Callable[..., Bytes]) -> None:
         self.capacity = pooled_size(nbytes)
         self.data = create(self.capacity + _ALIGNMENT, np.uint8)
-        self.address = -(-address_of(self.data) // _ALIGNMENT) * _ALIGNMENT
+        self.address = _aligned(self.data)
 
-    def fits(self, nbytes: int) -> bool:
-        return nbytes <= self.capacity < _MOST_SLACK * nbytes
+    def fits(self, nbytes: Any) -> bool:
+        return bool(nbytes <= self.capacity < _MOST_SLACK * nbytes)
 
 
 class _Lease(HostBuffer):
     """When it dies, nothing can reach its block."""
 
-    __slots__ = ("__weakref__", "watch")
+    __slots__ = ("__weakref__", "_watch")
 
-    watch: weakref.ref["_Lease"]
+    def __init__(self, block: _Block, nbytes: int, on_death: Callable[[Any], object]) -> None:
+        self._start(block, block.address, nbytes, True)
+        # In a cycle of garbage the reference dies too, and the block is freed instead.
+        self._watch = weakref.ref(self, on_death)
 
 
 class _Pool:
@@ -129,6 +142,7 @@ class _Pool:
         """The latest block that fits, as it may still be in a cache; or a new one."""
         if self._is_roomy is not None:
             self.trim()
+        block: _Block
         for block in self.idle[::-1]:
             if block.fits(nbytes) and self._remove(block):
                 return self._lease(block, nbytes)
@@ -144,11 +158,8 @@ class _Pool:
         return self._lease(block, nbytes)
 
     def _lease(self, block: _Block, nbytes: int) -> HostBuffer:
-        lease = _Lease(block, block.address, nbytes)
         giving_back = zip(map(self.idle.append, (block,)), self._trimmings)  # noqa: B905
-        # In a cycle of garbage the reference dies too, and the block is freed instead.
-        lease.watch = weakref.ref(lease, functools.partial(next, giving_back))
-        return lease
+        return _Lease(block, nbytes, functools.partial(next, giving_back))
 
     def _read_limits(self) -> None:
         from karray.backends.cpu import room
@@ -180,10 +191,10 @@ class _Pool:
 pool = _Pool()
 
 
-def allocate(nbytes: int) -> HostBuffer:
+def allocate(nbytes: Any) -> HostBuffer:
     if nbytes < _SMALLEST_POOLED:
-        data = np.empty(nbytes, np.uint8)
-        return HostBuffer(data, address_of(data), nbytes)
+        data = native.new_bytes(nbytes + _ALIGNMENT)
+        return new_buffer(data, _aligned(data), nbytes, True)
     return pool.take(nbytes)
 
 

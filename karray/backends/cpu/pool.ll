@@ -3,7 +3,7 @@
 ; A pool is rows of 128 bytes, so that no two counters share a cache line:
 ;   0  the job's number, then at 8 its kernel, arguments, groups and groups per batch
 ;   1  finished batches
-;   2  sleeping workers
+;   2  sleeping workers, then at 64 whether a job has the pool
 ;   3  their mutex
 ;   4  their condition
 ;   5+ each thread's unclaimed batches: the first in the low 32 bits, and the end in the high
@@ -125,7 +125,7 @@ wake:
   br label %work
 }
 
-define void @share(ptr %pool, ptr %kernel, ptr %arguments, i64 %groups, i64 %size, i64 %threads) {
+define internal void @run_job(ptr %pool, ptr %kernel, ptr %arguments, i64 %groups, i64 %size, i64 %threads) {
 entry:
   %finished = getelementptr %row, ptr %pool, i64 1
   %sleepers = getelementptr %row, ptr %pool, i64 2
@@ -178,6 +178,30 @@ wait:
   call void @spin(i64 %turn)
   %later = add i64 %turn, 1
   br label %check
+done:
+  ret void
+}
+
+; While another thread's job has the pool, the caller runs its last batches by itself.
+define void @share(ptr %pool, ptr %kernel, ptr %arguments, i64 %all, i64 %size, i64 %threads) {
+entry:
+  %taken = getelementptr %row, ptr %pool, i64 2, i64 64
+  br label %try
+try:
+  %groups = phi i64 [%all, %entry], [%rest, %alone]
+  %outcome = cmpxchg ptr %taken, i64 0, i64 1 acquire monotonic
+  %won = extractvalue { i64, i1 } %outcome, 1
+  br i1 %won, label %together, label %alone
+alone:
+  %fewer = sub i64 %groups, %size
+  %more = icmp sgt i64 %fewer, 0
+  %rest = select i1 %more, i64 %fewer, i64 0
+  call void %kernel(ptr %arguments, i64 %rest, i64 %groups)
+  br i1 %more, label %try, label %done
+together:
+  call void @run_job(ptr %pool, ptr %kernel, ptr %arguments, i64 %groups, i64 %size, i64 %threads)
+  store atomic i64 0, ptr %taken release, align 8
+  br label %done
 done:
   ret void
 }

@@ -11,14 +11,11 @@ import functools
 import os
 import platform
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from typing import NamedTuple
 
-from karray.backends.queued import issue
 from karray.settings import settings
 
-# Estimated instructions below which sharing a job costs more than it saves.
-_PARALLEL_WORK = 200_000
-_BATCHES_PER_THREAD = 16
 _THREAD_BYTES = 16 * 2**20
 # How long a worker looks for another job before it sleeps: about half a millisecond.
 _SPINS = 20_000
@@ -26,9 +23,7 @@ _ROW_BYTES, _MUTEX_ROW, _CONDITION_ROW, _FIXED_ROWS = 128, 3, 4, 5
 _PAUSES = {"x86_64": "x86.sse2.pause()", "aarch64": "aarch64.isb(i32 15)"}
 
 _POINTER, _COUNT = ctypes.c_void_p, ctypes.c_int64
-_Kernel = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _COUNT, _COUNT)
 _Serve = ctypes.CFUNCTYPE(None, _POINTER, _COUNT, _COUNT, _COUNT)
-_Share = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, ctypes.c_char_p, _COUNT, _COUNT, _COUNT)
 
 
 def thread_count() -> int:
@@ -118,47 +113,27 @@ def _new_pool_memory(threads: int) -> int:
     return address
 
 
-class _Pool:
-    def __init__(self, threads: int) -> None:
-        serve, share = _native_addresses()
-        self._share, self._memory, self._threads = _Share(share), _new_pool_memory(threads), threads
-        # A signal handler may launch too, as it runs only while this thread has no job out.
-        self._busy = threading.RLock()
-        for number in range(1, threads):
-            # The others take the batches of a worker that could not start.
-            given = self._memory, number, threads, _SPINS
-            _started(functools.partial(_Serve(serve), *given), daemon=True)
+class Pool(NamedTuple):
+    share: int
+    """The address of the function that runs a job on the pool."""
+    memory: int
+    threads: int
 
-    def run(self, kernel: int, arguments: bytes, groups: int, then: Iterable[None]) -> None:
-        size = -(-groups // (self._threads * _BATCHES_PER_THREAD))
-        with self._busy:
-            issue(self._share, (self._memory, kernel, arguments, groups, size, self._threads), then)
+
+def _new_pool(threads: int) -> Pool:
+    serve, share = _native_addresses()
+    memory = _new_pool_memory(threads)
+    for number in range(1, threads):
+        # The others take the batches of a worker that could not start.
+        _started(functools.partial(_Serve(serve), memory, number, threads, _SPINS), daemon=True)
+    return Pool(share, memory, threads)
 
 
 @functools.cache
-def _pool() -> _Pool | None:
+def pool() -> Pool | None:
+    """The first call starts the workers, and may compile."""
     threads = thread_count()
-    return _Pool(threads) if threads > 1 else None
+    return _new_pool(threads) if threads > 1 else None
 
 
-os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
-def start_workers() -> None:
-    _pool()
-
-
-class Entry:
-    """A kernel's entry point."""
-
-    def __init__(self, address: int) -> None:
-        self._address = address
-        self._call = _Kernel(address)
-
-    def run(self, arguments: bytes, groups: int, work: int, then: Iterable[None] = ()) -> None:
-        if groups > 1 and work >= _PARALLEL_WORK and (pool := _pool()):
-            pool.run(self._address, arguments, groups, then)
-        elif then:
-            issue(self._call, (arguments, 0, groups), then)
-        else:
-            self._call(arguments, 0, groups)
+os.register_at_fork(after_in_child=pool.cache_clear)

@@ -24,10 +24,10 @@ from karray.backends.base import (
 )
 from karray.backends.cuda.exchange import DLPACK_CUDA, DLPACK_ROCM, ReadOnlyArray, borrow
 from karray.backends.cuda.streams import RUNTIME, Buffer, Queue, fork_guard, order, queue_of
-from karray.backends.queued import issue
 from karray.codegen import c
 from karray.codegen.dialects import CUDA, HIP
 from karray.lang import ir
+from karray.native import issue
 
 _NVRTC_OPTIONS = ("--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true")
 _HIPRTC_OPTIONS = (

@@ -33,9 +33,10 @@ from karray.backends.cl_common.backlog import Backlog
 from karray.backends.cl_common.traits import CPU, GPU, options_of, traits_of
 from karray.backends.opencl import pocl_target
 from karray.backends.opencl.dlpack import DLPACK_OPENCL, Exported
-from karray.backends.queued import ForkGuard, InFlight, issue
+from karray.backends.queued import ForkGuard, InFlight
 from karray.codegen import c
 from karray.lang import ir
+from karray.native import issue
 from karray.settings import settings
 
 _guard = ForkGuard("an OpenCL")

@@ -31,12 +31,13 @@ from karray.backends.base import (
 )
 from karray.backends.cl_common.backlog import Backlog
 from karray.backends.cl_common.traits import traits_of
-from karray.backends.queued import InFlight, issue
+from karray.backends.queued import InFlight
 from karray.backends.sycl import libopencl
 from karray.backends.sycl.devices import devices_found, guard, load_dpnp
 from karray.backends.sycl.memory import Buffer, Span, borrow
 from karray.codegen import c
 from karray.lang import ir
+from karray.native import issue
 from karray.settings import settings
 
 _DLPACK_ONEAPI = 14

@@ -16,13 +16,10 @@ _LAUNCH_SLOTS = 7
 _STACK_BYTES = 2**21
 
 
-def argument_format(kernel: ir.Kernel) -> str:
-    """The `struct` format of the argument block."""
-    slots = [
-        "P" if isinstance(p, ir.Buffer) else p.dtype.char + "x" * (8 - p.dtype.itemsize)
-        for p in kernel.parameters
-    ]
-    return f"@P{_LAUNCH_SLOTS - 1}q" + "".join(slots) + "q" * bool(kernel.dynamic_local)
+def argument_codes(kernel: ir.Kernel) -> str:
+    """For each 8-byte word of the argument block, the `struct` code of what it starts with."""
+    slots = ["P" if isinstance(p, ir.Buffer) else p.dtype.char for p in kernel.parameters]
+    return "P" + "q" * (_LAUNCH_SLOTS - 1) + "".join(slots) + "q" * bool(kernel.dynamic_local)
 
 
 def render(kernel: ir.Kernel) -> str:

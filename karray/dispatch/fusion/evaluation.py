@@ -1,11 +1,13 @@
 """Computes pending storages, or only describes what that would take."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
-from karray.dispatch.fusion import plan_cache, planner, reduction_fusion
-from karray.dispatch.graph.storage import Node, Read, Storage, lock, storages_of
+from karray.dispatch.fusion import planner, reduction_fusion, steps
+from karray.dispatch.fusion.plan_cache import Plan
+from karray.dispatch.graph.storage import Node, Read, Storage, storages_of
 from karray.kernels.common.problem import Fold
 from karray.lang.ops.table import OPERATIONS
 from karray.launch.device import Device
@@ -19,7 +21,7 @@ _UNTOUCHED_BYTES = 16 * 2**20
 _ASTYPE = OPERATIONS["astype"]
 
 
-def _with_siblings(roots: Sequence[Storage]) -> Sequence[Storage]:
+def _with_siblings(roots: list[Storage]) -> list[Storage]:
     """Add other reductions of the operands of large ones, which the same pass can compute."""
     for root in roots:
         node = root.node
@@ -33,7 +35,9 @@ def _siblings(node: Node, fold: Fold) -> Iterator[Storage]:
     for source in storages_of(node):
         for reader in source.pending_readers():
             other = reader.node
-            if other and isinstance(other.operation, Fold) and other.domain == node.domain:
+            if other is None or other is node:
+                continue
+            if isinstance(other.operation, Fold) and other.domain == node.domain:
                 shares = reduction_fusion.can_share([fold, other.operation])
                 if shares and other.sources == node.sources:
                     yield reader
@@ -52,32 +56,47 @@ def _left_untouched(storage: Storage, node: Node) -> bool:
     return storage.node is None
 
 
-def _batches(storages: Iterable[Storage], allocates: bool = True) -> list[Sequence[Storage]]:
-    """For each device, the roots of the plan that computes those of the storages that need one."""
+def _by_device(storages: Iterable[Storage]) -> dict[Device, list[Storage]]:
     groups: dict[Device, list[Storage]] = {}
     for storage in dict.fromkeys(storages):
-        if (node := storage.node) and not (allocates and _left_untouched(storage, node)):
+        if storage.node is not None:
             groups.setdefault(storage.device, []).append(storage)
-    return [*map(_with_siblings, groups.values())]
+    return groups
+
+
+def _roots(storages: list[Storage], allocates: Any = True) -> list[Storage]:
+    """The roots of the plan that computes those of the storages that need one."""
+    return _with_siblings(
+        [x for x in storages if (node := x.node) and not (allocates and _left_untouched(x, node))]
+    )
 
 
 def evaluate(*storages: Storage) -> None:
     """Compute those of the storages that are pending. The device may still be working after."""
-    with lock:
-        if len(storages) != 1:
-            for roots in _batches(storages):
-                plan_cache.Plan(roots).run()
-        elif (node := storages[0].node) and (node.pinned or not _left_untouched(storages[0], node)):
-            plan_cache.Plan(
-                _with_siblings(storages) if type(node.operation) is Fold else storages
-            ).run()
+    if len(storages) == 1:
+        evaluate_one(storages[0])
+        return
+    for device, group in _by_device(storages).items():
+        with device.lock:
+            if roots := _roots(group):
+                Plan(roots).run()
+
+
+def evaluate_one(storage: Storage) -> None:
+    if storage.node is not None:
+        with storage.device.lock:
+            node = storage.node
+            if node is not None and (node.pinned or not _left_untouched(storage, node)):
+                may_share = node.pinned >= _SHARED_PASS_BYTES
+                Plan(_with_siblings([storage]) if may_share else [storage]).run()
 
 
 def explain(storages: Iterable[Storage], target: Target | None) -> Launches:
     launches = Launches()
-    with lock:
-        for roots in _batches(storages, allocates=target is None):
-            chosen = target or roots[0].device.engine
-            for stage in planner.plan(roots, chosen.limits.argument_bytes):
-                launches += chosen.explain(plan_cache.algorithm_of(stage), stage.problem())
+    for device, group in _by_device(storages).items():
+        chosen = target or device.engine
+        with device.lock:
+            roots = _roots(group, allocates=target is None)
+            for stage in planner.plan(roots, chosen.limits.argument_bytes) if roots else ():
+                launches += chosen.explain(steps.algorithm_of(stage), stage.problem())
     return launches

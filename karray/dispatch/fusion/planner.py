@@ -7,6 +7,7 @@ take in the stages around them (`reduction_fusion`).
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from karray.dispatch.fusion.reduction_fusion import joined
 from karray.dispatch.fusion.stages import Stage, Work
@@ -65,7 +66,7 @@ def _after_folds(graph: dict[Storage, Node]) -> set[Storage]:
 
 def _through(node: Node, shape: Shape, read: Read) -> Sequence[Source] | None:
     """The node's sources as `read` sees them, or None if strides cannot express that."""
-    _, _, strides, offset = read
+    strides, offset = read.strides, read.offset
     if strides == node.strides and shape == node.shape and not offset:
         return node.sources
     positions = None
@@ -74,7 +75,7 @@ def _through(node: Node, shape: Shape, read: Read) -> Sequence[Source] | None:
         if not isinstance(source, Read):
             sources.append(source)
             continue
-        storage, dtype, own, start = source
+        storage, dtype, own, start = source.storage, source.dtype, source.strides, source.offset
         if own == node.strides:
             sources.append(Read(storage, dtype, strides, start + offset))
         elif not any(own):
@@ -98,17 +99,17 @@ def walks_below(
     """
     reads, seen = [read], {read}
     for each in reads:
-        node = each[0] and each[0].node
+        node = each.storage and each.storage.node
         if not node or type(node.operation) is Fold or math.prod(node.shape) < least:
             continue
-        if any(each[2][axis] for axis in axes):
+        if any(each.strides[axis] for axis in axes):
             for source in _through(node, shape, each) or ():
                 if type(source) is Read and source not in seen:
                     seen.add(source)
                     reads.append(source)
             if len(reads) > _MOST_WALKS:
                 return None
-    return tuple({each[2]: None for each in reads})
+    return tuple({each.strides: None for each in reads})
 
 
 def history(storage: Storage, node: Node) -> tuple[bool, bool]:
@@ -170,7 +171,7 @@ def plan(roots: Sequence[Storage], argument_bytes: int, writes: bool = False) ->
         costs[storage] = 2 * CHEAP
     wanted, carried = set(roots), _carried(graph)
     stages: list[Stage] = []
-    demands: dict[Storage, dict[tuple[Stage, Read], None]] = {storage: {} for storage in graph}
+    demands: dict[Storage, dict[tuple[Stage, Read], Any]] = {storage: {} for storage in graph}
 
     def place(
         stage: Stage, node: Node, sources: Sequence[Source], value: Read, stored: bool

@@ -84,11 +84,15 @@ def _work_within(host: Stage, stage: Stage, depends: bool) -> list[Work] | None:
     if host.fold and stage.fold and not can_share(_folds_of(host) + _folds_of(stage)):
         return None
     if not depends:
-        ours = {read[:3] for read in host.asked if any(read.strides[axis] for axis in fold.axes)}
-        shares = host.fold and stage.fold and any(read[:3] in ours for read in stage.asked)
+        ours = {_walk(x) for x in host.asked if any(x.strides[axis] for axis in fold.axes)}
+        shares = host.fold and stage.fold and any(_walk(read) in ours for read in stage.asked)
         return stage.work if shares else None
     fit = all(_walks_rows(each, fold) for each in (host, stage))
     return stage.work if fit else None
+
+
+def _walk(read: Read) -> tuple[object, ...]:
+    return read.storage, read.dtype, read.strides
 
 
 def _folds_of(stage: Stage) -> list[Fold]:
@@ -139,7 +143,7 @@ def _as_epilogue(host: Stage, stage: Stage, fold: Fold) -> list[Work] | None:
 
     def spread(read: Read) -> Read:
         strides = tuple([0 if axis is None else read.strides[axis] for axis in axes])
-        return Read(read.storage, read.dtype, strides, read.offset)
+        return read.along(strides)
 
     return [
         Work(node, [spread(s) if type(s) is Read else s for s in sources], spread(value), stored)

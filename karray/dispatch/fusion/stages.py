@@ -113,7 +113,7 @@ class Stage:
         return slot
 
     def _access(self, read: Read) -> Access:
-        storage, dtype, strides, offset = read
+        storage, dtype, strides, offset = read.storage, read.dtype, read.strides, read.offset
         if storage is None:
             span = abs(offset) + sum(abs(s) * n for s, n in zip(strides, self.shape, strict=True))
             self._large |= span >= LARGE_OFFSET

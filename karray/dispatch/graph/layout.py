@@ -21,6 +21,13 @@ def check_rank(rank: int, error: type[Exception] = ValueError) -> None:
         )
 
 
+def size_of(shape: Shape) -> int:
+    size = 1
+    for extent in shape:
+        size *= extent
+    return size
+
+
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Strides:
     """Strides without gaps, for axes listed from slowest to fastest (C order by default)."""
     strides = [0] * len(shape)
@@ -56,8 +63,10 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides:
     """Strides over `target`. Every axis of one element gets 0, so equal walks compare equal."""
-    if 1 in shape:
-        strides = tuple([s if n != 1 else 0 for n, s in zip(shape, strides, strict=True)])
+    for extent in shape:
+        if extent == 1:
+            strides = tuple([s if n != 1 else 0 for n, s in zip(shape, strides, strict=True)])
+            break
     return strides if len(target) == len(shape) else (0,) * (len(target) - len(shape)) + strides
 
 
@@ -117,7 +126,7 @@ def may_overlap(
 
 def reshaped_strides(shape: Shape, strides: Strides, target: Shape) -> Strides | None:
     """Strides that show the same elements in C order as `target`, if there are any."""
-    if math.prod(shape) <= 1:
+    if size_of(shape) <= 1:
         return dense_strides(target)
     runs = merge([Axis(n, (stride,)) for n, stride in zip(shape, strides, strict=True)])
     result, remaining, step = [], 1, runs[-1].strides[0]

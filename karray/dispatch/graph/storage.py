@@ -4,34 +4,32 @@ A signal handler can raise, or use karray, at any call or turn of a loop. So the
 at each of them, and changes that only hold together are a `Change`.
 """
 
-import functools
+from __future__ import annotations
+
 import itertools
-import math
 import operator
-import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from karray import caches
-from karray.dispatch.graph.layout import Shape, Strides, broadcast_strides
+from karray import caches, native
+from karray.dispatch.graph import layout
+from karray.dispatch.graph.layout import Shape, Strides
 from karray.kernels.common.problem import Fold
 from karray.lang.ir import DType
 from karray.lang.ops.operation import Operation, Signature
 from karray.launch.device import CPU, Device
-
-lock = threading.RLock()
-"""Held while the graph changes or runs. Each kernel uses the whole device anyway."""
 
 Change: TypeAlias = Iterator[None]
 """Native iterators that assign as they are exhausted, so that nothing can come in between."""
 commit: Callable[[Change], None] = deque[None](maxlen=0).extend
 _node_of, _readers_of = operator.attrgetter("node"), operator.attrgetter("readers")
 
-FEWEST_READERS_PRUNED = 64
+_FEWEST_READERS_PRUNED = 32
+_NO_OUTSIDERS: list[Any] = []
 
 _forms: caches.Table[Hashable, int] = caches.Table(1 << 15)
 _form_numbers = itertools.count(1)
@@ -42,20 +40,50 @@ def form_of(description: Hashable) -> int:
     return _forms.entries.get(description) or _forms.keep(description, next(_form_numbers))
 
 
-class Read(NamedTuple):
+class Read:
     """A walk through a storage over a node's domain; without a storage, the offsets themselves.
 
-    Unlike a `View`, it does not keep the storage *live*.
+    Unlike a `View`, it does not keep the storage *live*. It never changes, and compares by value.
     """
 
-    storage: "Storage | None"
-    dtype: DType
-    strides: Strides
-    offset: int
+    __slots__ = ("dtype", "offset", "storage", "strides")
+
+    def __init__(
+        self, storage: Storage | None, dtype: DType, strides: Strides, offset: Any
+    ) -> None:
+        self._start(storage, dtype, strides, offset)
+
+    def _start(self, storage: Storage | None, dtype: DType, strides: Strides, offset: Any) -> Read:
+        self.storage, self.dtype, self.strides = storage, dtype, strides
+        self.offset: int = offset
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Read and self.equals(other)
+
+    def equals(self, other: Read) -> bool:
+        if self.storage is not other.storage or self.offset != other.offset:
+            return False
+        same_walk = self.strides is other.strides or self.strides == other.strides
+        return same_walk and (self.dtype is other.dtype or self.dtype == other.dtype)
+
+    def __hash__(self) -> int:
+        return hash((self.storage, self.strides, self.offset))
+
+    def __repr__(self) -> str:
+        walk = f"dtype={self.dtype!r}, strides={self.strides}, offset={self.offset}"
+        return f"Read(storage={self.storage!r}, {walk})"
+
+    def along(self, strides: Strides) -> Read:
+        """Another walk from the same element."""
+        return Read(self.storage, self.dtype, strides, self.offset)
 
 
-new_read: Callable[[tuple[Any, ...]], Read] = functools.partial(tuple.__new__, Read)
-"""Three times as quick as calling the class."""
+def new_read(storage: Storage | None, dtype: DType, strides: Strides, offset: Any) -> Read:
+    """Compiled code calls this, and the two like it below, in half the time of a constructor."""
+    read: Read = Read.__new__(Read)
+    return read._start(storage, dtype, strides, offset)
+
 
 Source: TypeAlias = Read | np.generic
 
@@ -67,15 +95,18 @@ class Node:
         "domain",
         "form",
         "operation",
+        "own_weight",
         "pinned",
         "shape",
         "signature",
+        "size",
         "sources",
         "spent",
         "strides",
         "urgent",
         "visits",
         "weight",
+        "widest",
     )
 
     def __init__(
@@ -92,18 +123,34 @@ class Node:
         self.sources = sources
         self.domain = domain
         self.shape = shape
-        self.strides = broadcast_strides(shape, strides, shape) if 1 in shape else strides
+        self.strides = layout.broadcast_strides(shape, strides, shape)
+        self.size: float = layout.size_of(domain)
+        # Roughly the instructions that it adds to a kernel, once that has been asked.
+        self.own_weight = 0
         # Upper bounds on the size of the graph below, and on the memory that it keeps alive.
         self.weight = self.pinned = 0
+        # The most elements that it, or any node below it, works on.
+        self.widest = self.size
         # Whether it must be computed before control returns to the user.
         self.urgent = False
         # How many plans have computed it without storing it, and over how many elements.
-        self.visits = self.spent = 0
+        self.visits = 0
+        self.spent = 0.0
         self.form = 0
+
+    def reading(self, sources: tuple[Source, ...]) -> Node:
+        """A new node of the same form, for sources that are walked as this one's are."""
+        node: Node = Node.__new__(Node)
+        node.operation, node.signature, node.sources = self.operation, self.signature, sources
+        node.domain, node.shape, node.strides = self.domain, self.shape, self.strides
+        node.size = node.widest = self.size
+        node.own_weight, node.form = self.own_weight, self.form
+        node.weight, node.pinned, node.urgent, node.visits, node.spent = 0, 0, False, 0, 0.0
+        return node
 
     def classify(self) -> int:
         """Set `form`, which tells all but the storages, offsets and scalars that it reads."""
-        walks = tuple([s[1:3] if type(s) is Read else s.dtype for s in self.sources])
+        walks = tuple([(s.dtype, s.strides) if type(s) is Read else s.dtype for s in self.sources])
         self.form = form_of((self.operation, self.signature, self.domain, self.strides, walks))
         return self.form
 
@@ -117,6 +164,7 @@ class Storage:
         "device",
         "nbytes",
         "node",
+        "number",
         "outsiders",
         "owner",
         "prune_at",
@@ -124,44 +172,59 @@ class Storage:
         "twins",
     )
 
-    def __init__(self, device: Device, nbytes: int, buffer: Any, node: Node | None) -> None:
+    def __init__(self, device: Device, nbytes: Any, buffer: Any, node: Node | None) -> None:
+        self._start(device, nbytes, buffer, node)
+
+    def _start(self, device: Device, nbytes: Any, buffer: Any, node: Node | None) -> Storage:
         self.device = device
-        self.nbytes = nbytes
+        self.nbytes: int = nbytes
         self.buffer = buffer
         self.node = node
         # The pending storages that read this one directly; some may have gone or been computed.
         self.readers: list[weakref.ref[Storage]] = []
-        self.prune_at = FEWEST_READERS_PRUNED
+        self.prune_at = _FEWEST_READERS_PRUNED
         # An entry for each holder outside karray, which can use this memory at any time.
-        self.outsiders: list[Literal["lender", "pointer"] | weakref.ref[Any]] = []
+        self.outsiders: list[Literal["lender", "pointer"] | weakref.ref[Any]] = _NO_OUTSIDERS
         self.owner: weakref.ref[View] | None = None
         # The twins that hold some of these bytes again, and the one that owns this storage.
         self.twins: tuple[weakref.ref[Any], ...] = ()
+        # Its place in the last plan that listed it, which spares the next one a search.
+        self.number = -1
+        return self
+
+    def outsider_list(self) -> list[Any]:
+        """The `outsiders`, to add to. Until then all storages have the same empty list."""
+        if self.outsiders is _NO_OUTSIDERS:
+            self.outsiders = []
+        return self.outsiders
 
     @property
     def is_live(self) -> bool:
         """Whether an array still shows this storage, and not only the graph."""
-        return self.owner is not None and self.owner() is not None
+        return self.owner is not None and native.referent(self.owner) is not None
 
     def is_shared(self) -> bool:
         """Whether anything outside karray can still use this memory."""
+        if not self.outsiders:
+            return False
         if self.outsiders == ["lender"] and self.device is CPU and self.buffer.is_only_holder():
             self.outsiders.clear()
         return bool(self.outsiders)
 
-    def add_reader(self, reader: "Storage") -> None:
+    def add_reader(self, reader: weakref.ref[Storage]) -> None:
         if len(self.readers) > self.prune_at:
             self.prune_readers()
-        self.readers.append(weakref.ref(reader))
+        self.readers.append(reader)
 
-    def prune_readers(self) -> list["Storage"]:
+    def prune_readers(self) -> list[Storage]:
         """Start a new list, and return the pending readers."""
-        known = self.readers[:]
+        known = self.readers
+        count = len(known)
         readers = self.pending_readers()
-        kept = [*map(weakref.ref, readers)]
-        # A signal handler may have added one.
-        self.readers = kept if self.readers == known else self.readers[:]
-        self.prune_at = 2 * len(kept) + FEWEST_READERS_PRUNED
+        kept = [native.weak(reader) for reader in readers]
+        # A signal handler may have added one. No call may come between the test and the change.
+        self.readers = kept if self.readers is known and not known[count:] else self.readers[:]
+        self.prune_at = 2 * len(kept) + _FEWEST_READERS_PRUNED
         return readers
 
     def watch(self) -> object:
@@ -173,45 +236,62 @@ class Storage:
     def is_unwritten_since(self, watch: object) -> bool:
         return self.readers is watch
 
-    def pending_readers(self) -> list["Storage"]:
-        alive: dict[Storage, None] = {}
+    def pending_readers(self) -> list[Storage]:
+        alive: list[Storage] = []
+        reader: Storage | None
         for reference in self.readers:
-            reader = reference()
-            if reader is not None and reader.node is not None and reader.reads(self):
-                alive[reader] = None
-        return list(alive)
+            reader = native.referent(reference)
+            if reader is not None and reader.reads(self):
+                alive.append(reader)
+        return alive if len(alive) < 2 else list(dict.fromkeys(alive))
 
-    def reads(self, other: "Storage") -> bool:
-        for source in self.node.sources if self.node else ():
-            if type(source) is Read and source[0] is other:
-                return True
+    def reads(self, other: Storage) -> bool:
+        node = self.node
+        if node is not None:
+            for source in node.sources:
+                if storage_of(source) is other:
+                    return True
         return False
 
     def define(self, node: Node) -> None:
         """For a new storage."""
         self.node = node
+        reader = native.weak(self)
         for source in node.sources:
-            if type(source) is Read and source[0] is not None:
-                source[0].add_reader(self)
+            storage = storage_of(source)
+            if storage is not None:
+                storage.add_reader(reader)
 
     def redefinition(self, node: Node) -> Change:
         """Gives a storage another node, if it is pending still."""
         lists = map(_readers_of, storages_of(node))
         return itertools.chain(
-            map(list.append, lists, itertools.repeat(weakref.ref(self))),
+            map(list.append, lists, itertools.repeat(native.weak(self))),
             map(setattr, filter(_node_of, (self,)), ("node",), (node,)),
         )
 
 
-_NOBODY = weakref.ref(object.__new__(Storage))
+def new_storage(device: Device, nbytes: Any, buffer: Any, node: Node | None) -> Storage:
+    storage: Storage = Storage.__new__(Storage)
+    return storage._start(device, nbytes, buffer, node)
+
+
+_NOBODY = weakref.ref(Storage.__new__(Storage))
 
 
 def set_nodes(storages: Iterable[Storage], node: Node | None) -> Change:
     return map(setattr, storages, itertools.repeat("node"), itertools.repeat(node))
 
 
+def storage_of(source: Source) -> Storage | None:
+    if type(source) is not Read:
+        return None
+    read: Read = source
+    return read.storage
+
+
 def storages_of(node: Node) -> list[Storage]:
-    return [s[0] for s in node.sources if type(s) is Read and s[0] is not None]
+    return [storage for source in node.sources if (storage := storage_of(source)) is not None]
 
 
 class View:
@@ -235,48 +315,66 @@ class View:
         dtype: DType,
         shape: Shape,
         strides: Strides,
-        offset: int = 0,
-        base: "View | None" = None,
-        writable: bool = True,
+        offset: Any = 0,
+        base: View | None = None,
+        writable: Any = True,
     ) -> None:
-        self.storage = storage
-        self.dtype = dtype
-        self.shape = shape
-        self.strides = strides
-        self.offset = offset
+        self._start(storage, dtype, shape, strides, None)
+        self.place(offset, base, writable)
+
+    def _start(
+        self, storage: Storage, dtype: DType, shape: Shape, strides: Strides, form: Any
+    ) -> View:
+        self.storage, self.dtype, self.shape, self.strides = storage, dtype, shape, strides
+        self.form: int | None = form
+        return self
+
+    def place(self, offset: Any, base: View | None, writable: Any) -> View:
+        self.offset: int = offset
         self.base = base
-        self.writable = writable
-        self.form = 0
+        self.writable: bool = writable
         if base is None:
-            storage.owner = weakref.ref(self)
+            self.storage.owner = native.weak(self)
+        return self
 
     def classify(self) -> int:
-        """Set `form`, which tells the device, dtype and layout."""
-        self.form = form_of((self.storage.device.engine, self.dtype, self.shape, self.strides))
+        """The `form`, which tells the device, dtype and layout."""
+        if self.form is None:
+            self.form = form_of((self.storage.device.engine, self.dtype, self.shape, self.strides))
         return self.form
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return layout.size_of(self.shape)
 
     def derive(
         self,
         shape: Shape,
         strides: Strides,
-        offset: int,
-        dtype: DType | None = None,
-        writable: bool = True,
-    ) -> "View":
+        offset: Any,
+        dtype: Any = None,
+        writable: Any = True,
+    ) -> View:
         dtype = self.dtype if dtype is None else dtype
-        base, writable = self.base or self, writable and self.writable
-        return View(self.storage, dtype, shape, strides, offset, base, writable)
+        base = self if self.base is None else self.base
+        view = new_view(self.storage, dtype, shape, strides, None)
+        return view.place(offset, base, writable and self.writable)
 
     def read_over(self, domain: Shape) -> Read:
-        strides = broadcast_strides(self.shape, self.strides, domain)
-        return new_read((self.storage, self.dtype, strides, self.offset))
+        strides = layout.broadcast_strides(self.shape, self.strides, domain)
+        return new_read(self.storage, self.dtype, strides, self.offset)
+
+
+def new_view(storage: Storage, dtype: DType, shape: Shape, strides: Strides, form: Any) -> View:
+    """A view that has yet to be given its `place`."""
+    view: View = View.__new__(View)
+    return view._start(storage, dtype, shape, strides, form)
 
 
 def allocate(device: Device, dtype: DType, shape: Shape, strides: Strides) -> View:
-    nbytes = math.prod(shape) * dtype.itemsize
+    nbytes = layout.size_of(shape) * dtype.itemsize
     storage = Storage(device, nbytes, device.engine.allocate(nbytes), None)
     return View(storage, dtype, shape, strides)
+
+
+native.recycle_instances(Read, Node, Storage, View)

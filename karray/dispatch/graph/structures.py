@@ -9,7 +9,7 @@ import numpy as np
 
 from karray import caches
 from karray.dispatch.graph import layout
-from karray.dispatch.graph.storage import View, allocate, lock
+from karray.dispatch.graph.storage import View, allocate
 from karray.lang.ir import BOOL, DType
 from karray.lang.values import records
 from karray.lang.values.convert import stored_dtypes
@@ -61,7 +61,7 @@ def in_fields(view: View) -> View | None:
     if 0 not in used:
         return None
     chosen = np.frombuffer(used, np.uint8)[:: _field_word(view.dtype).itemsize] & np.uint8(1)
-    with lock:
+    with device.lock:
         flags = allocate(device, BOOL, chosen.shape, (1,))
         device.engine.backend.upload(flags.storage.buffer, chosen)
     if device is not CPU:

@@ -12,18 +12,18 @@ import threading
 import traceback
 from typing import Any
 
-from karray import backends
+from karray import backends, native
 from karray.backends.base import DeviceUnavailableError
-from karray.backends.cpu import errands
-from karray.dispatch.graph.storage import lock
-from karray.launch.device import opened
+from karray.backends.cpu import errands, flights
+from karray.launch.device import lock_together, opened
 
 # A child is refused a runtime that its parent has begun to load, and so never imports it.
 _RUNTIMES = tuple(f"karray.backends.{name}" for name in backends.NAMES if name != "cpu")
+_held_for_fork: list[native.Lock] = []
 
 
 def _wait_for_devices() -> None:
-    errands.wait_for()
+    flights.wait_for_all()
     for device in opened():
         # An inherited device is the parent's to wait for.
         with contextlib.suppress(DeviceUnavailableError):
@@ -64,9 +64,22 @@ def _before_fork() -> None:
         if logging_lock and logging_lock._is_owned():
             logging_lock.release()
             stack.callback(logging_lock.acquire)
-        lock.acquire()
+        _held_for_fork.extend(lock_together(opened()))
         _wait_for_devices()
         _wait_for_imports()
+
+
+def _after_fork() -> None:
+    held = _held_for_fork[:]
+    _held_for_fork.clear()
+    for lock in held:
+        lock.release()
+
+
+def _after_fork_in_child() -> None:
+    for lock in _held_for_fork:
+        native.forget_waiters(lock)
+    _after_fork()
 
 
 class _Exit:
@@ -79,10 +92,12 @@ class _Exit:
         # `multiprocessing` also empties `atexit`, as a child starts.
         if not threading.main_thread().is_alive():
             errands.stop_for_exit()
-            lock.acquire()
+            lock_together(opened())
             _wait_for_devices()
             _print_unseen_faults()
 
 
 atexit.register(id, _Exit())
-os.register_at_fork(before=_before_fork, after_in_parent=lock.release, after_in_child=lock.release)
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child
+)

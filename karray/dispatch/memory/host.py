@@ -6,13 +6,15 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from karray import caches
-from karray.backends.cpu.memory import HostBuffer, address_of
+from karray import caches, native
+from karray.backends.cpu import memory
+from karray.backends.cpu.memory import HostBuffer
 from karray.dispatch import recording
-from karray.dispatch.fusion.evaluation import evaluate
+from karray.dispatch.fusion import evaluation
 from karray.dispatch.graph import layout, structures
+from karray.dispatch.graph import storage as graph
 from karray.dispatch.graph.layout import Shape, Strides
-from karray.dispatch.graph.storage import Storage, View, allocate, form_of, lock
+from karray.dispatch.graph.storage import View, allocate, form_of
 from karray.dispatch.memory.sharing import Loan
 from karray.lang.ir import DType
 from karray.launch import events
@@ -50,16 +52,31 @@ def _byte_strides(view: View) -> Strides:
     return tuple([stride * view.dtype.itemsize for stride in view.strides])
 
 
-@caches.memoized(4096)
-def _layout(
-    dtype: DType, shape: Shape, byte_strides: Strides, flags: int
-) -> tuple[Strides, bool, int]:
-    """A NumPy array's strides in elements, whether kernels may write it, and its view's form."""
-    strides = tuple([stride // dtype.itemsize for stride in byte_strides])
-    # Threads would race to write the elements of an array that overlaps itself.
-    writable = flags & (_WRITABLE | _WARNS_ON_WRITE) == _WRITABLE
-    writable = writable and (bool(flags & _DENSE) or layout.is_one_to_one(shape, strides))
-    return strides, writable, form_of((CPU.engine, dtype, shape, strides))
+class _Layout:
+    """How a NumPy array lies in memory, in elements."""
+
+    __slots__ = ("dtype", "form", "itemsize", "low", "nbytes", "shape", "strides", "writable")
+
+    def __init__(self, array: HostArray) -> None:
+        self.dtype, self.shape, self.itemsize = array.dtype, array.shape, array.itemsize
+        self.strides = tuple([stride // array.itemsize for stride in array.strides])
+        flags = array.flags.num
+        # Threads would race to write the elements of an array that overlaps itself.
+        is_apart = bool(flags & _DENSE) or layout.is_one_to_one(self.shape, self.strides)
+        self.writable = flags & (_WRITABLE | _WARNS_ON_WRITE) == _WRITABLE and is_apart
+        low, high = (0, array.size) if flags & _DENSE else layout.reach(self.shape, self.strides, 0)
+        self.low, self.nbytes = low, (high - low) * array.itemsize
+        self.form = form_of((CPU.engine, self.dtype, self.shape, self.strides))
+
+
+_layouts: caches.Table[Any, _Layout] = caches.Table(4096)
+_known_layouts = _layouts.entries
+
+
+def _layout_of(array: HostArray) -> _Layout:
+    key = native.layout_key(array)
+    found: _Layout | None = _known_layouts.get(key)
+    return _layouts.keep(key, _Layout(array)) if found is None else found
 
 
 def is_addressable(array: HostArray) -> bool:
@@ -68,39 +85,36 @@ def is_addressable(array: HostArray) -> bool:
     whole_steps = not any(stride % array.itemsize for stride in strides)
     if array.dtype.names is not None:
         # NumPy takes a packed structure to be aligned anywhere.
-        return whole_steps and not address_of(array) % structures.word_of(array.dtype).itemsize
+        return (
+            whole_steps and not native.address_of(array) % structures.word_of(array.dtype).itemsize
+        )
     return array.dtype.isnative and array.flags.aligned and whole_steps
 
 
-def adopt(array: HostArray, *, shared: bool = False) -> View:
+def adopt(array: HostArray, shared: Any = False) -> View:
     """A CPU view of an addressable array's own memory; `shared` if others can still reach it."""
-    dtype, shape, flags = array.dtype, array.shape, array.flags.num
-    strides, writable, form = _layout(dtype, shape, array.strides, flags)
-    low, high = (0, array.size) if flags & _DENSE else layout.reach(shape, strides, 0)
-    address, nbytes = address_of(array) + low * dtype.itemsize, (high - low) * dtype.itemsize
-    storage = Storage(CPU, nbytes, HostBuffer(array, address, nbytes, writable), None)
+    lying = _layout_of(array)
+    address = native.address_of(array) + lying.low * lying.itemsize
+    buffer = memory.new_buffer(array, address, lying.nbytes, lying.writable)
+    storage = graph.new_storage(CPU, lying.nbytes, buffer, None)
     if shared:
-        storage.outsiders.append("lender")
-    view = View(storage, dtype, shape, strides, -low, None, writable)
-    view.form = form
-    return view
+        storage.outsider_list().append("lender")
+    view = graph.new_view(storage, lying.dtype, lying.shape, lying.strides, lying.form)
+    return view.place(-lying.low, None, lying.writable)
 
 
 def view_within(base: View, array: HostArray) -> View:
     """The view that `array`, a NumPy view of the memory of `base`, is."""
-    storage, dtype, shape = base.storage, array.dtype, array.shape
-    start = address_of(array) - storage.buffer.address
-    if 0 in shape:
-        start = 0
-    elif not 0 <= start < storage.nbytes:
+    storage, lying = base.storage, _layout_of(array)
+    buffer: HostBuffer = storage.buffer
+    start = native.address_of(array) - buffer.address if lying.nbytes else 0
+    if lying.nbytes and not 0 <= start < storage.nbytes:
         # `base` has been resized since, and left this memory to its earlier views.
-        return adopt(array, shared=True)
-    strides, writable, form = _layout(dtype, shape, array.strides, array.flags.num)
+        return adopt(array, True)
     # `base` itself may have been made read-only since, which does not affect earlier views.
-    whole, offset = base.base or base, start // dtype.itemsize
-    view = View(storage, dtype, shape, strides, offset, whole, writable and whole.writable)
-    view.form = form
-    return view
+    whole = base if base.base is None else base.base
+    view = graph.new_view(storage, lying.dtype, lying.shape, lying.strides, lying.form)
+    return view.place(start // lying.itemsize, whole, lying.writable and whole.writable)
 
 
 def lender(view: View) -> HostArray:
@@ -114,19 +128,34 @@ def _over(data: HostArray, view: View, offset: int) -> HostArray:
     return np.ndarray(view.shape, view.dtype, data, start, _byte_strides(view))
 
 
+def _address(view: View) -> int:
+    buffer: HostBuffer = view.storage.buffer
+    return buffer.address + (view.offset * view.dtype.itemsize if view.offset else 0)
+
+
 def numpy_view(view: View) -> HostArray:
     """A NumPy array over a CPU view in memory, for karray's own use: it is not an export."""
-    array = _over(view.storage.buffer.bytes, view, view.offset)
-    if not view.writable:
-        array.flags.writeable = False
+    buffer: HostBuffer = view.storage.buffer
+    address, writable = _address(view), view.writable and buffer.writable
+    array: HostArray = native.array_at(
+        buffer, address, view.dtype, view.shape, view.strides, writable
+    )
     return array
+
+
+def number(view: View) -> Any:
+    """NumPy's scalar for a CPU view in memory that has no axes."""
+    if view.dtype.names is not None:
+        return numpy_view(view)[()]
+    return native.number_at(_address(view), view.dtype)
 
 
 def export(view: View) -> HostArray:
     """A NumPy array over a CPU view. Until it dies, no use of that memory is deferred."""
     loan = Loan(view)
-    address = view.storage.buffer.address + view.offset * view.dtype.itemsize
-    window = _Window(loan, address, view.dtype, view.shape, _byte_strides(view), view.writable)
+    window = _Window(
+        loan, _address(view), view.dtype, view.shape, _byte_strides(view), view.writable
+    )
     return np.asarray(window) if view.dtype.names is None else np.asarray(window).view(view.dtype)
 
 
@@ -137,14 +166,14 @@ def upload(array: HostArray, device: Device, strides: Strides | None = None) -> 
     recording.check_float64(device, dtype)
     if strides is None:
         strides = layout.strides_like(array.shape, [array.strides])
-    with lock:
+    with device.lock:
         view = allocate(device, dtype, array.shape, strides)
     if device is CPU:
         np.copyto(numpy_view(view), array)
     elif array.size:
         slowest_first = sorted(range(array.ndim), key=lambda axis: -strides[axis])
         dense = np.ascontiguousarray(array.transpose(slowest_first), dtype)
-        with lock:
+        with device.lock:
             device.engine.backend.upload(view.storage.buffer, dense.reshape(-1).view(np.uint8))
         events.report(events.Transfer("host", str(device), array.nbytes))
     return view
@@ -155,9 +184,9 @@ def computed(view: View) -> View:
     storage = view.storage
     if storage.node is not None and 2 * view.size * view.dtype.itemsize <= storage.nbytes:
         part = recording.copy(view)
-        evaluate(part.storage)
+        evaluation.evaluate_one(part.storage)
         return view if storage.node is None else part
-    evaluate(storage)
+    evaluation.evaluate_one(storage)
     return view
 
 
@@ -165,8 +194,8 @@ def _fetched(view: View) -> HostArray:
     """The values of a view on another device, in its own layout or in a dense one."""
     if not view.size:
         return np.empty(view.shape, view.dtype)
-    with lock:
-        view = computed(view)
+    view = computed(view)
+    with view.storage.device.lock:
         itemsize, device = view.dtype.itemsize, view.storage.device
         low, high = layout.reach(view.shape, view.strides, view.offset)
         if high - low > max(view.size, _GAPPY_DOWNLOAD_BYTES // itemsize):
@@ -213,9 +242,8 @@ def outline(view: View) -> HostArray:
     return np.asarray(window)
 
 
-@caches.memoized(256)
-def _phantom(shape: Shape, strides: Strides) -> HostArray:
-    return np.asarray(_Window(None, _ORIGIN, _NOTHING, shape, strides, True))
+_phantoms: caches.Table[Any, HostArray] = caches.Table(1024)
+_parts: caches.Table[Any, tuple[Shape, Strides, bool, int]] = caches.Table(4096)
 
 
 def rearranged(view: View, rearrange: Callable[[HostArray], HostArray]) -> View:
@@ -223,6 +251,31 @@ def rearranged(view: View, rearrange: Callable[[HostArray], HostArray]) -> View:
 
     NumPy gets an array of the same geometry whose elements have no size, so nothing is read.
     """
-    result = rearrange(_phantom(view.shape, view.strides))
-    offset = view.offset + address_of(result) - _ORIGIN if 0 not in result.shape else 0
-    return view.derive(result.shape, result.strides, offset, writable=result.flags.writeable)
+    return _described(view, rearrange(_phantom(view)))
+
+
+def sliced(view: View, key: Any) -> View:
+    """As `rearranged`, by a subscript that gives a view."""
+    return _described(view, _phantom(view)[key])
+
+
+def _phantom(view: View) -> HostArray:
+    phantom = _phantoms.entries.get(view.classify())
+    if phantom is None:
+        window = _Window(None, _ORIGIN, _NOTHING, view.shape, view.strides, True)
+        phantom = _phantoms.keep(view.form, np.asarray(window))
+    return phantom
+
+
+def _described(view: View, phantom: HostArray) -> View:
+    key = view.form, native.layout_key(phantom)
+    known = _parts.entries.get(key)
+    if known is None:
+        shape, strides = phantom.shape, phantom.strides
+        form = form_of((view.storage.device.engine, view.dtype, shape, strides))
+        known = _parts.keep(key, (shape, strides, phantom.flags.writeable, form))
+    shape, strides, writable, form = known
+    offset = 0 if 0 in shape else view.offset + native.address_of(phantom) - _ORIGIN
+    part = view.derive(shape, strides, offset, None, writable)
+    part.form = form
+    return part

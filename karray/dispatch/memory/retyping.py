@@ -10,7 +10,7 @@ from karray.dispatch import recording
 from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph import layout, twins
 from karray.dispatch.graph.layout import Shape, Strides
-from karray.dispatch.graph.storage import View, allocate, lock
+from karray.dispatch.graph.storage import View, allocate
 from karray.dispatch.graph.twins import Twin
 from karray.dispatch.memory import host, writes
 from karray.lang.ir import BOOL, DType
@@ -36,7 +36,7 @@ def _shown(view: View, offset: int, dtype: DType, shape: Shape, strides: Strides
     """The offset, from the view's first element, and the strides count bytes."""
     start, size = view.offset * view.dtype.itemsize + offset, dtype.itemsize
     recording.check_float64(view.storage.device, dtype)
-    with lock:
+    with view.storage.device.lock:
         if 0 in shape:
             return allocate(view.storage.device, dtype, shape, layout.dense_strides(shape))
         # The graph knows a pending storage only as elements of one dtype.

@@ -5,11 +5,12 @@ from typing import Any
 
 from karray import backends
 from karray.backends.base import Strided
+from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph import layout
-from karray.dispatch.graph.storage import Storage, View, lock
+from karray.dispatch.graph.storage import Storage, View
 from karray.dispatch.graph.twins import Twin
 from karray.dispatch.memory.writes import before_write
-from karray.launch.device import Device
+from karray.launch.device import Device, locked, opened
 
 # DLPack's device types: CUDA, ROCm, CUDA's managed memory, oneAPI.
 _RUNTIMES = {2: "cuda", 10: "cuda", 13: "cuda", 14: "sycl"}
@@ -19,8 +20,9 @@ class Loan:
     """Marks a view's storage as shared, until it is dropped."""
 
     def __init__(self, view: View) -> None:
-        self.graph_view, outsiders = view, view.storage.outsiders
-        with lock:
+        self.graph_view, outsiders = view, view.storage.outsider_list()
+        evaluate(view.storage)
+        with view.storage.device.lock:
             before_write(view.storage)
             view.storage.device.engine.faults.raise_any()
             # Unlike `__del__`, a native callback cannot be cut short, or swallow Ctrl-C.
@@ -42,22 +44,22 @@ def runtime_of(array: Any) -> str | None:
 
 def borrow(array: Any, runtime: str, preferred: Device) -> View:
     """A view of the array's own memory, on `preferred` if that is the same hardware."""
-    with lock:
+    with locked(each for each in opened() if str(each).startswith(runtime)):
         index, shown = backends.load(runtime).borrow(array)
     device = Device(f"{runtime}:{index}")
     if preferred.engine.backend is device.engine.backend:
         device = preferred
     view = in_elements(shown, device)
-    view.storage.outsiders.append("lender")
+    view.storage.outsider_list().append("lender")
     return view
 
 
 def expose(view: View) -> None:
     """Mark a storage as shared for good, since nothing tells when a raw pointer is dropped."""
-    with lock:
+    with view.storage.device.lock:
         before_write(view.storage)
         if "pointer" not in view.storage.outsiders:
-            view.storage.outsiders.append("pointer")
+            view.storage.outsider_list().append("pointer")
 
 
 def lend(view: View, *, forever: bool = False) -> Any:
@@ -65,7 +67,7 @@ def lend(view: View, *, forever: bool = False) -> Any:
     storage = view.storage
     if type(view.base) is Twin:
         raise BufferError(f"this {view.dtype} array is not aligned to its elements; copy it first")
-    with lock:
+    with storage.device.lock:
         loan = Loan(view)
         if forever:
             expose(view)

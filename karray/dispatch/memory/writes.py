@@ -2,18 +2,21 @@
 
 import functools
 import itertools
-import math
 import weakref
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from karray.backends.cpu import errands
+from karray import caches
+from karray.backends.cpu import flights
+from karray.backends.cpu.flights import running
 from karray.dispatch import recording
-from karray.dispatch.fusion import plan_cache
-from karray.dispatch.fusion.evaluation import evaluate
+from karray.dispatch.fusion import evaluation, plan_cache
+from karray.dispatch.fusion.plan_cache import Plan
 from karray.dispatch.graph import layout, structures, twins
+from karray.dispatch.graph import storage as graph
 from karray.dispatch.graph.layout import Shape
-from karray.dispatch.graph.storage import Change, Node, Read, Source, Storage, View, commit, lock
-from karray.dispatch.recording import Operand, retention
+from karray.dispatch.graph.storage import Change, Node, Read, Source, Storage, View, commit
+from karray.dispatch.recording import Operand, nodes, retention
 from karray.kernels.common.predicated import PREDICATED
 from karray.kernels.common.problem import Fold
 from karray.lang import ir
@@ -26,6 +29,10 @@ _COPY_RATIO = 16
 _MOST_READERS_COMPARED = 8
 _MOST_READERS_BESIDE = 4
 
+_store_models: caches.Table[Any, Node] = caches.Table(4096)
+"""The node of a store, for the forms of its target and its source."""
+_known_stores = _store_models.entries
+
 
 def _live_readers(direct: list[Storage], spared: Storage | None) -> tuple[list[Storage], bool]:
     """The pending arrays among a storage's readers, or behind those that no array shows.
@@ -33,7 +40,8 @@ def _live_readers(direct: list[Storage], spared: Storage | None) -> tuple[list[S
     Also whether `spared` is one of them; it is left out, and hides the readers behind it.
     """
     live: list[Storage] = []
-    seen, stack = set(), list(direct)
+    seen, stack = set(), direct[:]
+    reader: Storage
     while stack:
         reader = stack.pop()
         if reader not in seen:
@@ -52,12 +60,12 @@ def _reads_elsewhere(reader: Storage, write: Read, shape: Shape) -> bool:
     node = reader.node
     if node is None or type(node.operation) is not Operation:
         return False
-    # Each walk stands still along the other's axes.
+    # Over the axes of both, so that every element read is compared with every one written.
     both, written = (*shape, *node.domain), (*write.strides, *[0] * len(node.domain))
     for read in node.sources:
         if type(read) is Read and read.storage is write.storage:
-            walk = read._replace(strides=(*[0] * len(shape), *read.strides))
-            if _overlaps(write._replace(strides=written), walk, both):
+            walk = read.along((*[0] * len(shape), *read.strides))
+            if _overlaps(write.along(written), walk, both):
                 return False
     return True
 
@@ -79,39 +87,42 @@ def _secure(storage: Storage, readers: list[Storage]) -> bool:
     """Compute the readers; or if they are far larger, give all readers a copy, and return True."""
     needed = sum([reader.nbytes for reader in readers])
     if needed <= max(retention.PINNED_BYTES, _COPY_RATIO * storage.nbytes):
-        evaluate(*readers)
+        evaluation.evaluate(*readers)
         return False
     shape = (storage.nbytes,)
     everything = Read(storage, ir.UINT8, (1,), 0)
     previous = Storage(storage.device, storage.nbytes, None, None)
-    previous.define(recording.copy_node(everything, ir.UINT8, shape, (1,)))
-    evaluate(previous)
+    previous.define(nodes.copy_node(everything, ir.UINT8, shape, (1,)))
+    evaluation.evaluate_one(previous)
     commit(_hand_over_readers(storage, previous))
     return True
 
 
-def _before_others_see(storage: Storage) -> None:
-    """They read shared memory without a call that could raise an earlier kernel's error."""
+def _before_changing(storage: Storage) -> None:
+    """The caller has the lock."""
     if storage.outsiders:
-        with lock:
-            storage.device.engine.faults.raise_any()
+        # They read shared memory without a call that could raise an earlier kernel's error.
+        storage.device.engine.faults.raise_any()
+    if running:
+        flights.wait_for((), storage)
 
 
 def before_write(storage: Storage) -> None:
     """Bring a storage into memory, and compute everything that needs its present values."""
-    _before_others_see(storage)
-    with lock:
-        if storage.node is not None:
-            evaluate(storage)
-        if readers := _live_readers(storage.prune_readers(), None)[0]:
+    # Other threads can go on meanwhile, unless the caller has the lock.
+    evaluation.evaluate_one(storage)
+    with storage.device.lock:
+        _before_changing(storage)
+        direct = storage.prune_readers()
+        if direct and (readers := _live_readers(direct, None)[0]):
             _secure(storage, readers)
             storage.prune_readers()
 
 
 def is_whole(view: View, node: Node) -> bool:
     """Whether a view shows all of its pending storage, as it was recorded."""
-    read = view.read_over(view.shape)
-    return view.shape == node.shape and read[1:] == (node.signature[-1], node.strides, 0)
+    whole = Read(view.storage, node.signature[-1], node.strides, 0)
+    return view.shape == node.shape and view.read_over(view.shape).equals(whole)
 
 
 def _address(storage: Storage) -> int | None:
@@ -126,7 +137,7 @@ def may_alias(one: Storage, other: Storage) -> bool:
 def _clobbers(write: Read, read: Read, shape: Shape) -> bool:
     """Whether one pass could overwrite an element before another position has read it."""
     assert write.storage is not None
-    if read.storage is None or read == write or not may_alias(read.storage, write.storage):
+    if read.storage is None or read.equals(write) or not may_alias(read.storage, write.storage):
         return False
     distance = 0
     if read.storage is not write.storage:
@@ -137,7 +148,7 @@ def _clobbers(write: Read, read: Read, shape: Shape) -> bool:
     return _overlaps(write, read, shape, distance)
 
 
-def _overlaps(write: Read, read: Read, shape: Shape, distance: int = 0) -> bool:
+def _overlaps(write: Read, read: Read, shape: Shape, distance: Any = 0) -> bool:
     size, other_size = write.dtype.itemsize, read.dtype.itemsize
     distance += read.offset * other_size - write.offset * size
     return layout.may_overlap(shape, write.strides, size, read.strides, other_size, distance)
@@ -146,11 +157,9 @@ def _overlaps(write: Read, read: Read, shape: Shape, distance: int = 0) -> bool:
 def _overwritten(target: View, old: Node, source: Operand, where: Source | None) -> Node:
     dtype, shape = target.dtype, old.shape
     if where is None:
-        return recording.copy_node(source, dtype, shape, old.strides)
-    sources = where, recording.source_of(source, shape), target.read_over(shape)
-    return recording.measure(
-        Node(_WHERE, (ir.BOOL, *[dtype] * 3), sources, shape, shape, old.strides)
-    )
+        return nodes.copy_node(source, dtype, shape, old.strides)
+    sources = where, nodes.source_of(source, shape), target.read_over(shape)
+    return nodes.measure(Node(_WHERE, (ir.BOOL, *[dtype] * 3), sources, shape, shape, old.strides))
 
 
 def _redefine(target: View, old: Node, source: Operand, where: Source | None) -> None:
@@ -167,7 +176,7 @@ def _redefine(target: View, old: Node, source: Operand, where: Source | None) ->
         return
     try:
         commit(change)
-        recording.release(target)
+        nodes.release(target)
     except BaseException:
         # It had to be computed at once, and so the statement has not happened.
         if storage.node is new:
@@ -178,47 +187,70 @@ def _redefine(target: View, old: Node, source: Operand, where: Source | None) ->
 
 def _hand_over_readers(storage: Storage, previous: Storage) -> Change:
     """Makes the readers of a storage read another, which has the same values."""
-    errands.wait_for([storage.buffer])
-    nodes = []
+    changes = []
     for reader in storage.prune_readers():
         if node := reader.node:
             previous.readers.append(weakref.ref(reader))
-            nodes.append((node, "sources", _repointed(node, storage, previous)))
-    return itertools.starmap(setattr, nodes)
+            changes.append((node, "sources", _repointed(node, storage, previous)))
+    return itertools.starmap(setattr, changes)
 
 
 def _repointed(node: Node, old: Storage, new: Storage) -> tuple[Source, ...]:
     return tuple(
-        s._replace(storage=new) if isinstance(s, Read) and s.storage is old else s
-        for s in node.sources
+        [
+            Read(new, s.dtype, s.strides, s.offset)
+            if isinstance(s, Read) and s.storage is old
+            else s
+            for s in node.sources
+        ]
     )
 
 
 def _copy_of(source: View | Read, like: Node) -> Node:
-    return recording.copy_node(source, source.dtype, like.shape, like.strides)
+    return nodes.copy_node(source, source.dtype, like.shape, like.strides)
+
+
+def _store_node(target: View, write: Read, source: Operand, where: Source | None) -> Node:
+    shape, dtype = target.shape, target.dtype
+    if where is not None:
+        sources = nodes.source_of(source, shape), where
+        node = Node(PREDICATED, (dtype, ir.BOOL, dtype), sources, shape, shape, write.strides)
+        return plan_cache.aim(node, write)
+    value: Any = source
+    if isinstance(source, View):
+        view: View = nodes.readable(source)
+        key: Any = target.classify(), view.classify()
+        value = view.read_over(shape)
+    else:
+        key = target.classify(), type(value)
+    model: Node | None = _known_stores.get(key)
+    if model is None:
+        node = Node(nodes.ASTYPE, (dtype, dtype), (value,), shape, shape, write.strides)
+        model = _store_models.keep(key, plan_cache.aim(node, write).reading(()))
+    return model.reading((value,))
 
 
 def _plan_store(
-    target: View, write: Read, source: Operand, where: Source | None, beside: Sequence[Storage] = ()
-) -> plan_cache.Plan:
-    shape, dtype, value = target.shape, target.dtype, recording.source_of(source, target.shape)
-    if where is None:
-        node = Node(recording.ASTYPE, (dtype, dtype), (value,), shape, shape, write[2])
-    else:
-        node = Node(PREDICATED, (dtype, ir.BOOL, dtype), (value, where), shape, shape, write[2])
-    return plan_cache.write(node, write, None, beside)
+    target: View, write: Read, source: Operand, where: Source | None, beside: Sequence[Storage]
+) -> Plan:
+    """The storages `beside` it are computed too: in the same pass if they can."""
+    node = _store_node(target, write, source, where)
+    roots = [graph.new_storage(target.storage.device, 0, None, node)]
+    return Plan([*roots, *beside] if beside else roots, write)
 
 
 def _plan_with_readers(
     target: View, write: Read, source: Operand, where: Source | None, readers: list[Storage]
-) -> plan_cache.Plan | None:
+) -> Plan | None:
     """One pass for a store and for arrays that read its target in place, as in `x += f(x)`."""
     shape = target.shape
-    if len(readers) > _MOST_READERS_BESIDE or not all(
-        (node := reader.node) and (_is_reduced(node, shape) or _is_alike(node, shape))
-        for reader in readers
-    ):
+    if len(readers) > _MOST_READERS_BESIDE:
         return None
+    reader: Storage
+    for reader in readers:
+        node = reader.node
+        if node is None or not (_is_reduced(node, shape) or _is_alike(node, shape)):
+            return None
     plan = _plan_store(target, write, source, where, readers)
     return None if _needs_temporary(plan, target, write) else plan
 
@@ -232,21 +264,26 @@ def _is_reduced(node: Node, shape: Shape) -> bool:
     return len(shape) > 1 and node.shape in (shape[:-1], (*shape[:-1], 1))
 
 
-def _needs_temporary(plan: plan_cache.Plan, target: View, write: Read) -> bool:
-    aliases = functools.partial(may_alias, target.storage)
-    for read in plan.last_reads(aliases):
+def _needs_temporary(plan: Plan, target: View, write: Read) -> bool:
+    for read in plan.last_reads(target.storage):
         if _clobbers(write, read, target.shape):
             return True
-    return any(map(aliases, plan.last_tables()))
+    for table in plan.last_tables():  # noqa: SIM110
+        if may_alias(target.storage, table):
+            return True
+    return False
 
 
 def _takes_target_values(source: Operand, target: View) -> Storage | None:
     """The source's pending storage, if the store will leave exactly its values in the target."""
-    if not isinstance(source, View) or (node := source.storage.node) is None:
+    if not isinstance(source, View):
         return None
-    same = (source.shape, source.dtype) == (target.shape, target.dtype) and is_whole(source, node)
+    view: View = source
+    node = view.storage.node
+    if node is None or view.shape != target.shape or view.dtype != target.dtype:
+        return None
     deferrable = not target.storage.is_shared() and not isinstance(node.operation, Fold)
-    return source.storage if same and deferrable else None
+    return view.storage if deferrable and is_whole(view, node) else None
 
 
 def _become_copy(storage: Storage, target: View | Read) -> Change | None:
@@ -256,7 +293,7 @@ def _become_copy(storage: Storage, target: View | Read) -> Change | None:
 
 
 def store(
-    target: View, source: Operand, *, where: Source | None = None, disposable: bool = False
+    target: View, source: Operand, where: Source | None = None, disposable: bool = False
 ) -> None:
     """Write `source`, cast and broadcast, into a writable view.
 
@@ -269,15 +306,20 @@ def store(
         _store_structures(target, source)
         return
     storage, shape = target.storage, target.shape
-    if not math.prod(shape):
-        return
-    _before_others_see(storage)
+    for extent in shape:
+        if extent == 0:
+            return
     write = target.read_over(shape)
-    if type(source) is View and source.storage is storage and source.read_over(shape) == write:
-        return
-    with lock:
+    with storage.device.lock:
+        _before_changing(storage)
+        if isinstance(source, View):
+            view: View = source
+            if view.storage is storage and view.read_over(shape).equals(write):
+                return
         if storage.twins:
-            write_through(target, lambda: _store(target, write, source, where, disposable))
+            write_through(
+                target, functools.partial(_store, target, write, source, where, disposable)
+            )
         else:
             _store(target, write, source, where, disposable)
 
@@ -289,7 +331,7 @@ def _store_structures(target: View, source: View) -> None:
     if flags is None:
         store(target, source)
         return
-    with lock:
+    with target.storage.device.lock:
         store(target, recording.copy(source), where=flags.read_over(target.shape), disposable=True)
 
 
@@ -301,12 +343,12 @@ def _store(
         if is_whole(target, node):
             _redefine(target, node, source, where)
             return
-        evaluate(storage)
-    plan, then = None, None
+        evaluation.evaluate_one(storage)
+    plan: Plan | None = None
+    then = None
     if storage.readers:
-        spared = _takes_target_values(source, target)
-        if disposable and type(source) is View:
-            spared = source.storage
+        is_spared = disposable and isinstance(source, View)
+        spared = source.storage if is_spared else _takes_target_values(source, target)  # type: ignore[union-attr]
         readers, source_reads_target = _affected_readers(target, write, spared)
         if readers:
             plan = _plan_with_readers(target, write, source, where, readers)
@@ -314,32 +356,38 @@ def _store(
         if spared and source_reads_target and not (copied or disposable):
             then = _become_copy(spared, write)
     if plan is None:
-        plan = _plan_store(target, write, source, where)
+        plan = _plan_store(target, write, source, where, ())
         if _needs_temporary(plan, target, write):
-            del plan
-            plan = _plan_store(target, write, _set_aside(source), _flags_aside(where, target))
+            plan = None
+            plan = _plan_store(target, write, _set_aside(source), _flags_aside(where, target), ())
     plan.run(then)
 
 
 def write_through(written: View, write: Callable[[], object]) -> None:
     """Write to a view in memory, and then to every twin of its bytes. The caller has the lock."""
-    try:
+    if not written.storage.twins:
         write()
-        update_twins(written)
-    except BaseException:
-        # Ctrl-C may have come between the two.
-        update_twins(written)
-        raise
+        return
+    # Held twice, the lock is kept through the launches.
+    with written.storage.device.lock:
+        try:
+            write()
+            update_twins(written)
+        except BaseException:
+            # Ctrl-C may have come between the two.
+            update_twins(written)
+            raise
 
 
 def update_twins(written: View) -> None:
     for target, source in twins.copies_after(written):
-        _store(target, target.read_over(target.shape), source, None, disposable=False)
+        _before_changing(target.storage)
+        _store(target, target.read_over(target.shape), source, None, False)
 
 
 def move(target: View, source: View) -> None:
     """Store into new memory, from which a pending source then reads its values."""
-    with lock:
+    with target.storage.device.lock:
         stored = _takes_target_values(source, target)
         store(target, source)
         if stored and (change := _become_copy(stored, target)):
@@ -354,9 +402,9 @@ def _flags_aside(where: Source | None, target: View) -> Source | None:
     shape = target.shape
     strides = layout.strides_like(shape, [target.strides])
     flags = recording.pending(
-        recording.copy_node(where, ir.BOOL, shape, strides), storage.device, strides
+        nodes.copy_node(where, ir.BOOL, shape, strides), storage.device, strides
     )
-    evaluate(flags.storage)
+    evaluation.evaluate_one(flags.storage)
     return flags.read_over(shape)
 
 
@@ -366,5 +414,5 @@ def _set_aside(source: Operand) -> Operand:
         return source
     node = source.storage.node
     aside = source if node is not None and is_whole(source, node) else recording.copy(source)
-    evaluate(aside.storage)
+    evaluation.evaluate_one(aside.storage)
     return aside

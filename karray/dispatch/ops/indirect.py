@@ -9,7 +9,7 @@ from karray.dispatch.fusion import plan_cache
 from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph import layout, structures
 from karray.dispatch.graph.layout import Shape, Strides
-from karray.dispatch.graph.storage import Node, Read, Storage, View, allocate, lock
+from karray.dispatch.graph.storage import Node, Read, Storage, View, allocate
 from karray.dispatch.memory import host, writes
 from karray.dispatch.ops import sorting
 from karray.dispatch.recording import Operand, folds
@@ -61,7 +61,7 @@ def spread(firsts: View, shape: Shape, strides: Strides) -> View:
 def gather(table: View, places: View, strides: Strides) -> View:
     """The pending elements of a view's storage at `places`, laid out by `strides`."""
     signature, device = (table.dtype, _INDEX, table.dtype), table.storage.device
-    with lock:
+    with device.lock:
         operands = _table(table), places
         return recording.apply(lookups.GATHER, signature, operands, places.shape, device, strides)
 
@@ -72,7 +72,7 @@ def gather_rows(table: View, firsts: View, row: Shape, walk: Strides, strides: S
         return gather(table, spread(firsts, row, walk), strides)
     device, (low, high) = table.storage.device, layout.reach(row, walk, 0)
     signature, shape = (table.dtype, *[_INDEX] * 4, table.dtype), (*firsts.shape, *row)
-    with lock:
+    with device.lock:
         starts, steps = _with_axes(firsts, len(row)), recording.positions(row, walk, device)
         operands = _table(table), starts, steps, np.int64(-low), np.int64(high - 1)
         return recording.apply(lookups.GATHER_ROWS, signature, operands, shape, device, strides)
@@ -91,7 +91,7 @@ def search(ordered: View, values: Operand, dtype: ir.DType, side: str) -> View:
     walk = map(np.int64, (ordered.offset, *ordered.strides, *ordered.shape))
     signature = ordered.dtype, _INDEX, _INDEX, _INDEX, dtype, _INDEX
     shape, device = values.shape, ordered.storage.device
-    with lock:
+    with device.lock:
         operands = [_table(ordered), *walk, values]
         strides = layout.dense_strides(shape)
         return recording.apply(lookups.SEARCHES[side], signature, operands, shape, device, strides)
@@ -100,7 +100,7 @@ def search(ordered: View, values: Operand, dtype: ir.DType, side: str) -> View:
 def even_bins(edges: View, values: View) -> View:
     """For each value, its bin among evenly spaced edges, which start their storage."""
     dtype, device = np.promote_types(edges.dtype, values.dtype), edges.storage.device
-    with lock:
+    with device.lock:
         operands = _table(edges), np.int64(edges.size - 1), values
         signature = edges.dtype, _INDEX, dtype, _INDEX
         return recording.apply(lookups.EVEN_BIN, signature, operands, values.shape, device)
@@ -111,7 +111,7 @@ def fold_runs(walk: lookups.Lookup, rows: View, starts: View, lengths: View, ini
     device, stride = rows.storage.device, rows.strides[0]
     lengths = _with_axes(lengths, len(rows.shape) - 1)
     signature = rows.dtype, _INDEX, _INDEX, _INDEX, initial.dtype, initial.dtype
-    with lock:
+    with device.lock:
         firsts = advance(np.int64(rows.offset), starts, 0, stride, device)
         places = spread(firsts, rows.shape[1:], rows.strides[1:])
         operands = _table(rows), places, np.int64(stride), lengths, initial
@@ -134,7 +134,7 @@ def scatter(
     if not math.prod(shape):
         return
     device, signature = storage.device, (_INDEX, target.dtype, ir.BOOL, target.dtype)
-    with lock:
+    with device.lock:
         writes.before_write(storage)
         operands = [
             apart_from(storage, x) if isinstance(x, View) else x for x in (places, values, wanted)
@@ -168,7 +168,7 @@ def apart_from(storage: Storage, operand: View) -> View:
 def tally(bins: View, width: int) -> View:
     """Rows that add up to how often each number below `width` is in a line. For CPUs."""
     device, shape = bins.storage.device, (tallies.PARTS, width)
-    with lock:
+    with device.lock:
         counts = allocate(device, _INDEX, shape, (width, 1))
         sources = (recording.source_of(bins, bins.shape),)
         node = Node(tallies.TALLY, (bins.dtype, _INDEX), sources, bins.shape, bins.shape, (1,))
@@ -180,7 +180,7 @@ def last_occurrences(keys: View, count: int) -> View:
     """Which of `keys`, all below `count`, do not occur again later in C order."""
     device, shape = keys.storage.device, keys.shape
     dtype = ir.INT32 if keys.size < 2**31 else ir.INT64
-    with lock:
+    with device.lock:
         if count > max(_MOST_ENTRIES, _MOST_ENTRIES_PER_KEY * keys.size):
             return _ends_of_sorted_runs(keys)
         numbers = recording.positions(shape, layout.dense_strides(shape), device)

@@ -15,7 +15,7 @@ from karray.dispatch.fusion import plan_cache
 from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.layout import Shape, Strides
-from karray.dispatch.graph.storage import Node, Read, Source, Storage, View, allocate, lock
+from karray.dispatch.graph.storage import Node, Read, Source, Storage, View, allocate
 from karray.dispatch.memory import host, writes
 from karray.dispatch.ops import indirect
 from karray.dispatch.recording import Operand, folds
@@ -76,7 +76,7 @@ def _in_words(mask: View) -> View:
 def count(mask: View) -> Census:
     """Of a mask that is not empty."""
     device = mask.storage.device
-    with lock:
+    with device.lock:
         mask = _in_words(mask)
         # A write to the mask would have computed its readers, so their counts still hold.
         for reader in mask.storage.pending_readers():
@@ -128,13 +128,13 @@ def _selection(census: Census, rows: Read, row: Shape) -> View:
 def select(x: View, mask: View) -> View:
     """The pending `x[mask]`, of an array that is not empty."""
     axes = len(mask.shape)
-    with lock:
+    with x.storage.device.lock:
         return _selection(count(mask), _rows(x, axes), x.shape[axes:])
 
 
 def positions(mask: View) -> View:
     """Where a mask is true, counted in C order."""
-    with lock:
+    with mask.storage.device.lock:
         if not mask.size:
             return allocate(mask.storage.device, ir.INT64, (0,), (1,))
         return recording.release(_selection(count(mask), Read(None, ir.INT64, (1,), 0), ()))
@@ -156,7 +156,7 @@ def _values_for(target: View, value: Source) -> View:
 
 def fill(target: View, mask: View, row: Operand) -> None:
     """Write the same row wherever the mask is true, which needs no count."""
-    with lock:
+    with target.storage.device.lock:
         if target.storage.node is None:
             # Flags take little room, and are mostly needed again.
             evaluate(mask.storage)
@@ -169,11 +169,12 @@ def store(target: View, census: Census, source: View) -> None:
     shape = (census.total, *target.shape[len(census.mask.shape) :])
     if not census.total:
         return
-    with lock:
+    with target.storage.device.lock:
         try:
             value = _Lifting(census).lifted(recording.source_of(source, shape), shape)
         except _NotSelected:
-            _expand(target, census, source.derive(shape, *source.read_over(shape)[2:]))
+            rows = source.derive(shape, source.read_over(shape).strides, source.offset)
+            _expand(target, census, rows)
             return
         chosen = _values_for(target, value)
         if target.storage.node is None and source.shape == shape:
@@ -227,7 +228,8 @@ class _Lifting:
         """The source of a node whose first axis is the selected one, with the mask's instead."""
         if not isinstance(source, Read):
             return source
-        storage, dtype, (down, *across), offset = source
+        storage, dtype, offset = source.storage, source.dtype, source.offset
+        down, *across = source.strides
         if not down:
             return Read(storage, dtype, (*[0] * len(self._mask.shape), *across), offset)
         if storage is None or (node := storage.node) is None or node.shape[:1] != (self._total,):
@@ -238,9 +240,10 @@ class _Lifting:
             raise _NotSelected
         if storage not in self._rows:
             self._rows[storage] = self._whole(node, width)
-        whole, _, (step, *unit), start = self._rows[storage]
+        whole = self._rows[storage]
+        step, *unit = whole.strides
         strides = (*self._spread(step), *(stride * sum(unit) for stride in across))
-        return Read(whole, dtype, strides, start + offset * sum(unit))
+        return Read(whole.storage, dtype, strides, whole.offset + offset * sum(unit))
 
     def _spread(self, step: int) -> Strides:
         shape = self._mask.shape
@@ -267,7 +270,7 @@ class _Lifting:
         if line != (mask.size,):
             return False
         if flags not in self._equal_masks:
-            both = flags._replace(strides=(1,)), Read(mask.storage, ir.BOOL, (1,), mask.offset)
+            both = flags.along((1,)), Read(mask.storage, ir.BOOL, (1,), mask.offset)
             node = Node(_NOT_EQUAL, (ir.BOOL,) * 3, both, line, line, (1,))
             if host.read(
                 folds.record(_ANY, recording.pending(node, mask.storage.device, (1,)), ir.BOOL)

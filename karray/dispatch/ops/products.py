@@ -8,7 +8,7 @@ from karray.dispatch import recording
 from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.layout import Shape
-from karray.dispatch.graph.storage import View, allocate, lock
+from karray.dispatch.graph.storage import View, allocate
 from karray.dispatch.memory import writes
 from karray.dispatch.ops import vendor
 from karray.dispatch.recording import folds
@@ -42,7 +42,7 @@ def inner(a: View, b: View, shape: Shape, dtype: ir.DType, axes: int = 1) -> Vie
 
 
 def _padded(line: View | np.generic, length: int, before: int, after: int, device: Device) -> View:
-    with lock:
+    with device.lock:
         whole = allocate(device, line.dtype, (before + length + after,), (1,))
         zero = line.dtype.type(0)
         parts = (0, before, zero), (before, length, line), (before + length, after, zero)
@@ -60,13 +60,14 @@ def _slid(line: View, taps: View, before: int, count: int) -> View:
     device, dtype = line.storage.device, line.dtype
     recording.check_float64(device, dtype)
     problem = convolution.Windows(dtype, line.size, taps.size, before, count)
-    with lock:
+    with device.lock:
         launch = device.engine.prepare(convolution.schedule_windows, problem, stoppable=True)
         line = line if line.strides == (1,) else recording.copy(line)
         evaluate(line.storage, taps.storage)
         result = allocate(device, dtype, (count,), (1,))
         operands = line.storage.buffer, line.offset, taps.storage.buffer, taps.offset
-        launch([*operands, taps.strides[0], result.storage.buffer])
+        bindings = [*operands, taps.strides[0], result.storage.buffer]
+        launch.run_aside(bindings, (), [line.storage, taps.storage], ())
     return result
 
 
@@ -122,9 +123,10 @@ def tiled(a: View, b: View, batch: Shape) -> View:
     large = elements * len(stored_dtypes(dtype)) >= LARGE_OFFSET
     target = BufferSlot(4, dtype, writable=True)
     product = matmul.Product(batch, rows, depth, columns, parts, left, right, target, large)
-    with lock:
+    with device.lock:
         launch = device.engine.prepare(matmul.schedule_matmul, product, stoppable=True)
         evaluate(a.storage, b.storage)
         result = allocate(device, dtype, shape, layout.dense_strides(shape))
-        launch([a.storage.buffer, a.offset, b.storage.buffer, b.offset, result.storage.buffer])
+        bindings = [a.storage.buffer, a.offset, b.storage.buffer, b.offset, result.storage.buffer]
+        launch.run_aside(bindings, (), [a.storage, b.storage], ())
     return _summed(result, (0,), a.dtype) if parts > 1 else result

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from karray.dispatch import recording
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.layout import Shape, Strides
-from karray.dispatch.graph.storage import Read, Storage, View, allocate, lock
+from karray.dispatch.graph.storage import Read, Storage, View, allocate
 from karray.dispatch.memory import host, writes
 from karray.kernels.common.axes import memory_order
 from karray.launch.device import CPU
@@ -79,7 +79,7 @@ def _copy(target: View, source: View) -> None:
 def rolled(x: View, shifts: Sequence[int], strides: Strides) -> View | None:
     """The pending result, with these strides; None if the shifts are too long for a margin."""
     shifts = [(shift + n // 2) % n - n // 2 for shift, n in zip(shifts, x.shape, strict=True)]
-    with lock:
+    with x.storage.device.lock:
         known = _known_window(x)
         padded = known and known.padded()
         window = _shifted(known, shifts) if known and padded else None

@@ -10,7 +10,6 @@ import numpy as np
 
 from karray import lang
 from karray.backends.base import Limits
-from karray.dispatch.graph.storage import lock
 from karray.lang.ops.operation import Operation, Signature
 from karray.launch.arguments import BufferSlot, IndexSlot
 from karray.launch.device import CPU
@@ -46,7 +45,7 @@ def apply(operation: Operation, signature: Signature, operands: Sequence[Any]) -
         for array, operand in zip(arrays, given, strict=True):
             array[...] = operand
     result = arrays[0]
-    with lock:
+    with CPU.lock:
         launch = CPU.engine.prepare(_schedule, (operation, signature))
     launch([result.size, *[array.ctypes.data for array in arrays]])
     return result if result.ndim else result[()]

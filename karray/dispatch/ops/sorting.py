@@ -6,7 +6,7 @@ from karray.dispatch import recording
 from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.layout import Strides
-from karray.dispatch.graph.storage import View, allocate, lock
+from karray.dispatch.graph.storage import View, allocate
 from karray.dispatch.memory import writes
 from karray.lang import ir
 
@@ -38,7 +38,7 @@ def sort(view: View, axis: int, descending: bool, indexed: bool) -> tuple[View, 
     shape, dtype, device = view.shape, view.dtype, view.storage.device
     others = sorted(set(range(len(shape))) - {axis}, key=lambda a: (-abs(view.strides[a]), a))
     strides = layout.dense_strides(shape, [*others, axis])
-    with lock:
+    with device.lock:
         result = allocate(device, dtype, shape, strides)
         order = allocate(device, ir.INT64, shape, strides) if indexed else None
         if not view.size:
@@ -50,11 +50,11 @@ def sort(view: View, axis: int, descending: bool, indexed: bool) -> tuple[View, 
         problem = Sort(word, dtype.itemsize // word.itemsize, rows, shape[axis], indexed, large)
         targets = result.storage.buffer, (order or result).storage.buffer
         bindings = [source.storage.buffer, source.offset, *targets, *Ordering.of(dtype, descending)]
-        device.engine.prepare(schedule_sort, problem)([*bindings, 0])
+        launcher = device.engine.prepare(schedule_sort, problem)
+        launcher.run_aside([*bindings, 0], (), [source.storage], ())
     return result, order
 
 
 def sort_in_place(view: View, axis: int, descending: bool) -> None:
-    with lock:
-        result, target = sort(view, axis, descending, indexed=False)[0], _bits(view)
-        writes.store(target, result if target is view else _bits(result), disposable=True)
+    result, target = sort(view, axis, descending, indexed=False)[0], _bits(view)
+    writes.store(target, result if target is view else _bits(result), disposable=True)

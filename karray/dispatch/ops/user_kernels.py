@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from karray.dispatch.fusion.evaluation import evaluate
-from karray.dispatch.graph.storage import View, lock
+from karray.dispatch.graph.storage import View
 from karray.dispatch.memory import retyping
 from karray.dispatch.memory.writes import before_write
 from karray.kernels.common.problem import LARGE_OFFSET
@@ -17,7 +17,8 @@ from karray.lang.intrinsics.items import NeedsGroups
 from karray.lang.values.convert import stored_dtypes, stored_numbers
 from karray.launch.arguments import BufferSlot, IndexSlot, ScalarSlot
 from karray.launch.device import CPU, Device
-from karray.launch.engine import CheckedLauncher, Launcher
+from karray.launch.engine import CheckedLauncher
+from karray.launch.launcher import Launcher
 
 
 class _Arguments:
@@ -62,7 +63,7 @@ class _Arguments:
 
 
 def _launcher(call: Call, device: Device) -> Launcher:
-    with lock:
+    with device.lock:
         try:
             return device.engine.prepare(schedule_call, call)
         except NeedsGroups:
@@ -96,11 +97,16 @@ def prepare(
         if not math.prod(shape):
             return
         written = [leaves[number].storage for number in variant.written]
-        with lock:
-            evaluate(*(leaf.storage for leaf in leaves if isinstance(leaf, View)))
+        used = [leaf.storage for leaf in leaves if isinstance(leaf, View)]
+        evaluate(*used)
+        with device.lock:
             for storage in written:
                 before_write(storage)
             bindings = [x.storage.buffer if isinstance(x, View) else x for x in given.bindings]
+            # The device has one record of faults, and twins must follow a write at once.
+            if not (may_fail or any(storage.twins for storage in written)):
+                run.run_aside(bindings, (), used, written)
+                return
             retyping.write_together([leaves[n] for n in variant.written], lambda: run(bindings))
             # Others read shared memory without a call that could raise the error.
             if may_fail and (waits or device is CPU or any(s.outsiders for s in written)):

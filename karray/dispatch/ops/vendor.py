@@ -13,7 +13,7 @@ import numpy as np
 
 from karray.dispatch import recording
 from karray.dispatch.fusion.evaluation import evaluate
-from karray.dispatch.graph.storage import View, lock
+from karray.dispatch.graph.storage import View
 from karray.dispatch.memory import sharing
 from karray.lang.ir import DType
 from karray.launch.device import CPU, Device
@@ -75,7 +75,7 @@ def call(name: str, operands: Sequence[View], **options: Any) -> list[View]:
         operands = [recording.copy(view) if view.offset % 2 else view for view in operands]
     evaluate(*(view.storage for view in operands))
     # NumPy's routines need no queue, and their results are new, so other threads may go on.
-    with contextlib.nullcontext() if device is CPU else lock:
+    with contextlib.nullcontext() if device is CPU else device.lock:
         try:
             results = device.engine.retrying(backend.call, run, [*map(sharing.in_bytes, operands)])
         except library.linalg.LinAlgError as error:

@@ -2,12 +2,15 @@
 
 import contextlib
 import weakref
+from collections import defaultdict
 from collections.abc import Iterable
 
-from karray.dispatch.fusion.evaluation import evaluate
-from karray.dispatch.fusion.planner import pending_below
-from karray.dispatch.graph.storage import Node, Storage, lock, storages_of
+from karray import caches, native
+from karray.dispatch.fusion import evaluation, planner
+from karray.dispatch.graph import storage as graph
+from karray.dispatch.graph.storage import Node, Storage
 from karray.kernels.common.problem import Fold
+from karray.lang.ops.operation import Operation, Signature
 
 MOST_WEIGHT = 400
 """About 100 cheap operations or 15 costly ones, which keeps kernels quick to compile."""
@@ -18,38 +21,48 @@ _NODE_WEIGHT = 3
 _MOST_HOLDERS = 64
 
 
+@caches.memoized(1024)
+def _cost(operation: Operation, signature: Signature) -> int:
+    return operation.cost(signature)
+
+
 def own_weight(node: Node) -> int:
-    operation = node.operation
-    return _NODE_WEIGHT + (0 if isinstance(operation, Fold) else operation.cost(node.signature))
+    if not node.own_weight:
+        cost = 0 if isinstance(node.operation, Fold) else _cost(node.operation, node.signature)
+        node.own_weight = _NODE_WEIGHT + cost
+    return node.own_weight
 
 
 def _inputs(nodes: Iterable[Node]) -> set[Storage]:
-    return {s for node in nodes for s in storages_of(node) if s.node is None}
+    return {s for node in nodes for s in graph.storages_of(node) if s.node is None}
 
 
 def _too_much(inputs: set[Storage], result_bytes: int) -> bool:
-    return sum(s.nbytes for s in inputs if not s.is_live) > max(PINNED_BYTES, 2 * result_bytes)
+    return sum([s.nbytes for s in inputs if not s.is_live]) > max(PINNED_BYTES, 2 * result_bytes)
 
 
 def enforce(storage: Storage, node: Node) -> None:
     """Compute a new result, or earlier ones, if they hold too much."""
-    if node.weight > MOST_WEIGHT or PINNED_BYTES < node.pinned > 2 * storage.nbytes:
-        with lock:
-            if storage.node is node:
-                _count_properly(storage, node)
-    if storage.node is node and node.pinned > 2 * storage.nbytes:
-        _holders.add(storage, node)
+    outweighs = node.pinned > 2 * storage.nbytes
+    if node.weight > MOST_WEIGHT or (outweighs and node.pinned > PINNED_BYTES):
+        with storage.device.lock:
+            due = _count_properly(storage, node) if storage.node is node else []
+        evaluation.evaluate(*due)
+    if outweighs and storage.node is node:
+        holders: _Holders = _holders[storage.device.lock]
+        holders.add(storage, node)
 
 
-def _count_properly(storage: Storage, node: Node) -> None:
-    """The bounds count what is shared once for each use."""
-    graph = pending_below([storage])
-    inputs = _inputs(graph.values())
-    node.weight = sum(map(own_weight, graph.values()))
-    node.pinned = sum(s.nbytes for s in inputs)
+def _count_properly(storage: Storage, node: Node) -> list[Storage]:
+    """The bounds count what is shared once for each use. Returns what must be computed."""
+    below = planner.pending_below([storage])
+    inputs = _inputs(below.values())
+    node.weight = sum([own_weight(each) for each in below.values()])
+    node.pinned = sum([s.nbytes for s in inputs])
     if node.weight > MOST_WEIGHT or _too_much(inputs, storage.nbytes):
         # A loop's other variables would keep the same chain, and compute it again.
-        evaluate(*(s for s in graph if s.is_live and s.nbytes <= storage.nbytes), storage)
+        return [*[s for s in below if s.is_live and s.nbytes <= storage.nbytes], storage]
+    return []
 
 
 class _Holders:
@@ -62,20 +75,24 @@ class _Holders:
     def add(self, storage: Storage, node: Node) -> None:
         self._bytes_since_sweep += node.pinned
         if self._bytes_since_sweep > PINNED_BYTES or len(self._references) >= 2 * _MOST_HOLDERS:
-            with lock:
+            with storage.device.lock:
                 self._sweep()
-        self._references.append(weakref.ref(storage))
+        self._references.append(native.weak(storage))
 
     def _sweep(self) -> None:
-        known = (reference() for reference in self._references)
-        holders = [s for s in known if s is not None and s.node is not None and s.is_live]
+        holders = []
+        for reference in self._references:
+            known: Storage | None = native.referent(reference)
+            if known is not None and known.node is not None and known.is_live:
+                holders.append(known)
         self._references, self._bytes_since_sweep = list(map(weakref.ref, holders)), 0
-        inputs = _inputs(pending_below(holders).values())
-        due = _too_much(inputs, sum(s.nbytes for s in holders))
+        inputs = _inputs(planner.pending_below(holders).values())
+        due = _too_much(inputs, sum([s.nbytes for s in holders]))
         for holder in holders if due else holders[:-_MOST_HOLDERS]:
             # This call has nothing to do with it. Whoever needs its value gets the error.
             with contextlib.suppress(Exception):
-                evaluate(holder)
+                evaluation.evaluate_one(holder)
 
 
-_holders = _Holders()
+_holders: defaultdict[object, _Holders] = defaultdict(_Holders)
+"""For each device's lock."""

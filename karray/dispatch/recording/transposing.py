@@ -5,12 +5,13 @@ side by side, and the reduction vectorises across them.
 """
 
 import math
+import weakref
 
-from karray.dispatch import recording
 from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.layout import Shape
 from karray.dispatch.graph.storage import Node, Read, Storage
+from karray.dispatch.recording import nodes
 from karray.lang.ops.operation import Operation
 
 LONGEST_ROW, FEWEST_COLUMNS = 128, 8
@@ -37,7 +38,7 @@ def _is_inner(read: Read, domain: Shape) -> bool:
     node = read.storage.node if read.storage else None
     if node is None or type(node.operation) is not Operation:
         return False
-    return (node.shape, node.signature[-1], node.strides, 0) == (domain, *read[1:])
+    return node.shape == domain and read == Read(read.storage, node.signature[-1], node.strides, 0)
 
 
 def _own_shape(read: Read, domain: Shape) -> Shape:
@@ -60,13 +61,13 @@ def turn(top: Read, domain: Shape) -> bool:
         if read not in copies:
             shape = _own_shape(read, domain)
             strides = layout.dense_strides(shape, [*range(rank - 2), rank - 1, rank - 2])
-            copy = recording.copy_node(read, read.dtype, shape, strides)
-            view = recording.pending(copy, reader.device, strides)
+            copy = nodes.copy_node(read, read.dtype, shape, strides)
+            view = nodes.pending(copy, reader.device, strides)
             evaluate(view.storage)
             copies[read] = view.read_over(domain)
         turned = copies[read]
         assert turned.storage is not None
         node.sources = tuple([turned if type(s) is Read and s == read else s for s in node.sources])
         node.form = 0
-        turned.storage.add_reader(reader)
+        turned.storage.add_reader(weakref.ref(reader))
     return True

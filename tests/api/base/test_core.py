@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.api.base import core
+from karray import native
 from tests.support import assert_same
 
 FLOATS = [0.0, -0.0, 1.5, -3.0, 1e308, 1e-308, 5e-324, np.inf, np.nan]
@@ -130,4 +130,4 @@ def test_few_python_functions_run(configure, line, compiled, portable):
     finally:
         sys.setprofile(earlier)
         gc.enable()
-    assert len(called[1:]) <= (compiled if core.IS_COMPILED else portable), " ".join(called)
+    assert len(called[1:]) <= (compiled if native.IS_COMPILED else portable), " ".join(called)

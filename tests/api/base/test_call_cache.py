@@ -4,21 +4,17 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.api.base import values
-from karray.api.host import medium
-from karray.api.ufunc import recipes
+from karray.api.base import call_cache
 from karray.dispatch import recording
-from karray.dispatch.fusion import planner
-from karray.dispatch.recording.recipe import Recipe
-from karray.lang.ops.table import OPERATIONS
+from karray.dispatch.fusion import payoff, planner
 from karray.settings import TIMES_SMALL
 from tests.support import assert_same, compare, sample
 
 
 @pytest.fixture(autouse=True)
 def _nothing_known():
-    medium._calls_left.entries.clear()
-    recipes._known.entries.clear()
+    payoff._accounts.clear()
+    call_cache._actions.clear()
 
 
 def test_a_loop_is_checked_and_planned_in_its_first_rounds_only(monkeypatch):
@@ -151,7 +147,7 @@ def test_passing_sizes_are_left_to_numpy_until_they_recur(configure):
 @pytest.mark.parametrize("pooled", [False, True])
 def test_a_sum_has_the_same_bits_whoever_computed_its_operand(configure, monkeypatch, pooled):
     configure(small=1000)
-    monkeypatch.setattr(medium, "_SIZES_TRUSTED", 0)
+    monkeypatch.setattr(payoff, "_SIZES_TRUSTED", 0)
     a = ka.array(sample((35, 3, 33, 3), np.float32))
     b = ka.array(sample((35, 3, 33, 1), np.float32, 1))
     # With these calls checked, the loop starts in NumPy and ends in kernels.
@@ -168,7 +164,7 @@ def test_a_sum_has_the_same_bits_whoever_computed_its_operand(configure, monkeyp
 
 def test_a_column_is_computed_alike_whoever_computed_its_rows(configure, monkeypatch):
     configure(small=1000)
-    monkeypatch.setattr(medium, "_SIZES_TRUSTED", 0)
+    monkeypatch.setattr(payoff, "_SIZES_TRUSTED", 0)
     a, b = ka.array(sample((300, 1))), ka.array(sample(30, seed=1))
     results = {ka.tanh((a * b).sum(1, keepdims=True)).tobytes() for _ in range(40)}
     assert len(results) == 1
@@ -176,23 +172,9 @@ def test_a_column_is_computed_alike_whoever_computed_its_rows(configure, monkeyp
 
 def test_a_contraction_is_summed_alike_whoever_computed_its_operand(configure, monkeypatch):
     configure(small=1000)
-    monkeypatch.setattr(medium, "_SIZES_TRUSTED", 0)
+    monkeypatch.setattr(payoff, "_SIZES_TRUSTED", 0)
     a = ka.array(sample((30, 100)))
     assert len({ka.einsum("ij,ij->i", a * a, a).tobytes() for _ in range(40)}) == 1
     square = a * a
     ka.einsum("ij->ji", square[:2])[0, 1] = 7
     assert square[1, 0] == 7
-
-
-def test_a_recipe_records_what_the_general_path_does():
-    def fields(view):
-        storage = view.storage
-        view.classify(), storage.node.classify()
-        links = {"__weakref__", "storage", "node", "owner"}
-        parts = view, storage, storage.node
-        return [{name: getattr(x, name) for name in set(x.__slots__) - links} for x in parts]
-
-    x, add = ka.array(sample((4, 5))), OPERATIONS["add"]
-    operands = [values.view_of(each) for each in ((x * x).T, x[:, 0])]
-    given = add, add.signature(x.dtype, x.dtype), operands, (5, 4), x.device
-    assert fields(Recipe(*given).record(operands)) == fields(recording.apply(*given))

@@ -1,0 +1,67 @@
+"""Which floating-point errors a program wants raised, by `errstate` or by a warnings filter."""
+
+import contextvars
+import itertools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from karray import caches, native
+from karray.lang.ops.table import OPERATIONS
+
+_WORDS = {"divide": "divide by zero", "over": "overflow", "under": "underflow"}
+_WORDS |= {"invalid": "invalid value"}
+_PLACES = (*OPERATIONS, "cast", "reduce", "accumulate", "reduceat", "at", "dot", "matmul", "vecdot")
+
+
+def _numpys_state() -> contextvars.ContextVar[Any]:
+    np.seterr(all="ignore")
+    (variable,) = contextvars.copy_context()
+    return variable
+
+
+# Looking whether it has changed is twenty times as quick as `geterr`.
+_state = contextvars.Context().run(_numpys_state)
+# From Python 3.14 on, a context may have filters of its own.
+_own_filters: Callable[[], Any] | None = getattr(warnings, "_get_filters", None)
+_latest: tuple[Any, list[Any], frozenset[str]] = None, [], frozenset()
+
+
+def _may_raise(text: str, filters: tuple[Any, ...]) -> bool:
+    """Whether a `RuntimeWarning` with this text is an error in some module, at some line."""
+    for action, message, category, module, line in filters:
+        if issubclass(RuntimeWarning, category) and (message is None or message.match(text)):
+            if action == "error":
+                return True
+            if module is None and not line:
+                break
+    return False
+
+
+@caches.memoized(64)
+def _raised_under(state: Any, filters: tuple[Any, ...]) -> frozenset[str]:
+    modes = np.geterr()
+    kinds = {kind for kind, mode in modes.items() if mode not in ("ignore", "warn", "print")}
+    if any(action == "error" for action, *_ in filters):
+        warned = [kind for kind, mode in modes.items() if mode == "warn"]
+        for kind, place in itertools.product(warned, _PLACES):
+            if kind not in kinds and _may_raise(f"{_WORDS[kind]} encountered in {place}", filters):
+                kinds.add(kind)
+    return frozenset(kinds)
+
+
+def raised() -> frozenset[str]:
+    """The kinds of error, as `errstate` names them, that must reach the program."""
+    global _latest
+    state, (known_state, known_filters, kinds) = native.context_value(_state), _latest
+    filters = warnings.filters if _own_filters is None else _own_filters()
+    if state is not known_state or filters != known_filters:
+        copy = list(filters)
+        _latest = state, copy, (kinds := _raised_under(state, tuple(copy)))
+    return kinds
+
+
+def is_quiet() -> bool:
+    return not raised()

@@ -1,0 +1,119 @@
+"""The call cache's actions for elementwise work, from the dtypes and layouts of its operands."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from karray.api.base import values
+from karray.api.base.arrays import PYTHON_NUMBERS
+from karray.api.base.call_cache import REALS, Action
+from karray.api.base.core import EXACT_UFUNCS
+from karray.dispatch.graph import layout
+from karray.dispatch.graph.layout import Strides
+from karray.dispatch.graph.storage import View
+from karray.dispatch.recording.nodes import ElementwiseRecipe, NestedRecipe
+from karray.lang import ir
+from karray.lang.ops.operation import Operation, Signature
+from karray.lang.ops.table import OPERATIONS, constant_power
+
+# The general function raises these in NumPy's words.
+_REFUSALS = TypeError, ValueError, MemoryError, OverflowError
+
+
+def weak_type(operand: Any) -> Any:
+    """An operand's dtype, or for a Python number its type, which promotes weakly."""
+    kind = type(operand)
+    return kind if kind in (int, float, complex) else ir.BOOL if kind is bool else operand.dtype
+
+
+def are_plain(operands: Sequence[Any]) -> bool:
+    """Whether there are views among them, all of numbers and on one device."""
+    views = [x for x in operands if isinstance(x, View)]
+    devices = {view.storage.device for view in views}
+    return len(devices) == 1 and all(view.dtype.names is None for view in views)
+
+
+def _signature(operation: Operation, operands: Sequence[Any]) -> Signature | None:
+    try:
+        signature = operation.signature(*map(weak_type, operands)) if are_plain(operands) else ()
+    except _REFUSALS:
+        return None
+    return signature if signature and all(map(values.is_supported, signature)) else None
+
+
+def recording(
+    operation: Operation,
+    signature: Signature,
+    operands: Sequence[Any],
+    is_exact: bool,
+    strides: Strides | None = None,
+) -> Action | None:
+    """To record an operation as it is given, unless its result is a single number or empty."""
+    views = [x for x in operands if isinstance(x, View)]
+    device = views[0].storage.device
+    try:
+        shape = layout.broadcast_shapes(*[view.shape for view in views])
+        recipe = ElementwiseRecipe(operation, signature, operands, shape, device, strides)
+    except _REFUSALS:
+        return None
+    if not shape or 0 in shape:
+        return None
+    pairs = zip(operands, signature, strict=False)
+    kinds = [dtype.type if type(x) in PYTHON_NUMBERS else None for x, dtype in pairs]
+    is_real = all(dtype.type in REALS for dtype in (*signature, *(x.dtype for x in views)))
+    return Action(recipe, device, layout.size_of(shape), kinds, exact=is_exact and is_real)
+
+
+def elementwise(operation: Operation, *operands: Any) -> Action | None:
+    if (signature := _signature(operation, operands)) is None:
+        return None
+    if operation.name == "power":
+        return _power(operation, signature, *operands)
+    is_exact = operation.name in EXACT_UFUNCS or operation.name == "where"
+    return recording(operation, signature, operands, is_exact)
+
+
+def _power(operation: Operation, signature: Signature, base: Any, exponent: Any) -> Action | None:
+    dtype, fixed = signature[-1], None
+    if not isinstance(exponent, View):
+        try:
+            with np.errstate(all="ignore"):
+                fixed = constant_power(dtype.type(exponent).item(), dtype)
+        except OverflowError:
+            return None
+    if dtype.kind in "iu" and (fixed is None or exponent < 0):
+        # A negative exponent is an error, so each has to be looked at.
+        return None
+    if fixed is None:
+        return recording(operation, signature, [base, exponent], is_exact=False)
+    return recording(fixed, (dtype, dtype), [base], is_exact=False)
+
+
+def clip(x: Any, low: Any, high: Any) -> Action | None:
+    """Unless the upper bound widens the dtype, in which the lower one would have to be applied."""
+    first = elementwise(OPERATIONS["maximum"], x, low) if isinstance(x, View) else None
+    if first is None or (inner := first.recipe) is None:
+        return None
+    second = elementwise(OPERATIONS["minimum"], inner.stand_in(), high)
+    if second is None or (outer := second.recipe) is None or outer.dtype != inner.dtype:
+        return None
+    kinds = (*first.kinds, second.kinds[1])
+    size = layout.size_of(outer.shape)
+    return Action(NestedRecipe(inner, 2, outer), outer.device, size, kinds, exact=False)
+
+
+def assignment(target: View, value: Any) -> Action | None:
+    """For a value that broadcasts to its target, and loses nothing in that dtype."""
+    if not are_plain([target, value]):
+        return None
+    is_weak = type(value) in PYTHON_NUMBERS
+    promoted = np.result_type(target.dtype, type(value)() if is_weak else value.dtype)
+    shape = () if is_weak else value.shape
+    pairs = zip(shape[::-1], target.shape[::-1], strict=False)
+    if len(shape) > len(target.shape) or any(n not in (1, extent) for n, extent in pairs):
+        return None
+    if promoted != target.dtype:
+        return None
+    kinds = None, target.dtype.type if is_weak else None
+    return Action(None, target.storage.device, target.size, kinds, exact=True, may_raise=False)

@@ -1,0 +1,12 @@
+from karray cimport native
+from karray.backends.cpu.program cimport CpuLaunch
+
+cdef class Flight:
+    cdef readonly object then, uses, fills
+    cdef readonly list launches, blocks
+    cdef object _bindings, _over
+    cdef bint _is_awaited
+
+    cpdef land(self)
+
+cpdef bint wait_for(read, written) except -1

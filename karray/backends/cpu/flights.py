@@ -1,0 +1,109 @@
+"""Launches that are in flight while other threads, or signal handlers, go on using karray.
+
+A flight starts under the device's lock, and ends without it. So whoever has the lock can wait for
+the flights that concern it, and no others can start meanwhile.
+"""
+
+import ctypes
+import itertools
+import threading
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from karray import native
+from karray.backends.cpu import threads
+from karray.backends.cpu.program import CpuLaunch
+from karray.backends.launches import Then
+
+# A signal that another thread takes, or that Python only imitates, does not end a wait.
+_WAIT_SECONDS = 0.05
+_NAP_MICROSECONDS = 1000
+
+running: "list[Flight]" = []
+
+
+class Flight:
+    """Launches that read or write the storages that they `use`, and write those they `fill`."""
+
+    def __init__(
+        self, launches: list[CpuLaunch], bindings: list[Any], then: Then, uses: Any, fills: Any
+    ) -> None:
+        self.launches, self.then, self.uses, self.fills = launches, then, uses, fills
+        # The bindings keep the buffers alive.
+        self._bindings = bindings
+        self.blocks = []
+        launch: CpuLaunch
+        for launch in launches:
+            self.blocks.append(launch.block(bindings))
+            if launch.is_parallel:
+                # That may compile and run signal handlers, which must not happen in flight.
+                threads.pool()
+        self._is_awaited = False
+        self._over = threading.Lock()
+        self._over.acquire()
+
+    def fly(self) -> None:
+        try:
+            for number in range(len(self.launches)):
+                launch: CpuLaunch = self.launches[number]
+                launch.run_block(self.blocks[number], ())
+            for _ in self.then:
+                pass
+        finally:
+            self.land()
+
+    def land(self) -> None:
+        running.remove(self)
+        self._over.release()
+
+    def wait(self) -> None:
+        while self in running:
+            if self._over.acquire(timeout=_WAIT_SECONDS):
+                self._over.release()
+            native.run_signal_handlers()
+
+    def wait_as_bystander(self) -> None:
+        if self._is_awaited:
+            # No handler may run now. Those of a timer would pile up inside each other.
+            while_running = itertools.takewhile(running.__contains__, itertools.repeat(self))
+            naps = map(ctypes.CDLL(None).usleep, itertools.repeat(_NAP_MICROSECONDS))
+            deque(zip(while_running, naps, strict=False), maxlen=0)
+            return
+        try:
+            self._is_awaited = True
+            self.wait()
+        finally:
+            self._is_awaited = False
+
+
+def run(
+    launches: list[CpuLaunch], bindings: list[Any], then: Then, uses: Any, fills: Any, lock: Any
+) -> None:
+    """Launch without the lock. Only for compiled code, in which no handler can run meanwhile."""
+    flight = Flight(launches, bindings, then, uses, fills)
+    fly = flight.fly
+    running.append(flight)
+    native.unlocked(lock, fly)
+
+
+def wait_for(read: Sequence[Any], written: Any) -> bool:
+    """Wait until no flight fills what is to be `read`, or uses what is to be `written`.
+
+    Returns whether there was one, which will have changed the graph.
+    """
+    waited = False
+    flight: Flight
+    for flight in running[:]:
+        clashes = written is not None and written in flight.uses
+        for storage in flight.fills:
+            clashes = clashes or storage in read
+        if clashes:
+            flight.wait_as_bystander()
+            waited = True
+    return waited
+
+
+def wait_for_all() -> None:
+    for flight in running[:]:
+        flight.wait_as_bystander()

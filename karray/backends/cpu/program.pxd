@@ -1,0 +1,22 @@
+cimport cython
+
+from karray cimport native
+from karray.backends.cpu.memory cimport HostBuffer
+from karray.backends.launches cimport Launch
+
+@cython.final
+cdef class _Argument:
+    cdef Py_ssize_t word, slot
+    cdef str code
+
+cdef class CpuLaunch(Launch):
+    cdef size_t _entry
+    cdef readonly long long groups
+    cdef readonly bint is_parallel
+    cdef bint _is_brief
+    cdef list _varying
+    cdef bytes _template
+
+    cpdef block(self, list bindings)
+    cpdef run(self, list bindings, then)
+    cpdef run_block(self, block, then)

@@ -1,0 +1,96 @@
+"""A compiled kernel in this process. Its launch is an address, a block of arguments and a grid."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from karray import native
+from karray.backends.cpu import threads
+from karray.backends.cpu.memory import HostBuffer
+from karray.backends.launches import Launch, Then, Triple
+
+MOST_ITEMS = 1024
+PARALLEL_WORK = 200_000
+"""Estimated instructions below which sharing a launch costs more than it saves."""
+BRIEF_WORK = 200_000
+"""Below this, handing the GIL or the lock to another thread takes longer than the launch."""
+
+_BATCHES_PER_THREAD = 16
+_NEVER_STOP = threads.lasting_zeros(1)
+
+
+class CpuProgram:
+    """The `library` keeps the code loaded. Its entry takes 8-byte words of these `struct` codes."""
+
+    max_workgroup_size = MOST_ITEMS
+
+    def __init__(self, library: Any, entry: int, codes: str) -> None:
+        self.library, self.entry, self.codes = library, entry, codes
+
+    def launch(
+        self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int, then: Then
+    ) -> None:
+        positions = list(range(len(arguments)))
+        CpuLaunch(self, grid, workgroup, work, positions, []).run(list(arguments), then)
+
+
+class _Argument:
+    """A word of the block that each launch takes from a slot of its bindings."""
+
+    __slots__ = ("code", "slot", "word")
+
+    def __init__(self, word: Any, slot: Any, code: str) -> None:
+        self.word, self.slot, self.code = word, slot, code
+
+
+class CpuLaunch(Launch):
+    """Its block starts with the address of a flag that stops the kernel, and the geometry."""
+
+    def __init__(
+        self,
+        program: Any,
+        grid: Triple,
+        workgroup: Triple,
+        work: Any,
+        positions: list[int],
+        sizes: list[int],
+    ) -> None:
+        super().__init__(program, grid, workgroup, work, positions, sizes)
+        self._entry, self.groups = program.entry, grid[0] * grid[1] * grid[2]
+        self.is_parallel = self.groups > 1 and work >= PARALLEL_WORK
+        self._is_brief = work < BRIEF_WORK
+        words = [_NEVER_STOP, *grid, *workgroup]
+        self._varying = []
+        for position in positions:
+            is_size = -len(sizes) <= position < 0
+            if not is_size:
+                slot = position + len(sizes) if position < 0 else position
+                self._varying.append(_Argument(len(words), slot, program.codes[len(words)]))
+            words.append(sizes[position] if is_size else 0)
+        # A narrower size is the start of its word, as the machine is little-endian.
+        self._template = struct.pack(f"{len(words)}q", *words)
+
+    def block(self, bindings: list[Any]) -> Any:
+        block = native.new_block(self._template)
+        argument: _Argument
+        buffer: HostBuffer
+        for argument in self._varying:
+            value = bindings[argument.slot]
+            if isinstance(value, HostBuffer):
+                buffer = value
+                native.put_address(block, argument.word, buffer.address)
+            else:
+                native.put_number(block, argument.word, argument.code, value)
+        return block
+
+    def run(self, bindings: list[Any], then: Then) -> None:
+        self.run_block(self.block(bindings), then)
+
+    def run_block(self, block: Any, then: Then) -> None:
+        pool = threads.pool() if self.is_parallel else None
+        if pool is None:
+            native.run_kernel(self._entry, block, self.groups, self._is_brief, then)
+            return
+        share, memory, count = pool[0], pool[1], pool[2]
+        size = -(-self.groups // (count * _BATCHES_PER_THREAD))
+        native.share_kernel(share, memory, self._entry, block, self.groups, size, count, then)

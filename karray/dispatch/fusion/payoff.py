@@ -1,0 +1,93 @@
+"""Whether kernels pay for arrays of some size on the CPU, where NumPy would give the same bits.
+
+A plan for a new shape takes a few hundred microseconds, and a new kernel tens of milliseconds.
+And with nothing to fuse, a launch costs more than NumPy's call. So each size has an account. NumPy
+gets its calls until a loop has shown that they recur, and again whenever launches stop gaining.
+"""
+
+from typing import Any
+
+from karray import caches
+from karray.settings import TIMES_SMALL, settings
+
+# A program's first medium sizes are trusted to recur. Later ones, and all small ones, must show it.
+_SIZES_TRUSTED = 32
+_MEDIUM_CALLS_TO_PROVE, _SMALL_CALLS_TO_PROVE = 32, 256
+# They must do so with one in this many of all the calls that NumPy gets meanwhile.
+_LEAST_SHARE = 64
+# A launch takes about as long as one of NumPy's passes over this many elements.
+_LAUNCH_ELEMENTS = 16384
+# From this size on, threads make up for that.
+_THREADED_ELEMENTS = 98304
+_LAUNCHES_LOST, _CALLS_AFTER_LOSING = 64, 4096
+
+
+class _Account:
+    __slots__ = ("balance", "calls_left", "deadline", "size", "trial")
+
+    def __init__(self, size: float, trial: Any) -> None:
+        self.size = size
+        self.trial = self.calls_left = trial
+        self.deadline = 0
+        self.balance = 0.0
+
+
+class _Books:
+    __slots__ = ("calls", "latest", "medium_sizes")
+
+    def __init__(self) -> None:
+        self.calls = self.medium_sizes = 0
+        self.latest = _Account(-1.0, 0)
+
+
+_accounts: caches.Table[Any, _Account] = caches.Table(1 << 14)
+_by_size = _accounts.entries
+_books = _Books()
+
+
+def is_medium(size: float) -> bool:
+    """Whether an array on the CPU is no more than medium."""
+    return size < float(settings.small) * TIMES_SMALL
+
+
+def _account(size: float) -> _Account:
+    # The calls of one statement mostly have one size.
+    latest: _Account = _books.latest
+    if latest.size != size or not _by_size:
+        latest = _by_size.get(size) or _opened(size)
+        _books.latest = latest
+    return latest
+
+
+def _opened(size: float) -> _Account:
+    if not _by_size:
+        _books.medium_sizes = 0
+    trial = _SMALL_CALLS_TO_PROVE
+    if size >= settings.small:
+        _books.medium_sizes += 1
+        trial = _MEDIUM_CALLS_TO_PROVE if _books.medium_sizes > _SIZES_TRUSTED else 0
+    return _accounts.keep(size, _Account(size, trial))
+
+
+def is_numpys_turn(size: float) -> bool:
+    """Count a call on this many elements, which are no more than medium."""
+    account = _account(size)
+    if not account.calls_left:
+        return False
+    _books.calls += 1
+    if _books.calls > account.deadline:
+        account.calls_left = max(account.calls_left, account.trial)
+        account.deadline = _books.calls + _LEAST_SHARE * account.calls_left
+    account.calls_left -= 1
+    return True
+
+
+def book(size: float, passes_saved: float) -> None:
+    """Record that a plan has run, in so many fewer passes over memory than NumPy would make."""
+    if min(settings.small, settings.small_when_hot) <= size < _THREADED_ELEMENTS and is_medium(
+        size
+    ):
+        account = _account(size)
+        account.balance = min(account.balance + passes_saved * size - _LAUNCH_ELEMENTS, 0)
+        if account.balance and account.balance < -_LAUNCHES_LOST * _LAUNCH_ELEMENTS:
+            account.balance, account.calls_left, account.deadline = 0, _CALLS_AFTER_LOSING, 0

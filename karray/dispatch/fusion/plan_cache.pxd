@@ -1,0 +1,38 @@
+cimport cython
+
+from karray cimport native
+from karray.dispatch.fusion cimport payoff
+from karray.dispatch.fusion.steps cimport Slot, Step
+from karray.dispatch.graph cimport storage as graph
+from karray.dispatch.graph.storage cimport Node, Read, Storage
+from karray.launch.allocator cimport Allocator
+from karray.launch.launcher cimport Launcher
+
+cdef list running
+cdef object CPU
+cdef Py_ssize_t _NO_STORAGE
+
+@cython.final
+cdef class Plan:
+    cdef object _device, _engine, _scatter
+    cdef Read _output
+    cdef list _roots, _storages, _origins, _scalars, _steps
+    cdef Py_ssize_t _nodes
+
+    cdef bint _waited_for_flights(self) except -1
+    @cython.locals(has_history=bint)
+    cdef _survey(self)
+    cdef _list(self, Storage storage, long long origin)
+    @cython.locals(number=Py_ssize_t)
+    cdef Py_ssize_t _number_of(self, Storage storage) except -2
+    @cython.locals(number=Py_ssize_t, origin=cython.longlong)
+    cdef _note(self, source, native.Key key)
+    cdef _note_history(self, native.Key key)
+    @cython.locals(number=Py_ssize_t)
+    cpdef list last_reads(self, Storage target)
+    cpdef list last_tables(self)
+    cpdef run(self, then=*)
+    @cython.locals(number=Py_ssize_t, origin=cython.longlong)
+    cdef list _bindings(self, Step step)
+    @cython.locals(number=Py_ssize_t)
+    cdef bint _run_step(self, Step step, then) except -1

@@ -1,0 +1,1 @@
+from karray.dispatch.graph.storage cimport Node, Read, Storage

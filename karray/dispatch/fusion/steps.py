@@ -1,0 +1,104 @@
+"""A plan as data: its stages, with numbers in place of their storages, offsets and scalars."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from karray.dispatch.fusion import planner
+from karray.dispatch.fusion.stages import Stage
+from karray.dispatch.graph.storage import Read, Storage
+from karray.kernels.common.problem import Scatter
+from karray.kernels.map import schedule_map
+from karray.kernels.reduce import schedule_reduce
+from karray.kernels.reduce.tallies import TALLY, schedule_tally
+from karray.kernels.scan import schedule_scan
+from karray.kernels.scan.compaction import COMPACT, EXPAND, schedule_compaction
+from karray.lang.values.convert import stored_numbers
+from karray.launch.engine import Algorithm
+from karray.launch.launcher import Launcher
+
+_OWN_SCHEDULES: dict[Any, Algorithm] = {
+    COMPACT: schedule_compaction,
+    EXPAND: schedule_compaction,
+    TALLY: schedule_tally,
+}
+
+
+def algorithm_of(stage: Stage) -> Algorithm:
+    if stage.fold is None:
+        return schedule_map
+    if stage.fold in _OWN_SCHEDULES:
+        return _OWN_SCHEDULES[stage.fold]
+    return schedule_scan if stage.fold.cumulative else schedule_reduce
+
+
+class Slot:
+    """A place in the bindings, the number of what goes there, and an offset from its origin."""
+
+    __slots__ = ("number", "offset", "place")
+
+    def __init__(self, place: Any, number: Any, offset: Any = 0) -> None:
+        self.place, self.number, self.offset = place, number, offset
+
+
+class Step:
+    """One stage. Its lists name the plan's storages and scalars by their numbers."""
+
+    def __init__(self, stage: Stage, numbers: dict[Any, int], origins: list[int]) -> None:
+        self.algorithm, self.problem, self.size = algorithm_of(stage), stage.problem(), stage.size
+        self.launcher: Launcher | None = None
+        self.overwrites = False
+        self.is_stoppable = True
+        self.template: list[Any] = [None if isinstance(x, Storage) else x for x in stage.bindings]
+        self.buffers = [Slot(place, numbers[x]) for (x, _), place in stage.buffers.items()]
+        self.offsets = [
+            Slot(place, numbers[x], stage.bindings[place] - origins[numbers[x]])
+            for place, x in stage.offsets
+        ]
+        self.numbers: list[Slot] = []
+        self.encoded: list[Slot] = []
+        for place, number in stage.scalars:
+            is_plain = stored_numbers(number)[0] is number
+            (self.numbers if is_plain else self.encoded).append(Slot(place, numbers[id(number)]))
+        self.fresh = [numbers[x.storage] for x in stage.outputs if x.storage and x.storage.node]
+        self.inlined = [numbers[node] for node in stage.inlined]
+        self.tables = [numbers[x.storage] for x in stage.tables if x.storage]
+        self.inputs: list[tuple[int, Read]] = []
+        for x in stage.inputs:
+            if x.storage is not None:
+                offset = x.offset - origins[numbers[x.storage]]
+                self.inputs.append((numbers[x.storage], Read(None, x.dtype, x.strides, offset)))
+        self.last_uses: list[int] = []
+
+    def uses(self) -> set[int]:
+        return {slot.number for slot in self.buffers} | {*self.inlined}
+
+
+def planned(
+    roots: Sequence[Storage],
+    output: Read | None,
+    scatter: Scatter | None,
+    storages: list[Storage],
+    origins: list[int],
+    scalars: list[Any],
+) -> list[Step]:
+    """The steps for a graph, which know its storages and scalars by their places in these lists."""
+    if not any(root.node for root in roots):
+        return []
+    ordered = roots if output is None else roots[::-1]
+    argument_bytes = roots[0].device.engine.limits.argument_bytes
+    stages = planner.plan(ordered, argument_bytes, output is not None)
+    if output is not None:
+        stages[-1].outputs[-1], stages[-1].scatter = output, scatter
+    numbers: dict[Any, int] = {id(scalar): n for n, scalar in enumerate(scalars)}
+    for number, storage in enumerate(storages):
+        numbers[storage] = numbers[storage.node] = number
+    steps = [Step(stage, numbers, origins) for stage in stages]
+    last: Step = steps[-1]
+    last.overwrites = output is not None
+    # No array shows a tally's counts until they are complete.
+    last.is_stoppable = output is None or stages[-1].fold == TALLY
+    needed_later = last.uses()
+    for step in reversed(steps[:-1]):
+        step.last_uses = list(step.uses() - needed_later)
+        needed_later.update(step.last_uses)
+    return steps

@@ -1,0 +1,2 @@
+cpdef size_of(shape)
+cpdef broadcast_strides(shape, strides, target)

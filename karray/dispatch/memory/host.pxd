@@ -1,0 +1,28 @@
+cimport cython
+
+from karray cimport native
+from karray.backends.cpu cimport memory
+from karray.backends.cpu.memory cimport HostBuffer
+from karray.dispatch.fusion cimport evaluation
+from karray.dispatch.graph cimport storage as graph
+from karray.dispatch.graph.storage cimport Storage, View
+
+@cython.final
+cdef class _Layout:
+    cdef object dtype, shape, strides, form
+    cdef Py_ssize_t itemsize, low, nbytes
+    cdef bint writable
+
+cdef dict _known_layouts
+
+cdef _Layout _layout_of(array)
+@cython.locals(address=size_t)
+cpdef View adopt(array, shared=*)
+@cython.locals(start=Py_ssize_t)
+cpdef View view_within(View base, array)
+cpdef numpy_view(View view)
+cpdef number(View view)
+cpdef View computed(View view)
+cpdef View sliced(View view, key)
+cdef _phantom(View view)
+cdef View _described(View view, phantom)

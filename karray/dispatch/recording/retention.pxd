@@ -1,0 +1,18 @@
+cimport cython
+
+from karray cimport native
+from karray.dispatch.fusion cimport evaluation
+from karray.dispatch.graph cimport storage as graph
+from karray.dispatch.graph.storage cimport Node, Storage
+
+@cython.final
+cdef class _Holders:
+    cdef list _references
+    cdef Py_ssize_t _bytes_since_sweep
+
+    cdef add(self, Storage storage, Node node)
+
+cdef Py_ssize_t _MOST_HOLDERS
+
+cpdef Py_ssize_t own_weight(Node node) except -1
+cpdef enforce(Storage storage, Node node)

@@ -1,0 +1,11 @@
+cimport cython
+
+cdef list active
+
+@cython.final
+cdef class Allocator:
+    cdef readonly object backend
+    cdef object _device, _unused
+
+    cpdef allocate(self, nbytes, zeros=*)
+    cpdef scratch(self, nbytes)

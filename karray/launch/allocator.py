@@ -1,0 +1,62 @@
+"""Allocates a device's memory, and makes room if that fails."""
+
+import gc
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from karray.backends.base import Backend
+from karray.backends.cpu import memory
+from karray.launch import events
+from karray.launch.events import active
+
+_Result = TypeVar("_Result")
+
+
+class Allocator:
+    def __init__(self, device: str, backend: Backend) -> None:
+        self._device, self.backend = device, backend
+        self._unused: Any = None
+
+    def allocate(self, nbytes: Any, zeros: Any = False) -> Any:
+        """With `zeros`, as the back end's `untouched_zeros`."""
+        allocate = self.backend.untouched_zeros if zeros else self.backend.allocate
+        try:
+            buffer = allocate(nbytes)
+        except MemoryError:
+            buffer = self._allocate_again(allocate, nbytes)
+        if active and buffer is not None:
+            events.report(events.Allocation(self._device, nbytes))
+        return buffer
+
+    def scratch(self, nbytes: Any) -> Any:
+        """Parameters that a launch does not touch all get the same buffer."""
+        if nbytes:
+            return self.allocate(nbytes)
+        if self._unused is None:
+            self._unused = self.backend.allocate(1)
+        return self._unused
+
+    def _allocate_again(self, allocate: Callable[[int], Any], nbytes: Any) -> Any:
+        self._free_unused()
+        try:
+            return allocate(nbytes)
+        except MemoryError as error:
+            most = self.backend.memory_bytes
+            reason = f", whose largest array has {most:,}" if nbytes > most else ""
+            message = f"unable to allocate {nbytes:,} bytes on {self._device}{reason}"
+            raise MemoryError(message) from error
+
+    def retrying(self, attempt: Callable[..., _Result], *given: Any) -> _Result:
+        """If it runs out of memory, free all that no array uses, and try once more."""
+        try:
+            return attempt(*given)
+        except MemoryError:
+            pass
+        self._free_unused()
+        return attempt(*given)
+
+    def _free_unused(self) -> None:
+        gc.collect()
+        self.backend.free_idle()
+        # The device's memory may be the host's.
+        memory.pool.idle.clear()

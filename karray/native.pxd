@@ -1,0 +1,52 @@
+cimport cython
+
+@cython.final
+cdef class Lock:
+    cdef unsigned long _owner
+    cdef Py_ssize_t _depth
+    cdef list _waiters
+
+    cpdef bint acquire(self, bint blocking=*) except -1
+    cpdef release(self)
+    cdef _wait(self, unsigned long thread)
+    cdef _hand_on(self)
+
+@cython.final
+cdef class Key:
+    cdef long long *_words
+    cdef long long _first_words[64]
+    cdef Py_ssize_t _count, _room
+
+    cpdef int add(self, long long word) except -1
+    cpdef frozen(self)
+
+cdef class Handle:
+    cdef object __weakref__
+    cdef public object host_array, graph_view, view_base
+
+cpdef weak(x)
+cpdef referent(reference)
+cpdef context_value(variable)
+cpdef int rank_of(x) noexcept
+cpdef double size_of(x) noexcept
+cpdef number_type(x)
+cpdef double joint_size(a, b) noexcept
+cpdef double broadcast_size(list operands) except -1
+cpdef size_t address_of(array) except? 0
+cpdef layout_key(array)
+cpdef new_bytes(Py_ssize_t count)
+cpdef array_at(owner, size_t address, dtype, tuple shape, tuple steps, bint writable)
+cpdef number_at(size_t address, dtype)
+cpdef number_as(kind, value)
+cpdef quickest_form(x, other)
+cpdef new_block(bytes template)
+cpdef put_address(bytes block, Py_ssize_t word, size_t address)
+cpdef put_number(bytes block, Py_ssize_t word, str code, value)
+cpdef run_kernel(size_t kernel, bytes block, long long groups, bint is_brief, then)
+cpdef share_kernel(
+    size_t share, size_t pool, size_t kernel, bytes block,
+    long long groups, long long size, long long count, then
+)
+cpdef unlocked(Lock lock, function)
+cpdef new_handle(kind, host_array, graph_view, view_base)
+cpdef host_array_of(x)

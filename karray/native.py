@@ -1,0 +1,222 @@
+"""The few steps of a statement that need C: raw memory, NumPy's structs and native calls.
+
+Where the package was compiled, `native.pyx` takes the place of this module. Every other compiled
+module has one source, which also runs as it is.
+"""
+
+import contextvars
+import ctypes
+import functools
+import inspect
+import math
+import operator
+import struct
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import chain, starmap
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+IS_COMPILED = False
+
+_ndarray = np.ndarray
+_pointer_at = ctypes.c_size_t.from_address
+_POINTER, _COUNT = ctypes.c_void_p, ctypes.c_int64
+_Kernel = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _COUNT, _COUNT)
+_Share = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, ctypes.c_char_p, _COUNT, _COUNT, _COUNT)
+
+weak = weakref.ref
+referent = operator.call
+context_value = contextvars.ContextVar.get
+Lock = threading.RLock
+
+
+def forget_waiters(lock: Any) -> None:
+    """In a forked child, where the threads that were waiting for a lock are gone."""
+
+
+class Key(list[int]):
+    """Integers that are added one by one, to look something up by."""
+
+    add = list.append
+
+    def frozen(self) -> Hashable:
+        return tuple(self)
+
+
+def rank_of(x: Any) -> int:
+    """The axes of NumPy's array. Anything else has none."""
+    return x.ndim if type(x) is _ndarray else 0
+
+
+def size_of(x: Any) -> float:
+    """The elements of NumPy's array. Anything else has one."""
+    return x.size if type(x) is _ndarray else 1
+
+
+def number_type(x: Any) -> Any:
+    """The type of a number, or of the elements of NumPy's array."""
+    return x.dtype.type if type(x) is _ndarray else type(x)
+
+
+def joint_size(a: Any, b: Any) -> float:
+    """`broadcast_size` of two."""
+    if type(a) is not _ndarray:
+        return size_of(b)
+    return a.size if type(b) is not _ndarray or a.shape == b.shape else broadcast_size([a, b])
+
+
+def broadcast_size(operands: list[Any]) -> float:
+    """The elements that arrays and numbers broadcast to, if they do."""
+    extents: dict[int, int] = {}
+    for x in operands:
+        for axis, extent in enumerate(x.shape[::-1] if type(x) is _ndarray else ()):
+            if extent != 1:
+                extents.setdefault(axis, extent)
+    return math.prod(extents.values())
+
+
+def address_of(array: Any) -> int:
+    """The first field of an array in NumPy's C interface. `ctypes.data` takes ten times as long."""
+    return _pointer_at(id(array) + object.__basicsize__).value
+
+
+def layout_key(array: Any) -> Hashable:
+    """Stands for an array's dtype, shape, strides and flags, for as long as that dtype lives."""
+    return id(array.dtype), array.shape, array.strides, array.flags.num
+
+
+def new_bytes(count: int) -> Any:
+    """The owner of some memory, for `address_of`."""
+    return np.empty(count, np.uint8)
+
+
+def array_at(
+    owner: Any, address: int, dtype: Any, shape: Sequence[int], steps: Sequence[int], writable: bool
+) -> Any:
+    """NumPy's array over memory that `owner` keeps alive. The `steps` count elements."""
+    described = {
+        "version": 3,
+        "data": (address, not writable),
+        "typestr": dtype.str,
+        # This is the default, but without it NumPy 2.1.0 crashes on a void type.
+        "descr": [("", dtype.str)],
+        "shape": shape,
+        "strides": tuple([step * dtype.itemsize for step in steps]),
+    }
+    array = np.asarray(SimpleNamespace(owner=owner, __array_interface__=described))
+    if array.dtype is not dtype:
+        array.dtype = dtype  # type: ignore[misc]
+    return array
+
+
+def number_at(address: int, dtype: Any) -> Any:
+    """NumPy's scalar with the value of an element in memory."""
+    return np.frombuffer(ctypes.string_at(address, dtype.itemsize), dtype)[0]
+
+
+def number_as(kind: Any, value: Any) -> Any:
+    """A Python number as one of NumPy's scalar types."""
+    return kind(value)
+
+
+def quickest_form(x: Any, other: Any) -> Any:
+    """An operand that means the same to NumPy beside `other`, and may be quicker to convert."""
+    return x
+
+
+def new_block(template: bytes) -> Any:
+    """A copy of a kernel's arguments, whose 8-byte words can be set."""
+    return bytearray(template)
+
+
+def put_address(block: Any, word: int, address: int) -> None:
+    struct.pack_into("P", block, 8 * word, address)
+
+
+def put_number(block: Any, word: int, code: str, value: Any) -> None:
+    """The `code` is one of `struct`'s."""
+    struct.pack_into(code, block, 8 * word, value)
+
+
+def issue(command: Callable[..., Any], arguments: Sequence[Any], then: Iterable[None]) -> Any:
+    """Call a native function, and unless it fails exhaust `then`, with no bytecode in between.
+
+    Python runs signal handlers only between bytecodes. So Ctrl-C cannot part a launch from the
+    record that it took place, as it could if the record were the next statement.
+    """
+    (result,) = chain(starmap(command, (arguments,)), filter(None, then))
+    return result
+
+
+def run_kernel(kernel: int, block: Any, groups: int, is_brief: bool, then: Any) -> None:
+    """As `issue`, for all the workgroups of a kernel. Only a brief one may keep the GIL."""
+    issue(_Kernel(kernel), (bytes(block), 0, groups), then)
+
+
+def share_kernel(
+    share: int, pool: int, kernel: int, block: Any, groups: int, size: int, count: int, then: Any
+) -> None:
+    """As `run_kernel`, through a pool's `share`, in batches of `size` on `count` threads."""
+    issue(_Share(share), (pool, kernel, bytes(block), groups, size, count), then)
+
+
+def run_signal_handlers() -> None:
+    """Python does so between bytecodes, of which a compiled loop has none."""
+
+
+def unlocked(lock: Any, function: Callable[[], object]) -> None:
+    """Call a function with one level of a lock released.
+
+    Here it stays held, since Ctrl-C could come between the call and taking it again.
+    """
+    function()
+
+
+class Handle:
+    """The fields of an array, which `api.base.handles` looks after."""
+
+    __slots__ = ("__weakref__", "graph_view", "host_array", "view_base")
+
+    host_array: Any
+    graph_view: Any
+    view_base: Any
+
+
+def new_handle(kind: Any, host_array: Any, graph_view: Any, view_base: Any) -> Any:
+    """An instance of a subclass that is recycled, without a call of its `__new__`."""
+    made = object.__new__(kind)
+    made.host_array, made.graph_view, made.view_base = host_array, graph_view, view_base
+    return made
+
+
+def host_array_of(x: Any) -> Any:
+    """None for anything but a handle."""
+    return x.host_array if isinstance(x, Handle) else None
+
+
+def recycle_instances(*kinds: type) -> None:
+    """Make instances quick to create and drop.
+
+    They must never be part of a cycle, and a subclass must keep the operators of its base.
+    """
+
+
+def export_buffers(kind: type) -> None:
+    """Give a class the buffer of what its `_export` returns. `__buffer__` needs Python 3.12."""
+
+
+def intercept(kind: Any, holds: Callable[[Any], bool], handler: Callable[..., Any]) -> None:
+    """Make `handler(callee, args, kwargs or None)` take the calls with an argument that `holds`."""
+    own_call = inspect.unwrap(kind.__call__)
+
+    @functools.wraps(own_call)
+    def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if any(map(holds, (*args, *kwargs.values()))):
+            return handler(callee, args, kwargs)
+        return own_call(callee, *args, **kwargs)
+
+    kind.__call__ = call

@@ -1,0 +1,528 @@
+"""The steps that `native.py` describes, in C."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.buffer cimport PyBUF_FORMAT, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
+from cpython.pythread cimport PyThread_get_thread_ident
+from cpython.ref cimport Py_INCREF
+from cpython.weakref cimport PyWeakref_NewRef
+from libc.string cimport memcmp, memcpy
+
+import struct
+import threading
+
+import numpy as np
+
+cdef extern from *:
+    """
+    #include <numpy/arrayscalars.h>
+
+    static PyObject *new_float64(double value) {
+        PyObject *number = PyArrayScalar_New(Double);
+        if (number) PyArrayScalar_ASSIGN(number, Double, value);
+        return number;
+    }
+
+    static PyObject *referent_of(PyObject *reference) {
+    #if PY_VERSION_HEX >= 0x030D0000
+        PyObject *found;
+        return PyWeakref_GetRef(reference, &found) ? found : Py_NewRef(Py_None);
+    #else
+        return Py_XNewRef(PyWeakref_GetObject(reference));
+    #endif
+    }
+
+    static PyObject *value_in_context(PyObject *variable) {
+        PyObject *value;
+        return PyContextVar_Get(variable, NULL, &value) ? NULL : value ? value : Py_NewRef(Py_None);
+    }
+
+    /* Dead instances by their size, whose memory is quicker to reuse than to allocate. */
+    enum { MOST_WORDS = 24, MOST_SPARES = 64 };
+    static struct { size_t count; PyObject *objects[MOST_SPARES]; } spares[MOST_WORDS];
+    #define SPARES_OF(type) (&spares[(type)->tp_basicsize / sizeof(void *)])
+
+    /* The instance is in no cycle, so the collector is not told of it. */
+    static inline PyObject *blank(PyTypeObject *type) {
+        if (!SPARES_OF(type)->count) return PyObject_GC_New(PyObject, type);
+        return PyObject_Init(SPARES_OF(type)->objects[--SPARES_OF(type)->count], type);
+    }
+
+    static PyObject *take_spare(PyTypeObject *type, Py_ssize_t items) {
+        PyObject *made = blank(type);
+        if (made) memset(made + 1, 0, type->tp_basicsize - sizeof(PyObject));
+        return made;
+    }
+
+    static void keep_spare(void *dead) {
+    #ifndef __SANITIZE_ADDRESS__
+        PyTypeObject *type = Py_TYPE((PyObject *)dead);
+        if (SPARES_OF(type)->count < MOST_SPARES) {
+            SPARES_OF(type)->objects[SPARES_OF(type)->count++] = dead;
+            return;
+        }
+    #endif
+        PyObject_GC_Del(dead);
+    }
+
+    static int recycle(PyTypeObject *type) {
+        if (!PyType_IS_GC(type) || type->tp_basicsize >= MOST_WORDS * (Py_ssize_t)sizeof(void *)) {
+            PyErr_Format(PyExc_TypeError, "the instances of %R cannot be recycled", type);
+            return -1;
+        }
+        type->tp_alloc = take_spare;
+        type->tp_free = keep_spare;
+        return 0;
+    }
+
+    typedef struct {
+        PyObject_HEAD
+        PyObject *weak_references, *fields[3];
+    } HandleFields;
+
+    static void discard_handle(PyObject *dead) {
+        PyTypeObject *type = Py_TYPE(dead);
+        if (((HandleFields *)dead)->weak_references) PyObject_ClearWeakRefs(dead);
+        for (int n = 0; n < 3; n++) Py_XDECREF(((HandleFields *)dead)->fields[n]);
+        keep_spare(dead);
+        Py_DECREF(type);
+    }
+
+    #define IS_HANDLE(x) (Py_TYPE(x)->tp_dealloc == discard_handle)
+
+    static PyObject *make_handle(PyObject *type, PyObject *host, PyObject *view, PyObject *base) {
+        HandleFields *made = (HandleFields *)blank((PyTypeObject *)type);
+        if (!made) return NULL;
+        made->weak_references = NULL;
+        made->fields[0] = Py_NewRef(host);
+        made->fields[1] = Py_NewRef(view);
+        made->fields[2] = Py_NewRef(base);
+        return (PyObject *)made;
+    }
+
+    /* Python's ways to drop a subclass's instance, and to find its operators, are slow. */
+    static int streamline(PyTypeObject *type) {
+        if (type->tp_basicsize != sizeof(HandleFields)) {
+            PyErr_Format(PyExc_TypeError, "%R adds fields to a handle", type);
+            return -1;
+        }
+        type->tp_dealloc = discard_handle;
+        void **own = (void **)type->tp_as_number, **inherited = (void **)type->tp_base->tp_as_number;
+        for (size_t n = 0; n < sizeof(PyNumberMethods) / sizeof(void *); n++)
+            if (inherited[n]) own[n] = inherited[n];
+        /* Cython gives operators no signature, which a docstring can supply. */
+        PyMethodDef *method = type->tp_base->tp_methods;
+        for (; method && method->ml_name; method++) {
+            PyObject *model = PyDict_GetItemString(PyArray_Type.tp_dict, method->ml_name);
+            if (!method->ml_doc && model && Py_IS_TYPE(model, &PyWrapperDescr_Type))
+                method->ml_doc = ((PyWrapperDescrObject *)model)->d_base->doc;
+        }
+        return 0;
+    }
+
+    #define SET_GETBUFFER(type, function) ((type)->tp_as_buffer->bf_getbuffer = (function))
+    #define ELEMENT_TYPE(array) ((PyObject *)PyArray_DESCR((PyArrayObject *)(array))->typeobj)
+    #define CLEAR_OWNER(buffer) ((buffer)->obj = NULL)
+    """
+    object new_float64(double value)
+    object referent_of(object reference)
+    object value_in_context(object variable)
+    int recycle(PyTypeObject *kind) except -1
+    int streamline(PyTypeObject *kind) except -1
+    bint IS_HANDLE(object x)
+    object make_handle(object kind, object host_array, object graph_view, object view_base)
+    void SET_GETBUFFER(PyTypeObject *kind, int (*function)(object, Py_buffer *, int) except -1)
+    PyObject *ELEMENT_TYPE(object array)
+    void CLEAR_OWNER(Py_buffer *buffer)
+    Py_ssize_t Py_REFCNT(PyObject *x)
+    object PyArray_NewFromDescr(
+        PyTypeObject *kind, cnp.dtype dtype, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides,
+        void *data, int flags, PyObject *parent
+    )
+    int PyArray_SetBaseObject(cnp.ndarray array, object base) except -1
+    object PyArray_Scalar(void *data, cnp.dtype dtype, PyObject *base)
+
+ctypedef void (*Kernel)(const char *, long long, long long) noexcept nogil
+ctypedef void (*Share)(size_t, size_t, const char *, long long, long long, long long) noexcept nogil
+ctypedef object (*Call)(object, PyObject *, PyObject *)
+
+cdef enum:
+    MOST_AXES = 64
+    KEYS_KEPT = 512
+
+cnp.import_array()
+
+IS_COMPILED = True
+
+cdef object _ndarray = np.ndarray, _float64 = np.float64
+cdef object _spare_constant = np.zeros(())
+cdef tuple _nothing = ()
+cdef dict _intercepted = {}
+cdef list _recent_keys = [b""] * KEYS_KEPT
+
+
+@cython.final
+cdef class Lock:
+    """As `threading.RLock`, at a third of the cost. The GIL guards its fields.
+
+    It is handed to the thread that has waited longest, so a busy one cannot starve the others.
+    """
+
+    def __cinit__(self):
+        self._waiters = []
+
+    cpdef bint acquire(self, bint blocking=True) except -1:
+        cdef unsigned long thread = <unsigned long>PyThread_get_thread_ident()
+        if self._owner and self._owner != thread:
+            if not blocking:
+                return False
+            self._wait(thread)
+        self._owner = thread
+        self._depth += 1
+        return True
+
+    cpdef release(self):
+        if not self._depth or self._owner != <unsigned long>PyThread_get_thread_ident():
+            raise RuntimeError("cannot release un-acquired lock")
+        self._depth -= 1
+        if not self._depth:
+            self._hand_on()
+
+    cdef _wait(self, unsigned long thread):
+        gate = threading.Lock()
+        gate.acquire()
+        waiter = thread, gate
+        self._waiters.append(waiter)
+        try:
+            while self._owner and self._owner != thread:
+                gate.acquire()
+        except BaseException:
+            self._waiters.remove(waiter)
+            if self._owner == thread and not self._depth:
+                self._hand_on()
+            raise
+        self._waiters.remove(waiter)
+
+    cdef _hand_on(self):
+        if not self._waiters:
+            self._owner = 0
+            return
+        self._owner = self._waiters[0][0]
+        # A signal handler may be waiting too, inside its thread's own wait.
+        for thread, gate in self._waiters:
+            if thread == self._owner and gate.locked():
+                gate.release()
+
+    def __enter__(self):
+        self.acquire()
+
+    def __exit__(self, kind, error, traceback):
+        self.release()
+
+    def _is_owned(self):
+        return self._depth > 0 and self._owner == <unsigned long>PyThread_get_thread_ident()
+
+
+def forget_waiters(Lock lock):
+    cdef unsigned long thread = <unsigned long>PyThread_get_thread_ident()
+    lock._waiters = [waiter for waiter in lock._waiters if waiter[0] == thread]
+
+
+cdef bytes _interned(const long long *words, Py_ssize_t count):
+    """The same object as last time, if that is still known: its hash is then known too."""
+    cdef unsigned long long mixed = 0
+    cdef Py_ssize_t at, nbytes = count * sizeof(long long)
+    for at in range(count):
+        mixed = (mixed + <unsigned long long>words[at] + 1) * 0x9E3779B97F4A7C15ULL
+    at = (mixed >> 40) % KEYS_KEPT
+    cdef bytes key = <bytes>_recent_keys[at]
+    if len(key) != nbytes or memcmp(PyBytes_AS_STRING(key), words, nbytes):
+        _recent_keys[at] = key = PyBytes_FromStringAndSize(<const char *>words, nbytes)
+    return key
+
+
+@cython.final
+@cython.freelist(4)
+cdef class Key:
+    def __cinit__(self):
+        self._words, self._room = self._first_words, sizeof(self._first_words) // sizeof(long long)
+
+    def __dealloc__(self):
+        if self._words != self._first_words:
+            PyMem_Free(self._words)
+
+    cpdef int add(self, long long word) except -1:
+        cdef long long *larger
+        if self._count == self._room:
+            larger = <long long *>PyMem_Malloc(4 * self._room * sizeof(long long))
+            if larger == NULL:
+                raise MemoryError
+            memcpy(larger, self._words, self._count * sizeof(long long))
+            if self._words != self._first_words:
+                PyMem_Free(self._words)
+            self._words, self._room = larger, 4 * self._room
+        self._words[self._count] = word
+        self._count += 1
+        return 0
+
+    cpdef frozen(self):
+        return _interned(self._words, self._count)
+
+
+cpdef weak(x):
+    return PyWeakref_NewRef(x, None)
+
+
+cpdef referent(reference):
+    return referent_of(reference)
+
+
+cpdef context_value(variable):
+    return value_in_context(variable)
+
+
+cpdef int rank_of(x) noexcept:
+    return cnp.PyArray_NDIM(<cnp.ndarray>x) if type(x) is _ndarray else 0
+
+
+cdef inline Py_ssize_t _extent(x, int from_last) noexcept:
+    cdef int axis = rank_of(x) - 1 - from_last
+    return cnp.PyArray_DIM(<cnp.ndarray>x, axis) if axis >= 0 else 1
+
+
+cpdef double size_of(x) noexcept:
+    return joint_size(x, None)
+
+
+cpdef number_type(x):
+    return <object>ELEMENT_TYPE(x) if type(x) is _ndarray else type(x)
+
+
+cpdef double joint_size(a, b) noexcept:
+    cdef double size = 1
+    cdef int axis
+    for axis in range(max(rank_of(a), rank_of(b))):
+        size *= _extent(b, axis) if _extent(a, axis) == 1 else _extent(a, axis)
+    return size
+
+
+cpdef double broadcast_size(list operands) except -1:
+    cdef double size = 1
+    cdef int rank = 0, axis
+    for x in operands:
+        rank = max(rank, rank_of(x))
+    for axis in range(rank):
+        for x in operands:
+            if _extent(x, axis) != 1:
+                size *= _extent(x, axis)
+                break
+    return size
+
+
+cpdef size_t address_of(array) except? 0:
+    if type(array) is bytes:
+        return <size_t>PyBytes_AS_STRING(array)
+    return <size_t>cnp.PyArray_DATA(<cnp.ndarray?>array)
+
+
+cpdef layout_key(array):
+    cdef cnp.ndarray shown = <cnp.ndarray?>array
+    cdef long long words[2 + 2 * MOST_AXES]
+    cdef int rank = cnp.PyArray_NDIM(shown), axis
+    words[0], words[1] = <size_t>cnp.PyArray_DESCR(shown), cnp.PyArray_FLAGS(shown)
+    for axis in range(rank):
+        words[2 + 2 * axis] = cnp.PyArray_DIM(shown, axis)
+        words[3 + 2 * axis] = cnp.PyArray_STRIDE(shown, axis)
+    return _interned(words, 2 + 2 * rank)
+
+
+cpdef new_bytes(Py_ssize_t count):
+    # Python shares its shortest strings.
+    return PyBytes_FromStringAndSize(NULL, max(count, 2))
+
+
+cpdef array_at(owner, size_t address, dtype, tuple shape, tuple steps, bint writable):
+    cdef cnp.npy_intp extents[MOST_AXES]
+    cdef cnp.npy_intp strides[MOST_AXES]
+    cdef cnp.npy_intp itemsize = (<cnp.dtype?>dtype).itemsize
+    cdef int rank = len(shape), axis
+    if rank > MOST_AXES:
+        raise ValueError(f"an array has at most {<int>MOST_AXES} dimensions, not {rank}")
+    for axis in range(rank):
+        extents[axis], strides[axis] = shape[axis], <cnp.npy_intp>steps[axis] * itemsize
+    # NumPy takes over a reference to the dtype, and one to the base.
+    Py_INCREF(dtype)
+    cdef int flags = cnp.NPY_ARRAY_WRITEABLE if writable else 0
+    array = PyArray_NewFromDescr(
+        <PyTypeObject *>_ndarray, <cnp.dtype>dtype, rank, extents, strides, <void *>address,
+        flags, NULL
+    )
+    Py_INCREF(owner)
+    PyArray_SetBaseObject(<cnp.ndarray>array, owner)
+    return array
+
+
+cpdef number_at(size_t address, dtype):
+    return PyArray_Scalar(<void *>address, <cnp.dtype?>dtype, NULL)
+
+
+cdef inline bint _as_double(x, double *value) noexcept:
+    """Whether a number is exactly a double."""
+    cdef int overflow = 1
+    if type(x) is float or type(x) is _float64:
+        value[0] = <double>x
+        return True
+    if type(x) is int:
+        value[0] = <double>PyLong_AsLongLongAndOverflow(x, &overflow)
+    return not overflow and -2.0**53 < value[0] < 2.0**53
+
+
+cpdef number_as(kind, value):
+    cdef double exact = 0
+    return new_float64(exact) if kind is _float64 and _as_double(value, &exact) else kind(value)
+
+
+cpdef quickest_form(x, other):
+    # NumPy takes about as long to turn a number into an array as to add ten elements. So one that
+    # meets float64 is lent a ready one, unless that is out.
+    cdef double value = 0
+    if rank_of(other) and number_type(other) is _float64 and _as_double(x, &value):
+        if Py_REFCNT(<PyObject *>_spare_constant) == 1:
+            (<double *>cnp.PyArray_DATA(<cnp.ndarray>_spare_constant))[0] = value
+            return _spare_constant
+    return x
+
+
+cpdef new_block(bytes template):
+    return PyBytes_FromStringAndSize(PyBytes_AS_STRING(template), len(template))
+
+
+cpdef put_address(bytes block, Py_ssize_t word, size_t address):
+    memcpy(PyBytes_AS_STRING(block) + 8 * word, &address, sizeof(address))
+
+
+cpdef put_number(bytes block, Py_ssize_t word, str code, value):
+    cdef char *place = PyBytes_AS_STRING(block) + 8 * word
+    cdef Py_UCS4 kind = code[0]
+    cdef double real
+    cdef long long whole
+    if kind == "d":
+        real = value
+        memcpy(place, &real, 8)
+    elif kind == "q" or (kind == "l" and sizeof(long) == 8):
+        whole = value
+        memcpy(place, &whole, 8)
+    else:
+        packed = struct.pack(code, value)
+        memcpy(place, PyBytes_AS_STRING(packed), len(packed))
+
+
+cdef inline _exhaust(then):
+    if then is not _nothing:
+        for _ in then:
+            pass
+
+
+def issue(command, arguments, then):
+    result = command(*arguments)
+    _exhaust(then)
+    return result
+
+
+cpdef run_kernel(size_t kernel, bytes block, long long groups, bint is_brief, then):
+    cdef const char *arguments = block
+    if is_brief:
+        (<Kernel>kernel)(arguments, 0, groups)
+    else:
+        with nogil:
+            (<Kernel>kernel)(arguments, 0, groups)
+    _exhaust(then)
+
+
+cpdef share_kernel(
+    size_t share, size_t pool, size_t kernel, bytes block,
+    long long groups, long long size, long long count, then
+):
+    cdef const char *arguments = block
+    with nogil:
+        (<Share>share)(pool, kernel, arguments, groups, size, count)
+    _exhaust(then)
+
+
+def run_signal_handlers():
+    PyErr_CheckSignals()
+
+
+cpdef unlocked(Lock lock, function):
+    lock.release()
+    try:
+        function()
+    finally:
+        _acquire_whatever_comes(lock)
+
+
+cdef _acquire_whatever_comes(Lock lock):
+    try:
+        lock.acquire()
+    except BaseException:
+        # A signal handler has raised during the wait, and the caller is about to release the lock.
+        _acquire_whatever_comes(lock)
+        raise
+
+
+cdef class Handle:
+    pass
+
+
+cpdef new_handle(kind, host_array, graph_view, view_base):
+    return make_handle(kind, host_array, graph_view, view_base)
+
+
+cpdef host_array_of(x):
+    return (<Handle>x).host_array if IS_HANDLE(x) else None
+
+
+def recycle_instances(*kinds):
+    for kind in kinds:
+        recycle(<PyTypeObject *>kind)
+        if issubclass(kind, Handle):
+            streamline(<PyTypeObject *>kind)
+
+
+cdef int _get_buffer(x, Py_buffer *buffer, int flags) except -1:
+    # The buffer keeps the export alive, in place of the array.
+    CLEAR_OWNER(buffer)
+    return PyObject_GetBuffer(x._export(<bint>(flags & PyBUF_FORMAT)), buffer, flags)
+
+
+def export_buffers(kind):
+    SET_GETBUFFER(<PyTypeObject *>kind, _get_buffer)
+
+
+cdef object _intercepting_call(callee, PyObject *args, PyObject *options):
+    # A subclass that was made since may have inherited this function.
+    cdef PyTypeObject *kind = Py_TYPE(callee)
+    while (entry := _intercepted.get(<object>kind)) is None:
+        kind = kind.tp_base
+        if kind == NULL:
+            raise TypeError(f"{type(callee)!r} has lost its own call")
+    own_call, holds, handler = <tuple>entry
+    named = <dict>options if options != NULL else None
+    if holds(<object>args) or (named and holds(tuple(named.values()))):
+        return handler(callee, <object>args, named)
+    return (<Call><size_t>own_call)(callee, args, options)
+
+
+def intercept(kind, holds, handler):
+    # A `__call__` in Python would take several times as long as a call into Numba does.
+    cdef Call *slot = <Call *>&(<PyTypeObject *>kind).tp_call
+    if not isinstance(kind, type) or slot[0] == NULL:
+        raise AttributeError(f"the calls of {kind!r} cannot be intercepted")
+    if slot[0] != _intercepting_call:
+        _intercepted[kind] = <size_t>slot[0], holds, handler
+        slot[0] = _intercepting_call

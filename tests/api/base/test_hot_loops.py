@@ -1,0 +1,139 @@
+"""Under default settings, small exact work that a loop repeats is fused. Nothing else changes."""
+
+import gc
+import sys
+
+import numpy as np
+import pytest
+
+import karray as ka
+from karray import native
+from karray.dispatch.fusion import payoff
+from karray.settings import Settings
+from tests.support import assert_same, sample
+
+SIZE = 16_000
+STATEMENTS = [
+    "a[1:-1] = 0.3 * (b[:-2] + b[1:-1] + b[2:])",
+    "a[...] = xp.where(b > 0.5, b * c, c - 1)",
+    "a[0] = float(abs(b * 3 - c).max())",
+    "a[::2] += b[1::2] * c[::2] - 0.25 * b[::2] * b[::2]",
+    "xp.multiply(b * b - c, c, out=a)",
+    "a[:] = (b * c > 0).astype('f4') * c ** 2",
+    "a[1:] = (a[1:] + b[:-1]) / 2",
+    "a[1] = xp.argmin((b - c) * (b + c))",
+]
+LARGE_ONLY = [
+    "a[:] = xp.exp(b).clip(1, 2)",
+    "a[2] = (b * c).sum()",
+    "a[:] = b.cumsum()",
+    "a[:] = 0",
+]
+
+
+@pytest.fixture(autouse=True)
+def _defaults(configure, monkeypatch):
+    monkeypatch.delenv("KARRAY_SMALL", raising=False)
+    configure(small=Settings().small, small_when_hot=Settings().small_when_hot)
+
+
+def arrays(xp, size=SIZE):
+    return {"xp": xp, **{name: xp.array(sample(size, seed=n)) for n, name in enumerate("abc")}}
+
+
+def launches(line, scope, rounds=1):
+    code = compile(line, "<line>", "exec")
+    with ka.profile() as profile:
+        for _ in range(rounds):
+            exec(code, scope)
+    return len(profile.launches)
+
+
+def test_setting_the_threshold_sets_it_for_loops_too(monkeypatch):
+    assert Settings().small_when_hot < 3000 < Settings().small
+    monkeypatch.setenv("KARRAY_SMALL", "5000")
+    assert Settings().small_when_hot == Settings().small == 5000
+
+
+@pytest.mark.parametrize("line", STATEMENTS)
+def test_a_loop_starts_in_numpy_and_goes_on_in_one_kernel(line):
+    ours, theirs = arrays(ka), arrays(np)
+    assert launches(line, ours, 20) == 0
+    launches(line, ours, 300)
+    assert launches(line, ours, 10) == 10
+    launches(line, theirs, 330)
+    assert_same(ours["a"], theirs["a"])
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "xp.exp(b * c + 1)",
+        "(b * c - 1).sum()",
+        "(b * c - 1).std()",
+        "(b * c - 1) @ c",
+        "abs(b * c + 9) ** 1.5",
+        "xp.cumsum(b * c - 1)",
+        "xp.tanh((b * c).reshape(100, -1).max(1, keepdims=True))",
+        "xp.tanh((b[:, None] * c[:2] - 1).max(1, keepdims=True))",
+        "(b * 1e30 - c).astype('f4') * (b + 1j)",
+    ],
+)
+def test_what_rounds_stays_numpys_however_hot(result):
+    ours, expected = arrays(ka, 10_000), eval(result, arrays(np, 10_000))
+    for _ in range(3):
+        launches("a[:] = b * c - b * b + c * c", ours, 200)
+        assert_same(eval(result, ours), expected)
+    assert launches("a[:] = b * c - b * b + c * c", ours) == 1
+
+
+def test_a_loop_with_nothing_to_fuse_goes_back_to_numpy():
+    scope = arrays(ka)
+    counts = [launches("xp.evaluate(b + c)", scope, 100) for _ in range(10)]
+    assert 0 < sum(counts) < 100
+    assert counts[-1] == 0
+    launches(STATEMENTS[1], scope, payoff._CALLS_AFTER_LOSING)
+    assert launches(STATEMENTS[1], scope) == 1
+
+
+def test_sizes_that_keep_changing_never_reach_a_kernel():
+    scope = arrays(ka)
+    sweep = "for n in range(3000, 3200): a[:n] = b[:n] * c[:n] - 1"
+    assert launches(sweep, scope, 200) == 0
+
+
+def test_errors_are_raised_however_hot():
+    scope = arrays(ka)
+    launches(STATEMENTS[1], scope, 300)
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        launches("b * c / (c - c)", scope)
+    with pytest.raises(ValueError, match="broadcast"):
+        launches("a[1:] = b * c", scope)
+    with pytest.raises(OverflowError):
+        launches("(b > c).astype('i1') + 300", scope)
+
+
+def python_calls(line, scope):
+    code, called, earlier = compile(line, "<line>", "exec"), [], sys.getprofile()
+    # A collection would run other libraries' callbacks.
+    gc.disable()
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
+    try:
+        exec(code, scope)
+    finally:
+        sys.setprofile(earlier)
+        gc.enable()
+    return called[1:]
+
+
+@pytest.mark.parametrize(
+    ("line", "size"),
+    [(line, size) for line in STATEMENTS for size in (SIZE, 400_000)]
+    + [(line, 400_000) for line in LARGE_ONLY],
+)
+def test_a_known_statement_runs_no_python(line, size):
+    scope = arrays(ka, size)
+    launches(line, scope, 300 if size == SIZE else 3)
+    assert launches(line, scope) > 0
+    called = python_calls(line, scope)
+    assert len(called) <= (0 if native.IS_COMPILED else 500), " ".join(called)
