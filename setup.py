@@ -46,9 +46,9 @@ class AllOrNothing(build_ext):
         )
         for own, translated in zip(self.extensions, made, strict=True):
             own.sources = translated.sources
-            if self.compiler.compiler_type == "unix":
-                # Debugging tables and -O3 would double the time, and gain nothing.
-                own.extra_compile_args = ["-O2", "-g0", "-fvisibility=hidden", "-Wno-array-bounds"]
+            if self.compiler.compiler_type == "unix" and "CFLAGS" not in os.environ:
+                # Python's own -O3 and debugging tables would double the time, and gain nothing.
+                own.extra_compile_args = ["-O2", "-g0", "-Wno-array-bounds"]
         try:
             super().build_extensions()
         except (BaseError, CCompilerError) as error:

@@ -1,10 +1,13 @@
-"""What karray's own Python costs: small arrays, loops, recording, launching and starting up."""
+"""What karray's own work costs: small arrays, loops, recording, launching, threads, starting."""
 
 import argparse
 import functools
 import statistics
 import tempfile
+import time
 import timeit
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
@@ -120,6 +123,41 @@ def deferral(device: ka.Device, rounds: int) -> None:
         table.row(title, 1e6 * seconds, f"{seconds / add:.1f}")
 
 
+def _slowest_sum_beside_a_sort(xp: Any, keys: np.ndarray) -> float:
+    x, keys = xp.array(np.ones(50_000)), xp.array(keys)
+    with ThreadPoolExecutor(1) as pool:
+        x.sum(), xp.argsort(keys, stable=True)[0]
+        sorting, waits = pool.submit(lambda: xp.argsort(keys, stable=True)[0]), []
+        while not waits or not sorting.done():
+            waits.append(timeit.timeit(x.sum, number=1))
+            time.sleep(0.002)
+    return max(waits)
+
+
+def _medium_jobs(xp: Any, count: int) -> None:
+    def job(_: int) -> None:
+        a, b = xp.array(np.ones(100_000)), xp.array(np.ones(100_000))
+        for _ in range(200 // count):
+            a[...] = xp.sqrt(a * b + 2.0) - b
+
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(job, range(count)))
+
+
+def threads(rounds: int) -> None:
+    keep_freed_temporaries()
+    table = Table("Threads", "NumPy, ms", "karray, ms", "Ratio", width=52)
+    keys = np.random.default_rng(0).integers(0, 2**31, 5_000_000)
+    waits = [[_slowest_sum_beside_a_sort(xp, keys) for xp in (np, ka)] for _ in range(rounds)]
+    rows = {"The slowest 50,000-element sum beside an `argsort`": np.median(waits, axis=0)}
+    runs = [functools.partial(_medium_jobs, xp, count) for count in (1, 2) for xp in (np, ka)]
+    times = median_times(runs, rounds)
+    rows["200 statements on 100,000 elements, in one thread"] = times[:2]
+    rows["The same, shared between two threads"] = times[2:]
+    for title, (theirs, ours) in rows.items():
+        table.row(title, 1000 * theirs, 1000 * ours, theirs / ours)
+
+
 def start_up(rounds: int) -> None:
     write_bytecode()
     programs = {
@@ -142,6 +180,7 @@ def main() -> None:
         "loops": loops,
         "statements": statements,
         "deferral": functools.partial(deferral, ka.Device("cpu")),
+        "threads": threads,
         "import": start_up,
     }
     parser = argparse.ArgumentParser(prog="python -m bench.overheads", description=__doc__)

@@ -52,6 +52,13 @@ _TENFOLD = {
     "nbody": 3162,
     "neural_network": 327_680,
 }
+# Grids of 120 by 120, with enough steps to take NumPy a second or two.
+_SMALL_GRIDS = {
+    "cavity_flow": "120 1500",
+    "edge_detection": "120 2000",
+    "game_of_life": "120 15000",
+    "mandelbrot": "120 30000",
+}
 _NUMBER = re.compile(r"-?\d+(?:\.(\d+))?(?:e([-+]\d+))?")
 
 
@@ -85,12 +92,12 @@ def compare(script: Sequence[str | Path], device: str, rounds: int) -> list[Usag
     return [Usage(*each) for each in np.median(usages, axis=0)]
 
 
-def speeds(names: Iterable[str], device: str, rounds: int, quick: bool) -> None:
+def speeds(arguments: dict[str, list[str]], device: str, rounds: int) -> None:
     headings = "NumPy, s", "Cold, s", "Ratio", "Warm, s", "Ratio"
     table = Table("Program", *headings, "NumPy, MiB", "Cold, MiB", "Warm, MiB")
     ratios = []
-    for name in names:
-        script = [PROGRAMS[name].path, *(PROGRAMS[name].quick if quick else ())]
+    for name, given in arguments.items():
+        script = [PROGRAMS[name].path, *given]
         numpy, cold, warm = usages = compare(script, device, rounds)
         ratios.append([numpy.seconds / own.seconds for own in (cold, warm)])
         times = numpy.seconds, cold.seconds, ratios[-1][0], warm.seconds, ratios[-1][1]
@@ -128,6 +135,7 @@ def main() -> None:
     size.add_argument(
         "--tenfold", action="store_true", help="how warm time and memory grow with the work"
     )
+    size.add_argument("--small-grids", action="store_true", help="many steps on 120 by 120 points")
     options = parser.parse_args()
     rounds = 1 if options.quick else options.rounds or (1 if options.tenfold else 3)
     write_bytecode()
@@ -137,8 +145,12 @@ def main() -> None:
     )
     if options.tenfold:
         growth(options.only or PROGRAMS, options.device, rounds)
-    else:
-        speeds(options.only or PROGRAMS, options.device, rounds, options.quick)
+        return
+    arguments = {name: program.quick if options.quick else [] for name, program in PROGRAMS.items()}
+    if options.small_grids:
+        arguments = {name: given.split() for name, given in _SMALL_GRIDS.items()}
+    chosen = {name: arguments[name] for name in options.only or arguments if name in arguments}
+    speeds(chosen, options.device, rounds)
 
 
 if __name__ == "__main__":

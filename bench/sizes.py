@@ -25,19 +25,20 @@ _WORK = {
 
 def sizes_up_to(largest: int) -> list[int]:
     sizes = {step * 10**power for power in range(1, 10) for step in (1, 3)}
-    sizes |= {5_000, 15_000, 20_000, 50_000, 200_000}
+    sizes |= {2_048, 5_000, 15_000, 20_000, 50_000, 200_000}
     if settings.small > 2:
         sizes |= {settings.small // 2, settings.small - 1, settings.small, 2 * settings.small}
     return sorted(size for size in sizes if size <= largest)
 
 
 def checked_timers(text: str, theirs: dict, ours: dict) -> list[timeit.Timer]:
-    with ka.profile() as profile:
-        result = np.asarray(eval(text, dict(ours)))
+    result = np.asarray(eval(text, dict(ours)))
     if not np.allclose(result, eval(text, dict(theirs)), rtol=1e-12, atol=0):
         raise SystemExit(f"{text} is wrong on {ours['a'].size} elements")
-    # Programs do not call `evaluate`, so it is charged only where there is a launch to wait for.
-    finished = f"xp.evaluate({text})" if profile.launches else text
+    # Programs do not call `evaluate`, so it is charged only where work could be left pending.
+    may_defer = isinstance(eval(text, dict(theirs)), np.ndarray)
+    may_defer &= ours["a"].size >= min(settings.small, settings.small_when_hot)
+    finished = f"xp.evaluate({text})" if may_defer else text
     return [statement(text, **theirs), statement(finished, **ours)]
 
 

@@ -1,8 +1,12 @@
 """Compares karray with NumPy, and makes the data to do it on."""
 
+import gc
+import sys
+
 import numpy as np
 
 import karray as ka
+from karray import native
 
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype(f"f{size}") for size in (2, 4, 8)]
@@ -90,3 +94,17 @@ def compare(function, *inputs, ulps=0, atol=0):
     for name, result in actual.items():
         assert_same(result, expected[name], ulps=ulps, atol=atol, label=str(name))
     return profile
+
+
+def assert_python_calls(line, scope, budget):
+    """Uncompiled, each step of the path is a call, but no check or plan is repeated."""
+    code, called, earlier = compile(line, "<line>", "exec"), [], sys.getprofile()
+    # A collection would run other libraries' callbacks.
+    gc.disable()
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
+    try:
+        exec(code, scope)
+    finally:
+        sys.setprofile(earlier)
+        gc.enable()
+    assert len(called[1:]) <= (budget if native.IS_COMPILED else 500), " ".join(called)

@@ -25,7 +25,7 @@ PAGES = {
 }
 FILES = [
     path
-    for top in ("karray", "tests", "tools", "bench", "examples", "docs", ".ci")
+    for top in ("karray", "tests", "tools", "bench", "examples", "docs", ".ci", "setup.py")
     for path in (ROOT / top, *(ROOT / top).rglob("*"))
     if "__pycache__" not in path.parts
 ]
@@ -36,10 +36,12 @@ EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOT
 NUMBERED = re.compile(r"\b([av])\d+")
 
 
-def run(script, directory, **variables):
+def run(script, directory, prelude="", **variables):
     """What a script prints for a user with the default settings. A warning is an error."""
     # A kernel's source must be in a file.
-    (directory / "manual.py").write_text(f"import karray as ka\nimport numpy as np\n{script}")
+    (directory / "manual.py").write_text(
+        f"{prelude}import karray as ka\nimport numpy as np\n{script}"
+    )
     defaults = {k: v for k, v in os.environ.items() if not k.startswith("KARRAY_")}
     done = subprocess.run(
         [sys.executable, *STRICT_WARNINGS, "manual.py"],
@@ -86,7 +88,9 @@ sys.setprofile(None)
 for code in called:
     print(code.co_filename.removeprefix(ka.__path__[0])[1:], code.co_qualname)
 """
-    called = run(script, tmp_path, KARRAY_CACHE_DIR=str(tmp_path / "cold")).splitlines()
+    # Compiled functions have no frames to see.
+    uncompiled = (ROOT / "tests/portable.py").read_text()
+    called = run(script, tmp_path, uncompiled, KARRAY_CACHE_DIR=str(tmp_path / "cold")).splitlines()
     assert len(named) > 10 and not named - set(called)
 
 

@@ -39,7 +39,13 @@ def on(*stacks):
 
 def run(*command, cwd, **variables):
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("KARRAY", "PYTHON", "GIT_"))}
-    options = {"cwd": cwd, "env": kept | variables, "text": True, "timeout": 900}
+    # Optimising would triple the time of each build.
+    options = {
+        "cwd": cwd,
+        "env": kept | {"CFLAGS": "-O0"} | variables,
+        "text": True,
+        "timeout": 900,
+    }
     done = subprocess.run(command, capture_output=True, **options)
     assert not done.returncode, done.stdout + done.stderr
     return done.stdout
@@ -132,7 +138,7 @@ def test_the_wheel_is_whole_and_passes_some_tests(environment, with_wheel, repos
     tracked = run("git", "ls-files", "karray", cwd=repository).splitlines()
     assert {
         "karray/py.typed",
-        *(x for x in tracked if x.endswith((".py", ".pyi", ".ll"))),
+        *(x for x in tracked if x.endswith((".py", ".pyi", ".pxd", ".ll"))),
     } <= packed
     assert all(name.startswith("karray") for name in packed)
     environment.check_example()

@@ -2,7 +2,6 @@
 
 import importlib
 import numbers
-import sys
 from collections.abc import Iterator
 from types import GenericAlias, ModuleType
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from karray import native
 from karray.api.base import handles
+from karray.api.base.array_type import ArrayType
 from karray.api.base.handles import NUMBERS as NUMBERS
 from karray.api.base.handles import PYTHON_NUMBERS as PYTHON_NUMBERS
 from karray.api.base.handles import answer as answer
@@ -32,27 +32,7 @@ DTYPES = frozenset(map(np.dtype, NUMBERS - PYTHON_NUMBERS))
 _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
-class _ArrayType(type):
-    def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **more: Any) -> Any:
-        """A user's subclass derives from NumPy's array, which alone has the hooks that it needs."""
-        if body.get("__module__") == "karray":
-            return super().__new__(cls, name, bases, body)
-        # As Python does for a call of `type`.
-        body.setdefault("__module__", sys._getframe(1).f_globals.get("__name__"))
-        numpys = tuple(Array._base_for(body) if isinstance(base, cls) else base for base in bases)
-        return type(name, numpys, body, **more)
-
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return cls.__subclasscheck__(type(instance))
-
-    def __subclasscheck__(cls, subclass: type) -> bool:
-        """Programs that test for `np.ndarray` also mean the arrays that libraries return."""
-        return super().__subclasscheck__(subclass) or (
-            cls is Array and issubclass(subclass, _ndarray)
-        )
-
-
-class Array(Base, metaclass=_ArrayType):
+class Array(Base, metaclass=ArrayType):
     """An N-dimensional array with NumPy's behaviour, on some device. Make one with `asarray`."""
 
     __slots__ = ()
@@ -152,7 +132,7 @@ class Array(Base, metaclass=_ArrayType):
     def __deepcopy__(self, memo: Any) -> "Array":
         return self.copy("K")
 
-    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+    def __array_namespace__(self, /, *, api_version: Any = None) -> ModuleType:
         if api_version not in _API_VERSIONS:
             raise ValueError(f"version {api_version!r} of the array API standard is not supported")
         return importlib.import_module("karray" if settings.array_scalars else "karray.array_api")

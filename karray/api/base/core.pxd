@@ -13,7 +13,7 @@ cdef class Base(Handle):
 
 cdef Settings settings
 cdef Py_ssize_t _SLICING, _ADVANCED
-cdef object _ndarray, _integer, _void
+cdef object _ndarray, _bool, _integer, _void
 cdef Call _ADD, _SUB, _MUL, _TRUEDIV, _FLOORDIV, _MOD, _AND, _OR, _XOR, _LSHIFT, _RSHIFT
 cdef Call _LT, _LE, _EQ, _NE, _GT, _GE, _NEG, _POS, _ABS, _INVERT, _POW, _SQUARE
 

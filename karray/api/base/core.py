@@ -33,7 +33,7 @@ OPERATORS: dict[Call, str] = {}
 ASSIGNMENT = Call(operator.setitem, 2)
 general = SimpleNamespace()
 
-_ndarray, _integer, _void = np.ndarray, np.integer, np.void
+_ndarray, _bool, _integer, _void = np.ndarray, np.bool, np.integer, np.void
 _BUFFER_FORMAT = 0x4
 # A key with a slice, a new axis or an ellipsis among any integers, and a key with anything else.
 _SLICING, _ADVANCED = -1, -2
@@ -134,9 +134,12 @@ def _integers_in(key: Any) -> int:
 
 
 def _short_index(a: Any, key: Any) -> Any:
-    """NumPy's array for a short line of indices or flags, if `a` is a line too."""
-    index = handles.resident(key) if native.rank_of(a) == 1 and handles.is_array(key) else None
-    return index if native.rank_of(index) == 1 and native.size_of(index) < settings.small else None
+    """NumPy's array for a mask of a small array, or for a short line of indices into a line."""
+    index = handles.resident(key) if handles.is_array(key) else None
+    if native.number_type(index) is _bool and native.rank_of(index):
+        return index if native.size_of(a) < settings.small else None
+    are_lines = native.rank_of(a) == 1 and native.rank_of(index) == 1
+    return index if are_lines and native.size_of(index) < settings.small else None
 
 
 def _part(x: Handle, key: Any, integers: Any) -> View | None:
@@ -154,8 +157,10 @@ def _assigned(x: Handle, key: Any, value: Any) -> bool:
     if type(a) is not _ndarray:
         target = _part(x, key, integers)
     elif integers == _ADVANCED:
-        key = None if source is None else _short_index(a, key)
-        return key is not None and _by_numpy(x, key, source)
+        index = _short_index(a, key)
+        if index is not None and source is None and isinstance(value, Handle):
+            source = handles.resident(value)
+        return index is not None and source is not None and _by_numpy(x, index, source)
     elif integers == native.rank_of(a):
         return source is not None and settings.small > 1 and _by_numpy(x, key, source)
     elif source is not None and call_cache.numpy_assigns(a, a):

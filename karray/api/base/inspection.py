@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from karray import caches
-from karray.api.base.arrays import Ours
 from karray.backends import diskcache
 from karray.backends.base import DeviceUnavailableError
 from karray.dispatch.fusion import evaluation
-from karray.dispatch.graph.storage import Storage
+from karray.dispatch.graph.storage import Storage, View
 from karray.dispatch.ops.fallback import FallbackError, FallbackWarning
 from karray.launch.device import CPU, Device, default_device, devices, offline_target, opened
 from karray.launch.events import Launches, Profile
+from karray.native import Handle
 
 __all__ = [
     "Device",
@@ -31,8 +31,11 @@ __all__ = [
 def _storages(arrays: tuple[Any, ...]) -> list[Storage]:
     storages = []
     for x in arrays:
-        if isinstance(x, Ours):
-            storages += [x.graph_view.storage] if x.graph_view else []
+        if isinstance(x, Handle):
+            handle: Handle = x
+            view: View | None = handle.graph_view
+            if view is not None:
+                storages.append(view.storage)
         elif not isinstance(x, np.generic | np.ndarray):
             raise TypeError(f"expected arrays or their scalars, got a {type(x).__name__}")
     return storages
@@ -41,7 +44,9 @@ def _storages(arrays: tuple[Any, ...]) -> list[Storage]:
 def evaluate(*arrays: Any) -> None:
     """Run what is pending for these arrays, and wait for it. Only timing code needs this."""
     storages = _storages(arrays)
-    evaluation.evaluate(*storages)
+    if storages:
+        evaluation.evaluate(*storages)
+    storage: Storage
     for storage in storages:
         if (device := storage.device) is not CPU:
             with device.lock:

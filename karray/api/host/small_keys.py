@@ -28,9 +28,6 @@ def for_numpy(a: Any, key: Any) -> Any:
     """The key as NumPy should get it, if it has an array and certainly picks little from `a`."""
     if type(a) is not _ndarray or not (rest := a.size):
         return None
-    index = resident(key) if type(key) is arrays.Array else None
-    if index is not None and index.ndim == 1 == a.ndim and index.size < settings.small:
-        return (index,)
     if type(key) is arrays.Array and key.dtype.kind == "b" and settings.small <= key.size == rest:
         # Kernels would start by computing the mask too.
         at_hand = payoff.is_medium(rest) and key.device is CPU

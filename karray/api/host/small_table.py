@@ -20,7 +20,7 @@ def _functions(names: str, module: Any = np) -> list[Any]:
 # Each keeps no argument, writes to none, and returns not much more than it was given.
 _BOUNDED = {
     *_functions("array ascontiguousarray asfortranarray copy astype expand_dims broadcast_to"),
-    *_functions("roll diff tril triu round"),
+    *_functions("flip roll diff tril triu round"),
     *_functions("concatenate stack hstack vstack dstack column_stack"),
     *_functions("sum prod min max any all argmin argmax count_nonzero mean var std trace"),
     *_functions("vecdot cumsum cumprod median percentile quantile nansum nanmin nanmax"),

@@ -10,9 +10,9 @@ from karray.backends.cpu.memory import HostBuffer
 from karray.backends.launches import Launch, Then, Triple
 
 MOST_ITEMS = 1024
-PARALLEL_WORK = 200_000
+PARALLEL_WORK = 600_000
 """Estimated instructions below which sharing a launch costs more than it saves."""
-BRIEF_WORK = 200_000
+BRIEF_WORK = PARALLEL_WORK
 """Below this, handing the GIL or the lock to another thread takes longer than the launch."""
 
 _BATCHES_PER_THREAD = 16
@@ -57,7 +57,9 @@ class CpuLaunch(Launch):
     ) -> None:
         super().__init__(program, grid, workgroup, work, positions, sizes)
         self._entry, self.groups = program.entry, grid[0] * grid[1] * grid[2]
-        self.is_parallel = self.groups > 1 and work >= PARALLEL_WORK
+        # Two workgroups are seldom equal, and a worker that then spins may slow the caller's core.
+        least = PARALLEL_WORK * (10 if self.groups == 2 else 1)
+        self.is_parallel = self.groups > 1 and work >= least
         self._is_brief = work < BRIEF_WORK
         words = [_NEVER_STOP, *grid, *workgroup]
         self._varying = []

@@ -8,16 +8,20 @@ gets its calls until a loop has shown that they recur, and again whenever launch
 from typing import Any
 
 from karray import caches
+from karray.dispatch.fusion.stages import Stage
+from karray.dispatch.graph.storage import Node
 from karray.settings import TIMES_SMALL, settings
 
 # A program's first medium sizes are trusted to recur. Later ones, and all small ones, must show it.
 _SIZES_TRUSTED = 32
-_MEDIUM_CALLS_TO_PROVE, _SMALL_CALLS_TO_PROVE = 32, 256
+_MEDIUM_CALLS_TO_PROVE, _SMALL_CALLS_TO_PROVE = 32, 1024
 # They must do so with one in this many of all the calls that NumPy gets meanwhile.
 _LEAST_SHARE = 64
-# A launch takes about as long as one of NumPy's passes over this many elements.
-_LAUNCH_ELEMENTS = 16384
-# From this size on, threads make up for that.
+# Costs count the float64 elements that one of NumPy's cheapest passes gets through meanwhile.
+_LAUNCH_COST, _RECORDING_COST = 12288, 2048
+# NumPy's loops for these take as long as so many passes.
+_PASSES = {"where": 8, "divide": 2, "sqrt": 3}
+# From this size on, threads make up for a launch.
 _THREADED_ELEMENTS = 98304
 _LAUNCHES_LOST, _CALLS_AFTER_LOSING = 64, 4096
 
@@ -82,12 +86,31 @@ def is_numpys_turn(size: float) -> bool:
     return True
 
 
-def book(size: float, passes_saved: float) -> None:
-    """Record that a plan has run, in so many fewer passes over memory than NumPy would make."""
+def _pass_cost(node: Node) -> float:
+    return node.size * max([dtype.itemsize for dtype in node.signature]) / 8
+
+
+def gain_of(stage: Stage) -> float:
+    """Roughly what a stage saves over a pass of NumPy's for each of its nodes."""
+    nodes = {work.node: None for work in stage.work}
+    gain = -_LAUNCH_COST - max(map(_pass_cost, nodes))
+    for node in nodes:
+        if node.visits:
+            # NumPy would have computed it once.
+            gain -= _pass_cost(node)
+        else:
+            gain += _PASSES.get(node.operation.name, 1) * _pass_cost(node) - _RECORDING_COST
+    return gain
+
+
+def book(size: float, gain: float) -> None:
+    """Record that a plan over so many elements has run."""
     if min(settings.small, settings.small_when_hot) <= size < _THREADED_ELEMENTS and is_medium(
         size
     ):
         account = _account(size)
-        account.balance = min(account.balance + passes_saved * size - _LAUNCH_ELEMENTS, 0)
-        if account.balance and account.balance < -_LAUNCHES_LOST * _LAUNCH_ELEMENTS:
+        # No single plan decides, whatever it has gained or lost.
+        limit = _LAUNCHES_LOST * _LAUNCH_COST
+        account.balance = min(account.balance + max(gain, -2 * _LAUNCH_COST), limit)
+        if account.balance < -limit:
             account.balance, account.calls_left, account.deadline = 0, _CALLS_AFTER_LOSING, 0

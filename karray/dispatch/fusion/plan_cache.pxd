@@ -17,7 +17,6 @@ cdef class Plan:
     cdef object _device, _engine, _scatter
     cdef Read _output
     cdef list _roots, _storages, _origins, _scalars, _steps
-    cdef Py_ssize_t _nodes
 
     cdef bint _waited_for_flights(self) except -1
     @cython.locals(has_history=bint)

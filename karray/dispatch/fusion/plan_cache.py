@@ -37,7 +37,6 @@ class Plan:
     __slots__ = (
         "_device",
         "_engine",
-        "_nodes",
         "_origins",
         "_output",
         "_roots",
@@ -89,7 +88,6 @@ class Plan:
         self._storages: list[Any] = []
         self._origins: list[int] = []
         self._scalars: list[Any] = []
-        self._nodes = 0
         key: native.Key = native.Key()
         key.add(len(self._roots))
         storage: Storage
@@ -101,7 +99,6 @@ class Plan:
             if node is None:
                 key.add(~storage.nbytes)
                 continue
-            self._nodes += 1
             if not node.form:
                 node.classify()
             # The form tells how many words follow.
@@ -184,9 +181,9 @@ class Plan:
         `then` is made in one step with the last launch.
         """
         step: Step
-        largest = 0.0
+        largest = gain = 0.0
         for step in self._steps:
-            largest = max(largest, step.size)
+            largest, gain = max(largest, step.size), gain + step.gain
             if not self._run_step(step, then):
                 Plan(self._roots, self._output, self._scatter).run(then)
                 return
@@ -194,7 +191,7 @@ class Plan:
             for number in step.last_uses:
                 self._storages[number] = None
         if self._device is CPU:
-            payoff.book(largest, self._nodes - len(self._steps))
+            payoff.book(largest, gain)
 
     def _bindings(self, step: Step) -> list[Any]:
         storages, bindings = self._storages, step.template.copy()

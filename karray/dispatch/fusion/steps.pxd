@@ -11,7 +11,7 @@ cdef class Slot:
 @cython.final
 cdef class Step:
     cdef readonly object algorithm, problem
-    cdef readonly double size
+    cdef readonly double size, gain
     cdef public Launcher launcher
     cdef public bint overwrites, is_stoppable
     cdef readonly list template, buffers, offsets, numbers, encoded, fresh, inlined, tables, inputs

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from karray.dispatch.fusion import planner
+from karray.dispatch.fusion import payoff, planner
 from karray.dispatch.fusion.stages import Stage
 from karray.dispatch.graph.storage import Read, Storage
 from karray.kernels.common.problem import Scatter
@@ -45,6 +45,7 @@ class Step:
 
     def __init__(self, stage: Stage, numbers: dict[Any, int], origins: list[int]) -> None:
         self.algorithm, self.problem, self.size = algorithm_of(stage), stage.problem(), stage.size
+        self.gain = payoff.gain_of(stage)
         self.launcher: Launcher | None = None
         self.overwrites = False
         self.is_stoppable = True

@@ -345,7 +345,7 @@ def _store(
             return
         evaluation.evaluate_one(storage)
     plan: Plan | None = None
-    then = None
+    outliving: Storage | None = None
     if storage.readers:
         is_spared = disposable and isinstance(source, View)
         spared = source.storage if is_spared else _takes_target_values(source, target)  # type: ignore[union-attr]
@@ -354,13 +354,13 @@ def _store(
             plan = _plan_with_readers(target, write, source, where, readers)
         copied = readers and plan is None and _secure(storage, readers)
         if spared and source_reads_target and not (copied or disposable):
-            then = _become_copy(spared, write)
+            outliving = spared
     if plan is None:
         plan = _plan_store(target, write, source, where, ())
         if _needs_temporary(plan, target, write):
             plan = None
             plan = _plan_store(target, write, _set_aside(source), _flags_aside(where, target), ())
-    plan.run(then)
+    plan.run(None if outliving is None else _become_copy(outliving, write))
 
 
 def write_through(written: View, write: Callable[[], object]) -> None:

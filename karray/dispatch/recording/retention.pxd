@@ -16,3 +16,5 @@ cdef Py_ssize_t _MOST_HOLDERS
 
 cpdef Py_ssize_t own_weight(Node node) except -1
 cpdef enforce(Storage storage, Node node)
+@cython.locals(weight=Py_ssize_t, pinned=Py_ssize_t, own=Node, read=Storage, seen=set)
+cdef list _count_properly(Storage storage, Node node)

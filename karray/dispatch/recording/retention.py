@@ -37,7 +37,7 @@ def _inputs(nodes: Iterable[Node]) -> set[Storage]:
     return {s for node in nodes for s in graph.storages_of(node) if s.node is None}
 
 
-def _too_much(inputs: set[Storage], result_bytes: int) -> bool:
+def _too_much(inputs: Iterable[Storage], result_bytes: int) -> bool:
     return sum([s.nbytes for s in inputs if not s.is_live]) > max(PINNED_BYTES, 2 * result_bytes)
 
 
@@ -47,7 +47,8 @@ def enforce(storage: Storage, node: Node) -> None:
     if node.weight > MOST_WEIGHT or (outweighs and node.pinned > PINNED_BYTES):
         with storage.device.lock:
             due = _count_properly(storage, node) if storage.node is node else []
-        evaluation.evaluate(*due)
+        if due:
+            evaluation.evaluate(*due)
     if outweighs and storage.node is node:
         holders: _Holders = _holders[storage.device.lock]
         holders.add(storage, node)
@@ -55,13 +56,27 @@ def enforce(storage: Storage, node: Node) -> None:
 
 def _count_properly(storage: Storage, node: Node) -> list[Storage]:
     """The bounds count what is shared once for each use. Returns what must be computed."""
-    below = planner.pending_below([storage])
-    inputs = _inputs(below.values())
-    node.weight = sum([own_weight(each) for each in below.values()])
-    node.pinned = sum([s.nbytes for s in inputs])
-    if node.weight > MOST_WEIGHT or _too_much(inputs, storage.nbytes):
+    below, inputs, seen = [storage], [], {storage}
+    weight = pinned = 0
+    each: Storage
+    for each in below:
+        if (own := each.node) is None:
+            continue
+        weight += own_weight(own)
+        for source in own.sources:
+            read = graph.storage_of(source)
+            if read is not None and read not in seen:
+                seen.add(read)
+                if read.node is None:
+                    inputs.append(read)
+                    pinned += read.nbytes
+                else:
+                    below.append(read)
+    node.weight, node.pinned = weight, pinned
+    if weight > MOST_WEIGHT or (pinned > PINNED_BYTES and _too_much(inputs, storage.nbytes)):
         # A loop's other variables would keep the same chain, and compute it again.
-        return [*[s for s in below if s.is_live and s.nbytes <= storage.nbytes], storage]
+        others = [s for s in below[:0:-1] if s.is_live and s.nbytes <= storage.nbytes]
+        return [*others, storage]
     return []
 
 

@@ -1,6 +1,5 @@
-"""The arrays' base class, whichever is installed. `-p tests.portable` tests the one in Python."""
+"""The arrays' base class, and the small calls that it gives to NumPy."""
 
-import gc
 import itertools
 import operator
 import sys
@@ -13,8 +12,7 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray import native
-from tests.support import assert_same
+from tests.support import assert_python_calls, assert_same
 
 FLOATS = [0.0, -0.0, 1.5, -3.0, 1e308, 1e-308, 5e-324, np.inf, np.nan]
 OTHERS = [0, 3, -(2**53) - 1, 2**70, True, 2j, np.float32(0.1), np.int8(-7), np.uint64(2**63)]
@@ -105,29 +103,20 @@ def test_an_array_is_a_sequence_that_can_be_weakly_held():
 
 
 @pytest.mark.parametrize(
-    ("line", "compiled", "portable"),
+    ("line", "budget"),
     [
-        ("v * v + 2.0", 0, 10),
-        ("ka.sqrt(v)", 0, 5),
-        ("v[1] = v[0] * 0.5 + large[1, 2]", 0, 20),
-        ("large[1, 2] -= large[1, :2] @ large[2, :2]", 0, 25),
-        ("ka.dot(large, large[0])", 1, 5),
-        ("ka.concatenate([v, v])", 5, 6),
-        ("ka.zeros(3)", 5, 6),
+        ("v * v + 2.0", 0),
+        ("ka.sqrt(v)", 0),
+        ("v[1] = v[0] * 0.5 + large[1, 2]", 0),
+        ("large[1, 2] -= large[1, :2] @ large[2, :2]", 0),
+        ("ka.dot(large, large[0])", 0),
+        ("len(v), large.shape, large.dtype, v.astype(int), v.copy()", 0),
+        ("ka.concatenate([v, v])", 2),
+        ("ka.zeros(3)", 2),
     ],
 )
-def test_few_python_functions_run(configure, line, compiled, portable):
+def test_few_python_functions_run(configure, line, budget):
     configure(small=8)
     scope = {"ka": ka, "v": ka.ones(4), "large": ka.array(np.ones((4, 4)))}
-    code, called = compile(line, "<line>", "exec"), []
-    exec(code, scope)
-    earlier = sys.getprofile()
-    # A collection would run other libraries' callbacks.
-    gc.disable()
-    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
-    try:
-        exec(code, scope)
-    finally:
-        sys.setprofile(earlier)
-        gc.enable()
-    assert len(called[1:]) <= (compiled if native.IS_COMPILED else portable), " ".join(called)
+    exec(line, scope)
+    assert_python_calls(line, scope, budget)

@@ -1,18 +1,16 @@
 """Under default settings, small exact work that a loop repeats is fused. Nothing else changes."""
 
-import gc
-import sys
-
 import numpy as np
 import pytest
 
 import karray as ka
-from karray import native
 from karray.dispatch.fusion import payoff
 from karray.settings import Settings
-from tests.support import assert_same, sample
+from tests.support import assert_python_calls, assert_same, sample
 
-SIZE = 16_000
+SIZE = 24_000
+WARM = 600
+"""Rounds after which a statement of two operations or more is hot."""
 STATEMENTS = [
     "a[1:-1] = 0.3 * (b[:-2] + b[1:-1] + b[2:])",
     "a[...] = xp.where(b > 0.5, b * c, c - 1)",
@@ -59,9 +57,9 @@ def test_setting_the_threshold_sets_it_for_loops_too(monkeypatch):
 def test_a_loop_starts_in_numpy_and_goes_on_in_one_kernel(line):
     ours, theirs = arrays(ka), arrays(np)
     assert launches(line, ours, 20) == 0
-    launches(line, ours, 300)
+    launches(line, ours, WARM)
     assert launches(line, ours, 10) == 10
-    launches(line, theirs, 330)
+    launches(line, theirs, WARM + 30)
     assert_same(ours["a"], theirs["a"])
 
 
@@ -82,14 +80,14 @@ def test_a_loop_starts_in_numpy_and_goes_on_in_one_kernel(line):
 def test_what_rounds_stays_numpys_however_hot(result):
     ours, expected = arrays(ka, 10_000), eval(result, arrays(np, 10_000))
     for _ in range(3):
-        launches("a[:] = b * c - b * b + c * c", ours, 200)
+        launches("a[:] = b * c - b * b + c * c", ours, WARM)
         assert_same(eval(result, ours), expected)
     assert launches("a[:] = b * c - b * b + c * c", ours) == 1
 
 
 def test_a_loop_with_nothing_to_fuse_goes_back_to_numpy():
     scope = arrays(ka)
-    counts = [launches("xp.evaluate(b + c)", scope, 100) for _ in range(10)]
+    counts = [launches("xp.evaluate(b + c)", scope, 200) for _ in range(10)]
     assert 0 < sum(counts) < 100
     assert counts[-1] == 0
     launches(STATEMENTS[1], scope, payoff._CALLS_AFTER_LOSING)
@@ -98,32 +96,19 @@ def test_a_loop_with_nothing_to_fuse_goes_back_to_numpy():
 
 def test_sizes_that_keep_changing_never_reach_a_kernel():
     scope = arrays(ka)
-    sweep = "for n in range(3000, 3200): a[:n] = b[:n] * c[:n] - 1"
-    assert launches(sweep, scope, 200) == 0
+    sweep = "for n in range(3000, 3100): a[:n] = b[:n] * c[:n] - 1"
+    assert launches(sweep, scope, 600) == 0
 
 
 def test_errors_are_raised_however_hot():
     scope = arrays(ka)
-    launches(STATEMENTS[1], scope, 300)
+    launches(STATEMENTS[1], scope, WARM)
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         launches("b * c / (c - c)", scope)
     with pytest.raises(ValueError, match="broadcast"):
         launches("a[1:] = b * c", scope)
     with pytest.raises(OverflowError):
         launches("(b > c).astype('i1') + 300", scope)
-
-
-def python_calls(line, scope):
-    code, called, earlier = compile(line, "<line>", "exec"), [], sys.getprofile()
-    # A collection would run other libraries' callbacks.
-    gc.disable()
-    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
-    try:
-        exec(code, scope)
-    finally:
-        sys.setprofile(earlier)
-        gc.enable()
-    return called[1:]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +118,6 @@ def python_calls(line, scope):
 )
 def test_a_known_statement_runs_no_python(line, size):
     scope = arrays(ka, size)
-    launches(line, scope, 300 if size == SIZE else 3)
+    launches(line, scope, WARM if size == SIZE else 3)
     assert launches(line, scope) > 0
-    called = python_calls(line, scope)
-    assert len(called) <= (0 if native.IS_COMPILED else 500), " ".join(called)
+    assert_python_calls(line, scope, 0)

@@ -1,0 +1,1 @@
+# Nothing here needs a C type, but a compiled property takes half as long.

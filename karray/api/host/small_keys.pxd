@@ -1,0 +1,3 @@
+from karray.settings cimport Settings
+
+cdef Settings settings
