@@ -15,7 +15,7 @@ class ArrayType(type):
             return super().__new__(cls, name, bases, body)
         # As Python does for a call of `type`.
         body.setdefault("__module__", sys._getframe(1).f_globals.get("__name__"))
-        numpys = tuple(x._base_for(body) if isinstance(x, cls) else x for x in bases)
+        numpys = tuple(x._base_for(body) if issubclass(type(x), cls) else x for x in bases)
         return type(name, numpys, body, **more)
 
     def __instancecheck__(cls, instance: Any) -> bool:

@@ -20,7 +20,7 @@ _LEAST_SHARE = 64
 # Costs count the float64 elements that one of NumPy's cheapest passes gets through meanwhile.
 _LAUNCH_COST, _RECORDING_COST = 12288, 2048
 # NumPy's loops for these take as long as so many passes.
-_PASSES = {"where": 8, "divide": 2, "sqrt": 3}
+_PASSES = {"where": 4, "divide": 2, "sqrt": 3}
 # From this size on, threads make up for a launch.
 _THREADED_ELEMENTS = 98304
 _LAUNCHES_LOST, _CALLS_AFTER_LOSING = 64, 4096

@@ -130,12 +130,12 @@ class Node:
         # Upper bounds on the size of the graph below, and on the memory that it keeps alive.
         self.weight = self.pinned = 0
         # The most elements that it, or any node below it, works on.
-        self.widest = self.size
+        self.widest: float = self.size
         # Whether it must be computed before control returns to the user.
         self.urgent = False
         # How many plans have computed it without storing it, and over how many elements.
         self.visits = 0
-        self.spent = 0.0
+        self.spent: float = 0.0
         self.form = 0
 
     def reading(self, sources: tuple[Source, ...]) -> Node:
@@ -143,7 +143,7 @@ class Node:
         node: Node = Node.__new__(Node)
         node.operation, node.signature, node.sources = self.operation, self.signature, sources
         node.domain, node.shape, node.strides = self.domain, self.shape, self.strides
-        node.size = node.widest = self.size
+        node.size, node.widest = self.size, self.size
         node.own_weight, node.form = self.own_weight, self.form
         node.weight, node.pinned, node.urgent, node.visits, node.spent = 0, 0, False, 0, 0.0
         return node
