@@ -22,7 +22,7 @@ cdef class Action:
     cdef readonly tuple kinds
     cdef readonly object in_memory
     cdef readonly double size
-    cdef readonly bint is_exact, may_raise
+    cdef readonly bint is_exact, may_raise, has_ties
 
 cdef Settings settings
 cdef object _ndarray, _float64, _void, CPU
@@ -47,6 +47,7 @@ cdef list _at_hand(Call call, tuple args, bint computes)
 cdef _answer(result, x, y)
 cdef _by_numpy(Call call, list given, tuple args, kwargs)
 cdef _handed(View view)
+cdef _untied(Recipe recipe, list operands)
 cdef _through_graph(Call call, tuple args, kwargs)
 @cython.locals(last=Py_ssize_t)
 cpdef served(Call call, tuple args, kwargs)

@@ -77,9 +77,10 @@ class Action:
 
     `kinds` has for each operand the type that a Python number takes there, or else None.
     `in_memory` is NumPy's function, if that is as exact and quicker on an operand in memory.
+    An extreme of floats `has_ties`: it is exact, except in which of its zeros or NaNs it picks.
     """
 
-    __slots__ = ("in_memory", "is_exact", "kinds", "may_raise", "recipe", "size")
+    __slots__ = ("has_ties", "in_memory", "is_exact", "kinds", "may_raise", "recipe", "size")
 
     def __init__(
         self,
@@ -91,11 +92,12 @@ class Action:
         exact: Any,
         may_raise: Any = True,
         in_memory: Any = None,
+        has_ties: Any = False,
     ) -> None:
         self.recipe, self.kinds, self.in_memory = recipe, tuple(kinds), in_memory
         # Only the CPU has small arrays.
         self.size: float = size if device is CPU else inf
-        self.is_exact, self.may_raise = exact, may_raise
+        self.is_exact, self.may_raise, self.has_ties = exact, may_raise, has_ties
 
 
 _actions: caches.Table[Any, Any] = caches.Table(8192)
@@ -293,6 +295,14 @@ def _handed(view: View) -> Any:
     return scalar if settings.array_scalars else handles.host_of(scalar)
 
 
+def _untied(recipe: Recipe, operands: list[Any]) -> Any:
+    """An extreme, if it is a number to look at now and no other bits compare equal to it."""
+    if recipe.shape or settings.array_scalars:
+        return None
+    number = _handed(recipe.record(operands[:]))
+    return number if abs(float(number)) > 0 else None
+
+
 def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
     operands = None if call.resolve is None else _operands(call, args)
     action: Action | None = None
@@ -306,7 +316,9 @@ def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
     if action.size < settings.small:
         waits = _stays_deferred(action, operands)
         waits = waits or (call.is_ufunc and folds.awaits_rows(recipe.shape, operands))
-        if not (waits and _converted(action, operands)):
+        if waits and action.has_ties and (number := _untied(recipe, operands)) is not None:
+            return number
+        if action.has_ties or not (waits and _converted(action, operands)):
             return _by_numpy(call, _fetched(call, args, operands), args, kwargs)
     elif action.in_memory is not None and settings.small and shown(args[0]) is not None:
         return handles.answer(action.in_memory(shown(args[0])))

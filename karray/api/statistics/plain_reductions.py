@@ -77,7 +77,15 @@ def _action(name: str, view: View, axis: Any = None, *, keepdims: bool = False) 
     whole = len(axes) == rank and not keepdims and layout.is_contiguous(view.shape, view.strides)
     numpys = _EXACT.get(name) if device is CPU and whole and _suits_numpy(name, view) else None
     is_exact = not how.rounds and view.dtype.type in call_cache.REALS
-    return Action(recipe, device, view.size, exact=is_exact, may_raise=how.rounds, in_memory=numpys)
+    return Action(
+        recipe,
+        device,
+        view.size,
+        exact=is_exact,
+        may_raise=how.rounds,
+        in_memory=numpys,
+        has_ties=result.kind == "f" and not how.rounds,
+    )
 
 
 def _are_axes(axis: Any = None, *, keepdims: Any = False) -> bool:

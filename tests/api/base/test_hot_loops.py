@@ -85,6 +85,23 @@ def test_what_rounds_stays_numpys_however_hot(result):
     assert launches("a[:] = b * c - b * b + c * c", ours) == 1
 
 
+@pytest.mark.parametrize(
+    "extreme",
+    [
+        "((b - b.mean()) * 0).max()",
+        "((b - b.mean()) * -0.0).max()",
+        "xp.min((c - c.mean()) * 0)",
+        "((b - b.mean()) * 0).reshape(100, -1).min(1)",
+        "(b * 0 + -xp.nan).max()",
+    ],
+)
+def test_an_extreme_is_numpys_zero_or_nan_however_hot(extreme):
+    ours, expected = arrays(ka), eval(extreme, arrays(np))
+    launches(STATEMENTS[1], ours, WARM)
+    assert launches(STATEMENTS[1], ours) == 1
+    assert eval(extreme, ours).tobytes() == expected.tobytes()
+
+
 def test_a_loop_with_nothing_to_fuse_goes_back_to_numpy():
     scope = arrays(ka)
     counts = [launches("xp.evaluate(b + c)", scope, 200) for _ in range(10)]
