@@ -2,6 +2,7 @@
 
 import contextvars
 import itertools
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -24,8 +25,10 @@ def _numpys_state() -> contextvars.ContextVar[Any]:
 
 # Looking whether it has changed is twenty times as quick as `geterr`.
 _state = contextvars.Context().run(_numpys_state)
-# From Python 3.14 on, a context may have filters of its own.
-_own_filters: Callable[[], Any] | None = getattr(warnings, "_get_filters", None)
+# From Python 3.14 on, a flag lets a context have filters of its own. Asking takes three calls.
+_own_filters: Callable[[], Any] | None = None
+if getattr(sys.flags, "context_aware_warnings", False):
+    _own_filters = getattr(warnings, "_get_filters", None)
 _latest: tuple[Any, list[Any], frozenset[str]] = None, [], frozenset()
 
 
