@@ -10,9 +10,12 @@ from typing import Any, cast
 
 import numpy as np
 
+from karray import native
 from karray.api.host import mirroring
 
 _DISPATCHER = type(np.sum)
+# A compiled module's functions have a type of their own.
+_DEFINITIONS = type, FunctionType, type(native.issue)
 # Before 2.4, NumPy kept these only to warn that they are private.
 _RETIRED = ("numpy.fft.helper", "numpy.linalg.linalg")
 
@@ -92,7 +95,7 @@ def _published(scope: dict[str, Any]) -> dict[str, Any]:
     """Pickles and tracebacks then name the package, and not a file that may move."""
     named = _named(scope)
     for value in named.values():
-        if type(value) in (type, FunctionType) and value.__module__.startswith("karray."):
+        if type(value) in _DEFINITIONS and value.__module__.startswith("karray."):
             value.__module__ = "karray"
     return named
 

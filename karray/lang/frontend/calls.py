@@ -182,7 +182,7 @@ def callee(target: Any, assigned: bool = False) -> Any:
         return functools.partial(callee(target.__func__), target.__self__)
     if isinstance(target, functools.partial):
         return functools.partial(callee(target.func, assigned), *target.args, **target.keywords)
-    if isinstance(target, FunctionType):
+    if isinstance(target, FunctionType) or source.is_own_function(target):
         return _python_callee(target, assigned)
     if numbas := numba_typing.of(target):
         return functools.partial(_call_jitted, numbas)

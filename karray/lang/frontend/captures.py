@@ -119,7 +119,7 @@ class Snapshot:
             return self._class(value, True) if isinstance(value, type) else self._module(value)
         if kind is BuiltinFunctionType and not isinstance(value.__self__, ModuleType | type | None):
             return replicas.attribute, self._captured(value.__self__), value.__name__
-        if isinstance(value, _UNCHANGING):
+        if isinstance(value, _UNCHANGING) or source.is_own_function(value):
             return replicas.original, Same(value)
         if numbas := numba_typing.of(value):
             return replicas.jitted, self._captured(numbas.definition), numbas.signatures

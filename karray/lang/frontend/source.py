@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias, cast
 
-from karray import caches
+from karray import caches, native
 from karray.lang.frontend import syntax
 
 _Definition: TypeAlias = ast.FunctionDef | ast.Lambda
@@ -30,6 +30,12 @@ _LIBRARIES = (sys.stdlib_module_names | {"numpy", "karray", "numba", "scipy"}) -
 
 def package_of(module: Any) -> str:
     return str(module).partition(".")[0]
+
+
+def is_own_function(value: Any) -> bool:
+    """Whether it is karray's and of the type that functions have in its compiled modules."""
+    is_alike = type(value) is type(native.issue)
+    return is_alike and package_of(value.__globals__.get("__name__")) == "karray"
 
 
 def is_library(owner: Any) -> bool:

@@ -217,3 +217,15 @@ def test_source_edited_after_import_is_not_traced(tmp_path):
     exec(compile("def f(x):\n    return x + 1\n", str(path), "exec"), scope)
     path.write_text("def f(x):\n    return x + 2\n")
     assert_same(ka.vectorize(scope["f"])(N), N + 1)
+
+
+def test_array_functions_mean_what_numpys_mean_on_numbers(device):
+    where = ka.where
+
+    def bounded(v):
+        return ka.where(v > 30, ka.clip(v, 40, 50), where(v > 9, v, 0))
+
+    with ka.profile() as profile:
+        result = ka.vectorize(bounded)(ka.array(N))
+    assert not profile.fallbacks
+    assert_same(result, np.where(N > 30, N.clip(40, 50), np.where(N > 9, N, 0)))
