@@ -16,7 +16,6 @@ from karray.api.base.handles import PYTHON_NUMBERS as PYTHON_NUMBERS
 from karray.api.base.handles import answer as answer
 from karray.api.base.handles import wrap as wrap
 from karray.dispatch.graph.storage import View
-from karray.lang.ir import DType
 from karray.launch.device import CPU, Device
 from karray.settings import settings
 
@@ -61,37 +60,6 @@ class Array(Base, metaclass=ArrayType):
         return _ndarray if type(self) is Array and self.device is CPU else type(self)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        """The length of each axis."""
-        return (self.graph_view or self.host_array).shape
-
-    @shape.setter
-    def shape(self, value: Any) -> None:
-        """The length of each axis. Assigning to it reshapes in place."""
-        self._set_shape(value)
-
-    @property
-    def dtype(self) -> DType:
-        """The elements' type, a `numpy.dtype`."""
-        return (self.graph_view or self.host_array).dtype
-
-    @dtype.setter
-    def dtype(self, value: Any) -> None:
-        """The elements' type. Assigning to it reinterprets their bytes."""
-        self._set_dtype(value)
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        a = self.host_array
-        return len(self.shape) if a is None else a.ndim
-
-    @property
-    def size(self) -> int:
-        """The number of elements."""
-        return (self.graph_view or self.host_array).size
-
-    @property
     def itemsize(self) -> int:
         """The bytes in one element."""
         return self.dtype.itemsize
@@ -113,13 +81,6 @@ class Array(Base, metaclass=ArrayType):
         """Where the array lives and its kernels run."""
         return CPU if self.graph_view is None else self.graph_view.storage.device
 
-    def __len__(self) -> int:
-        if self.host_array is not None:
-            return len(self.host_array)
-        if not (shape := self.shape):
-            raise TypeError("len() of unsized object")
-        return shape[0]
-
     def __reversed__(self) -> Iterator["Array"]:
         """Python's own would take a kernel's late `IndexError` for the end."""
         return map(self.__getitem__, reversed(range(len(self))))
@@ -132,7 +93,7 @@ class Array(Base, metaclass=ArrayType):
     def __deepcopy__(self, memo: Any) -> "Array":
         return self.copy("K")
 
-    def __array_namespace__(self, /, *, api_version: Any = None) -> ModuleType:
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in _API_VERSIONS:
             raise ValueError(f"version {api_version!r} of the array API standard is not supported")
         return importlib.import_module("karray" if settings.array_scalars else "karray.array_api")

@@ -1,7 +1,7 @@
 cimport cython
 
 from karray cimport native
-from karray.api.base cimport call_cache, handles
+from karray.api.base cimport handles, routing
 from karray.api.base.call_cache cimport Call
 from karray.dispatch.graph.storage cimport View
 from karray.dispatch.memory cimport host
@@ -23,6 +23,7 @@ cdef _unary(Call call, Handle x)
 cdef _in_place(Call call, Handle x, y)
 cdef _matmul(x, y)
 cpdef bint numpy_multiplies(Handle x, Handle y) except -1
+cdef _side(Handle x)
 cdef _number(Handle x)
 cdef bint _is_integer(entry) except -1
 @cython.locals(count=Py_ssize_t)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from karray import native
-from karray.api.base import call_cache, handles
+from karray.api.base import handles, routing
 from karray.api.base.call_cache import Call
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import View
@@ -78,12 +78,12 @@ def _power(exponent: Any) -> Call:
 
 
 def _binary(call: Call, x: Any, y: Any) -> Any:
-    result = call_cache.applied(call, x, y)
+    result = routing.applied(call, x, y)
     return call.general(x, y) if result is None else result
 
 
 def _unary(call: Call, x: Handle) -> Any:
-    result = call_cache.applied(call, x, x)
+    result = routing.applied(call, x, x)
     return call.general(x) if result is None else result
 
 
@@ -91,7 +91,7 @@ def _in_place(call: Call, x: Handle, y: Any) -> Any:
     # Like a NumPy scalar, ours is not updated in place: `s += 1` binds the name to another.
     if handles.is_scalar(x):
         return _binary(call, x, y)
-    return x if call_cache.updated(call, x, y, x) else general.in_place(OPERATORS[call], x, y)
+    return x if routing.updated(call, x, y, x) else general.in_place(OPERATORS[call], x, y)
 
 
 def _matmul(x: Any, y: Any) -> Any:
@@ -106,6 +106,10 @@ def numpy_multiplies(x: Handle, y: Handle) -> bool:
     ranks = native.rank_of(a) * native.rank_of(b)
     largest = max(native.size_of(a), native.size_of(b)) if ranks > 2 else 0
     return ranks > 0 and largest < settings.small
+
+
+def _side(x: Handle) -> Any:
+    return x.host_array if x.graph_view is None else x.graph_view
 
 
 def _number(x: Handle) -> Any:
@@ -152,7 +156,7 @@ def _part(x: Handle, key: Any, integers: Any) -> View | None:
 
 
 def _assigned(x: Handle, key: Any, value: Any) -> bool:
-    a, source, integers = call_cache.shown(x), call_cache.shown(value), _integers_in(key)
+    a, source, integers = routing.shown(x), routing.shown(value), _integers_in(key)
     target: View | None = None
     if type(a) is not _ndarray:
         target = _part(x, key, integers)
@@ -163,16 +167,16 @@ def _assigned(x: Handle, key: Any, value: Any) -> bool:
         return index is not None and source is not None and _by_numpy(x, index, source)
     elif integers == native.rank_of(a):
         return source is not None and settings.small > 1 and _by_numpy(x, key, source)
-    elif source is not None and call_cache.numpy_assigns(a, a):
+    elif source is not None and routing.numpy_assigns(a, a):
         return _by_numpy(x, key, source)
     else:
         part = a[key]
-        if source is not None and call_cache.numpy_assigns(a, part):
+        if source is not None and routing.numpy_assigns(a, part):
             return _by_numpy(x, key, source)
         target = host.view_within(handles.view_of(x), part)
     if target is None:
         return False
-    if call_cache.assigned(ASSIGNMENT, target, value):
+    if routing.assigned(ASSIGNMENT, target, value):
         return True
     # Small work that no loop has repeated, or that does not fuse.
     if handles.is_minor(target.storage) and layout.size_of(target.shape) < settings.small:
@@ -347,6 +351,41 @@ class Base(Handle):
     def __rmatmul__(self, other: Any) -> Any:
         return _matmul(other, self)
 
+    @property
+    def shape(self) -> Any:
+        """The length of each axis. Assigning to it reshapes in place."""
+        return _side(self).shape
+
+    @shape.setter
+    def shape(self, value: Any) -> None:
+        general.set_shape(self, value)
+
+    @property
+    def dtype(self) -> Any:
+        """The elements' type, a `numpy.dtype`. Assigning to it reinterprets their bytes."""
+        return _side(self).dtype
+
+    @dtype.setter
+    def dtype(self, value: Any) -> None:
+        general.set_dtype(self, value)
+
+    @property
+    def ndim(self) -> Any:
+        """The number of axes."""
+        return len(_side(self).shape)
+
+    @property
+    def size(self) -> Any:
+        """The number of elements."""
+        return _side(self).size
+
+    def __len__(self) -> Any:
+        if self.host_array is not None:
+            return len(self.host_array)
+        if not (shape := self.graph_view.shape):
+            raise TypeError("len() of unsized object")
+        return shape[0]
+
     def __bool__(self) -> bool:
         return bool(_number(self))
 
@@ -387,7 +426,7 @@ class Base(Handle):
     def __array_ufunc__(self, ufunc: Any, method: Any, /, *inputs: Any, **kwargs: Any) -> Any:
         """NumPy sends `x[0] * x` here too."""
         call = general.ufuncs.get(ufunc) if method == "__call__" and not kwargs else None
-        result = None if call is None else call_cache.served(call, inputs, None)
+        result = None if call is None else routing.served(call, inputs, None)
         return general.ufunc(self, ufunc, method, *inputs, **kwargs) if result is None else result
 
     def _export(self, typed: Any) -> Any:

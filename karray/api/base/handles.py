@@ -102,7 +102,7 @@ def in_memory(x: Handle) -> Any:
 def is_minor(storage: Storage) -> bool:
     """Whether no more than small work on the CPU is pending for a storage.
 
-    That depends on how often a loop has repeated the work, so only the call cache may tell.
+    That depends on how often a loop has repeated the work, so only `routing` may tell.
     """
     node = storage.node
     return (node is None or node.widest < settings.small) and storage.device is CPU
@@ -134,6 +134,32 @@ def whole_host(x: Handle) -> Any:
     if x.host_array is None:
         evaluation.evaluate_one(view_of(x).storage)
     return in_memory(x)
+
+
+def storages_of(arrays: tuple[Any, ...]) -> list[Storage]:
+    """Of those that the graph knows. NumPy's arrays and scalars may be among them."""
+    storages = []
+    for x in arrays:
+        if isinstance(x, Handle):
+            handle: Handle = x
+            view: View | None = handle.graph_view
+            if view is not None:
+                storages.append(view.storage)
+        elif not isinstance(x, np.generic | np.ndarray):
+            raise TypeError(f"expected arrays or their scalars, got a {type(x).__name__}")
+    return storages
+
+
+def finish(arrays: tuple[Any, ...]) -> None:
+    """Run what is pending for these arrays, and wait for their devices."""
+    storages = storages_of(arrays)
+    if storages:
+        evaluation.evaluate(*storages)
+    storage: Storage
+    for storage in storages:
+        if storage.device is not CPU:
+            with storage.device.lock:
+                storage.device.engine.synchronize()
 
 
 def _secure_readers(storage: Storage) -> None:

@@ -3,17 +3,14 @@
 import contextlib
 from typing import Any
 
-import numpy as np
-
 from karray import caches
+from karray.api.base import handles
 from karray.backends import diskcache
 from karray.backends.base import DeviceUnavailableError
 from karray.dispatch.fusion import evaluation
-from karray.dispatch.graph.storage import Storage, View
 from karray.dispatch.ops.fallback import FallbackError, FallbackWarning
-from karray.launch.device import CPU, Device, default_device, devices, offline_target, opened
+from karray.launch.device import Device, default_device, devices, offline_target, opened
 from karray.launch.events import Launches, Profile
-from karray.native import Handle
 
 __all__ = [
     "Device",
@@ -28,29 +25,9 @@ __all__ = [
 ]
 
 
-def _storages(arrays: tuple[Any, ...]) -> list[Storage]:
-    storages = []
-    for x in arrays:
-        if isinstance(x, Handle):
-            handle: Handle = x
-            view: View | None = handle.graph_view
-            if view is not None:
-                storages.append(view.storage)
-        elif not isinstance(x, np.generic | np.ndarray):
-            raise TypeError(f"expected arrays or their scalars, got a {type(x).__name__}")
-    return storages
-
-
 def evaluate(*arrays: Any) -> None:
     """Run what is pending for these arrays, and wait for it. Only timing code needs this."""
-    storages = _storages(arrays)
-    if storages:
-        evaluation.evaluate(*storages)
-    storage: Storage
-    for storage in storages:
-        if (device := storage.device) is not CPU:
-            with device.lock:
-                device.engine.synchronize()
+    handles.finish(arrays)
 
 
 def explain(*arrays: Any, target: str | None = None) -> Launches:
@@ -58,7 +35,9 @@ def explain(*arrays: Any, target: str | None = None) -> Launches:
 
     `target` is `cuda`, `hip` or `opencl` to plan for such a GPU, which need not be there.
     """
-    return evaluation.explain(_storages(arrays), None if target is None else offline_target(target))
+    return evaluation.explain(
+        handles.storages_of(arrays), None if target is None else offline_target(target)
+    )
 
 
 def profile() -> Profile:

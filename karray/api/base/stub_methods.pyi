@@ -5,6 +5,7 @@ from typing import Any
 from karray.api.base.arrays import Array
 from karray.api.ndarray.attributes import Flags
 from karray.api.ndarray.members import OfArrays
+from karray.lang.ir import DType
 from karray.native import Handle
 
 class Base(OfArrays, Handle):
@@ -236,6 +237,25 @@ class Base(OfArrays, Handle):
         """Some bytes of each element, read as `dtype`."""
     def setfield(self, val: Any, /, dtype: Any, offset: int = 0) -> None:
         """Write some bytes of each element, as `dtype`."""
+    def __len__(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+    @shape.setter
+    def shape(self, value: Any) -> None:
+        """The length of each axis. Assigning to it reshapes in place."""
+    @property
+    def dtype(self) -> DType:
+        """The elements' type, a `numpy.dtype`."""
+    @dtype.setter
+    def dtype(self, value: Any) -> None:
+        """The elements' type. Assigning to it reinterprets their bytes."""
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+    @property
+    def size(self) -> int:
+        """The number of elements."""
     @property
     def base(self) -> Any:
         """The array that this is a view of, or None."""

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 import numpy as np
 
 from karray import caches
-from karray.api.base import call_cache, nested, scalars, values
+from karray.api.base import call_cache, nested, routing, scalars, values
 from karray.api.base.arrays import Array, Ours
 from karray.api.base.summaries import SUMMARIES
 from karray.api.base.values import NoKernel
@@ -110,7 +110,7 @@ def mirrors(
         copies = original in host_views.KEEP_BYTE_ORDER
         source = slice(1, 2) if original in (np.compress, np.extract) else slice(1)
         quick = small_table.quickened(_unless_claimed(general, original), original, is_bounded)
-        mirror = functools.wraps(function)(call_cache.entry(cached, quick) if cached else quick)
+        mirror = functools.wraps(function)(routing.entry(cached, quick) if cached else quick)
         mirror.__module__ = own_name(getattr(original, "__module__", "numpy"))
         # Python names the inner function when a call's arguments do not fit.
         mirror.__name__ = mirror.__qualname__ = function.__qualname__ = original.__name__

@@ -14,7 +14,7 @@ from karray import native
 from karray.api.host import mirroring
 
 _DISPATCHER = type(np.sum)
-# A compiled module's functions have a type of their own.
+# Functions that the call cache wraps are compiled, and have a type of their own.
 _DEFINITIONS = type, FunctionType, type(native.issue)
 # Before 2.4, NumPy kept these only to warn that they are private.
 _RETIRED = ("numpy.fft.helper", "numpy.linalg.linalg")

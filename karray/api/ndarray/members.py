@@ -28,8 +28,6 @@ _ndarray = np.ndarray
 class OfArrays:
     _base_for = staticmethod(subclasses.base_for)
     _construct = staticmethod(attributes.construct)
-    _set_shape = attributes.set_shape
-    _set_dtype = attributes.set_dtype
 
     @property
     def flat(self: Array) -> flatiter:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
-from karray.api.base import call_cache, core, values
+from karray.api.base import call_cache, core, routing, values
 from karray.api.base.arrays import Array, Scalar
 from karray.api.host import mirroring
 from karray.api.indexing import gathering, subscripts
@@ -31,7 +31,7 @@ def _described(method: _Method, name: str, doc: str) -> _Method:
 
 
 def _cached(call: call_cache.Call, name: str, general: _Method, doc: str | None = None) -> _Method:
-    method = call_cache.entry(call, general)
+    method = routing.entry(call, general)
     vars(method)["__wrapped__"] = general
     return _described(method, name, doc or f"`karray.{name}` of this array.")
 
@@ -124,6 +124,8 @@ def _install() -> None:
         matmul=operators.matmul,
         get=subscripts.subscript,
         set=subscripts.assign,
+        set_shape=attributes.set_shape,
+        set_dtype=attributes.set_dtype,
         value=_as_number,
         buffer=protocols.buffer,
         struct=protocols.array_struct,

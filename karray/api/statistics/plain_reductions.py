@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api.base import call_cache, values
+from karray.api.base import call_cache, routing, values
 from karray.api.base.arrays import Array
 from karray.api.base.call_cache import Action, Call
 from karray.api.host import small_table
@@ -116,5 +116,5 @@ def reduced(name: str, x: Any, axis: Any, keepdims: Any) -> Array | None:
     """The result by one of `NAMES`, unless the array is small or the call needs more checks."""
     if type(x) is not Array or values.is_small(x.device, x.size):
         return None
-    view = call_cache.recorded(_of_fold(name), (x, axis), {"keepdims": keepdims})
+    view = routing.recorded(_of_fold(name), (x, axis), {"keepdims": keepdims})
     return None if view is None else values.result_of(view)

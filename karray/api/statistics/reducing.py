@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from karray.api.base import call_cache, probes, values
+from karray.api.base import probes, routing, values
 from karray.api.base.arrays import Array, Ours, Scalar, wrap
 from karray.api.base.values import NoKernel
 from karray.api.host import errstate
@@ -78,7 +78,7 @@ def afterwards(name: str, reduced: Array, *others: Any) -> Array:
         return result
     if type(reduced) is Scalar:
         return wrap(ufunc._numpy(values.host_of(reduced), *map(values.for_numpy, others)))
-    recorded = call_cache.recorded(ufuncs.CACHED[ufunc._numpy], (reduced, *others))
+    recorded = routing.recorded(ufuncs.CACHED[ufunc._numpy], (reduced, *others))
     if recorded is None:
         inputs, operation = [reduced, *others], ufunc._operation
         signature = operation.signature(*map(ufuncs.weak_type, inputs))

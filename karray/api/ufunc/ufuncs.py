@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api.base import call_cache, core, scalars, values
+from karray.api.base import call_cache, core, routing, scalars, values
 from karray.api.base.arrays import NUMBERS, PYTHON_NUMBERS, Ours, Scalar, wrap
 from karray.api.base.values import NoKernel
 from karray.api.host import errstate, mirroring, overrides, small_table
@@ -202,7 +202,7 @@ class Ufunc(Elementwise, Counterpart):
             cached = CACHED[original] = call_cache.Call(
                 original, self.nin, resolve, exact=is_exact, ufunc=True, exponent=is_power
             )
-            self.__call__ = call_cache.entry(cached, self._general)
+            self.__call__ = routing.entry(cached, self._general)
 
     reduce, accumulate, reduceat, outer = map(
         _method, ("reduce", "accumulate", "reduceat", "outer")

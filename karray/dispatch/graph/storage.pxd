@@ -65,6 +65,7 @@ cdef class View:
     cpdef Read read_over(self, domain)
 
 cpdef form_of(description)
+cpdef form_of_view(device, dtype, shape, strides)
 cpdef Storage storage_of(source)
 cpdef list storages_of(Node node)
 cpdef Read new_read(Storage storage, dtype, strides, long long offset)

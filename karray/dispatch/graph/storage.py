@@ -40,6 +40,11 @@ def form_of(description: Hashable) -> int:
     return _forms.entries.get(description) or _forms.keep(description, next(_form_numbers))
 
 
+def form_of_view(device: Device, dtype: DType, shape: Shape, strides: Strides) -> int:
+    # NumPy's `long` and `longlong` are equal, but results tell them apart.
+    return form_of((device.engine, dtype, type(dtype), shape, strides))
+
+
 class Read:
     """A walk through a storage over a node's domain; without a storage, the offsets themselves.
 
@@ -340,7 +345,7 @@ class View:
     def classify(self) -> int:
         """The `form`, which tells the device, dtype and layout."""
         if self.form is None:
-            self.form = form_of((self.storage.device.engine, self.dtype, self.shape, self.strides))
+            self.form = form_of_view(self.storage.device, self.dtype, self.shape, self.strides)
         return self.form
 
     @property

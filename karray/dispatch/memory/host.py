@@ -14,7 +14,7 @@ from karray.dispatch.fusion import evaluation
 from karray.dispatch.graph import layout, structures
 from karray.dispatch.graph import storage as graph
 from karray.dispatch.graph.layout import Shape, Strides
-from karray.dispatch.graph.storage import View, allocate, form_of
+from karray.dispatch.graph.storage import View, allocate
 from karray.dispatch.memory.sharing import Loan
 from karray.lang.ir import DType
 from karray.launch import events
@@ -66,7 +66,7 @@ class _Layout:
         self.writable = flags & (_WRITABLE | _WARNS_ON_WRITE) == _WRITABLE and is_apart
         low, high = (0, array.size) if flags & _DENSE else layout.reach(self.shape, self.strides, 0)
         self.low, self.nbytes = low, (high - low) * array.itemsize
-        self.form = form_of((CPU.engine, self.dtype, self.shape, self.strides))
+        self.form = graph.form_of_view(CPU, self.dtype, self.shape, self.strides)
 
 
 _layouts: caches.Table[Any, _Layout] = caches.Table(4096)
@@ -272,7 +272,7 @@ def _described(view: View, phantom: HostArray) -> View:
     known = _parts.entries.get(key)
     if known is None:
         shape, strides = phantom.shape, phantom.strides
-        form = form_of((view.storage.device.engine, view.dtype, shape, strides))
+        form = graph.form_of_view(view.storage.device, view.dtype, shape, strides)
         known = _parts.keep(key, (shape, strides, phantom.flags.writeable, form))
     shape, strides, writable, form = known
     offset = 0 if 0 in shape else view.offset + native.address_of(phantom) - _ORIGIN

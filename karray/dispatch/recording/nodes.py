@@ -122,7 +122,7 @@ class Recipe:
         self.device, self.lock = device, device.lock
         self.dtype, self.shape, self.strides = dtype, shape, strides
         self.nbytes = layout.size_of(shape) * dtype.itemsize
-        self.form = graph.form_of((device.engine, dtype, shape, strides))
+        self.form = graph.form_of_view(device, dtype, shape, strides)
 
     def record(self, operands: list[Any]) -> View:
         """The pending result for operands like the first ones. It uses up the list."""

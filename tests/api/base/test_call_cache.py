@@ -72,7 +72,9 @@ def test_selections_casts_and_clips_are_checked_once_too(monkeypatch, line):
 def test_what_a_known_call_cannot_do_is_still_checked():
     def odd_numbers(xp, n, f):
         huge = 2**60 + 2**36 + 1
-        pairs = (n, 1), (n, 300), (n, 2), (f, 1), (f, huge)
+        # From version 2.5 on, NumPy refuses an integer that does not fit.
+        wrapped = [(n, 300)] if np.lib.NumpyVersion(np.__version__) < "2.5.0" else []
+        pairs = (n, 1), *wrapped, (n, 2), (f, 1), (f, huge)
         return [*(xp.where(n > 0, x, k) for x, k in pairs), n.clip(1, 2), n.clip(1, 2.5)]
 
     z = ka.array(sample(9, complex))
@@ -85,6 +87,11 @@ def test_what_a_known_call_cannot_do_is_still_checked():
             z.real.astype(int, casting="safe")
         with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
             ka.full(9, np.nan).astype(int)
+
+
+def test_equal_dtypes_of_different_types_have_their_own_actions():
+    for code in "lqlq":
+        assert (ka.array(np.ones(9, code)) + 1).dtype.char == (np.ones(9, code) + 1).dtype.char
 
 
 def test_a_power_follows_its_exponent_and_its_spelling():

@@ -110,7 +110,7 @@ def test_an_array_is_a_sequence_that_can_be_weakly_held():
         ("v[1] = v[0] * 0.5 + large[1, 2]", 0),
         ("large[1, 2] -= large[1, :2] @ large[2, :2]", 0),
         ("ka.dot(large, large[0])", 0),
-        ("len(v), large.shape, large.dtype, v.astype(int), v.copy()", 0),
+        ("len(v), large.shape, large.dtype, v.size, v.astype(int), v.copy()", 0),
         ("ka.concatenate([v, v])", 2),
         ("ka.zeros(3)", 2),
     ],

@@ -1,0 +1,35 @@
+cimport cython
+
+from karray cimport native
+from karray.api.base cimport call_cache, handles
+from karray.api.base.call_cache cimport Action, Call
+from karray.dispatch.fusion cimport evaluation, payoff
+from karray.dispatch.graph.storage cimport View
+from karray.dispatch.memory cimport host, writes
+from karray.dispatch.recording cimport nodes
+from karray.dispatch.recording.nodes cimport Recipe
+from karray.native cimport Handle
+from karray.settings cimport Settings
+
+cdef Settings settings
+cdef object _ndarray, _float64, _void, CPU
+cdef frozenset NUMBERS
+
+cpdef shown(x)
+cdef bint _is_real(x) except -1
+cdef bint _suits_numpy(Call call, double size, x, y) except -1
+cdef bint _stays_deferred(Action action, list operands) except -1
+@cython.locals(position=Py_ssize_t)
+cdef list _at_hand(Call call, tuple args, bint computes)
+cdef _answer(result, x, y)
+cdef _by_numpy(Call call, list given, tuple args, kwargs)
+cdef _handed(View view)
+cdef _untied(Recipe recipe, list operands)
+cdef _through_graph(Call call, tuple args, kwargs)
+@cython.locals(last=Py_ssize_t)
+cpdef served(Call call, tuple args, kwargs)
+cpdef applied(Call call, x, y)
+cdef _update(Call call, a, b, Handle out)
+cpdef bint updated(Call call, x, y, Handle out) except -1
+cpdef bint numpy_assigns(memory, part) except -1
+cpdef bint assigned(Call call, View target, value) except -1

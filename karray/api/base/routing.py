@@ -1,0 +1,275 @@
+"""The one way from an operator, a cached function or a store: to NumPy, or into the graph.
+
+For these calls, the choice between NumPy and a kernel is made here and nowhere else.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from karray import native
+from karray.api.base import call_cache, handles
+from karray.api.base.call_cache import REALS, Action, Call
+from karray.api.base.handles import NUMBERS
+from karray.dispatch.fusion import evaluation, payoff
+from karray.dispatch.graph.storage import View
+from karray.dispatch.memory import host, writes
+from karray.dispatch.recording import folds, nodes
+from karray.dispatch.recording.nodes import Recipe
+from karray.launch.device import CPU
+from karray.native import Handle
+from karray.settings import settings
+
+_ndarray, _float64, _void = np.ndarray, np.float64, np.void
+
+
+def shown(x: Any) -> Any:
+    """What NumPy should get for an operand, if it can have that at once."""
+    if (a := native.host_array_of(x)) is not None or type(x) is float:
+        return x if a is None else a
+    if isinstance(x, Handle):
+        return handles.in_memory(x)
+    kind = native.number_type(x)
+    return x if kind is int or kind is _float64 or kind in NUMBERS else None
+
+
+def _is_real(x: Any) -> bool:
+    """Whether an operand that is at hand could be recorded, with NumPy's bits."""
+    kind = native.number_type(shown(x))
+    return type(x) is not _ndarray and (kind is _float64 or kind is float or kind in REALS)
+
+
+def _suits_numpy(call: Call, size: float, x: Any, y: Any) -> bool:
+    """For operands at hand, of which these are the last two."""
+    if size < settings.small_when_hot and size < settings.small:
+        return True
+    if not (call.is_exact and payoff.is_medium(size) and _is_real(x) and _is_real(y)):
+        return size < settings.small
+    return payoff.is_numpys_turn(size)
+
+
+def _stays_deferred(action: Action, operands: list[Any]) -> bool:
+    """Whether small work is worth recording, because a loop repeats it and can fuse it."""
+    if not action.is_exact or action.size < settings.small_when_hot:
+        return False
+    view: View
+    for x in operands:
+        if isinstance(x, View):
+            view = x
+            if not handles.is_minor(view.storage):
+                return False
+    return not payoff.is_numpys_turn(action.size)
+
+
+def _at_hand(call: Call, args: tuple[Any, ...], computes: bool) -> list[Any] | None:
+    """The arguments as NumPy should get them. It `computes` minor work, or else gives up on it."""
+    given, has_ours = list(args), False
+    for position in range(call.arity):
+        x = args[position]
+        if (a := native.host_array_of(x)) is not None or isinstance(x, Handle):
+            has_ours = True
+            if a is None:
+                a = handles.resident(x) if computes else handles.in_memory(x)
+            if a is None or native.number_type(a) is _void:
+                return None
+            given[position] = a
+        elif shown(x) is None:
+            return None
+    if has_ours:
+        return given
+    # The default device has a say, unless the result is NumPy's scalar.
+    are_numbers = not (native.rank_of(given[0]) or native.rank_of(given[-1]))
+    return given if call.is_ufunc and are_numbers and not settings.array_scalars else None
+
+
+def _fetched(call: Call, args: tuple[Any, ...], operands: list[Any]) -> list[Any]:
+    """As `_at_hand`, for operands on the CPU, whatever is pending for them."""
+    if call.arity > 1:
+        folds.evaluate_together([x for x in operands if isinstance(x, View)])
+    return [handles.host_of(x) if isinstance(x, Handle) else x for x in args]
+
+
+def _answer(result: Any, x: Any, y: Any) -> Any:
+    """Code that follows the array API standard must get a `Scalar` back for one that it gives."""
+    is_array = type(result) is _ndarray
+    return handles.answer(result, not is_array and (handles.is_scalar(x) or handles.is_scalar(y)))
+
+
+def _by_numpy(call: Call, given: list[Any], args: tuple[Any, ...], kwargs: Any) -> Any:
+    if kwargs:
+        result = call.numpys(*given, **kwargs)
+    else:
+        result = call.numpys(given[0]) if len(given) == 1 else call.numpys(*given)
+    return _answer(result, args[0], args[-1])
+
+
+def _handed(view: View) -> Any:
+    """A recorded result as the caller gets it."""
+    if view.shape:
+        return handles.from_view(nodes.release(view))
+    if view.storage.device is CPU and not settings.array_scalars:
+        evaluation.evaluate_one(view.storage)
+        return host.number(view)
+    scalar = handles.deferred_scalar(nodes.release(view))
+    return scalar if settings.array_scalars else handles.host_of(scalar)
+
+
+def _untied(recipe: Recipe, operands: list[Any]) -> Any:
+    """An extreme, if it is a number to look at now and no other bits compare equal to it."""
+    if recipe.shape or settings.array_scalars:
+        return None
+    number = _handed(recipe.record(operands[:]))
+    return number if abs(float(number)) > 0 else None
+
+
+def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
+    operands = None if call.resolve is None else call_cache.operands_of(call, args)
+    action: Action | None = None
+    if operands is not None:
+        action = call_cache.action_for(call, operands, args, kwargs)
+    if action is None or operands is None:
+        given = _at_hand(call, args, True)
+        is_small = given is not None and native.broadcast_size(given) < settings.small
+        return _by_numpy(call, given, args, kwargs) if is_small else None  # type: ignore[arg-type]
+    recipe: Recipe = action.recipe  # type: ignore[assignment]
+    if action.size < settings.small:
+        waits = _stays_deferred(action, operands)
+        waits = waits or (call.is_ufunc and folds.awaits_rows(recipe.shape, operands))
+        if waits and action.has_ties and (number := _untied(recipe, operands)) is not None:
+            return number
+        if action.has_ties or not (waits and call_cache.convert_numbers(action, operands)):
+            return _by_numpy(call, _fetched(call, args, operands), args, kwargs)
+    elif action.in_memory is not None and settings.small and shown(args[0]) is not None:
+        return handles.answer(action.in_memory(shown(args[0])))
+    elif not call_cache.convert_numbers(action, operands):
+        return None
+    return _handed(recipe.record(operands))
+
+
+def applied(call: Call, x: Any, y: Any) -> Any:
+    """As `served`, for one or two operands and no options. One of them is ours, and `y` is last."""
+    a = shown(x)
+    b = a if call.arity == 1 or a is None else shown(y)
+    if b is None or not _suits_numpy(call, native.joint_size(a, b), x, y):
+        return _through_graph(call, (x,) if call.arity == 1 else (x, y), None)
+    if call.arity == 1:
+        return _answer(call.numpys(a), x, y)
+    if type(a) is complex and type(b) is not _ndarray:
+        # Python's complex would take a float64 for a float, and answer itself.
+        return None
+    if type(a) is not type(b) and call.is_exact and not call.has_exponent:
+        a, b = native.quickest_form(a, b), native.quickest_form(b, a)
+    return _answer(call.numpys(a, b), x, y)
+
+
+def served(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
+    """The call's result, or None if the general function must take it."""
+    if len(args) < call.arity or not (call.is_ufunc or call.arity > 1 or handles.is_array(args[0])):
+        return None
+    if len(args) > call.arity or kwargs:
+        if call_cache.first_level(call, args, kwargs) is None:
+            return None
+    elif call.arity <= 2 and (handles.is_array(args[0]) or handles.is_array(args[-1])):
+        return applied(call, args[0], args[-1])
+    if (given := _at_hand(call, args, False)) is not None:
+        size, last = native.broadcast_size(given), call.arity - 1
+        if _suits_numpy(call, size, args[max(last - 1, 0)], args[last]):
+            return _by_numpy(call, given, args, kwargs)
+    return _through_graph(call, args, kwargs)
+
+
+def recorded(call: Call, args: tuple[Any, ...], kwargs: Any = None) -> View | None:
+    """The pending result, however small it is; or None if the call has no action."""
+    operands = call_cache.operands_of(call, args)
+    if operands is None:
+        return None
+    action: Action | None = call_cache.action_for(call, operands, args, kwargs)
+    if action is None or action.recipe is None or not call_cache.convert_numbers(action, operands):
+        return None
+    return action.recipe.record(operands)
+
+
+def _update(call: Call, a: Any, b: Any, out: Handle) -> None:
+    """For an `out` in memory."""
+    handles.before_numpy_writes(out)
+    if call.update is not None:
+        call.update(a, b if call.has_exponent else native.quickest_form(b, a))
+    elif call.arity == 1:
+        call.numpys(a, out=out.host_array)
+    else:
+        call.numpys(a, b, out=out.host_array)
+
+
+def updated(call: Call, x: Any, y: Any, out: Handle) -> bool:
+    """Put a ufunc's result in `out`. False if the general function must do that."""
+    # NumPy would find a negative exponent in an array only after writing the powers before it.
+    is_safe = not call.has_exponent or type(y) in NUMBERS
+    memory, a, b = shown(out), shown(x), shown(y)
+    if is_safe and memory is not None and a is not None and b is not None:
+        # With nothing to fuse, a launch gains nothing on a medium array either.
+        size = native.size_of(memory)
+        if size < settings.small or (
+            call.is_exact and payoff.is_medium(size) and _is_real(x) and _is_real(y)
+        ):
+            _update(call, a, b, out)
+            return True
+    args = (x,) if call.arity == 1 else (x, y)
+    operands, target = call_cache.operands_of(call, args), handles.view_of(out)
+    if operands is None:
+        return False
+    action: Action | None = call_cache.action_for(call, operands, args, None)
+    recipe: Recipe | None = None if action is None else action.recipe
+    if action is None or recipe is None or not target.writable:
+        return False
+    if recipe.device is not target.storage.device or recipe.shape != target.shape:
+        return False
+    fits = recipe.dtype is target.dtype or recipe.dtype == target.dtype
+    if action.size < settings.small:
+        fits = fits and handles.is_minor(target.storage) and _stays_deferred(action, operands)
+    if fits and call_cache.convert_numbers(action, operands):
+        writes.store(target, recipe.record(operands), None, True)
+        return True
+    if action.size < settings.small and is_safe:
+        handles.whole_host(out)
+        given = _fetched(call, args, operands)
+        _update(call, given[0], given[-1], out)
+        return True
+    return False
+
+
+def numpy_assigns(memory: Any, part: Any) -> bool:
+    """Whether NumPy gets the store of a value at hand to a part of an array in memory."""
+    size = native.size_of(part)
+    is_plain = native.number_type(memory) is not _void
+    return size < settings.small or (is_plain and payoff.is_medium(size))
+
+
+def assigned(call: Call, target: View, value: Any) -> bool:
+    """Store a value through the graph. False if that is for NumPy or the general function."""
+    args = target, value
+    operands = call_cache.operands_of(call, args)
+    if operands is None or not target.writable:
+        return False
+    action: Action | None = call_cache.action_for(call, operands, args, None)
+    if action is None or (action.size < settings.small and not _stays_deferred(action, operands)):
+        return False
+    if not call_cache.convert_numbers(action, operands):
+        return False
+    writes.store(target, operands[1], None, False)
+    return True
+
+
+def entry(call: Call, general: Callable[..., Any]) -> Callable[..., Any]:
+    """`general`, behind the cache."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if call.is_ufunc and len(args) + len(kwargs) == call.arity + 1 and len(kwargs) < 2:
+            out: Any = kwargs.get("out") if kwargs else args[-1]
+            if handles.is_array(out) and updated(call, args[0], args[call.arity - 1], out):
+                return out
+        elif (result := served(call, args, kwargs)) is not None:
+            return result
+        return general(*args, **kwargs)
+
+    return function
