@@ -31,7 +31,7 @@ def for_numpy(a: Any, key: Any) -> Any:
     if type(key) is arrays.Array and key.dtype.kind == "b" and settings.small <= key.size == rest:
         # Kernels would start by computing the mask too.
         at_hand = payoff.is_medium(rest) and key.device is CPU
-        return (index,) if at_hand and _has_long_runs(index := whole_host(key)) else None
+        return (whole_host(key),) if at_hand and _has_long_runs(whole_host(key)) else None
     shown, shape, axis = [], a.shape, 0
     picked: Any = 1
     last: Any = None
@@ -56,8 +56,10 @@ def for_numpy(a: Any, key: Any) -> Any:
                 picked, last = picked * np.count_nonzero(entry), (None,)
             elif own != last:
                 picked, last = picked * entry.size, own
-            for extent in shape[axis : (axis := axis + (len(own) if code == "b" else 1))]:
+            covered = len(own) if code == "b" else 1
+            for extent in shape[axis : axis + covered]:
                 rest //= extent
+            axis += covered
         elif kind in _INTEGERS:
             rest //= shape[axis] if axis < len(shape) else 1
             axis += 1
