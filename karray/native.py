@@ -13,12 +13,13 @@ import operator
 import struct
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import chain, starmap
+from collections.abc import Callable, Hashable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+
+from karray.uninterrupted import issue
 
 IS_COMPILED = False
 
@@ -140,16 +141,6 @@ def put_address(block: Any, word: int, address: int) -> None:
 def put_number(block: Any, word: int, code: str, value: Any) -> None:
     """The `code` is one of `struct`'s."""
     struct.pack_into(code, block, 8 * word, value)
-
-
-def issue(command: Callable[..., Any], arguments: Sequence[Any], then: Iterable[None]) -> Any:
-    """Call a native function, and unless it fails exhaust `then`, with no bytecode in between.
-
-    Python runs signal handlers only between bytecodes. So Ctrl-C cannot part a launch from the
-    record that it took place, as it could if the record were the next statement.
-    """
-    (result,) = chain(starmap(command, (arguments,)), filter(None, then))
-    return result
 
 
 def run_kernel(kernel: int, block: Any, groups: int, is_brief: bool, then: Any) -> None:

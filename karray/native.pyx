@@ -428,12 +428,6 @@ cdef inline _exhaust(then):
             pass
 
 
-def issue(command, arguments, then):
-    result = command(*arguments)
-    _exhaust(then)
-    return result
-
-
 cpdef run_kernel(size_t kernel, bytes block, long long groups, bint is_brief, then):
     cdef const char *arguments = block
     if is_brief:

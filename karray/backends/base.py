@@ -78,7 +78,7 @@ class Program(Protocol):
         """Queue a launch after all earlier work. `work` estimates its instructions.
 
         If the kernel has a dynamic local buffer, the last argument is its size in bytes.
-        Call the driver through `native.issue`, which takes `then`.
+        Call the driver through `uninterrupted.issue`, which takes `then`.
         """
 
 

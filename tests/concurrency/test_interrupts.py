@@ -16,6 +16,7 @@ import pytest
 import karray as ka
 from karray.backends.cpu import memory
 from karray.dispatch.fusion import payoff
+from karray.uninterrupted import issue
 from tests.concurrency import points
 from tests.concurrency.points import Other
 from tests.concurrency.statements import CASES, Expected, Run
@@ -202,3 +203,16 @@ def test_a_kernel_that_failed_to_build_is_built_again(step, device, configure, t
         ka.evaluate(*results)
     assert len(profile.compiles) == len(profile.launches) == 1
     assert [each.tolist() for each in results] == [[2, 3, 4], [1, 4, 9]]
+
+
+def test_ctrl_c_cannot_part_a_drivers_call_from_storing_its_event():
+    def queue():
+        event = issue(int, ("7",), map(launched.append, (True,)))
+        events[:] = [event]
+
+    launched, events = [], []
+    for point in range(points.count(queue)):
+        launched, events = [], []
+        with contextlib.suppress(KeyboardInterrupt):
+            points.break_in(queue, point, points.interrupt)
+        assert bool(launched) == (events == [7])

@@ -15,7 +15,7 @@ from karray.api.host import mirroring
 
 _DISPATCHER = type(np.sum)
 # Functions that the call cache wraps are compiled, and have a type of their own.
-_DEFINITIONS = type, FunctionType, type(native.issue)
+_DEFINITIONS = type, FunctionType, type(native.intercept)
 # Before 2.4, NumPy kept these only to warn that they are private.
 _RETIRED = ("numpy.fft.helper", "numpy.linalg.linalg")
 

@@ -19,6 +19,7 @@ from karray import native
 from karray.backends.cpu import flights, threads
 from karray.backends.cpu.program import CpuLaunch
 from karray.backends.launches import Then
+from karray.uninterrupted import issue
 
 # Estimated instructions for each thread: from several milliseconds to a fraction of a second.
 _LONG_WORK = 2**28
@@ -46,7 +47,7 @@ class _Errand(flights.Flight):
         """False if the system has no thread to spare."""
         try:
             registered = map(flights.running.append, (self,))
-            native.issue(_thread.start_new_thread, (self.fly, ()), registered)
+            issue(_thread.start_new_thread, (self.fly, ()), registered)
         except RuntimeError as error:
             # Any other comes from a signal handler.
             if "new thread" not in str(error):

@@ -27,7 +27,7 @@ from karray.backends.cuda.streams import RUNTIME, Buffer, Queue, fork_guard, ord
 from karray.codegen import c
 from karray.codegen.dialects import CUDA, HIP
 from karray.lang import ir
-from karray.native import issue
+from karray.uninterrupted import issue
 
 _NVRTC_OPTIONS = ("--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true")
 _HIPRTC_OPTIONS = (

@@ -36,8 +36,8 @@ from karray.backends.opencl.dlpack import DLPACK_OPENCL, Exported
 from karray.backends.queued import ForkGuard, InFlight
 from karray.codegen import c
 from karray.lang import ir
-from karray.native import issue
 from karray.settings import settings
+from karray.uninterrupted import issue
 
 _guard = ForkGuard("an OpenCL")
 _adopting = threading.RLock()

@@ -37,8 +37,8 @@ from karray.backends.sycl.devices import devices_found, guard, load_dpnp
 from karray.backends.sycl.memory import Buffer, Span, borrow
 from karray.codegen import c
 from karray.lang import ir
-from karray.native import issue
 from karray.settings import settings
+from karray.uninterrupted import issue
 
 _DLPACK_ONEAPI = 14
 # Later releases of dpctl rename it.

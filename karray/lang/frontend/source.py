@@ -34,7 +34,7 @@ def package_of(module: Any) -> str:
 
 def is_own_function(value: Any) -> bool:
     """Whether it is karray's and of the type that functions have in its compiled modules."""
-    is_alike = type(value) is type(native.issue)
+    is_alike = type(value) is type(native.intercept)
     return is_alike and package_of(value.__globals__.get("__name__")) == "karray"
 
 
