@@ -1,5 +1,7 @@
 """The emulator catches what is planted for it, and so its silence means something."""
 
+import signal
+
 import numpy as np
 import pytest
 
@@ -103,3 +105,14 @@ def test_streams_do_not_wait_for_each_other_unless_told_to():
         assert (x.get() != NUMBERS).all()
         cupy.get_current_stream().wait_event(first.record())
         assert (x.get() == NUMBERS).all()
+
+
+def test_ctrl_c_waits_for_the_driver_and_drops_no_queued_work():
+    done = []
+    with emulated() as machine:
+        timeline = machine.gpus[0].timeline(0)
+        timeline.add(lambda: signal.raise_signal(signal.SIGINT))
+        timeline.add(lambda: done.append(True))
+        with pytest.raises(KeyboardInterrupt):
+            cupy.deviceSynchronize()
+    assert done == [True]

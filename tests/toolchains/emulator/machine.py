@@ -4,8 +4,10 @@ Work waits in its stream until something needs it, so a missing wait gives a wro
 """
 
 import collections
+import contextlib
 import ctypes
 import mmap
+import signal
 import threading
 from dataclasses import dataclass, field
 
@@ -14,6 +16,23 @@ _DEEPEST_QUEUE = 256
 _MOST_BYTES_POOLED = 2**27
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+@contextlib.contextmanager
+def _in_driver():
+    """A driver is native code, so Ctrl-C waits until it returns, and drops none of its work."""
+    is_main = threading.get_ident() == threading.main_thread().ident
+    if not is_main or not callable(handler := signal.getsignal(signal.SIGINT)):
+        yield
+        return
+    pressed = []
+    signal.signal(signal.SIGINT, lambda *arguments: pressed.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            handler(*pressed[0])
 
 
 class Timeline:
@@ -26,22 +45,24 @@ class Timeline:
         self._lock = device.lock
 
     def add(self, work):
-        with self._lock:
+        with _in_driver(), self._lock:
             self.pending.append(work)
             self.given += 1
-            self.run(self.given - _DEEPEST_QUEUE)
+            self._run_through(self.given - _DEEPEST_QUEUE)
 
     def run(self, through=None):
-        with self._lock:
-            through = self.given if through is None else through
-            try:
-                while self.given - len(self.pending) < through:
-                    self.pending.popleft()()
-            except BaseException:
-                # A copy that waited behind the fault would outlive its host array.
-                for timeline in self.device.timelines.values():
-                    timeline.pending.clear()
-                raise
+        with _in_driver(), self._lock:
+            self._run_through(self.given if through is None else through)
+
+    def _run_through(self, through):
+        try:
+            while self.given - len(self.pending) < through:
+                self.pending.popleft()()
+        except BaseException:
+            # A copy that waited behind the fault would outlive its host array.
+            for timeline in self.device.timelines.values():
+                timeline.pending.clear()
+            raise
 
 
 class Block:
@@ -84,7 +105,7 @@ class Gpu:
     def take(self, nbytes, handle):
         """As CuPy's pool does, reuse at once what was allocated on this stream and is now free."""
         nbytes = -(-nbytes // 16) * 16
-        with self.lock:
+        with _in_driver(), self.lock:
             if self._used + nbytes > self._machine.memory_bytes:
                 return None
             if self._pooled > _MOST_BYTES_POOLED:
