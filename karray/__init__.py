@@ -27,6 +27,7 @@ from karray.api.statistics.reductions import *
 from karray.api.ufunc.dtypes import *
 from karray.api.ufunc.ufuncs import *
 from karray.interop.hooks import install as _install_hooks
+from karray.interop.ways_in import *
 from karray.launch.device import _unpickle_device as _unpickle_device
 
 __version__ = "0.2.0"

@@ -5,11 +5,11 @@ A command imports what only it needs, so that a script starts soon.
 
 import argparse
 import platform
+import sys
 
 import karray
 from karray import native
 from karray.backends.base import DeviceUnavailableError
-from karray.interop import runner
 from karray.launch.device import Device, resolve, survey
 from karray.settings import settings
 
@@ -66,33 +66,61 @@ def info() -> None:
         print("\nOpenCL drivers that are left out:", *problems, sep="\n  ")
 
 
+def _divided(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """karray's own arguments, and from the program's name on those that `python` would get."""
+    for n, argument in enumerate(arguments if arguments[:1] == ["run"] else ()):
+        before = arguments[n - 1]
+        if n == 0 or (
+            before[2:] and ("--device".startswith(before) or "--include".startswith(before))
+        ):
+            continue
+        if argument[:2] in ("-m", "-c") and argument[2:]:
+            return arguments[:n], [argument[:2], argument[2:], *arguments[n + 1 :]]
+        if argument in ("-m", "-c", "--") or not argument.startswith("-"):
+            return arguments[:n], arguments[n + (argument == "--") :]
+    return arguments, []
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m karray", description=karray.__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show the devices, their limits and the settings")
     checking = commands.add_parser("check", help="test a device against NumPy and its own limits")
-    running = commands.add_parser("run", help="run a NumPy script on karray, with no edit")
+    running = commands.add_parser(
+        "run",
+        help="run a NumPy program on karray, with no edit",
+        usage="%(prog)s [options] (script | directory | -m module | -c code) [arguments]",
+    )
     for command in (checking, running):
         command.add_argument(
             "--device", help="such as opencl, cuda:1 or auto (default: KARRAY_DEVICE, else cpu)"
         )
     running.add_argument(
-        "--profile",
-        action="store_true",
-        help="show launches, compiles, transfers and fallbacks by source line",
+        "--include",
+        action="append",
+        default=[],
+        metavar="PACKAGE",
+        help="give karray to this installed package too; may be repeated",
     )
-    running.add_argument("script", nargs=argparse.PARSER, help="the script, then its arguments")
-    options = parser.parse_args()
+    running.add_argument(
+        "--profile", action="store_true", help="show where the time went, and why, by source line"
+    )
+    own, program = _divided(sys.argv[1:])
+    options = parser.parse_args(own)
+    if options.command == "run" and len(program) < 1 + (program[:1] in (["-m"], ["-c"])):
+        running.error("name a script, a directory, -m module or -c code")
     try:
         if options.command == "info":
             return info()
         device = resolve(options.device)
         if options.command == "check":
             parser.exit(1 if check(device) else 0)
-        source = runner.read(options.script[0])
+        from karray.runner import command as runner
+
+        prepared = runner.prepare(program, device, options.include)
     except ValueError as error:
         parser.exit(1, f"karray: {error}\n")
-    return runner.run(source, options.script, device, options.profile)
+    return runner.run(prepared, options.profile)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,13 @@ cdef class Key:
     cpdef int add(self, long long word) except -1
     cpdef frozen(self)
 
+@cython.final
+cdef class Gate:
+    cdef object _inspect
+    cdef void *_trusted[1024]
+
+    cpdef trust(self, x)
+
 cdef class Handle:
     cdef object __weakref__
     cdef public object host_array, graph_view, view_base
@@ -50,3 +57,5 @@ cpdef share_kernel(
 cpdef unlocked(Lock lock, function)
 cpdef new_handle(kind, host_array, graph_view, view_base)
 cpdef host_array_of(x)
+cpdef relay(target, start, gate)
+cpdef bint is_relaying(frame) noexcept

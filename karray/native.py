@@ -11,10 +11,12 @@ import inspect
 import math
 import operator
 import struct
+import sys
 import threading
+import typing
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from types import SimpleNamespace
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -211,3 +213,99 @@ def intercept(kind: Any, holds: Callable[[Any], bool], handler: Callable[..., An
         return own_call(callee, *args, **kwargs)
 
     kind.__call__ = call
+
+
+class Gate:
+    """Its `function` gives back what the gate trusts, and hands all else to `inspect`.
+
+    Trust extends to an object's kind: a function's globals, a method's function, a module, a class,
+    or else the type. It is only a cache, which here is never filled.
+    """
+
+    def __init__(self, inspect: Callable[[Any], Any]) -> None:
+        self.function = self
+        self._inspect = inspect
+
+    def __call__(self, x: Any, /) -> Any:
+        return self._inspect(x)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Code that holds a gate can be pickled, and then runs without karray."""
+        return functools.partial, (typing.cast, None)
+
+    def trust(self, x: Any) -> None:
+        pass
+
+    def forget(self) -> None:
+        pass
+
+
+_CALLING = compile("('' if 1 else '')()", "", "eval")
+
+
+def _as_caller(frame: FrameType, function: Any, args: Any, kwargs: Any) -> Any:
+    """Make a call from a frame with another's file, line and variables."""
+    call, model = functools.partial(function, *args, **(kwargs or {})), frame.f_code
+    code = _CALLING.replace(
+        co_filename=model.co_filename,
+        co_name=model.co_name,
+        co_firstlineno=frame.f_lineno or 1,
+        co_consts=tuple([call if each == "" else each for each in _CALLING.co_consts]),
+    )
+    return eval(code, frame.f_globals, frame.f_locals)
+
+
+def _relayed(operate: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: "Relay", /, *args: Any, **kwargs: Any) -> Any:
+        target, start, _ = object.__getattribute__(self, "_fields")
+        function, args = (target, args) if operate is operator.call else (operate, (target, *args))
+        function, args, kwargs, finish = start(target, function, args, kwargs)
+        del self
+        box = []
+        try:
+            box.append(_as_caller(sys._getframe(1), function, args, kwargs))
+        except BaseException as error:
+            del args, kwargs
+            finish(box)
+            for _ in range(3):
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+        del args, kwargs
+        return finish(box)
+
+    return method
+
+
+class Relay:
+    """Passes a call, a subscript, `@` or a store of an attribute on to `target`, with no frame.
+
+    `start(target, function, args, kwargs)` returns the last three as they should be, and `finish`.
+    That is given the result in a list, which is empty after an error, and returns the answer.
+    An attribute of the target is given to `gate`.
+    """
+
+    __slots__ = ("_fields",)
+
+    def __init__(self, target: Any, start: Callable[..., Any], gate: Callable[[Any], Any]) -> None:
+        object.__setattr__(self, "_fields", (target, start, gate))
+
+    def __getattribute__(self, name: str) -> Any:
+        target, _, gate = object.__getattribute__(self, "_fields")
+        try:
+            return gate(getattr(target, name))
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+
+    __call__, __matmul__ = _relayed(operator.call), _relayed(operator.matmul)
+    __getitem__, __setitem__ = _relayed(operator.getitem), _relayed(operator.setitem)
+    __delitem__, __setattr__ = _relayed(operator.delitem), _relayed(setattr)
+
+
+def relay(target: Any, start: Callable[..., Any], gate: Callable[[Any], Any]) -> Any:
+    return Relay(target, start, gate)
+
+
+def is_relaying(frame: FrameType) -> bool:
+    """Whether this frame is making the thread's innermost call through a relay."""
+    return frame.f_back is not None and frame.f_back.f_code is _as_caller.__code__

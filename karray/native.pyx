@@ -13,8 +13,11 @@ from cpython.ref cimport Py_INCREF
 from cpython.weakref cimport PyWeakref_NewRef
 from libc.string cimport memcmp, memcpy
 
+import functools
+import operator
 import struct
 import threading
+import typing
 
 import numpy as np
 
@@ -520,3 +523,199 @@ def intercept(kind, holds, handler):
     if slot[0] != _intercepting_call:
         _intercepted[kind] = <size_t>slot[0], holds, handler
         slot[0] = _intercepting_call
+
+
+cdef extern from *:
+    """
+    /* This is C, since an error that passed through Cython would gain a line in its traceback. */
+    enum { KINDS_TRUSTED = 1024 };
+    typedef struct {
+        PyObject_HEAD
+        void *methods;
+        PyObject *inspect, *trusted[KINDS_TRUSTED];
+    } GateFields;
+    typedef struct {
+        PyObject_HEAD
+        PyObject *target, *start, *gate;
+    } RelayFields;
+
+    static inline PyObject *kind_of(PyObject *x) {
+        if (PyMethod_Check(x)) x = PyMethod_GET_FUNCTION(x);
+        if (PyFunction_Check(x)) return PyFunction_GET_GLOBALS(x);
+        PyTypeObject *type = Py_TYPE(x);
+        if (type == &PyCFunction_Type || type == &PyCMethod_Type) {
+            PyObject *self = ((PyCFunctionObject *)x)->m_self;
+            if (!self) return x;
+            type = Py_TYPE(x = self);
+        }
+        int is_own_kind = type == &PyModule_Type || PyType_Check(x);
+        if (is_own_kind || (type->tp_flags & Py_TPFLAGS_METHOD_DESCRIPTOR)) return x;
+        /* An instance is not trusted as its class is. */
+        return (PyObject *)((size_t)type | 1);
+    }
+
+    #define HELD(kind) ((PyObject *)((size_t)(kind) & ~(size_t)1))
+    #define PLACE_OF(gate, kind) \
+        (((GateFields *)(gate))->trusted + ((size_t)(kind) * 0x9E3779B97F4A7C15ull >> 40) % KINDS_TRUSTED)
+
+    static PyObject *pass_gate(PyObject *gate, PyObject *x) {
+        PyObject *kind = kind_of(x);
+        if (*PLACE_OF(gate, kind) == kind) return Py_NewRef(x);
+        return PyObject_CallOneArg(((GateFields *)gate)->inspect, x);
+    }
+
+    static void put_kind(PyObject **place, PyObject *kind) {
+        PyObject *former = *place;
+        Py_XINCREF(HELD(kind));
+        *place = kind;
+        Py_XDECREF(HELD(former));
+    }
+
+    static void trust_kind(PyObject *gate, PyObject *x) {
+        put_kind(PLACE_OF(gate, kind_of(x)), kind_of(x));
+    }
+
+    static void forget_kinds(PyObject *gate) {
+        for (int n = 0; n < KINDS_TRUSTED; n++) put_kind(((GateFields *)gate)->trusted + n, NULL);
+    }
+
+    /* Python calls a built-in function of one argument in a few nanoseconds. */
+    static PyMethodDef gate_definition = {"__call__", pass_gate, METH_O, NULL};
+    #define GATE_FUNCTION(gate) PyCFunction_New(&gate_definition, gate)
+
+    static PyObject *operations;
+    static _Thread_local void *relaying;
+    enum { MATMUL, GETITEM, SETITEM, DELITEM, SETATTR };
+
+    static PyObject *run_relay(PyObject *self, PyObject *function, PyObject *args, PyObject *named) {
+        RelayFields *relay = (RelayFields *)self;
+        PyObject *given[] = {relay->target, function, args, named ? named : Py_None};
+        PyObject *call = PyObject_Vectorcall(relay->start, given, 4, NULL), *box, *answer = NULL;
+        if (!call) return NULL;
+        PyObject *finish = Py_NewRef(PyTuple_GET_ITEM(call, 3)), *type, *error, *traceback;
+        named = PyTuple_GET_ITEM(call, 2);
+        void *outer = relaying;
+        relaying = PyEval_GetFrame();
+        PyObject *result = PyObject_Call(
+            PyTuple_GET_ITEM(call, 0), PyTuple_GET_ITEM(call, 1), named == Py_None ? NULL : named);
+        relaying = outer;
+        PyErr_Fetch(&type, &error, &traceback);
+        Py_DECREF(call);
+        if ((box = PyList_New(result != NULL))) {
+            if (result) PyList_SET_ITEM(box, 0, result);
+            answer = PyObject_CallOneArg(finish, box);
+            Py_DECREF(box);
+        } else Py_XDECREF(result);
+        Py_DECREF(finish);
+        if (!type) return answer;
+        Py_XDECREF(answer);
+        PyErr_Restore(type, error, traceback);
+        return NULL;
+    }
+
+    static PyObject *relay_call(PyObject *self, PyObject *args, PyObject *named) {
+        return run_relay(self, ((RelayFields *)self)->target, args, named);
+    }
+
+    static PyObject *relay_operation(PyObject *self, int operation, PyObject *x, PyObject *y) {
+        PyObject *args = PyTuple_Pack(y ? 3 : 2, ((RelayFields *)self)->target, x, y);
+        if (!args) return NULL;
+        PyObject *result = run_relay(self, PyTuple_GET_ITEM(operations, operation), args, NULL);
+        Py_DECREF(args);
+        return result;
+    }
+
+    static int status_of(PyObject *result) {
+        Py_XDECREF(result);
+        return result ? 0 : -1;
+    }
+
+    /* A relay is only ever the left operand. */
+    static PyObject *relay_matmul(PyObject *self, PyObject *other) {
+        return relay_operation(self, MATMUL, other, NULL);
+    }
+
+    static PyObject *relay_getitem(PyObject *self, PyObject *key) {
+        return relay_operation(self, GETITEM, key, NULL);
+    }
+
+    static int relay_setitem(PyObject *self, PyObject *key, PyObject *value) {
+        return status_of(relay_operation(self, value ? SETITEM : DELITEM, key, value));
+    }
+
+    static int relay_setattr(PyObject *self, PyObject *name, PyObject *value) {
+        return status_of(relay_operation(self, SETATTR, name, value));
+    }
+
+    static PyObject *relay_getattr(PyObject *self, PyObject *name) {
+        PyObject *found = PyObject_GetAttr(((RelayFields *)self)->target, name);
+        if (found) Py_SETREF(found, PyObject_CallOneArg(((RelayFields *)self)->gate, found));
+        return found;
+    }
+
+    static int complete(PyTypeObject *gate, PyTypeObject *relay, PyObject *given_operations) {
+        static PyNumberMethods numbers = {.nb_matrix_multiply = relay_matmul};
+        static PyMappingMethods subscripts = {NULL, relay_getitem, relay_setitem};
+        if (gate->tp_basicsize != sizeof(GateFields) || relay->tp_basicsize != sizeof(RelayFields)) {
+            PyErr_SetString(PyExc_TypeError, "gates and relays do not have the expected fields");
+            return -1;
+        }
+        operations = Py_NewRef(given_operations);
+        relay->tp_call = relay_call, relay->tp_as_number = &numbers;
+        relay->tp_as_mapping = &subscripts;
+        relay->tp_getattro = relay_getattr, relay->tp_setattro = relay_setattr;
+        return 0;
+    }
+    """
+    void *relaying
+    object pass_gate(object gate, object x)
+    void trust_kind(object gate, object x)
+    void forget_kinds(object gate)
+    object GATE_FUNCTION(object gate)
+    int complete(PyTypeObject *gate, PyTypeObject *relay, object operations) except -1
+
+
+@cython.final
+cdef class Gate:
+    def __init__(self, inspect):
+        self._inspect = inspect
+
+    @property
+    def function(self):
+        return GATE_FUNCTION(self)
+
+    def __call__(self, x):
+        return pass_gate(self, x)
+
+    def __reduce__(self):
+        return functools.partial, (typing.cast, None)
+
+    cpdef trust(self, x):
+        trust_kind(self, x)
+
+    def forget(self):
+        forget_kinds(self)
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Relay:
+    cdef object _target, _start, _gate
+
+
+cpdef relay(target, start, gate):
+    cdef Relay made = Relay.__new__(Relay)
+    made._target, made._start, made._gate = target, start, gate
+    return made
+
+
+cpdef bint is_relaying(frame) noexcept:
+    return <void *>frame == relaying
+
+
+complete(
+    <PyTypeObject *>Gate,
+    <PyTypeObject *>Relay,
+    (operator.matmul, operator.getitem, operator.setitem, operator.delitem, setattr),
+)

@@ -21,6 +21,7 @@ class Settings:
         "num_threads",
         "pickles_move",
         "pool_bytes",
+        "shadows",
         "small",
         "small_when_hot",
     )
@@ -45,6 +46,8 @@ class Settings:
         self.pool_bytes = _count("KARRAY_POOL_BYTES", sys.maxsize)
         # Whether the arrays that enter or leave this process go to the receiver's default device.
         self.pickles_move = False
+        # Whether arrays off `cpu` pass for NumPy's too, through memory that follows the device's.
+        self.shadows = False
 
 
 def _count(name: str, default: int) -> int:

@@ -130,8 +130,8 @@ class Backend(ABC):
         """Free all the idle memory that is kept for reuse."""
 
     @abstractmethod
-    def upload(self, buffer: Any, data: Bytes) -> None:
-        """Fill the start of a buffer. `data` may change as soon as this returns."""
+    def upload(self, buffer: Any, data: Bytes, offset: int = 0) -> None:
+        """Fill a buffer from `offset` on. `data` may change as soon as this returns."""
 
     @abstractmethod
     def download(self, buffer: Any, offset: int, data: Bytes) -> None:

@@ -1,1 +1,1 @@
-"""Other libraries, and the runner of unedited scripts."""
+"""Adapts karray to other libraries, and stands in for NumPy's modules."""

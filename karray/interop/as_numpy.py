@@ -1,4 +1,4 @@
-"""What `import numpy` gives under `python -m karray run`.
+"""What `import numpy` gives under the runner.
 
 It is karray, except where a program that has never heard of karray would notice the difference.
 """
@@ -11,8 +11,7 @@ import numpy
 
 import karray
 from karray.api.base.arrays import Array, Ours, Scalar
-
-__all__ = list(numpy.__all__)
+from karray.api.namespace.lazy_names import counterpart
 
 _METHODS = types.MethodDescriptorType | types.WrapperDescriptorType
 
@@ -58,12 +57,40 @@ class ndarray(numpy.ndarray, metaclass=_EitherArray):
     """The class of karray's arrays and of NumPy's."""
 
 
+def _member(real: types.ModuleType, name: str) -> Any:
+    value = getattr(real, name)
+    if isinstance(value, types.ModuleType):
+        return facade(value)
+    if name.startswith("_"):
+        return value
+    if value is numpy.ndarray:
+        return ndarray
+    # The boundary converts what NumPy's own random classes take and give, and libraries need those.
+    if real.__name__ == "numpy.random" and isinstance(value, type) and name != "Generator":
+        return value
+    return getattr(karray if real is numpy else counterpart(real), name)
+
+
+@functools.cache
+def facade(real: types.ModuleType) -> types.ModuleType:
+    """What stands for one of NumPy's modules. It has that name, so it pickles as the real one."""
+    if real is not numpy and counterpart(real) is real:
+        return real
+    made = types.ModuleType(real.__name__)
+    scope = vars(made)
+
+    def __getattr__(name: str) -> Any:
+        if name == "__all__" and not hasattr(real, name):
+            return [each for each in vars(real) if not each.startswith("_")]
+        return scope.setdefault(name, _member(real, name))
+
+    scope.update({name: getattr(real, name) for name in scope})
+    scope.update(__getattr__=__getattr__, __dir__=lambda: dir(real))
+    return made
+
+
 def __getattr__(name: str) -> Any:
-    value = getattr(numpy, name)
-    if not name.startswith("_"):
-        value = getattr(karray, name)
-    return globals().setdefault(name, value)
-
-
-def __dir__() -> list[str]:
-    return dir(numpy)
+    """Functions that were pickled whole under the runner of 0.2.0 have this module for `np`."""
+    if name == "__path__":
+        raise AttributeError(name)
+    return getattr(facade(numpy), name)

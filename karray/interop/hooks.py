@@ -72,6 +72,10 @@ class _Watcher:
         return spec
 
 
+def place_of_watcher() -> int:
+    return [*map(type, sys.meta_path)].index(_Watcher)
+
+
 def once_imported(library: str, adapt: Callable[[], None]) -> None:
     _awaited[library] = adapt
     if getattr(sys.modules.get(library), "__file__", None):

@@ -5,14 +5,13 @@ match, and code that Numba has cached on disk serves programs with and without k
 """
 
 import functools
-import importlib
-import sys
 import weakref
 from collections.abc import Callable
-from types import ModuleType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
+from numba.core.bytecode import FunctionIdentity
 from numba.core.dispatcher import Dispatcher
 from numba.core.errors import TypingError
 from numba.core.interpreter import Interpreter
@@ -23,13 +22,13 @@ from numba.stencils.stencil import StencilFunc
 
 from karray import native
 from karray.api.base import core, values
-from karray.api.base.arrays import Array, Ours, Scalar
+from karray.api.base.arrays import Array, Ours, Scalar, can_export
 from karray.api.host import lending
 from karray.dispatch.memory import host
+from karray.interop import originals
+from karray.lang.frontend.source import as_written
 from karray.lang.values.records import is_structure
 from karray.launch.device import CPU
-
-_AS_NUMPY = "karray.interop.as_numpy"
 
 _constants: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 """Numba compiles in the address of a large global array, and trusts it to stay alive."""
@@ -112,30 +111,20 @@ def _lend_in_calls(kind: Any) -> None:
         _lend_in_calls(subclass)
 
 
-def _numpys_module(name: str) -> ModuleType | None:
-    if name == _AS_NUMPY:
-        return np
-    if name.partition(".")[0] != "karray":
-        return None
-    try:
-        return importlib.import_module(name.replace("karray", "numpy", 1))
-    except ModuleNotFoundError:
-        return None
-
-
 def _numpys(value: Any) -> Any:
-    """NumPy's own array, module or function for one of ours."""
-    if isinstance(value, Ours):
-        return _shown(value)
-    if isinstance(value, ModuleType):
-        return _numpys_module(value.__name__) or value
-    if callable(value):
-        for module in [name for name in list(sys.modules) if name.startswith("karray")]:
-            names = [name for name, own in list(vars(sys.modules[module]).items()) if own is value]
-            for name in names:
-                if hasattr(original := _numpys_module(module), name):
-                    return getattr(original, name)
-    return value
+    return _shown(value) if isinstance(value, Ours) else originals.of(value)
+
+
+def _restoring(take: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba reads a function's instructions, so it must have those that Python made."""
+
+    @functools.wraps(take)
+    def restoring(owner: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if type(function) is FunctionType:
+            function.__code__ = as_written(function.__code__)
+        return take(owner, function, *args, **kwargs)
+
+    return restoring
 
 
 def _translating(read: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -155,11 +144,15 @@ def _type_of(x: Array, context: Any) -> Any:
     if type(x) is Scalar:
         return typeof_impl(np.zeros((), x.dtype)[()], context)
     outline = host.outline(values.view_of(x)).view(x.dtype)
-    return typeof_impl(outline, context).copy(readonly=x.device is not CPU or None)
+    return typeof_impl(outline, context).copy(readonly=not can_export(x) or None)
 
 
 for _kind in (Dispatcher, DUFunc, GUFunc, StencilFunc):
     _lend_in_calls(_kind)
+_dispatcher: Any = Dispatcher
+_identity: Any = FunctionIdentity
+_dispatcher.__init__ = _restoring(_dispatcher.__init__)
+_identity.from_function = classmethod(_restoring(_identity.from_function.__func__))
 Interpreter.get_global_value = _translating(Interpreter.get_global_value)
 Interpreter.get_closure_value = _translating(Interpreter.get_closure_value)
 typeof_impl.register(Array, _type_of)

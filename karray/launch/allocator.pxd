@@ -4,8 +4,8 @@ cdef list active
 
 @cython.final
 cdef class Allocator:
-    cdef readonly object backend
-    cdef object _device, _unused
+    cdef readonly object backend, device
+    cdef object _unused
 
     cpdef allocate(self, nbytes, zeros=*)
     cpdef scratch(self, nbytes)

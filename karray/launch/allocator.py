@@ -14,7 +14,7 @@ _Result = TypeVar("_Result")
 
 class Allocator:
     def __init__(self, device: str, backend: Backend) -> None:
-        self._device, self.backend = device, backend
+        self.device, self.backend = device, backend
         self._unused: Any = None
 
     def allocate(self, nbytes: Any, zeros: Any = False) -> Any:
@@ -25,7 +25,7 @@ class Allocator:
         except MemoryError:
             buffer = self._allocate_again(allocate, nbytes)
         if active and buffer is not None:
-            events.report(events.Allocation(self._device, nbytes))
+            events.report(events.Allocation(self.device, nbytes))
         return buffer
 
     def scratch(self, nbytes: Any) -> Any:
@@ -43,7 +43,7 @@ class Allocator:
         except MemoryError as error:
             most = self.backend.memory_bytes
             reason = f", whose largest array has {most:,}" if nbytes > most else ""
-            message = f"unable to allocate {nbytes:,} bytes on {self._device}{reason}"
+            message = f"unable to allocate {nbytes:,} bytes on {self.device}{reason}"
             raise MemoryError(message) from error
 
     def retrying(self, attempt: Callable[..., _Result], *given: Any) -> _Result:

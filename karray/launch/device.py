@@ -3,7 +3,7 @@
 import functools
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -151,14 +151,16 @@ def lock_together(devices: Iterable[Device]) -> list[native.Lock]:
         locks.sort(key=lambda each: each is not lock)
 
 
-@contextmanager
-def locked(devices: Iterable[Device]) -> Iterator[None]:
-    held = lock_together(devices)
-    try:
-        yield
-    finally:
-        for lock in held:
-            lock.release()
+def with_locks(devices: Sequence[Device], function: Callable[[], Any]) -> Any:
+    """Call a function under their locks, which all such callers take in one order.
+
+    Only a `with` statement on the lock itself is sure to release it after Ctrl-C.
+    """
+    if not devices:
+        return function()
+    first, *others = sorted(devices, key=lambda device: id(device.lock))
+    with first.lock:
+        return with_locks(others, function)
 
 
 def survey(

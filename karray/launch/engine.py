@@ -20,7 +20,7 @@ from karray.backends.cpu import memory
 from karray.backends.launches import Launch, Then
 from karray.lang import ir
 from karray.lang.ir.builder import Features
-from karray.launch import arguments, events, tracing
+from karray.launch import arguments, events, timing, tracing
 from karray.launch.allocator import Allocator
 from karray.launch.faults import Faults
 from karray.launch.geometry import LaunchPlan, plan_launch
@@ -98,6 +98,11 @@ class _Step(NamedTuple):
         kernel, plan = self.kernel, self.plan
         geometry = plan.mode, plan.workgroup, plan.grid, self.local_bytes, plan.index_dtype
         return events.Launch(kernel.name, device, *geometry, kernel.source)
+
+    def written(self) -> list[int]:
+        """The places in the bindings of the buffers that the kernel may write."""
+        pairs = zip(self.kernel.interface.parameters, self.kernel.positions, strict=False)
+        return [place for given, place in pairs if isinstance(given, ir.Buffer) and given.writable]
 
 
 class CheckedLauncher(Launcher):
@@ -216,7 +221,9 @@ class Engine(Target):
         self.faults = Faults(name, backend)
         self.allocator = Allocator(name, backend)
         self.allocate, self.retrying = self.allocator.allocate, self.allocator.retrying
-        self.prepare = caches.memoized(_SCHEDULES_KEPT)(self._prepare)
+        self.prepare: Callable[..., Launcher] = caches.memoized(_SCHEDULES_KEPT)(
+            functools.partial(timing.timed, "compiling", self._prepare)
+        )
         self.plans: caches.Table[Hashable, Any] = caches.Table(1024)
         """Whole plans, which the layer above keeps here since they hold what `prepare` made."""
 
@@ -258,9 +265,8 @@ class Engine(Target):
             # A compiled kernel can allow fewer items than the device does. Plan again within that.
             limits = replace(limits, max_workgroup_size=min(allowed))
         launches = [*map(self._launch, steps)]
-        described = [functools.partial(step.event, self.name) for step in steps]
         runner = self.backend.runner(launches, stoppable)
-        given = launches, described, tuple(scratch_bytes), self.allocator, runner
+        given = launches, steps, tuple(scratch_bytes), self.allocator, runner
         if steps and steps[0].kernel.checks is not None:
             return CheckedLauncher(steps[0].kernel, self.faults, *given)
         return Launcher(*given)

@@ -102,7 +102,7 @@ class Profile:
         self.fallbacks: list[Fallback] = []
 
     def record(self, event: Event) -> None:
-        getattr(self, _LISTS[type(event)]).append(event)
+        getattr(self, LISTS[type(event)]).append(event)
 
     def __enter__(self) -> Self:
         active.append(self)
@@ -134,7 +134,7 @@ def _total_bytes(events: Sequence[Allocation | Transfer]) -> str:
     return f"{sum(event.nbytes for event in events):,} bytes"
 
 
-_LISTS = {
+LISTS = {
     Launch: "launches",
     Compile: "compiles",
     Allocation: "allocations",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from karray.backends.base import Backend, Then
-from karray.launch import events
+from karray.launch import transfers
 
 if TYPE_CHECKING:
     from karray.lang.bounds.checks import Site
@@ -54,8 +54,7 @@ class Faults:
         try:
             # A signal handler may launch another kernel at any time.
             self._launched.clear()
-            self._backend.download(self.record, 0, words.view(np.uint8))
-            self._count(self._device, "host")
+            transfers.download(self._device, self._backend, self.record, words.view(np.uint8))
             if not (ticket := int(words.view(np.uint32)[0])):
                 return
             error = _error(ticket, words, launched | self._launched)
@@ -68,12 +67,7 @@ class Faults:
         raise error
 
     def _clear(self, buffer: Any) -> None:
-        self._backend.upload(buffer, np.zeros(8 * _WORDS, np.uint8))
-        self._count("host", self._device)
-
-    def _count(self, source: str, target: str) -> None:
-        if self._device != "cpu":
-            events.report(events.Transfer(source, target, 8 * _WORDS))
+        transfers.upload(self._device, self._backend, buffer, np.zeros(8 * _WORDS, np.uint8))
 
 
 def _error(ticket: int, words: Any, launched: dict[int, Sequence["Site"]]) -> IndexError:

@@ -1,26 +1,36 @@
 """Runs a compiled schedule, which is a list of launches, on a list of bindings."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from karray.backends.launches import Launch, Runner, Then
-from karray.launch import events
+from karray.launch import events, shadows, timing
 from karray.launch.allocator import Allocator
 from karray.launch.events import active
+from karray.launch.shadows import living
+from karray.launch.timing import stopwatches
+
+
+class Step(Protocol):
+    """What a launch was made from."""
+
+    def event(self, device: str) -> events.Launch: ...
+
+    def written(self) -> list[int]: ...
 
 
 class Launcher:
-    """It adds buffers of `scratch_bytes` to the bindings. `described` makes each launch's event."""
+    """It adds buffers of `scratch_bytes` to the bindings."""
 
     def __init__(
         self,
         launches: list[Launch],
-        described: Sequence[Callable[[], events.Launch]],
+        steps: Sequence[Step],
         scratch_bytes: tuple[int, ...],
         allocator: Allocator,
         runner: Runner | None,
     ) -> None:
-        self.launches, self._described, self._scratch_bytes = launches, described, scratch_bytes
+        self.launches, self._steps, self._scratch_bytes = launches, steps, scratch_bytes
         self._allocator, self.runner, self._lock = allocator, runner, allocator.backend.lock
 
     def __call__(self, bindings: list[Any], then: Then = (), /) -> None:
@@ -29,9 +39,10 @@ class Launcher:
     def run(self, bindings: list[Any], then: Then) -> None:
         """`then` is exhausted if, and as soon as, the last kernel is queued."""
         bindings = self._with_scratch(bindings)
-        launch: Launch
-        for launch in self.launches:
-            launch.run(bindings, then if launch is self.launches[-1] else ())
+        if living or stopwatches:
+            self._run_watched(bindings, then)
+        else:
+            self._queue(bindings, then)
         self._report()
 
     def run_aside(
@@ -41,11 +52,33 @@ class Launcher:
 
         For that, the caller must hold the device's lock just once.
         """
-        if self.runner is None:
+        if self.runner is None or stopwatches or (living and shadows.among(bindings)):
             self.run(bindings, then)
         else:
             self.runner(self.launches, self._with_scratch(bindings), then, uses, fills, self._lock)
             self._report()
+
+    def _queue(self, bindings: list[Any], then: Then) -> None:
+        launch: Launch
+        for launch in self.launches:
+            launch.run(bindings, then if launch is self.launches[-1] else ())
+
+    def _run_watched(self, bindings: list[Any], then: Then) -> None:
+        for shadow in shadows.among(bindings):
+            shadow.reconcile()
+        written = shadows.among([bindings[n] for step in self._steps for n in step.written()])
+        for shadow in written:
+            shadow.is_stale = True
+        try:
+            timing.timed("kernels", self._queue_for_timing, bindings, then)
+        finally:
+            for shadow in written:
+                shadow.reconcile()
+
+    def _queue_for_timing(self, bindings: list[Any], then: Then) -> None:
+        self._queue(bindings, then)
+        if stopwatches:
+            self._allocator.backend.synchronize()
 
     def _with_scratch(self, bindings: list[Any]) -> list[Any]:
         if not self._scratch_bytes:
@@ -54,5 +87,5 @@ class Launcher:
 
     def _report(self) -> None:
         if active:
-            for describe in self._described:
-                events.report(describe())
+            for step in self._steps:
+                events.report(step.event(self._allocator.device))

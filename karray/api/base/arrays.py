@@ -56,8 +56,8 @@ class Array(Base, metaclass=ArrayType):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """On `cpu` this is NumPy's, which makes `isinstance(x, numpy.ndarray)` true."""
-        return _ndarray if type(self) is Array and self.device is CPU else type(self)
+        """NumPy's if the array can be exported, so that `isinstance(x, numpy.ndarray)` is true."""
+        return _ndarray if can_export(self) else type(self)
 
     @property
     def itemsize(self) -> int:
@@ -97,6 +97,11 @@ class Array(Base, metaclass=ArrayType):
         if api_version not in _API_VERSIONS:
             raise ValueError(f"version {api_version!r} of the array API standard is not supported")
         return importlib.import_module("karray" if settings.array_scalars else "karray.array_api")
+
+
+def can_export(x: Array) -> bool:
+    """Whether NumPy can be shown memory in which each side sees the other's writes."""
+    return type(x) is Array and (settings.shadows or x.device is CPU)
 
 
 class _Unsized(TypeError, AttributeError):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api.base.arrays import NUMBERS, Array, Ours, Scalar, wrap
+from karray.api.base.arrays import NUMBERS, Array, Ours, Scalar, can_export, wrap
 from karray.api.base.handles import before_numpy_writes as before_numpy_writes
 from karray.api.base.handles import from_view as from_view
 from karray.api.base.handles import host_of as host_of
@@ -76,9 +76,9 @@ def stand_in(x: Array | HostArray) -> HostArray:
 
 
 def to_numpy(x: Array, dtype: Any, copy: bool | None) -> HostArray:
-    """`__array__`: on the CPU the array's own memory, elsewhere a copy."""
+    """`__array__`: an export if there can be one, and otherwise a copy."""
     converts = dtype is not None and np.dtype(dtype) != x.dtype
-    shares = x.device is CPU and type(x) is not Scalar and not converts
+    shares = can_export(x) and not converts
     if copy is False and not shares:
         raise ValueError(f"NumPy cannot see this {x.dtype} array on {x.device} without a copy")
     if shares and not copy:
@@ -146,6 +146,19 @@ def sharing(array: HostArray) -> Array:
     shared = from_view(host.adopt(array, shared=True))
     resident(shared)
     return shared
+
+
+def placed(shared: Array, device: Device) -> Any:
+    """What `sharing` made, on `device`. Memory that others can reach stays NumPy's on the host."""
+    if device is CPU:
+        return shared
+    view = view_of(shared)
+    lacks_dtype = shared.dtype.char in "dD" and not device.engine.backend.has_float64
+    may_change = view.storage.is_shared() and not isinstance(host.lender(view).base, bytes)
+    if lacks_dtype or may_change:
+        return host.lender(view)
+    copy = host.upload(host_of(shared), device)
+    return from_view(copy if view.writable else host.read_only(copy))
 
 
 def borrowed(array: HostArray, device: Device) -> View:

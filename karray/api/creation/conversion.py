@@ -15,6 +15,7 @@ from karray.dispatch.memory import host, sharing
 from karray.lang import ir
 from karray.lang.values.records import is_structure
 from karray.launch.device import CPU, Device, DeviceLike, resolve
+from karray.settings import settings
 
 __all__ = [
     "array",
@@ -64,9 +65,11 @@ def asarray(
     if data.dtype.type is np.record:
         data = data.view((np.void, data.dtype))
     is_fresh = type(a) in _NEVER_SHARED
-    if target is CPU and not (copy or is_fresh):
+    if (target is CPU or (settings.shadows and device is None)) and not (copy or is_fresh):
         if _is_storable(data.dtype) and host.is_addressable(data):
-            return values.sharing(data)
+            shared = values.sharing(data)
+            del data
+            return cast(Array, values.placed(shared, target))
         if not data.dtype.isnative or _is_storable(data.dtype):
             return cast(Array, data)
     if not _is_storable(data.dtype):

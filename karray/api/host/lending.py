@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from karray.api.base import scalars, values
-from karray.api.base.arrays import Array, Ours, Scalar
+from karray.api.base.arrays import Array, Ours, Scalar, can_export
 from karray.api.base.nested import map_nested
 from karray.backends.cpu.memory import pool
 from karray.dispatch.memory import host, writes
 from karray.dispatch.memory.host import HostArray
 from karray.lang.values.records import is_structure
+from karray.launch import timing
 from karray.launch.device import CPU, Device
 
 TUPLES = frozenset({tuple})
@@ -73,7 +74,7 @@ class HostCall:
         if self._exports:
             pool.make_way()
         try:
-            result = function(*args, **kwargs)
+            result = timing.timed("NumPy", function, *args, **kwargs)
         except (FloatingPointError, RuntimeWarning):
             # NumPy raises these after it has written its output.
             self._write_back()
@@ -137,7 +138,7 @@ class HostCall:
         # Kernels write a structure's padding, where the array under it may have other values.
         retyped = result.dtype.names is not None and x is not None and result.dtype != x.dtype
         if self._device is not CPU or retyped or not host.is_addressable(result):
-            is_copy = isinstance(x, Ours) and not (x.device is CPU and self._exports)
+            is_copy = isinstance(x, Ours) and not (can_export(x) and self._exports)
             if not (is_copy or (x is None and type(_root_of(result)) is bytes)):
                 return result
             # NumPy's result is a view and this is a copy, so a write to it would be lost.

@@ -1,4 +1,5 @@
 """Python's buffer protocol and NumPy's array interface, which arrays on `cpu` offer.
+Under the runner all arrays do.
 
 NumPy tries the buffer, `__array_struct__`, `__array_interface__` and `__array__`, in that order.
 The first two end their export when they are dropped, so NumPy never takes the raw pointer.
@@ -10,8 +11,8 @@ import numpy as np
 
 from karray import caches
 from karray.api.base import values
-from karray.api.base.arrays import Array, Scalar
-from karray.dispatch.memory import host, sharing
+from karray.api.base.arrays import Array, Scalar, can_export
+from karray.dispatch.memory import host, shadowing, sharing
 from karray.dispatch.memory.host import HostArray
 from karray.lang.ir import DType
 from karray.launch.device import CPU
@@ -30,7 +31,7 @@ def buffer(x: Array, typed: bool) -> HostArray:
     """The export whose buffer stands for that of `x`. A `typed` one also describes the dtype."""
     if type(x) is Scalar:
         raise TypeError("a karray.Scalar has no buffer; use its item or tobytes method")
-    if x.device is not CPU:
+    if not can_export(x):
         raise BufferError(f"an array on {x.device} has no buffer; copy it with karray.asnumpy")
     if typed and x.dtype.names is not None and not _survives_a_buffer(x.dtype):
         raise BufferError(f"a buffer cannot describe {x.dtype}; use karray.asnumpy")
@@ -38,7 +39,7 @@ def buffer(x: Array, typed: bool) -> HostArray:
 
 
 def _described(x: Array, attribute: str, describes_dtype: bool) -> HostArray:
-    if type(x) is Scalar or x.device is not CPU:
+    if not can_export(x):
         raise AttributeError(f"only an array on cpu has {attribute}; use karray.asnumpy")
     if not describes_dtype:
         raise AttributeError(f"{attribute} cannot describe {x.dtype}; use karray.asnumpy")
@@ -60,5 +61,7 @@ def array_interface(x: Array) -> dict[str, Any]:
     is_exact = _survives_a_buffer(x.dtype) and np.dtype(x.dtype.descr) == x.dtype
     export = _described(x, "__array_interface__", x.dtype.names is None or is_exact)
     sharing.expose(values.view_of(x))
+    if x.device is not CPU:
+        shadowing.keep(values.view_of(x))
     # Without the compiled module there may be no buffer, which Pillow wants if it sees no strides.
     return export.__array_interface__ | {"strides": export.strides}

@@ -59,8 +59,8 @@ class CpuBackend(Backend):
     def free_idle(self) -> None:
         memory.pool.idle.clear()
 
-    def upload(self, buffer: memory.HostBuffer, data: Bytes) -> None:
-        np.copyto(buffer.bytes[: data.size], data)
+    def upload(self, buffer: memory.HostBuffer, data: Bytes, offset: int = 0) -> None:
+        np.copyto(buffer.bytes[offset : offset + data.size], data)
 
     def download(self, buffer: memory.HostBuffer, offset: int, data: Bytes) -> None:
         np.copyto(data, buffer.bytes[offset : offset + data.size])

@@ -123,8 +123,9 @@ class CudaBackend(Backend):
         with self._queue.lock, self._queue:
             cupy.get_default_memory_pool().free_all_blocks()
 
-    def upload(self, buffer: Buffer, data: Bytes) -> None:
-        self._copy(buffer.pointer.ptr, data.ctypes.data, data.nbytes, runtime.memcpyHostToDevice)
+    def upload(self, buffer: Buffer, data: Bytes, offset: int = 0) -> None:
+        target = buffer.pointer.ptr + offset
+        self._copy(target, data.ctypes.data, data.nbytes, runtime.memcpyHostToDevice)
 
     def download(self, buffer: Buffer, offset: int, data: Bytes) -> None:
         source = buffer.pointer.ptr + offset

@@ -161,12 +161,12 @@ class OpenclBackend(Backend):
         self.backlog.add(event)
         self._borrowed.release()
 
-    def upload(self, buffer: Any, data: Bytes) -> None:
+    def upload(self, buffer: Any, data: Bytes, offset: int = 0) -> None:
+        copy = functools.partial(cl.enqueue_copy, self.queue, dst_offset=offset)
         if isinstance(buffer, _Borrowed):
-            copy = functools.partial(cl.enqueue_copy, self.queue, buffer.data, data)
-            self.enqueue_shared(copy, [buffer])
+            self.enqueue_shared(functools.partial(copy, buffer.data, data), [buffer])
         else:
-            cl.enqueue_copy(self.queue, buffer, data)
+            copy(buffer, data)
 
     def download(self, buffer: Any, offset: int, data: Bytes) -> None:
         copy = functools.partial(cl.enqueue_copy, self.queue, data, src_offset=offset)

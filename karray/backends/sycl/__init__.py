@@ -144,15 +144,17 @@ class SyclBackend(Backend):
         self.submit(dpctl.SyclQueue.memcpy_async, (target, source, nbytes), shared).wait()
         self._borrowed.release()
 
-    def upload(self, buffer: Any, data: Bytes) -> None:
+    def upload(self, buffer: Any, data: Bytes, offset: int = 0) -> None:
         if data.nbytes:
-            self._copy(buffer.memory, data, data.nbytes, buffer)
+            self._copy(self._from(buffer, offset), data, data.nbytes, buffer)
 
     def download(self, buffer: Any, offset: int, data: Bytes) -> None:
         if data.nbytes:
-            guard.enter()
-            source = self._part(buffer, offset, buffer) if offset else buffer.memory
-            self._copy(data, source, data.nbytes, buffer)
+            self._copy(data, self._from(buffer, offset), data.nbytes, buffer)
+
+    def _from(self, buffer: Buffer, offset: int) -> Any:
+        guard.enter()
+        return self._part(buffer, offset, buffer) if offset else buffer.memory
 
     def _part(self, buffer: Buffer, offset: int, owner: Any) -> Any:
         queue = self._queue if buffer.queue is None else buffer.queue

@@ -13,8 +13,7 @@ from karray.dispatch.graph.storage import View, allocate
 from karray.lang.ir import BOOL, DType
 from karray.lang.values import records
 from karray.lang.values.convert import stored_dtypes
-from karray.launch import events
-from karray.launch.device import CPU
+from karray.launch import transfers
 
 
 def word_of(dtype: DType, *offsets: int) -> DType:
@@ -63,7 +62,5 @@ def in_fields(view: View) -> View | None:
     chosen = np.frombuffer(used, np.uint8)[:: _field_word(view.dtype).itemsize] & np.uint8(1)
     with device.lock:
         flags = allocate(device, BOOL, chosen.shape, (1,))
-        device.engine.backend.upload(flags.storage.buffer, chosen)
-    if device is not CPU:
-        events.report(events.Transfer("host", str(device), chosen.nbytes))
+        transfers.upload(str(device), device.engine.backend, flags.storage.buffer, chosen)
     return flags

@@ -15,9 +15,11 @@ from karray.dispatch.graph import layout, structures
 from karray.dispatch.graph import storage as graph
 from karray.dispatch.graph.layout import Shape, Strides
 from karray.dispatch.graph.storage import View, allocate
+from karray.dispatch.graph.twins import Twin
+from karray.dispatch.memory import shadowing
 from karray.dispatch.memory.sharing import Loan
 from karray.lang.ir import DType
-from karray.launch import events
+from karray.launch import shadows, transfers
 from karray.launch.device import CPU, Device
 
 HostArray: TypeAlias = npt.NDArray[Any]
@@ -151,12 +153,34 @@ def number(view: View) -> Any:
 
 
 def export(view: View) -> HostArray:
-    """A NumPy array over a CPU view. Until it dies, no use of that memory is deferred."""
+    """A NumPy array over a view, or over its shadow. Until that dies, no use of it is deferred."""
     loan = Loan(view)
-    window = _Window(
-        loan, _address(view), view.dtype, view.shape, _byte_strides(view), view.writable
+    array: HostArray = (
+        native.array_at(loan, _address(view), view.dtype, view.shape, view.strides, view.writable)
+        if view.storage.device is CPU
+        else shadowing.export(loan)
     )
-    return np.asarray(window) if view.dtype.names is None else np.asarray(window).view(view.dtype)
+    # Libraries set the flag that allows writes, which NumPy permits on a view of a writable array.
+    return array.view()
+
+
+def loan_of(array: HostArray) -> Loan | None:
+    """The loan, if an array is an export or NumPy's view of one."""
+    base: Any = array.base
+    while isinstance(base, np.ndarray | memoryview):
+        base = base.obj if type(base) is memoryview else base.base
+    return base if type(base) is Loan else None
+
+
+def view_on_loan(loan: Loan, array: HostArray) -> View | None:
+    """The view that an addressable array within an export is, unless its bytes mean otherwise."""
+    lent: View = loan.graph_view
+    storage, lying = lent.storage, _layout_of(array)
+    origin = storage.buffer.address if storage.device is CPU else native.address_of(loan.memory)
+    start = native.address_of(array) - origin
+    if array.dtype != lent.dtype or start % lying.itemsize or type(lent.base) is Twin:
+        return None
+    return lent.derive(lying.shape, lying.strides, start // lying.itemsize, None, lying.writable)
 
 
 def upload(array: HostArray, device: Device, strides: Strides | None = None) -> View:
@@ -173,9 +197,9 @@ def upload(array: HostArray, device: Device, strides: Strides | None = None) -> 
     elif array.size:
         slowest_first = sorted(range(array.ndim), key=lambda axis: -strides[axis])
         dense = np.ascontiguousarray(array.transpose(slowest_first), dtype)
+        data = dense.reshape(-1).view(np.uint8)
         with device.lock:
-            device.engine.backend.upload(view.storage.buffer, dense.reshape(-1).view(np.uint8))
-        events.report(events.Transfer("host", str(device), array.nbytes))
+            transfers.upload(str(device), device.engine.backend, view.storage.buffer, data)
     return view
 
 
@@ -201,9 +225,10 @@ def _fetched(view: View) -> HostArray:
         if high - low > max(view.size, _GAPPY_DOWNLOAD_BYTES // itemsize):
             return _fetched(recording.copy(view))
         data: Any = device.engine.retrying(np.empty, (high - low) * itemsize, np.uint8)
-        device.engine.backend.download(view.storage.buffer, low * itemsize, data)
+        buffer = view.storage.buffer
+        shadows.reconcile(buffer)
+        transfers.download(str(device), device.engine.backend, buffer, data, low * itemsize)
         device.engine.faults.raise_any()
-    events.report(events.Transfer(str(device), "host", data.nbytes))
     return _over(data, view, view.offset - low)
 
 

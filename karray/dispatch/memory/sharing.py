@@ -1,5 +1,6 @@
 """Memory that karray and another library both use. No read or write of it is deferred."""
 
+import functools
 import weakref
 from typing import Any
 
@@ -10,7 +11,8 @@ from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import Storage, View
 from karray.dispatch.graph.twins import Twin
 from karray.dispatch.memory.writes import before_write
-from karray.launch.device import Device, locked, opened
+from karray.launch import shadows
+from karray.launch.device import Device, opened, with_locks
 
 # DLPack's device types: CUDA, ROCm, CUDA's managed memory, oneAPI.
 _RUNTIMES = {2: "cuda", 10: "cuda", 13: "cuda", 14: "sycl"}
@@ -18,6 +20,13 @@ _RUNTIMES = {2: "cuda", 10: "cuda", 13: "cuda", 14: "sycl"}
 
 class Loan:
     """Marks a view's storage as shared, until it is dropped."""
+
+    __slots__ = ("__weakref__", "graph_view", "memory", "outer")
+
+    memory: Any
+    """Off `cpu`, the host's memory that an export lies in."""
+    outer: "Loan"
+    """If that is a twin's, the loan of the bytes which it stands for."""
 
     def __init__(self, view: View) -> None:
         self.graph_view, outsiders = view, view.storage.outsider_list()
@@ -44,8 +53,8 @@ def runtime_of(array: Any) -> str | None:
 
 def borrow(array: Any, runtime: str, preferred: Device) -> View:
     """A view of the array's own memory, on `preferred` if that is the same hardware."""
-    with locked(each for each in opened() if str(each).startswith(runtime)):
-        index, shown = backends.load(runtime).borrow(array)
+    devices = [each for each in opened() if str(each).startswith(runtime)]
+    index, shown = with_locks(devices, functools.partial(backends.load(runtime).borrow, array))
     device = Device(f"{runtime}:{index}")
     if preferred.engine.backend is device.engine.backend:
         device = preferred
@@ -91,6 +100,7 @@ def in_elements(array: Strided, device: Device) -> View:
 
 def in_bytes(view: View) -> Strided:
     """A view in memory, as back ends describe one."""
+    shadows.reconcile(view.storage.buffer)
     size = view.dtype.itemsize
     strides = tuple(stride * size for stride in view.strides)
     return Strided(

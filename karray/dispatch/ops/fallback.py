@@ -3,7 +3,7 @@
 import sys
 import warnings
 
-from karray.launch import events
+from karray.launch import events, timing
 from karray.settings import settings
 
 _WARNING_ELEMENTS = 32768
@@ -23,6 +23,7 @@ def announce(name: str, reason: str, elements: int) -> None:
     if settings.fallback == "error":
         raise FallbackError(f"{name} needs NumPy on the host ({reason}); KARRAY_FALLBACK is error")
     events.report(events.Fallback(name, reason))
+    timing.explain(f"{name} fell back to NumPy: {reason}")
     if settings.fallback == "warn" and elements >= _WARNING_ELEMENTS and name not in _warned:
         _warned.add(name)
         warn(FallbackWarning(f"{name} was computed by NumPy on the host: {reason}"))

@@ -9,6 +9,7 @@ from karray.native cimport Lock
 from karray.settings cimport Settings
 
 cdef Settings settings
+cdef list stopwatches, _watchers
 cdef bint IS_COMPILED
 
 cdef class Recipe:

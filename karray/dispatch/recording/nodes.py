@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from karray import native
 from karray.dispatch.fusion import evaluation
 from karray.dispatch.graph import layout
 from karray.dispatch.graph import storage as graph
@@ -16,7 +17,9 @@ from karray.kernels.common.problem import Fold
 from karray.lang import ir
 from karray.lang.ops.operation import Operation, Signature
 from karray.lang.ops.table import OPERATIONS
+from karray.launch import timing
 from karray.launch.device import Device
+from karray.launch.timing import stopwatches
 from karray.native import IS_COMPILED
 from karray.settings import settings
 
@@ -25,6 +28,12 @@ Operand: TypeAlias = View | np.generic
 MOST_PENDING_BYTES = 2**47
 """A value larger than memory can still be reduced, but one larger than this would take for ever."""
 ASTYPE = OPERATIONS["astype"]
+_SHARED = "it reads memory that a library or a NumPy array still holds; work on a .copy() fuses"
+
+watchers: list[object] = []
+_watchers = watchers
+watched: list[Any] = []
+"""While anything watches: a weak reference to each storage that is left pending."""
 
 
 def check_float64(device: Device, *dtypes: ir.DType) -> None:
@@ -237,7 +246,11 @@ def release(view: View) -> View:
     node = storage.node
     if node is not None:
         if node.urgent or not settings.lazy:
+            if stopwatches:
+                timing.explain(_SHARED if node.urgent else "KARRAY_LAZY is 0")
             evaluation.evaluate_one(storage)
         else:
+            if _watchers:
+                watched.append(native.weak(storage))
             retention.enforce(storage, node)
     return view

@@ -25,6 +25,8 @@ _Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 # How a call is set up depends on what else the module holds, and a notebook compiles piecemeal.
 _INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
 _IDENTIFIERS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
+REWRITTEN = "rewritten by karray"
+"""The start of a last constant, a tuple that goes on with the code's `versions_of`."""
 _LIBRARIES = (sys.stdlib_module_names | {"numpy", "karray", "numba", "scipy"}) - {"__main__"}
 
 
@@ -50,9 +52,21 @@ def is_library(owner: Any) -> bool:
     return package_of(owner.__module__) in _LIBRARIES
 
 
+def versions_of(code: CodeType) -> tuple[CodeType, CodeType] | None:
+    """If the runner has rewritten this code: as it was written, and as it is for a callback."""
+    last = code.co_consts[-1] if code.co_consts else None
+    is_marked = type(last) is tuple and len(last) == 3 and type(last[1]) is CodeType
+    return last[1:] if is_marked and last[0] == REWRITTEN else None  # type: ignore[index]
+
+
+def as_written(code: CodeType) -> CodeType:
+    return versions[0] if (versions := versions_of(code)) else code
+
+
 @caches.memoized(1024)
 def definition_of(code: CodeType) -> ast.FunctionDef | None:
     """The definition that produced `code`, or None if that source is not available."""
+    code = as_written(code)
     found = _search(code)
     if found is None:
         linecache.checkcache(code.co_filename)

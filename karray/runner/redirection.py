@@ -3,42 +3,18 @@
 import builtins
 import functools
 import os
-import site
 import sys
-import sysconfig
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
-import karray
-from karray import caches
-from karray.api.namespace.lazy_names import counterpart
 from karray.interop import as_numpy, hooks
+from karray.launch.device import Device, DeviceLike
+from karray.runner import boundary, loading, ownership, pickling
+from karray.runner.ownership import Owner
+from karray.settings import settings
 
 _python_import = builtins.__import__
-
-
-@functools.cache
-def _installed_directories() -> tuple[str, ...]:
-    standard = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib")]
-    found = [*standard, *site.getsitepackages(), site.getusersitepackages(), *karray.__path__]
-    return tuple(os.path.realpath(directory) + os.sep for directory in found)
-
-
-@caches.memoized(4096)
-def _is_installed(file: str) -> bool:
-    path = os.path.realpath(file)
-    if path.startswith(_installed_directories()):
-        return True
-    return not {"site-packages", "dist-packages"}.isdisjoint(f"{file}{os.sep}{path}".split(os.sep))
-
-
-def is_users(scope: Mapping[str, Any]) -> bool:
-    """Whether these are the globals of the script, or of a module that is not installed."""
-    if scope.get("__name__") in ("__main__", "__mp_main__") and scope.get("__spec__") is None:
-        return True
-    file = scope.get("__file__")
-    return isinstance(file, str) and not _is_installed(file)
 
 
 def _import(
@@ -56,17 +32,15 @@ def _import(
         raise
     if level or name.partition(".")[0] != "numpy":
         return module
-    if not is_users(globals or sys._getframe(1).f_globals):
-        return module
-    ours: ModuleType = counterpart(module) if fromlist and name != "numpy" else as_numpy
-    return ours
+    is_users = ownership.of_scope(globals or sys._getframe(1).f_globals) is Owner.USER
+    return as_numpy.facade(module) if is_users else module
 
 
 class _InChild:
     """Redirects a spawned process as it is unpickled there, before the script is imported."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return install, ()
+        return install, (None, sorted(ownership.included))
 
 
 def _redirect_spawned() -> None:
@@ -80,8 +54,21 @@ def _stop_preloading() -> None:
     sys.modules["multiprocessing.forkserver"].set_forkserver_preload([])
 
 
-def install() -> None:
-    """Redirect this process, and those that `multiprocessing` starts from it."""
-    builtins.__import__ = _import
+@functools.cache
+def _redirect() -> None:
+    builtins.__import__, settings.shadows = _import, True
+    loading.install()
+    pickling.install()
     hooks.once_imported("multiprocessing.spawn", _redirect_spawned)
     hooks.once_imported("multiprocessing.forkserver", _stop_preloading)
+
+
+def install(device: DeviceLike | None = None, include: Iterable[str] = ()) -> None:
+    """Redirect this process, and those that `multiprocessing` starts from it."""
+    chosen = None if device is None else Device(device)
+    for package in include:
+        ownership.include(package)
+        boundary.gate.forget()
+    if chosen is not None:
+        settings.device = os.environ["KARRAY_DEVICE"] = str(chosen)
+    _redirect()

@@ -1,0 +1,1 @@
+"""Runs programs that were written for NumPy on karray, with no edit."""

@@ -1,0 +1,97 @@
+"""`python -m karray run`: runs a program as `python` would, on karray."""
+
+import atexit
+import builtins
+import gc
+import importlib.util
+import os
+import pkgutil
+import runpy
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import BuiltinImporter, SourceFileLoader
+from types import ModuleType, TracebackType
+from typing import Any
+
+from karray.launch.device import Device
+from karray.runner import redirection, rewriting
+
+
+def _put_on_path(directory: str) -> None:
+    """In place of the working directory, which `python -m` has put there."""
+    if not sys.flags.safe_path:
+        sys.path[0] = directory
+
+
+def _script(name: str, scope: dict[str, Any]) -> Callable[[], Any]:
+    path = os.path.join(os.getcwd(), name)
+    if pkgutil.get_importer(path) is not None:
+        # A directory or a zip file, which is on the path even under `-P`.
+        sys.path[: not sys.flags.safe_path] = [path]
+        return lambda: runpy._run_module_as_main("__main__", False)  # type: ignore[attr-defined]
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+    except OSError as error:
+        raise ValueError(f"cannot open the script {name!r}: {error.strerror}") from None
+    _put_on_path(os.path.dirname(os.path.realpath(path)))
+    scope.update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
+    return lambda: exec(rewriting.compiled_source(source, path), scope)
+
+
+def prepare(argv: Sequence[str], device: Device, include: Sequence[str]) -> Callable[[], Any]:
+    """Make this process the program's, and return what runs that. `argv` is as for `python`."""
+    for package in include:
+        if package.isidentifier() and importlib.util.find_spec(package) is None:
+            raise ValueError(f"there is no package {package!r} to include")
+    redirection.install(device, include)
+    main = ModuleType("__main__")
+    scope = vars(main)
+    scope.update(__builtins__=builtins, __loader__=BuiltinImporter, __annotations__={})
+    first, rest = argv[0], list(argv[1:])
+    if first == "-m":
+        name = rest.pop(0)
+        program = lambda: runpy._run_module_as_main(name)  # type: ignore[attr-defined]  # noqa: E731
+    elif first == "-c":
+        text = rest.pop(0)
+        _put_on_path("")
+        program = lambda: exec(rewriting.compiled_source(text, "<string>"), scope)  # noqa: E731
+    else:
+        program = _script(first, scope)
+    sys.argv[:] = first, *rest
+    # If `multiprocessing` is loaded, it has noted the former main module.
+    sys.modules["__main__"] = sys.modules["__mp_main__"] = main
+    return program
+
+
+def run(program: Callable[[], Any], profile: bool) -> None:
+    if profile:
+        from karray.runner.line_profile import LineProfile
+
+        atexit.register(_print_profile, LineProfile().__enter__())
+    # What has loaded so far stays to the end, so no collection need look through it.
+    gc.freeze()
+    try:
+        program()
+    except BaseException as error:
+        start = error.__traceback__
+        while start and str(start.tb_frame.f_globals.get("__name__")).startswith("karray.runner"):
+            start = start.tb_next
+        _report_from(start)
+        raise
+
+
+def _print_profile(profile: Any) -> None:
+    profile.__exit__()
+    print(profile, file=sys.stderr)
+
+
+def _report_from(start: TracebackType | None) -> None:
+    """Leave the runner's frames out when Python reports the exception that is on its way."""
+    hook = sys.excepthook
+
+    def report(kind: type[BaseException], error: BaseException, _: TracebackType | None) -> None:
+        sys.excepthook = hook
+        hook(kind, error.with_traceback(start), start)
+
+    sys.excepthook = report

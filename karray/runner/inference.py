@@ -1,0 +1,214 @@
+"""What a program's text proves about its names, so that most operations need no check as they run.
+
+A name counts only if every binding of it in its scope agrees.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator
+from typing import Any, TypeAlias
+
+from karray.runner import ownership
+from karray.runner.ownership import Owner
+
+Binding: TypeAlias = ast.AST | str | None
+"""An expression or a definition, the dotted name of what was imported, or None if unknown."""
+
+_FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
+_COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
+_DISPLAYS = ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Lambda, *_COMPREHENSIONS
+_LITERALS = ast.Constant, ast.JoinedStr
+_MAKE_NUMBERS = frozenset({"len", "int", "float", "bool", "str", "ord", "chr"})
+_MAKE_CONTAINERS = frozenset({"list", "dict", "set", "tuple", "sorted", "range", "bytearray"})
+_NOT_EVALUATED = frozenset({"annotation", "returns", "type_params"})
+_NUMBER, _SELF = ast.Constant(0), ast.AST()
+
+
+class Scope:
+    def __init__(self, node: ast.AST, outer: Scope | None) -> None:
+        self.node, self.outer = node, outer
+        self.bindings: defaultdict[str, list[Binding]] = defaultdict(list)
+
+
+class Names:
+    """With `elsewhere`, the tree is a notebook's cell, and other cells have bound those names."""
+
+    def __init__(self, tree: ast.AST, elsewhere: Container[str] | None) -> None:
+        self.nodes: list[tuple[Any, ast.AST, Scope]] = []
+        """Each node that is evaluated, with its parent and its scope."""
+        self.methods: set[str] = set()
+        self._top, self._elsewhere = Scope(tree, None), elsewhere
+        self._declared: set[str] = set()
+        self._has_star = False
+        self._survey(tree)
+
+    def _survey(self, tree: ast.AST) -> None:
+        """Generated formulas can be nested too deeply for recursion."""
+        rest: list[tuple[Any, ast.AST, Scope]] = [(tree, tree, self._top)]
+        while rest:
+            node, parent, scope = entry = rest.pop()
+            if type(node) is ast.Name:
+                if type(node.ctx) is ast.Store:
+                    self._assign(node, parent, scope)
+                continue
+            self.nodes.append(entry)
+            inner = self._note(node, scope)
+            for field in node._fields:
+                if field not in _NOT_EVALUATED:
+                    value = getattr(node, field, None)
+                    for child in value if type(value) is list else (value,):
+                        if isinstance(child, ast.AST) and child._fields:
+                            is_outside = field in ("args", "decorator_list", "bases", "keywords")
+                            rest.append((child, node, scope if is_outside else inner))
+
+    def _assign(self, name: ast.Name, parent: Any, scope: Scope) -> None:
+        kind, value = type(parent), None
+        if kind in (ast.Assign, ast.AnnAssign):
+            value = parent.value
+        elif kind is ast.AugAssign:
+            value = ast.BinOp(name, parent.op, parent.value)
+        elif kind in (ast.For, ast.comprehension):
+            loop = parent.iter
+            is_range = type(loop) is ast.Call and getattr(loop.func, "id", None) == "range"
+            value = _NUMBER if is_range else None
+        while kind is ast.NamedExpr and isinstance(scope.node, _COMPREHENSIONS) and scope.outer:
+            scope = scope.outer
+        scope.bindings[name.id].append(value)
+
+    def _note(self, node: Any, scope: Scope) -> Scope:
+        """Record what a node binds, and return the scope of its body."""
+        kind = type(node)
+        if kind in _FUNCTIONS or kind is ast.ClassDef:
+            scope.bindings[node.name].append(node)
+            if type(scope.node) is ast.ClassDef:
+                self.methods.add(node.name)
+        elif kind is ast.Import:
+            for alias in node.names:
+                name = alias.name if alias.asname else alias.name.partition(".")[0]
+                scope.bindings[alias.asname or name].append(name)
+        elif kind is ast.ImportFrom:
+            for alias in node.names:
+                name = None if node.level else f"{node.module}.{alias.name}"
+                self._has_star |= alias.name == "*" and not _is_neutral(name)
+                scope.bindings[alias.asname or alias.name].append(name)
+        elif kind in (ast.Global, ast.Nonlocal):
+            self._declared.update(node.names)
+        elif kind in (ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping):
+            scope.bindings[node.rest if kind is ast.MatchMapping else node.name].append(None)
+        if kind in _FUNCTIONS or kind is ast.Lambda:
+            return _function_scope(node, scope)
+        return Scope(node, scope) if kind is ast.ClassDef or kind in _COMPREHENSIONS else scope
+
+    def _bindings(self, name: str, scope: Scope) -> tuple[list[Binding], Scope]:
+        found: Scope | None = scope
+        while found is not None and found is not self._top and name not in self._declared:
+            if name in found.bindings and (found is scope or type(found.node) is not ast.ClassDef):
+                return found.bindings[name], found
+            found = found.outer
+        if self._has_star or name in self._declared:
+            return [None], scope
+        if name in self._top.bindings:
+            return self._top.bindings[name] if self._elsewhere is None else [None], self._top
+        is_builtin = hasattr(builtins, name) and name not in (self._elsewhere or ())
+        return [f"builtins.{name}" if is_builtin else None], scope
+
+    def _holds(
+        self, node: Binding, scope: Scope, parts: Callable[[Any, Scope], list[Any] | None]
+    ) -> bool:
+        """Whether `parts` accepts a node, all that it returns, and every binding of their names."""
+        rest, seen = [(node, scope)], set()
+        while rest:
+            node, scope = rest.pop()
+            if type(node) is ast.Name:
+                found, scope = self._bindings(node.id, scope)
+                if (node.id, scope) not in seen:
+                    seen.add((node.id, scope))
+                    rest += [(each, scope) for each in found]
+            elif node is None or (others := parts(node, scope)) is None:
+                return False
+            else:
+                rest += [(each, scope) for each in others]
+        return True
+
+    def imported(self, node: Any, scope: Scope) -> str | None:
+        """The dotted name of what an expression names in a module, if it always does."""
+        path = ""
+        while type(node) is ast.Attribute:
+            node, path = node.value, f".{node.attr}{path}"
+        if type(node) is not ast.Name:
+            return None
+        first, *others = self._bindings(node.id, scope)[0]
+        return first + path if type(first) is str and others.count(first) == len(others) else None
+
+    def _calls_builtin(self, node: Any, scope: Scope, names: frozenset[str]) -> bool:
+        if type(node) is not ast.Call or type(node.func) is not ast.Name:
+            return False
+        return (
+            node.func.id in names and self.imported(node.func, scope) == f"builtins.{node.func.id}"
+        )
+
+    def _plain_parts(self, node: Any, scope: Scope) -> list[Any] | None:
+        kind = type(node)
+        if kind is ast.BinOp:
+            return [node.left, node.right]
+        if kind is ast.UnaryOp:
+            return [node.operand]
+        if kind is ast.Tuple:
+            return node.elts  # type: ignore[no-any-return]
+        if kind is ast.Slice:
+            return []
+        return [] if kind in _LITERALS or self._calls_builtin(node, scope, _MAKE_NUMBERS) else None
+
+    def is_plain(self, node: ast.expr, scope: Scope) -> bool:
+        """Whether its value is a number, a string or a slice, or a tuple of those."""
+        return self._holds(node, scope, self._plain_parts)
+
+    def _own_parts(self, node: Any, scope: Scope) -> list[Any] | None:
+        kind = type(node)
+        if kind in _FUNCTIONS or kind is ast.ClassDef:
+            return None if node.decorator_list or getattr(node, "bases", None) else []
+        if kind is str or kind is ast.Attribute:
+            return [] if _is_neutral(node if kind is str else self.imported(node, scope)) else None
+        if kind is ast.BinOp and type(node.op) is ast.Mult and type(node.left) is ast.List:
+            return []
+        is_display = kind in _DISPLAYS or kind in _LITERALS
+        return [] if is_display or self._calls_builtin(node, scope, _MAKE_CONTAINERS) else None
+
+    def is_own(self, node: ast.expr, scope: Scope) -> bool:
+        """Whether its value is the program's own, Python's or karray's, and never a library's."""
+        return self._holds(node, scope, self._own_parts)
+
+    def class_of_self(self, node: ast.expr, scope: Scope) -> Scope | None:
+        """The class in which this name is the first parameter of a method."""
+        if type(node) is not ast.Name:
+            return None
+        found, scope = self._bindings(node.id, scope)
+        return scope.outer if found == [_SELF] else None
+
+
+def _is_neutral(dotted: str | None) -> bool:
+    """NumPy's classes are its own under the runner, and its functions are karray's."""
+    if dotted is None:
+        return False
+    package, _, rest = dotted.partition(".")
+    if package == "numpy":
+        return not rest.rpartition(".")[2][:1].isupper()
+    return package == "karray" or ownership.of_package(package) is Owner.PYTHON
+
+
+def _parameters(arguments: ast.arguments) -> Iterator[ast.arg | None]:
+    yield from (*arguments.posonlyargs, *arguments.args)
+    yield from (arguments.vararg, *arguments.kwonlyargs, arguments.kwarg)
+
+
+def _function_scope(node: Any, outer: Scope) -> Scope:
+    scope = Scope(node, outer)
+    is_method = type(outer.node) is ast.ClassDef
+    for parameter in filter(None, _parameters(node.args)):
+        scope.bindings[parameter.arg].append(
+            _SELF if is_method and parameter.arg == "self" else None
+        )
+    return scope

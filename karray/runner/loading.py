@@ -1,0 +1,88 @@
+"""Loads the user's modules with the boundary in them. Bytecode caches keep what Python compiles."""
+
+import ast
+import functools
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any, cast
+
+from karray.interop import hooks
+from karray.runner import ownership, rewriting
+from karray.runner.ownership import Owner
+
+
+class Loader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType | None:
+        try:
+            written = super().get_code(fullname)
+        except BaseException as error:
+            # Python shows a syntax error without the frames of its import system.
+            error.__traceback__ = None
+            raise
+        return rewriting.compiled_source(self.get_data(self.path), self.path, written)
+
+
+class _Finder:
+    """It comes first, asks the finders after it, and changes the loader of what is the user's."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        finder: Any
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if not hasattr(finder, "find_spec"):
+                # Python must ask it in its own way, and in its turn.
+                if finder.find_module(name, path):
+                    return None
+            elif (spec := finder.find_spec(name, path, target)) is not None:
+                is_plain = type(spec.loader) is SourceFileLoader
+                if is_plain and ownership.of_module(name, spec.origin) is Owner.USER:
+                    spec.loader = Loader(name, spec.loader.path)
+                return cast(ModuleSpec, spec)
+        return None
+
+
+def _follow_pytest() -> None:
+    """pytest loads test modules itself. Its rewriting of assertions comes first, and ours after."""
+    rewrite: Any = sys.modules["_pytest.assertion.rewrite"]
+    execute = rewrite.AssertionRewritingHook.exec_module
+
+    @functools.wraps(execute)
+    def exec_module(hook: Any, module: Any) -> None:
+        __tracebackhide__ = True
+        file = module.__spec__.origin
+        if ownership.of_module(module.__name__, file) is not Owner.USER:
+            return execute(hook, module)  # type: ignore[no-any-return]
+        hook._rewritten_names[module.__name__] = path = rewrite.Path(file)
+        tree = ast.parse(source := path.read_bytes(), file)
+        rewrite.rewrite_asserts(tree, source, file, hook.config)
+        written = compile(tree, file, "exec", dont_inherit=True)
+        return exec(rewriting.compiled(tree, written), vars(module))
+
+    rewrite.AssertionRewritingHook.exec_module = exec_module
+
+
+def _follow_runpy() -> None:
+    """`runpy.run_path` compiles a script itself, as in a process that `multiprocessing` spawns."""
+    runpy: Any = sys.modules["runpy"]
+    run = runpy._run_module_code
+
+    @functools.wraps(run)
+    def run_module_code(code: CodeType, *args: Any, **kwargs: Any) -> Any:
+        file = code.co_filename
+        is_users = os.path.isfile(file) and ownership.of_module("", file) is Owner.USER
+        if is_users and file == kwargs.get("script_name"):
+            code = rewriting.compiled_source(Loader("", file).get_data(file), file, code)
+        return run(code, *args, **kwargs)
+
+    runpy._run_module_code = run_module_code
+
+
+def install() -> None:
+    # The watcher of libraries' imports stays ahead of it.
+    sys.meta_path.insert(hooks.place_of_watcher() + 1, _Finder())
+    hooks.once_imported("_pytest.assertion.rewrite", _follow_pytest)
+    hooks.once_imported("runpy", _follow_runpy)

@@ -1,0 +1,141 @@
+"""Whose code something is: the user's, a library's, or neither's."""
+
+import builtins
+import enum
+import functools
+import os
+import site
+import sys
+import sysconfig
+import types
+from collections.abc import Mapping
+from importlib.machinery import EXTENSION_SUFFIXES
+from typing import Any
+
+import karray
+
+
+class Owner(enum.Enum):
+    USER = enum.auto()
+    PYTHON = enum.auto()
+    """The standard library, which holds arrays or reads their buffers."""
+    EXECUTOR = enum.auto()
+    """Its parts that call a function elsewhere, which may be a library's."""
+    ADAPTED = enum.auto()
+    """Code that computes through karray's arrays, or only carries them."""
+    OPTIONAL = enum.auto()
+    """A library that computes through them if the program has asked for that."""
+    LIBRARY = enum.auto()
+
+
+_BY_PACKAGE = {
+    **dict.fromkeys(sys.stdlib_module_names - {"__main__"}, Owner.PYTHON),
+    **dict.fromkeys(("concurrent", "threading", "multiprocessing.pool"), Owner.EXECUTOR),
+    # The first two call compiled code, and the others make arrays.
+    **dict.fromkeys(("ctypes", "_ctypes", "pickle", "_pickle"), Owner.LIBRARY),
+    **dict.fromkeys(("karray", "xarray", "dask", "distributed", "einops"), Owner.ADAPTED),
+    **dict.fromkeys(("array_api_compat", "array_api_extra", "pytest", "_pytest"), Owner.ADAPTED),
+    **dict.fromkeys(("cupy", "cupyx", "dpnp", "dpctl", "pyopencl"), Owner.ADAPTED),
+    **dict.fromkeys(("scipy", "sklearn"), Owner.OPTIONAL),
+}
+_NEVER_INCLUDED = frozenset({"numpy", "karray", "numba", "llvmlite"})
+_HEAP_TYPE = 1 << 9
+
+included: set[str] = set()
+"""The installed packages that count as the user's."""
+
+
+def include(package: str) -> None:
+    if not all(part.isidentifier() for part in package.split(".")):
+        raise ValueError(f"{package!r} is not a name that can be imported, such as 'skimage'")
+    top = package.partition(".")[0]
+    if top in _NEVER_INCLUDED or top in sys.stdlib_module_names:
+        raise ValueError(f"{package} cannot run on karray, which itself runs on it")
+    included.add(package)
+    of_module.cache_clear()
+    of_class.cache_clear()
+
+
+@functools.cache
+def _installed_directories() -> tuple[str, ...]:
+    standard = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib")]
+    found = [*standard, *site.getsitepackages(), site.getusersitepackages(), *karray.__path__]
+    return tuple(os.path.realpath(directory) + os.sep for directory in found)
+
+
+def _is_installed(file: str) -> bool:
+    path = os.path.realpath(file)
+    if path.startswith(_installed_directories()):
+        return True
+    return not {"site-packages", "dist-packages"}.isdisjoint(f"{file}{os.sep}{path}".split(os.sep))
+
+
+def of_package(name: str) -> Owner:
+    """For a module that is installed and not included."""
+    return _BY_PACKAGE.get(name) or _BY_PACKAGE.get(name.partition(".")[0], Owner.LIBRARY)
+
+
+@functools.lru_cache(8192)
+def of_module(name: str, file: str | None) -> Owner:
+    if file is None or file.endswith(tuple(EXTENSION_SUFFIXES)):
+        return of_package(name)
+    is_included = any(f"{name}.".startswith(f"{package}.") for package in included)
+    return Owner.USER if is_included or not _is_installed(file) else of_package(name)
+
+
+def of_scope(scope: Mapping[str, Any]) -> Owner:
+    """For the globals of a module or a function."""
+    name, file = scope.get("__name__"), scope.get("__file__")
+    if name in ("__main__", "__mp_main__"):
+        if (spec := scope.get("__spec__")) is None:
+            return Owner.USER
+        name = spec.name
+    if type(file) is not str:
+        file = None
+        if name not in sys.modules:
+            # Code from `exec`, such as SymPy's formulas, is Python all the way down.
+            return Owner.ADAPTED
+    return of_module(str(name), file)
+
+
+def _of_class_alone(kind: type) -> Owner:
+    name = str(getattr(kind, "__module__", None))
+    if name == "builtins" and not kind.__flags__ & _HEAP_TYPE:
+        # So says a compiled type that does not name its module.
+        is_pythons = any(kind is x for module in (builtins, types) for x in vars(module).values())
+        return Owner.PYTHON if is_pythons or kind.__name__.startswith("dict_") else Owner.LIBRARY
+    return of_name(name)
+
+
+def of_name(module: str) -> Owner:
+    scope = getattr(sys.modules.get(module), "__dict__", None)
+    return of_package(module) if scope is None else of_scope(scope)
+
+
+@functools.lru_cache(8192)
+def of_class(kind: type) -> tuple[Owner, list[type]]:
+    """The owner of an instance, and the classes among its bases that are the user's.
+
+    An instance of the user's class is a library's if one of its bases is.
+    """
+    owners = [(_of_class_alone(base), base) for base in kind.__mro__]
+    foreign = [owner for owner, _ in owners if owner not in (Owner.USER, Owner.PYTHON)]
+    return (foreign or owners[0])[0], [base for owner, base in owners if owner is Owner.USER]
+
+
+def computes_through_arrays(callee: Any) -> bool:
+    """Whether SciPy or scikit-learn has its array API support on, and offers it for this call."""
+    instance = callee.__self__ if type(callee) is types.MethodType else None
+    switches = sys.modules.get("scipy._lib._array_api")
+    if not getattr(switches, "SCIPY_ARRAY_API", False):
+        return False
+    table = getattr(switches, "xp_capabilities_table", {})
+    for candidate in (callee, instance if isinstance(instance, type) else type(instance)):
+        if isinstance(candidate, type | types.FunctionType) and candidate in table:
+            return not table[candidate]["np_only"]
+    sklearn = sys.modules.get("sklearn")
+    if sklearn is None or not sklearn.get_config()["array_api_dispatch"]:
+        return False
+    if isinstance(instance, sklearn.base.BaseEstimator):
+        return bool(sklearn.utils.get_tags(instance).array_api_support)
+    return type(callee) is types.FunctionType and callee.__module__.startswith("sklearn.")

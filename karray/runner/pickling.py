@@ -1,0 +1,66 @@
+"""What an unedited program pickles names NumPy alone, so it loads where karray is not installed."""
+
+import copyreg
+import io
+import operator
+import pickle
+import sys
+from typing import Any
+
+from karray.api.base import pickles, values
+from karray.api.base.arrays import Array, Scalar
+from karray.api.ufunc import ufuncs
+from karray.interop import as_numpy, hooks, originals
+
+
+def _reduce_array(x: Array, protocol: int) -> Any:
+    # A buffer that is sent out of band may outlive this call.
+    numpys = values.host_of(x) if protocol < 5 or type(x) is Scalar else x.__array__()
+    return numpys.__reduce_ex__(protocol)
+
+
+def _reduce(x: Any) -> Any:
+    numpys = originals.of(x)
+    return NotImplemented if numpys is x else (operator.getitem, ((numpys,), 0))
+
+
+def _reducer_override(pickler: Any, x: Any) -> Any:
+    """Only this lets a pickler treat a function as another."""
+    return _reduce(x) if callable(x) else NotImplemented
+
+
+class _Pickler(pickle.Pickler):
+    reducer_override = _reducer_override
+
+
+def _dump(obj: Any, file: Any, protocol: int | None = None, **options: Any) -> None:
+    _Pickler(file, protocol, **options).dump(obj)
+
+
+def _dumps(obj: Any, protocol: int | None = None, **options: Any) -> bytes:
+    _dump(obj, file := io.BytesIO(), protocol, **options)
+    return file.getvalue()
+
+
+STAND_INS: dict[Any, Any] = {pickle.dump: _dump, pickle.dumps: _dumps}
+"""For the user's own calls."""
+
+
+def _keep_devices_between_processes() -> None:
+    """The program's own children have karray."""
+    for kind in (Array, Scalar):
+        sys.modules["multiprocessing.reduction"].register(kind, pickles.reduced)
+
+
+def _register_generator() -> None:
+    copyreg.pickle(sys.modules["karray.api.random.generators"].Generator, _reduce)
+
+
+def install() -> None:
+    Array.__reduce_ex__ = _reduce_array  # type: ignore[method-assign,assignment]
+    for kind in (*ufuncs.Counterpart.__subclasses__(), type(as_numpy.ndarray)):
+        copyreg.pickle(kind, _reduce)
+    # joblib's and dill's picklers derive from this one.
+    pickle._Pickler.reducer_override = _reducer_override  # type: ignore[method-assign,assignment]
+    hooks.once_imported("karray.api.random.generators", _register_generator)
+    hooks.once_imported("multiprocessing.reduction", _keep_devices_between_processes)
