@@ -277,7 +277,7 @@ def _relayed(operate: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Relay:
-    """Passes a call, a subscript, `@` or a store of an attribute on to `target`, with no frame.
+    """Passes a call, a subscript, an operator or a store on to `target`, and adds no frame.
 
     `start(target, function, args, kwargs)` returns the last three as they should be, and `finish`.
     That is given the result in a list, which is empty after an error, and returns the answer.
@@ -297,9 +297,15 @@ class Relay:
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             raise
 
-    __call__, __matmul__ = _relayed(operator.call), _relayed(operator.matmul)
-    __getitem__, __setitem__ = _relayed(operator.getitem), _relayed(operator.setitem)
-    __delitem__, __setattr__ = _relayed(operator.delitem), _relayed(setattr)
+
+_RELAYED = (
+    *("add", "sub", "mul", "truediv", "floordiv", "mod", "matmul", "and", "or", "xor"),
+    *("lshift", "rshift", "pow", "lt", "le", "eq", "ne", "gt", "ge"),
+    *("getitem", "setitem", "delitem", "call"),
+)
+for _name in _RELAYED:
+    setattr(Relay, f"__{_name}__", _relayed(getattr(operator, f"__{_name}__")))
+Relay.__setattr__ = _relayed(setattr)  # type: ignore[method-assign]
 
 
 def relay(target: Any, start: Callable[..., Any], gate: Callable[[Any], Any]) -> Any:

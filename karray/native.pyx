@@ -585,7 +585,7 @@ cdef extern from *:
 
     static PyObject *operations;
     static _Thread_local void *relaying;
-    enum { MATMUL, GETITEM, SETITEM, DELITEM, SETATTR };
+    enum { POWER = 12, COMPARISONS, GETITEM = COMPARISONS + 6, SETITEM, DELITEM, SETATTR };
 
     static PyObject *run_relay(PyObject *self, PyObject *function, PyObject *args, PyObject *named) {
         RelayFields *relay = (RelayFields *)self;
@@ -631,8 +631,20 @@ cdef extern from *:
     }
 
     /* A relay is only ever the left operand. */
-    static PyObject *relay_matmul(PyObject *self, PyObject *other) {
-        return relay_operation(self, MATMUL, other, NULL);
+    #define EACH_OPERATOR(X) \
+        X(0, add) X(1, subtract) X(2, multiply) X(3, true_divide) X(4, floor_divide) \
+        X(5, remainder) X(6, matrix_multiply) X(7, and) X(8, or) X(9, xor) X(10, lshift) X(11, rshift)
+    #define OPERATOR(number, name) static PyObject *relay_##name(PyObject *self, PyObject *other) { \
+        return relay_operation(self, number, other, NULL); }
+    #define OPERATOR_SLOT(number, name) .nb_##name = relay_##name,
+    EACH_OPERATOR(OPERATOR)
+
+    static PyObject *relay_power(PyObject *self, PyObject *other, PyObject *modulus) {
+        return relay_operation(self, POWER, other, NULL);
+    }
+
+    static PyObject *relay_compare(PyObject *self, PyObject *other, int comparison) {
+        return relay_operation(self, COMPARISONS + comparison, other, NULL);
     }
 
     static PyObject *relay_getitem(PyObject *self, PyObject *key) {
@@ -654,7 +666,7 @@ cdef extern from *:
     }
 
     static int complete(PyTypeObject *gate, PyTypeObject *relay, PyObject *given_operations) {
-        static PyNumberMethods numbers = {.nb_matrix_multiply = relay_matmul};
+        static PyNumberMethods numbers = {EACH_OPERATOR(OPERATOR_SLOT) .nb_power = relay_power};
         static PyMappingMethods subscripts = {NULL, relay_getitem, relay_setitem};
         if (gate->tp_basicsize != sizeof(GateFields) || relay->tp_basicsize != sizeof(RelayFields)) {
             PyErr_SetString(PyExc_TypeError, "gates and relays do not have the expected fields");
@@ -662,7 +674,7 @@ cdef extern from *:
         }
         operations = Py_NewRef(given_operations);
         relay->tp_call = relay_call, relay->tp_as_number = &numbers;
-        relay->tp_as_mapping = &subscripts;
+        relay->tp_as_mapping = &subscripts, relay->tp_richcompare = relay_compare;
         relay->tp_getattro = relay_getattr, relay->tp_setattro = relay_setattr;
         return 0;
     }
@@ -714,8 +726,10 @@ cpdef bint is_relaying(frame) noexcept:
     return <void *>frame == relaying
 
 
+_RELAYED = "add sub mul truediv floordiv mod matmul and or xor lshift rshift pow lt le eq ne gt ge"
+_RELAYED += " getitem setitem delitem"
 complete(
     <PyTypeObject *>Gate,
     <PyTypeObject *>Relay,
-    (operator.matmul, operator.getitem, operator.setitem, operator.delitem, setattr),
+    (*[getattr(operator, f"__{name}__") for name in _RELAYED.split()], setattr),
 )

@@ -36,14 +36,14 @@ def digest_of(data: bytes) -> bytes:
 
 
 def key_of(compiler: str, source: str) -> str:
-    return digest_of(f"{_backends_digest()}\0{compiler}\0{source}".encode()).hex()
+    # The back ends' own code chooses compiler options and passes.
+    return digest_of(f"{digest_of_sources(_BACKENDS)}\0{compiler}\0{source}".encode()).hex()
 
 
 @functools.cache
-def _backends_digest() -> str:
-    """The back ends' own code chooses compiler options and passes."""
+def digest_of_sources(directory: str) -> str:
     try:
-        return digest_of(b"".join(map(sources.contents, sources.as_imported(_BACKENDS)))).hex()
+        return digest_of(b"".join(map(sources.contents, sources.as_imported(directory)))).hex()
     except OSError:
         # This process then shares no entry with another.
         return os.urandom(_DIGEST_BYTES).hex()

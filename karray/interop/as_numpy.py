@@ -74,7 +74,7 @@ def _member(real: types.ModuleType, name: str) -> Any:
 @functools.cache
 def facade(real: types.ModuleType) -> types.ModuleType:
     """What stands for one of NumPy's modules. It has that name, so it pickles as the real one."""
-    if real is not numpy and counterpart(real) is real:
+    if counterpart(real) == real != numpy:
         return real
     made = types.ModuleType(real.__name__)
     scope = vars(made)

@@ -119,10 +119,11 @@ def _restoring(take: Callable[..., Any]) -> Callable[..., Any]:
     """Numba reads a function's instructions, so it must have those that Python made."""
 
     @functools.wraps(take)
-    def restoring(owner: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if type(function) is FunctionType:
-            function.__code__ = as_written(function.__code__)
-        return take(owner, function, *args, **kwargs)
+    def restoring(*args: Any, **kwargs: Any) -> Any:
+        for function in (*args, *kwargs.values()):
+            if type(function) is FunctionType:
+                function.__code__ = as_written(function.__code__)
+        return take(*args, **kwargs)
 
     return restoring
 

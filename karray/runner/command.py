@@ -36,7 +36,7 @@ def _script(name: str, scope: dict[str, Any]) -> Callable[[], Any]:
         raise ValueError(f"cannot open the script {name!r}: {error.strerror}") from None
     _put_on_path(os.path.dirname(os.path.realpath(path)))
     scope.update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
-    return lambda: exec(rewriting.compiled_source(source, path), scope)
+    return lambda: exec(rewriting.of_source(source, path), scope)
 
 
 def prepare(argv: Sequence[str], device: Device, include: Sequence[str]) -> Callable[[], Any]:
@@ -55,7 +55,7 @@ def prepare(argv: Sequence[str], device: Device, include: Sequence[str]) -> Call
     elif first == "-c":
         text = rest.pop(0)
         _put_on_path("")
-        program = lambda: exec(rewriting.compiled_source(text, "<string>"), scope)  # noqa: E731
+        program = lambda: exec(rewriting.of_source(text, "<string>"), scope)  # noqa: E731
     else:
         program = _script(first, scope)
     sys.argv[:] = first, *rest

@@ -13,8 +13,10 @@ cdef class Crossing:
     cdef dict _lent, _given
     cdef list _containers
     cdef tuple _timing
+    cdef object _arguments, _holders
 
     cpdef tuple start(self, function, tuple args, kwargs)
+    cdef _count_holders(self)
     cdef _out(self, x, int depth)
     cdef _exchange_within(self, container, int depth)
     cdef _counterpart(self, x, int depth)

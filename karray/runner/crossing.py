@@ -65,20 +65,23 @@ def _places(container: Any) -> list[Any]:
 class Crossing:
     """The library may keep or change a list or a dict, so it gets the caller's own.
 
-    The arrays in that are exchanged for the time of the call.
+    The arrays in that are exchanged for the time of the call, or for good if it is kept.
     """
 
-    __slots__ = ("_containers", "_given", "_lent", "_timing")
+    __slots__ = ("_arguments", "_containers", "_given", "_holders", "_lent", "_timing")
 
     def __init__(self) -> None:
         # By identity: what went out for each object, and the object for each that went out.
         self._lent: dict[Any, Any] = {}
         self._given: dict[Any, Any] = {}
         self._containers: list[Any] = []
+        self._arguments: Any = None
+        self._holders: Any = None
         self._timing: tuple[Any, ...] = ()
 
     def start(self, function: Any, args: tuple[Any, ...], kwargs: Any) -> tuple[Any, ...]:
         """As `native.Relay` asks."""
+        given = args, kwargs
         try:
             args = tuple([self._out(x, 0) for x in args])
             if kwargs:
@@ -86,6 +89,9 @@ class Crossing:
         except BaseException:
             self._restore()
             raise
+        if self._containers:
+            self._arguments = given, args, kwargs
+            self._holders = self._count_holders()
         if stopwatches:
             self._timing = tuple(stopwatches)
             for stopwatch in self._timing:
@@ -95,12 +101,18 @@ class Crossing:
     def __call__(self, box: list[Any]) -> Any:
         for stopwatch in self._timing:
             stopwatch.stop()
+        if self._containers and self._count_holders() > self._holders:
+            self._containers = []
+        self._arguments = None
         try:
             if box:
                 self._back(box, 0, 0)
         finally:
             self._restore()
         return box[0] if box else None
+
+    def _count_holders(self) -> Any:
+        return sum([_references(self._containers, n) for n in range(len(self._containers))])
 
     def _out(self, x: Any, depth: Any) -> Any:
         kind = type(x)

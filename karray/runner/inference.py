@@ -17,6 +17,8 @@ from karray.runner.ownership import Owner
 Binding: TypeAlias = ast.AST | str | None
 """An expression or a definition, the dotted name of what was imported, or None if unknown."""
 
+_Parts: TypeAlias = Callable[[Any, "Scope"], list[Any] | None]
+
 _FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
 _COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 _DISPLAYS = ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Lambda, *_COMPREHENSIONS
@@ -24,6 +26,8 @@ _LITERALS = ast.Constant, ast.JoinedStr
 _MAKE_NUMBERS = frozenset({"len", "int", "float", "bool", "str", "ord", "chr"})
 _MAKE_CONTAINERS = frozenset({"list", "dict", "set", "tuple", "sorted", "range", "bytearray"})
 _NOT_EVALUATED = frozenset({"annotation", "returns", "type_params"})
+# Without a bound, a long formula would take quadratic time.
+_LONGEST_PROOF = 200
 _NUMBER, _SELF = ast.Constant(0), ast.AST()
 
 
@@ -115,23 +119,26 @@ class Names:
         is_builtin = hasattr(builtins, name) and name not in (self._elsewhere or ())
         return [f"builtins.{name}" if is_builtin else None], scope
 
-    def _holds(
-        self, node: Binding, scope: Scope, parts: Callable[[Any, Scope], list[Any] | None]
-    ) -> bool:
+    def _holds(self, node: Binding, scope: Scope, parts: _Parts, unknown: bool = False) -> bool:
         """Whether `parts` accepts a node, all that it returns, and every binding of their names."""
         rest, seen = [(node, scope)], set()
-        while rest:
+        for _ in range(_LONGEST_PROOF):
+            if not rest:
+                return True
             node, scope = rest.pop()
             if type(node) is ast.Name:
                 found, scope = self._bindings(node.id, scope)
                 if (node.id, scope) not in seen:
                     seen.add((node.id, scope))
                     rest += [(each, scope) for each in found]
-            elif node is None or (others := parts(node, scope)) is None:
+            elif node is None:
+                if not unknown:
+                    return False
+            elif (others := parts(node, scope)) is None:
                 return False
             else:
                 rest += [(each, scope) for each in others]
-        return True
+        return False
 
     def imported(self, node: Any, scope: Scope) -> str | None:
         """The dotted name of what an expression names in a module, if it always does."""
@@ -180,6 +187,20 @@ class Names:
     def is_own(self, node: ast.expr, scope: Scope) -> bool:
         """Whether its value is the program's own, Python's or karray's, and never a library's."""
         return self._holds(node, scope, self._own_parts)
+
+    def comes_from_library(self, node: ast.expr, scope: Scope) -> bool:
+        """Whether something that it is made from has been imported from a library, or may have."""
+        return not self._holds(node, scope, self._sources, unknown=self._elsewhere is None)
+
+    def _sources(self, node: Any, scope: Scope) -> list[Any] | None:
+        kind = type(node)
+        if kind is str:
+            return [] if _is_neutral(node) else None
+        if kind is ast.BinOp:
+            return [node.left, node.right]
+        if kind is ast.Call:
+            return [node.func]
+        return [node.value] if kind in (ast.Attribute, ast.Subscript) else []
 
     def class_of_self(self, node: ast.expr, scope: Scope) -> Scope | None:
         """The class in which this name is the first parameter of a method."""

@@ -22,7 +22,7 @@ class Loader(SourceFileLoader):
             # Python shows a syntax error without the frames of its import system.
             error.__traceback__ = None
             raise
-        return rewriting.compiled_source(self.get_data(self.path), self.path, written)
+        return rewriting.of_source(self.get_data(self.path), self.path, written)
 
 
 class _Finder:
@@ -60,7 +60,7 @@ def _follow_pytest() -> None:
         tree = ast.parse(source := path.read_bytes(), file)
         rewrite.rewrite_asserts(tree, source, file, hook.config)
         written = compile(tree, file, "exec", dont_inherit=True)
-        return exec(rewriting.compiled(tree, written), vars(module))
+        return exec(rewriting.of_tree(lambda: tree, written), vars(module))
 
     rewrite.AssertionRewritingHook.exec_module = exec_module
 
@@ -75,7 +75,7 @@ def _follow_runpy() -> None:
         file = code.co_filename
         is_users = os.path.isfile(file) and ownership.of_module("", file) is Owner.USER
         if is_users and file == kwargs.get("script_name"):
-            code = rewriting.compiled_source(Loader("", file).get_data(file), file, code)
+            code = rewriting.of_source(Loader("", file).get_data(file), file, code)
         return run(code, *args, **kwargs)
 
     runpy._run_module_code = run_module_code

@@ -28,10 +28,13 @@ def _compile_with_boundary(shell: Any) -> None:
         def __call__(self, source: Any, filename: Any, symbol: str, **options: Any) -> CodeType:
             __tracebackhide__ = True
             written: CodeType = super().__call__(source, filename, symbol, **options)
-            # IPython compiles some trees more than once.
-            is_tree = isinstance(source, ast.AST)
-            tree = copy.deepcopy(source) if is_tree else ast.parse(source, filename, symbol)
-            return rewriting.compiled(tree, written, symbol, self.flags, shell.user_ns)
+
+            def tree() -> Any:
+                # IPython compiles some trees more than once.
+                is_tree = isinstance(source, ast.AST)
+                return copy.deepcopy(source) if is_tree else ast.parse(source, filename, symbol)
+
+            return rewriting.of_tree(tree, written, symbol, self.flags, shell.user_ns)
 
     compiler.__class__ = Compiler
     # `%run` uses the shell's compiler only if it is asked to share the shell's futures.

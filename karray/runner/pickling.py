@@ -61,6 +61,6 @@ def install() -> None:
     for kind in (*ufuncs.Counterpart.__subclasses__(), type(as_numpy.ndarray)):
         copyreg.pickle(kind, _reduce)
     # joblib's and dill's picklers derive from this one.
-    pickle._Pickler.reducer_override = _reducer_override  # type: ignore[method-assign,assignment]
+    pickle._Pickler.reducer_override = _reducer_override  # type: ignore[method-assign]
     hooks.once_imported("karray.api.random.generators", _register_generator)
     hooks.once_imported("multiprocessing.reduction", _keep_devices_between_processes)

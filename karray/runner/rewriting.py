@@ -6,21 +6,33 @@ gains no name, and every instruction keeps its line.
 """
 
 import ast
+import functools
+import marshal
+import os
+import sys
 import warnings
-from collections.abc import Container
+from collections.abc import Callable, Container
 from types import CodeType
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from karray.backends import diskcache
 from karray.lang.frontend.source import REWRITTEN, inner_codes
 from karray.runner import boundary
 from karray.runner.inference import Names, Scope
 
+_Versions: TypeAlias = tuple[CodeType, CodeType]
+
+# Rewriting a shorter source takes less time than opening the disk cache.
+_LEAST_CACHED = 2000
 _GATE, _RETURN = "karray's gate\0", "karray's gate for returns\0"
 _GATES = {_GATE: boundary.gate.function, _RETURN: boundary.return_gate.function}
 _COMMON_METHODS = {name for kind in (list, dict, set, str, np.ndarray) for name in vars(kind)}
-_CALL_THEIR_FIRST = frozenset({"builtins.map", "builtins.filter", "itertools.starmap"})
+_CALL_THEIR_FIRST = frozenset(
+    {"builtins.map", "builtins.filter", "functools.reduce", "itertools.starmap"}
+)
+_TAKE_A_KEY = frozenset({"builtins.sorted", "builtins.min", "builtins.max"})
 _BY_EQUALITY: dict[type, ast.cmpop] = {ast.Is: ast.Eq(), ast.IsNot: ast.NotEq()}
 _DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 
@@ -40,11 +52,19 @@ def _gated(node: ast.expr, gate: str = _GATE) -> ast.expr:
     return ast.Call(callee, [node], [], **last)
 
 
+def _called_by_python(node: ast.Call, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
+    """The functions that a call hands to `map`, `sorted` and the like."""
+    dotted, first = names.imported(node.func, scope), node.args[:1]
+    if dotted in _CALL_THEIR_FIRST and first and type(first[0]) is not ast.Starred:
+        return [] if names.is_own(first[0], scope) else [(node.args, 0)]
+    if dotted in _TAKE_A_KEY or _name_of(node.func) == "sort":
+        keys = [each for each in node.keywords if each.arg == "key"]
+        return [(each, "value") for each in keys if not names.is_own(each.value, scope)]
+    return []
+
+
 def _call(node: ast.Call, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
     callee = node.func
-    if node.args and names.imported(callee, scope) in _CALL_THEIR_FIRST:
-        is_known = type(node.args[0]) is ast.Starred or names.is_own(node.args[0], scope)
-        return [] if is_known else [(node.args, 0)]
     if names.is_own(callee, scope):
         return []
     if type(callee) is not ast.Attribute or names.imported(callee, scope):
@@ -82,11 +102,26 @@ def _may_cross(node: ast.Subscript, parent: Any, scope: Scope, names: Names) -> 
     return type(node.ctx) is ast.Load and (_selects_many(node.slice) or type(parent) is ast.Assign)
 
 
+def _is_rich_comparison(node: ast.Compare) -> bool:
+    return len(node.ops) == 1 and type(node.ops[0]) not in (ast.Is, ast.IsNot, ast.In, ast.NotIn)
+
+
+def _meets_library(node: Any, scope: Scope, names: Names) -> bool:
+    """A gate would double the time of Python's arithmetic, so an operator needs a sign of one.
+
+    Without that, the operands meet through NumPy's protocols.
+    """
+    if type(getattr(node, "op", None)) is ast.MatMult:
+        return True
+    right = node.right if type(node) is ast.BinOp else node.comparators[0]
+    return not names.is_plain(right, scope) and names.comes_from_library(node.left, scope)
+
+
 def _places(node: Any, parent: Any, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
     """The operands of a node that must pass the gate, each as a holder and a field or an index."""
     kind = type(node)
     if kind is ast.Call:
-        return _call(node, scope, names)
+        return _call(node, scope, names) + _called_by_python(node, scope, names)
     if kind in _DEFINITIONS:
         given = node.decorator_list
         return [(given, n) for n, each in enumerate(given) if not names.is_own(each, scope)]
@@ -95,7 +130,9 @@ def _places(node: Any, parent: Any, scope: Scope, names: Names) -> list[tuple[An
     if kind is ast.Attribute and type(node.ctx) is ast.Store and type(parent) is not ast.AugAssign:
         is_own = names.class_of_self(node.value, scope) or names.is_own(node.value, scope)
         return [] if is_own or _stores_plain(node, parent, scope, names) else [(node, "value")]
-    return [(node, "left")] if kind is ast.BinOp and type(node.op) is ast.MatMult else []
+    if kind is ast.BinOp or (kind is ast.Compare and _is_rich_comparison(node)):
+        return [(node, "left")] if _meets_library(node, scope, names) else []
+    return []
 
 
 def _returned(node: Any, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
@@ -140,38 +177,61 @@ def _linked(code: CodeType, written: CodeType, as_callback: CodeType | None) -> 
     return code.replace(co_consts=(*constants, (REWRITTEN, written, armed)))
 
 
-def compiled(
-    tree: Any,
-    written: CodeType,
-    mode: str = "exec",
-    flags: int = 0,
-    cell: Container[str] | None = None,
-) -> CodeType:
-    """The code for a tree, which this changes. `written` is what Python made of it as it was.
-
-    For a notebook's cell, `cell` has the names that are bound already.
-    """
+def _versions(tree: Any, options: tuple[Any, ...], cell: Container[str] | None) -> _Versions:
+    """The tree's code with gates, and with gates for returns too. This changes the tree."""
     names, calls, returns = Names(tree, cell), [], []
     for node, parent, scope in names.nodes:
         calls += _places(node, parent, scope, names)
         returns += _returned(node, scope, names)
         if type(node) is ast.Compare:
             _equate_types(node)
-    options = written.co_filename, mode, flags, True
     _insert(_GATE, calls)
-    with warnings.catch_warnings(action="ignore"):
-        code = compile(tree, *options)
-        _insert(_RETURN, returns)
-        return _linked(code, written, compile(tree, *options))
+    code = compile(tree, *options)
+    _insert(_RETURN, returns)
+    return code, compile(tree, *options) if returns else code
 
 
-def compiled_source(
-    source: bytes | str, filename: str, written: CodeType | None = None
-) -> CodeType:
-    written = written or compile(source, filename, "exec", dont_inherit=True)
+def _rewritten(written: CodeType, make: Callable[[], _Versions]) -> CodeType:
     try:
+        # Python has given its warnings for the code as it was written.
         with warnings.catch_warnings(action="ignore"):
-            return compiled(ast.parse(source, filename), written)
+            code, as_callback = make()
     except RecursionError:
         # Python compiles deeper expressions from text than from a tree.
         return written
+    return _linked(code, written, as_callback)
+
+
+def of_tree(
+    tree: Callable[[], ast.AST],
+    written: CodeType,
+    mode: str = "exec",
+    flags: int = 0,
+    cell: Container[str] | None = None,
+) -> CodeType:
+    """The code to run in place of `written`. `tree` gives a tree for that, which may be changed.
+
+    For a notebook's cell, `cell` has the names that are bound already.
+    """
+    options = written.co_filename, mode, flags, True
+    return _rewritten(written, lambda: _versions(tree(), options, cell))
+
+
+def _recalled_or_made(source: bytes | str, filename: str) -> _Versions:
+    def make() -> _Versions:
+        return _versions(ast.parse(source, filename), (filename, "exec", 0, True), None)
+
+    if len(source) < _LEAST_CACHED:
+        return make()
+    own = diskcache.digest_of_sources(os.path.dirname(__file__))
+    key = diskcache.key_of(f"{sys.version} {sys.flags} {own}", repr((filename, source)))
+    if stored := diskcache.read(key):
+        return cast(_Versions, marshal.loads(stored))
+    diskcache.write(key, marshal.dumps(made := make()))
+    return made
+
+
+def of_source(source: bytes | str, filename: str, written: CodeType | None = None) -> CodeType:
+    """As `of_tree`, for a whole module."""
+    written = written or compile(source, filename, "exec", dont_inherit=True)
+    return _rewritten(written, functools.partial(_recalled_or_made, source, filename))

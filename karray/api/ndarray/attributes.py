@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from karray.api.base import nested, values
-from karray.api.base.arrays import Array, Ours, Scalar
+from karray.api.base.arrays import Array, Ours, Scalar, can_export
 from karray.api.creation import filled
 from karray.api.host import lending
 from karray.api.manipulation import reshaping
@@ -217,13 +217,11 @@ def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
 
 def ctypes(x: Array) -> Any:
     """The memory for `ctypes`. Work on the array is never deferred again."""
-    if x.device is not CPU:
+    if not can_export(array := values.mutable(x)):
         raise BufferError(f"an array on {x.device} has no address on the host; move it to cpu")
-    array = values.mutable(x)
-    sharing.expose(values.view_of(array))
-    return values.to_numpy(array, None, None).ctypes
+    return host.export_for_good(values.view_of(array)).ctypes
 
 
 def data(x: Array) -> memoryview:
-    """A `memoryview` of the elements; off the CPU, of a read-only copy."""
+    """A `memoryview` of the elements, or of a read-only copy if they cannot be exported."""
     return values.to_numpy(x, None, None).data

@@ -5,17 +5,16 @@ NumPy tries the buffer, `__array_struct__`, `__array_interface__` and `__array__
 The first two end their export when they are dropped, so NumPy never takes the raw pointer.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from karray import caches
 from karray.api.base import values
 from karray.api.base.arrays import Array, Scalar, can_export
-from karray.dispatch.memory import host, shadowing, sharing
+from karray.dispatch.memory import host
 from karray.dispatch.memory.host import HostArray
 from karray.lang.ir import DType
-from karray.launch.device import CPU
 
 
 @caches.memoized(256)
@@ -38,13 +37,15 @@ def buffer(x: Array, typed: bool) -> HostArray:
     return host.export(values.view_of(x))
 
 
-def _described(x: Array, attribute: str, describes_dtype: bool) -> HostArray:
+def _described(
+    x: Array, attribute: str, describes_dtype: bool, export: Any = host.export
+) -> HostArray:
     if not can_export(x):
         raise AttributeError(f"only an array on cpu has {attribute}; use karray.asnumpy")
     if not describes_dtype:
         raise AttributeError(f"{attribute} cannot describe {x.dtype}; use karray.asnumpy")
     try:
-        return host.export(values.view_of(x))
+        return cast(HostArray, export(values.view_of(x)))
     except MemoryError as error:
         # It may be a small part of a pending array, which `__array__` can still copy.
         raise AttributeError(f"this array has no {attribute}: {error}") from error
@@ -59,9 +60,7 @@ def array_interface(x: Array) -> dict[str, Any]:
     """The interface as a dict, with a raw pointer. Work on the array is never deferred again."""
     # NumPy would make fields of a structure's padding.
     is_exact = _survives_a_buffer(x.dtype) and np.dtype(x.dtype.descr) == x.dtype
-    export = _described(x, "__array_interface__", x.dtype.names is None or is_exact)
-    sharing.expose(values.view_of(x))
-    if x.device is not CPU:
-        shadowing.keep(values.view_of(x))
+    describes_dtype = x.dtype.names is None or is_exact
+    export = _described(x, "__array_interface__", describes_dtype, host.export_for_good)
     # Without the compiled module there may be no buffer, which Pillow wants if it sees no strides.
     return export.__array_interface__ | {"strides": export.strides}

@@ -16,7 +16,7 @@ from karray.dispatch.graph import storage as graph
 from karray.dispatch.graph.layout import Shape, Strides
 from karray.dispatch.graph.storage import View, allocate
 from karray.dispatch.graph.twins import Twin
-from karray.dispatch.memory import shadowing
+from karray.dispatch.memory import shadowing, sharing
 from karray.dispatch.memory.sharing import Loan
 from karray.lang.ir import DType
 from karray.launch import shadows, transfers
@@ -162,6 +162,15 @@ def export(view: View) -> HostArray:
     )
     # Libraries set the flag that allows writes, which NumPy permits on a view of a writable array.
     return array.view()
+
+
+def export_for_good(view: View) -> HostArray:
+    """As `export`, for a raw pointer. Nothing tells when that is dropped."""
+    array = export(view)
+    sharing.expose(view)
+    if view.storage.device is not CPU:
+        shadowing.keep(view)
+    return array
 
 
 def loan_of(array: HostArray) -> Loan | None:

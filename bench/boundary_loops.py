@@ -1,0 +1,88 @@
+"""Prints the seconds of loops, which `bench.boundary` compares with and without the runner."""
+
+import json
+import math
+import sys
+import time
+from operator import add as imported_add
+
+import numpy as np
+from scipy import linalg, special
+
+STEPS = 20_000
+
+
+def step(total, i):
+    return total + i
+
+
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+class Counter:
+    def __init__(self):
+        self.total = 0
+
+    def add(self, amount):
+        self.total += amount
+        return self.total
+
+
+def calls_of_a_function(total=0):
+    for i in range(STEPS):
+        total = step(total, i)
+
+
+def recursion():
+    fibonacci(20)
+
+
+def calls_of_the_standard_library(total=0.0):
+    for i in range(STEPS):
+        total = imported_add(total, math.sqrt(abs(i)))
+
+
+def calls_of_a_function_in_a_variable(function=step, total=0):
+    for i in range(STEPS):
+        total = function(total, i)
+
+
+def calls_of_a_method():
+    counter = Counter()
+    for i in range(STEPS):
+        counter.add(i)
+
+
+def lists_and_dicts(words=tuple(map(str, range(STEPS)))):
+    counts, seen = {}, []
+    for word in words:
+        counts[word[0]] = counts.get(word[0], 0) + 1
+        seen.append(word.upper())
+
+
+def library_calls_on_numbers():
+    for i in range(STEPS // 10):
+        special.comb(i, 2, exact=True)
+
+
+def library_calls_on_tiny_arrays():
+    a, b = np.eye(4), np.ones(4)
+    for _ in range(STEPS // 100):
+        linalg.solve_triangular(a, b)
+
+
+def _seconds(loop):
+    start = time.perf_counter()
+    loop()
+    return time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    loops = (
+        *(calls_of_a_function, recursion, calls_of_the_standard_library),
+        *(calls_of_a_function_in_a_variable, calls_of_a_method, lists_and_dicts),
+        *(library_calls_on_numbers, library_calls_on_tiny_arrays),
+    )
+    repeats = range(int(sys.argv[1]))
+    print(json.dumps({loop.__name__: min(_seconds(loop) for _ in repeats) for loop in loops}))
