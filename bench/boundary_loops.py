@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg, special
 
 STEPS = 20_000
+WORDS = [str(i) for i in range(STEPS)]
 
 
 def step(total, i):
@@ -54,7 +55,7 @@ def calls_of_a_method():
         counter.add(i)
 
 
-def lists_and_dicts(words=tuple(map(str, range(STEPS)))):
+def lists_and_dicts(words=WORDS):
     counts, seen = {}, []
     for word in words:
         counts[word[0]] = counts.get(word[0], 0) + 1

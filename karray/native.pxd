@@ -22,10 +22,11 @@ cdef class Key:
 
 @cython.final
 cdef class Gate:
-    cdef object _inspect
-    cdef void *_trusted[1024]
+    cdef object _inspect, _route
+    cdef void *_known[1024]
 
     cpdef trust(self, x)
+    cpdef divert(self, x, route)
 
 cdef class Handle:
     cdef object __weakref__
@@ -57,5 +58,6 @@ cpdef share_kernel(
 cpdef unlocked(Lock lock, function)
 cpdef new_handle(kind, host_array, graph_view, view_base)
 cpdef host_array_of(x)
-cpdef relay(target, start, gate)
+cpdef relay(target, route)
 cpdef bint is_relaying(frame) noexcept
+cpdef kind_of(x)

@@ -16,7 +16,14 @@ import threading
 import typing
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from types import FrameType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    FrameType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -26,6 +33,7 @@ from karray.uninterrupted import issue
 IS_COMPILED = False
 
 _ndarray = np.ndarray
+_METHOD_DESCRIPTOR = 1 << 17
 _pointer_at = ctypes.c_size_t.from_address
 _POINTER, _COUNT = ctypes.c_void_p, ctypes.c_int64
 _Kernel = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _COUNT, _COUNT)
@@ -215,11 +223,28 @@ def intercept(kind: Any, holds: Callable[[Any], bool], handler: Callable[..., An
     kind.__call__ = call
 
 
+def kind_of(x: Any) -> Any:
+    """What an object shares with others of the same origin.
+
+    That is a function's globals, a module, a class or a compiled function, or else the type.
+    """
+    if type(x) is MethodType:
+        x = x.__func__
+    if type(x) is FunctionType:
+        return x.__globals__
+    if issubclass(type(x), BuiltinFunctionType):
+        if x.__self__ is None:
+            return x
+        x = x.__self__
+    kind = type(x)
+    is_own_kind = kind is ModuleType or issubclass(kind, type)
+    return x if is_own_kind or kind.__flags__ & _METHOD_DESCRIPTOR else kind
+
+
 class Gate:
     """Its `function` gives back what the gate trusts, and hands all else to `inspect`.
 
-    Trust extends to an object's kind: a function's globals, a method's function, a module, a class,
-    or else the type. It is only a cache, which here is never filled.
+    What it is told holds for all of one `kind_of`. That is only a cache, and here it stays empty.
     """
 
     def __init__(self, inspect: Callable[[Any], Any]) -> None:
@@ -235,6 +260,9 @@ class Gate:
 
     def trust(self, x: Any) -> None:
         pass
+
+    def divert(self, x: Any, route: Any) -> None:
+        """From now on, give a relay for each object of this kind. A gate has only one route."""
 
     def forget(self) -> None:
         pass
@@ -257,9 +285,9 @@ def _as_caller(frame: FrameType, function: Any, args: Any, kwargs: Any) -> Any:
 
 def _relayed(operate: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: "Relay", /, *args: Any, **kwargs: Any) -> Any:
-        target, start, _ = object.__getattribute__(self, "_fields")
+        target, route = object.__getattribute__(self, "_fields")
         function, args = (target, args) if operate is operator.call else (operate, (target, *args))
-        function, args, kwargs, finish = start(target, function, args, kwargs)
+        function, args, kwargs, finish = route.start(target, function, args, kwargs)
         del self
         box = []
         try:
@@ -279,20 +307,18 @@ def _relayed(operate: Callable[..., Any]) -> Callable[..., Any]:
 class Relay:
     """Passes a call, a subscript, an operator or a store on to `target`, and adds no frame.
 
-    `start(target, function, args, kwargs)` returns the last three as they should be, and `finish`.
-    That is given the result in a list, which is empty after an error, and returns the answer.
-    An attribute of the target is given to `gate`.
+    `karray.runner.routes.Route` describes its route.
     """
 
     __slots__ = ("_fields",)
 
-    def __init__(self, target: Any, start: Callable[..., Any], gate: Callable[[Any], Any]) -> None:
-        object.__setattr__(self, "_fields", (target, start, gate))
+    def __init__(self, target: Any, route: Any) -> None:
+        object.__setattr__(self, "_fields", (target, route))
 
     def __getattribute__(self, name: str) -> Any:
-        target, _, gate = object.__getattribute__(self, "_fields")
+        target, route = object.__getattribute__(self, "_fields")
         try:
-            return gate(getattr(target, name))
+            return route.gate(getattr(target, name))
         except BaseException as error:
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             raise
@@ -308,8 +334,8 @@ for _name in _RELAYED:
 Relay.__setattr__ = _relayed(setattr)  # type: ignore[method-assign]
 
 
-def relay(target: Any, start: Callable[..., Any], gate: Callable[[Any], Any]) -> Any:
-    return Relay(target, start, gate)
+def relay(target: Any, route: Any) -> Any:
+    return Relay(target, route)
 
 
 def is_relaying(frame: FrameType) -> bool:

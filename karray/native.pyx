@@ -528,18 +528,27 @@ def intercept(kind, holds, handler):
 cdef extern from *:
     """
     /* This is C, since an error that passed through Cython would gain a line in its traceback. */
-    enum { KINDS_TRUSTED = 1024 };
+    enum { KINDS_KNOWN = 1024, OF_INSTANCES = 1, DIVERTED = 2 };
+    enum { START, GATE, PLAIN, RECEIVE, WATCHERS };
     typedef struct {
         PyObject_HEAD
         void *methods;
-        PyObject *inspect, *trusted[KINDS_TRUSTED];
+        PyObject *inspect, *route, *known[KINDS_KNOWN];
     } GateFields;
     typedef struct {
         PyObject_HEAD
-        PyObject *target, *start, *gate;
+        PyObject *target, *route;
     } RelayFields;
+    static PyTypeObject *relay_type;
+    #define ON_ROUTE(relay, part) PyTuple_GET_ITEM(((RelayFields *)(relay))->route, part)
 
-    static inline PyObject *kind_of(PyObject *x) {
+    static PyObject *new_relay(PyObject *target, PyObject *route) {
+        RelayFields *made = PyObject_New(RelayFields, relay_type);
+        if (made) made->target = Py_NewRef(target), made->route = Py_NewRef(route);
+        return (PyObject *)made;
+    }
+
+    static inline PyObject *tagged_kind(PyObject *x) {
         if (PyMethod_Check(x)) x = PyMethod_GET_FUNCTION(x);
         if (PyFunction_Check(x)) return PyFunction_GET_GLOBALS(x);
         PyTypeObject *type = Py_TYPE(x);
@@ -551,16 +560,18 @@ cdef extern from *:
         int is_own_kind = type == &PyModule_Type || PyType_Check(x);
         if (is_own_kind || (type->tp_flags & Py_TPFLAGS_METHOD_DESCRIPTOR)) return x;
         /* An instance is not trusted as its class is. */
-        return (PyObject *)((size_t)type | 1);
+        return (PyObject *)((size_t)type | OF_INSTANCES);
     }
 
-    #define HELD(kind) ((PyObject *)((size_t)(kind) & ~(size_t)1))
+    #define HELD(kind) ((PyObject *)((size_t)(kind) & ~(size_t)(OF_INSTANCES | DIVERTED)))
+    #define KIND_OF(x) Py_NewRef(HELD(tagged_kind(x)))
     #define PLACE_OF(gate, kind) \
-        (((GateFields *)(gate))->trusted + ((size_t)(kind) * 0x9E3779B97F4A7C15ull >> 40) % KINDS_TRUSTED)
+        (((GateFields *)(gate))->known + ((size_t)(kind) * 0x9E3779B97F4A7C15ull >> 40) % KINDS_KNOWN)
 
     static PyObject *pass_gate(PyObject *gate, PyObject *x) {
-        PyObject *kind = kind_of(x);
-        if (*PLACE_OF(gate, kind) == kind) return Py_NewRef(x);
+        size_t kind = (size_t)tagged_kind(x), known = (size_t)*PLACE_OF(gate, kind);
+        if (known == kind) return Py_NewRef(x);
+        if (known == (kind | DIVERTED)) return new_relay(x, ((GateFields *)gate)->route);
         return PyObject_CallOneArg(((GateFields *)gate)->inspect, x);
     }
 
@@ -571,12 +582,13 @@ cdef extern from *:
         Py_XDECREF(HELD(former));
     }
 
-    static void trust_kind(PyObject *gate, PyObject *x) {
-        put_kind(PLACE_OF(gate, kind_of(x)), kind_of(x));
+    static void note_kind(PyObject *gate, PyObject *x, int is_diverted) {
+        size_t kind = (size_t)tagged_kind(x);
+        put_kind(PLACE_OF(gate, kind), (PyObject *)(kind | (is_diverted ? DIVERTED : 0)));
     }
 
     static void forget_kinds(PyObject *gate) {
-        for (int n = 0; n < KINDS_TRUSTED; n++) put_kind(((GateFields *)gate)->trusted + n, NULL);
+        for (int n = 0; n < KINDS_KNOWN; n++) put_kind(((GateFields *)gate)->known + n, NULL);
     }
 
     /* Python calls a built-in function of one argument in a few nanoseconds. */
@@ -587,28 +599,60 @@ cdef extern from *:
     static _Thread_local void *relaying;
     enum { POWER = 12, COMPARISONS, GETITEM = COMPARISONS + 6, SETITEM, DELITEM, SETATTR };
 
-    static PyObject *run_relay(PyObject *self, PyObject *function, PyObject *args, PyObject *named) {
-        RelayFields *relay = (RelayFields *)self;
-        PyObject *given[] = {relay->target, function, args, named ? named : Py_None};
-        PyObject *call = PyObject_Vectorcall(relay->start, given, 4, NULL), *box, *answer = NULL;
-        if (!call) return NULL;
-        PyObject *finish = Py_NewRef(PyTuple_GET_ITEM(call, 3)), *type, *error, *traceback;
-        named = PyTuple_GET_ITEM(call, 2);
+    static int are_plain(PyObject *kinds, PyObject *items, Py_ssize_t first, int depth) {
+        for (Py_ssize_t n = first; n < PyTuple_GET_SIZE(items); n++) {
+            PyObject *item = PyTuple_GET_ITEM(items, n);
+            if (PyTuple_CheckExact(item) && depth && PyTuple_GET_SIZE(item) < 16) {
+                if (!are_plain(kinds, item, 0, depth - 1)) return 0;
+            } else if (PySet_Contains(kinds, (PyObject *)Py_TYPE(item)) != 1) return PyErr_Clear(), 0;
+        }
+        return 1;
+    }
+
+    static int needs_start(PyObject *self, PyObject *function, PyObject *args, PyObject *named) {
+        PyObject *kinds = ON_ROUTE(self, PLAIN), *value;
+        if (kinds == Py_None || PyList_GET_SIZE(ON_ROUTE(self, WATCHERS))) return 1;
+        for (Py_ssize_t place = 0; named && PyDict_Next(named, &place, NULL, &value);)
+            if (PySet_Contains(kinds, (PyObject *)Py_TYPE(value)) != 1) return PyErr_Clear(), 1;
+        return !are_plain(kinds, args, function != ((RelayFields *)self)->target, 2);
+    }
+
+    static PyObject *call_as_relay(PyObject *function, PyObject *args, PyObject *named) {
         void *outer = relaying;
         relaying = PyEval_GetFrame();
-        PyObject *result = PyObject_Call(
-            PyTuple_GET_ITEM(call, 0), PyTuple_GET_ITEM(call, 1), named == Py_None ? NULL : named);
+        PyObject *result = PyObject_Call(function, args, named == Py_None ? NULL : named);
         relaying = outer;
+        return result;
+    }
+
+    /* It takes over the reference to the result, so that `finish` can tell who else holds that. */
+    static PyObject *finished(PyObject *finish, PyObject *result) {
+        PyObject *box = PyList_New(result != NULL);
+        if (!box) return Py_DecRef(result), NULL;
+        if (result) PyList_SET_ITEM(box, 0, result);
+        Py_SETREF(box, PyObject_CallOneArg(finish, box));
+        return box;
+    }
+
+    static PyObject *run_relay(PyObject *self, PyObject *function, PyObject *args, PyObject *named) {
+        if (!needs_start(self, function, args, named)) {
+            PyObject *x = call_as_relay(function, args, named);
+            int may_be_arrays = x && (PyArray_CheckExact(x) || PyTuple_Check(x)
+                || PyList_CheckExact(x) || PyDict_CheckExact(x));
+            return may_be_arrays ? finished(ON_ROUTE(self, RECEIVE), x) : x;
+        }
+        PyObject *given[] = {((RelayFields *)self)->target, function, args, named ? named : Py_None};
+        PyObject *call = PyObject_Vectorcall(ON_ROUTE(self, START), given, 4, NULL);
+        if (!call) return NULL;
+        PyObject *finish = Py_NewRef(PyTuple_GET_ITEM(call, 3)), *type, *error, *traceback;
+        PyObject *result = call_as_relay(
+            PyTuple_GET_ITEM(call, 0), PyTuple_GET_ITEM(call, 1), PyTuple_GET_ITEM(call, 2));
         PyErr_Fetch(&type, &error, &traceback);
         Py_DECREF(call);
-        if ((box = PyList_New(result != NULL))) {
-            if (result) PyList_SET_ITEM(box, 0, result);
-            answer = PyObject_CallOneArg(finish, box);
-            Py_DECREF(box);
-        } else Py_XDECREF(result);
+        result = finished(finish, result);
         Py_DECREF(finish);
-        if (!type) return answer;
-        Py_XDECREF(answer);
+        if (!type) return result;
+        Py_XDECREF(result);
         PyErr_Restore(type, error, traceback);
         return NULL;
     }
@@ -661,7 +705,7 @@ cdef extern from *:
 
     static PyObject *relay_getattr(PyObject *self, PyObject *name) {
         PyObject *found = PyObject_GetAttr(((RelayFields *)self)->target, name);
-        if (found) Py_SETREF(found, PyObject_CallOneArg(((RelayFields *)self)->gate, found));
+        if (found) Py_SETREF(found, PyObject_CallOneArg(ON_ROUTE(self, GATE), found));
         return found;
     }
 
@@ -672,7 +716,7 @@ cdef extern from *:
             PyErr_SetString(PyExc_TypeError, "gates and relays do not have the expected fields");
             return -1;
         }
-        operations = Py_NewRef(given_operations);
+        operations = Py_NewRef(given_operations), relay_type = relay;
         relay->tp_call = relay_call, relay->tp_as_number = &numbers;
         relay->tp_as_mapping = &subscripts, relay->tp_richcompare = relay_compare;
         relay->tp_getattro = relay_getattr, relay->tp_setattro = relay_setattr;
@@ -680,11 +724,17 @@ cdef extern from *:
     }
     """
     void *relaying
+    object KIND_OF(object x)
     object pass_gate(object gate, object x)
-    void trust_kind(object gate, object x)
+    void note_kind(object gate, object x, bint is_diverted)
+    object new_relay(object target, object route)
     void forget_kinds(object gate)
     object GATE_FUNCTION(object gate)
     int complete(PyTypeObject *gate, PyTypeObject *relay, object operations) except -1
+
+
+cpdef kind_of(x):
+    return KIND_OF(x)
 
 
 @cython.final
@@ -703,7 +753,11 @@ cdef class Gate:
         return functools.partial, (typing.cast, None)
 
     cpdef trust(self, x):
-        trust_kind(self, x)
+        note_kind(self, x, False)
+
+    cpdef divert(self, x, route):
+        self._route = route
+        note_kind(self, x, True)
 
     def forget(self):
         forget_kinds(self)
@@ -711,15 +765,12 @@ cdef class Gate:
 
 @cython.final
 @cython.no_gc
-@cython.freelist(8)
 cdef class Relay:
-    cdef object _target, _start, _gate
+    cdef object _target, _route
 
 
-cpdef relay(target, start, gate):
-    cdef Relay made = Relay.__new__(Relay)
-    made._target, made._start, made._gate = target, start, gate
-    return made
+cpdef relay(target, route):
+    return new_relay(target, route)
 
 
 cpdef bint is_relaying(frame) noexcept:

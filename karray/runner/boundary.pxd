@@ -1,9 +1,8 @@
 from karray cimport native
 from karray.runner.crossing cimport Crossing
 
-cdef object _EXECUTOR, _OPTIONAL, _LIBRARY, _check
-cdef frozenset _DISPATCHING
+cdef object _EXECUTOR, _OPTIONAL, _LIBRARY, _partial
+cdef dict _known_owners
 
-cdef _owner_of_instances(kind)
 cdef _owner_of(x)
 cdef bint _is_foreign(x) except -1

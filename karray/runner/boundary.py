@@ -2,23 +2,35 @@
 
 import functools
 import sys
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from karray import native
+from karray import caches, native
+from karray.launch.timing import stopwatches
 from karray.runner import callbacks, ownership, pickling
-from karray.runner.crossing import Crossing
+from karray.runner.crossing import PLAIN, Crossing
 from karray.runner.ownership import Owner
+from karray.runner.routes import Route
 
 _EXECUTOR, _OPTIONAL, _LIBRARY = Owner.EXECUTOR, Owner.OPTIONAL, Owner.LIBRARY
+_partial = functools.partial
 # These of NumPy's own follow the protocols, and give karray's arrays their turn.
 _DISPATCHING = frozenset({np.ndarray, np.ufunc, type(np.sum), *np.sctypeDict.values()})
-_METHOD_DESCRIPTOR = 1 << 17
+
+_owners: caches.Table[int, tuple[Owner, Any]] = caches.Table(8192)
+"""For the identity of a kind: its owner, and the kind, which must keep that identity."""
+_known_owners = _owners.entries
 
 
-def _owner_of_instances(kind: Any) -> Any:
+def _owner_of_kind(kind: Any) -> Owner:
+    if type(kind) is dict or type(kind) is ModuleType:
+        return ownership.of_scope(kind if type(kind) is dict else vars(kind))
+    if not isinstance(kind, type):
+        if not hasattr(kind, "__objclass__"):
+            return ownership.of_name(str(getattr(kind, "__module__", None)))
+        kind = kind.__objclass__
     if kind in _DISPATCHING:
         return Owner.ADAPTED
     owner, users = ownership.of_class(kind)
@@ -29,54 +41,47 @@ def _owner_of_instances(kind: Any) -> Any:
 
 
 def _owner_of(x: Any) -> Any:
-    """It is the same for all that `native.Gate` takes to be of one kind."""
-    if type(x) is MethodType:
-        x = x.__func__
-    if type(x) is FunctionType:
-        return ownership.of_scope(x.__globals__)
-    if issubclass(type(x), BuiltinFunctionType):
-        if x.__self__ is None:
-            return ownership.of_name(str(x.__module__))
-        x = x.__self__
-    kind = type(x)
-    if kind is ModuleType:
-        return ownership.of_scope(x.__dict__)
-    if issubclass(kind, type):
-        return _owner_of_instances(x)
-    if kind.__flags__ & _METHOD_DESCRIPTOR:
-        within = getattr(x, "__objclass__", None)
-        return _owner_of_instances(within) if within else ownership.of_name(str(x.__module__))
-    return _owner_of_instances(kind)
+    kind = native.kind_of(x)
+    known = _known_owners.get(id(kind))
+    return (known or _owners.keep(id(kind), (_owner_of_kind(kind), kind)))[0]
 
 
 def _is_foreign(x: Any) -> bool:
-    while type(x) is functools.partial:
+    while type(x) is _partial:
         x = x.func
     owner = _owner_of(x)
     return owner is _LIBRARY or (owner is _OPTIONAL and not ownership.computes_through_arrays(x))
 
 
 def _inspect(x: Any) -> Any:
-    owner = _LIBRARY if type(x) is functools.partial else _owner_of(x)
+    if type(x) is _partial:
+        return native.relay(x, _OF_PARTIALS) if _is_foreign(x) else x
+    owner = _owner_of(x)
     if owner is _EXECUTOR:
-        return native.relay(x, _start_elsewhere, _check)
-    if owner is not _LIBRARY and owner is not _OPTIONAL:
+        return native.relay(x, _TO_EXECUTORS)
+    if owner is _OPTIONAL:
+        return native.relay(x, _TO_LIBRARIES) if _is_foreign(x) else x
+    if owner is not _LIBRARY:
         gate.trust(x)
         return x
-    if (owner is _OPTIONAL or type(x) is functools.partial) and not _is_foreign(x):
-        return x
-    if type(x) is BuiltinFunctionType and x in pickling.STAND_INS:
+    if native.kind_of(x) is not pickling.MODULE:
+        gate.divert(x, _TO_LIBRARIES)
+    elif x in pickling.STAND_INS:
         return pickling.STAND_INS[x]
-    return native.relay(x, _start, _check)
+    return native.relay(x, _TO_LIBRARIES)
 
 
 def _start(target: Any, function: Any, args: tuple[Any, ...], kwargs: Any) -> tuple[Any, ...]:
     if function is target:
-        while type(function) is functools.partial:
+        while type(function) is _partial:
             args, kwargs = (*function.args, *args), {**function.keywords, **(kwargs or {})}
             function = function.func
     crossing: Crossing = Crossing()
     return crossing.start(function, args, kwargs)
+
+
+def _received(box: list[Any]) -> Any:
+    return Crossing()(box)
 
 
 def _unchanged(box: list[Any]) -> Any:
@@ -113,4 +118,6 @@ def _inspect_returned(x: Any) -> Any:
 
 gate = native.Gate(_inspect)
 return_gate = native.Gate(_inspect_returned)
-_check = gate.function
+_TO_LIBRARIES = Route(_start, gate.function, PLAIN, _received, stopwatches)
+_OF_PARTIALS = _TO_LIBRARIES._replace(plain=None)
+_TO_EXECUTORS = _TO_LIBRARIES._replace(start=_start_elsewhere, receive=_unchanged)

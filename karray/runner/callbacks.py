@@ -8,6 +8,7 @@ import functools
 from types import FunctionType, MethodType
 from typing import Any
 
+from karray import caches
 from karray.api.base import nested, values
 from karray.api.base.arrays import Array, Ours, Scalar
 from karray.lang.frontend.source import versions_of
@@ -36,7 +37,7 @@ def arm(function: Any) -> None:
         function.__code__ = versions[1]
 
 
-@functools.lru_cache(4096)
+@caches.memoized(4096)
 def arm_class(kind: Any) -> None:
     for base in ownership.of_class(kind)[1]:
         for member in list(vars(base).values()):

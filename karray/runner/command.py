@@ -3,7 +3,6 @@
 import atexit
 import builtins
 import gc
-import importlib.util
 import os
 import pkgutil
 import runpy
@@ -41,9 +40,6 @@ def _script(name: str, scope: dict[str, Any]) -> Callable[[], Any]:
 
 def prepare(argv: Sequence[str], device: Device, include: Sequence[str]) -> Callable[[], Any]:
     """Make this process the program's, and return what runs that. `argv` is as for `python`."""
-    for package in include:
-        if package.isidentifier() and importlib.util.find_spec(package) is None:
-            raise ValueError(f"there is no package {package!r} to include")
     redirection.install(device, include)
     main = ModuleType("__main__")
     scope = vars(main)

@@ -5,7 +5,6 @@ from karray.dispatch.graph.storage cimport View
 from karray.dispatch.memory cimport host
 
 cdef object _ndarray, CPU
-cdef set _as_they_are
 cdef list stopwatches
 
 @cython.final

@@ -22,7 +22,7 @@ _DEEPEST = 8
 _LONGEST_SEARCHED = 64
 _MOST_KINDS = 4096
 
-_as_they_are: set[type] = {*NUMBERS, str, bytes, slice, type(None)}
+PLAIN: set[type] = {*NUMBERS, str, bytes, slice, type(None)}
 """The types whose instances need nothing done to them on their way out."""
 
 
@@ -116,7 +116,7 @@ class Crossing:
 
     def _out(self, x: Any, depth: Any) -> Any:
         kind = type(x)
-        if kind in _as_they_are:
+        if kind in PLAIN:
             return x
         if id(x) in self._lent:
             return self._lent[id(x)]
@@ -164,8 +164,8 @@ class Crossing:
             callbacks.arm_class(x)
         elif not (kind is ModuleType or originals.may_have_one(kind)):
             callbacks.arm_class(kind)
-            if len(_as_they_are) < _MOST_KINDS:
-                _as_they_are.add(kind)
+            if len(PLAIN) < _MOST_KINDS:
+                PLAIN.add(kind)
         return x
 
     def _back(self, holder: Any, key: Any, depth: Any) -> None:

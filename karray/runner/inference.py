@@ -46,6 +46,7 @@ class Names:
         self.methods: set[str] = set()
         self._top, self._elsewhere = Scope(tree, None), elsewhere
         self._declared: set[str] = set()
+        self._unpacked: dict[ast.expr, ast.expr] = {}
         self._has_star = False
         self._survey(tree)
 
@@ -69,7 +70,7 @@ class Names:
                             rest.append((child, node, scope if is_outside else inner))
 
     def _assign(self, name: ast.Name, parent: Any, scope: Scope) -> None:
-        kind, value = type(parent), None
+        kind, value = type(parent), self._unpacked.get(name)
         if kind in (ast.Assign, ast.AnnAssign):
             value = parent.value
         elif kind is ast.AugAssign:
@@ -89,6 +90,10 @@ class Names:
             scope.bindings[node.name].append(node)
             if type(scope.node) is ast.ClassDef:
                 self.methods.add(node.name)
+        elif kind is ast.Assign and type(node.targets[0]) is type(node.value) is ast.Tuple:
+            sides = node.targets[0].elts, node.value.elts
+            if ast.Starred not in map(type, sides[0] + sides[1]):
+                self._unpacked.update(zip(*sides, strict=False))
         elif kind is ast.Import:
             for alias in node.names:
                 name = alias.name if alias.asname else alias.name.partition(".")[0]

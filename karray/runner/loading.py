@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any, cast
 
-from karray.interop import hooks
+from karray.interop import as_numpy, hooks
 from karray.runner import ownership, rewriting
 from karray.runner.ownership import Owner
 
@@ -65,6 +65,21 @@ def _follow_pytest() -> None:
     rewrite.AssertionRewritingHook.exec_module = exec_module
 
 
+def _follow_importorskip() -> None:
+    """Tests say `np = pytest.importorskip("numpy")` in place of an import statement."""
+    pytest: Any = sys.modules["pytest"]
+    load = pytest.importorskip
+
+    @functools.wraps(load)
+    def importorskip(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        module = load(*args, **kwargs)
+        is_users = ownership.of_scope(sys._getframe(1).f_globals) is Owner.USER
+        return as_numpy.facade(module) if is_users else module
+
+    pytest.importorskip = importorskip
+
+
 def _follow_runpy() -> None:
     """`runpy.run_path` compiles a script itself, as in a process that `multiprocessing` spawns."""
     runpy: Any = sys.modules["runpy"]
@@ -85,4 +100,5 @@ def install() -> None:
     # The watcher of libraries' imports stays ahead of it.
     sys.meta_path.insert(hooks.place_of_watcher() + 1, _Finder())
     hooks.once_imported("_pytest.assertion.rewrite", _follow_pytest)
+    hooks.once_imported("pytest", _follow_importorskip)
     hooks.once_imported("runpy", _follow_runpy)

@@ -3,6 +3,7 @@
 import builtins
 import enum
 import functools
+import importlib.util
 import os
 import site
 import sys
@@ -13,6 +14,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
 
 import karray
+from karray import caches
 
 
 class Owner(enum.Enum):
@@ -41,8 +43,8 @@ _BY_PACKAGE = {
 _NEVER_INCLUDED = frozenset({"numpy", "karray", "numba", "llvmlite"})
 _HEAP_TYPE = 1 << 9
 
-included: set[str] = set()
-"""The installed packages that count as the user's."""
+included: dict[str, tuple[str, ...]] = {}
+"""The installed packages that count as the user's, each with the starts of its files' paths."""
 
 
 def include(package: str) -> None:
@@ -51,9 +53,17 @@ def include(package: str) -> None:
     top = package.partition(".")[0]
     if top in _NEVER_INCLUDED or top in sys.stdlib_module_names:
         raise ValueError(f"{package} cannot run on karray, which itself runs on it")
-    included.add(package)
-    of_module.cache_clear()
-    of_class.cache_clear()
+    if (spec := importlib.util.find_spec(top)) is None:
+        raise ValueError(f"there is no package {top!r} to include")
+    # Files decide, since pytest may import a package's tests under other names.
+    inner = package.split(".")[1:]
+    roots = spec.submodule_search_locations or [str(spec.origin).removesuffix(".py")]
+    stems = [os.path.realpath(os.path.join(root, *inner)) for root in roots]
+    if not any(os.path.isdir(stem) or os.path.isfile(f"{stem}.py") for stem in stems):
+        raise ValueError(f"there is no Python source for {package!r} to include")
+    included[package] = tuple(stem + end for stem in stems for end in (os.sep, ".py"))
+    # Some of them have noted the package as a library.
+    caches.clear()
 
 
 @functools.cache
@@ -72,14 +82,17 @@ def _is_installed(file: str) -> bool:
 
 def of_package(name: str) -> Owner:
     """For a module that is installed and not included."""
-    return _BY_PACKAGE.get(name) or _BY_PACKAGE.get(name.partition(".")[0], Owner.LIBRARY)
+    owner = _BY_PACKAGE.get(name) or _BY_PACKAGE.get(name.partition(".")[0], Owner.LIBRARY)
+    # Both libraries need this set before they are imported.
+    is_off = owner is Owner.OPTIONAL and not os.environ.get("SCIPY_ARRAY_API")
+    return Owner.LIBRARY if is_off else owner
 
 
-@functools.lru_cache(8192)
+@caches.memoized(8192)
 def of_module(name: str, file: str | None) -> Owner:
     if file is None or file.endswith(tuple(EXTENSION_SUFFIXES)):
         return of_package(name)
-    is_included = any(f"{name}.".startswith(f"{package}.") for package in included)
+    is_included = any(map(os.path.realpath(file).startswith, included.values()))
     return Owner.USER if is_included or not _is_installed(file) else of_package(name)
 
 
@@ -112,7 +125,7 @@ def of_name(module: str) -> Owner:
     return of_package(module) if scope is None else of_scope(scope)
 
 
-@functools.lru_cache(8192)
+@caches.memoized(8192)
 def of_class(kind: type) -> tuple[Owner, list[type]]:
     """The owner of an instance, and the classes among its bases that are the user's.
 

@@ -42,6 +42,7 @@ def _dumps(obj: Any, protocol: int | None = None, **options: Any) -> bytes:
     return file.getvalue()
 
 
+MODULE = sys.modules[pickle.dump.__module__]
 STAND_INS: dict[Any, Any] = {pickle.dump: _dump, pickle.dumps: _dumps}
 """For the user's own calls."""
 

@@ -101,7 +101,7 @@ def test_keys_follow_the_source_the_versions_and_the_processor(tmp_path, monkeyp
     monkeypatch.setattr("karray.backends.sources.IMPORTED_NS", 2**63)
     monkeypatch.setattr(diskcache, "_BACKENDS", str(tmp_path))
     monkeypatch.setattr(descriptions, "_PACKAGE", str(tmp_path))
-    monkeypatch.setattr(diskcache, "_backends_digest", diskcache._backends_digest.__wrapped__)
+    monkeypatch.setattr(diskcache, "digest_of_sources", diskcache.digest_of_sources.__wrapped__)
     (tmp_path / "options.py").write_text("-O2")
 
     def both_levels():

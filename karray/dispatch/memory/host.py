@@ -29,7 +29,7 @@ _GAPPY_DOWNLOAD_BYTES = 65536
 _NOTHING = np.dtype("V0")
 _ORIGIN = 1 << 62
 # Bits of `flags.num`. The last marks the results of `broadcast_arrays`.
-_DENSE, _WRITABLE, _WARNS_ON_WRITE = 0x3, 0x400, 1 << 31
+_DENSE, _ALIGNED, _WRITABLE, _WARNS_ON_WRITE = 0x3, 0x100, 0x400, 1 << 31
 
 
 class _Window:
@@ -83,6 +83,9 @@ def _layout_of(array: HostArray) -> _Layout:
 
 def is_addressable(array: HostArray) -> bool:
     """Whether kernels can walk an array where it lies."""
+    flags = array.flags.num
+    if flags & _DENSE and flags & _ALIGNED and array.dtype.names is None:
+        return bool(array.dtype.isnative)
     strides = [s for n, s in zip(array.shape, array.strides, strict=True) if n > 1]
     whole_steps = not any(stride % array.itemsize for stride in strides)
     if array.dtype.names is not None:

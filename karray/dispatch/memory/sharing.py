@@ -6,7 +6,7 @@ from typing import Any
 
 from karray import backends
 from karray.backends.base import Strided
-from karray.dispatch.fusion.evaluation import evaluate
+from karray.dispatch.fusion import evaluation
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import Storage, View
 from karray.dispatch.graph.twins import Twin
@@ -23,17 +23,16 @@ class Loan:
 
     __slots__ = ("__weakref__", "graph_view", "memory", "outer")
 
-    memory: Any
-    """Off `cpu`, the host's memory that an export lies in."""
-    outer: "Loan"
-    """If that is a twin's, the loan of the bytes which it stands for."""
-
     def __init__(self, view: View) -> None:
-        self.graph_view, outsiders = view, view.storage.outsider_list()
-        evaluate(view.storage)
-        with view.storage.device.lock:
-            before_write(view.storage)
-            view.storage.device.engine.faults.raise_any()
+        storage: Storage = view.storage
+        self.graph_view, outsiders = view, storage.outsider_list()
+        # Off `cpu`: the host's memory that an export lies in, and for a twin the original's loan.
+        self.memory: Any = None
+        self.outer: Any = None
+        evaluation.evaluate_one(storage)
+        with storage.device.lock:
+            before_write(storage)
+            storage.device.engine.faults.raise_any()
             # Unlike `__del__`, a native callback cannot be cut short, or swallow Ctrl-C.
             outsiders.append(weakref.ref(self, outsiders.remove))
 
