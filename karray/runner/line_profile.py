@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Self, TypeAlias, get_args
@@ -18,7 +19,7 @@ from karray.runner.ownership import Owner
 _Place: TypeAlias = tuple[str, int]
 
 _ACTIVITIES = get_args(Activity)
-_COUNTED = "launches", "compiles", "transfers", "fallbacks"
+_COUNTED = "launches", "compiles", "transfers", "fallbacks", "bytes"
 _LONGEST_SOURCE = 60
 _SAMPLE_SECONDS = 0.002
 # A line that has no counts or reasons is listed if it took this share of the time.
@@ -45,9 +46,7 @@ class _Totals:
     def cells(self) -> list[str]:
         parts = [self.seconds.get(activity, 0.0) for activity in _ACTIVITIES]
         times = [f"{1000 * x:.1f}" if x > 0 else "" for x in (*parts, self.whole - sum(parts))]
-        counts = [f"{self.counts[name]} {name}" for name in _COUNTED if self.counts[name]]
-        if self.counts["bytes"]:
-            counts.append(f"{self.counts['bytes']:,} bytes")
+        counts = [f"{name}: {self.counts[name]:,}" for name in _COUNTED if self.counts[name]]
         return [f"{1000 * self.whole:.1f}", *times, ", ".join(counts)]
 
 
@@ -71,7 +70,9 @@ class LineProfile:
     The activities are timed. The rest of a line's time is found by sampling the entering thread.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name_of: Callable[[str], str | None] = lambda file: None) -> None:
+        """`name_of` may have a better name for a file than its path."""
+        self._name_of = name_of
         self._lines: defaultdict[_Place, _Totals] = defaultdict(_Totals)
         self._lock, self._nest, self._over = threading.RLock(), _Nest(), threading.Event()
         self._sampler = threading.Thread(
@@ -138,17 +139,14 @@ class LineProfile:
                 total.add(line)
                 if line.counts or line.reasons or line.whole > _LEAST_SHARE * self._seconds:
                     source = linecache.getline(*place).strip()[:_LONGEST_SOURCE]
-                    rows.append((_name(*place), *line.cells(), source))
-                reasons += [(_name(*place), n, why) for why, n in line.reasons.most_common()]
+                    rows.append((self._name(*place), *line.cells(), source))
+                reasons += [(self._name(*place), n, why) for why, n in line.reasons.most_common()]
         header = "line", "all, ms", *_ACTIVITIES, "Python", "counts", "source"
         text = events.table(header, [*rows, ("total", *total.cells(), "")])
         why = events.table(("line", "times", "why it did not fuse"), reasons)
         return f"{text}\n\n{why}" if reasons else text
 
-
-def _name(file: str, line: int) -> str:
-    if not file:
-        return "(libraries' threads)"
-    if "ipykernel_" in file or file.startswith("<ipython-"):
-        return f"cell:{line}"
-    return f"{file.removeprefix(os.getcwd() + os.sep)}:{line}"
+    def _name(self, file: str, line: int) -> str:
+        if not file:
+            return "(libraries' threads)"
+        return f"{self._name_of(file) or file.removeprefix(os.getcwd() + os.sep)}:{line}"

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any, cast
+from zipimport import zipimporter
 
 from karray.interop import as_numpy, hooks
 from karray.runner import ownership, rewriting
@@ -25,6 +26,23 @@ class Loader(SourceFileLoader):
         return rewriting.of_source(self.get_data(self.path), self.path, written)
 
 
+class _ZipLoader(zipimporter):
+    def get_code(self, fullname: str) -> CodeType:
+        written, source = super().get_code(fullname), self.get_source(fullname)
+        return rewriting.of_source(source, written.co_filename, written) if source else written
+
+
+def _with_boundary(name: str, spec: Any) -> Any:
+    loader = spec.loader
+    if type(loader) not in (SourceFileLoader, zipimporter):
+        return loader
+    if ownership.of_module(name, spec.origin) is not Owner.USER:
+        return loader
+    if type(loader) is zipimporter:
+        return _ZipLoader(os.path.join(loader.archive, loader.prefix))
+    return Loader(name, loader.path)
+
+
 class _Finder:
     """It comes first, asks the finders after it, and changes the loader of what is the user's."""
 
@@ -38,9 +56,7 @@ class _Finder:
                 if finder.find_module(name, path):
                     return None
             elif (spec := finder.find_spec(name, path, target)) is not None:
-                is_plain = type(spec.loader) is SourceFileLoader
-                if is_plain and ownership.of_module(name, spec.origin) is Owner.USER:
-                    spec.loader = Loader(name, spec.loader.path)
+                spec.loader = _with_boundary(name, spec)
                 return cast(ModuleSpec, spec)
         return None
 

@@ -6,13 +6,14 @@ import contextlib
 import copy
 import functools
 from collections.abc import Callable, Iterator
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 from karray.api.base import handles, nested
 from karray.api.base.arrays import Ours
 from karray.dispatch.fusion import evaluation
 from karray.dispatch.recording import nodes
+from karray.interop import as_numpy
 from karray.launch.device import CPU, opened
 from karray.runner import rewriting
 from karray.runner.line_profile import LineProfile
@@ -56,14 +57,10 @@ def _finished(value: Any = None) -> Any:
         recorded = [storage for reference in nodes.watched if (storage := reference())]
         nodes.watched.clear()
         evaluation.evaluate(*[storage for storage in recorded if storage.is_live])
-    for device in _others():
+    for device in opened() - {CPU}:
         with device.lock:
             device.engine.synchronize()
     return value
-
-
-def _others() -> set[Any]:
-    return opened() - {CPU}
 
 
 def _calling(name: str, value: ast.expr) -> ast.expr:
@@ -121,14 +118,33 @@ def _waiting(shell: Any, magic: Callable[..., Any]) -> Callable[..., Any]:
 
 def _profile(shell: Any, line: str, cell: str) -> None:
     """Run the cell, and show by line where its time went and why some work did not fuse."""
-    with _measuring(shell), LineProfile() as profile:
-        shell.run_cell(cell)
-    print(profile)
+    __tracebackhide__ = True
+
+    def name_of(file: str) -> str | None:
+        label = shell.compile.format_code_name(file)
+        return str(label[1]) if label else None
+
+    # With a line for the magic itself, the numbers are those that the notebook shows.
+    source = "\n" + shell.transform_cell(cell)
+    file = shell.compile.cache(source, shell.execution_count - 1)
+    profile = LineProfile(name_of)
+    with _measuring(shell):
+        code = shell.compile(
+            shell.transform_ast(shell.compile.ast_parse(source, file)), file, "exec"
+        )
+        try:
+            with profile:
+                exec(code, shell.user_global_ns, shell.user_ns)
+        finally:
+            print(profile)
 
 
 @functools.cache
 def extend(shell: Any) -> None:
     _compile_with_boundary(shell)
+    # Earlier cells may have imported NumPy.
+    modules = {name: x for name, x in shell.user_ns.items() if type(x) is ModuleType}
+    shell.user_ns.update({name: as_numpy.facade(x) for name, x in modules.items()})
     vars(builtins).update({_COMPUTED: _computed, _FINISHED: _finished})
     manager = shell.magics_manager
     for kind in ("line", "cell"):

@@ -117,6 +117,11 @@ def _of_class_alone(kind: type) -> Owner:
         # So says a compiled type that does not name its module.
         is_pythons = any(kind is x for module in (builtins, types) for x in vars(module).values())
         return Owner.PYTHON if is_pythons or kind.__name__.startswith("dict_") else Owner.LIBRARY
+    if name not in sys.modules:
+        # As after `runpy`, or for a module that was loaded from a path.
+        for member in vars(kind).values():
+            if type(member) is types.FunctionType:
+                return of_scope(member.__globals__)
     return of_name(name)
 
 

@@ -49,7 +49,13 @@ def _gated(node: ast.expr, gate: str = _GATE) -> ast.expr:
     constant = ast.Constant(gate, None, **first)
     callee = ast.IfExp(constant, constant, constant, **first)
     last = first | dict.fromkeys(("lineno", "end_lineno"), _last_line(node))
-    return ast.Call(callee, [node], [], **last)
+    call = ast.Call(callee, [node], [], **last)
+    # An enclosing call starts at the line of its callee.
+    return (
+        call
+        if last == first
+        else ast.IfExp(ast.Constant(1, None, **first), call, constant, **first)
+    )
 
 
 def _called_by_python(node: ast.Call, scope: Scope, names: Names) -> list[tuple[Any, Any]]:

@@ -1,0 +1,193 @@
+"""`python -m karray run`, against `python script.py`."""
+
+import textwrap
+import zipfile
+
+import numpy as np
+import pytest
+
+import karray as ka
+from karray.interop import as_numpy
+from tests.runner.processes import RUN
+
+
+def test_only_the_users_modules_get_karray(python):
+    script = """
+        import multiprocessing
+        import numpy, numpy.lib.stride_tricks, numpy._core.multiarray
+        import numpy.lib.stride_tricks as tricks
+        from numpy import *
+        from numpy import fft
+        from numpy.linalg import norm
+        import karray, mine, strict_library as library
+
+        class Point:
+            pass
+
+        def device_in_child(point):
+            assert library.total(mine.make()) == mine.total() == 3
+            return str(mine.make().device), type(numpy.zeros(2)) is karray.Array, point
+
+        if __name__ == "__main__":
+            assert tricks is numpy.lib.stride_tricks
+            assert tricks.as_strided is karray.lib.stride_tricks.as_strided
+            assert (zeros, fft.fft, norm) == (karray.zeros, karray.fft.fft, karray.linalg.norm)
+            assert "evaluate" not in globals()
+            assert library.np.zeros is not zeros and library.np.__name__ == numpy.__name__
+            assert numpy.__version__ == library.np.__version__
+            for method in ("fork", "spawn", "forkserver"):
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    *found, point = pool.apply(device_in_child, (Point(),))
+                    print(*found, type(point) is Point, pool.apply(mine.make).device)
+    """
+    mine = """
+        import strict_library
+        def make():
+            import numpy as np
+            return np.ones(3)
+        def total():
+            return strict_library.total(make())
+    """
+    result = python(*RUN, "--device", "cpu@nvidia", "script.py", script=script, mine=mine)
+    assert result == (0, "cpu@nvidia True True cpu@nvidia\n" * 3, "")
+
+
+@pytest.mark.parametrize("ending", ["import broken", "sys.exit(7)", "raise KeyboardInterrupt", "("])
+def test_a_script_starts_and_ends_as_under_python(python, ending):
+    script = f"""
+        import atexit, sys
+        print(sys.argv, sys.path[0], __name__, __file__, __spec__, sys.modules[__name__].sys)
+        atexit.register(print, "at exit")
+        {ending}
+    """
+    arguments = ("script.py", "--device", "x", "--", "-h")
+    expected = python(*arguments, script=script, broken="raise ValueError('mine')")
+    assert expected[0] != 0
+    assert python(*RUN, *arguments) == expected
+
+
+def test_a_missing_script_is_a_clear_error(python):
+    message = "karray: cannot open the script 'absent.py': No such file or directory\n"
+    assert python(*RUN, "absent.py") == (1, "", message)
+
+
+WHERE = """
+    import sys, numpy, strict_library
+    assert strict_library.total(numpy.ones(2)) == 2
+    names = ("__name__", "__file__", "__package__")
+    print(sys.argv, sys.path[0], [globals().get(x) for x in names], __spec__ and __spec__.name)
+    print(type(numpy.ones(1)).__module__, file=open("kind", "w"))
+    raise ValueError
+"""
+
+
+@pytest.mark.parametrize(
+    "program", ["-m tool.inner", "-mtool", "tool", "tool.zip", "-- tool/inner.py", "-c"]
+)
+def test_every_way_to_name_a_program_is_as_under_python(program, python, tmp_path):
+    files = {"tool__inner": WHERE, "tool/__main__": WHERE}
+    with zipfile.ZipFile(tmp_path / "tool.zip", "w") as archive:
+        archive.writestr("__main__.py", textwrap.dedent(WHERE))
+    arguments = [*program.split(), *[textwrap.dedent(WHERE)] * (program == "-c"), "--profile", "-m"]
+    expected = python(*arguments, **files)
+    assert "ValueError" in expected[2] and (tmp_path / "kind").read_text() == "numpy\n"
+    assert python(*RUN, *arguments) == expected
+    assert (tmp_path / "kind").read_text() == "karray\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-m", "name a script, a directory, -m module or -c code"),
+        ("--device cpu", "name a script, a directory, -m module or -c code"),
+        ("-m absent", "No module named absent"),
+        ("--include absent -c 1", "there is no package 'absent' to include"),
+        ("--include scipy.absent -c 1", "there is no Python source for 'scipy.absent'"),
+        ("--include scikit-image -c 1", "not a name that can be imported"),
+        ("--include numpy -c 1", "numpy cannot run on karray"),
+    ],
+)
+def test_a_wrong_command_is_a_clear_error(arguments, message, python):
+    code, _, errors = python(*RUN, *arguments.split())
+    assert code and message in errors and "Traceback" not in errors
+
+
+PACKAGE = {
+    "site_packages__package__part": """
+        import numpy, strict_library
+        def kind():
+            x = numpy.ones(2)
+            return type(x).__module__, int(strict_library.total(x))
+    """,
+    "site_packages__package__other": """
+        import numpy
+        def kind():
+            return type(numpy.ones(2)).__module__
+    """,
+}
+
+
+def test_an_included_package_gets_karray(python):
+    script = "from package import part, other; print(*part.kind(), other.kind())"
+    for options, expected in [
+        ((), "numpy 2 numpy"),
+        (("--include", "package"), "karray 2 karray"),
+        (("--include=package.part",), "karray 2 numpy"),
+    ]:
+        assert python(*RUN, *options, "-c", script, **PACKAGE) == (0, f"{expected}\n", "")
+
+
+def test_install_serves_the_modules_that_come_after(python):
+    script = """
+        import before, karray
+        karray.install("cpu@nvidia", include=["package"])
+        karray.install()
+        import after, numpy
+        from package import part
+        print(before.kind(), after.kind(), part.kind(), numpy.ones(1).device)
+        karray.install(include="strict_library")
+    """
+    part = PACKAGE["site_packages__package__part"]
+    _, out, errors = python("s.py", s=script, before=part, after=part, **PACKAGE)
+    assert out == "('numpy', 2) ('karray', 2) ('karray', 2) cpu@nvidia\n"
+    assert "ValueError: strict_library has been imported with NumPy already" in errors
+
+
+def test_conversions_share_numpys_memory_where_numpys_do():
+    source = np.zeros((2, 3))
+    calls = [
+        lambda xp: xp.asarray(source),
+        lambda xp: xp.asarray(source, float),
+        lambda xp: xp.asarray(source, copy=True),
+        lambda xp: xp.asarray(source, np.float32),
+        lambda xp: xp.asanyarray(source[:, ::2]),
+        lambda xp: xp.ascontiguousarray(source),
+        lambda xp: xp.asfortranarray(source),
+        lambda xp: xp.array(source),
+        lambda xp: xp.array(source, copy=None, ndmin=3),
+    ]
+    pairs = [(call(as_numpy), call(np)) for call in calls]
+    before = pairs[0][0] + 1
+    source += 5
+    assert before.tolist() == [[1] * 3] * 2
+    for ours, numpys in pairs:
+        assert (type(ours), ours.tolist()) == (ka.Array, numpys.tolist())
+    pairs[0][0][1] = 7
+    assert source[1, 0] == 7
+    with ka.default_device("cpu@nvidia"):
+        assert as_numpy.asarray(source).device == "cpu@nvidia"
+
+
+def test_ndarray_stands_for_both_kinds_of_array():
+    class Mine(as_numpy.ndarray):
+        def first(self):
+            return as_numpy.ndarray.__getitem__(self, 0)
+
+    x = ka.arange(3)
+    for array in (x, np.arange(3), x.view(Mine), x.view(as_numpy.ndarray), as_numpy.ndarray(3)):
+        assert isinstance(array, as_numpy.ndarray)
+        assert len(as_numpy.ndarray.tolist(array)) == 3
+    assert not any(isinstance(value, as_numpy.ndarray) for value in (x[0], [1], np.float64(1)))
+    assert [type(x), type(np.ones(1))] == [as_numpy.ndarray] * 2
+    assert not isinstance(x, Mine)
+    assert x.view(Mine).first() == 0
