@@ -118,6 +118,8 @@ def _inspect_returned(x: Any) -> Any:
 
 gate = native.Gate(_inspect)
 return_gate = native.Gate(_inspect_returned)
+export_gate = native.Gate(callbacks.for_library)
+"""For what `__array__` returns, which must be NumPy's whoever has called it."""
 _TO_LIBRARIES = Route(_start, gate.function, PLAIN, _received, stopwatches)
 _OF_PARTIALS = _TO_LIBRARIES._replace(plain=None)
 _TO_EXECUTORS = _TO_LIBRARIES._replace(start=_start_elsewhere, receive=_unchanged)

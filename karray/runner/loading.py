@@ -74,6 +74,10 @@ def _follow_pytest() -> None:
             return execute(hook, module)  # type: ignore[no-any-return]
         hook._rewritten_names[module.__name__] = path = rewrite.Path(file)
         tree = ast.parse(source := path.read_bytes(), file)
+        # pytest takes an assertion's comparisons apart.
+        for node in ast.walk(tree):
+            if type(node) is ast.Compare:
+                rewriting.equate_types(node)
         rewrite.rewrite_asserts(tree, source, file, hook.config)
         written = compile(tree, file, "exec", dont_inherit=True)
         return exec(rewriting.of_tree(lambda: tree, written), vars(module))

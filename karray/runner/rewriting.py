@@ -26,8 +26,12 @@ _Versions: TypeAlias = tuple[CodeType, CodeType]
 
 # Rewriting a shorter source takes less time than opening the disk cache.
 _LEAST_CACHED = 2000
-_GATE, _RETURN = "karray's gate\0", "karray's gate for returns\0"
-_GATES = {_GATE: boundary.gate.function, _RETURN: boundary.return_gate.function}
+_GATE, _RETURN, _EXPORT = (f"karray's gate {n}\0" for n in range(3))
+_GATES = {
+    _GATE: boundary.gate.function,
+    _RETURN: boundary.return_gate.function,
+    _EXPORT: boundary.export_gate.function,
+}
 _COMMON_METHODS = {name for kind in (list, dict, set, str, np.ndarray) for name in vars(kind)}
 _CALL_THEIR_FIRST = frozenset(
     {"builtins.map", "builtins.filter", "functools.reduce", "itertools.starmap"}
@@ -160,7 +164,7 @@ def _name_of(node: Any) -> Any:
     return getattr(node, "attr", getattr(node, "id", None))
 
 
-def _equate_types(node: ast.Compare) -> None:
+def equate_types(node: ast.Compare) -> None:
     """`type(x) is np.ndarray` cannot hold for two types, and `==` can."""
     asks_type = _name_of(getattr(node.left, "func", None)) == "type"
     names_ndarray = len(node.ops) == 1 and _name_of(node.comparators[0]) == "ndarray"
@@ -185,13 +189,17 @@ def _linked(code: CodeType, written: CodeType, as_callback: CodeType | None) -> 
 
 def _versions(tree: Any, options: tuple[Any, ...], cell: Container[str] | None) -> _Versions:
     """The tree's code with gates, and with gates for returns too. This changes the tree."""
-    names, calls, returns = Names(tree, cell), [], []
+    names, calls, returns, exports = Names(tree, cell), [], [], []
     for node, parent, scope in names.nodes:
         calls += _places(node, parent, scope, names)
-        returns += _returned(node, scope, names)
+        if getattr(scope.node, "name", None) == "__array__" and type(node) is ast.Return:
+            exports += _returned(node, scope, names)
+        else:
+            returns += _returned(node, scope, names)
         if type(node) is ast.Compare:
-            _equate_types(node)
+            equate_types(node)
     _insert(_GATE, calls)
+    _insert(_EXPORT, exports)
     code = compile(tree, *options)
     _insert(_RETURN, returns)
     return code, compile(tree, *options) if returns else code

@@ -193,6 +193,14 @@ def case_a_decorator_and_a_base_class():
     return doubled(ramp()), Stepper().apply()
 
 
+def case_an_array_method():
+    class Wrapper:
+        def __array__(self, dtype=None, copy=None):
+            return np.asarray(ramp(), dtype)
+
+    return np.asarray(Wrapper()) + 1, np.sum(Wrapper()), ramp() * Wrapper()
+
+
 def case_generators_keep_their_streams():
     new, old = np.random.default_rng(1), np.random.RandomState(np.arange(3))
     return [(rng.normal(), library.draw(rng), rng.normal(size=2)) for rng in (new, old)]

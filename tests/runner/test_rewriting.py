@@ -130,6 +130,7 @@ def test_pytest_explains_assertions_and_its_tests_have_karray(python, tmp_path):
 
         def test_passes(x):
             assert type(x).__module__ == "karray" and strict_library.total(x) == 2
+            assert type(x) is np.ndarray
 
         def test_fails(x):
             assert strict_library.total(x + 1) == 5
