@@ -2,7 +2,9 @@
 
 import atexit
 import builtins
+import functools
 import gc
+import linecache
 import os
 import pkgutil
 import runpy
@@ -14,6 +16,9 @@ from typing import Any
 
 from karray.launch.device import Device
 from karray.runner import redirection, rewriting
+
+_run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
+"""What `python -m` itself calls."""
 
 
 def _put_on_path(directory: str) -> None:
@@ -27,7 +32,7 @@ def _script(name: str, scope: dict[str, Any]) -> Callable[[], Any]:
     if pkgutil.get_importer(path) is not None:
         # A directory or a zip file, which is on the path even under `-P`.
         sys.path[: not sys.flags.safe_path] = [path]
-        return lambda: runpy._run_module_as_main("__main__", False)  # type: ignore[attr-defined]
+        return functools.partial(_run_module, "__main__", False)
     try:
         with open(path, "rb") as file:
             source = file.read()
@@ -38,20 +43,27 @@ def _script(name: str, scope: dict[str, Any]) -> Callable[[], Any]:
     return lambda: exec(rewriting.of_source(source, path), scope)
 
 
+def _run_text(text: str, scope: dict[str, Any]) -> None:
+    code = rewriting.of_source(text, "<string>")
+    # From Python 3.13 on, tracebacks show these lines too.
+    if remember := getattr(linecache, "_register_code", None):
+        remember(code, text, "<string>")
+    exec(code, scope)
+
+
 def prepare(argv: Sequence[str], device: Device, include: Sequence[str]) -> Callable[[], Any]:
     """Make this process the program's, and return what runs that. `argv` is as for `python`."""
     redirection.install(device, include)
     main = ModuleType("__main__")
     scope = vars(main)
     scope.update(__builtins__=builtins, __loader__=BuiltinImporter, __annotations__={})
+    program: Callable[[], Any]
     first, rest = argv[0], list(argv[1:])
     if first == "-m":
-        name = rest.pop(0)
-        program = lambda: runpy._run_module_as_main(name)  # type: ignore[attr-defined]  # noqa: E731
+        program = functools.partial(_run_module, rest.pop(0))
     elif first == "-c":
-        text = rest.pop(0)
         _put_on_path("")
-        program = lambda: exec(rewriting.of_source(text, "<string>"), scope)  # noqa: E731
+        program = functools.partial(_run_text, rest.pop(0), scope)
     else:
         program = _script(first, scope)
     sys.argv[:] = first, *rest

@@ -2,7 +2,6 @@
 
 import builtins
 import enum
-import functools
 import importlib.util
 import os
 import site
@@ -66,16 +65,19 @@ def include(package: str) -> None:
     caches.clear()
 
 
-@functools.cache
 def _installed_directories() -> tuple[str, ...]:
     standard = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib")]
     found = [*standard, *site.getsitepackages(), site.getusersitepackages(), *karray.__path__]
     return tuple(os.path.realpath(directory) + os.sep for directory in found)
 
 
+# `sysconfig` imports as it goes, so it cannot be asked once imports depend on the answer.
+_INSTALLED = _installed_directories()
+
+
 def _is_installed(file: str) -> bool:
     path = os.path.realpath(file)
-    if path.startswith(_installed_directories()):
+    if path.startswith(_INSTALLED):
         return True
     return not {"site-packages", "dist-packages"}.isdisjoint(f"{file}{os.sep}{path}".split(os.sep))
 

@@ -147,7 +147,8 @@ def test_pdb_steps_as_under_python(python):
         import io, pdb, sys, numpy as np, strict_library
         def mine(x):
             return x + 1
-        commands = io.StringIO("n\\ns\\nr\\nn\\nn\\np y\\nn\\np sorted(locals())[-3:]\\nc\\n")
+        steps = "b mine; c; r; n; n; n; p y; n; p sorted(locals())[-3:]; c"
+        commands = io.StringIO(steps.replace("; ", "\\n"))
         x = np.ones(2)
         pdb.Pdb(stdin=commands, stdout=sys.stdout, nosigint=True, readrc=False).set_trace()
         x += 1

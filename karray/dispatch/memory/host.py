@@ -1,6 +1,7 @@
 """NumPy arrays in and out: copied, or on the CPU sharing memory."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -181,7 +182,9 @@ def loan_of(array: HostArray) -> Loan | None:
     base: Any = array.base
     while isinstance(base, np.ndarray | memoryview):
         base = base.obj if type(base) is memoryview else base.base
-    return base if type(base) is Loan else None
+    # Without C, `native.array_at` needs an object between an array and its owner.
+    owner = getattr(base, "owner", None) if type(base) is SimpleNamespace else base
+    return owner if type(owner) is Loan else None
 
 
 def view_on_loan(loan: Loan, array: HostArray) -> View | None:
