@@ -133,3 +133,17 @@ def test_results_take_numpys_layout(device):
     x = ka.array(a.transpose(1, 2, 0)).transpose(2, 0, 1)
     assert (x * 2).strides == (a * 2).strides
     assert_same(x * 2, a * 2)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+@pytest.mark.parametrize("width", [65, 127, 128, 131, 1100, 8192 + 3])
+def test_the_end_of_a_row_of_narrow_elements_is_updated_once(dtype, width):
+    """Its vector overlaps the one before."""
+
+    def updates(xp, a, b):
+        change = a[:, 1:-1] * 3 + b[:, 2:]
+        a[:, 1:-1] += change
+        b[:, -2:0:-1] += b[:, -2:0:-1] > 5
+        return a, b, change, a[:, :-2] * 0.5 > b[:, 2:]
+
+    compare(updates, sample((3, width + 2), dtype), sample((3, width + 2), dtype, 1))

@@ -7,6 +7,7 @@ and stores, and conditions that vary become masks.
 """
 
 import dataclasses
+from collections.abc import Callable
 
 from karray.codegen.llvm.accesses import CACHE_LINE
 from karray.codegen.llvm.bounds import bounds_in
@@ -22,6 +23,7 @@ _VERSIONED_STATEMENTS = 400
 _PHASE_VECTORS = 32
 # From this many vectors, aligned stores gain more than another partial vector costs.
 _ALIGNED_VECTORS = 16
+_MASKED_BYTES = 4
 
 
 class VectorisingEmitter(ScalarEmitter):
@@ -104,10 +106,46 @@ class VectorisingEmitter(ScalarEmitter):
                 f"and i64 {function.let(f'sub i64 {stop}, {start}')}, {loop.width - 1}"
             )
             whole = function.let(f"sub i64 {stop}, {rest}")
+            has_rest, body = function.let(f"icmp sgt i64 {rest}, 0"), _without_hints(loop.body)
+            store_last = None
+            if _overlaps_last_vector(loop):
+                is_long = function.let(f"icmp ne i64 {whole}, {start}")
+                store_last = self.last_vector(loop, body, stop, has_rest, is_long)
             with function.count(start, whole, loop.width) as first:
                 self.whole_vector(loop, first)
-            with function.when(function.let(f"icmp sgt i64 {rest}, 0")):
-                MaskedLanes(self, loop, whole, rest).block(_without_hints(loop.body))
+            with function.when(has_rest):
+                if store_last is None:
+                    MaskedLanes(self, loop, whole, rest).block(body)
+                else:
+                    function.branch(
+                        is_long,
+                        store_last,
+                        lambda: MaskedLanes(self, loop, whole, rest).block(body),
+                    )
+
+    def last_vector(
+        self, loop: ir.Simd, body: ir.Block, stop: str, has_rest: str, is_long: str
+    ) -> Callable[[], None]:
+        """Compute the whole vector that ends at `stop`, and return what stores it.
+
+        It overlaps the one before, so it is loaded before any store: the loop may work in place.
+        """
+        function, stores = self.function, [s for s in body if isinstance(s, ir.Store)]
+        first = function.let(f"sub i64 {stop}, {loop.width}")
+        with function.when(function.let(f"and i1 {has_rest}, {is_long}")):
+            early = MaskedLanes(self, loop, first, None)
+            early.block([s for s in body if not isinstance(s, ir.Store)])
+            varying = [x for s in stores for x in ir.used(s) if x in early.vectors]
+            saved = {x: early.save(x, loop.width, "0") for x in varying if isinstance(x, ir.Value)}
+
+        def store() -> None:
+            late = MaskedLanes(self, loop, first, None)
+            for value, array in saved.items():
+                late.restore(value, array, "0")
+            indices = [s for s in body if isinstance(s, ir.Let) and s.result not in early.vectors]
+            late.block([*indices, *stores])
+
+        return store
 
     def phased_loop(self, loop: ir.Simd, begin: str, stop: str, phases: list[Phase]) -> None:
         function, span = self.function, _PHASE_VECTORS * loop.width
@@ -178,6 +216,23 @@ def _streamed_store(loop: ir.Simd) -> tuple[ir.Store, ir.Block] | None:
             needed.update(statement.operands)
             steps.append(statement)
     return store, [*reversed(steps)]
+
+
+def _overlaps_last_vector(loop: ir.Simd) -> bool:
+    """Whether a partial vector is better done as a whole one that repeats some iterations.
+
+    Before AVX-512, masked access to bytes and shorts takes a branch for each lane.
+    """
+    accesses = [s for s in loop.body if isinstance(s, ir.Load | ir.Store)]
+    is_store = [isinstance(s, ir.Store) for s in accesses]
+    varying = uniformity.varying(loop.body, (loop.index,))
+    return (
+        any(s.buffer.dtype.itemsize < _MASKED_BYTES for s in accesses)
+        and all(isinstance(s, ir.Let | ir.Load | ir.Store | ir.Prefetch) for s in loop.body)
+        and all(s.buffer.space == "global" and s.index in varying for s in accesses)
+        and is_store == sorted(is_store)
+        and not any(loop.lane in ir.used(s) for s in loop.body)
+    )
 
 
 def _without_hints(body: ir.Block) -> ir.Block:
