@@ -48,7 +48,7 @@ class AllOrNothing(build_ext):
             own.sources = translated.sources
             if self.compiler.compiler_type == "unix" and "CFLAGS" not in os.environ:
                 # Python's own -O3 and debugging tables would double the time, and gain nothing.
-                own.extra_compile_args = ["-O2", "-g0", "-Wno-array-bounds"]
+                own.extra_compile_args = ["-O2", "-g0", "-fno-plt", "-Wno-array-bounds"]
         try:
             super().build_extensions()
         except (BaseError, CCompilerError) as error:

@@ -18,6 +18,7 @@ cdef class Key:
     cdef Py_ssize_t _count, _room
 
     cpdef int add(self, long long word) except -1
+    cpdef long long at(self, Py_ssize_t place) except? -1
     cpdef frozen(self)
 
 cdef class Handle:
@@ -27,6 +28,7 @@ cdef class Handle:
 cpdef weak(x)
 cpdef referent(reference)
 cpdef context_value(variable)
+cpdef bint has_same_items(items, list others) noexcept
 cpdef int rank_of(x) noexcept
 cpdef double size_of(x) noexcept
 cpdef number_type(x)
@@ -37,6 +39,7 @@ cpdef layout_key(array)
 cpdef new_bytes(Py_ssize_t count)
 cpdef array_at(owner, size_t address, dtype, tuple shape, tuple steps, bint writable)
 cpdef number_at(size_t address, dtype)
+cpdef copy_runs(size_t to, size_t source, size_t count, size_t nbytes, size_t step)
 cpdef number_as(kind, value)
 cpdef quickest_form(x, other)
 cpdef new_block(bytes template)

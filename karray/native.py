@@ -42,10 +42,15 @@ def forget_waiters(lock: Any) -> None:
 class Key(list[int]):
     """Integers that are added one by one, to look something up by."""
 
-    add = list.append
+    add, at = list.append, list.__getitem__
 
     def frozen(self) -> Hashable:
         return tuple(self)
+
+
+def has_same_items(items: Any, others: list[Any]) -> bool:
+    """Whether a list is an unchanged copy of another. It may say no of items that only equal."""
+    return bool(items == others)
 
 
 def rank_of(x: Any) -> int:
@@ -117,6 +122,12 @@ def array_at(
 def number_at(address: int, dtype: Any) -> Any:
     """NumPy's scalar with the value of an element in memory."""
     return np.frombuffer(ctypes.string_at(address, dtype.itemsize), dtype)[0]
+
+
+def copy_runs(to: int, source: int, count: int, nbytes: int, step: int) -> None:
+    """Copy `count` runs of bytes that lie `step` apart at both addresses, and do not overlap."""
+    runs = np.dtype(np.uint8), (count, nbytes), (step, 1)
+    array_at(None, to, *runs, True)[...] = array_at(None, source, *runs, False)
 
 
 def number_as(kind: Any, value: Any) -> Any:

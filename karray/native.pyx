@@ -5,6 +5,7 @@ cimport numpy as cnp
 from cpython.buffer cimport PyBUF_FORMAT, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
@@ -270,6 +271,11 @@ cdef class Key:
         self._count += 1
         return 0
 
+    cpdef long long at(self, Py_ssize_t place) except? -1:
+        if not 0 <= place < self._count:
+            raise IndexError(place)
+        return self._words[place]
+
     cpdef frozen(self):
         return _interned(self._words, self._count)
 
@@ -284,6 +290,16 @@ cpdef referent(reference):
 
 cpdef context_value(variable):
     return value_in_context(variable)
+
+
+cpdef bint has_same_items(items, list others) noexcept:
+    if type(items) is not list or PyList_GET_SIZE(items) != PyList_GET_SIZE(others):
+        return False
+    cdef Py_ssize_t at
+    for at in range(PyList_GET_SIZE(others)):
+        if PyList_GET_ITEM(items, at) != PyList_GET_ITEM(others, at):
+            return False
+    return True
 
 
 cpdef int rank_of(x) noexcept:
@@ -369,6 +385,13 @@ cpdef array_at(owner, size_t address, dtype, tuple shape, tuple steps, bint writ
 
 cpdef number_at(size_t address, dtype):
     return PyArray_Scalar(<void *>address, <cnp.dtype?>dtype, NULL)
+
+
+cpdef copy_runs(size_t to, size_t source, size_t count, size_t nbytes, size_t step):
+    # NumPy would go through a temporary, and take longer over each short run than this does.
+    cdef size_t run
+    for run in range(count):
+        memcpy(<void *>(to + run * step), <void *>(source + run * step), nbytes)
 
 
 cdef inline bint _as_double(x, double *value) noexcept:

@@ -20,7 +20,7 @@ from karray.launch.device import CPU
 REALS = NUMBERS - {complex, np.complex64, np.complex128, np.float16}
 """The types in which exact operations give NumPy's bits."""
 
-_PLAIN_OPTIONS = frozenset({type(None), bool, int, str, type})
+_PLAIN_OPTIONS = frozenset({type(None), bool, int, np.int64, str, type})
 # NumPy's functions differ in how they round a larger one to a float.
 _LARGEST_INTEGER = 2**53
 _LARGEST_FIXED_EXPONENT = 16.5
@@ -140,19 +140,20 @@ def _exponent_form(exponent: Any) -> Any:
 
 def operands_of(call: Call, args: tuple[Any, ...]) -> list[Any] | None:
     """Views and numbers."""
-    operands = list(args) if len(args) == call.arity else list(args[: call.arity])
+    operands: list[Any] = [None] * call.arity
     for position in range(call.arity):
         x = args[position]
         if handles.is_array(x):
-            operands[position] = handles.view_of(x)
+            x = handles.view_of(x)
         elif handles.is_scalar(x):
             number = handles.in_memory(x)
-            operands[position] = handles.view_of(x) if number is None else number
+            x = handles.view_of(x) if number is None else number
         elif type(x) is int:
             if abs(x) > _LARGEST_INTEGER:
                 return None
         elif not (type(x) is float or isinstance(x, View) or type(x) in NUMBERS):
             return None
+        operands[position] = x
     return operands
 
 

@@ -1,7 +1,16 @@
+cimport cython
+
 from karray cimport native
 
-cdef object warnings, _state, _own_filters
-cdef tuple _latest
+@cython.final
+cdef class _Answer:
+    cdef object state
+    cdef list filters
+    cdef frozenset kinds
+
+cdef object _state, _own_filters
+cdef dict _of_warnings
+cdef _Answer _latest
 
 cpdef frozenset raised()
 cpdef bint is_quiet() except -1

@@ -29,7 +29,19 @@ _state = contextvars.Context().run(_numpys_state)
 _own_filters: Callable[[], Any] | None = None
 if getattr(sys.flags, "context_aware_warnings", False):
     _own_filters = getattr(warnings, "_get_filters", None)
-_latest: tuple[Any, list[Any], frozenset[str]] = None, [], frozenset()
+_of_warnings = vars(warnings)
+
+
+class _Answer:
+    """The `kinds` that are raised under a state and some filters."""
+
+    __slots__ = ("filters", "kinds", "state")
+
+    def __init__(self, state: Any, filters: list[Any], kinds: frozenset[str]) -> None:
+        self.state, self.filters, self.kinds = state, filters, kinds
+
+
+_latest = _Answer(None, [], frozenset())
 
 
 def _may_raise(text: str, filters: tuple[Any, ...]) -> bool:
@@ -58,12 +70,13 @@ def _raised_under(state: Any, filters: tuple[Any, ...]) -> frozenset[str]:
 def raised() -> frozenset[str]:
     """The kinds of error, as `errstate` names them, that must reach the program."""
     global _latest
-    state, (known_state, known_filters, kinds) = native.context_value(_state), _latest
-    filters = warnings.filters if _own_filters is None else _own_filters()
-    if state is not known_state or filters != known_filters:
+    state = native.context_value(_state)
+    filters = _of_warnings["filters"] if _own_filters is None else _own_filters()
+    known: _Answer = _latest
+    if state is not known.state or not native.has_same_items(filters, known.filters):
         copy = list(filters)
-        _latest = state, copy, (kinds := _raised_under(state, tuple(copy)))
-    return kinds
+        _latest = known = _Answer(state, copy, _raised_under(state, tuple(copy)))
+    return known.kinds
 
 
 def is_quiet() -> bool:

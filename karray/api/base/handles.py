@@ -153,7 +153,9 @@ def storages_of(arrays: tuple[Any, ...]) -> list[Storage]:
 def finish(arrays: tuple[Any, ...]) -> None:
     """Run what is pending for these arrays, and wait for their devices."""
     storages = storages_of(arrays)
-    if storages:
+    if len(storages) == 1:
+        evaluation.evaluate_one(storages[0])
+    elif storages:
         evaluation.evaluate(*storages)
     storage: Storage
     for storage in storages:

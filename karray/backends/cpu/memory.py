@@ -7,6 +7,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from itertools import filterfalse, repeat
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -107,10 +108,7 @@ class _Lease(HostBuffer):
 
     __slots__ = ("__weakref__", "_watch")
 
-    def __init__(self, block: _Block, nbytes: int, on_death: Callable[[Any], object]) -> None:
-        self._start(block, block.address, nbytes, True)
-        # In a cycle of garbage the reference dies too, and the block is freed instead.
-        self._watch = weakref.ref(self, on_death)
+    _watch: Any
 
 
 class _Pool:
@@ -124,6 +122,7 @@ class _Pool:
 
     def __init__(self) -> None:
         self.idle: list[_Block] = []
+        self._give_back = self.idle.append
         self._bound = self._allowed = POOL_BYTES
         self._is_roomy: Callable[[], bool] | None = None
         self._trimmings = self._endless_trimmings()
@@ -138,7 +137,7 @@ class _Pool:
         # A step goes on for as long as the action returns a block.
         return filterfalse(None, map(operator.call, map(actions.__getitem__, is_over)))
 
-    def take(self, nbytes: int) -> HostBuffer:
+    def take(self, nbytes: Any) -> HostBuffer:
         """The latest block that fits, as it may still be in a cache; or a new one."""
         if self._is_roomy is not None:
             self.trim()
@@ -157,9 +156,13 @@ class _Pool:
         self.trim()
         return self._lease(block, nbytes)
 
-    def _lease(self, block: _Block, nbytes: int) -> HostBuffer:
-        giving_back = zip(map(self.idle.append, (block,)), self._trimmings)  # noqa: B905
-        return _Lease(block, nbytes, functools.partial(next, giving_back))
+    def _lease(self, block: _Block, nbytes: Any) -> HostBuffer:
+        giving_back = zip(map(self._give_back, (block,)), self._trimmings)  # noqa: B905
+        lease: _Lease = _Lease.__new__(_Lease)
+        lease._start(block, block.address, nbytes, True)
+        # In a cycle of garbage the reference dies too, and the block is freed instead.
+        lease._watch = weakref.ref(lease, MethodType(next, giving_back))
+        return lease
 
     def _read_limits(self) -> None:
         from karray.backends.cpu import room

@@ -13,6 +13,7 @@ from karray.lang.ops.table import OPERATIONS
 from karray.launch.device import Device
 from karray.launch.engine import Target
 from karray.launch.events import Launches
+from karray.native import IS_COMPILED, Lock
 
 # Reading this much again costs more than looking for other reductions of it.
 _SHARED_PASS_BYTES = 4 * 2**20
@@ -82,13 +83,27 @@ def evaluate(*storages: Storage) -> None:
                 Plan(roots).run()
 
 
+def _compute(storage: Storage) -> None:
+    node = storage.node
+    if node is not None and (node.pinned or not _left_untouched(storage, node)):
+        least_shared = _SHARED_PASS_BYTES
+        Plan(_with_siblings([storage]) if node.pinned >= least_shared else [storage]).run()
+
+
 def evaluate_one(storage: Storage) -> None:
-    if storage.node is not None:
-        with storage.device.lock:
-            node = storage.node
-            if node is not None and (node.pinned or not _left_untouched(storage, node)):
-                may_share = node.pinned >= _SHARED_PASS_BYTES
-                Plan(_with_siblings([storage]) if may_share else [storage]).run()
+    if storage.node is None:
+        return
+    lock: Lock = storage.device.lock
+    if not IS_COMPILED:
+        with lock:
+            _compute(storage)
+        return
+    # As in `Recipe.record`.
+    lock.acquire()
+    try:
+        _compute(storage)
+    finally:
+        lock.release()
 
 
 def explain(storages: Iterable[Storage], target: Target | None) -> Launches:

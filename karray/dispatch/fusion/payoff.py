@@ -105,12 +105,11 @@ def gain_of(stage: Stage) -> float:
 
 def book(size: float, gain: float) -> None:
     """Record that a plan over so many elements has run."""
-    if min(settings.small, settings.small_when_hot) <= size < _THREADED_ELEMENTS and is_medium(
-        size
-    ):
+    least = min(settings.small, settings.small_when_hot)
+    if least <= size < _THREADED_ELEMENTS and is_medium(size):
         account = _account(size)
         # No single plan decides, whatever it has gained or lost.
-        limit = _LAUNCHES_LOST * _LAUNCH_COST
-        account.balance = min(account.balance + max(gain, -2 * _LAUNCH_COST), limit)
+        limit = float(_LAUNCHES_LOST) * _LAUNCH_COST
+        account.balance = min(account.balance + max(gain, -2.0 * _LAUNCH_COST), limit)
         if account.balance < -limit:
             account.balance, account.calls_left, account.deadline = 0, _CALLS_AFTER_LOSING, 0

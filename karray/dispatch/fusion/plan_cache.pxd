@@ -1,11 +1,10 @@
 cimport cython
 
 from karray cimport native
-from karray.dispatch.fusion cimport payoff
+from karray.dispatch.fusion cimport payoff, planner
 from karray.dispatch.fusion.steps cimport Slot, Step
 from karray.dispatch.graph cimport storage as graph
 from karray.dispatch.graph.storage cimport Node, Read, Storage
-from karray.launch.allocator cimport Allocator
 from karray.launch.launcher cimport Launcher
 
 cdef list running
@@ -16,7 +15,8 @@ cdef Py_ssize_t _NO_STORAGE
 cdef class Plan:
     cdef object _device, _engine, _scatter
     cdef Read _output
-    cdef list _roots, _storages, _origins, _scalars, _steps
+    cdef list _roots, _storages, _scalars, _steps
+    cdef native.Key _origins
 
     cdef bint _waited_for_flights(self) except -1
     @cython.locals(has_history=bint)
@@ -26,12 +26,14 @@ cdef class Plan:
     cdef Py_ssize_t _number_of(self, Storage storage) except -2
     @cython.locals(number=Py_ssize_t, origin=cython.longlong)
     cdef _note(self, source, native.Key key)
+    @cython.locals(is_live=bint, launched=bint, computed=bint)
     cdef _note_history(self, native.Key key)
     @cython.locals(number=Py_ssize_t)
     cpdef list last_reads(self, Storage target)
     cpdef list last_tables(self)
+    @cython.locals(largest=double, gain=double, number=Py_ssize_t)
     cpdef run(self, then=*)
-    @cython.locals(number=Py_ssize_t, origin=cython.longlong)
+    @cython.locals(number=Py_ssize_t)
     cdef list _bindings(self, Step step)
     @cython.locals(number=Py_ssize_t)
     cdef bint _run_step(self, Step step, then) except -1

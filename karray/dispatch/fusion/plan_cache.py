@@ -17,7 +17,6 @@ from karray.dispatch.graph import storage as graph
 from karray.dispatch.graph.storage import Change, Node, Read, Storage
 from karray.kernels.common.problem import Scatter
 from karray.lang.values.convert import stored_numbers
-from karray.launch.allocator import Allocator
 from karray.launch.device import CPU
 from karray.launch.launcher import Launcher
 
@@ -70,7 +69,8 @@ class Plan:
         """A signal handler, or a flight that lands, may change the graph under the planner."""
         while True:
             planned = key
-            given = self._storages, self._origins, self._scalars
+            origins = [self._origins.at(number) for number in range(len(self._storages))]
+            given = self._storages, origins, self._scalars
             try:
                 made = steps.planned(self._roots, self._output, self._scatter, *given)
             except Exception:
@@ -86,7 +86,7 @@ class Plan:
     def _survey(self) -> Any:
         """List the storages and scalars, which steps know by their places. Returns the key."""
         self._storages: list[Any] = []
-        self._origins: list[int] = []
+        self._origins: native.Key = native.Key()
         self._scalars: list[Any] = []
         key: native.Key = native.Key()
         key.add(len(self._roots))
@@ -116,7 +116,7 @@ class Plan:
     def _list(self, storage: Storage, origin: Any) -> None:
         storage.number = len(self._storages)
         self._storages.append(storage)
-        self._origins.append(origin)
+        self._origins.add(origin)
 
     def _number_of(self, storage: Storage) -> int:
         """Negative if it is not listed yet."""
@@ -145,7 +145,7 @@ class Plan:
             if number < 0:
                 number = len(self._storages)
                 self._list(below, read.offset if below.node is None else 0)
-            origin = self._origins[number]
+            origin = self._origins.at(number)
         key.add(number)
         key.add(read.offset - origin)
 
@@ -155,7 +155,8 @@ class Plan:
         for storage in self._storages:
             if (node := storage.node) is not None:
                 launched, computed = planner.history(storage, node)
-                key.add(storage.is_live + 2 * (node.visits > 0) + 4 * launched + 8 * computed)
+                is_live = storage.is_live
+                key.add(is_live + 2 * (node.visits > 0) + 4 * launched + 8 * computed)
 
     def last_reads(self, target: Storage) -> list[Read]:
         """The last step's reads of `target`, and if that is shared, of other shared storages."""
@@ -166,7 +167,7 @@ class Plan:
         for number, read in step.inputs:
             storage = self._storages[number]
             if storage is target or (storage.outsiders and target.outsiders):
-                offset = read.offset + self._origins[number]
+                offset = read.offset + self._origins.at(number)
                 reads.append(graph.new_read(storage, read.dtype, read.strides, offset))
         return reads
 
@@ -194,13 +195,12 @@ class Plan:
             payoff.book(largest, gain)
 
     def _bindings(self, step: Step) -> list[Any]:
-        storages, bindings = self._storages, step.template.copy()
+        storages, bindings = self._storages, step.template[:]
         storage: Storage
         slot: Slot
         for number in step.fresh:
             storage = storages[number]
-            allocator: Allocator = self._engine.allocator
-            buffer = allocator.allocate(storage.nbytes)
+            buffer = step.allocator.allocate(storage.nbytes)
             # An array may show the memory already, if a signal handler has computed it.
             if storage.buffer is None:
                 storage.buffer = buffer
@@ -208,8 +208,7 @@ class Plan:
             storage = storages[slot.number]
             bindings[slot.place] = storage.buffer
         for slot in step.offsets:
-            origin = self._origins[slot.number]
-            bindings[slot.place] = slot.offset + origin
+            bindings[slot.place] = slot.offset + self._origins.at(slot.number)
         for slot in step.numbers:
             bindings[slot.place] = self._scalars[slot.number]
         for slot in step.encoded:

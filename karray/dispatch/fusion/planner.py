@@ -115,9 +115,10 @@ def walks_below(
 def history(storage: Storage, node: Node) -> tuple[bool, bool]:
     """Whether earlier plans, which did not store a value, have already cost as much as storing it:
     in launches for a few elements each, and in elements."""
-    size = math.prod(node.shape)
+    size = node.size if node.shape is node.domain else math.prod(node.shape)
     # A value that no array shows has only its present readers left, so it waits a round longer.
-    return node.visits * _LAUNCH_ELEMENTS >= size, node.spent >= size * (2 - storage.is_live)
+    rounds = 1 if storage.is_live else 2
+    return float(node.visits) * _LAUNCH_ELEMENTS >= size, node.spent >= size * rounds
 
 
 def _worth_storing(

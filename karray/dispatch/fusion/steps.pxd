@@ -1,6 +1,7 @@
 cimport cython
 
 from karray.dispatch.graph.storage cimport Read, Storage
+from karray.launch.allocator cimport Allocator
 from karray.launch.launcher cimport Launcher
 
 @cython.final
@@ -12,6 +13,7 @@ cdef class Slot:
 cdef class Step:
     cdef readonly object algorithm, problem
     cdef readonly double size, gain
+    cdef readonly Allocator allocator
     cdef public Launcher launcher
     cdef public bint overwrites, is_stoppable
     cdef readonly list template, buffers, offsets, numbers, encoded, fresh, inlined, tables, inputs

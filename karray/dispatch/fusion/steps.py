@@ -13,6 +13,7 @@ from karray.kernels.reduce.tallies import TALLY, schedule_tally
 from karray.kernels.scan import schedule_scan
 from karray.kernels.scan.compaction import COMPACT, EXPAND, schedule_compaction
 from karray.lang.values.convert import stored_numbers
+from karray.launch.allocator import Allocator
 from karray.launch.engine import Algorithm
 from karray.launch.launcher import Launcher
 
@@ -43,7 +44,10 @@ class Slot:
 class Step:
     """One stage. Its lists name the plan's storages and scalars by their numbers."""
 
-    def __init__(self, stage: Stage, numbers: dict[Any, int], origins: list[int]) -> None:
+    def __init__(
+        self, stage: Stage, numbers: dict[Any, int], origins: list[int], allocator: Allocator
+    ) -> None:
+        self.allocator = allocator
         self.algorithm, self.problem, self.size = algorithm_of(stage), stage.problem(), stage.size
         self.gain = payoff.gain_of(stage)
         self.launcher: Launcher | None = None
@@ -86,14 +90,14 @@ def planned(
     if not any(root.node for root in roots):
         return []
     ordered = roots if output is None else roots[::-1]
-    argument_bytes = roots[0].device.engine.limits.argument_bytes
-    stages = planner.plan(ordered, argument_bytes, output is not None)
+    engine = roots[0].device.engine
+    stages = planner.plan(ordered, engine.limits.argument_bytes, output is not None)
     if output is not None:
         stages[-1].outputs[-1], stages[-1].scatter = output, scatter
     numbers: dict[Any, int] = {id(scalar): n for n, scalar in enumerate(scalars)}
     for number, storage in enumerate(storages):
         numbers[storage] = numbers[storage.node] = number
-    steps = [Step(stage, numbers, origins) for stage in stages]
+    steps = [Step(stage, numbers, origins, engine.allocator) for stage in stages]
     last: Step = steps[-1]
     last.overwrites = output is not None
     # No array shows a tally's counts until they are complete.

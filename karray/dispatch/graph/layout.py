@@ -81,6 +81,7 @@ def reach(shape: Shape, strides: Strides, offset: int) -> tuple[int, int]:
     return offset + sum(s for s in spans if s < 0), offset + sum(s for s in spans if s > 0) + 1
 
 
+@caches.memoized(1024)
 def is_contiguous(shape: Shape, strides: Strides) -> bool:
     dense = dense_strides(shape)
     return 0 in shape or all(
@@ -109,12 +110,13 @@ def may_overlap(
     """
     # Each walk's footprint within one period grows by an axis at a time, the shortest steps first.
     low, high = [0, distance], [size, distance + other_size]
-    axes = sorted(
-        (abs(stride) * unit, (extent - 1) * stride * unit, walk)
+    axes = [
+        (abs(own[axis]) * unit, (extent - 1) * own[axis] * unit, walk)
         for walk, own, unit in ((0, strides, size), (1, others, other_size))
-        for extent, stride in zip(shape, own, strict=True)
-        if stride and extent > 1
-    )
+        for axis, extent in enumerate(shape)
+        if own[axis] and extent > 1
+    ]
+    axes.sort()
     steps = [step for step, _, _ in axes]
     for number, (_, span, walk) in enumerate(axes):
         period = math.gcd(*steps[number:])
@@ -124,6 +126,7 @@ def may_overlap(
     return low[0] < high[1] and low[1] < high[0]
 
 
+@caches.memoized(1024)
 def reshaped_strides(shape: Shape, strides: Strides, target: Shape) -> Strides | None:
     """Strides that show the same elements in C order as `target`, if there are any."""
     if size_of(shape) <= 1:

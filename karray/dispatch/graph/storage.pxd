@@ -6,6 +6,7 @@ from karray.dispatch.graph cimport layout
 cdef class Storage
 cdef class View
 
+cdef object CPU
 cdef Py_ssize_t _FEWEST_READERS_PRUNED
 cdef list _NO_OUTSIDERS
 
@@ -34,7 +35,7 @@ cdef class Node:
 @cython.final
 cdef class Storage:
     cdef object __weakref__
-    cdef public object device, buffer, owner
+    cdef public object device, buffer, owner, padding
     cdef public Node node
     cdef public list readers, outsiders
     cdef public tuple twins
@@ -42,6 +43,8 @@ cdef class Storage:
 
     cdef inline Storage _start(self, device, Py_ssize_t nbytes, buffer, Node node)
     cpdef bint is_shared(self) except -1
+    cpdef watch(self)
+    cpdef bint is_unwritten_since(self, watch) except -1
     cpdef add_reader(self, reader)
     @cython.locals(count=Py_ssize_t)
     cpdef list prune_readers(self)

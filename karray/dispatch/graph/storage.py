@@ -172,6 +172,7 @@ class Storage:
         "number",
         "outsiders",
         "owner",
+        "padding",
         "prune_at",
         "readers",
         "twins",
@@ -193,6 +194,8 @@ class Storage:
         self.owner: weakref.ref[View] | None = None
         # The twins that hold some of these bytes again, and the one that owns this storage.
         self.twins: tuple[weakref.ref[Any], ...] = ()
+        # Where `ops.rolling` has put its values again, inside margins.
+        self.padding: Any = None
         # Its place in the last plan that listed it, which spares the next one a search.
         self.number = -1
         return self

@@ -3,7 +3,9 @@ from karray.dispatch.fusion.plan_cache cimport Plan
 from karray.dispatch.graph cimport storage as graph
 from karray.dispatch.graph.storage cimport Node, Read, Storage, View
 from karray.dispatch.recording cimport nodes
+from karray.native cimport Lock
 
+cdef bint IS_COMPILED
 cdef list running
 cdef dict _known_stores
 
@@ -16,4 +18,6 @@ cdef Plan _plan_store(View target, Read write, source, where, beside)
 cdef bint _needs_temporary(Plan plan, View target, Read write) except -1
 cdef Storage _takes_target_values(source, View target)
 cpdef store(View target, source, where=*, bint disposable=*)
+cdef _store_locked(View target, source, where, bint disposable)
+cdef tuple _affected_readers(View target, Read write, Storage spared)
 cpdef _store(View target, Read write, source, where, bint disposable)

@@ -22,6 +22,7 @@ from karray.kernels.common.problem import Fold
 from karray.lang import ir
 from karray.lang.ops.operation import Operation
 from karray.lang.ops.table import OPERATIONS
+from karray.native import IS_COMPILED, Lock
 
 _WHERE = OPERATIONS["where"]
 _COPY_RATIO = 16
@@ -305,23 +306,33 @@ def store(
         assert isinstance(source, View) and where is None
         _store_structures(target, source)
         return
-    storage, shape = target.storage, target.shape
-    for extent in shape:
+    for extent in target.shape:
         if extent == 0:
             return
-    write = target.read_over(shape)
-    with storage.device.lock:
-        _before_changing(storage)
-        if isinstance(source, View):
-            view: View = source
-            if view.storage is storage and view.read_over(shape).equals(write):
-                return
-        if storage.twins:
-            write_through(
-                target, functools.partial(_store, target, write, source, where, disposable)
-            )
-        else:
-            _store(target, write, source, where, disposable)
+    lock: Lock = target.storage.device.lock
+    if not IS_COMPILED:
+        with lock:
+            _store_locked(target, source, where, disposable)
+        return
+    # As in `Recipe.record`.
+    lock.acquire()
+    try:
+        _store_locked(target, source, where, disposable)
+    finally:
+        lock.release()
+
+
+def _store_locked(target: View, source: Operand, where: Source | None, disposable: bool) -> None:
+    storage, write = target.storage, target.read_over(target.shape)
+    _before_changing(storage)
+    if isinstance(source, View):
+        view: View = source
+        if view.storage is storage and view.read_over(target.shape).equals(write):
+            return
+    if storage.twins:
+        write_through(target, functools.partial(_store, target, write, source, where, disposable))
+    else:
+        _store(target, write, source, where, disposable)
 
 
 def _store_structures(target: View, source: View) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from karray import caches, native
 from karray.dispatch.fusion import evaluation, planner
@@ -11,6 +12,7 @@ from karray.dispatch.graph import storage as graph
 from karray.dispatch.graph.storage import Node, Storage
 from karray.kernels.common.problem import Fold
 from karray.lang.ops.operation import Operation, Signature
+from karray.launch.device import CPU
 
 MOST_WEIGHT = 400
 """About 100 cheap operations or 15 costly ones, which keeps kernels quick to compile."""
@@ -43,15 +45,16 @@ def _too_much(inputs: Iterable[Storage], result_bytes: int) -> bool:
 
 def enforce(storage: Storage, node: Node) -> None:
     """Compute a new result, or earlier ones, if they hold too much."""
-    outweighs = node.pinned > 2 * storage.nbytes
-    if node.weight > MOST_WEIGHT or (outweighs and node.pinned > PINNED_BYTES):
+    outweighs, most_weight = node.pinned > 2 * storage.nbytes, MOST_WEIGHT
+    most_pinned = PINNED_BYTES if outweighs else 0
+    if node.weight > most_weight or (outweighs and node.pinned > most_pinned):
         with storage.device.lock:
             due = _count_properly(storage, node) if storage.node is node else []
         if due:
             evaluation.evaluate(*due)
     if outweighs and storage.node is node:
-        holders: _Holders = _holders[storage.device.lock]
-        holders.add(storage, node)
+        holders: _Holders = _of_cpu if storage.device is CPU else _holders[storage.device.lock]
+        holders.add(storage, node, most_pinned)
 
 
 def _count_properly(storage: Storage, node: Node) -> list[Storage]:
@@ -87,9 +90,17 @@ class _Holders:
         self._references: list[weakref.ref[Storage]] = []
         self._bytes_since_sweep = 0
 
-    def add(self, storage: Storage, node: Node) -> None:
-        self._bytes_since_sweep += node.pinned
-        if self._bytes_since_sweep > PINNED_BYTES or len(self._references) >= 2 * _MOST_HOLDERS:
+    def add(self, storage: Storage, node: Node, most_pinned: Any) -> None:
+        # Most are the temporaries of the statement before, and need no sweep.
+        try:
+            while self._references and native.referent(self._references[-1]) is None:
+                self._references.pop()
+        except IndexError:
+            # Another thread has emptied the list.
+            pass
+        earlier = self._bytes_since_sweep if self._references else 0
+        self._bytes_since_sweep = earlier + node.pinned
+        if self._bytes_since_sweep > most_pinned or len(self._references) >= 2 * _MOST_HOLDERS:
             with storage.device.lock:
                 self._sweep()
         self._references.append(native.weak(storage))
@@ -111,3 +122,4 @@ class _Holders:
 
 _holders: defaultdict[object, _Holders] = defaultdict(_Holders)
 """For each device's lock."""
+_of_cpu = _holders[CPU.lock]

@@ -20,7 +20,8 @@ def memory_order(shape: Sequence[int], strides: Iterable[Sequence[int]]) -> list
     An array says nothing about axes that it broadcasts, and C order wins a disagreement.
     """
     known = [[abs(s) * (n != 1) for s, n in zip(each, shape, strict=True)] for each in strides]
-    if len(known) == 1 and known[0] == sorted(known[0], reverse=True):
+    moving = [[*filter(None, each)] for each in known]
+    if all(each == sorted(each, reverse=True) for each in moving):
         return list(range(len(shape)))
     fastest_first: list[int] = []
     for axis in reversed(range(len(shape))):
