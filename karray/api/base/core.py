@@ -18,12 +18,25 @@ from karray.dispatch.memory import host
 from karray.native import Handle
 from karray.settings import settings
 
+
+def _picks_second_zero() -> bool:
+    """Whether NumPy's extremes of two zeros are the second, as ours are. It varies by CPU."""
+    for zeros in np.array([0.0, -0.0] * 37, "f"), np.array([0.0, -0.0] * 37):
+        for a, b in (zeros, -zeros), (zeros[::3], zeros[0]), (zeros[1], zeros):
+            second = np.where(True, b, a).tobytes()
+            if np.maximum(a, b).tobytes() != second or np.minimum(a, b).tobytes() != second:
+                return False
+    return True
+
+
 EXACT_UFUNCS = frozenset(
     {
         *("add", "subtract", "multiply", "divide", "negative", "absolute", "square", "sqrt"),
         *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
         *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
         *("logical_and", "logical_or", "logical_xor", "logical_not", "isnan", "isinf", "isfinite"),
+        *("positive", "fabs", "sign", "floor", "ceil", "trunc", "rint"),
+        *(("maximum", "minimum") if _picks_second_zero() else ()),
     }
 )
 """Their kernels have NumPy's bits on real numbers."""

@@ -33,3 +33,6 @@ cdef _update(Call call, a, b, Handle out)
 cpdef bint updated(Call call, x, y, Handle out) except -1
 cpdef bint numpy_assigns(memory, part) except -1
 cpdef bint assigned(Call call, View target, value) except -1
+
+cdef class UfuncEntry:
+    cdef public Call _cached

@@ -261,15 +261,30 @@ def assigned(call: Call, target: View, value: Any) -> bool:
 
 
 def entry(call: Call, general: Callable[..., Any]) -> Callable[..., Any]:
-    """`general`, behind the cache."""
+    """`general`, which is no ufunc, behind the cache."""
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        if call.is_ufunc and len(args) + len(kwargs) == call.arity + 1 and len(kwargs) < 2:
-            out: Any = kwargs.get("out") if kwargs else args[-1]
-            if handles.is_array(out) and updated(call, args[0], args[call.arity - 1], out):
-                return out
-        elif (result := served(call, args, kwargs)) is not None:
-            return result
-        return general(*args, **kwargs)
+        result = served(call, args, kwargs)
+        return general(*args, **kwargs) if result is None else result
 
     return function
+
+
+class UfuncEntry:
+    """The base of ufuncs, which Python then calls in C. `_dispatch` is the general function."""
+
+    __slots__ = ("_cached",)
+
+    _cached: Call | None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call, result = self._cached, None
+        if call is None:
+            pass
+        elif len(args) + len(kwargs) != call.arity + 1 or len(kwargs) > 1:
+            result = served(call, args, kwargs)
+        elif (out := kwargs.get("out", False) if kwargs else args[-1]) is None:
+            result = served(call, args[: call.arity], None)
+        elif handles.is_array(out) and updated(call, args[0], args[call.arity - 1], out):
+            result = out
+        return self._dispatch(*args, **kwargs) if result is None else result  # type: ignore[attr-defined]

@@ -56,7 +56,7 @@ class Special(ufuncs.Elementwise):
                 return scalars.handed(
                     wrap(small_special.apply(self._operation, signature, small)), args
                 )
-        return self._dispatch(args, kwargs)
+        return self._dispatch(*args, **kwargs)
 
     def on_symbols(self) -> Callable[..., Any]:
         """What a call in a kernel means."""

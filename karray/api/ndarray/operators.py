@@ -25,7 +25,6 @@ from karray.lang.ops.table import OPERATIONS
 _POWERS = {(int, 2): "square", (int, -1): "reciprocal", (float, 0.5): "sqrt"}
 _EQUALITIES = ("equal", "not_equal")
 _OPERANDS = NUMBERS | {Array, Scalar, np.ndarray}
-CALLS = {each._numpy: each.__call__ for each in UFUNCS.values()}
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -148,9 +147,6 @@ def _method(ufunc: Ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str
 
 
 def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    call = CALLS.get(ufunc) if method == "__call__" and not kwargs else None
-    if call and type(inputs[0]) in _OPERANDS and type(inputs[-1]) in _OPERANDS:
-        return call(*inputs)
     if overrides.claimants(overrides.UFUNCS, inputs, kwargs):
         return overrides.ufunc_turns(x, ufunc, method, inputs, kwargs)
     ours = UFUNCS.get(ufunc.__name__)

@@ -1,5 +1,6 @@
 """The call cache's actions for elementwise work, from the dtypes and layouts of its operands."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -90,17 +91,33 @@ def _power(operation: Operation, signature: Signature, base: Any, exponent: Any)
     return recording(fixed, (dtype, dtype), [base], is_exact=False)
 
 
+@functools.cache
+def _clip_keeps_zeros() -> bool:
+    """Whether NumPy leaves a zero as it is when a single number that bounds it is the other one."""
+    return all(
+        zeros.clip(*bounds).tobytes() == zeros.tobytes()
+        for zeros in (np.array([0.0, -0.0] * 37, "f"), np.array([0.0, -0.0] * 37)[::3])
+        for bounds in ((0.0, 1), (-0.0, 1), (-1, 0.0), (-1, -0.0))
+    )
+
+
 def clip(x: Any, low: Any, high: Any) -> Action | None:
     """Unless the upper bound widens the dtype, in which the lower one would have to be applied."""
-    first = elementwise(OPERATIONS["maximum"], x, low) if isinstance(x, View) else None
+    if not isinstance(x, View):
+        return None
+    # Of two equal operands an extreme is the second, so the order decides which zero is kept.
+    is_exact = not (isinstance(low, View) or isinstance(high, View)) and _clip_keeps_zeros()
+    step = -1 if is_exact else 1
+    first = elementwise(OPERATIONS["maximum"], *(x, low)[::step])
     if first is None or (inner := first.recipe) is None:
         return None
-    second = elementwise(OPERATIONS["minimum"], inner.stand_in(), high)
+    second = elementwise(OPERATIONS["minimum"], *(inner.stand_in(), high)[::step])
     if second is None or (outer := second.recipe) is None or outer.dtype != inner.dtype:
         return None
-    kinds = (*first.kinds, second.kinds[1])
-    size = layout.size_of(outer.shape)
-    return Action(NestedRecipe(inner, 2, outer), outer.device, size, kinds, exact=False)
+    kinds = (*first.kinds[::step], second.kinds[::step][1])
+    recipe, size = NestedRecipe(inner, outer, is_exact), layout.size_of(outer.shape)
+    is_real = x.dtype.type in REALS and outer.dtype.type in REALS
+    return Action(recipe, outer.device, size, kinds, exact=is_exact and is_real)
 
 
 def assignment(target: View, value: Any) -> Action | None:

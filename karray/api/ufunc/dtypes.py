@@ -60,7 +60,8 @@ def order_letter(order: Any, allowed: str) -> str:
 
 def _contiguity(x: Array | HostArray) -> tuple[bool, bool]:
     """Whether the array is dense in C order, and in Fortran order."""
-    shape, own = x.shape, tuple([stride // x.itemsize for stride in x.strides])
+    shape, itemsize = x.shape, x.itemsize
+    own = tuple([stride // itemsize for stride in x.strides])
     return layout.is_contiguous(shape, own), layout.is_contiguous(shape[::-1], own[::-1])
 
 

@@ -164,7 +164,7 @@ class Elementwise(ufunc):
     @abstractmethod
     def _compute(self, call: Call) -> Any: ...
 
-    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
         arity = self.nin
         if arity < len(args) <= self.nargs and "out" not in kwargs:
             outs = (*args[arity:], *[None] * (self.nargs - len(args)))
@@ -184,25 +184,21 @@ class Elementwise(ufunc):
         return mirroring.fall_back(original, reason, args, kwargs)
 
 
-class Ufunc(Elementwise, Counterpart):
+class Ufunc(routing.UfuncEntry, Elementwise, Counterpart):
     """An elementwise function, with an operation for each result."""
 
-    # A function in a slot is called without a bound method, and finds its ufunc in a closure.
-    __slots__ = ("__call__",)
     __module__ = "karray"
-    __call__: Callable[..., Any]
 
     def __init__(self, original: np.ufunc, *operations: Operation) -> None:
         super().__init__(original.__name__, original.nin, original.nout)
         self._operations, self._operation, self._numpy = operations, operations[0], original
-        self.__doc__, self.__call__ = original.__doc__, self._general
+        self.__doc__, self._cached = original.__doc__, None
         if self.nout == 1:
             resolve = functools.partial(actions.elementwise, operations[0])
             is_exact, is_power = self.__name__ in core.EXACT_UFUNCS, original is np.power
-            cached = CACHED[original] = call_cache.Call(
+            self._cached = CACHED[original] = call_cache.Call(
                 original, self.nin, resolve, exact=is_exact, ufunc=True, exponent=is_power
             )
-            self.__call__ = routing.entry(cached, self._general)
 
     reduce, accumulate, reduceat, outer = map(
         _method, ("reduce", "accumulate", "reduceat", "outer")
@@ -210,9 +206,6 @@ class Ufunc(Elementwise, Counterpart):
 
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
         self._numpy.at(a, indices, *([] if b is None else [b]))
-
-    def _general(self, *args: Any, **kwargs: Any) -> Any:
-        return self._dispatch(args, kwargs)
 
     def _original(self, reason: str) -> np.ufunc:
         return self._numpy

@@ -29,7 +29,7 @@ cdef class ElementwiseRecipe(Recipe):
 
 cdef class NestedRecipe(Recipe):
     cdef Recipe _inner, _outer
-    cdef Py_ssize_t _count
+    cdef bint _swaps
 
     cdef View _recorded(self, list operands)
 

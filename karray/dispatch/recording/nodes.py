@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from karray import caches
 from karray.dispatch.fusion import evaluation
 from karray.dispatch.graph import layout
 from karray.dispatch.graph import storage as graph
@@ -195,17 +196,22 @@ class ElementwiseRecipe(Recipe):
 
 
 class NestedRecipe(Recipe):
-    """Records `outer(inner(*operands[:count]), *operands[count:])`."""
+    """Records `outer(inner(x, y), z)`, or if it `swaps` their operands, `outer(z, inner(y, x))`."""
 
-    __slots__ = ("_count", "_inner", "_outer")
+    __slots__ = ("_inner", "_outer", "_swaps")
 
-    def __init__(self, inner: Recipe, count: Any, outer: Recipe) -> None:
+    def __init__(self, inner: Recipe, outer: Recipe, swaps: Any) -> None:
         super().__init__(outer.device, outer.dtype, outer.shape, outer.strides)
-        self._inner, self._count, self._outer = inner, count, outer
+        self._inner, self._outer, self._swaps = inner, outer, swaps
 
     def _recorded(self, operands: list[Any]) -> View:
-        others = operands[self._count :]
-        return self._outer.record([self._inner.record(operands), *others])
+        x, y, z = operands
+        if self._swaps:
+            return self._outer.record([z, self._inner.record([y, x])])
+        return self._outer.record([self._inner.record([x, y]), z])
+
+
+_recipes: caches.Table[Any, Recipe] = caches.Table(4096)
 
 
 def apply(
@@ -217,7 +223,13 @@ def apply(
     strides: Strides | None = None,
 ) -> View:
     """An elementwise operation on operands that broadcast to `shape`."""
-    recipe = ElementwiseRecipe(operation, signature, operands, shape, device, strides)
+    forms = [x.classify() if isinstance(x, View) else x.dtype for x in operands]
+    key = operation, signature, shape, device.engine, strides, *forms
+    recipe: Recipe | None = _recipes.entries.get(key)
+    # Equal dtypes may still differ, as `long` and `longlong` do.
+    if recipe is None or recipe.dtype is not signature[-1]:
+        recipe = ElementwiseRecipe(operation, signature, operands, shape, device, strides)
+        _recipes.keep(key, recipe)
     if recipe.nbytes:
         return recipe.record(list(operands))
     with device.lock:
