@@ -27,7 +27,8 @@ def test_each_step_of_a_loop_is_computed_straight_into_the_next_ones_copy(config
         return u
 
     configure(small=1000)
-    assert len(compare(steps, sample((40, 70))).launches) == 1 + 5
+    # NumPy makes the first copy, which has nothing to fuse with.
+    assert len(compare(steps, sample((40, 70))).launches) == 5
 
 
 @pytest.mark.parametrize("shape", [(33,), (3, 48), (32, 1, 16)])
@@ -63,3 +64,33 @@ def test_memory_that_others_write_is_read_again():
     outside += 1
     assert_same(ka.roll(u, -1, 0), np.roll(outside, -1, 0))
     assert_same(first, expected)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
+def test_margins_meet_in_the_corners_whatever_the_layout(device, order):
+    def corners(xp, u):
+        u = u.transpose(order)
+        return [xp.roll(u, (i, j, k), (0, 1, 2)) for i in (-1, 1) for j in (-2, 1) for k in (-1, 2)]
+
+    assert compare(corners, sample((32, 33, 34), np.int16)).launches
+
+
+@pytest.mark.parametrize("small", [0, 10_000])
+def test_a_known_roll_has_numpys_values_layout_and_errors(configure, small):
+    configure(small=small)
+    calls = [(1,), (-70, 0), (np.int64(2), -1), ((1, 2), (0, 0)), (1, (0, 1)), ((1, 2),), (0, ())]
+    for a in [
+        sample((32, 48)),
+        sample((32, 48)).T,
+        sample((32, 48))[::-1, ::2],
+        np.ones((0, 3)),
+    ] * 2:
+        x = ka.array(a)
+        for call in calls:
+            ours, theirs = ka.roll(x, *call), np.roll(np.array(a), *call)
+            assert_same(ours, theirs)
+            assert ours.flags.f_contiguous == theirs.flags.f_contiguous
+        with pytest.raises(np.exceptions.AxisError):
+            ka.roll(x, 1, 2)
+        with pytest.raises(ValueError, match="broadcast"):
+            ka.roll(x, (1, 2, 3), (0, 1))

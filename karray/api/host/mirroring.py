@@ -168,7 +168,9 @@ def _with_like(signature: inspect.Signature) -> inspect.Signature:
     return signature.replace(parameters=sorted(parameters, key=lambda each: each.kind))
 
 
-def composes(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+def composes(
+    *originals: _Function, cached: call_cache.Call | None = None
+) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """As `mirrors`, for a function made of many others, whose small calls NumPy answers whole."""
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -187,7 +189,7 @@ def composes(*originals: _Function) -> Callable[[Callable[_P, _R]], Callable[_P,
                     raise
                 raise NoKernel(errstate.WANTED) from None
 
-        return mirrors(*originals, is_bounded=True)(composed)
+        return mirrors(*originals, is_bounded=True, cached=cached)(composed)
 
     return decorate
 

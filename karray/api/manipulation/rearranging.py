@@ -8,20 +8,73 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from karray.api.base import values
+from karray import caches
+from karray.api.base import routing, values
 from karray.api.base.arrays import Array, wrap
+from karray.api.base.call_cache import Action, Call
 from karray.api.creation import filled
 from karray.api.host.mirroring import NOT_GIVEN, mirrors
 from karray.api.manipulation import joining, reshaping
 from karray.api.math import elementwise
 from karray.api.ufunc import dtypes
 from karray.dispatch import recording
+from karray.dispatch.graph.storage import View
 from karray.dispatch.ops import rolling
 
 __all__ = ["diff", "meshgrid", "resize", "roll", "tile", "tril", "triu"]
 
 
-@mirrors(np.roll)
+def _totals(rank: int, shift: Any, axis: Any) -> tuple[int, ...]:
+    """The shift along each axis."""
+    axes: Any = normalize_axis_tuple(axis, rank, allow_duplicate=True)
+    pairs = np.broadcast(shift, axes)
+    if pairs.ndim > 1:
+        raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
+    totals = [0] * rank
+    for steps, number in pairs:
+        totals[number] += int(steps)
+    return tuple(totals)
+
+
+@caches.memoized(1024)
+def _blocks(shape: tuple[int, ...], shift: Any, axis: Any) -> list[tuple[Any, Any]]:
+    """The subscripts of each block of a roll: where it goes, and where it comes from."""
+    parts = map(_swapped, shape, _totals(len(shape), shift, axis))
+    return [
+        ((*(to for to, _ in block), ...), (*(source for _, source in block), ...))
+        for block in itertools.product(*parts)
+    ]
+
+
+def _rolled_by_numpy(a: Any, shift: Any, axis: Any = None) -> Any:
+    """On a small array, `numpy.roll` spends most of its time in finding the blocks."""
+    if axis is None:
+        return _rolled_by_numpy(a.ravel(), shift, 0).reshape(a.shape)
+    result = np.empty_like(a)
+    for to, source in _blocks(a.shape, shift, axis):
+        result[to] = a[source]
+    return result
+
+
+def _is_plain_roll(shift: Any, axis: Any = None) -> bool:
+    return type(shift) in (int, np.int64, tuple) and type(axis) in (int, tuple, type(None))
+
+
+def _roll_action(view: View, shift: Any, axis: Any = None) -> Action | None:
+    rank = len(view.shape)
+    if not (rank and view.size and view.dtype.names is None) or (axis is None and rank > 1):
+        return None
+    strides = dtypes.ordered_strides(view.shape, "K", values.from_view(view))
+    recipe = rolling.recipe_for(view, _totals(rank, shift, 0 if axis is None else axis), strides)
+    if recipe is None:
+        return None
+    return Action(recipe, recipe.device, view.size, exact=True, may_raise=False)
+
+
+_ROLL = Call(_rolled_by_numpy, 1, _roll_action, allows=_is_plain_roll, exact=True)
+
+
+@mirrors(np.roll, cached=_ROLL)
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     """A copy shifted along these axes, or flat, in which what leaves one end enters the other."""
     x, shift = values.mutable(values.any_array(a)), values.for_numpy(shift)
@@ -29,21 +82,12 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
         return wrap(np.roll(values.host_of(x), shift, axis))
     if axis is None:
         return roll(x.ravel(), shift, 0).reshape(x.shape)
-    axes: Any = normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
-    pairs = np.broadcast(shift, axes)
-    if pairs.ndim > 1:
-        raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
-    totals = [0] * x.ndim
-    for steps, number in pairs:
-        totals[number] += int(steps)
-    if x.size and x.shape and x.dtype.names is None:
-        strides = dtypes.ordered_strides(x.shape, "K", x)
-        if view := rolling.rolled(values.view_of(x), totals, strides):
-            return values.from_view(recording.release(view))
-    blocks = [_swapped(extent, total) for extent, total in zip(x.shape, totals, strict=True)]
+    totals, axes = _totals(x.ndim, shift, axis), tuple(range(x.ndim))
+    if view := routing.recorded(_ROLL, (x, totals, axes)):
+        return values.from_view(recording.release(view))
     result: Array = filled.empty_like(x, device=x.device)
-    for block in itertools.product(*blocks):
-        result[(*(to for to, _ in block), ...)] = x[(*(source for _, source in block), ...)]
+    for to, source in _blocks(x.shape, totals, axes):
+        result[to] = x[source]
     return result
 
 

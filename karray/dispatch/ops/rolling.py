@@ -4,99 +4,168 @@ The array is stored once inside a margin that repeats its far sides. Each roll o
 roll, is then a pending copy of one window.
 """
 
-import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from karray.dispatch import recording
+from karray import caches, native
+from karray.dispatch.fusion import payoff
 from karray.dispatch.graph import layout
+from karray.dispatch.graph import storage as graph
 from karray.dispatch.graph.layout import Shape, Strides
-from karray.dispatch.graph.storage import Read, Storage, View, allocate
+from karray.dispatch.graph.storage import Node, Read, Storage, View
 from karray.dispatch.memory import host, writes
+from karray.dispatch.recording import nodes
+from karray.dispatch.recording.nodes import Recipe
 from karray.kernels.common.axes import memory_order
 from karray.launch.device import CPU
-from karray.settings import settings
 
 # Stencils of the fourth order reach this far.
 _LEAST_MARGIN = 2
 _EXTENT_PER_MARGIN = 16
+# In the units of `payoff`: for the copy's memory and margins, beside its launch.
+_PADDING_COST = 16384
 
 
-class _Window(NamedTuple):
-    """Where an array's values lie in a padded storage, which only pending rolls keep alive."""
+class _Window:
+    """Where the values of an array of `shape` start in a padded one with these `strides`."""
 
-    padded: "weakref.ref[Storage]"
-    strides: Strides
-    margins: Sequence[int]
-    corner: Sequence[int]
+    __slots__ = ("corner", "margins", "offset", "strides", "walk")
 
-
-_windows: "weakref.WeakKeyDictionary[Storage, tuple[object, Any, _Window]]"
-_windows = weakref.WeakKeyDictionary()
+    def __init__(self, shape: Shape, strides: Strides, margins: Shape, corner: Shape) -> None:
+        self.strides, self.margins, self.corner = strides, margins, corner
+        self.walk = layout.broadcast_strides(shape, strides, shape)
+        self.offset = layout.dot(corner, strides)
 
 
-def _place(x: View) -> tuple[Any, ...]:
-    return x.dtype, x.shape, x.strides, x.offset
+# Equal windows are mostly one object, which is quick to look up.
+_window = caches.memoized(1024)(_Window)
 
 
-def _remember(x: View, window: _Window) -> None:
+class _Padding:
+    """A view's values are also a `window` on a padded storage, which only readers keep alive."""
+
+    __slots__ = ("form", "offset", "padded", "watch", "window")
+
+    form: Any
+    offset: int
+    padded: Any
+    watch: object
+    window: _Window
+
+
+_moves: caches.Table[Any, Any] = caches.Table(4096)
+"""For a recipe and its operand's window, the result's window and node; or False if it has none."""
+_known_moves = _moves.entries
+
+
+def _remember(x: View, padded: Storage, window: _Window) -> None:
     if not x.storage.is_shared():
-        _windows[x.storage] = x.storage.watch(), _place(x), window
+        known: _Padding = _Padding.__new__(_Padding)
+        known.form, known.offset, known.window = x.classify(), x.offset, window
+        known.padded, known.watch = native.weak(padded), x.storage.watch()
+        x.storage.padding = known
 
 
-def _known_window(x: View) -> _Window | None:
-    watch, place, window = _windows.get(x.storage, (None, None, None))
-    return window if place == _place(x) and x.storage.is_unwritten_since(watch) else None
+class _Side:
+    """A margin: `count` runs of `length` elements, `step` apart, at `to` and at its `source`."""
+
+    __slots__ = ("count", "length", "source", "step", "to")
+
+    def __init__(self, count: Any, length: Any, step: Any, to: Any, source: Any) -> None:
+        self.count, self.length, self.step, self.to, self.source = count, length, step, to, source
 
 
-def _shifted(window: _Window, shifts: Sequence[int]) -> _Window | None:
-    corner = [at - shift for at, shift in zip(window.corner, shifts, strict=True)]
-    fits = all(0 <= at <= 2 * margin for at, margin in zip(corner, window.margins, strict=True))
-    return window._replace(corner=corner) if fits else None
+class RollRecipe(Recipe):
+    """Records a roll of views that are like `view`, by `shifts` that fit the `margins`."""
 
+    __slots__ = ("_centre", "_padded_bytes", "_padded_form", "_shifts", "_sides", "_size")
 
-def _pad(x: View, margins: Sequence[int]) -> View:
-    shape: Shape = tuple([n + 2 * margin for n, margin in zip(x.shape, margins, strict=True)])
-    strides = layout.dense_strides(shape, memory_order(x.shape, [x.strides]))
-    padded = allocate(x.storage.device, x.dtype, shape, strides)
-    writes.move(padded.derive(x.shape, strides, layout.dot(margins, strides)), x)
-    for axis, (extent, margin) in enumerate(zip(x.shape, margins, strict=True)):
-        # Later axes have no margins yet, and fill in the corners.
-        side = (*shape[:axis], margin, *x.shape[axis + 1 :])
-        start = layout.dot(margins[axis + 1 :], strides[axis + 1 :])
-        for places in [(0, extent), (extent + margin, margin)] if margin else ():
-            _copy(*(padded.derive(side, strides, start + at * strides[axis]) for at in places))
-    return padded
+    def __init__(self, view: View, shifts: Shape, margins: Shape, strides: Strides) -> None:
+        device, inner = view.storage.device, view.shape
+        super().__init__(device, view.dtype, inner, strides)
+        shape = tuple([n + 2 * margin for n, margin in zip(inner, margins, strict=True)])
+        order, size = memory_order(inner, [view.strides]), layout.size_of(shape)
+        steps = layout.dense_strides(shape, order)
+        self._shifts, self._size = shifts, layout.size_of(inner)
+        self._centre: _Window = _window(inner, steps, margins, margins)
+        self._padded_bytes = size * view.dtype.itemsize
+        self._padded_form = graph.form_of_view(device, view.dtype, inner, steps)
+        self._sides = []
+        # Slower axes come later, and fill in the corners.
+        for axis in reversed(order):
+            extent, margin, step = inner[axis], margins[axis], steps[axis]
+            period = shape[axis] * step
+            for to, source in [(0, extent), (extent + margin, margin)] if margin else ():
+                side = _Side(size // period, margin * step, period, to * step, source * step)
+                self._sides.append(side)
 
-
-def _copy(target: View, source: View) -> None:
-    if target.storage.device is CPU and target.size < settings.small:
-        host.numpy_view(target)[...] = host.numpy_view(source)
-    else:
-        writes.store(target, source)
-
-
-def rolled(x: View, shifts: Sequence[int], strides: Strides) -> View | None:
-    """The pending result, with these strides; None if the shifts are too long for a margin."""
-    shifts = [(shift + n // 2) % n - n // 2 for shift, n in zip(shifts, x.shape, strict=True)]
-    with x.storage.device.lock:
-        known = _known_window(x)
-        padded = known and known.padded()
-        window = _shifted(known, shifts) if known and padded else None
-        if window is None:
-            reach = max(_LEAST_MARGIN, *map(abs, shifts))
-            margins = [min(reach, n // _EXTENT_PER_MARGIN) for n in x.shape]
-            if any(abs(shift) > margin for shift, margin in zip(shifts, margins, strict=True)):
-                return None
-            whole = _pad(x, margins)
-            padded = whole.storage
-            _remember(x, known := _Window(weakref.ref(padded), whole.strides, margins, margins))
-            window = _shifted(known, shifts)
-        assert window is not None
-        walk = layout.broadcast_strides(x.shape, window.strides, x.shape)
-        read = Read(padded, x.dtype, walk, layout.dot(window.corner, window.strides))
-        result = recording.pending(
-            recording.copy_node(read, x.dtype, x.shape, strides), x.storage.device, strides
+    def _padded(self, x: View) -> Storage:
+        nbytes, on_cpu = self._padded_bytes, self.device is CPU
+        padded = graph.new_storage(self.device, nbytes, self.device.engine.allocate(nbytes), None)
+        inner = graph.new_view(
+            padded, self.dtype, self.shape, self._centre.strides, self._padded_form
         )
-        _remember(result, window)
+        inner.place(self._centre.offset, None, True)
+        if on_cpu and x.storage.node is None and payoff.is_medium(self._size):
+            # With nothing to fuse, a launch gains nothing.
+            host.numpy_view(inner)[...] = host.numpy_view(x)
+        else:
+            writes.move(inner, x)
+        side: _Side
+        for side in self._sides:
+            if on_cpu:
+                start, unit = padded.buffer.address, self.dtype.itemsize
+                to, source = start + side.to * unit, start + side.source * unit
+                native.copy_runs(to, source, side.count, side.length * unit, side.step * unit)
+            else:
+                runs, steps = (side.count, side.length), (side.step, 1)
+                margin = inner.derive(runs, steps, side.to)
+                writes.store(margin, inner.derive(runs, steps, side.source))
+        if on_cpu:
+            payoff.book(self._size, -_PADDING_COST)
+        return padded
+
+    def _new_move(self, window: _Window) -> Any:
+        corner = tuple([at - shift for at, shift in zip(window.corner, self._shifts, strict=True)])
+        for at, margin in zip(corner, window.margins, strict=True):
+            if not 0 <= at <= 2 * margin:
+                return False
+        moved: _Window = _window(self.shape, window.strides, window.margins, corner)
+        read = Read(None, self.dtype, moved.walk, 0)
+        model = nodes.copy_node(read, self.dtype, self.shape, self.strides)
+        model.classify()
+        return moved, model
+
+    def _move(self, window: _Window) -> Any:
+        key = self, window
+        found = _known_moves.get(key)
+        return _moves.keep(key, self._new_move(window)) if found is None else found
+
+    def _recorded(self, operands: list[Any]) -> View:
+        x: View = operands[0]
+        known: _Padding | None = x.storage.padding
+        padded: Storage | None = None
+        move: Any = False
+        is_its_own = known is not None and known.offset == x.offset and known.form == x.classify()
+        if known is not None and is_its_own and x.storage.is_unwritten_since(known.watch):
+            padded, move = native.referent(known.padded), self._move(known.window)
+        if padded is None or move is False:
+            padded, move = self._padded(x), self._move(self._centre)
+            _remember(x, padded, self._centre)
+        window: _Window = move[0]
+        model: Node = move[1]
+        read = graph.new_read(padded, self.dtype, window.walk, window.offset)
+        result = self.result(model.reading((read,)))
+        _remember(result, padded, window)
         return result
+
+
+def recipe_for(view: View, shifts: Sequence[int], strides: Strides) -> Recipe | None:
+    """The result has these strides. None if the shifts are too long for a margin."""
+    near = tuple([(by + n // 2) % n - n // 2 for by, n in zip(shifts, view.shape, strict=True)])
+    reach = max(_LEAST_MARGIN, *map(abs, near))
+    margins = tuple([min(reach, n // _EXTENT_PER_MARGIN) for n in view.shape])
+    for shift, margin in zip(near, margins, strict=True):
+        if abs(shift) > margin:
+            return None
+    return RollRecipe(view, near, margins, strides)

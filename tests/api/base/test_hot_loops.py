@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import karray as ka
+from karray.api.base import core
+from karray.api.ufunc import actions
 from karray.dispatch.fusion import payoff
 from karray.settings import Settings
 from tests.support import assert_python_calls, assert_same, sample
@@ -20,12 +22,14 @@ STATEMENTS = [
     "a[:] = (b * c > 0).astype('f4') * c ** 2",
     "a[1:] = (a[1:] + b[:-1]) / 2",
     "a[1] = xp.argmin((b - c) * (b + c))",
+    "a[:] = xp.floor(b * 9) * xp.sign(c) + xp.rint(c * 3)",
 ]
 LARGE_ONLY = [
     "a[:] = xp.exp(b).clip(1, 2)",
     "a[2] = (b * c).sum()",
     "a[:] = b.cumsum()",
     "a[:] = 0",
+    "a[:] = xp.exp(b, out=None)",
 ]
 
 
@@ -100,6 +104,48 @@ def test_an_extreme_is_numpys_zero_or_nan_however_hot(extreme):
     launches(STATEMENTS[1], ours, WARM)
     assert launches(STATEMENTS[1], ours) == 1
     assert eval(extreme, ours).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+@pytest.mark.parametrize(
+    "result",
+    [
+        *("xp.maximum(b * 1, c)", "xp.minimum(b * 1, c)", "xp.maximum(0, b * 1)"),
+        *("xp.minimum(b[::-1] * 1, 0)", "(b * 1).clip(0, 1)", "xp.clip(b * 1, -1, -0.0)"),
+        *("xp.clip(b * 1, 1, 0)", "xp.clip(b * 1, c, 1)", "xp.sign(b * 1)", "xp.ceil(b / 2)"),
+        *("xp.floor(b / 2)", "xp.trunc(b / 2)", "xp.rint(b / 2)", "xp.fabs(b / 2)", "+(b * 1)"),
+    ],
+)
+def test_bounds_and_roundings_keep_numpys_zeros_however_hot(result, dtype):
+    special = [0.0, -0.0, 1, -1, 3, -5] + [np.nan, np.inf, -np.inf] * (dtype != "i2")
+    b, c = np.random.default_rng(0).choice(special, (2, SIZE)).astype(dtype)
+    expected, warm = eval(result, {"xp": np, "b": b, "c": c}), arrays(ka)
+    ours = {"xp": ka, "b": ka.array(b), "c": ka.array(c)}
+    cold = eval(result, ours)
+    launches(STATEMENTS[1], warm, WARM)
+    with ka.profile() as profile:
+        hot = np.array(eval(result, ours))
+    assert len(profile.launches) == 1
+    assert cold.tobytes() == hot.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("step", ["xp.maximum(b - c, 0)", "(b - c).clip(0, 1)"])
+def test_a_bound_fuses_where_numpy_picks_the_same_zero(step):
+    is_exact = actions._clip_keeps_zeros() if "clip" in step else core._picks_second_zero()
+    line, scope = f"a[:] = {step} * c - b * b + c * c", arrays(ka)
+    launches(line, scope, WARM)
+    assert (launches(line, scope) == 1) == is_exact
+
+
+def test_a_small_periodic_stencil_starts_in_numpy_and_goes_on_in_kernels():
+    line = "a[:] = b + 0.1 * (xp.roll(b, 1) + xp.roll(b, -1, axis=0) - 2 * b); b[:] = a"
+    ours, theirs = arrays(ka), arrays(np)
+    assert launches(line, ours, 20) == 0
+    launches(line, ours, WARM)
+    assert launches(line, ours, 10) == 10
+    launches(line, theirs, WARM + 30)
+    assert_same(ours["a"], theirs["a"])
+    assert_python_calls(line, ours, 0)
 
 
 def test_a_loop_with_nothing_to_fuse_goes_back_to_numpy():
