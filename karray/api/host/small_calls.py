@@ -3,13 +3,14 @@
 It only ever saves time. Whatever it does not know, and any error, is left to the general function.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from karray import native
 from karray.api.base import core, handles
-from karray.api.base.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar, answer, wrap
+from karray.api.base.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar
 from karray.launch.device import CPU, resolve
 from karray.settings import settings
 
@@ -30,7 +31,7 @@ class _Declined(Exception):
     pass
 
 
-def _lent(items: Iterable[Any], arrays: list[Any], times: int = 1) -> list[Any] | None:
+def _lent(items: Any, arrays: list[Any], times: Any) -> list[Any] | None:
     """The items as NumPy should get them, if it can. The arrays in them are added to `arrays`."""
     shown = []
     for x in items:
@@ -38,7 +39,7 @@ def _lent(items: Iterable[Any], arrays: list[Any], times: int = 1) -> list[Any] 
         if kind is Array:
             arrays.append(x)
             x = handles.resident(x)
-            if x is None or x.size >= settings.small * times:
+            if x is None or native.size_of(x) >= settings.small * times:
                 return None
         elif kind in _PLAIN:
             pass
@@ -47,7 +48,7 @@ def _lent(items: Iterable[Any], arrays: list[Any], times: int = 1) -> list[Any] 
                 return None
         elif kind is tuple or kind is list:
             if len(x) <= _LONGEST_SEARCHED or type(x[0]) not in NUMBERS:
-                if (inner := _lent(x, arrays)) is None:
+                if (inner := _lent(x, arrays, times)) is None:
                     return None
                 x = inner if kind is list else tuple(inner)
             elif len(x) >= settings.small:
@@ -65,7 +66,7 @@ def _lent_options(options: dict[str, Any], arrays: list[Any]) -> dict[str, Any] 
         return None
     for value in options.values():
         if type(value) not in _PLAIN:
-            shown = _lent(options.values(), arrays)
+            shown = _lent(options.values(), arrays, 1)
             return None if shown is None else dict(zip(options, shown, strict=True))
     return options
 
@@ -75,7 +76,7 @@ def _received(result: Any, arrays: list[Any]) -> Any:
     kind = type(result)
     if kind is not _ndarray:
         if kind in _NUMPY_NUMBERS:
-            return answer(result)
+            return handles.answer(result)
         if isinstance(result, _SEQUENCES):
             return getattr(result, "_make", kind)([_received(item, arrays) for item in result])
         if isinstance(result, _NUMPYS):
@@ -92,10 +93,10 @@ def _received(result: Any, arrays: list[Any]) -> Any:
                 return x
             if a is x or len(arrays) > 1:
                 raise _Declined
-            return wrap(result, x if x.view_base is None else x.view_base)
+            return handles.wrap(result, handles.root_of(x))
     if base is not None and (type(base) is not _ndarray or base.base is not None):
         raise _Declined
-    return wrap(result)
+    return handles.wrap(result)
 
 
 def with_short_path(
@@ -125,10 +126,11 @@ def with_short_path(
         if not (about_ours or (settings.small and resolve(None) is CPU)):
             return general(*args, **kwargs)
         try:
-            if size_of is None or size_of(*shown, **options) < settings.small * times:
+            given = tuple(shown)
+            if size_of is None or size_of(*given, **options) < settings.small * times:
                 if writes_first and type(args[0]) is not _ndarray:
                     handles.before_numpy_writes(args[0])
-                return _received(numpys(*shown, **options), arrays)
+                return _received(numpys(*given, **options), arrays)
         except (Warning, FloatingPointError):
             # The program asked for these, and NumPy may have written before it raised them.
             raise
@@ -146,7 +148,7 @@ def for_product(general: _Function, numpys: _Function) -> _Function:
         if len(args) == 2 and not kwargs:
             x, y = args
             if type(x) is Array and type(y) is Array and core.numpy_multiplies(x, y):
-                return answer(numpys(x.host_array, y.host_array))
+                return handles.answer(numpys(x.host_array, y.host_array))
         return general(*args, **kwargs)
 
     return call

@@ -17,11 +17,13 @@ _SAMPLE_STEP = 251
 _LONG_RUN = 32
 
 
-def _has_long_runs(mask: Any) -> bool:
+def _has_few_runs(mask: Any) -> bool:
     """NumPy takes its time only where a flag differs from the one before."""
     flags = mask.reshape(-1)
     changes = flags[:-1:_SAMPLE_STEP] != flags[1::_SAMPLE_STEP]
-    return bool(_LONG_RUN * np.count_nonzero(changes) < changes.size)
+    count = np.count_nonzero(changes)
+    # It gets through so many while the kernels' selection is being recorded and counted.
+    return bool(_LONG_RUN * count < changes.size or 2 * count * _SAMPLE_STEP < settings.small)
 
 
 def for_numpy(a: Any, key: Any) -> Any:
@@ -31,7 +33,7 @@ def for_numpy(a: Any, key: Any) -> Any:
     if type(key) is arrays.Array and key.dtype.kind == "b" and settings.small <= key.size == rest:
         # Kernels would start by computing the mask too.
         at_hand = payoff.is_medium(rest) and key.device is CPU
-        return (whole_host(key),) if at_hand and _has_long_runs(whole_host(key)) else None
+        return (whole_host(key),) if at_hand and _has_few_runs(whole_host(key)) else None
     shown, shape, axis = [], a.shape, 0
     picked: Any = 1
     last: Any = None

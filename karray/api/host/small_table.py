@@ -35,6 +35,13 @@ _MEDIUM = {
     *_functions("delete insert resize tile repeat take diag fill_diagonal"),
     *_functions("flatnonzero bincount array_equal"),
 }
+# So it does with these on shorter ones, before a general function has checked its arguments.
+# Longer ones gain from the pool of memory, and from fusing.
+_SHORT_MEDIUM = {
+    *_functions("empty zeros ones full empty_like zeros_like ones_like full_like"),
+    *_functions("concatenate stack hstack vstack dstack column_stack"),
+}
+_TIMES = dict.fromkeys(_MEDIUM, TIMES_SMALL) | dict.fromkeys(_SHORT_MEDIUM, TIMES_SMALL // 3)
 WRITERS = set(_functions("copyto fill_diagonal place put put_along_axis putmask"))
 """These write to their first argument."""
 _PRODUCTS: dict[Any, _Function] = {np.dot: np.ndarray.dot, np.matmul: np.matmul}
@@ -161,8 +168,7 @@ def quickened(ours: _Function, original: _Function, is_bounded: bool = False) ->
     if not (is_bounded or writes or original in _BOUNDED or original in _SIZES):
         return ours
     numpys = _EQUIVALENTS.get(original) or getattr(original, "_implementation", original)
-    times = TIMES_SMALL if original in _MEDIUM else 1
-    size_of = _SIZES.get(original)
+    size_of, times = _SIZES.get(original), _TIMES.get(original, 1)
     return small_calls.with_short_path(ours, numpys, _positional(ours), size_of, writes, times)
 
 

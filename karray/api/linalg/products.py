@@ -210,7 +210,8 @@ def inner(a: Any, b: Any, /) -> Any:
 def outer(a: Any, b: Any, out: Any = None) -> Array:
     """The matrix of each element of `a` times each of `b`."""
     x, y = vendor_calls.operands(a, b, out=out)
-    result: Array = UFUNCS["multiply"](x.reshape(x.size, 1), y.reshape(1, y.size), out=out)
+    column, row = (each if each.ndim == 1 else each.reshape(each.size) for each in (x, y))
+    result: Array = UFUNCS["multiply"](column[:, None], row, out=out)
     return result
 
 

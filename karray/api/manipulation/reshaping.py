@@ -41,6 +41,9 @@ __all__ = [
     "transpose",
 ]
 
+# NumPy checks a new shape on elements that take no memory.
+_NOTHING = np.dtype("V0")
+
 
 def _rearranged(a: Any, rearrange: Callable[[Any], Any]) -> Array:
     x = values.any_array(a)
@@ -204,7 +207,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
     x = values.any_array(a)
     if _is_small_and_resident(x):
         return _view_or_copy(x, x.host_array.reshape(shape, order=order, copy=copy))
-    target = values.stand_in(x).reshape(shape, order=order).shape
+    target = np.empty(x.shape, _NOTHING).reshape(shape, order=order).shape
     if type(x) is Scalar and not target:
         return x
     x = values.mutable(x)
@@ -226,8 +229,9 @@ def ravel(a: Any, order: Any = "C") -> Array:
     x = values.any_array(a)
     if _is_small_and_resident(x):
         return _view_or_copy(x, x.host_array.ravel(order))
-    strides = dtypes.ordered_strides(x.shape, "C" if order is None else order, x)
-    x = transpose(x, sorted(range(x.ndim), key=lambda axis: -strides[axis]))
+    if order not in ("C", None):
+        strides = dtypes.ordered_strides(x.shape, order, x)
+        x = transpose(x, sorted(range(x.ndim), key=lambda axis: -strides[axis]))
     return reshape(x, -1 if x.size else 0, copy=None if dtypes.has_order(x, "C") else True)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import karray as ka
 from karray.api.host import mirroring, small_calls, small_table
-from tests.support import assert_same
+from tests.support import assert_same, sample
 
 pytestmark = pytest.mark.parametrize("regime", ["small"], indirect=True)
 
@@ -81,7 +81,7 @@ def test_large_results_of_small_operands_stay_pending(regime, configure):
     results = [
         *(line + column, line + column, ka.add(line, column), ka.where(line, column, 0)),
         *(ka.clip(line, column, 9), ka.outer(line, line), ka.add.outer(line, line)),
-        *(ka.zeros((8, 8)), ka.ones_like(line, shape=64), ka.arange(1, 2, 0.01), ka.eye(8)),
+        *(ka.zeros((16, 16)), ka.ones_like(line, shape=256), ka.arange(1, 2, 0.01), ka.eye(8)),
     ]
     assert all(ka.explain(result) for result in results)
 
@@ -118,3 +118,28 @@ def test_a_floating_point_error_is_raised_by_the_first_attempt(regime):
     with np.errstate(over="call", call=complain), pytest.raises(FloatingPointError):
         ka.copyto(ka.zeros(2, "f4"), ka.full(2, 1e300))
     assert calls == [1]
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("shape", [(), (1,), (2,), (5, 1), (3, 4), (2, 3, 2)])
+def test_a_small_pad_finds_the_borders_that_numpy_does(regime, mode, shape):
+    a = sample(shape, np.int16)
+    for given in np.array(a), np.array(a).T:
+        for width in (0, 1, 7):
+            ours, theirs = ka.pad(ka.array(given), width, mode), np.pad(given, width, mode)
+            assert_same(ours, theirs)
+            assert ours.strides == theirs.strides
+
+
+def test_short_medium_arrays_are_filled_joined_and_masked_by_numpy(regime, configure):
+    configure(small=2000)
+    a = sample(7000)
+    flags = np.arange(7000) % 3012 == 0
+    x, mask = ka.array(a), ka.array(flags)
+    with ka.profile() as profile:
+        assert_same(ka.zeros_like(x), np.zeros_like(a))
+        assert_same(ka.full(7000, 2.5), np.full(7000, 2.5))
+        assert_same(ka.stack([x, x]), np.stack([a, a]))
+        assert_same(x[mask], a[flags])
+    assert not profile.launches
+    assert ka.explain(ka.zeros(8000))
