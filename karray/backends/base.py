@@ -68,9 +68,13 @@ LibraryCall: TypeAlias = Callable[..., Sequence[Any]]
 
 
 class Program(Protocol):
-    """A compiled kernel, ready to launch."""
+    """A compiled kernel, for its back end's `launch_type`."""
 
     max_workgroup_size: int
+
+
+class QueuedProgram(Program, Protocol):
+    """What the plain `Launch` needs."""
 
     def launch(
         self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int, then: Then

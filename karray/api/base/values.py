@@ -12,6 +12,7 @@ from karray.api.base.handles import before_numpy_writes as before_numpy_writes
 from karray.api.base.handles import from_view as from_view
 from karray.api.base.handles import host_of as host_of
 from karray.api.base.handles import resident as resident
+from karray.api.base.handles import root_of as root_of
 from karray.api.base.handles import showing as showing
 from karray.api.base.handles import view_of as view_of
 from karray.api.base.handles import whole_host as whole_host
@@ -266,7 +267,7 @@ def writable_view(x: Array) -> View:
 
 def alias(x: Array, shown: HostArray) -> Array:
     """The array for a NumPy view of the memory of `x`, which is resident."""
-    return wrap(shown, x if x.view_base is None else x.view_base)
+    return wrap(shown, root_of(x))
 
 
 def mutable(x: Array) -> Array:

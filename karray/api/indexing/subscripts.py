@@ -100,7 +100,7 @@ def iterate(x: Array) -> Iterator[Any]:
         return map(x.__getitem__, range(shape[0]))
     if a.ndim == 1:
         return map(wrap, a) if settings.array_scalars else iter(a)
-    return map(wrap, a, itertools.repeat(x if x.view_base is None else x.view_base))
+    return map(wrap, a, itertools.repeat(values.root_of(x)))
 
 
 def _for_numpy(entries: tuple[Any, ...]) -> tuple[Any, ...]:

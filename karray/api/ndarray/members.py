@@ -43,7 +43,7 @@ class OfArrays:
     def T(self: Array) -> Array:
         """A view with the axes reversed."""
         if type(a := values.resident(self)) is _ndarray:
-            return wrap(a.T, self if self.view_base is None else self.view_base)
+            return wrap(a.T, values.root_of(self))
         return reshaping.transpose(self)
 
     @property
@@ -141,19 +141,19 @@ class OfArrays:
             and not copy
             and a.flags.c_contiguous
         ):
-            return wrap(a.reshape(*shape), self if self.view_base is None else self.view_base)
+            return wrap(a.reshape(*shape), values.root_of(self))
         return reshaping.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def ravel(self: Array, order: Any = "C") -> Array:
         """The elements along one axis: a view where possible."""
         if type(a := values.resident(self)) is _ndarray and order == "C" and a.flags.c_contiguous:
-            return wrap(a.ravel(), self if self.view_base is None else self.view_base)
+            return wrap(a.ravel(), values.root_of(self))
         return reshaping.ravel(self, order)
 
     def transpose(self: Array, *axes: Any) -> Array:
         """A view with the axes in this order, or reversed."""
         if type(a := values.resident(self)) is _ndarray:
-            return wrap(a.transpose(*axes), self if self.view_base is None else self.view_base)
+            return wrap(a.transpose(*axes), values.root_of(self))
         return reshaping.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self: Array, order: str = "C") -> Array:

@@ -1,7 +1,6 @@
 """A compiled kernel in this process. Its launch is an address, a block of arguments and a grid."""
 
 import struct
-from collections.abc import Sequence
 from typing import Any
 
 from karray import native
@@ -26,12 +25,6 @@ class CpuProgram:
 
     def __init__(self, library: Any, entry: int, codes: str) -> None:
         self.library, self.entry, self.codes = library, entry, codes
-
-    def launch(
-        self, grid: Triple, workgroup: Triple, arguments: Sequence[Any], work: int, then: Then
-    ) -> None:
-        positions = list(range(len(arguments)))
-        CpuLaunch(self, grid, workgroup, work, positions, []).run(list(arguments), then)
 
 
 class _Argument:
