@@ -21,6 +21,14 @@ cdef class Key:
     cpdef long long at(self, Py_ssize_t place) except? -1
     cpdef frozen(self)
 
+@cython.final
+cdef class Gate:
+    cdef object _inspect, _route
+    cdef void *_known[1024]
+
+    cpdef trust(self, x)
+    cpdef divert(self, x, route)
+
 cdef class Handle:
     cdef object __weakref__
     cdef public object host_array, graph_view, view_base
@@ -53,3 +61,6 @@ cpdef share_kernel(
 cpdef unlocked(Lock lock, function)
 cpdef new_handle(kind, host_array, graph_view, view_base)
 cpdef host_array_of(x)
+cpdef relay(target, route)
+cpdef bint is_relaying(frame) noexcept
+cpdef kind_of(x)

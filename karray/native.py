@@ -11,10 +11,19 @@ import inspect
 import math
 import operator
 import struct
+import sys
 import threading
+import typing
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from types import SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    FrameType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -24,6 +33,7 @@ from karray.uninterrupted import issue
 IS_COMPILED = False
 
 _ndarray = np.ndarray
+_METHOD_DESCRIPTOR = 1 << 17
 _pointer_at = ctypes.c_size_t.from_address
 _POINTER, _COUNT = ctypes.c_void_p, ctypes.c_int64
 _Kernel = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _COUNT, _COUNT)
@@ -222,3 +232,123 @@ def intercept(kind: Any, holds: Callable[[Any], bool], handler: Callable[..., An
         return own_call(callee, *args, **kwargs)
 
     kind.__call__ = call
+
+
+def kind_of(x: Any) -> Any:
+    """What an object shares with others of the same origin.
+
+    That is a function's globals, a module, a class or a compiled function, or else the type.
+    """
+    if type(x) is MethodType:
+        x = x.__func__
+    if type(x) is FunctionType:
+        return x.__globals__
+    if issubclass(type(x), BuiltinFunctionType):
+        if x.__self__ is None:
+            return x
+        x = x.__self__
+    kind = type(x)
+    is_own_kind = kind is ModuleType or issubclass(kind, type)
+    return x if is_own_kind or kind.__flags__ & _METHOD_DESCRIPTOR else kind
+
+
+class Gate:
+    """Its `function` gives back what the gate trusts, and hands all else to `inspect`.
+
+    What it is told holds for all of one `kind_of`. That is only a cache, and here it stays empty.
+    """
+
+    def __init__(self, inspect: Callable[[Any], Any]) -> None:
+        self.function = self
+        self._inspect = inspect
+
+    def __call__(self, x: Any, /) -> Any:
+        return self._inspect(x)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Code that holds a gate can be pickled, and then runs without karray."""
+        return functools.partial, (typing.cast, None)
+
+    def trust(self, x: Any) -> None:
+        pass
+
+    def divert(self, x: Any, route: Any) -> None:
+        """From now on, give a relay for each object of this kind. A gate has only one route."""
+
+    def forget(self) -> None:
+        pass
+
+
+_CALLING = compile("('' if 1 else '')()", "", "eval")
+
+
+def _as_caller(frame: FrameType, function: Any, args: Any, kwargs: Any) -> Any:
+    """Make a call from a frame with another's file, line and variables."""
+    call, model = functools.partial(function, *args, **(kwargs or {})), frame.f_code
+    code = _CALLING.replace(
+        co_filename=model.co_filename,
+        co_name=model.co_name,
+        co_firstlineno=frame.f_lineno or 1,
+        co_consts=tuple([call if each == "" else each for each in _CALLING.co_consts]),
+    )
+    return eval(code, frame.f_globals, frame.f_locals)
+
+
+def _relayed(operate: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: "Relay", /, *args: Any, **kwargs: Any) -> Any:
+        target, route = object.__getattribute__(self, "_fields")
+        function, args = (target, args) if operate is operator.call else (operate, (target, *args))
+        function, args, kwargs, finish = route.start(target, function, args, kwargs)
+        del self
+        box = []
+        try:
+            box.append(_as_caller(sys._getframe(1), function, args, kwargs))
+        except BaseException as error:
+            del args, kwargs
+            finish(box)
+            for _ in range(3):
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+        del args, kwargs
+        return finish(box)
+
+    return method
+
+
+class Relay:
+    """Passes a call, a subscript, an operator or a store on to `target`, and adds no frame.
+
+    `karray.runner.routes.Route` describes its route.
+    """
+
+    __slots__ = ("_fields",)
+
+    def __init__(self, target: Any, route: Any) -> None:
+        object.__setattr__(self, "_fields", (target, route))
+
+    def __getattribute__(self, name: str) -> Any:
+        target, route = object.__getattribute__(self, "_fields")
+        try:
+            return route.gate(getattr(target, name))
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+
+
+_RELAYED = (
+    *("add", "sub", "mul", "truediv", "floordiv", "mod", "matmul", "and", "or", "xor"),
+    *("lshift", "rshift", "pow", "lt", "le", "eq", "ne", "gt", "ge"),
+    *("getitem", "setitem", "delitem", "call"),
+)
+for _name in _RELAYED:
+    setattr(Relay, f"__{_name}__", _relayed(getattr(operator, f"__{_name}__")))
+Relay.__setattr__ = _relayed(setattr)  # type: ignore[method-assign]
+
+
+def relay(target: Any, route: Any) -> Any:
+    return Relay(target, route)
+
+
+def is_relaying(frame: FrameType) -> bool:
+    """Whether this frame is making the thread's innermost call through a relay."""
+    return frame.f_back is not None and frame.f_back.f_code is _as_caller.__code__

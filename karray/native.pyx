@@ -14,8 +14,11 @@ from cpython.ref cimport Py_INCREF
 from cpython.weakref cimport PyWeakref_NewRef
 from libc.string cimport memcmp, memcpy
 
+import functools
+import operator
 import struct
 import threading
+import typing
 
 import numpy as np
 
@@ -543,3 +546,264 @@ def intercept(kind, holds, handler):
     if slot[0] != _intercepting_call:
         _intercepted[kind] = <size_t>slot[0], holds, handler
         slot[0] = _intercepting_call
+
+
+cdef extern from *:
+    """
+    /* This is C, since an error that passed through Cython would gain a line in its traceback. */
+    enum { KINDS_KNOWN = 1024, OF_INSTANCES = 1, DIVERTED = 2 };
+    enum { START, GATE, PLAIN, RECEIVE, WATCHERS };
+    typedef struct {
+        PyObject_HEAD
+        void *methods;
+        PyObject *inspect, *route, *known[KINDS_KNOWN];
+    } GateFields;
+    typedef struct {
+        PyObject_HEAD
+        PyObject *target, *route;
+    } RelayFields;
+    static PyTypeObject *relay_type;
+    #define ON_ROUTE(relay, part) PyTuple_GET_ITEM(((RelayFields *)(relay))->route, part)
+
+    static PyObject *new_relay(PyObject *target, PyObject *route) {
+        RelayFields *made = PyObject_New(RelayFields, relay_type);
+        if (made) made->target = Py_NewRef(target), made->route = Py_NewRef(route);
+        return (PyObject *)made;
+    }
+
+    static inline PyObject *tagged_kind(PyObject *x) {
+        if (PyMethod_Check(x)) x = PyMethod_GET_FUNCTION(x);
+        if (PyFunction_Check(x)) return PyFunction_GET_GLOBALS(x);
+        PyTypeObject *type = Py_TYPE(x);
+        if (type == &PyCFunction_Type || type == &PyCMethod_Type) {
+            PyObject *self = ((PyCFunctionObject *)x)->m_self;
+            if (!self) return x;
+            type = Py_TYPE(x = self);
+        }
+        int is_own_kind = type == &PyModule_Type || PyType_Check(x);
+        if (is_own_kind || (type->tp_flags & Py_TPFLAGS_METHOD_DESCRIPTOR)) return x;
+        /* An instance is not trusted as its class is. */
+        return (PyObject *)((size_t)type | OF_INSTANCES);
+    }
+
+    #define HELD(kind) ((PyObject *)((size_t)(kind) & ~(size_t)(OF_INSTANCES | DIVERTED)))
+    #define KIND_OF(x) Py_NewRef(HELD(tagged_kind(x)))
+    #define PLACE_OF(gate, kind) \
+        (((GateFields *)(gate))->known + ((size_t)(kind) * 0x9E3779B97F4A7C15ull >> 40) % KINDS_KNOWN)
+
+    static PyObject *pass_gate(PyObject *gate, PyObject *x) {
+        size_t kind = (size_t)tagged_kind(x), known = (size_t)*PLACE_OF(gate, kind);
+        if (known == kind) return Py_NewRef(x);
+        if (known == (kind | DIVERTED)) return new_relay(x, ((GateFields *)gate)->route);
+        return PyObject_CallOneArg(((GateFields *)gate)->inspect, x);
+    }
+
+    static void put_kind(PyObject **place, PyObject *kind) {
+        PyObject *former = *place;
+        Py_XINCREF(HELD(kind));
+        *place = kind;
+        Py_XDECREF(HELD(former));
+    }
+
+    static void note_kind(PyObject *gate, PyObject *x, int is_diverted) {
+        size_t kind = (size_t)tagged_kind(x);
+        put_kind(PLACE_OF(gate, kind), (PyObject *)(kind | (is_diverted ? DIVERTED : 0)));
+    }
+
+    static void forget_kinds(PyObject *gate) {
+        for (int n = 0; n < KINDS_KNOWN; n++) put_kind(((GateFields *)gate)->known + n, NULL);
+    }
+
+    /* Python calls a built-in function of one argument in a few nanoseconds. */
+    static PyMethodDef gate_definition = {"__call__", pass_gate, METH_O, NULL};
+    #define GATE_FUNCTION(gate) PyCFunction_New(&gate_definition, gate)
+
+    static PyObject *operations;
+    static _Thread_local void *relaying;
+    enum { POWER = 12, COMPARISONS, GETITEM = COMPARISONS + 6, SETITEM, DELITEM, SETATTR };
+
+    static int are_plain(PyObject *kinds, PyObject *items, Py_ssize_t first, int depth) {
+        for (Py_ssize_t n = first; n < PyTuple_GET_SIZE(items); n++) {
+            PyObject *item = PyTuple_GET_ITEM(items, n);
+            if (PyTuple_CheckExact(item) && depth && PyTuple_GET_SIZE(item) < 16) {
+                if (!are_plain(kinds, item, 0, depth - 1)) return 0;
+            } else if (PySet_Contains(kinds, (PyObject *)Py_TYPE(item)) != 1) return PyErr_Clear(), 0;
+        }
+        return 1;
+    }
+
+    static int needs_start(PyObject *self, PyObject *function, PyObject *args, PyObject *named) {
+        PyObject *kinds = ON_ROUTE(self, PLAIN), *value;
+        if (kinds == Py_None || PyList_GET_SIZE(ON_ROUTE(self, WATCHERS))) return 1;
+        for (Py_ssize_t place = 0; named && PyDict_Next(named, &place, NULL, &value);)
+            if (PySet_Contains(kinds, (PyObject *)Py_TYPE(value)) != 1) return PyErr_Clear(), 1;
+        return !are_plain(kinds, args, function != ((RelayFields *)self)->target, 2);
+    }
+
+    static PyObject *call_as_relay(PyObject *function, PyObject *args, PyObject *named) {
+        void *outer = relaying;
+        relaying = PyEval_GetFrame();
+        PyObject *result = PyObject_Call(function, args, named == Py_None ? NULL : named);
+        relaying = outer;
+        return result;
+    }
+
+    /* It takes over the reference to the result, so that `finish` can tell who else holds that. */
+    static PyObject *finished(PyObject *finish, PyObject *result) {
+        PyObject *box = PyList_New(result != NULL);
+        if (!box) return Py_DecRef(result), NULL;
+        if (result) PyList_SET_ITEM(box, 0, result);
+        Py_SETREF(box, PyObject_CallOneArg(finish, box));
+        return box;
+    }
+
+    static PyObject *run_relay(PyObject *self, PyObject *function, PyObject *args, PyObject *named) {
+        if (!needs_start(self, function, args, named)) {
+            PyObject *x = call_as_relay(function, args, named);
+            int may_be_arrays = x && (PyArray_CheckExact(x) || PyTuple_Check(x)
+                || PyList_CheckExact(x) || PyDict_CheckExact(x));
+            return may_be_arrays ? finished(ON_ROUTE(self, RECEIVE), x) : x;
+        }
+        PyObject *given[] = {((RelayFields *)self)->target, function, args, named ? named : Py_None};
+        PyObject *call = PyObject_Vectorcall(ON_ROUTE(self, START), given, 4, NULL);
+        if (!call) return NULL;
+        PyObject *finish = Py_NewRef(PyTuple_GET_ITEM(call, 3)), *type, *error, *traceback;
+        PyObject *result = call_as_relay(
+            PyTuple_GET_ITEM(call, 0), PyTuple_GET_ITEM(call, 1), PyTuple_GET_ITEM(call, 2));
+        PyErr_Fetch(&type, &error, &traceback);
+        Py_DECREF(call);
+        result = finished(finish, result);
+        Py_DECREF(finish);
+        if (!type) return result;
+        Py_XDECREF(result);
+        PyErr_Restore(type, error, traceback);
+        return NULL;
+    }
+
+    static PyObject *relay_call(PyObject *self, PyObject *args, PyObject *named) {
+        return run_relay(self, ((RelayFields *)self)->target, args, named);
+    }
+
+    static PyObject *relay_operation(PyObject *self, int operation, PyObject *x, PyObject *y) {
+        PyObject *args = PyTuple_Pack(y ? 3 : 2, ((RelayFields *)self)->target, x, y);
+        if (!args) return NULL;
+        PyObject *result = run_relay(self, PyTuple_GET_ITEM(operations, operation), args, NULL);
+        Py_DECREF(args);
+        return result;
+    }
+
+    static int status_of(PyObject *result) {
+        Py_XDECREF(result);
+        return result ? 0 : -1;
+    }
+
+    /* A relay is only ever the left operand. */
+    #define EACH_OPERATOR(X) \
+        X(0, add) X(1, subtract) X(2, multiply) X(3, true_divide) X(4, floor_divide) \
+        X(5, remainder) X(6, matrix_multiply) X(7, and) X(8, or) X(9, xor) X(10, lshift) X(11, rshift)
+    #define OPERATOR(number, name) static PyObject *relay_##name(PyObject *self, PyObject *other) { \
+        return relay_operation(self, number, other, NULL); }
+    #define OPERATOR_SLOT(number, name) .nb_##name = relay_##name,
+    EACH_OPERATOR(OPERATOR)
+
+    static PyObject *relay_power(PyObject *self, PyObject *other, PyObject *modulus) {
+        return relay_operation(self, POWER, other, NULL);
+    }
+
+    static PyObject *relay_compare(PyObject *self, PyObject *other, int comparison) {
+        return relay_operation(self, COMPARISONS + comparison, other, NULL);
+    }
+
+    static PyObject *relay_getitem(PyObject *self, PyObject *key) {
+        return relay_operation(self, GETITEM, key, NULL);
+    }
+
+    static int relay_setitem(PyObject *self, PyObject *key, PyObject *value) {
+        return status_of(relay_operation(self, value ? SETITEM : DELITEM, key, value));
+    }
+
+    static int relay_setattr(PyObject *self, PyObject *name, PyObject *value) {
+        return status_of(relay_operation(self, SETATTR, name, value));
+    }
+
+    static PyObject *relay_getattr(PyObject *self, PyObject *name) {
+        PyObject *found = PyObject_GetAttr(((RelayFields *)self)->target, name);
+        if (found) Py_SETREF(found, PyObject_CallOneArg(ON_ROUTE(self, GATE), found));
+        return found;
+    }
+
+    static int complete(PyTypeObject *gate, PyTypeObject *relay, PyObject *given_operations) {
+        static PyNumberMethods numbers = {EACH_OPERATOR(OPERATOR_SLOT) .nb_power = relay_power};
+        static PyMappingMethods subscripts = {NULL, relay_getitem, relay_setitem};
+        if (gate->tp_basicsize != sizeof(GateFields) || relay->tp_basicsize != sizeof(RelayFields)) {
+            PyErr_SetString(PyExc_TypeError, "gates and relays do not have the expected fields");
+            return -1;
+        }
+        operations = Py_NewRef(given_operations), relay_type = relay;
+        relay->tp_call = relay_call, relay->tp_as_number = &numbers;
+        relay->tp_as_mapping = &subscripts, relay->tp_richcompare = relay_compare;
+        relay->tp_getattro = relay_getattr, relay->tp_setattro = relay_setattr;
+        return 0;
+    }
+    """
+    void *relaying
+    object KIND_OF(object x)
+    object pass_gate(object gate, object x)
+    void note_kind(object gate, object x, bint is_diverted)
+    object new_relay(object target, object route)
+    void forget_kinds(object gate)
+    object GATE_FUNCTION(object gate)
+    int complete(PyTypeObject *gate, PyTypeObject *relay, object operations) except -1
+
+
+cpdef kind_of(x):
+    return KIND_OF(x)
+
+
+@cython.final
+cdef class Gate:
+    def __init__(self, inspect):
+        self._inspect = inspect
+
+    @property
+    def function(self):
+        return GATE_FUNCTION(self)
+
+    def __call__(self, x):
+        return pass_gate(self, x)
+
+    def __reduce__(self):
+        return functools.partial, (typing.cast, None)
+
+    cpdef trust(self, x):
+        note_kind(self, x, False)
+
+    cpdef divert(self, x, route):
+        self._route = route
+        note_kind(self, x, True)
+
+    def forget(self):
+        forget_kinds(self)
+
+
+@cython.final
+@cython.no_gc
+cdef class Relay:
+    cdef object _target, _route
+
+
+cpdef relay(target, route):
+    return new_relay(target, route)
+
+
+cpdef bint is_relaying(frame) noexcept:
+    return <void *>frame == relaying
+
+
+_RELAYED = "add sub mul truediv floordiv mod matmul and or xor lshift rshift pow lt le eq ne gt ge"
+_RELAYED += " getitem setitem delitem"
+complete(
+    <PyTypeObject *>Gate,
+    <PyTypeObject *>Relay,
+    (*[getattr(operator, f"__{name}__") for name in _RELAYED.split()], setattr),
+)

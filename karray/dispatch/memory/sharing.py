@@ -1,16 +1,18 @@
 """Memory that karray and another library both use. No read or write of it is deferred."""
 
+import functools
 import weakref
 from typing import Any
 
 from karray import backends
 from karray.backends.base import Strided
-from karray.dispatch.fusion.evaluation import evaluate
+from karray.dispatch.fusion import evaluation
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import Storage, View
 from karray.dispatch.graph.twins import Twin
 from karray.dispatch.memory.writes import before_write
-from karray.launch.device import Device, locked, opened
+from karray.launch import shadows
+from karray.launch.device import Device, opened, with_locks
 
 # DLPack's device types: CUDA, ROCm, CUDA's managed memory, oneAPI.
 _RUNTIMES = {2: "cuda", 10: "cuda", 13: "cuda", 14: "sycl"}
@@ -19,12 +21,18 @@ _RUNTIMES = {2: "cuda", 10: "cuda", 13: "cuda", 14: "sycl"}
 class Loan:
     """Marks a view's storage as shared, until it is dropped."""
 
+    __slots__ = ("__weakref__", "graph_view", "memory", "outer")
+
     def __init__(self, view: View) -> None:
-        self.graph_view, outsiders = view, view.storage.outsider_list()
-        evaluate(view.storage)
-        with view.storage.device.lock:
-            before_write(view.storage)
-            view.storage.device.engine.faults.raise_any()
+        storage: Storage = view.storage
+        self.graph_view, outsiders = view, storage.outsider_list()
+        # Off `cpu`: the host's memory that an export lies in, and for a twin the original's loan.
+        self.memory: Any = None
+        self.outer: Any = None
+        evaluation.evaluate_one(storage)
+        with storage.device.lock:
+            before_write(storage)
+            storage.device.engine.faults.raise_any()
             # Unlike `__del__`, a native callback cannot be cut short, or swallow Ctrl-C.
             outsiders.append(weakref.ref(self, outsiders.remove))
 
@@ -44,8 +52,8 @@ def runtime_of(array: Any) -> str | None:
 
 def borrow(array: Any, runtime: str, preferred: Device) -> View:
     """A view of the array's own memory, on `preferred` if that is the same hardware."""
-    with locked(each for each in opened() if str(each).startswith(runtime)):
-        index, shown = backends.load(runtime).borrow(array)
+    devices = [each for each in opened() if str(each).startswith(runtime)]
+    index, shown = with_locks(devices, functools.partial(backends.load(runtime).borrow, array))
     device = Device(f"{runtime}:{index}")
     if preferred.engine.backend is device.engine.backend:
         device = preferred
@@ -91,6 +99,7 @@ def in_elements(array: Strided, device: Device) -> View:
 
 def in_bytes(view: View) -> Strided:
     """A view in memory, as back ends describe one."""
+    shadows.reconcile(view.storage.buffer)
     size = view.dtype.itemsize
     strides = tuple(stride * size for stride in view.strides)
     return Strided(

@@ -1,0 +1,123 @@
+"""The boundary between the user's code and libraries, which see only NumPy's own arrays."""
+
+import functools
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from karray import caches, native
+from karray.launch.timing import stopwatches
+from karray.runner import callbacks, ownership, pickling
+from karray.runner.crossing import PLAIN, Crossing
+from karray.runner.ownership import Owner
+from karray.runner.routes import Route
+
+_EXECUTOR, _OPTIONAL, _LIBRARY = Owner.EXECUTOR, Owner.OPTIONAL, Owner.LIBRARY
+_partial = functools.partial
+# These of NumPy's own follow the protocols, and give karray's arrays their turn.
+_DISPATCHING = frozenset({np.ndarray, np.ufunc, type(np.sum), *np.sctypeDict.values()})
+
+_owners: caches.Table[int, tuple[Owner, Any]] = caches.Table(8192)
+"""For the identity of a kind: its owner, and the kind, which must keep that identity."""
+_known_owners = _owners.entries
+
+
+def _owner_of_kind(kind: Any) -> Owner:
+    if type(kind) is dict or type(kind) is ModuleType:
+        return ownership.of_scope(kind if type(kind) is dict else vars(kind))
+    if not isinstance(kind, type):
+        if not hasattr(kind, "__objclass__"):
+            return ownership.of_name(str(getattr(kind, "__module__", None)))
+        kind = kind.__objclass__
+    if kind in _DISPATCHING:
+        return Owner.ADAPTED
+    owner, users = ownership.of_class(kind)
+    if users and (owner is _LIBRARY or owner is _OPTIONAL):
+        # The library's methods may call the user's.
+        callbacks.arm_class(kind)
+    return owner
+
+
+def _owner_of(x: Any) -> Any:
+    kind = native.kind_of(x)
+    known = _known_owners.get(id(kind))
+    return (known or _owners.keep(id(kind), (_owner_of_kind(kind), kind)))[0]
+
+
+def _is_foreign(x: Any) -> bool:
+    while type(x) is _partial:
+        x = x.func
+    owner = _owner_of(x)
+    return owner is _LIBRARY or (owner is _OPTIONAL and not ownership.computes_through_arrays(x))
+
+
+def _inspect(x: Any) -> Any:
+    if type(x) is _partial:
+        return native.relay(x, _OF_PARTIALS) if _is_foreign(x) else x
+    owner = _owner_of(x)
+    if owner is _EXECUTOR:
+        return native.relay(x, _TO_EXECUTORS)
+    if owner is _OPTIONAL:
+        return native.relay(x, _TO_LIBRARIES) if _is_foreign(x) else x
+    if owner is not _LIBRARY:
+        gate.trust(x)
+        return x
+    if native.kind_of(x) is not pickling.MODULE:
+        gate.divert(x, _TO_LIBRARIES)
+    elif x in pickling.STAND_INS:
+        return pickling.STAND_INS[x]
+    return native.relay(x, _TO_LIBRARIES)
+
+
+def _start(target: Any, function: Any, args: tuple[Any, ...], kwargs: Any) -> tuple[Any, ...]:
+    if function is target:
+        while type(function) is _partial:
+            args, kwargs = (*function.args, *args), {**function.keywords, **(kwargs or {})}
+            function = function.func
+    crossing: Crossing = Crossing()
+    return crossing.start(function, args, kwargs)
+
+
+def _received(box: list[Any]) -> Any:
+    return Crossing()(box)
+
+
+def _unchanged(box: list[Any]) -> Any:
+    return box[0] if box else None
+
+
+def _start_elsewhere(
+    target: Any, function: Any, args: tuple[Any, ...], kwargs: Any
+) -> tuple[Any, ...]:
+    """A call of an executor crosses if it hands over a library's function."""
+    for x in (*args, *kwargs.values()) if kwargs else args:
+        if callable(x) and _is_foreign(x):
+            return _start(target, function, args, kwargs)
+    return function, args, kwargs, _unchanged
+
+
+def _is_called_back() -> bool:
+    """Whether the user's function that is returning was called by a library."""
+    frame: Any = sys._getframe()
+    while ownership.of_scope(frame.f_globals) is Owner.ADAPTED and frame.f_back:
+        frame = frame.f_back
+    frame = frame.f_back
+    while frame is not None and (owner := ownership.of_scope(frame.f_globals)) is Owner.PYTHON:
+        frame = frame.f_back
+    return frame is None or owner is _LIBRARY or owner is _OPTIONAL or native.is_relaying(frame)
+
+
+def _inspect_returned(x: Any) -> Any:
+    if not callbacks.may_hold_arrays(x):
+        return_gate.trust(x)
+        return x
+    return callbacks.for_library(x) if _is_called_back() else x
+
+
+gate = native.Gate(_inspect)
+return_gate = native.Gate(_inspect_returned)
+_TO_LIBRARIES = Route(_start, gate.function, PLAIN, _received, stopwatches)
+_OF_PARTIALS = _TO_LIBRARIES._replace(plain=None)
+_TO_EXECUTORS = _TO_LIBRARIES._replace(start=_start_elsewhere, receive=_unchanged)
