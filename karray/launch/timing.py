@@ -1,5 +1,6 @@
 """Where the time goes, for a profile by source line. It costs nothing until one is running."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -16,10 +17,13 @@ class Stopwatch(Protocol):
         """Why the current statement did not fuse, or went to NumPy."""
 
 
+SMALL = "NumPy computed it, as the arrays are too small for a kernel to gain"
+
 stopwatches: list[Stopwatch] = []
+_running = stopwatches
 
 
-def timed(activity: Activity, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def timed(activity: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     running = tuple(stopwatches)
     for stopwatch in running:
         stopwatch.start(activity)
@@ -30,6 +34,16 @@ def timed(activity: Activity, function: Callable[..., Any], /, *args: Any, **kwa
             stopwatch.stop()
 
 
-def explain(reason: str) -> None:
-    for stopwatch in tuple(stopwatches):
-        stopwatch.explain(reason)
+def explain(reason: Any) -> None:
+    if _running:
+        for stopwatch in tuple(_running):
+            stopwatch.explain(reason)
+
+
+def in_numpy(function: Any, reason: Any = None) -> Any:
+    """A function of NumPy's that is about to be called: itself, unless it must be timed."""
+    if not _running:
+        return function
+    if reason is not None:
+        explain(reason)
+    return functools.partial(timed, "NumPy", function)

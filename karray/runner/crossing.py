@@ -141,7 +141,7 @@ class Crossing:
         kind: Any = type(x)
         if handles.is_array(x):
             view: View = handles.view_of(x)
-            if stopwatches and view.storage.node is not None:
+            if view.storage.node is not None:
                 timing.explain("a library needed the values")
             return host.export(view)
         if kind is _ndarray:

@@ -20,9 +20,9 @@ _Place: TypeAlias = tuple[str, int]
 
 _ACTIVITIES = get_args(Activity)
 _COUNTED = "launches", "compiles", "transfers", "fallbacks", "bytes"
-_LONGEST_SOURCE = 60
+_LONGEST_SOURCE = 50
 _SAMPLE_SECONDS = 0.002
-# A line that has no counts or reasons is listed if it took this share of the time.
+# A line that has no counts is listed if it took this share of the time.
 _LEAST_SHARE = 0.01
 
 
@@ -137,10 +137,12 @@ class LineProfile:
         with self._lock:
             for place, line in sorted(self._lines.items()):
                 total.add(line)
-                if line.counts or line.reasons or line.whole > _LEAST_SHARE * self._seconds:
+                if line.counts or line.whole > _LEAST_SHARE * self._seconds:
                     source = linecache.getline(*place).strip()[:_LONGEST_SOURCE]
                     rows.append((self._name(*place), *line.cells(), source))
-                reasons += [(self._name(*place), n, why) for why, n in line.reasons.most_common()]
+                    reasons += [
+                        (self._name(*place), n, why) for why, n in line.reasons.most_common()
+                    ]
         header = "line", "all, ms", *_ACTIVITIES, "Python", "counts", "source"
         text = events.table(header, [*rows, ("total", *total.cells(), "")])
         why = events.table(("line", "times", "why it did not fuse"), reasons)

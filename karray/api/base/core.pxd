@@ -5,6 +5,7 @@ from karray.api.base cimport handles, routing
 from karray.api.base.call_cache cimport Call
 from karray.dispatch.graph.storage cimport View
 from karray.dispatch.memory cimport host
+from karray.launch cimport timing
 from karray.native cimport Handle
 from karray.settings cimport Settings
 
@@ -13,7 +14,7 @@ cdef class Base(Handle):
 
 cdef Settings settings
 cdef Py_ssize_t _SLICING, _ADVANCED
-cdef object _ndarray, _bool, _integer, _void
+cdef object _ndarray, _bool, _integer, _void, _product
 cdef Call _ADD, _SUB, _MUL, _TRUEDIV, _FLOORDIV, _MOD, _AND, _OR, _XOR, _LSHIFT, _RSHIFT
 cdef Call _LT, _LE, _EQ, _NE, _GT, _GE, _NEG, _POS, _ABS, _INVERT, _POW, _SQUARE
 

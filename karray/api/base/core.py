@@ -15,6 +15,7 @@ from karray.api.base.call_cache import Call
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import View
 from karray.dispatch.memory import host
+from karray.launch import timing
 from karray.native import Handle
 from karray.settings import settings
 
@@ -47,6 +48,7 @@ ASSIGNMENT = Call(operator.setitem, 2)
 general = SimpleNamespace()
 
 _ndarray, _bool, _integer, _void = np.ndarray, np.bool, np.integer, np.void
+_product = operator.matmul
 _BUFFER_FORMAT = 0x4
 # A key with a slice, a new axis or an ellipsis among any integers, and a key with anything else.
 _SLICING, _ADVANCED = -1, -2
@@ -110,7 +112,7 @@ def _in_place(call: Call, x: Handle, y: Any) -> Any:
 def _matmul(x: Any, y: Any) -> Any:
     """NumPy gets small products, and those of a vector, which have no tiles to reuse."""
     if isinstance(x, Handle) and isinstance(y, Handle) and numpy_multiplies(x, y):
-        return handles.answer(handles.resident(x) @ handles.resident(y))
+        return handles.answer(timing.in_numpy(_product)(handles.resident(x), handles.resident(y)))
     return general.matmul(x, y)
 
 

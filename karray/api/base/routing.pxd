@@ -8,13 +8,15 @@ from karray.dispatch.graph.storage cimport View
 from karray.dispatch.memory cimport host, writes
 from karray.dispatch.recording cimport nodes
 from karray.dispatch.recording.nodes cimport Recipe
+from karray.launch cimport timing
 from karray.native cimport Handle
 from karray.settings cimport Settings
 
 cdef Settings settings
-cdef object _ndarray, _float64, _void, CPU
+cdef object _ndarray, _float64, _void, _SMALL, CPU
 cdef frozenset NUMBERS
 
+cdef _numpys(Call call)
 cpdef shown(x)
 cdef bint _is_real(x) except -1
 cdef bint _suits_numpy(Call call, double size, x, y) except -1

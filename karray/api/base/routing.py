@@ -17,11 +17,17 @@ from karray.dispatch.graph.storage import View
 from karray.dispatch.memory import host, writes
 from karray.dispatch.recording import folds, nodes
 from karray.dispatch.recording.nodes import Recipe
+from karray.launch import timing
 from karray.launch.device import CPU
 from karray.native import Handle
 from karray.settings import settings
 
 _ndarray, _float64, _void = np.ndarray, np.float64, np.void
+_SMALL = timing.SMALL
+
+
+def _numpys(call: Call) -> Any:
+    return timing.in_numpy(call.numpys, _SMALL)
 
 
 def shown(x: Any) -> Any:
@@ -98,9 +104,9 @@ def _answer(result: Any, x: Any, y: Any) -> Any:
 
 def _by_numpy(call: Call, given: list[Any], args: tuple[Any, ...], kwargs: Any) -> Any:
     if kwargs:
-        result = call.numpys(*given, **kwargs)
+        result = _numpys(call)(*given, **kwargs)
     else:
-        result = call.numpys(given[0]) if len(given) == 1 else call.numpys(*given)
+        result = _numpys(call)(given[0]) if len(given) == 1 else _numpys(call)(*given)
     return _answer(result, args[0], args[-1])
 
 
@@ -141,7 +147,7 @@ def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
         if action.has_ties or not (waits and call_cache.convert_numbers(action, operands)):
             return _by_numpy(call, _fetched(call, args, operands), args, kwargs)
     elif action.in_memory is not None and settings.small and shown(args[0]) is not None:
-        return handles.answer(action.in_memory(shown(args[0])))
+        return handles.answer(timing.in_numpy(action.in_memory)(shown(args[0])))
     elif not call_cache.convert_numbers(action, operands):
         return None
     return _handed(recipe.record(operands))
@@ -154,13 +160,13 @@ def applied(call: Call, x: Any, y: Any) -> Any:
     if b is None or not _suits_numpy(call, native.joint_size(a, b), x, y):
         return _through_graph(call, (x,) if call.arity == 1 else (x, y), None)
     if call.arity == 1:
-        return _answer(call.numpys(a), x, y)
+        return _answer(_numpys(call)(a), x, y)
     if type(a) is complex and type(b) is not _ndarray:
         # Python's complex would take a float64 for a float, and answer itself.
         return None
     if type(a) is not type(b) and call.is_exact and not call.has_exponent:
         a, b = native.quickest_form(a, b), native.quickest_form(b, a)
-    return _answer(call.numpys(a, b), x, y)
+    return _answer(_numpys(call)(a, b), x, y)
 
 
 def served(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
@@ -194,11 +200,13 @@ def _update(call: Call, a: Any, b: Any, out: Handle) -> None:
     """For an `out` in memory."""
     handles.before_numpy_writes(out)
     if call.update is not None:
-        call.update(a, b if call.has_exponent else native.quickest_form(b, a))
+        timing.in_numpy(call.update, _SMALL)(
+            a, b if call.has_exponent else native.quickest_form(b, a)
+        )
     elif call.arity == 1:
-        call.numpys(a, out=out.host_array)
+        _numpys(call)(a, out=out.host_array)
     else:
-        call.numpys(a, b, out=out.host_array)
+        _numpys(call)(a, b, out=out.host_array)
 
 
 def updated(call: Call, x: Any, y: Any, out: Handle) -> bool:

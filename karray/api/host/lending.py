@@ -74,7 +74,7 @@ class HostCall:
         if self._exports:
             pool.make_way()
         try:
-            result = timing.timed("NumPy", function, *args, **kwargs)
+            result = timing.in_numpy(function)(*args, **kwargs)
         except (FloatingPointError, RuntimeWarning):
             # NumPy raises these after it has written its output.
             self._write_back()

@@ -17,6 +17,7 @@ from karray.api.base.summaries import SUMMARIES
 from karray.api.base.values import NoKernel
 from karray.api.host import errstate, host_views, lending, overrides, small_table
 from karray.dispatch.ops import fallback
+from karray.launch import timing
 from karray.launch.device import CPU, Device
 from karray.settings import settings
 
@@ -273,7 +274,10 @@ def _written(function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 def _is_fallback(reason: str, device: Device) -> bool:
     """On the CPU, NumPy's loops on the arrays' own memory are how `errstate` is honoured."""
-    return reason != errstate.WANTED or device is not CPU
+    if reason != errstate.WANTED or device is not CPU:
+        return True
+    timing.explain(f"NumPy computed it: {reason}")
+    return False
 
 
 def _on_host(

@@ -1,9 +1,10 @@
 from karray cimport native
 from karray.api.base cimport core, handles
+from karray.launch cimport timing
 from karray.settings cimport Settings
 
 cdef Settings settings
-cdef object _ndarray, Array, Scalar, CPU
+cdef object _ndarray, _SMALL, Array, Scalar, CPU
 cdef frozenset DTYPES, NUMBERS, _NUMPY_NUMBERS, _PLAIN
 cdef Py_ssize_t _LONGEST_SEARCHED
 

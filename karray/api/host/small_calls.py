@@ -11,6 +11,7 @@ import numpy as np
 from karray import native
 from karray.api.base import core, handles
 from karray.api.base.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar
+from karray.launch import timing
 from karray.launch.device import CPU, resolve
 from karray.settings import settings
 
@@ -19,7 +20,7 @@ _Function: TypeAlias = Callable[..., Any]
 NOT_FOR_NUMPY = frozenset({"out", "overwrite_input", "copy", "device", "like"})
 """Parameters that write, share memory or name a device."""
 
-_ndarray = np.ndarray
+_ndarray, _SMALL = np.ndarray, timing.SMALL
 _SEQUENCES, _NUMPYS = (tuple, list), (np.generic, np.ndarray)
 _NUMPY_NUMBERS = NUMBERS - PYTHON_NUMBERS
 _PLAIN = NUMBERS | {type(None), str, type, slice, np.ufunc, *map(type, DTYPES)}
@@ -130,7 +131,7 @@ def with_short_path(
             if size_of is None or size_of(*given, **options) < settings.small * times:
                 if writes_first and type(args[0]) is not _ndarray:
                     handles.before_numpy_writes(args[0])
-                return _received(numpys(*given, **options), arrays)
+                return _received(timing.in_numpy(numpys, _SMALL)(*given, **options), arrays)
         except (Warning, FloatingPointError):
             # The program asked for these, and NumPy may have written before it raised them.
             raise
@@ -148,7 +149,7 @@ def for_product(general: _Function, numpys: _Function) -> _Function:
         if len(args) == 2 and not kwargs:
             x, y = args
             if type(x) is Array and type(y) is Array and core.numpy_multiplies(x, y):
-                return handles.answer(numpys(x.host_array, y.host_array))
+                return handles.answer(timing.in_numpy(numpys)(x.host_array, y.host_array))
         return general(*args, **kwargs)
 
     return call

@@ -17,6 +17,7 @@ from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import allocate
 from karray.dispatch.memory import host
 from karray.dispatch.ops import host_sorting, sorting
+from karray.launch import timing
 
 __all__ = ["argpartition", "argsort", "lexsort", "partition", "sort"]
 
@@ -63,13 +64,15 @@ def sort(
     if values.is_small(x.device, x.size):
         source = values.host_of(x)
         target = np.empty_like(source)
-        host_sorting.sort(source, target, axis, descending)
+        timing.in_numpy(host_sorting.sort)(source, target, axis, descending)
         return wrap(target)
     strides = dtypes.ordered_strides(x.shape, "K", x)
     if _numpy_sorts(x, axis):
         # Pooled memory spares the page faults of a fresh array.
         view = allocate(x.device, x.dtype, x.shape, strides)
-        host_sorting.sort(values.host_of(x), host.numpy_view(view), axis, descending)
+        timing.in_numpy(host_sorting.sort)(
+            values.host_of(x), host.numpy_view(view), axis, descending
+        )
         return values.from_view(view)
     view, _ = sorting.sort(values.view_of(x), axis, descending, indexed=False)
     view = sorting.laid_out(view, strides)
@@ -94,7 +97,9 @@ def argsort(
     x, axis = gathering.along(x if x.shape else x.reshape(1), axis)
     stable, descending = _is_stable(kind, order, stable), bool(descending)
     if _numpy_argsorts(x, axis):
-        return wrap(host_sorting.argsort(values.host_of(x), axis, descending, stable))
+        return wrap(
+            timing.in_numpy(host_sorting.argsort)(values.host_of(x), axis, descending, stable)
+        )
     _, indices = sorting.sort(values.view_of(x), axis, descending, indexed=True)
     assert indices is not None
     return values.result_of(sorting.laid_out(indices, layout.dense_strides(x.shape)))
@@ -131,7 +136,7 @@ def sort_in_place(
         raise ValueError("sort array is read-only")
     if _numpy_sorts(x, axis):
         memory = values.writable_host(x)
-        host_sorting.sort(memory, memory, axis, descending)
+        timing.in_numpy(host_sorting.sort)(memory, memory, axis, descending)
     else:
         sorting.sort_in_place(values.view_of(x), axis, descending)
 

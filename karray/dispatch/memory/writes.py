@@ -22,6 +22,7 @@ from karray.kernels.common.problem import Fold
 from karray.lang import ir
 from karray.lang.ops.operation import Operation
 from karray.lang.ops.table import OPERATIONS
+from karray.launch import timing
 from karray.native import IS_COMPILED, Lock
 
 _WHERE = OPERATIONS["where"]
@@ -86,6 +87,9 @@ def _affected_readers(
 
 def _secure(storage: Storage, readers: list[Storage]) -> bool:
     """Compute the readers; or if they are far larger, give all readers a copy, and return True."""
+    timing.explain(
+        "pending work had to be done first, as an array that it reads is written or lent"
+    )
     needed = sum([reader.nbytes for reader in readers])
     if needed <= max(retention.PINNED_BYTES, _COPY_RATIO * storage.nbytes):
         evaluation.evaluate(*readers)
@@ -369,6 +373,7 @@ def _store(
     if plan is None:
         plan = _plan_store(target, write, source, where, ())
         if _needs_temporary(plan, target, write):
+            timing.explain("the right-hand side overlaps its target, so it took a temporary")
             plan = None
             plan = _plan_store(target, write, _set_aside(source), _flags_aside(where, target), ())
     plan.run(None if outliving is None else _become_copy(outliving, write))

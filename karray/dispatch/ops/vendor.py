@@ -16,6 +16,7 @@ from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph.storage import View
 from karray.dispatch.memory import sharing
 from karray.lang.ir import DType
+from karray.launch import timing
 from karray.launch.device import CPU, Device
 
 
@@ -68,7 +69,7 @@ def call(name: str, operands: Sequence[View], **options: Any) -> list[View]:
     routine = operator.attrgetter(name)(library)
 
     def run(*arrays: Any) -> Sequence[Any]:
-        results = routine(*arrays, **options)
+        results = timing.timed("NumPy" if device is CPU else "kernels", routine, *arrays, **options)
         return results if isinstance(results, tuple) else (results,)
 
     if ROUTINES[name].reads_pairs:

@@ -5,11 +5,12 @@ from karray.dispatch.graph cimport layout
 from karray.dispatch.graph cimport storage as graph
 from karray.dispatch.graph.storage cimport Node, Read, Storage, View
 from karray.dispatch.recording cimport retention
+from karray.launch cimport timing
 from karray.native cimport Lock
 from karray.settings cimport Settings
 
 cdef Settings settings
-cdef list stopwatches, _watchers
+cdef list _watchers
 cdef bint IS_COMPILED
 
 cdef class Recipe:

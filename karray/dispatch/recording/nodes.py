@@ -19,7 +19,6 @@ from karray.lang.ops.operation import Operation, Signature
 from karray.lang.ops.table import OPERATIONS
 from karray.launch import timing
 from karray.launch.device import Device
-from karray.launch.timing import stopwatches
 from karray.native import IS_COMPILED
 from karray.settings import settings
 
@@ -257,8 +256,7 @@ def release(view: View) -> View:
     node = storage.node
     if node is not None:
         if node.urgent or not settings.lazy:
-            if stopwatches:
-                timing.explain(_SHARED if node.urgent else "KARRAY_LAZY is 0")
+            timing.explain(_SHARED if node.urgent else "KARRAY_LAZY is 0")
             evaluation.evaluate_one(storage)
         else:
             if _watchers:

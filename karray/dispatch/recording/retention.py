@@ -12,6 +12,7 @@ from karray.dispatch.graph import storage as graph
 from karray.dispatch.graph.storage import Node, Storage
 from karray.kernels.common.problem import Fold
 from karray.lang.ops.operation import Operation, Signature
+from karray.launch import timing
 from karray.launch.device import CPU
 
 MOST_WEIGHT = 400
@@ -51,6 +52,7 @@ def enforce(storage: Storage, node: Node) -> None:
         with storage.device.lock:
             due = _count_properly(storage, node) if storage.node is node else []
         if due:
+            timing.explain("the chain grew too long for one kernel, or kept too much memory alive")
             evaluation.evaluate(*due)
     if outweighs and storage.node is node:
         holders: _Holders = _of_cpu if storage.device is CPU else _holders[storage.device.lock]

@@ -1,0 +1,4 @@
+cdef list _running
+
+cpdef explain(reason)
+cpdef in_numpy(function, reason=*)
