@@ -591,11 +591,20 @@ cdef extern from *:
     #define PLACE_OF(gate, kind) \
         (((GateFields *)(gate))->known + ((size_t)(kind) * 0x9E3779B97F4A7C15ull >> 40) % KINDS_KNOWN)
 
+    /* A debugger that steps into the user's call must not land in the boundary's own code. */
+    static PyObject *call_untraced(PyObject *function, PyObject **args, size_t count) {
+        PyThreadState *thread = PyThreadState_Get();
+        PyThreadState_EnterTracing(thread);
+        PyObject *result = PyObject_Vectorcall(function, args, count, NULL);
+        PyThreadState_LeaveTracing(thread);
+        return result;
+    }
+
     static PyObject *pass_gate(PyObject *gate, PyObject *x) {
         size_t kind = (size_t)tagged_kind(x), known = (size_t)*PLACE_OF(gate, kind);
         if (known == kind) return Py_NewRef(x);
         if (known == (kind | DIVERTED)) return new_relay(x, ((GateFields *)gate)->route);
-        return PyObject_CallOneArg(((GateFields *)gate)->inspect, x);
+        return call_untraced(((GateFields *)gate)->inspect, &x, 1);
     }
 
     static void put_kind(PyObject **place, PyObject *kind) {
@@ -653,8 +662,9 @@ cdef extern from *:
         PyObject *box = PyList_New(result != NULL);
         if (!box) return Py_DecRef(result), NULL;
         if (result) PyList_SET_ITEM(box, 0, result);
-        Py_SETREF(box, PyObject_CallOneArg(finish, box));
-        return box;
+        result = call_untraced(finish, &box, 1);
+        Py_DECREF(box);
+        return result;
     }
 
     static PyObject *run_relay(PyObject *self, PyObject *function, PyObject *args, PyObject *named) {
@@ -665,7 +675,7 @@ cdef extern from *:
             return may_be_arrays ? finished(ON_ROUTE(self, RECEIVE), x) : x;
         }
         PyObject *given[] = {((RelayFields *)self)->target, function, args, named ? named : Py_None};
-        PyObject *call = PyObject_Vectorcall(ON_ROUTE(self, START), given, 4, NULL);
+        PyObject *call = call_untraced(ON_ROUTE(self, START), given, 4);
         if (!call) return NULL;
         PyObject *finish = Py_NewRef(PyTuple_GET_ITEM(call, 3)), *type, *error, *traceback;
         PyObject *result = call_as_relay(

@@ -3,6 +3,7 @@
 It is karray, except where a program that has never heard of karray would notice the difference.
 """
 
+import abc
 import functools
 import types
 from typing import Any
@@ -16,7 +17,7 @@ from karray.api.namespace.lazy_names import counterpart
 _METHODS = types.MethodDescriptorType | types.WrapperDescriptorType
 
 
-class _EitherArray(type):
+class _EitherArray(abc.ABCMeta):
     """Makes one class stand for karray's arrays and for NumPy's, which libraries return."""
 
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **more: Any) -> Any:

@@ -81,6 +81,9 @@ def _encoding(function: _Function) -> _Function:
 _ENTRANCES: dict[str, dict[str, Wrapper]] = {
     "h5py": {"h5py._hl.selections:select": _converting},
     "matplotlib": {"matplotlib.cbook:_unpack_to_numpy": _converting},
+    "xarray.backends.netCDF4_": {
+        "xarray.backends.netCDF4_:BaseNetCDF4Array.__setitem__": _converting
+    },
     "PIL.Image": {"PIL.Image:fromarray": _converting},
     "pandas": dict.fromkeys(
         (

@@ -1,16 +1,17 @@
 """The boundary between the user's code and libraries, which see only NumPy's own arrays."""
 
 import functools
+import inspect
 import sys
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from karray import caches, native
 from karray.launch.timing import stopwatches
 from karray.runner import callbacks, ownership, pickling
-from karray.runner.crossing import PLAIN, Crossing
+from karray.runner.crossing import ALWAYS_PLAIN, PLAIN, Crossing, for_library, may_hold_arrays
 from karray.runner.ownership import Owner
 from karray.runner.routes import Route
 
@@ -25,6 +26,7 @@ _known_owners = _owners.entries
 
 
 def _owner_of_kind(kind: Any) -> Owner:
+    ownership.note_lifetime(kind)
     if type(kind) is dict or type(kind) is ModuleType:
         return ownership.of_scope(kind if type(kind) is dict else vars(kind))
     if not isinstance(kind, type):
@@ -59,6 +61,8 @@ def _inspect(x: Any) -> Any:
     owner = _owner_of(x)
     if owner is _EXECUTOR:
         return native.relay(x, _TO_EXECUTORS)
+    if owner is Owner.APPLYING:
+        return native.relay(x, _TO_APPLIERS)
     if owner is _OPTIONAL:
         return native.relay(x, _TO_LIBRARIES) if _is_foreign(x) else x
     if owner is not _LIBRARY:
@@ -71,9 +75,13 @@ def _inspect(x: Any) -> Any:
     return native.relay(x, _TO_LIBRARIES)
 
 
+def _has_placeholder(args: tuple[Any, ...]) -> bool:
+    return hasattr(functools, "Placeholder") and id(vars(functools)["Placeholder"]) in map(id, args)
+
+
 def _start(target: Any, function: Any, args: tuple[Any, ...], kwargs: Any) -> tuple[Any, ...]:
     if function is target:
-        while type(function) is _partial:
+        while type(function) is _partial and not _has_placeholder(function.args):
             args, kwargs = (*function.args, *args), {**function.keywords, **(kwargs or {})}
             function = function.func
     crossing: Crossing = Crossing()
@@ -98,6 +106,24 @@ def _start_elsewhere(
     return function, args, kwargs, _unchanged
 
 
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function as the user's code would."""
+    return gate(function)(*args, **kwargs)
+
+
+def _behind_gate(x: Any) -> Any:
+    is_function = type(x) in callbacks.CALLABLES or inspect.isroutine(x)
+    return _partial(call, x) if is_function and _is_foreign(x) else x
+
+
+def _start_applying(
+    target: Any, function: Any, args: tuple[Any, ...], kwargs: Any
+) -> tuple[Any, ...]:
+    """Dask and xarray keep karray's arrays, so the boundary goes round a library's function."""
+    kwargs = kwargs and {name: _behind_gate(x) for name, x in kwargs.items()}
+    return function, tuple(map(_behind_gate, args)), kwargs, _unchanged
+
+
 def _is_called_back() -> bool:
     """Whether the user's function that is returning was called by a library."""
     frame: Any = sys._getframe()
@@ -110,16 +136,31 @@ def _is_called_back() -> bool:
 
 
 def _inspect_returned(x: Any) -> Any:
-    if not callbacks.may_hold_arrays(x):
+    if not may_hold_arrays(x):
+        ownership.note_lifetime(native.kind_of(x))
         return_gate.trust(x)
         return x
-    return callbacks.for_library(x) if _is_called_back() else x
+    return for_library(x) if _is_called_back() else x
+
+
+def before_collection(phase: Any, info: Any) -> None:
+    """A class that the caches hold would keep its closures alive, and the arrays in those."""
+    generation = info["generation"] if phase == "start" else 0
+    if generation == 2 or (generation == 1 and ownership.short_lived):
+        for forget in _FORGETTING:
+            forget()
 
 
 gate = native.Gate(_inspect)
 return_gate = native.Gate(_inspect_returned)
-export_gate = native.Gate(callbacks.for_library)
+export_gate = native.Gate(for_library)
 """For what `__array__` returns, which must be NumPy's whoever has called it."""
 _TO_LIBRARIES = Route(_start, gate.function, PLAIN, _received, stopwatches)
 _OF_PARTIALS = _TO_LIBRARIES._replace(plain=None)
 _TO_EXECUTORS = _TO_LIBRARIES._replace(start=_start_elsewhere, receive=_unchanged)
+_TO_APPLIERS = _TO_EXECUTORS._replace(start=_start_applying, plain=None)
+_FORGETTING: tuple[Any, ...] = (
+    *(gate.forget, return_gate.forget, _known_owners.clear, ownership.short_lived.clear),
+    *(each.cache_clear for each in cast(Any, (ownership.of_class, callbacks.arm_class))),
+    functools.partial(PLAIN.intersection_update, ALWAYS_PLAIN),
+)

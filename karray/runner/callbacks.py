@@ -9,8 +9,6 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from karray import caches
-from karray.api.base import nested, values
-from karray.api.base.arrays import Array, Ours, Scalar
 from karray.lang.frontend.source import versions_of
 from karray.runner import ownership
 
@@ -43,19 +41,3 @@ def arm_class(kind: Any) -> None:
         for member in list(vars(base).values()):
             if type(member) in CALLABLES:
                 arm(member)
-
-
-def may_hold_arrays(x: Any) -> bool:
-    return issubclass(type(x), Ours | tuple) or type(x) in nested.CONTAINERS
-
-
-def _exported(x: Any) -> Any:
-    if type(x) is Scalar:
-        return values.host_of(x)
-    if type(x) is FunctionType:
-        arm(x)
-    return values.to_numpy(x, None, None) if type(x) is Array else x
-
-
-def for_library(result: Any) -> Any:
-    return nested.map_nested(_exported, result)

@@ -56,7 +56,9 @@ def prepare(argv: Sequence[str], device: Device, include: Sequence[str]) -> Call
     redirection.install(device, include)
     main = ModuleType("__main__")
     scope = vars(main)
-    scope.update(__builtins__=builtins, __loader__=BuiltinImporter, __annotations__={})
+    scope.update(__builtins__=builtins, __loader__=BuiltinImporter)
+    if sys.version_info < (3, 14):
+        scope["__annotations__"] = {}
     program: Callable[[], Any]
     first, rest = argv[0], list(argv[1:])
     if first == "-m":

@@ -10,12 +10,14 @@ cdef list stopwatches
 @cython.final
 cdef class Crossing:
     cdef dict _lent, _given
-    cdef list _containers
+    cdef list _exchanges
     cdef tuple _timing
     cdef object _arguments, _holders
 
     cpdef tuple start(self, function, tuple args, kwargs)
-    cdef _count_holders(self)
+    cpdef hand_over(self, result)
+    cdef _note_kept(self)
+    cdef _release(self)
     cdef _out(self, x, int depth)
     cdef _exchange_within(self, container, int depth)
     cdef _counterpart(self, x, int depth)
@@ -27,6 +29,6 @@ cdef class Crossing:
 cdef _references(holder, key)
 cdef bint _is_rebuildable(kind) except -1
 cdef _rebuilt(kind, list items)
-cdef bint _has_array_at_an_end(x, int depth) except -1
+cdef bint _holds_array(x, int depth) except -1
 cdef bint _is_searched(x, int depth) except -1
-cdef list _places(container)
+cdef _holders_of(exchange)

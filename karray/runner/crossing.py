@@ -14,7 +14,7 @@ from karray.interop import originals
 from karray.launch import timing
 from karray.launch.device import CPU, resolve
 from karray.launch.timing import stopwatches
-from karray.runner import callbacks
+from karray.runner import callbacks, containers
 
 _ndarray = np.ndarray
 _DEEPEST = 8
@@ -22,8 +22,11 @@ _DEEPEST = 8
 _LONGEST_SEARCHED = 64
 _MOST_KINDS = 4096
 
-PLAIN: set[type] = {*NUMBERS, str, bytes, slice, type(None)}
+ALWAYS_PLAIN = frozenset({*NUMBERS, str, bytes, slice, type(None)})
+PLAIN: set[type] = set(ALWAYS_PLAIN)
 """The types whose instances need nothing done to them on their way out."""
+lent_within: dict[int, Any] = {}
+"""By identity, what stands for an object inside the arguments of a call that is under way."""
 
 
 def _references(holder: Any, key: Any) -> Any:
@@ -44,43 +47,58 @@ def _rebuilt(kind: Any, items: list[Any]) -> Any:
     return tuple(items) if kind is tuple else tuple.__new__(kind, items)
 
 
-def _has_array_at_an_end(x: Any, depth: Any) -> bool:
-    if not (type(x) is list or type(x) is dict or _is_rebuildable(type(x))):
+def _holds_array(x: Any, depth: Any) -> bool:
+    """Only the ends of a long container are looked at."""
+    if not (type(x) in containers.KINDS or _is_rebuildable(type(x))):
         return handles.is_array(x) or handles.is_scalar(x)
-    if not x or depth > 3:
-        return False
-    items = x.values() if type(x) is dict else x
-    first, last = next(iter(items)), next(reversed(items))
-    return _has_array_at_an_end(first, depth + 1) or _has_array_at_an_end(last, depth + 1)
+    items = x.values() if isinstance(x, dict) else x
+    if len(x) > _LONGEST_SEARCHED:
+        items = next(iter(items)), next(reversed(items))
+    for item in items if depth < 3 else ():  # noqa: SIM110
+        if _holds_array(item, depth + 1):
+            return True
+    return False
 
 
 def _is_searched(x: Any, depth: Any) -> bool:
-    return depth < _DEEPEST and (len(x) <= _LONGEST_SEARCHED or _has_array_at_an_end(x, 0))
+    return depth < _DEEPEST and (len(x) <= _LONGEST_SEARCHED or _holds_array(x, 0))
 
 
-def _places(container: Any) -> list[Any]:
-    return list(container.items() if type(container) is dict else enumerate(container))
+def _holders_of(exchange: Any) -> Any:
+    return sys.getrefcount(exchange.container)
+
+
+def may_hold_arrays(x: Any) -> bool:
+    kind = type(x)
+    return (
+        handles.is_array(x)
+        or handles.is_scalar(x)
+        or kind in containers.KINDS
+        or issubclass(kind, tuple)
+    )
+
+
+def for_library(result: Any) -> Any:
+    """What a callback returns. The library may keep it."""
+    crossing: Crossing = Crossing()
+    return crossing.hand_over(result)
 
 
 class Crossing:
-    """The library may keep or change a list or a dict, so it gets the caller's own.
-
-    The arrays in that are exchanged for the time of the call, or for good if it is kept.
-    """
-
-    __slots__ = ("_arguments", "_containers", "_given", "_holders", "_lent", "_timing")
+    __slots__ = ("_arguments", "_exchanges", "_given", "_holders", "_lent", "_timing")
 
     def __init__(self) -> None:
         # By identity: what went out for each object, and the object for each that went out.
         self._lent: dict[Any, Any] = {}
         self._given: dict[Any, Any] = {}
-        self._containers: list[Any] = []
+        # Each with its depth, after that of the container which holds it.
+        self._exchanges: list[Any] = []
         self._arguments: Any = None
         self._holders: Any = None
         self._timing: tuple[Any, ...] = ()
 
     def start(self, function: Any, args: tuple[Any, ...], kwargs: Any) -> tuple[Any, ...]:
-        """As `native.Relay` asks."""
+        """As `Route.start`."""
         given = args, kwargs
         try:
             args = tuple([self._out(x, 0) for x in args])
@@ -89,9 +107,9 @@ class Crossing:
         except BaseException:
             self._restore()
             raise
-        if self._containers:
+        if self._exchanges:
             self._arguments = given, args, kwargs
-            self._holders = self._count_holders()
+            self._holders = [_holders_of(exchange) for exchange, _ in self._exchanges]
         if stopwatches:
             self._timing = tuple(stopwatches)
             for stopwatch in self._timing:
@@ -101,18 +119,32 @@ class Crossing:
     def __call__(self, box: list[Any]) -> Any:
         for stopwatch in self._timing:
             stopwatch.stop()
-        if self._containers and self._count_holders() > self._holders:
-            self._containers = []
-        self._arguments = None
         try:
+            # After an error, its traceback holds the arguments too.
             if box:
+                self._note_kept()
                 self._back(box, 0, 0)
         finally:
             self._restore()
         return box[0] if box else None
 
-    def _count_holders(self) -> Any:
-        return sum([_references(self._containers, n) for n in range(len(self._containers))])
+    def hand_over(self, result: Any) -> Any:
+        try:
+            lent = self._out(result, 0)
+            for exchange, _ in self._exchanges:
+                exchange.is_kept = True
+            return lent
+        finally:
+            self._release()
+
+    def _note_kept(self) -> None:
+        """A container has gained a holder if the library has kept it, and with it all inside."""
+        outermost = _DEEPEST
+        for position in range(len(self._exchanges)):
+            exchange, depth = self._exchanges[position]
+            if depth <= outermost:
+                outermost = depth if _holders_of(exchange) > self._holders[position] else _DEEPEST
+            exchange.is_kept |= outermost < _DEEPEST
 
     def _out(self, x: Any, depth: Any) -> Any:
         kind = type(x)
@@ -120,22 +152,28 @@ class Crossing:
             return x
         if id(x) in self._lent:
             return self._lent[id(x)]
-        if kind is list or kind is dict:
-            if _is_searched(x, depth):
-                self._exchange_within(x, depth)
+        if kind in containers.KINDS:
+            self._exchange_within(x, depth)
             return x
         lent = self._counterpart(x, depth)
         if lent is not x or kind is _ndarray:
             self._lent[id(x)], self._given[id(lent)] = lent, x
+            if depth and lent is not x:
+                lent_within[id(x)] = lent
         return lent
 
     def _exchange_within(self, container: Any, depth: Any) -> None:
-        self._lent[id(container)], is_listed = container, False
-        for key, item in _places(container):
-            if (lent := self._out(item, depth + 1)) is not item:
-                if not is_listed:
-                    self._containers.append(container)
-                container[key], is_listed = lent, True
+        self._lent[id(container)], position = container, len(self._exchanges)
+        places, exchange = containers.look_into(container, _is_searched(container, depth))
+        if exchange is not None:
+            self._exchanges.append((exchange, depth))
+        for key, item in places:
+            lent = self._out(item, depth + 1)
+            if exchange is None and (lent is not item or len(self._exchanges) > position):
+                exchange = containers.join(container)
+                self._exchanges.insert(position, (exchange, depth))
+            if lent is not item:
+                exchange.put(key, item, lent)
 
     def _counterpart(self, x: Any, depth: Any) -> Any:
         kind: Any = type(x)
@@ -214,14 +252,17 @@ class Crossing:
             holder[key] = array = None
             holder[key] = values.placed(shared, resolve(None))
 
-    def _restore(self) -> None:
-        if not self._given:
-            return
-        for container in self._containers:
-            for key, item in _places(container):
-                if id(item) in self._given:
-                    container[key] = self._given[id(item)]
+    def _release(self) -> None:
+        self._arguments = None
+        while self._exchanges:
+            self._exchanges.pop()[0].leave()
+        if lent_within:
+            for key in self._lent:
+                lent_within.pop(key, None)
         self._lent.clear()
+
+    def _restore(self) -> None:
+        self._release()
         for x in self._given.values():
             if handles.is_array(x):
                 view: View = handles.view_of(x)

@@ -44,6 +44,8 @@ class Names:
         self.nodes: list[tuple[Any, ast.AST, Scope]] = []
         """Each node that is evaluated, with its parent and its scope."""
         self.methods: set[str] = set()
+        self.assigned: set[str] = set()
+        """The attributes that are given values, which may be a library's functions."""
         self._top, self._elsewhere = Scope(tree, None), elsewhere
         self._declared: set[str] = set()
         self._unpacked: dict[ast.expr, ast.expr] = {}
@@ -82,6 +84,8 @@ class Names:
         while kind is ast.NamedExpr and isinstance(scope.node, _COMPREHENSIONS) and scope.outer:
             scope = scope.outer
         scope.bindings[name.id].append(value)
+        if type(scope.node) is ast.ClassDef:
+            self.assigned.add(name.id)
 
     def _note(self, node: Any, scope: Scope) -> Scope:
         """Record what a node binds, and return the scope of its body."""
@@ -94,6 +98,8 @@ class Names:
             sides = node.targets[0].elts, node.value.elts
             if ast.Starred not in map(type, sides[0] + sides[1]):
                 self._unpacked.update(zip(*sides, strict=False))
+        elif kind is ast.Attribute and type(node.ctx) is ast.Store:
+            self.assigned.add(node.attr)
         elif kind is ast.Import:
             for alias in node.names:
                 name = alias.name if alias.asname else alias.name.partition(".")[0]

@@ -24,6 +24,8 @@ class Owner(enum.Enum):
     """Its parts that call a function elsewhere, which may be a library's."""
     ADAPTED = enum.auto()
     """Code that computes through karray's arrays, or only carries them."""
+    APPLYING = enum.auto()
+    """A library that computes through them, and applies to them the functions that it is given."""
     OPTIONAL = enum.auto()
     """A library that computes through them if the program has asked for that."""
     LIBRARY = enum.auto()
@@ -31,11 +33,12 @@ class Owner(enum.Enum):
 
 _BY_PACKAGE = {
     **dict.fromkeys(sys.stdlib_module_names - {"__main__"}, Owner.PYTHON),
-    **dict.fromkeys(("concurrent", "threading", "multiprocessing.pool"), Owner.EXECUTOR),
+    **dict.fromkeys(("asyncio", "concurrent", "threading", "multiprocessing.pool"), Owner.EXECUTOR),
     # The first two call compiled code, and the others make arrays.
     **dict.fromkeys(("ctypes", "_ctypes", "pickle", "_pickle"), Owner.LIBRARY),
-    **dict.fromkeys(("karray", "xarray", "dask", "distributed", "einops"), Owner.ADAPTED),
-    **dict.fromkeys(("array_api_compat", "array_api_extra", "pytest", "_pytest"), Owner.ADAPTED),
+    **dict.fromkeys(("xarray", "dask", "distributed"), Owner.APPLYING),
+    **dict.fromkeys(("karray", "einops", "array_api_compat", "array_api_extra"), Owner.ADAPTED),
+    **dict.fromkeys(("pytest", "_pytest", "tqdm"), Owner.ADAPTED),
     **dict.fromkeys(("cupy", "cupyx", "dpnp", "dpctl", "pyopencl"), Owner.ADAPTED),
     **dict.fromkeys(("scipy", "sklearn"), Owner.OPTIONAL),
 }
@@ -113,11 +116,27 @@ def of_scope(scope: Mapping[str, Any]) -> Owner:
     return of_module(str(name), file)
 
 
+short_lived: set[bool] = set()
+"""Not empty if a cache of the boundary holds something that the program may soon drop."""
+
+
+def note_lifetime(kind: Any) -> None:
+    """For a `native.kind_of` that is about to be cached."""
+    if type(kind) is dict:
+        lasts = getattr(sys.modules.get(kind.get("__name__", "")), "__dict__", None) is kind
+    else:
+        lasts = type(kind) is types.ModuleType or "<" not in str(getattr(kind, "__qualname__", ""))
+    if not lasts:
+        short_lived.add(True)
+
+
 def _of_class_alone(kind: type) -> Owner:
     name = str(getattr(kind, "__module__", None))
     if name == "builtins" and not kind.__flags__ & _HEAP_TYPE:
         # So says a compiled type that does not name its module.
         is_pythons = any(kind is x for module in (builtins, types) for x in vars(module).values())
+        # Functions from pybind11 belong to a capsule.
+        is_pythons &= kind.__name__ != "PyCapsule"
         return Owner.PYTHON if is_pythons or kind.__name__.startswith("dict_") else Owner.LIBRARY
     if name not in sys.modules:
         # As after `runpy`, or for a module that was loaded from a path.
@@ -138,7 +157,8 @@ def of_class(kind: type) -> tuple[Owner, list[type]]:
 
     An instance of the user's class is a library's if one of its bases is.
     """
-    owners = [(_of_class_alone(base), base) for base in kind.__mro__]
+    note_lifetime(kind)
+    owners = [(_of_class_alone(base), base) for base in kind.__mro__ or (kind,)]
     foreign = [owner for owner, _ in owners if owner not in (Owner.USER, Owner.PYTHON)]
     return (foreign or owners[0])[0], [base for owner, base in owners if owner is Owner.USER]
 

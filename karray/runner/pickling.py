@@ -11,9 +11,17 @@ from karray.api.base import pickles, values
 from karray.api.base.arrays import Array, Scalar
 from karray.api.ufunc import ufuncs
 from karray.interop import as_numpy, hooks, originals
+from karray.runner.crossing import lent_within
+
+
+def _same_as(other: Any) -> tuple[Any, ...]:
+    return operator.getitem, ((other,), 0)
 
 
 def _reduce_array(x: Array, protocol: int) -> Any:
+    if id(x) in lent_within:
+        # The pickler may meet the array both as ours and as it was lent, and must see just one.
+        return _same_as(lent_within[id(x)])
     # A buffer that is sent out of band may outlive this call.
     numpys = values.host_of(x) if protocol < 5 or type(x) is Scalar else x.__array__()
     return numpys.__reduce_ex__(protocol)
@@ -21,7 +29,7 @@ def _reduce_array(x: Array, protocol: int) -> Any:
 
 def _reduce(x: Any) -> Any:
     numpys = originals.of(x)
-    return NotImplemented if numpys is x else (operator.getitem, ((numpys,), 0))
+    return NotImplemented if numpys is x else _same_as(numpys)
 
 
 def _reducer_override(pickler: Any, x: Any) -> Any:
@@ -57,6 +65,17 @@ def _register_generator() -> None:
     copyreg.pickle(sys.modules["karray.api.random.generators"].Generator, _reduce)
 
 
+def _follow_cloudpickle() -> None:
+    kind = sys.modules["cloudpickle"].Pickler
+    own = kind.reducer_override
+
+    def reducer_override(pickler: Any, x: Any) -> Any:
+        ours = _reducer_override(pickler, x)
+        return own(pickler, x) if ours is NotImplemented else ours
+
+    kind.reducer_override = reducer_override
+
+
 def install() -> None:
     Array.__reduce_ex__ = _reduce_array  # type: ignore[method-assign,assignment]
     for kind in (*ufuncs.Counterpart.__subclasses__(), type(as_numpy.ndarray)):
@@ -65,3 +84,4 @@ def install() -> None:
     pickle._Pickler.reducer_override = _reducer_override  # type: ignore[method-assign]
     hooks.once_imported("karray.api.random.generators", _register_generator)
     hooks.once_imported("multiprocessing.reduction", _keep_devices_between_processes)
+    hooks.once_imported("cloudpickle", _follow_cloudpickle)

@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import gc
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -54,9 +55,22 @@ def _stop_preloading() -> None:
     sys.modules["multiprocessing.forkserver"].set_forkserver_preload([])
 
 
+def _dispatch_on_arrays() -> None:
+    """`singledispatch` looks for an array's bases, and the program's `np.ndarray` is not one."""
+    tools: Any = functools
+    find, ours = tools._find_impl, as_numpy.ndarray
+
+    def find_impl(kind: type, registry: Mapping[type, Any]) -> Any:
+        return find(kind, {ours.__base__ if x is ours else x: f for x, f in registry.items()})
+
+    tools._find_impl = find_impl
+
+
 @functools.cache
 def _redirect() -> None:
     builtins.__import__, settings.shadows = _import, True
+    gc.callbacks.append(boundary.before_collection)
+    _dispatch_on_arrays()
     loading.install()
     pickling.install()
     hooks.once_imported("multiprocessing.spawn", _redirect_spawned)

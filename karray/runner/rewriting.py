@@ -32,10 +32,14 @@ _GATES = {
     _RETURN: boundary.return_gate.function,
     _EXPORT: boundary.export_gate.function,
 }
+_NO_WARNINGS = "ignore", None, (SyntaxWarning, DeprecationWarning), None, 0
 _COMMON_METHODS = {name for kind in (list, dict, set, str, np.ndarray) for name in vars(kind)}
-_CALL_THEIR_FIRST = frozenset(
-    {"builtins.map", "builtins.filter", "functools.reduce", "itertools.starmap"}
-)
+_USED_ARGUMENT = {
+    **dict.fromkeys(("builtins.map", "builtins.filter", "builtins.setattr", "functools.reduce"), 0),
+    **dict.fromkeys(("itertools.starmap", "numpy.apply_along_axis", "numpy.apply_over_axes"), 0),
+    **dict.fromkeys(("numpy.testing.assert_raises", "pytest.raises"), 1),
+}
+"""Functions that call one of their arguments or store into it, and that argument's position."""
 _TAKE_A_KEY = frozenset({"builtins.sorted", "builtins.min", "builtins.max"})
 _BY_EQUALITY: dict[type, ast.cmpop] = {ast.Is: ast.Eq(), ast.IsNot: ast.NotEq()}
 _DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
@@ -64,9 +68,10 @@ def _gated(node: ast.expr, gate: str = _GATE) -> ast.expr:
 
 def _called_by_python(node: ast.Call, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
     """The functions that a call hands to `map`, `sorted` and the like."""
-    dotted, first = names.imported(node.func, scope), node.args[:1]
-    if dotted in _CALL_THEIR_FIRST and first and type(first[0]) is not ast.Starred:
-        return [] if names.is_own(first[0], scope) else [(node.args, 0)]
+    dotted = names.imported(node.func, scope)
+    position = _USED_ARGUMENT.get(dotted or "", len(node.args))
+    if position < len(node.args) and ast.Starred not in map(type, node.args[: position + 1]):
+        return [] if names.is_own(node.args[position], scope) else [(node.args, position)]
     if dotted in _TAKE_A_KEY or _name_of(node.func) == "sort":
         keys = [each for each in node.keywords if each.arg == "key"]
         return [(each, "value") for each in keys if not names.is_own(each.value, scope)]
@@ -85,7 +90,8 @@ def _call(node: ast.Call, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
         return [] if is_method else [(node, "func")]
     # Checking the receiver spares Python a bound method, but another attribute may be any function.
     is_super = _name_of(getattr(callee.value, "func", None)) == "super"
-    if not is_super and (callee.attr in names.methods or callee.attr in _COMMON_METHODS):
+    is_method = callee.attr in names.methods or callee.attr in _COMMON_METHODS
+    if is_method and not (is_super or callee.attr in names.assigned):
         return [] if names.is_own(callee.value, scope) else [(callee, "value")]
     return [(node, "func")]
 
@@ -138,7 +144,8 @@ def _places(node: Any, parent: Any, scope: Scope, names: Names) -> list[tuple[An
     if kind is ast.Subscript and _may_cross(node, parent, scope, names):
         return [(node, "value")]
     if kind is ast.Attribute and type(node.ctx) is ast.Store and type(parent) is not ast.AugAssign:
-        is_own = names.class_of_self(node.value, scope) or names.is_own(node.value, scope)
+        owner: Any = names.class_of_self(node.value, scope)
+        is_own = (owner and not owner.node.bases) or names.is_own(node.value, scope)
         return [] if is_own or _stores_plain(node, parent, scope, names) else [(node, "value")]
     if kind is ast.BinOp or (kind is ast.Compare and _is_rich_comparison(node)):
         return [(node, "left")] if _meets_library(node, scope, names) else []
@@ -147,9 +154,18 @@ def _places(node: Any, parent: Any, scope: Scope, names: Names) -> list[tuple[An
 
 def _returned(node: Any, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
     field = "body" if type(node) is ast.Lambda else "value"
-    if type(node) not in (ast.Return, ast.Yield, ast.Lambda) or getattr(node, field) is None:
+    if type(node) not in (ast.Return, ast.Lambda) or getattr(node, field) is None:
         return []
     return [] if field == "value" and names.is_plain(node.value, scope) else [(node, field)]
+
+
+def _yielded(node: Any, parent: Any, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
+    """A generator's code cannot be exchanged once it has started, so it always has its gates."""
+    if type(node) is ast.Yield:
+        return [] if node.value is None or names.is_plain(node.value, scope) else [(node, "value")]
+    if type(node) is not ast.GeneratorExp:
+        return []
+    return [] if type(parent) is ast.Call and names.is_own(parent.func, scope) else [(node, "elt")]
 
 
 def _insert(gate: str, places: list[tuple[Any, Any]]) -> None:
@@ -189,30 +205,33 @@ def _linked(code: CodeType, written: CodeType, as_callback: CodeType | None) -> 
 
 def _versions(tree: Any, options: tuple[Any, ...], cell: Container[str] | None) -> _Versions:
     """The tree's code with gates, and with gates for returns too. This changes the tree."""
-    names, calls, returns, exports = Names(tree, cell), [], [], []
+    names = Names(tree, cell)
+    calls, yields, exports, returns = ([] for _ in range(4))  # type: ignore[var-annotated]
     for node, parent, scope in names.nodes:
         calls += _places(node, parent, scope, names)
-        if getattr(scope.node, "name", None) == "__array__" and type(node) is ast.Return:
-            exports += _returned(node, scope, names)
-        else:
-            returns += _returned(node, scope, names)
+        yields += _yielded(node, parent, scope, names)
+        must_export = getattr(scope.node, "name", None) == "__array__" and type(node) is ast.Return
+        (exports if must_export else returns).extend(_returned(node, scope, names))
         if type(node) is ast.Compare:
             equate_types(node)
-    _insert(_GATE, calls)
-    _insert(_EXPORT, exports)
+    for gate, places in ((_GATE, calls), (_RETURN, yields), (_EXPORT, exports)):
+        _insert(gate, places)
     code = compile(tree, *options)
     _insert(_RETURN, returns)
     return code, compile(tree, *options) if returns else code
 
 
 def _rewritten(written: CodeType, make: Callable[[], _Versions]) -> CodeType:
+    # Python has given its warnings already. `catch_warnings` would make others show once more.
+    filters: Any = warnings.filters
+    filters.insert(0, _NO_WARNINGS)
     try:
-        # Python has given its warnings for the code as it was written.
-        with warnings.catch_warnings(action="ignore"):
-            code, as_callback = make()
+        code, as_callback = make()
     except RecursionError:
         # Python compiles deeper expressions from text than from a tree.
         return written
+    finally:
+        filters.remove(_NO_WARNINGS)
     return _linked(code, written, as_callback)
 
 

@@ -698,3 +698,16 @@ def case_packed_output():
     r = np.zeros(3, [("i", "i4"), ("x", "f8")])
     sp.ndimage.uniform_filter1d(x[:3], 2, output=r["x"])
     return (r["x"], pd.DataFrame(r).values, r["x"] + 1)
+
+
+def case_a_librarys_function_that_another_applies():
+    blurred = da.from_array(img, 32).map_blocks(cv2.blur, (3, 3), dtype=img.dtype)
+    labelled = xr.apply_ufunc(cv2.blur, xr.DataArray(img), kwargs={"ksize": (3, 3)})
+    counts = joblib.Parallel(1)(joblib.delayed(cv2.countNonZero)(img * n) for n in (0, 1))
+    return blurred.sum().compute(), labelled.values.sum(), counts
+
+
+def case_netcdf():
+    data = xr.Dataset({"v": (("a", "b"), A * 2)}, coords={"a": x[:4]})
+    data.to_netcdf("data.nc", engine="netcdf4")
+    return xr.load_dataset("data.nc").v.values

@@ -1,16 +1,22 @@
 """Plain NumPy code that meets `strict_library`. A case must return what it does on NumPy."""
 
+import abc
+import asyncio
+import collections
 import concurrent.futures
 import copy
 import ctypes
 import functools
+import gc
 import hashlib
 import io
 import mmap
 import pickle
 import threading
 import traceback
+import types
 import warnings
+import weakref
 
 import numpy as np
 import strict_library as library
@@ -243,3 +249,96 @@ def case_pickles_are_numpys():
     x = ramp().reshape(2, 3)
     stored = [pickle.dumps(x.T, protocol) for protocol in (2, 4, 5)]
     return stored, pickle.loads(stored[2]) + 1, copy.deepcopy(x)
+
+
+def case_a_callbacks_container_is_not_copied():
+    state = {"sum": ramp(), "items": [ramp()]}
+    returned = library.relayed(lambda: state)
+    returned["sum"] = returned["sum"] + 1
+    returned["items"].append(2)
+    return returned is state, state
+
+
+def case_other_containers():
+    x = ramp()
+    rows = [{"a": np.ones(1), "x": x * n} for n in range(100)]
+    kinds = collections.defaultdict(list, a=[x]), collections.OrderedDict(a=x)
+    return library.total(collections.deque([x, x + 1]), rows, *kinds)
+
+
+def case_a_list_is_restored_unless_it_is_kept():
+    x, y = ramp(), ramp()
+    dropped, inner = [x], [y]
+    try:
+        library.fail(dropped)
+    except KeyError:
+        after_error = dropped[0] is x
+    library.keep([inner], dropped)
+    return after_error, dropped[0] is x, library.total_kept()
+
+
+def case_threads_share_a_list():
+    items, both_in, first_out = [ramp()], threading.Barrier(2), threading.Event()
+    x = items[0]
+
+    def second():
+        return library.total_after(lambda: (both_in.wait(), first_out.wait()), items)
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        later = pool.submit(second)
+        first = library.total_after(both_in.wait, items)
+        first_out.set()
+        return first, later.result(), items[0] + x
+
+
+def case_a_pickler_sees_one_array():
+    x = ramp()
+    holder, items = pickle.loads(library.stored((types.SimpleNamespace(x=x), [x])))
+    items[0] += 1
+    return holder.x
+
+
+def case_generators_and_other_callers():
+    def generate():
+        yield ramp()
+
+    class Holder:
+        def __init__(self):
+            self.sum = library.total
+
+    class Derived(library.Store):
+        def __init__(self):
+            self.data = ramp()
+
+    x, store = ramp(), Derived()
+    setattr(store, "data", x)  # noqa: B010
+    started, expression = generate(), (x * n for n in (1, 2))
+    threaded = asyncio.run(asyncio.to_thread(library.total, x))
+    along = np.apply_along_axis(library.total, 0, x.reshape(2, 3))
+    drained = library.drain(lambda: started), library.drain(lambda: expression)
+    return drained, Holder().sum(x), threaded, along, store.data
+
+
+def case_the_class_dispatches_and_derives():
+    class Abstract(np.ndarray, abc.ABC):
+        pass
+
+    describe = functools.singledispatch(lambda x: "other")
+    describe.register(np.ndarray, lambda x: "array")
+    return [describe(x) for x in (ramp(), library.np.ones(2), ramp().view(Abstract), 1)]
+
+
+def case_a_local_class_is_not_kept_alive():
+    def trial():
+        data = ramp()
+
+        class Model:
+            def __call__(self):
+                return data
+
+        Model()(), library.call(Model()), functools.cache(lambda: data)()
+        return weakref.ref(data)
+
+    references = [trial() for _ in range(3)]
+    gc.collect()
+    return [reference() is None for reference in references]

@@ -163,6 +163,19 @@ def test_pdb_steps_as_under_python(python):
     assert python(*RUN, "s.py") == expected
 
 
+@pytest.mark.parametrize("warning", ["1 is 1", "'\\d'"])
+def test_an_import_repeats_no_warning(warning, python):
+    script = """
+        import warnings
+        for name in "ab":
+            warnings.warn("once")
+            __import__(name)
+    """
+    expected = python("-Wdefault", "s.py", s=script, a=warning, b="")
+    assert expected[2].count("Warning") == 2
+    assert python("-Wdefault", *RUN, "s.py", a=warning + " ") == expected
+
+
 def test_numba_and_kernels_compile_the_programs_functions(python):
     script = """
         import karray as ka, numba, numpy as np

@@ -11,7 +11,7 @@ import karray as ka
 
 OWN_NAMES = {"Array", "Scalar", "Device", "FallbackError", "FallbackWarning"}
 OWN_NAMES |= {"clear_caches", "default_device", "devices", "evaluate", "explain", "profile"}
-OWN_NAMES |= {"asnumpy", "kernel", "reduce", "scan", "special"}
+OWN_NAMES |= {"asnumpy", "install", "load_ipython_extension", "kernel", "reduce", "scan", "special"}
 
 
 def test_the_namespace_is_numpys_names_and_a_few_more():

@@ -1,6 +1,7 @@
 """Tests install a copy of this. Like compiled code, it takes nothing but NumPy's own arrays."""
 
 import collections
+import pickle
 import sys
 import warnings
 
@@ -20,7 +21,10 @@ def total(*arrays, **named):
     """Of arrays, and of containers of them."""
     items = [*arrays, *named.values()]
     items = [list(x.values()) if isinstance(x, dict) else x for x in items]
-    return sum(total(*x) if isinstance(x, list | tuple) else strict(x).sum() for x in items)
+    return sum(
+        total(*x) if isinstance(x, list | tuple | collections.deque) else strict(x).sum()
+        for x in items
+    )
 
 
 def fill(x, value, then_fail=False):
@@ -47,8 +51,12 @@ def as_dict(first, second):
     return {"first": first, "nested": [second]}
 
 
-def keep(x):
+def keep(x, *others):
     kept[:] = [x]
+
+
+def total_kept():
+    return total(*kept)
 
 
 def the_kept():
@@ -72,12 +80,25 @@ def drain(generate):
     return total(*generate())
 
 
+def relayed(function):
+    return function()
+
+
+def fail(*args):
+    raise KeyError
+
+
+def total_after(wait, items):
+    wait()
+    return total(items)
+
+
+def stored(value):
+    return pickle.dumps(value)
+
+
 def draw(generator):
     return strict(generator.normal(size=3))
-
-
-def module_of(function):
-    return function.__module__.partition(".")[0]
 
 
 def callers(name):
