@@ -214,7 +214,11 @@ class Crossing:
         if id(holder[key]) in self._given:
             holder[key] = self._given[id(holder[key])]
         elif kind is _ndarray:
+            # An array that has other holders may be in the result twice.
+            array = None if _references(holder, key) == _HELD_ONCE else holder[key]
             self._receive(holder, key)
+            if array is not None:
+                self._lent[id(holder[key])], self._given[id(array)] = array, holder[key]
         elif kind is list or kind is dict:
             if depth < _DEEPEST and _references(holder, key) == _HELD_ONCE:
                 self._back_within(holder[key], depth)

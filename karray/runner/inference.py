@@ -100,6 +100,8 @@ class Names:
                 self._unpacked.update(zip(*sides, strict=False))
         elif kind is ast.Attribute and type(node.ctx) is ast.Store:
             self.assigned.add(node.attr)
+        elif kind is ast.keyword and node.arg and type(node.value) in (ast.Name, ast.Attribute):
+            self.assigned.add(node.arg)
         elif kind is ast.Import:
             for alias in node.names:
                 name = alias.name if alias.asname else alias.name.partition(".")[0]

@@ -711,3 +711,11 @@ def case_netcdf():
     data = xr.Dataset({"v": (("a", "b"), A * 2)}, coords={"a": x[:4]})
     data.to_netcdf("data.nc", engine="netcdf4")
     return xr.load_dataset("data.nc").v.values
+
+
+def case_a_column_made_writable():
+    series = pd.Series(x)
+    values = series.to_numpy()
+    values.flags.writeable = True
+    values[0] = 9
+    return series.values

@@ -342,3 +342,10 @@ def case_a_local_class_is_not_kept_alive():
     references = [trial() for _ in range(3)]
     gc.collect()
     return [reference() is None for reference in references]
+
+
+def case_an_array_that_comes_back_twice_is_one():
+    x = ramp()
+    first, second = pickle.loads(pickle.dumps([x, x]))
+    first += 1
+    return first is second, second
