@@ -718,4 +718,7 @@ def case_a_column_made_writable():
     values = series.to_numpy()
     values.flags.writeable = True
     values[0] = 9
-    return series.values
+    alone = pd.Series([1.0, 2.0]).to_numpy()
+    before, alone.flags.writeable = alone * 2, True
+    alone[0] = 3
+    return series.values, before, alone

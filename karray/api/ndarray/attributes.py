@@ -90,6 +90,18 @@ class Flags:
         return repr(self._of_outline()).replace("OWNDATA : False", f"OWNDATA : {self.owndata}")
 
 
+def _as_writable(view: View) -> View | None:
+    """NumPy knows whether the memory under a read-only array, such as pandas gives, is writable."""
+    if view.storage.device is not CPU or view.storage.node is not None:
+        return None
+    lender = host.lender(view)
+    if type(lender) is not np.ndarray or (lender.shape, lender.dtype) != (view.shape, view.dtype):
+        return None
+    (array := lender.view()).flags.writeable = True
+    sharing.expose(view)
+    return host.adopt(array, shared=True)
+
+
 def setflags(x: Array, write: Any = None, align: Any = None, uic: Any = None) -> None:
     """Make the array read-only or writable. Its other flags cannot change."""
     if uic:
@@ -99,13 +111,9 @@ def setflags(x: Array, write: Any = None, align: Any = None, uic: Any = None) ->
     view = values.view_of(x)
     whole = view.base or view
     allowed = whole.writable and (x.view_base is None or values.view_of(x.view_base).writable)
-    if write and not allowed and x.view_base is None and type(base(x)) is np.ndarray:
-        # NumPy knows whether the memory under a read-only array, such as pandas gives, is writable.
-        lent = base(x).view()
-        lent.flags.writeable = True
-        if lent.shape == x.shape and lent.dtype == x.dtype:
-            view = whole = host.adopt(lent, shared=True)
-            allowed = whole.writable
+    if write and not allowed and x.view_base is None and (lent := _as_writable(view)):
+        view = whole = lent
+        allowed = lent.writable
     if write and not (allowed and layout.is_one_to_one(view.shape, view.strides)):
         raise ValueError("cannot set WRITEABLE flag to True of this array")
     _show(x, whole.derive(view.shape, view.strides, view.offset, view.dtype, bool(write)))
