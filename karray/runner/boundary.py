@@ -79,7 +79,19 @@ def _has_placeholder(args: tuple[Any, ...]) -> bool:
     return hasattr(functools, "Placeholder") and id(vars(functools)["Placeholder"]) in map(id, args)
 
 
+def _stays_users(function: Any, args: tuple[Any, ...]) -> bool:
+    """Whether it only constructs, or stores into, the user's part of a library's subclass."""
+    kind: Any = type(args[0]) if function is setattr else function
+    if not ownership.of_class(kind)[1]:
+        return False
+    if function is setattr:
+        return kind.__setattr__ is object.__setattr__ and not hasattr(kind, args[1])
+    return kind.__new__ is object.__new__ and _owner_of(kind.__init__) is Owner.USER
+
+
 def _start(target: Any, function: Any, args: tuple[Any, ...], kwargs: Any) -> tuple[Any, ...]:
+    if (function is setattr or isinstance(function, type)) and _stays_users(function, args):
+        return function, args, kwargs, _unchanged
     if function is target:
         while type(function) is _partial and not _has_placeholder(function.args):
             args, kwargs = (*function.args, *args), {**function.keywords, **(kwargs or {})}

@@ -15,12 +15,10 @@ from collections.abc import Callable, Container
 from types import CodeType
 from typing import Any, TypeAlias, cast
 
-import numpy as np
-
 from karray.backends import diskcache
 from karray.lang.frontend.source import REWRITTEN, inner_codes
-from karray.runner import boundary
-from karray.runner.inference import Names, Scope
+from karray.runner import boundary, sites
+from karray.runner.inference import Names
 
 _Versions: TypeAlias = tuple[CodeType, CodeType]
 
@@ -33,16 +31,7 @@ _GATES = {
     _EXPORT: boundary.export_gate.function,
 }
 _NO_WARNINGS = "ignore", None, (SyntaxWarning, DeprecationWarning), None, 0
-_COMMON_METHODS = {name for kind in (list, dict, set, str, np.ndarray) for name in vars(kind)}
-_USED_ARGUMENT = {
-    **dict.fromkeys(("builtins.map", "builtins.filter", "builtins.setattr", "functools.reduce"), 0),
-    **dict.fromkeys(("itertools.starmap", "numpy.apply_along_axis", "numpy.apply_over_axes"), 0),
-    **dict.fromkeys(("numpy.testing.assert_raises", "pytest.raises"), 1),
-}
-"""Functions that call one of their arguments or store into it, and that argument's position."""
-_TAKE_A_KEY = frozenset({"builtins.sorted", "builtins.min", "builtins.max"})
 _BY_EQUALITY: dict[type, ast.cmpop] = {ast.Is: ast.Eq(), ast.IsNot: ast.NotEq()}
-_DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 
 
 def _last_line(node: Any) -> int:
@@ -66,109 +55,7 @@ def _gated(node: ast.expr, gate: str = _GATE) -> ast.expr:
     )
 
 
-def _called_by_python(node: ast.Call, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
-    """The functions that a call hands to `map`, `sorted` and the like."""
-    dotted = names.imported(node.func, scope)
-    position = _USED_ARGUMENT.get(dotted or "", len(node.args))
-    if position < len(node.args) and ast.Starred not in map(type, node.args[: position + 1]):
-        return [] if names.is_own(node.args[position], scope) else [(node.args, position)]
-    if dotted in _TAKE_A_KEY or _name_of(node.func) == "sort":
-        keys = [each for each in node.keywords if each.arg == "key"]
-        return [(each, "value") for each in keys if not names.is_own(each.value, scope)]
-    return []
-
-
-def _call(node: ast.Call, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
-    callee = node.func
-    if names.is_own(callee, scope):
-        return []
-    if type(callee) is not ast.Attribute or names.imported(callee, scope):
-        return [(node, "func")]
-    if (owner := names.class_of_self(callee.value, scope)) and callee.attr in owner.bindings:
-        found: list[Any] = owner.bindings[callee.attr]
-        is_method = all(type(x) in _DEFINITIONS and not x.decorator_list for x in found)
-        return [] if is_method else [(node, "func")]
-    # Checking the receiver spares Python a bound method, but another attribute may be any function.
-    is_super = _name_of(getattr(callee.value, "func", None)) == "super"
-    is_method = callee.attr in names.methods or callee.attr in _COMMON_METHODS
-    if is_method and not (is_super or callee.attr in names.assigned):
-        return [] if names.is_own(callee.value, scope) else [(callee, "value")]
-    return [(node, "func")]
-
-
-def _stores_plain(node: ast.expr, parent: Any, scope: Scope, names: Names) -> bool:
-    return type(parent) in (ast.Assign, ast.AugAssign) and names.is_plain(parent.value, scope)
-
-
-def _selects_many(key: ast.expr) -> bool:
-    entries = key.elts if type(key) is ast.Tuple else [key]
-    return not entries or any(
-        type(x) is ast.Slice or getattr(x, "value", 0) is ... for x in entries
-    )
-
-
-def _may_cross(node: ast.Subscript, parent: Any, scope: Scope, names: Names) -> bool:
-    if names.is_own(node.value, scope):
-        return False
-    if not names.is_plain(node.slice, scope):
-        return True
-    if type(node.ctx) is ast.Store:
-        return not _stores_plain(node, parent, scope, names)
-    # Nothing goes out. What comes back is worth converting if it is likely to be a large array.
-    return type(node.ctx) is ast.Load and (_selects_many(node.slice) or type(parent) is ast.Assign)
-
-
-def _is_rich_comparison(node: ast.Compare) -> bool:
-    return len(node.ops) == 1 and type(node.ops[0]) not in (ast.Is, ast.IsNot, ast.In, ast.NotIn)
-
-
-def _meets_library(node: Any, scope: Scope, names: Names) -> bool:
-    """A gate would double the time of Python's arithmetic, so an operator needs a sign of one.
-
-    Without that, the operands meet through NumPy's protocols.
-    """
-    if type(getattr(node, "op", None)) is ast.MatMult:
-        return True
-    right = node.right if type(node) is ast.BinOp else node.comparators[0]
-    return not names.is_plain(right, scope) and names.comes_from_library(node.left, scope)
-
-
-def _places(node: Any, parent: Any, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
-    """The operands of a node that must pass the gate, each as a holder and a field or an index."""
-    kind = type(node)
-    if kind is ast.Call:
-        return _call(node, scope, names) + _called_by_python(node, scope, names)
-    if kind in _DEFINITIONS:
-        given = node.decorator_list
-        return [(given, n) for n, each in enumerate(given) if not names.is_own(each, scope)]
-    if kind is ast.Subscript and _may_cross(node, parent, scope, names):
-        return [(node, "value")]
-    if kind is ast.Attribute and type(node.ctx) is ast.Store and type(parent) is not ast.AugAssign:
-        owner: Any = names.class_of_self(node.value, scope)
-        is_own = (owner and not owner.node.bases) or names.is_own(node.value, scope)
-        return [] if is_own or _stores_plain(node, parent, scope, names) else [(node, "value")]
-    if kind is ast.BinOp or (kind is ast.Compare and _is_rich_comparison(node)):
-        return [(node, "left")] if _meets_library(node, scope, names) else []
-    return []
-
-
-def _returned(node: Any, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
-    field = "body" if type(node) is ast.Lambda else "value"
-    if type(node) not in (ast.Return, ast.Lambda) or getattr(node, field) is None:
-        return []
-    return [] if field == "value" and names.is_plain(node.value, scope) else [(node, field)]
-
-
-def _yielded(node: Any, parent: Any, scope: Scope, names: Names) -> list[tuple[Any, Any]]:
-    """A generator's code cannot be exchanged once it has started, so it always has its gates."""
-    if type(node) is ast.Yield:
-        return [] if node.value is None or names.is_plain(node.value, scope) else [(node, "value")]
-    if type(node) is not ast.GeneratorExp:
-        return []
-    return [] if type(parent) is ast.Call and names.is_own(parent.func, scope) else [(node, "elt")]
-
-
-def _insert(gate: str, places: list[tuple[Any, Any]]) -> None:
+def _insert(gate: str, places: list[sites.Site]) -> None:
     for holder, place in places:
         if type(place) is int:
             holder[place] = _gated(holder[place], gate)
@@ -176,15 +63,11 @@ def _insert(gate: str, places: list[tuple[Any, Any]]) -> None:
             setattr(holder, place, _gated(getattr(holder, place), gate))
 
 
-def _name_of(node: Any) -> Any:
-    return getattr(node, "attr", getattr(node, "id", None))
-
-
 def equate_types(node: ast.Compare) -> None:
     """`type(x) is np.ndarray` cannot hold for two types, and `==` can."""
-    asks_type = _name_of(getattr(node.left, "func", None)) == "type"
-    names_ndarray = len(node.ops) == 1 and _name_of(node.comparators[0]) == "ndarray"
-    if names_ndarray and (asks_type or _name_of(node.left) == "__class__"):
+    asks_type = sites.name_of(getattr(node.left, "func", None)) == "type"
+    names_ndarray = len(node.ops) == 1 and sites.name_of(node.comparators[0]) == "ndarray"
+    if names_ndarray and (asks_type or sites.name_of(node.left) == "__class__"):
         node.ops[0] = _BY_EQUALITY.get(type(node.ops[0]), node.ops[0])
 
 
@@ -206,12 +89,13 @@ def _linked(code: CodeType, written: CodeType, as_callback: CodeType | None) -> 
 def _versions(tree: Any, options: tuple[Any, ...], cell: Container[str] | None) -> _Versions:
     """The tree's code with gates, and with gates for returns too. This changes the tree."""
     names = Names(tree, cell)
-    calls, yields, exports, returns = ([] for _ in range(4))  # type: ignore[var-annotated]
+    calls: list[sites.Site] = []
+    yields, exports, returns = calls.copy(), calls.copy(), calls.copy()
     for node, parent, scope in names.nodes:
-        calls += _places(node, parent, scope, names)
-        yields += _yielded(node, parent, scope, names)
+        calls += sites.crossing(node, parent, scope, names)
+        yields += sites.yielded(node, parent, scope, names)
         must_export = getattr(scope.node, "name", None) == "__array__" and type(node) is ast.Return
-        (exports if must_export else returns).extend(_returned(node, scope, names))
+        (exports if must_export else returns).extend(sites.returned(node, scope, names))
         if type(node) is ast.Compare:
             equate_types(node)
     for gate, places in ((_GATE, calls), (_RETURN, yields), (_EXPORT, exports)):

@@ -114,6 +114,10 @@ def checked(function):
     return lambda *args: strict(function(*map(strict, args)))
 
 
+class Base:
+    pass
+
+
 class Store:
     def __init__(self, data):
         self.data = data
