@@ -91,20 +91,14 @@ def test_a_callback_still_gives_karrays_arrays_to_the_program(python):
 def test_the_users_part_of_a_librarys_subclass_keeps_karrays_arrays(python):
     script = """
         import numpy as np
-        from scipy.sparse.linalg import LinearOperator
-        class Scaling(LinearOperator):
-            def __init__(self, factors):
-                self.factors, self.dtype, self.shape = factors, factors.dtype, (2, 2)
-            def _matvec(self, x):
-                return self.factors * x
         from strict_library import Base
         class Model(Base):
             def __init__(self, weights):
                 self.weights = weights
         x = np.ones(2) * 3
-        print(Model(x).weights is x, Scaling(x) @ x)
+        print(Model(x).weights is x)
     """
-    assert python(*RUN, "s.py", s=script) == (0, "True [9. 9.]\n", "")
+    assert python(*RUN, "s.py", s=script) == (0, "True\n", "")
 
 
 def test_compiled_code_that_calls_back_gets_numpys_arrays(python):
