@@ -282,7 +282,7 @@ class Gate:
 _CALLING = compile("('' if 1 else '')()", "", "eval")
 
 
-def _as_caller(frame: FrameType, function: Any, args: Any, kwargs: Any) -> Any:
+def _as_caller(frame: FrameType, variables: Any, function: Any, args: Any, kwargs: Any) -> Any:
     """Make a call from a frame with another's file, line and variables."""
     call, model = functools.partial(function, *args, **(kwargs or {})), frame.f_code
     code = _CALLING.replace(
@@ -291,18 +291,20 @@ def _as_caller(frame: FrameType, function: Any, args: Any, kwargs: Any) -> Any:
         co_firstlineno=frame.f_lineno or 1,
         co_consts=tuple([call if each == "" else each for each in _CALLING.co_consts]),
     )
-    return eval(code, frame.f_globals, frame.f_locals)
+    return eval(code, frame.f_globals, variables)
 
 
 def _relayed(operate: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: "Relay", /, *args: Any, **kwargs: Any) -> Any:
         target, route = object.__getattribute__(self, "_fields")
         function, args = (target, args) if operate is operator.call else (operate, (target, *args))
+        # Reading these may add references to the arguments, which `start` counts.
+        variables = sys._getframe(1).f_locals
         function, args, kwargs, finish = route.start(target, function, args, kwargs)
         del self
         box = []
         try:
-            box.append(_as_caller(sys._getframe(1), function, args, kwargs))
+            box.append(_as_caller(sys._getframe(1), variables, function, args, kwargs))
         except BaseException as error:
             del args, kwargs
             finish(box)

@@ -13,6 +13,7 @@ FLOATS = [np.dtype(f"f{size}") for size in (2, 4, 8)]
 COMPLEXES = [np.dtype("c8"), np.dtype("c16")]
 DTYPES = [np.dtype(bool), *INTEGERS, *FLOATS, *COMPLEXES]
 
+HAS_BUFFERS = native.IS_COMPILED or sys.version_info >= (3, 12)
 STRICT_WARNINGS = ["-Werror"]
 """Python's options that make warnings errors, but only show those that would stop deferral."""
 STRICT_WARNINGS += [f"-Walways:{kind}" for kind in ("divide by zero", "overflow", "invalid value")]

@@ -8,8 +8,6 @@ import copy
 import ctypes
 import functools
 import gc
-import hashlib
-import io
 import mmap
 import pickle
 import threading
@@ -235,14 +233,12 @@ def case_the_type_is_numpys():
     return type(x) is np.ndarray, type(x) is not np.ndarray, isinstance(x, library.np.ndarray)
 
 
-def case_buffers_and_pointers():
-    x, y = np.zeros(3), np.zeros(2)
-    before = x + 1
-    io.BytesIO(ramp().tobytes()).readinto(x)
+def case_a_pointer():
+    y = np.zeros(2)
     pointer = y.ctypes.data_as(ctypes.POINTER(ctypes.c_double))
     y += 2
     pointer[1] = 5
-    return before, x * 1, hashlib.md5(x * 2).hexdigest(), pointer[0], y + 1
+    return pointer[0], y + 1
 
 
 def case_pickles_are_numpys():

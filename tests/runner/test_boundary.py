@@ -3,6 +3,7 @@
 import pytest
 
 from tests.runner.processes import HERE, LIBRARY, RUN, differences
+from tests.support import HAS_BUFFERS
 
 
 @pytest.mark.parametrize(("place", "small"), [("cpu", 0), ("cpu", 24576), ("cpu@nvidia", 0)])
@@ -10,6 +11,18 @@ def test_a_strict_library_sees_no_difference(place, small, tmp_path):
     variables = {"KARRAY_SMALL": str(small)}
     report = differences(tmp_path, HERE / "boundary_cases.py", place, variables, **LIBRARY)
     assert not report, report
+
+
+@pytest.mark.skipif(not HAS_BUFFERS, reason="Python 3.11 takes buffers only from compiled code")
+def test_an_array_off_cpu_has_a_buffer_that_stays_in_step(python):
+    script = """
+        import hashlib, io, numpy as np
+        x = np.zeros(3)
+        before = x + 1
+        io.BytesIO(np.arange(3.0).tobytes()).readinto(x)
+        print(before, x * 1, hashlib.md5(x * 2).hexdigest())
+    """
+    assert python(*RUN, "--device", "cpu@nvidia", "s.py", s=script) == python("s.py")
 
 
 def test_the_cases_need_the_boundary(python):

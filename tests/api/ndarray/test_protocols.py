@@ -3,20 +3,17 @@
 import ctypes
 import hashlib
 import io
-import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import karray as ka
-from karray import native
-from tests.support import DTYPES, assert_same, sample
+from tests.support import DTYPES, HAS_BUFFERS, assert_same, sample
 
 PADDED = np.dtype([("x", "f8"), ("id", "i2")], align=True)
 RECORDS = [np.dtype("i4,f8"), PADDED, np.dtype([(("title", "x"), "f4")]), PADDED[["id"]]]
 
-HAS_BUFFERS = native.IS_COMPILED or sys.version_info >= (3, 12)
 has_buffers = pytest.mark.skipif(
     not HAS_BUFFERS,
     reason="before Python 3.12, only compiled code can offer a buffer",
