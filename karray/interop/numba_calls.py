@@ -7,11 +7,9 @@ match, and code that Numba has cached on disk serves programs with and without k
 import functools
 import weakref
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 import numpy as np
-from numba.core.bytecode import FunctionIdentity
 from numba.core.dispatcher import Dispatcher
 from numba.core.errors import TypingError
 from numba.core.interpreter import Interpreter
@@ -26,7 +24,6 @@ from karray.api.base.arrays import Array, Ours, Scalar, can_export
 from karray.api.host import lending
 from karray.dispatch.memory import host
 from karray.interop import originals
-from karray.lang.frontend.source import as_written
 from karray.lang.values.records import is_structure
 from karray.launch.device import CPU
 
@@ -115,19 +112,6 @@ def _numpys(value: Any) -> Any:
     return _shown(value) if isinstance(value, Ours) else originals.of(value)
 
 
-def _restoring(take: Callable[..., Any]) -> Callable[..., Any]:
-    """Numba reads a function's instructions, so it must have those that Python made."""
-
-    @functools.wraps(take)
-    def restoring(*args: Any, **kwargs: Any) -> Any:
-        for function in (*args, *kwargs.values()):
-            if type(function) is FunctionType:
-                function.__code__ = as_written(function.__code__)
-        return take(*args, **kwargs)
-
-    return restoring
-
-
 def _translating(read: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     @functools.wraps(read)
     def translated(self: Any, key: Any) -> Any:
@@ -150,10 +134,6 @@ def _type_of(x: Array, context: Any) -> Any:
 
 for _kind in (Dispatcher, DUFunc, GUFunc, StencilFunc):
     _lend_in_calls(_kind)
-_dispatcher: Any = Dispatcher
-_identity: Any = FunctionIdentity
-_dispatcher.__init__ = _restoring(_dispatcher.__init__)
-_identity.from_function = classmethod(_restoring(_identity.from_function.__func__))
 Interpreter.get_global_value = _translating(Interpreter.get_global_value)
 Interpreter.get_closure_value = _translating(Interpreter.get_closure_value)
 typeof_impl.register(Array, _type_of)

@@ -4,13 +4,14 @@ import ast
 import functools
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, cast
 from zipimport import zipimporter
 
 from karray.interop import as_numpy, hooks
+from karray.lang.frontend.source import as_written
 from karray.runner import ownership, rewriting
 from karray.runner.ownership import Owner
 
@@ -116,9 +117,30 @@ def _follow_runpy() -> None:
     runpy._run_module_code = run_module_code
 
 
+def _restoring(take: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba reads a function's instructions, so it must have those that Python made."""
+
+    @functools.wraps(take)
+    def restoring(*args: Any, **kwargs: Any) -> Any:
+        for function in (*args, *kwargs.values()):
+            if type(function) is FunctionType:
+                function.__code__ = as_written(function.__code__)
+        return take(*args, **kwargs)
+
+    return restoring
+
+
+def _follow_numba() -> None:
+    dispatcher = sys.modules["numba.core.dispatcher"].Dispatcher
+    identity = sys.modules["numba.core.bytecode"].FunctionIdentity
+    dispatcher.__init__ = _restoring(dispatcher.__init__)
+    identity.from_function = classmethod(_restoring(identity.from_function.__func__))
+
+
 def install() -> None:
     # The watcher of libraries' imports stays ahead of it.
     sys.meta_path.insert(hooks.place_of_watcher() + 1, _Finder())
     hooks.once_imported("_pytest.assertion.rewrite", _follow_pytest)
     hooks.once_imported("pytest", _follow_importorskip)
     hooks.once_imported("runpy", _follow_runpy)
+    hooks.once_imported("numba.core.dispatcher", _follow_numba)

@@ -107,7 +107,10 @@ def test_streams_do_not_wait_for_each_other_unless_told_to():
         assert (x.get() == NUMBERS).all()
 
 
-def test_ctrl_c_waits_for_the_driver_and_drops_no_queued_work():
+def test_ctrl_c_waits_for_the_driver_and_drops_no_queued_work(request):
+    # A process that was started in the background ignores the signal.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     done = []
     with emulated() as machine:
         timeline = machine.gpus[0].timeline(0)

@@ -19,7 +19,7 @@ _mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 @contextlib.contextmanager
-def _in_driver():
+def in_driver():
     """A driver is native code, so Ctrl-C waits until it returns, and drops none of its work."""
     is_main = threading.get_ident() == threading.main_thread().ident
     if not is_main or not callable(handler := signal.getsignal(signal.SIGINT)):
@@ -45,13 +45,13 @@ class Timeline:
         self._lock = device.lock
 
     def add(self, work):
-        with _in_driver(), self._lock:
+        with in_driver(), self._lock:
             self.pending.append(work)
             self.given += 1
             self._run_through(self.given - _DEEPEST_QUEUE)
 
     def run(self, through=None):
-        with _in_driver(), self._lock:
+        with in_driver(), self._lock:
             self._run_through(self.given if through is None else through)
 
     def _run_through(self, through):
@@ -105,7 +105,7 @@ class Gpu:
     def take(self, nbytes, handle):
         """As CuPy's pool does, reuse at once what was allocated on this stream and is now free."""
         nbytes = -(-nbytes // 16) * 16
-        with _in_driver(), self.lock:
+        with self.lock:
             if self._used + nbytes > self._machine.memory_bytes:
                 return None
             if self._pooled > _MOST_BYTES_POOLED:

@@ -15,6 +15,7 @@ import numpy as np
 
 from tests.toolchains.emulator import execution
 from tests.toolchains.emulator.machine import PER_THREAD
+from tests.toolchains.emulator.machine import in_driver as _in_driver
 
 _machine = _selection = None
 _handles = itertools.count(16)
@@ -238,6 +239,7 @@ class _Lease:
         self.gpu.release(self.block)
 
 
+@_in_driver()
 def alloc(size):
     block = _gpu().take(size, get_current_stream().ptr)
     if block is None:
