@@ -57,14 +57,20 @@ def test_setting_the_threshold_sets_it_for_loops_too(monkeypatch):
     assert Settings().small_when_hot == Settings().small == 5000
 
 
-@pytest.mark.parametrize("line", STATEMENTS)
-def test_a_loop_starts_in_numpy_and_goes_on_in_one_kernel(line):
+def check_warming(line):
+    """NumPy runs its first rounds, and one launch each of the later ones. Returns our scope."""
     ours, theirs = arrays(ka), arrays(np)
     assert launches(line, ours, 20) == 0
     launches(line, ours, WARM)
     assert launches(line, ours, 10) == 10
     launches(line, theirs, WARM + 30)
     assert_same(ours["a"], theirs["a"])
+    return ours
+
+
+@pytest.mark.parametrize("line", STATEMENTS)
+def test_a_loop_starts_in_numpy_and_goes_on_in_one_kernel(line):
+    check_warming(line)
 
 
 @pytest.mark.parametrize(
@@ -139,12 +145,7 @@ def test_a_bound_fuses_where_numpy_picks_the_same_zero(step):
 
 def test_a_small_periodic_stencil_starts_in_numpy_and_goes_on_in_kernels():
     line = "a[:] = b + 0.1 * (xp.roll(b, 1) + xp.roll(b, -1, axis=0) - 2 * b); b[:] = a"
-    ours, theirs = arrays(ka), arrays(np)
-    assert launches(line, ours, 20) == 0
-    launches(line, ours, WARM)
-    assert launches(line, ours, 10) == 10
-    launches(line, theirs, WARM + 30)
-    assert_same(ours["a"], theirs["a"])
+    ours = check_warming(line)
     shorter = "a[:] = xp.roll(b, 1) * b - xp.roll(b, -1, axis=0)"
     assert launches(shorter, ours, 3) == 3
     assert_python_calls(shorter, ours, 0)
