@@ -1,6 +1,11 @@
-"""Compiles each module that has a `.pxd` file. Without a C compiler they all stay Python."""
+"""Compiles each module that has a `.pxd` file, and then the prebuilt kernels.
+
+Without a C compiler the modules all stay Python, and every kernel is compiled on first use.
+"""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy
@@ -30,6 +35,13 @@ def extension(declarations: Path) -> Extension:
 
 class AllOrNothing(build_ext):
     """The compiled modules call each other's C functions, so none works without the rest."""
+
+    def run(self) -> None:
+        super().run()
+        if self.extensions:
+            # The package that was just built compiles them, into itself.
+            root = "." if self.inplace else self.build_lib
+            subprocess.run([sys.executable, "-m", "karray.tiers.catalogue"], cwd=root, check=True)
 
     def build_extensions(self) -> None:
         self.parallel = os.cpu_count()

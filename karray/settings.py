@@ -14,6 +14,7 @@ class Settings:
         "array_scalars",
         "cache_dir",
         "check_bounds",
+        "compile",
         "device",
         "fallback",
         "fold_threshold",
@@ -31,6 +32,9 @@ class Settings:
         # NumPy gets calls on fewer elements, apart from exact arithmetic that a loop repeats.
         self.small = _count("KARRAY_SMALL", 24576)
         self.small_when_hot = _count("KARRAY_SMALL", 2048)
+        # When an expression on `cpu` gets a kernel of its own. Until then it runs from parts.
+        usual = ("hot", "always", "needed") if self.small else ("always", "hot", "needed")
+        self.compile = _choice("KARRAY_COMPILE", *usual)
         self.lazy = _choice("KARRAY_LAZY", "1", "0") == "1"
         # Whether a single number is a deferred `Scalar`, and not NumPy's own.
         self.array_scalars = _scalars() == "array"

@@ -90,7 +90,9 @@ def configure(monkeypatch):
 
     # What earlier tests have done must not decide who computes a medium array.
     payoff._accounts.clear()
-    change(device="cpu", small=0, lazy=True, array_scalars=False, fallback="error")
+    change(
+        device="cpu", small=0, compile="always", lazy=True, array_scalars=False, fallback="error"
+    )
     return change
 
 

@@ -31,8 +31,14 @@ class _Foreign(Exception):
 def describe(value: Any) -> str | None:
     """Equal descriptions mean equal values under the same karray, NumPy and Python."""
     fingerprint = _fingerprint()
+    text = fingerprint and text_of(value)
+    return text and f"{fingerprint} {text}"
+
+
+def text_of(value: Any) -> str | None:
+    """A description for a caller that knows by other means that the source is the same."""
     try:
-        return fingerprint and f"{fingerprint} {_text(value)}"
+        return _text(value)
     except (_Foreign, RecursionError):
         return None
 

@@ -70,9 +70,14 @@ class Schedule(NamedTuple):
 Algorithm = Callable[[Any, Limits, Tuning], Schedule]
 
 
+class NotCompiledError(Exception):
+    """No cache has a kernel, and the caller would not wait for the compiler."""
+
+
 class _Kernel:
     def __init__(self, traced: Traced, wanted: Specialisation) -> None:
-        self.interface, self.uses_float64, self.cost, self.source, self.checks = traced
+        self.interface, self.uses_float64, self.cost, self.source, self.checks = traced[:5]
+        self.binary = traced.binary
         self.name = self.interface.name
         self.local_bytes = self.interface.local_bytes
         self.has_dynamic_local = self.interface.dynamic_local is not None
@@ -85,6 +90,22 @@ class _Kernel:
             end, after_sizes = len(positions) - self.has_dynamic_local, -len(self.paths)
             positions[end:end] = range(after_sizes - 3, after_sizes)
         self.positions = positions
+
+    def written(self) -> list[int]:
+        """The places in the bindings of the buffers that the kernel may write."""
+        pairs = zip(self.interface.parameters, self.positions, strict=False)
+        return [place for given, place in pairs if isinstance(given, ir.Buffer) and given.writable]
+
+
+class _Entry:
+    """A kernel that has been asked for. It `is_absent` once the disk cache has lacked it."""
+
+    __slots__ = ("is_absent", "kernel", "wanted")
+
+    def __init__(self, *fields: Any) -> None:
+        self.wanted = Specialisation(*fields)
+        self.kernel: _Kernel | None = None
+        self.is_absent = False
 
 
 class _Step(NamedTuple):
@@ -100,9 +121,7 @@ class _Step(NamedTuple):
         return events.Launch(kernel.name, device, *geometry, kernel.source)
 
     def written(self) -> list[int]:
-        """The places in the bindings of the buffers that the kernel may write."""
-        pairs = zip(self.kernel.interface.parameters, self.kernel.positions, strict=False)
-        return [place for given, place in pairs if isinstance(given, ir.Buffer) and given.writable]
+        return self.kernel.written()
 
 
 class CheckedLauncher(Launcher):
@@ -167,13 +186,13 @@ class Target:
             fast_float64=tuning.fast_float64,
             wide_integers=tuning.fast_float64 and limits.wide_integers,
         )
-        self._kernel = caches.memoized(_KERNELS_KEPT)(self._new_kernel)
+        self._entry = caches.memoized(_KERNELS_KEPT)(_Entry)
 
     def explain(self, algorithm: Algorithm, problem: Hashable) -> list[events.Launch]:
         requests = algorithm(problem, self.limits, self.tuning).requests
         return [self._step(r, self.limits).event(self.name) for r in requests if all(r.shape)]
 
-    def _step(self, request: Request, limits: Limits) -> _Step:
+    def _step(self, request: Request, limits: Limits, compiles: bool = True) -> _Step:
         shape, given, function = request.shape, request.arguments, request.kernel
         plan, geometry, workgroup, bound = _placement(
             shape,
@@ -185,7 +204,8 @@ class Target:
             request.largest_offset,
         )
         name = request.name or function.__name__
-        kernel = self._kernel(function, name, geometry, given, plan.index_dtype, workgroup, bound)
+        entry = self._entry(function, name, geometry, given, plan.index_dtype, workgroup, bound)
+        kernel = entry.kernel or self._new_kernel(entry, compiles)
         local_bytes, dynamic_size = kernel.local_bytes, None
         if kernel.has_dynamic_local:
             local_bytes += request.local_bytes
@@ -204,9 +224,16 @@ class Target:
         work = math.prod(shape) * kernel.cost if request.work is None else request.work
         return tuple.__new__(_Step, (kernel, plan, sizes, work, local_bytes))
 
-    def _new_kernel(self, *fields: Any) -> _Kernel:
-        wanted = Specialisation(*fields)
-        return _Kernel(self._trace(wanted), wanted)
+    def _new_kernel(self, entry: _Entry, compiles: bool) -> _Kernel:
+        traced = self._recall(entry.wanted) if compiles or not entry.is_absent else None
+        if traced is None and not compiles:
+            entry.is_absent = True
+            raise NotCompiledError
+        entry.kernel = kernel = _Kernel(traced or self._trace(entry.wanted), entry.wanted)
+        return kernel
+
+    def _recall(self, wanted: Specialisation) -> Traced | None:
+        return None
 
     def _trace(self, wanted: Specialisation) -> Traced:
         return tracing.trace(wanted, self.features, self._render)
@@ -222,7 +249,7 @@ class Engine(Target):
         self.allocator = Allocator(name, backend)
         self.allocate, self.retrying = self.allocator.allocate, self.allocator.retrying
         self.prepare: Callable[..., Launcher] = caches.memoized(_SCHEDULES_KEPT)(
-            functools.partial(timing.timed, "compiling", self._prepare)
+            functools.partial(timing.timed, "compiling", self.launcher)
         )
         self.plans: caches.Table[Hashable, Any] = caches.Table(1024)
         """Whole plans, which the layer above keeps here since they hold what `prepare` made."""
@@ -232,38 +259,54 @@ class Engine(Target):
         self.backend.synchronize()
         self.faults.raise_any()
 
+    def _recall(self, wanted: Specialisation) -> Traced | None:
+        return tracing.recall(wanted, self.features, self._render, self.backend.compiler_identity())
+
     def _trace(self, wanted: Specialisation) -> Traced:
         self.retrying(memory.require_room, _COMPILING_BYTES, "to generate a kernel")
         compiler = self.backend.compiler_identity()
-        return tracing.recall_or_trace(wanted, self.features, self._render, compiler)
+        return tracing.trace_and_keep(wanted, self.features, self._render, compiler)
 
     def _launch(self, step: _Step) -> Launch:
         kernel, plan, sizes, work, _ = step
         given = plan.grid, plan.workgroup, work, kernel.positions, sizes
-        return self.backend.launch_type(self._program(kernel), *given)
+        return self.backend.launch_type(kernel.program, *given)
 
-    def _prepare(
-        self, algorithm: Algorithm, problem: Hashable, stoppable: bool = False
-    ) -> Launcher:
-        """Compile the schedule for `problem`; the result launches it on a list of bindings.
+    def steps(
+        self, algorithm: Algorithm, problem: Hashable, compiles: bool = True
+    ) -> tuple[list[_Step], tuple[int, ...]]:
+        """The schedule for `problem` with its kernels loaded, and the sizes of its scratch buffers.
 
-        It is `stoppable` if it overwrites no array, so that it may be left half done.
+        Unless it `compiles`, it raises `NotCompiledError` for a kernel that no cache has.
         """
         limits = self.limits
         while True:
             requests, scratch_bytes = algorithm(problem, limits, self.tuning)
             steps, allowed = [], []
             for request in requests:
-                step = self._step(request, limits)
-                most = self._program(step.kernel).max_workgroup_size
+                step = self._step(request, limits, compiles)
+                most = self._program(step.kernel, compiles).max_workgroup_size
                 if math.prod(step.plan.workgroup) > most:
                     allowed.append(most)
                 elif all(step.plan.grid):
                     steps.append(step)
             if not allowed:
-                break
+                return steps, scratch_bytes
             # A compiled kernel can allow fewer items than the device does. Plan again within that.
             limits = replace(limits, max_workgroup_size=min(allowed))
+
+    def launcher(
+        self,
+        algorithm: Algorithm,
+        problem: Hashable,
+        stoppable: bool = False,
+        compiles: bool = True,
+    ) -> Launcher:
+        """It launches the schedule for `problem` on a list of bindings. `prepare` caches it.
+
+        It is `stoppable` if it overwrites no array, so that it may be left half done.
+        """
+        steps, scratch_bytes = self.steps(algorithm, problem, compiles)
         launches = [*map(self._launch, steps)]
         runner = self.backend.runner(launches, stoppable)
         given = launches, steps, tuple(scratch_bytes), self.allocator, runner
@@ -271,21 +314,25 @@ class Engine(Target):
             return CheckedLauncher(steps[0].kernel, self.faults, *given)
         return Launcher(*given)
 
-    def _program(self, kernel: _Kernel) -> Program:
+    def _program(self, kernel: _Kernel, compiles: bool) -> Program:
         if kernel.program is None:
-            kernel.program = self.retrying(self._load, kernel)
+            kernel.program = self.retrying(self._load, kernel, compiles)
         return kernel.program
 
-    def _load(self, kernel: _Kernel) -> Program:
+    def _load(self, kernel: _Kernel, compiles: bool) -> Program:
         backend = self.backend
         if kernel.uses_float64 and not backend.has_float64:
             raise TypeError(f"this computation needs float64, which {self.name} does not have")
+        if kernel.binary is not None:
+            return backend.load(kernel.binary, kernel.interface)
         memory.require_room(_COMPILING_BYTES, "to compile a kernel")
         key = diskcache.key_of(backend.compiler_identity(), kernel.source)
         if cached := diskcache.read(key):
             # A driver may refuse what it once built, if it has changed but kept its version.
             with contextlib.suppress(Exception):
                 return backend.load(cached, kernel.interface)
+        if not compiles:
+            raise NotCompiledError
         start = time.perf_counter()
         binary = backend.compile(kernel.source)
         program = backend.load(binary, kernel.interface)

@@ -40,6 +40,8 @@ class Traced(NamedTuple):
     cost: int
     source: str
     checks: "Checks | None" = None
+    binary: bytes | None = None
+    """Of a prebuilt kernel, which has no source."""
 
 
 def trace(wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str]) -> Traced:
@@ -69,23 +71,31 @@ def trace(wanted: Specialisation, features: Features, render: Callable[[ir.Kerne
     return Traced(replace(kernel, body=[]), ir.FLOAT64 in dtypes, cost, render(kernel), checks)
 
 
-def recall_or_trace(
+def _key(
     wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str], compiler: str
-) -> Traced:
+) -> str | None:
     """`render` is a method of the back end that `compiler` identifies, or is described too."""
     description = descriptions.describe((wanted, features, getattr(render, "__func__", render)))
-    if description is None:
-        return trace(wanted, features, render)
-    key = diskcache.key_of(compiler, description)
-    if entry := diskcache.read(key):
-        return _decoded(entry)
-    traced = trace(wanted, features, render)
-    if descriptions.still_hold() and traced.checks is None:
-        diskcache.write(key, _encoded(traced))
+    return description and diskcache.key_of(compiler, description)
+
+
+def recall(
+    wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str], compiler: str
+) -> Traced | None:
+    key = _key(wanted, features, render, compiler)
+    return decoded(entry) if key and (entry := diskcache.read(key)) else None
+
+
+def trace_and_keep(
+    wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str], compiler: str
+) -> Traced:
+    key, traced = _key(wanted, features, render, compiler), trace(wanted, features, render)
+    if key and descriptions.still_hold() and traced.checks is None:
+        diskcache.write(key, encoded(traced))
     return traced
 
 
-def _encoded(traced: Traced) -> bytes:
+def encoded(traced: Traced) -> bytes:
     """A line of Python literals, then the source."""
 
     def flat(x: ir.Value | ir.Buffer) -> tuple[Any, ...]:
@@ -99,7 +109,7 @@ def _encoded(traced: Traced) -> bytes:
     return f"{(*interface, traced.uses_float64, traced.cost)!r}\n{traced.source}".encode()
 
 
-def _decoded(entry: bytes) -> Traced:
+def decoded(entry: bytes) -> Traced:
     def built(code: str, *rest: Any) -> Any:
         return ir.Buffer(np.dtype(code), *rest) if rest else ir.Value(np.dtype(code))
 

@@ -8,11 +8,11 @@ import traceback
 
 import karray as ka
 from karray.settings import settings
-from tests.random_programs.oracle import check
+from tests.random_programs import oracle
 from tests.random_programs.writer import Writer
 
 
-def failure_of(program):
+def failure_of(check, program):
     try:
         check(program)
     except Exception as error:
@@ -20,14 +20,14 @@ def failure_of(program):
     return None
 
 
-def reduced(program):
+def reduced(check, program):
     """Drop each line, and each setting, that the failure does not need."""
     for setting in ({"cramped": False}, {"hot": False}, {"small": 0}, {"lazy": True}):
-        if failure_of(simpler := program._replace(**setting)):
+        if failure_of(check, simpler := program._replace(**setting)):
             program = simpler
     for number in reversed(range(len(program.lines))):
         lines = program.lines[:number] + program.lines[number + 1 :]
-        if failure_of(simpler := program._replace(lines=lines)):
+        if failure_of(check, simpler := program._replace(lines=lines)):
             program = simpler
     return program
 
@@ -41,7 +41,14 @@ def main():
     parser.add_argument("--length", type=int, default=12, help="steps in a program")
     parser.add_argument("--small", type=int, help="KARRAY_SMALL, instead of each program's own")
     parser.add_argument("--hot", action="store_true", help="small arrays fuse as in a loop")
+    parser.add_argument("--tier", choices=[*oracle.TIERS, "all"], default="fused", help="all compares them")
     options = parser.parse_args()
+
+    def check(program):
+        if options.tier == "all":
+            return oracle.check_tiers(program)["changing"]
+        return oracle.check(program, options.tier)
+
     settings.device, settings.fallback = options.device, "error"
     totals, failed_families = collections.Counter(), set()
     for seed in range(options.start, options.start + options.count):
@@ -56,8 +63,8 @@ def main():
             totals.update(failures=1)
             if writer.family not in failed_families:
                 failed_families.add(writer.family)
-                program = reduced(program)
-                print(f"\n# seed {seed}\n{program}\n{failure_of(program)}", flush=True)
+                program = reduced(check, program)
+                print(f"\n# seed {seed}\n{program}\n{failure_of(check, program)}", flush=True)
         else:
             launches, compiles = len(profile.launches), len(profile.compiles)
             totals.update(launching=launches > 0, launches=launches, compiles=compiles)

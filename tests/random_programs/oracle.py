@@ -8,6 +8,7 @@ karray's. So no error spreads, and a value must have the same bits in every kern
 import contextlib
 import copy
 import functools
+import math
 import pickle
 import warnings
 from typing import NamedTuple
@@ -19,7 +20,10 @@ import karray as ka
 from karray.dispatch.fusion import evaluation, payoff
 from karray.dispatch.memory import writes
 from karray.dispatch.recording import retention
+from karray.launch import background
+from karray.launch.device import CPU
 from karray.settings import settings
+from karray.tiers import promotion
 from tests.random_programs import slack
 from tests.support import assert_same, sample
 
@@ -31,6 +35,17 @@ CRAMPED = (
     (evaluation, "_SHARED_PASS_BYTES", 1),
     (evaluation, "_UNTOUCHED_BYTES", 1024),
 )
+TIERS = {
+    "interpreted": [(settings, "compile", "needed")],
+    # An expression's second run sends it to the compiler's thread, and a later one finds the kernel.
+    "changing": [
+        (settings, "compile", "hot"),
+        (promotion, "LOOKUP_NS", math.inf),
+        (promotion, "COMPILE_NS", promotion._PREPARING_NS + 1.5 * promotion._LAUNCH_NS),
+        (promotion, "_AT_ONCE", math.inf),
+    ],
+    "fused": [(settings, "compile", "always")],
+}
 ERRORS = (TypeError, ValueError, IndexError, OverflowError, NameError, AttributeError, BufferError)
 
 
@@ -149,9 +164,8 @@ def quietly():
         yield
 
 
-def check(program):
-    """Raises an `AssertionError` if the libraries disagree. Returns karray's profile."""
-    changes = [(settings, "small", program.small), (settings, "lazy", program.lazy)]
+def _on_karray(program, tier):
+    changes = [(settings, "small", program.small), (settings, "lazy", program.lazy), *TIERS[tier]]
     if program.hot:
         # Its small arrays start in NumPy, go on in kernels, and change hands again and again.
         changes += [(settings, "small_when_hot", 2), (payoff, "_SMALL_CALLS_TO_PROVE", 1)]
@@ -163,6 +177,32 @@ def check(program):
         with ka.profile() as profile:
             ours = Ours().execute(program.lines)
             kept = {number: np.array(value) for number, value in ours.kept.items()}
+    return ours, kept, profile
+
+
+def check_tiers(program):
+    """Raises an `AssertionError` if two tiers disagree in any bit. Returns each tier's profile."""
+    runs = {}
+    for tier in TIERS:
+        # A plan holds on to its kernels.
+        CPU.engine.plans.clear(), promotion._heats.clear()
+        runs[tier] = _on_karray(program, tier)
+        background.wait()
+    fused, fused_kept, _ = runs["fused"]
+    for tier, (ours, kept, _) in runs.items():
+        ours.names.clear()
+        assert ours.errors == fused.errors, f"errors differ when {tier}: {ours.errors}"
+        for (line, actual), (_, expected) in zip(ours.seen, fused.seen, strict=True):
+            assert_same(actual, expected, label=f"{line}, when {tier}:")
+        for number, expected in fused_kept.items():
+            assert_same(kept[number], expected, label=f"{program.lines[number]}, when {tier}:")
+    return {tier: profile for tier, (_, _, profile) in runs.items()}
+
+
+def check(program, tier="fused"):
+    """Raises an `AssertionError` if the libraries disagree. Returns karray's profile."""
+    ours, kept, profile = _on_karray(program, tier)
+    with quietly():
         theirs = Theirs(kept).execute(program.lines)
     for run in (ours, theirs):
         run.names.clear()

@@ -22,8 +22,10 @@ def identity() -> str:
     return f"LLVM {llvm.llvm_version_info} {_host()}"
 
 
-def _new_machine() -> Any:
+def _new_machine(other_processor: str | None = None) -> Any:
     triple, processor, features = _host()
+    if other_processor:
+        processor, features = other_processor, ""
     return llvm.Target.from_triple(triple).create_target_machine(
         cpu=processor, features=features, opt=2, reloc="pic", codemodel="small", jit=True
     )
@@ -42,9 +44,9 @@ class _Passes(llvm.ModulePassManager):  # type: ignore[misc]
     _dispose = llvm.NewPassManager._dispose
 
 
-def compile_object(source: str) -> bytes:
+def compile_object(source: str, other_processor: str | None = None) -> bytes:
     """The IR is already vectorised, so a few passes do the work of the full pipeline."""
-    machine = _machine()
+    machine = _machine(other_processor)
     # A context keeps every constant it has seen, so each module gets its own.
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple = machine.triple

@@ -11,7 +11,7 @@ import llvmlite
 import numpy._core._multiarray_umath as numpy_core  # type: ignore[import-not-found]
 
 from karray.backends import diskcache
-from karray.backends.cpu import elf, memory
+from karray.backends.cpu import elf, memory, prebuilt
 
 _PROCESSOR_FIELDS = ("vendor_id", "cpu family", "model", "flags")
 _LLVM_BYTES = 192 * 2**20
@@ -51,6 +51,8 @@ def compile_object(source: str) -> bytes:
 
 def cached_object(source: str) -> bytes:
     """For the back end's own routines. The engine caches kernels."""
+    if found := prebuilt.find(source):
+        return found.binary
     key = diskcache.key_of(identity(), source)
     binary = diskcache.read(key)
     if binary is None:

@@ -172,6 +172,11 @@ class _Pool:
         self._bound = allowed // POOL_SHARE
         self._is_roomy = functools.partial(room.is_free, allowed // 2) if cap else None
 
+    def bound(self) -> int:
+        """The most idle memory that it would keep."""
+        self._read_limits()
+        return self._bound
+
     def trim(self) -> None:
         """Near a cap nothing is kept: NumPy and Python cannot ask for it when they run short."""
         is_tight = self._is_roomy is not None and not self._is_roomy()

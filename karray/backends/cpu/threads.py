@@ -83,14 +83,17 @@ def run_together(own: Callable[[], object], *others: Callable[[], object]) -> No
         raise errors[0]
 
 
+def pool_source() -> str:
+    pause = _PAUSES.get(platform.machine().replace("arm64", "aarch64"), "donothing()")
+    with open(os.path.join(os.path.dirname(__file__), "pool.ll")) as file:
+        return file.read().replace("  PAUSE", f"  call void @llvm.{pause}")
+
+
 @functools.cache
 def _native_addresses() -> tuple[int, int]:
     from karray.backends.cpu import jit
 
-    pause = _PAUSES.get(platform.machine().replace("arm64", "aarch64"), "donothing()")
-    with open(os.path.join(os.path.dirname(__file__), "pool.ll")) as file:
-        source = file.read().replace("  PAUSE", f"  call void @llvm.{pause}")
-    library = jit.link(jit.cached_object(source), "serve", "share")
+    library = jit.link(jit.cached_object(pool_source()), "serve", "share")
     # Never unloaded: a worker may still be spinning in it while the interpreter exits.
     library.detach()
     return library["serve"], library["share"]

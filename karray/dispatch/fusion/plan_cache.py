@@ -223,9 +223,7 @@ class Plan:
 
     def _run_step(self, step: Step, then: Change | None) -> bool:
         """Whether the later steps still hold: others may have changed the graph meanwhile."""
-        if step.launcher is None:
-            step.launcher = self._engine.prepare(step.algorithm, step.problem, step.is_stoppable)
-        launcher: Launcher = step.launcher
+        launcher: Launcher = step.launcher or step.launcher_for_now(self._engine)
         bindings = self._bindings(step)
         is_last = step is self._steps[-1]
         then = then if is_last else None

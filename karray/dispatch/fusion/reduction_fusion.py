@@ -104,7 +104,7 @@ def can_share(folds: list[Fold]) -> bool:
     return (
         all(map(_reduces, folds))
         and len({(each.axes, each.grouping) for each in folds}) == 1
-        and len({each.dtype for each in folds if each.rounds}) <= 1
+        and len({each.dtype for each in folds if each.depends_on_order}) <= 1
         and sum(max(8, each.dtype.itemsize) for each in folds) <= _MOST_FOLD_BYTES
     )
 

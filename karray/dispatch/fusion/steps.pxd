@@ -15,6 +15,9 @@ cdef class Step:
     cdef readonly double size, gain
     cdef readonly Allocator allocator
     cdef public Launcher launcher
+    cdef object _candidate
     cdef public bint overwrites, is_stoppable
     cdef readonly list template, buffers, offsets, numbers, encoded, fresh, inlined, tables, inputs
     cdef public list last_uses
+
+    cpdef Launcher launcher_for_now(self, engine)

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from karray import tiers
 from karray.dispatch.fusion import payoff, planner
 from karray.dispatch.fusion.stages import Stage
 from karray.dispatch.graph.storage import Read, Storage
+from karray.kernels.common.durations import work_of
 from karray.kernels.common.problem import Scatter
 from karray.kernels.map import schedule_map
 from karray.kernels.reduce import schedule_reduce
@@ -51,6 +53,7 @@ class Step:
         self.algorithm, self.problem, self.size = algorithm_of(stage), stage.problem(), stage.size
         self.gain = payoff.gain_of(stage)
         self.launcher: Launcher | None = None
+        self._candidate: Any = None
         self.overwrites = False
         self.is_stoppable = True
         self.template: list[Any] = [None if isinstance(x, Storage) else x for x in stage.bindings]
@@ -73,6 +76,17 @@ class Step:
                 offset = x.offset - origins[numbers[x.storage]]
                 self.inputs.append((numbers[x.storage], Read(None, x.dtype, x.strides, offset)))
         self.last_uses: list[int] = []
+
+    def launcher_for_now(self, engine: Any) -> Launcher:
+        """For a step that has no `launcher` for good yet."""
+        request = self.algorithm, self.problem, self.is_stoppable
+        if self._candidate is None:
+            self._candidate = tiers.candidate(engine, *request, work_of(self.problem))
+        if self._candidate is None:
+            launcher = self.launcher = engine.prepare(*request)
+        else:
+            launcher, self.launcher = self._candidate.launcher(), self._candidate.kernel
+        return launcher
 
     def uses(self) -> set[int]:
         return {slot.number for slot in self.buffers} | {*self.inlined}

@@ -15,11 +15,12 @@ from typing import Any
 from karray import backends, native
 from karray.backends.base import DeviceUnavailableError
 from karray.backends.cpu import errands, flights
+from karray.launch import background
 from karray.launch.device import lock_together, opened
 
 # A child is refused a runtime that its parent has begun to load, and so never imports it.
 _RUNTIMES = tuple(f"karray.backends.{name}" for name in backends.NAMES if name != "cpu")
-_held_for_fork: list[native.Lock] = []
+_held_for_fork: list[Any] = []
 
 
 def _wait_for_devices() -> None:
@@ -64,6 +65,9 @@ def _before_fork() -> None:
         if logging_lock and logging_lock._is_owned():
             logging_lock.release()
             stack.callback(logging_lock.acquire)
+        # First, since a finaliser that runs on the compiler's thread may need a device.
+        background.turn.acquire()
+        _held_for_fork.append(background.turn)
         _held_for_fork.extend(lock_together(opened()))
         _wait_for_devices()
         _wait_for_imports()
@@ -77,7 +81,7 @@ def _after_fork() -> None:
 
 
 def _after_fork_in_child() -> None:
-    for lock in _held_for_fork:
+    for lock in _held_for_fork[1:]:
         native.forget_waiters(lock)
     _after_fork()
 
@@ -92,6 +96,7 @@ class _Exit:
         # `multiprocessing` also empties `atexit`, as a child starts.
         if not threading.main_thread().is_alive():
             errands.stop_for_exit()
+            background.turn.acquire()
             lock_together(opened())
             _wait_for_devices()
             _print_unseen_faults()

@@ -108,20 +108,20 @@ def store(outputs: Sequence[Operand], position: Any, values: Any, streaming: Any
         output.write(position, value, streaming)
 
 
-def stride_classes(axes: Sequence[Axis], array: int, known: int = 1) -> tuple[Any, ...]:
+def stride_classes(axes: Sequence[Axis], array: int, known: int | None = 1) -> tuple[Any, ...]:
     """One array's strides. Only 0, and from -1 to `known` along the last axis, are compiled in."""
     classes: list[Any] = []
     stride = 0
     for axis in axes:
         stride = axis.strides[array]
         classes.append(Size(stride) if stride else 0)
-    if stride and -1 <= stride <= known:
+    if stride and known is not None and -1 <= stride <= known:
         classes[-1] = stride
     return tuple(classes)
 
 
 def bind(
-    problem: Problem, axes: Sequence[Axis], known_stride: int = 1
+    problem: Problem, axes: Sequence[Axis], known_stride: int | None = 1
 ) -> tuple[Fused, tuple[Operand, ...]]:
     """The expression and the outputs over `axes`, whose strides are the reads' then theirs."""
     written = {output.buffer_slot for output in problem.outputs}

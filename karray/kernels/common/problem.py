@@ -64,6 +64,7 @@ Scatter: TypeAlias = Literal["store", "add", "min", "max", "and", "or", "xor"]
 
 _HIDDEN_COST = 8
 _ROUNDING = frozenset({"add", "multiply", "hypot", "logaddexp", "logaddexp2"})
+_EXTREMES = frozenset({"maximum", "minimum", "fmax", "fmin"})
 
 
 class Operator(NamedTuple):
@@ -114,6 +115,11 @@ class Fold(NamedTuple):
         return inexact or self.operator is not None
 
     @property
+    def depends_on_order(self) -> bool:
+        """Whether its bits do. An extreme may be either of two zeros."""
+        return self.rounds or (self.dtype.kind in "fc" and self.name in _EXTREMES)
+
+    @property
     def cost(self) -> int:
         """The instructions for one element, where they are more than a load hides."""
         if self.operator:
@@ -133,6 +139,8 @@ class _ProblemFields(NamedTuple):
     """Whether some offset may come near 2**31."""
     scatter: Scatter | None = None
     """If given, the result is an `UPDATE`, and the output's strides only order the walk."""
+    is_bare: bool = False
+    """Whether its axes are to be walked as they are given, so that one kernel serves all shapes."""
 
 
 class Problem(_ProblemFields):

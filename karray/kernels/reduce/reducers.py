@@ -26,10 +26,14 @@ def _rounding(reductions: list[Reduced]) -> Fold | None:
     return next((reduced.fold for reduced in reductions if reduced.fold.rounds), None)
 
 
+def _order_bound(reductions: list[Reduced]) -> Fold | None:
+    return next((reduced.fold for reduced in reductions if reduced.fold.depends_on_order), None)
+
+
 def lanes_for(
     problem: Problem, reductions: list[Reduced], monoid: Monoid, walk: Walk, tuning: Tuning
 ) -> int:
-    fold = _rounding(reductions)
+    fold = _order_bound(reductions)
     if fold and fold.operator:
         small = len(stored_dtypes(fold.dtype)) <= VECTORISED_SCALARS
         if walk.along or not small:

@@ -66,6 +66,8 @@ def walk_of(problem: Problem, tuning: Tuning, *more_strides: Sequence[int]) -> W
     strides = [*reads, *(output.strides for output in problem.outputs), *more_strides]
     axes, nowhere = axes_of(shape, strides), [Axis(1, (0,) * len(strides))]
     others = [axis for axis in range(len(shape)) if axis not in problem.fold.axes]
+    if problem.is_bare:
+        return Walk([axes[axis] for axis in others], [axes[axis] for (axis,) in runs], along)
     if len(others) > 1:
         others = [axis for axis in memory_order(shape, reads) if axis in others]
     kept = merge([axes[axis] for axis in others])

@@ -46,6 +46,13 @@ def _definition(name: str) -> Callable[..., Any]:
     return fold
 
 
+class Unrolled(Internal):
+    def __init__(self, fold: str, length: int) -> None:
+        cost = length * (1 if fold == "add" else 3)
+        super().__init__(f"{fold}_of_{length}", cost, _definition(fold))
+        self.fold = fold
+
+
 @functools.cache
 def operation(name: str, length: int) -> Operation:
-    return Internal(f"{name}_of_{length}", length * (1 if name == "add" else 3), _definition(name))
+    return Unrolled(name, length)

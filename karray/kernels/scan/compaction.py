@@ -169,7 +169,8 @@ def schedule_compaction(problem: Problem, limits: Limits, tuning: Tuning) -> Sch
     assert flags.buffer_slot is not None and starts.buffer_slot is not None
     problem = problem._replace(terms=problem.terms[:-2])
     axes = axes_of(problem.shape, [x.strides for x in (*problem.reads, *problem.outputs)])
-    fused, (target,) = bind(problem, axes)
+    # A line is gathered an element at a time, so a bare one gains nothing from knowing its stride.
+    fused, (target,) = bind(problem, axes, None if problem.is_bare and len(axes) == 1 else 1)
     rows = Rows(fused, target, problem.fold == EXPAND, Size(width) if width > 1 else None)
     mask = Operand(BufferSlot(flags.buffer_slot, ir.BOOL), IndexSlot(flags.offset_slot), (1,))
     arguments = mask, Size(length), BufferSlot(starts.buffer_slot, ir.INT64), rows

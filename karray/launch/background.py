@@ -1,0 +1,35 @@
+"""Compiles on another thread, one job at a time.
+
+Nothing is queued: work that is still hot asks again. So an exit or a fork waits for one job at most.
+"""
+
+import threading
+from collections.abc import Callable
+
+from karray.backends.cpu import threads
+
+turn = threading.RLock()
+"""Held during a job. Whoever else holds it finds LLVM at rest, as `fork` and exit must."""
+
+_latest: threading.Thread | None = None
+
+
+def _run(job: Callable[[], object]) -> None:
+    with turn:
+        job()
+
+
+def is_busy() -> bool:
+    return _latest is not None and _latest.is_alive()
+
+
+def start(job: Callable[[], object]) -> bool:
+    """False if the system has no thread to spare. The caller holds the lock of `cpu`."""
+    global _latest
+    _latest = threads._started(lambda: _run(job), daemon=True)
+    return _latest is not None
+
+
+def wait() -> None:
+    if (latest := _latest) is not None:
+        latest.join()

@@ -1,0 +1,107 @@
+"""The loop that computes each operation: NumPy's where its bits are ours, and else a part."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from karray import caches
+from karray.kernels.common import lookups
+from karray.lang import ir
+from karray.lang.ops.operation import COMPARISONS, Operation, Signature
+from karray.lang.ops.table import OPERATIONS
+from karray.launch.prebuilt import prebuilt_engine
+from karray.tiers import interpreter
+from karray.tiers.parts import Part, ScatterPart, schedule_part
+
+_LOGIC = {"logical_and", "logical_or", "logical_xor", "logical_not"}
+_TESTS = {"isnan", "isinf", "isfinite"}
+_EXACT_FOR_COMPLEX = {"add", "subtract", "negative", "positive", "conjugate", "equal", "not_equal"}
+_EXACT_FOR_COMPLEX |= _LOGIC | _TESTS
+_EXACT_FOR_FLOATS = _EXACT_FOR_COMPLEX | COMPARISONS | {"multiply", "divide", "sqrt", "square"}
+_EXACT_FOR_FLOATS |= {"reciprocal", "absolute", "fabs", "sign", "signbit", "copysign"}
+_EXACT_FOR_FLOATS |= {"floor", "ceil", "trunc", "rint"}
+# NumPy's integer power raises from inside its loop, and its reciprocal goes through a float.
+_INEXACT_FOR_INTEGERS = {"power", "reciprocal"}
+
+MOVES = frozenset({OPERATIONS["where"], lookups.GATHER, lookups.GATHER_ROWS})
+"""These only move their operands' bits, so one part serves all dtypes of a size."""
+LOOKUPS = frozenset({lookups.ADVANCE, lookups.EVEN_BIN, *lookups.SEARCHES.values()})
+
+
+class Loop(NamedTuple):
+    """The code of a call. It stays loaded for as long as its `owner` lives."""
+
+    opcode: int
+    function: int
+    data: int = 0
+    owner: Any = None
+
+
+@functools.cache
+def carrier(dtype: ir.DType) -> ir.DType:
+    """The dtype in which elements are moved. Kernels write each bool as 0 or 1."""
+    return dtype if dtype.kind == "b" or dtype.itemsize > 8 else np.dtype(f"u{dtype.itemsize}")
+
+
+@functools.cache
+def usual(dtype: ir.DType) -> ir.DType:
+    """One of equal dtypes, such as `long` and `longlong`."""
+    return np.dtype(dtype.str)
+
+
+def is_numpys(operation: Operation, signature: Signature) -> bool:
+    """Whether NumPy's loop has the bits of the operation's kernel, but for those of a NaN."""
+    kinds = {dtype.kind for dtype in signature}
+    if operation.ufunc is None:
+        return False
+    if "c" in kinds:
+        return operation.name in _EXACT_FOR_COMPLEX
+    if "f" in kinds:
+        return operation.name in _EXACT_FOR_FLOATS
+    return operation.name not in _INEXACT_FOR_INTEGERS
+
+
+def _numpys(ufunc: np.ufunc, signature: Signature) -> Loop | None:
+    codes = "".join([dtype.char for dtype in signature])
+    types = f"{codes[:-1]}->{codes[-1]}"
+    if types not in ufunc.types:
+        return None
+    function, data = interpreter.ufunc_loop(ufunc, ufunc.types.index(types))
+    return Loop(interpreter.UFUNC, function, data) if function else None
+
+
+@caches.memoized(1024)
+def of_part(part: Part | ScatterPart) -> Loop:
+    program: Any = prebuilt_engine().steps(schedule_part, part)[0][0].kernel.program
+    return Loop(interpreter.PART, program.entry, owner=program)
+
+
+@caches.memoized(1024)
+def of_operation(operation: Operation, signature: Signature) -> Loop | None:
+    """None for an operation whose kind is not fixed, such as a user's function."""
+    signature = tuple(map(usual, signature))
+    if operation in MOVES:
+        moved = signature[-1]
+        is_where = type(operation) is not lookups.Lookup
+        places = (
+            (ir.BOOL, *[carrier(moved)] * 2) if is_where else (carrier(moved), *signature[1:-1])
+        )
+        return of_part(Part(operation, (*places, carrier(moved))))
+    if operation not in LOOKUPS and OPERATIONS.get(operation.name) is not operation:
+        return None
+    if operation.ufunc and is_numpys(operation, signature):
+        return _numpys(operation.ufunc, signature) or of_part(Part(operation, signature))
+    return of_part(Part(operation, signature))
+
+
+def cast_part(source: ir.DType, target: ir.DType) -> Part:
+    return Part(OPERATIONS["astype"], (usual(target),) * 2, (usual(source),))
+
+
+@caches.memoized(256)
+def of_cast(source: ir.DType, target: ir.DType) -> Loop:
+    # What NumPy makes of a float that no integer holds depends on how its loop was compiled.
+    is_defined = not (source.kind in "fc" and target.kind in "iu") and source != ir.FLOAT16
+    function = is_defined and interpreter.cast_loop(source, target)
+    return Loop(interpreter.CAST, function) if function else of_part(cast_part(source, target))

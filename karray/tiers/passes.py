@@ -1,0 +1,176 @@
+"""The launches that stand in for a fused kernel: interpreted maps, and kernels on plain arrays."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+from karray.backends.cpu.program import CpuLaunch, CpuProgram
+from karray.backends.launches import Launch
+from karray.kernels.common.axes import Axis, axes_of, memory_order, merge
+from karray.kernels.common.problem import Access, Apply, Problem, Scalar, Scatter, Whole
+from karray.kernels.reduce.passes import needed
+from karray.lang import ir
+from karray.lang.ops.table import OPERATIONS
+from karray.lang.values.convert import stored_dtypes
+from karray.launch import events
+from karray.launch.engine import Algorithm, Engine
+from karray.launch.launcher import Launcher
+from karray.launch.prebuilt import prebuilt_engine
+from karray.tiers import interpreter
+from karray.tiers.instructions import Expression, instructions_for
+
+ZERO = -1
+"""The slot of an offset that is 0."""
+
+# A few registers of this size fit the first-level cache, and a call's overhead is a tenth.
+_REGISTER_BYTES = 8192
+_STACK_BYTES = 128 * 1024
+# Shorter rows are copied together, which costs less than a call of each loop for each row.
+_LONG_ROW_BYTES = 768
+_GROUP_ELEMENTS = 8192
+_LAUNCH_WORDS = 7
+_ALONE = (1, 1, 1)
+
+
+class _Pass(NamedTuple):
+    """What a profile, and the shadows of the buffers in `writes`, need to know of a launch."""
+
+    name: str
+    launch: Launch
+    writes: list[int]
+
+    def event(self, device: str) -> events.Launch:
+        return events.Launch(self.name, device, "nd", _ALONE, self.launch.grid, 0, ir.INT64, "")
+
+    def written(self) -> list[int]:
+        return self.writes
+
+
+class Passes:
+    """Collects the launches for a problem. Its `terms` change as their values reach memory."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.terms: list[Any] = list(problem.terms)
+        self.scratch_bytes: list[int] = []
+        self.interpreted_work = 0
+        self._passes: list[_Pass] = []
+
+    def launcher(self, engine: Engine, stoppable: bool) -> Launcher:
+        launches = [each.launch for each in self._passes]
+        runner = engine.backend.runner(launches, stoppable)
+        return Launcher(launches, self._passes, tuple(self.scratch_bytes), engine.allocator, runner)
+
+    def scratch(self, nbytes: int) -> int:
+        """The slot of a new buffer."""
+        self.scratch_bytes.append(nbytes)
+        return self.problem.slots + len(self.scratch_bytes) - 1
+
+    def temporary(self, dtype: ir.DType, order: Sequence[int]) -> Access:
+        """A new dense array over some of the problem's axes, of which the slowest comes first."""
+        shape = self.problem.shape
+        strides, size = [0] * len(shape), 1
+        for axis in reversed(order):
+            strides[axis], size = size, size * shape[axis]
+        return Access(self.scratch(size * dtype.itemsize), dtype, ZERO, tuple(strides))
+
+    def stored(self, number: int, dtype: ir.DType, order: Sequence[int]) -> Access:
+        """A term's values in a temporary, which later passes read if it has the term's dtype."""
+        access = self.temporary(dtype, order)
+        self.interpret(self.problem.shape, [number], [access])
+        if type(term := self.terms[number]) is Apply and dtype == term.signature[-1]:
+            self.terms[number] = access
+        return access
+
+    def added_cast(self, number: int, dtype: ir.DType) -> int:
+        self.terms.append(Apply(OPERATIONS["astype"], (dtype, dtype), (number,)))
+        return len(self.terms) - 1
+
+    def launch(self, algorithm: Algorithm, bare: Hashable, slots: Sequence[Any]) -> None:
+        """Add the kernels for a problem whose bindings are the given `slots` of ours."""
+        steps, scratch_bytes = prebuilt_engine().steps(algorithm, bare)
+        slots = [*slots, *map(self.scratch, scratch_bytes)]
+        for kernel, plan, sizes, work, _ in steps:
+            zero = -1 - len(sizes)
+            places = [zero if slot == ZERO else slot for slot in slots]
+            positions = [places[n] if n >= 0 else n for n in kernel.positions]
+            launch = CpuLaunch(kernel.program, plan.grid, _ALONE, work, positions, [0, *sizes])
+            self._passes.append(_Pass(kernel.name, launch, [slots[n] for n in kernel.written()]))
+
+    def interpret(
+        self,
+        shape: Sequence[int],
+        results: Sequence[int],
+        outputs: Sequence[Access],
+        scatter: Scatter | None = None,
+    ) -> None:
+        """Add a map that writes some terms to `outputs`."""
+        terms: list[Any] = [None] * (max(results) + 1)
+        arrays: list[Access] = []
+        slots: list[Any] = []
+        codes, cost = "", 2 * len(outputs)
+        for number in sorted(needed(self.terms, results)):
+            term = terms[number] = self.terms[number]
+            if type(term) is Apply:
+                cost += 2 + term.operation.cost(term.signature)
+            elif type(term) is Access:
+                terms[number], cost = term.dtype, cost + 2
+                arrays.append(term)
+            elif type(term) is Scalar:
+                for part, dtype in enumerate(stored_dtypes(term.dtype)):
+                    slots.append(term.slot + part)
+                    codes += dtype.char
+            elif type(term) is Whole:
+                slots += term.buffer_slot, term.last_slot
+                codes += "Pq"
+        if scatter:
+            slots += outputs[-1].buffer_slot, ZERO
+            codes += "Pq"
+        dtypes = tuple([output.dtype for output in outputs])
+        instructions = instructions_for(Expression(tuple(terms), tuple(results), dtypes, scatter))
+        arrays += outputs
+        words, places = _geometry(shape, arrays, outputs[0], *instructions[1:3])
+        words[0] = instructions.code.buffer_info()[0]
+        places.update(enumerate(slots, len(words)))
+        codes = "q" * (_LAUNCH_WORDS + len(words)) + codes
+        words += [0] * len(slots)
+        positions = list(range(-len(words), 0))
+        for word, slot in places.items():
+            if slot is not None and slot != ZERO:
+                positions[word] = slot
+        size = math.prod(shape)
+        self.interpreted_work += size * cost
+        program = CpuProgram(instructions, interpreter.ENTRY, codes)
+        grid = -(-size // words[_SPAN_WORD]), 1, 1
+        launch = CpuLaunch(program, grid, _ALONE, size * cost, positions, words)
+        writes: list[Any] = [output.buffer_slot for output in outputs]
+        self._passes.append(_Pass("interpret", launch, writes))
+
+
+_SPAN_WORD = 6
+
+
+def _geometry(
+    shape: Sequence[int], arrays: list[Access], leader: Access, registers: int, widest: int
+) -> tuple[list[int], dict[int, Any]]:
+    """The interpreter's header, extents and arrays; and the slots that fill some of those words."""
+    axes = axes_of(shape, [each.strides for each in arrays])
+    if len(axes) > 1:
+        axes = [axes[axis] for axis in memory_order(shape, [leader.strides])]
+    axes = merge(axes) or [Axis(1, (0,) * len(arrays))]
+    register_bytes = min(_REGISTER_BYTES, _STACK_BYTES // registers // 64 * 64)
+    tile, width = register_bytes // widest, axes[-1].extent
+    span, ends_at_rows = max(_GROUP_ELEMENTS, 2 * tile), width * widest >= _LONG_ROW_BYTES
+    if ends_at_rows and width < span:
+        span -= span % width
+    words = [0, registers, register_bytes, len(axes), len(arrays), math.prod(shape), span, tile]
+    words += ends_at_rows, *[axis.extent for axis in axes]
+    places: dict[int, Any] = {}
+    for number, each in enumerate(arrays):
+        strides = [axis.strides[number] for axis in axes]
+        is_flat = len(axes) == 1 or all(
+            [strides[n - 1] == axes[n].extent * strides[n] for n in range(1, len(axes))]
+        )
+        places[len(words)], places[len(words) + 1] = each.buffer_slot, each.offset_slot
+        words += 0, 0, each.dtype.itemsize, is_flat, *strides
+    return words, places
