@@ -8,8 +8,10 @@ kernel is compiled in the background once the expression has proved hot.
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from karray import caches
 from karray.launch.device import CPU
 from karray.launch.engine import Algorithm, Engine
+from karray.launch.launcher import Launcher
 from karray.native import IS_COMPILED
 from karray.settings import settings
 
@@ -27,3 +29,16 @@ def candidate(
     from karray.tiers.promotion import Candidate
 
     return Candidate(algorithm, problem, stoppable, work)
+
+
+_kept_candidate = caches.memoized(1024)(candidate)
+
+
+def launcher(
+    engine: Engine, algorithm: Algorithm, problem: Hashable, stoppable: bool, work: int
+) -> Launcher:
+    """For one run of a problem that no plan holds. The caller has the device's lock."""
+    found = settings.compile != "always" and _kept_candidate(
+        engine, algorithm, problem, stoppable, work
+    )
+    return found.launcher() if found else engine.prepare(algorithm, problem, stoppable)

@@ -18,10 +18,12 @@ from karray.kernels.common import lookups
 from karray.kernels.common.axes import Axis
 from karray.kernels.common.problem import Access, Fold, Grouping
 from karray.kernels.map import convolution
-from karray.kernels.reduce import schedule_reduce
+from karray.kernels.reduce import schedule_reduce, segments
 from karray.kernels.reduce.tallies import schedule_tally
 from karray.kernels.scan import schedule_scan
 from karray.kernels.scan.compaction import COMPACT, EXPAND, schedule_compaction, schedule_count
+from karray.kernels.sort import schedule_sort
+from karray.kernels.sort.keys import Sort
 from karray.lang import ir
 from karray.lang.ops.operation import Operation
 from karray.lang.ops.table import OPERATIONS
@@ -40,13 +42,15 @@ def _dtypes(codes: str) -> list[ir.DType]:
 
 
 _FLOATS, _INDEX = _dtypes("f4 f8"), ir.INT64
+_NUMBERS = _dtypes("? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16")
 _CARRIERS = _dtypes("? u1 u2 u4 u8 c16")
 _COMPLEX = "multiply divide square absolute real imag exp"
 # By dtype, beside every operation on floats.
 _OPERATIONS = {
-    "c16": f"{_COMPLEX} reciprocal sqrt log power sin cos".split(),
+    "c16": f"{_COMPLEX} reciprocal sqrt log power sin cos tanh".split(),
     "c8": _COMPLEX.split(),
     "i8": ["power", "power 3", "power 4"],
+    "i4": ["power"],
 }
 _EXTREMES = "maximum", "minimum", "argmax", "argmin"
 _REDUCTIONS = {
@@ -61,7 +65,7 @@ _REDUCTIONS = {
 _SCANS = {
     "f8": ("add", "multiply", "maximum", "minimum"),
     "f4": ("add",),
-    "i8": ("add", "maximum"),
+    "i8": ("add", "maximum", "minimum"),
     "c16": ("add",),
 }
 _LONG, _NARROW = 4096, 8
@@ -82,9 +86,8 @@ def _operations() -> Iterator[Part | None]:
     yield from itertools.starmap(_part_of, itertools.product(plain, _FLOATS))
     for code, names in _OPERATIONS.items():
         yield from (_part_of(OPERATIONS[name], np.dtype(code)) for name in names)
-    for dtype in _FLOATS:
-        yield from (loops.cast_part(dtype, to) for to in _dtypes("i1 u1 i2 u2 i4 u4 i8 u8 f2"))
-        yield loops.cast_part(ir.FLOAT16, dtype)
+    casts = itertools.starmap(loops.cast_part, itertools.permutations(_NUMBERS, 2))
+    yield from dict.fromkeys(casts)
 
 
 def _lookups() -> Iterator[Part | ScatterPart]:
@@ -100,6 +103,8 @@ def _lookups() -> Iterator[Part | ScatterPart]:
             yield Part(search, (dtype, _INDEX, _INDEX, _INDEX, dtype, _INDEX))
     for dtype in _FLOATS:
         yield Part(lookups.EVEN_BIN, (dtype, _INDEX, dtype, _INDEX))
+        for walk in (segments.ACCURATE_SUM, segments.left_fold(OPERATIONS["add"], (dtype,) * 3)):
+            yield Part(walk, (dtype, _INDEX, _INDEX, _INDEX, dtype, dtype))
 
 
 def _reductions() -> _Wanted:
@@ -136,9 +141,15 @@ def _compactions() -> _Wanted:
         yield schedule_compaction, bare.compaction(fold, (_LONG,) * rank, rows, rows)
 
 
+def _sorts() -> _Wanted:
+    for word, indexed in itertools.product(_dtypes("u4 u8"), (False, True)):
+        for rows, length in ((_LONG, _NARROW), (1, 2**20)):
+            yield schedule_sort, Sort(word, 1, rows, length, indexed, False)
+
+
 def wanted() -> _Wanted:
     yield from ((schedule_part, part) for part in (*_operations(), *_lookups()) if part)
-    yield from (*_reductions(), *_scans(), *_compactions())
+    yield from (*_reductions(), *_scans(), *_compactions(), *_sorts())
     yield schedule_tally, bare.tally(_LONG, _LONG)
     for dtype in _FLOATS:
         yield convolution.schedule_windows, convolution.Windows(dtype, _LONG, 1, 0, _LONG)

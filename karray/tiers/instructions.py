@@ -107,6 +107,9 @@ class _Writer:
             return operands
         if type(operation) is Unrolled:
             return self.cast(self._folded(operation.fold, operands), signature[-1])
+        if type(operation) is Operation and operation.widens_halves(signature):
+            wide = tuple([ir.FLOAT32 if dtype == ir.FLOAT16 else dtype for dtype in signature])
+            return self.cast(self.apply(operation, wide, operands), signature[-1])
         if (loop := loops.of_operation(operation, signature)) is None:
             raise NeedsKernelError
         return self.call(loop, signature[-1], operands)

@@ -8,7 +8,6 @@ where that has such a run, and else at memory of its own, which stays in the cac
     SCALAR       register, first word, bytes in each word, words
     CONSTANT     register, bytes, two words of data
     UFUNC        a `Call` of one of NumPy's inner loops
-    CAST         a `Call` of one of NumPy's casts
     PART         a `Call` of a kernel of `parts.py`
     STORE        register, array
     STORE_WHERE  register, array, register of flags
@@ -16,16 +15,16 @@ where that has such a run, and else at memory of its own, which stays in the cac
 The kernel's arguments are a `Header`, the extents, each `Array`, and the words of the scalars.
 """
 
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memmove
 
 cdef extern from *:
     """
+    #define NO_IMPORT_UFUNC
+    #include <numpy/ndarraytypes.h>
     #include <numpy/ufuncobject.h>
     #define UFUNC_LOOP(u, n) ((size_t)((PyUFuncObject *)(u))->functions[n])
     #define UFUNC_DATA(u, n) ((size_t)(((PyUFuncObject *)(u))->data ? ((PyUFuncObject *)(u))->data[n] : 0))
-    #define CAST_LOOP(d, n) ((size_t)PyDataType_GetArrFuncs((PyArray_Descr *)(d))->cast[n])
     #define IS_SET(flag) (*(volatile int64_t *)(flag))
     #ifdef _MSC_VER
     #include <malloc.h>
@@ -34,15 +33,11 @@ cdef extern from *:
     """
     size_t UFUNC_LOOP(object, int)
     size_t UFUNC_DATA(object, int)
-    size_t CAST_LOOP(object, int)
-    int NPY_NTYPES_ABI_COMPATIBLE
     bint IS_SET(const int64_t *) nogil
     void *alloca(size_t) nogil
 
-cnp.import_array()
-
 cdef enum:
-    _END, _LOAD, _SCALAR, _CONSTANT, _UFUNC, _CAST, _PART, _STORE, _STORE_WHERE
+    _END, _LOAD, _SCALAR, _CONSTANT, _UFUNC, _PART, _STORE, _STORE_WHERE
 
 cdef enum:
     _MOST_REGISTERS = 256
@@ -51,11 +46,10 @@ cdef enum:
     _LAUNCH_WORDS = 7
     _LINE_BYTES = 64
 
-END, LOAD, SCALAR, CONSTANT, UFUNC, CAST, PART, STORE, STORE_WHERE = range(_STORE_WHERE + 1)
+END, LOAD, SCALAR, CONSTANT, UFUNC, PART, STORE, STORE_WHERE = range(_STORE_WHERE + 1)
 MOST_REGISTERS = _MOST_REGISTERS
 
 ctypedef void (*UfuncLoop)(char **, Py_ssize_t *, Py_ssize_t *, void *) noexcept nogil
-ctypedef void (*CastLoop)(void *, void *, Py_ssize_t, void *, void *) noexcept nogil
 ctypedef void (*Kernel)(const int64_t *, int64_t, int64_t) noexcept nogil
 
 cdef struct Header:
@@ -259,8 +253,6 @@ cdef void _call(
             starts[n], steps[n] = registers[call.operands[n]].start, registers[call.operands[n]].step
         starts[call.count], steps[call.count] = result.start, call.itemsize
         (<UfuncLoop>call.function)(starts, &count, steps, <void *>call.data)
-    elif kind == _CAST:
-        (<CastLoop>call.function)(_adjacent(registers + call.operands[0], count), result.start, count, NULL, NULL)
     else:
         block[0] = header.launch[0]
         for word in range(1, _LAUNCH_WORDS):
@@ -285,7 +277,7 @@ cdef void _run_tile(const Header *header, Register *registers, const Tile *tile)
     cdef const Call *call
     cdef Register *x
     while at[0] != _END:
-        if _UFUNC <= at[0] <= _PART:
+        if at[0] == _UFUNC or at[0] == _PART:
             call = <const Call *>(at + 1)
             _call(
                 at[0], call, registers, tile,
@@ -344,10 +336,3 @@ ENTRY = <size_t>_interpret
 def ufunc_loop(ufunc, int number):
     """The address and the data of the loop for `ufunc.types[number]`. The address may be 0."""
     return UFUNC_LOOP(ufunc, number), UFUNC_DATA(ufunc, number)
-
-
-def cast_loop(cnp.dtype source, cnp.dtype target):
-    """The address of a loop over adjacent elements, or 0."""
-    if target.type_num >= NPY_NTYPES_ABI_COMPATIBLE:
-        return 0
-    return CAST_LOOP(source, target.type_num)

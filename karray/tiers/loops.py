@@ -16,9 +16,9 @@ from karray.tiers.parts import Part, ScatterPart, schedule_part
 
 _LOGIC = {"logical_and", "logical_or", "logical_xor", "logical_not"}
 _TESTS = {"isnan", "isinf", "isfinite"}
-_EXACT_FOR_COMPLEX = {"add", "subtract", "negative", "positive", "conjugate", "equal", "not_equal"}
-_EXACT_FOR_COMPLEX |= _LOGIC | _TESTS
-_EXACT_FOR_FLOATS = _EXACT_FOR_COMPLEX | COMPARISONS | {"multiply", "divide", "sqrt", "square"}
+_EXACT_FOR_COMPLEX = {"add", "subtract", "negative", "positive", "conjugate"}
+_EXACT_FOR_COMPLEX |= COMPARISONS | _LOGIC | _TESTS
+_EXACT_FOR_FLOATS = _EXACT_FOR_COMPLEX | {"multiply", "divide", "sqrt", "square"}
 _EXACT_FOR_FLOATS |= {"reciprocal", "absolute", "fabs", "sign", "signbit", "copysign"}
 _EXACT_FOR_FLOATS |= {"floor", "ceil", "trunc", "rint"}
 # NumPy's integer power raises from inside its loop, and its reciprocal goes through a float.
@@ -26,7 +26,6 @@ _INEXACT_FOR_INTEGERS = {"power", "reciprocal"}
 
 MOVES = frozenset({OPERATIONS["where"], lookups.GATHER, lookups.GATHER_ROWS})
 """These only move their operands' bits, so one part serves all dtypes of a size."""
-LOOKUPS = frozenset({lookups.ADVANCE, lookups.EVEN_BIN, *lookups.SEARCHES.values()})
 
 
 class Loop(NamedTuple):
@@ -66,6 +65,9 @@ def _numpys(ufunc: np.ufunc, signature: Signature) -> Loop | None:
     codes = "".join([dtype.char for dtype in signature])
     types = f"{codes[:-1]}->{codes[-1]}"
     if types not in ufunc.types:
+        # NumPy lists comparisons of signed with unsigned integers under the other names.
+        types = types.replace("l", "q").replace("L", "Q")
+    if types not in ufunc.types:
         return None
     function, data = interpreter.ufunc_loop(ufunc, ufunc.types.index(types))
     return Loop(interpreter.UFUNC, function, data) if function else None
@@ -88,7 +90,10 @@ def of_operation(operation: Operation, signature: Signature) -> Loop | None:
             (ir.BOOL, *[carrier(moved)] * 2) if is_where else (carrier(moved), *signature[1:-1])
         )
         return of_part(Part(operation, (*places, carrier(moved))))
-    if operation not in LOOKUPS and OPERATIONS.get(operation.name) is not operation:
+    if (
+        not isinstance(operation, lookups.Internal)
+        and OPERATIONS.get(operation.name) is not operation
+    ):
         return None
     if operation.ufunc and is_numpys(operation, signature):
         return _numpys(operation.ufunc, signature) or of_part(Part(operation, signature))
@@ -96,12 +101,12 @@ def of_operation(operation: Operation, signature: Signature) -> Loop | None:
 
 
 def cast_part(source: ir.DType, target: ir.DType) -> Part:
+    if source.kind in "biu" and target.kind == "i":
+        # Integers wrap, so the sign of the target changes no bit.
+        target = carrier(target)
     return Part(OPERATIONS["astype"], (usual(target),) * 2, (usual(source),))
 
 
 @caches.memoized(256)
 def of_cast(source: ir.DType, target: ir.DType) -> Loop:
-    # What NumPy makes of a float that no integer holds depends on how its loop was compiled.
-    is_defined = not (source.kind in "fc" and target.kind in "iu") and source != ir.FLOAT16
-    function = is_defined and interpreter.cast_loop(source, target)
-    return Loop(interpreter.CAST, function) if function else of_part(cast_part(source, target))
+    return of_part(cast_part(source, target))

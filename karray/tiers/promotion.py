@@ -64,6 +64,8 @@ class Candidate:
 
     def launcher(self) -> Launcher:
         """For one more run. The caller holds the lock of `cpu`."""
+        if self.kernel is not None:
+            return self.kernel
         heat = self._heat
         if settings.compile == "hot":
             heat.spent += self._cost
@@ -79,7 +81,7 @@ class Candidate:
         if self.kernel is not None:
             self._stand_in = None
             return self.kernel
-        if heat.spent > COMPILE_NS and not background.is_busy():
+        if heat.spent > COMPILE_NS and settings.compile == "hot" and not background.is_busy():
             heat.spent = 0
             background.start(functools.partial(_compile, heat, *self._request))
         timing.explain(_INTERPRETED)

@@ -156,7 +156,8 @@ def _compact(passes: Passes, fold: Fold) -> None:
     problem = passes.problem
     (number,), (output,), (*_, flags, starts) = problem.results, problem.outputs, problem.reads
     rows = passes.terms[number]
-    if type(rows) is not Access:
+    is_plain = type(rows) is Access and all(rows.strides) and rows.strides[1:] in ((), (1,))
+    if fold == COMPACT and not is_plain:
         rows = passes.stored(number, output.dtype, range(len(problem.shape)))
     if rows.dtype == output.dtype and rows.buffer_slot is not None:
         rows, output = (each._replace(dtype=loops.carrier(each.dtype)) for each in (rows, output))

@@ -41,7 +41,9 @@ def main():
     parser.add_argument("--length", type=int, default=12, help="steps in a program")
     parser.add_argument("--small", type=int, help="KARRAY_SMALL, instead of each program's own")
     parser.add_argument("--hot", action="store_true", help="small arrays fuse as in a loop")
-    parser.add_argument("--tier", choices=[*oracle.TIERS, "all"], default="fused", help="all compares them")
+    parser.add_argument(
+        "--tier", choices=[*oracle.TIERS, "all"], default="fused", help="all compares them"
+    )
     options = parser.parse_args()
 
     def check(program):

@@ -37,12 +37,13 @@ CRAMPED = (
 )
 TIERS = {
     "interpreted": [(settings, "compile", "needed")],
-    # An expression's second run sends it to the compiler's thread, and a later one finds the kernel.
+    # An expression's first run sends it to the compiler's thread, and its second finds the kernel.
     "changing": [
         (settings, "compile", "hot"),
         (promotion, "LOOKUP_NS", math.inf),
-        (promotion, "COMPILE_NS", promotion._PREPARING_NS + 1.5 * promotion._LAUNCH_NS),
+        (promotion, "COMPILE_NS", 0),
         (promotion, "_AT_ONCE", math.inf),
+        (background, "start", lambda job, start=background.start: (start(job), background.wait())),
     ],
     "fused": [(settings, "compile", "always")],
 }
@@ -187,7 +188,6 @@ def check_tiers(program):
         # A plan holds on to its kernels.
         CPU.engine.plans.clear(), promotion._heats.clear()
         runs[tier] = _on_karray(program, tier)
-        background.wait()
     fused, fused_kept, _ = runs["fused"]
     for tier, (ours, kept, _) in runs.items():
         ours.names.clear()

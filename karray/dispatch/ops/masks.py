@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from karray import tiers
 from karray.dispatch import recording
 from karray.dispatch.fusion import plan_cache
 from karray.dispatch.fusion.evaluation import evaluate
@@ -84,7 +85,7 @@ def count(mask: View) -> Census:
                 return Census(mask, known, node.shape[0])
         chunks = ceil_div(mask.size, compaction.CHUNK)
         starts = allocate(device, ir.INT64, (chunks + 1,), (1,))
-        launch = device.engine.prepare(compaction.schedule_count, mask.size)
+        launch = tiers.launcher(device.engine, compaction.schedule_count, mask.size, False, 0)
         launch([mask.storage.buffer, mask.offset, starts.storage.buffer])
         if device is not CPU:
             starts = folds.record(_RUNNING_SUM, starts.derive((chunks,), (1,), 1), ir.INT64)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from karray import tiers
 from karray.dispatch import recording
 from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph import layout
@@ -61,7 +62,8 @@ def _slid(line: View, taps: View, before: int, count: int) -> View:
     recording.check_float64(device, dtype)
     problem = convolution.Windows(dtype, line.size, taps.size, before, count)
     with device.lock:
-        launch = device.engine.prepare(convolution.schedule_windows, problem, stoppable=True)
+        work = count * taps.size
+        launch = tiers.launcher(device.engine, convolution.schedule_windows, problem, True, work)
         line = line if line.strides == (1,) else recording.copy(line)
         evaluate(line.storage, taps.storage)
         result = allocate(device, dtype, (count,), (1,))

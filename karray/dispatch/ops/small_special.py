@@ -1,6 +1,6 @@
-"""The small-array path of operations that NumPy lacks: one compiled loop over NumPy's arrays.
+"""The small-array path of operations that NumPy lacks: one of the tiers' parts on NumPy's arrays.
 
-It skips the graph and the planner, and compiles once for each operation and dtype.
+It skips the graph and the planner.
 """
 
 from collections.abc import Sequence
@@ -8,28 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from karray import lang
-from karray.backends.base import Limits
 from karray.lang.ops.operation import Operation, Signature
-from karray.launch.arguments import BufferSlot, IndexSlot
 from karray.launch.device import CPU
-from karray.launch.engine import Request, Schedule
-from karray.launch.tuning import Tuning
-
-
-@lang.function
-def map_in_place(operation: Operation, dtype: Any, count: Any, arrays: Any, lanes: int) -> None:
-    signature = (dtype,) * (len(arrays) + 1)
-    for index, _ in lang.simd(count, lanes):
-        arrays[0][index] = operation.evaluate(signature, [array[index] for array in arrays])
-
-
-def _schedule(key: tuple[Operation, Signature], _: Limits, tuning: Tuning) -> Schedule:
-    operation, (*operands, dtype) = key
-    arrays = tuple(BufferSlot(1 + n, dtype, writable=n == 0) for n in range(len(operands)))
-    arguments = operation, dtype, IndexSlot(0), arrays, tuning.vector_bytes // dtype.itemsize
-    request = Request(map_in_place, arguments, (1,), 2**62, 0, workgroup=(1,), masked=False)
-    return Schedule((request,))
+from karray.launch.prebuilt import prebuilt_engine
+from karray.tiers.parts import Part, schedule_part
 
 
 def apply(operation: Operation, signature: Signature, operands: Sequence[Any]) -> Any:
@@ -46,6 +28,6 @@ def apply(operation: Operation, signature: Signature, operands: Sequence[Any]) -
             array[...] = operand
     result = arrays[0]
     with CPU.lock:
-        launch = CPU.engine.prepare(_schedule, (operation, signature))
-    launch([result.size, *[array.ctypes.data for array in arrays]])
+        launch = prebuilt_engine().prepare(schedule_part, Part(operation, signature))
+    launch([result.size, *[array.ctypes.data for array in (*arrays, result)]])
     return result if result.ndim else result[()]

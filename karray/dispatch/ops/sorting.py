@@ -2,6 +2,7 @@
 
 import math
 
+from karray import tiers
 from karray.dispatch import recording
 from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph import layout
@@ -12,6 +13,8 @@ from karray.lang import ir
 
 # Kernels index two words for each element, or two arrays in one buffer, and a tile past the end.
 _LARGE_REACH = 2**30 - 2**24
+# Not all the instructions for an element, but those that a kernel for this very processor may save.
+_SORTING_WORK = 20
 
 
 def _bits(view: View) -> View:
@@ -50,7 +53,9 @@ def sort(view: View, axis: int, descending: bool, indexed: bool) -> tuple[View, 
         problem = Sort(word, dtype.itemsize // word.itemsize, rows, shape[axis], indexed, large)
         targets = result.storage.buffer, (order or result).storage.buffer
         bindings = [source.storage.buffer, source.offset, *targets, *Ordering.of(dtype, descending)]
-        launcher = device.engine.prepare(schedule_sort, problem)
+        launcher = tiers.launcher(
+            device.engine, schedule_sort, problem, False, _SORTING_WORK * view.size
+        )
         launcher.run_aside([*bindings, 0], (), [source.storage], ())
     return result, order
 

@@ -82,14 +82,18 @@ class Operation:
             found = self._signatures[key] = self._resolve(*types)
         return found
 
+    def widens_halves(self, signature: Signature) -> bool:
+        """Whether it computes float16 operands in float32."""
+        return signature[-2] == ir.FLOAT16 and "e" not in self._definitions
+
     def evaluate(self, signature: Signature, operands: Sequence[Any]) -> Symbol:
         values = [cast(x, dtype) for x, dtype in zip(operands, signature, strict=False)]
-        kind: str = signature[-2].kind
-        if signature[-2] == ir.FLOAT16:
-            if "e" in self._definitions:
-                kind = "e"
-            else:
-                values = [cast(x, ir.FLOAT32) if x.dtype == ir.FLOAT16 else x for x in values]
+        kind: str = "e" if signature[-2] == ir.FLOAT16 else signature[-2].kind
+        if self.widens_halves(signature):
+            kind, values = (
+                "f",
+                [cast(x, ir.FLOAT32) if x.dtype == ir.FLOAT16 else x for x in values],
+            )
         return cast(self._definitions[kind](*values), signature[-1])
 
     def __call__(self, *operands: Any) -> Symbol:
