@@ -14,12 +14,12 @@ with contextlib.suppress(OSError):
     _imported_inode = os.stat(__file__).st_ino
 
 
-def _python_files(directory: str) -> Iterator[os.DirEntry[str]]:
+def python_files(directory: str) -> Iterator[os.DirEntry[str]]:
     for entry in sorted(os.scandir(directory), key=lambda entry: entry.name):
         if entry.name.endswith(".py"):
             yield entry
         elif entry.name != "__pycache__" and entry.is_dir():
-            yield from _python_files(entry.path)
+            yield from python_files(entry.path)
 
 
 def as_imported(directory: str, settled_ns: int = 0) -> dict[str, os.stat_result]:
@@ -27,7 +27,7 @@ def as_imported(directory: str, settled_ns: int = 0) -> dict[str, os.stat_result
 
     No edit can keep a file's change time, but a whole other tree can be moved or linked in.
     """
-    files = {entry.path: entry.stat() for entry in _python_files(directory)}
+    files = {entry.path: entry.stat() for entry in python_files(directory)}
     if not files:
         raise FileNotFoundError("karray is installed without its source")
     newest = max(status.st_ctime_ns for status in files.values())
@@ -37,5 +37,5 @@ def as_imported(directory: str, settled_ns: int = 0) -> dict[str, os.stat_result
 
 
 def contents(path: str) -> bytes:
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:
         return file.read()

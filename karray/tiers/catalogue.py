@@ -8,7 +8,6 @@ import multiprocessing
 import platform
 import sys
 from collections.abc import Hashable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -186,7 +185,7 @@ def _built(first: int, step: int) -> dict[str, Any]:
     return builder.entries
 
 
-def build(path: Path) -> None:
+def build() -> None:
     entries, count = (
         {threads.pool_source(): prebuilt.Entry(b"", _compiled(threads.pool_source()))},
         threads.busy_cores(),
@@ -194,8 +193,8 @@ def build(path: Path) -> None:
     with multiprocessing.Pool(count) as workers:
         for share in workers.starmap(_built, [(first, count) for first in range(count)]):
             entries |= share
-    path.write_bytes(prebuilt.packed(entries))
+    prebuilt.write(entries)
 
 
 if __name__ == "__main__" and platform.machine() == "x86_64" and not prebuilt.is_current():
-    build(Path(prebuilt.FILE))
+    build()

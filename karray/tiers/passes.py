@@ -4,8 +4,10 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+from karray import caches
 from karray.backends.cpu.program import CpuLaunch, CpuProgram
 from karray.backends.launches import Launch
+from karray.codegen.llvm_entry import LAUNCH_SLOTS
 from karray.kernels.common.axes import Axis, axes_of, memory_order, merge
 from karray.kernels.common.problem import Access, Apply, Problem, Scalar, Scatter, Whole
 from karray.kernels.reduce.passes import needed
@@ -28,7 +30,6 @@ _STACK_BYTES = 128 * 1024
 # Shorter rows are copied together, which costs less than a call of each loop for each row.
 _LONG_ROW_BYTES = 768
 _GROUP_ELEMENTS = 8192
-_LAUNCH_WORDS = 7
 _ALONE = (1, 1, 1)
 
 
@@ -46,6 +47,11 @@ class _Pass(NamedTuple):
         return self.writes
 
 
+@caches.memoized(256)
+def _steps(algorithm: Algorithm, bare: Hashable) -> Any:
+    return prebuilt_engine().steps(algorithm, bare)
+
+
 class Passes:
     """Collects the launches for a problem. Its `terms` change as their values reach memory."""
 
@@ -53,7 +59,6 @@ class Passes:
         self.problem = problem
         self.terms: list[Any] = list(problem.terms)
         self.scratch_bytes: list[int] = []
-        self.interpreted_work = 0
         self._passes: list[_Pass] = []
 
     def launcher(self, engine: Engine, stoppable: bool) -> Launcher:
@@ -88,7 +93,7 @@ class Passes:
 
     def launch(self, algorithm: Algorithm, bare: Hashable, slots: Sequence[Any]) -> None:
         """Add the kernels for a problem whose bindings are the given `slots` of ours."""
-        steps, scratch_bytes = prebuilt_engine().steps(algorithm, bare)
+        steps, scratch_bytes = _steps(algorithm, bare)
         slots = [*slots, *map(self.scratch, scratch_bytes)]
         for kernel, plan, sizes, work, _ in steps:
             zero = -1 - len(sizes)
@@ -132,14 +137,13 @@ class Passes:
         words, places = _geometry(shape, arrays, outputs[0], *instructions[1:3])
         words[0] = instructions.code.buffer_info()[0]
         places.update(enumerate(slots, len(words)))
-        codes = "q" * (_LAUNCH_WORDS + len(words)) + codes
+        codes = "q" * (LAUNCH_SLOTS + len(words)) + codes
         words += [0] * len(slots)
         positions = list(range(-len(words), 0))
         for word, slot in places.items():
             if slot is not None and slot != ZERO:
                 positions[word] = slot
         size = math.prod(shape)
-        self.interpreted_work += size * cost
         program = CpuProgram(instructions, interpreter.ENTRY, codes)
         grid = -(-size // words[_SPAN_WORD]), 1, 1
         launch = CpuLaunch(program, grid, _ALONE, size * cost, positions, words)

@@ -27,7 +27,7 @@ LOOKUP_NS = 1_000_000
 COMPILE_NS = 30_000_000
 # A fused kernel saves about a third, so it repays its compilation at once from this many times that.
 _AT_ONCE = 8
-_MOST_SCRATCH_BYTES = 128 * 2**20
+_HARMLESS_BYTES, _MOST_SCRATCH_BYTES = 4 * 2**20, 128 * 2**20
 
 _INTERPRETED = "it was interpreted, as it has not run for long enough to repay a kernel of its own"
 
@@ -97,7 +97,8 @@ class Candidate:
     def _from_parts(self) -> Launcher | None:
         """None if the problem should wait for its kernel."""
         algorithm, problem, stoppable = self._request
-        is_large = self._cost > _AT_ONCE * COMPILE_NS * threads.busy_cores()
+        least = _AT_ONCE * COMPILE_NS
+        is_large = self._cost > least and self._cost > least * threads.busy_cores()
         if is_large and settings.compile == "hot":
             return None
         if not isinstance(problem, Problem):
@@ -106,7 +107,8 @@ class Candidate:
             passes = passes_for(problem)
         except NeedsKernelError:
             return None
-        if sum(passes.scratch_bytes) > min(_MOST_SCRATCH_BYTES, memory.pool.bound()):
+        scratch = sum(passes.scratch_bytes)
+        if scratch > _HARMLESS_BYTES and scratch > min(_MOST_SCRATCH_BYTES, memory.pool.bound()):
             return None
         return passes.launcher(CPU.engine, stoppable)
 

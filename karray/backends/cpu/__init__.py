@@ -18,6 +18,7 @@ from karray.backends.base import (
 )
 from karray.backends.cpu import errands, flights, memory, program, threads
 from karray.backends.launches import Launch, Runner
+from karray.codegen.llvm_entry import ENTRY, argument_codes
 from karray.lang import ir
 
 # NumPy has asked the processor already, under one name or the other; LLVM is not loaded yet.
@@ -91,10 +92,9 @@ class CpuBackend(Backend):
 
     def load(self, binary: bytes, kernel: ir.Kernel) -> Program:
         from karray.backends.cpu import jit
-        from karray.codegen import llvm
 
-        library = jit.link(binary, llvm.ENTRY)
-        return program.CpuProgram(library, library[llvm.ENTRY], llvm.argument_codes(kernel))
+        library = jit.link(binary, ENTRY)
+        return program.CpuProgram(library, library[ENTRY], argument_codes(kernel))
 
     def runner(self, launches: list[Launch], stoppable: bool) -> Runner | None:
         if stoppable and any(errands.is_long(math.prod(x.grid), x.work) for x in launches):

@@ -1,25 +1,28 @@
 """The file of machine code that is built with the package, so that short programs need no LLVM.
 
-Each entry has a name that says all about it but karray's own source. The file starts with a digest
-of that source, and is ignored once any of it has been edited.
+Each entry has a name that says all about it but karray's own source. The file starts with a
+checksum of that source, and is ignored once any of it has been edited. An index follows, and then
+the entries, of which a process reads only those that it needs.
 """
 
 import functools
 import marshal
+import mmap
 import os
+import zlib
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy._core._multiarray_umath as numpy_core  # type: ignore[import-not-found]
 
-from karray.backends import diskcache
+from karray.backends import diskcache, sources
 
 PROCESSOR = "x86-64-v3"
 FILE = os.path.join(os.path.dirname(__file__), "prebuilt.bin")
 
 _FEATURES = "AVX2", "FMA3", "F16C"
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_SOURCES = "lang", "codegen", "backends", "launch", "kernels", "tiers"
+_SOURCES = "lang", "codegen", "launch", "kernels", "tiers"
 
 
 class Entry(NamedTuple):
@@ -27,32 +30,47 @@ class Entry(NamedTuple):
     binary: bytes
 
 
-def _digest() -> bytes:
-    digests = [diskcache.digest_of_sources(os.path.join(_PACKAGE, name)) for name in _SOURCES]
-    return diskcache.digest_of("".join(digests).encode())
+def _checksum() -> int:
+    checksum = 0
+    for name in _SOURCES:
+        for entry in sources.python_files(os.path.join(_PACKAGE, name)):
+            checksum = zlib.crc32(sources.contents(entry.path), checksum)
+    return checksum
 
 
-def packed(entries: Mapping[str, Entry]) -> bytes:
-    table = {diskcache.digest_of(name.encode()): tuple(entry) for name, entry in entries.items()}
-    return _digest() + marshal.dumps(table)
-
-
-def is_current() -> bool:
-    return bool(_table())
+def write(entries: Mapping[str, Entry]) -> None:
+    index, data = {}, bytearray()
+    for name, (interface, binary) in entries.items():
+        index[diskcache.digest_of(name.encode())] = len(data), len(interface), len(binary)
+        data += interface + binary
+    header = marshal.dumps((_checksum(), index))
+    # Running processes have the old file mapped, so it must not change under them.
+    with open(f"{FILE}.new", "wb") as file:
+        file.write(len(header).to_bytes(8) + header + data)
+    os.replace(f"{FILE}.new", FILE)
 
 
 @functools.cache
-def _table() -> dict[bytes, tuple[bytes, bytes]]:
+def _opened() -> tuple[dict[bytes, tuple[int, int, int]], Any]:
     try:
         with open(FILE, "rb") as file:
-            digest = _digest()
-            return marshal.loads(file.read()) if file.read(len(digest)) == digest else {}
+            data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        end = 8 + int.from_bytes(data[:8])
+        checksum, index = marshal.loads(data[8:end])
+        return index if checksum == _checksum() else {}, data[end:]
     except OSError:
-        return {}
+        return {}, None
+
+
+def is_current() -> bool:
+    return bool(_opened()[0])
 
 
 def find(name: str) -> Entry | None:
     if not all(map(numpy_core.__cpu_features__.get, _FEATURES)):
         return None
-    found = _table().get(diskcache.digest_of(name.encode()))
-    return found and Entry(*found)
+    index, data = _opened()
+    if (place := index.get(diskcache.digest_of(name.encode()))) is None:
+        return None
+    start, middle = place[0], place[0] + place[1]
+    return Entry(bytes(data[start:middle]), bytes(data[middle : middle + place[2]]))

@@ -9,17 +9,10 @@ from karray.codegen.llvm.groups import serialise_items
 from karray.codegen.llvm.lanes import WIDEST
 from karray.codegen.llvm.text import Function, type_of
 from karray.codegen.llvm.vector import VectorisingEmitter
+from karray.codegen.llvm_entry import ENTRY, LAUNCH_SLOTS
 from karray.lang import ir
 
-ENTRY = "kernel"
-_LAUNCH_SLOTS = 7
 _STACK_BYTES = 2**21
-
-
-def argument_codes(kernel: ir.Kernel) -> str:
-    """For each 8-byte word of the argument block, the `struct` code of what it starts with."""
-    slots = ["P" if isinstance(p, ir.Buffer) else p.dtype.char for p in kernel.parameters]
-    return "P" + "q" * (_LAUNCH_SLOTS - 1) + "".join(slots) + "q" * bool(kernel.dynamic_local)
 
 
 def render(kernel: ir.Kernel) -> str:
@@ -36,7 +29,7 @@ def render(kernel: ir.Kernel) -> str:
     for axis in range(3):
         emitter.queries["group_count", axis] = grid[axis]
         emitter.queries["local_size", axis] = argument(4 + axis, "i64")
-    for slot, parameter in enumerate(kernel.parameters, _LAUNCH_SLOTS):
+    for slot, parameter in enumerate(kernel.parameters, LAUNCH_SLOTS):
         of = "ptr" if isinstance(parameter, ir.Buffer) else type_of(parameter.dtype)
         emitter.registers[parameter] = argument(slot, of)
     stack_bytes = sum(buffer.length * buffer.dtype.itemsize for buffer in kernel.scratch)
@@ -47,7 +40,7 @@ def render(kernel: ir.Kernel) -> str:
         )
     for buffer in kernel.scratch:
         if buffer is kernel.dynamic_local:
-            nbytes = argument(_LAUNCH_SLOTS + len(kernel.parameters), "i64")
+            nbytes = argument(LAUNCH_SLOTS + len(kernel.parameters), "i64")
             emitter.registers[buffer] = function.let(f"alloca i8, i64 {nbytes}, align 64")
             continue
         # The padding lets masked lanes be read and written back as part of a whole vector.
