@@ -71,13 +71,17 @@ class Passes:
         self.scratch_bytes.append(nbytes)
         return self.problem.slots + len(self.scratch_bytes) - 1
 
-    def temporary(self, dtype: ir.DType, order: Sequence[int]) -> Access:
-        """A new dense array over some of the problem's axes, of which the slowest comes first."""
+    def dense_strides(self, order: Sequence[int]) -> tuple[int, ...]:
+        """Of an array over some of the problem's axes, of which the slowest comes first."""
         shape = self.problem.shape
         strides, size = [0] * len(shape), 1
         for axis in reversed(order):
             strides[axis], size = size, size * shape[axis]
-        return Access(self.scratch(size * dtype.itemsize), dtype, ZERO, tuple(strides))
+        return tuple(strides)
+
+    def temporary(self, dtype: ir.DType, order: Sequence[int]) -> Access:
+        size = math.prod([self.problem.shape[axis] for axis in order])
+        return Access(self.scratch(size * dtype.itemsize), dtype, ZERO, self.dense_strides(order))
 
     def stored(self, number: int, dtype: ir.DType, order: Sequence[int]) -> Access:
         """A term's values in a temporary, which later passes read if it has the term's dtype."""

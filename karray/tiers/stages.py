@@ -73,6 +73,7 @@ def computed_in(fold: Fold, element: ir.DType) -> tuple[Fold, ir.DType, ir.DType
 
 
 def _reduce(passes: Passes, reduced: Reduced) -> Access:
+    """Its results go to a temporary, or if they are all that the problem is for, to the output."""
     problem, number = passes.problem, reduced.operand
     fold, element, result = computed_in(reduced.fold, problem.dtype_of(number))
     if element.kind in "iu" and element != reduced.fold.dtype != problem.dtype_of(number):
@@ -98,11 +99,14 @@ def _reduce(passes: Passes, reduced: Reduced) -> Access:
         stored = passes.stored(number, element, order)
         walk, operand = axes(stored), stored
     assert walk is not None
-    results = passes.temporary(result, others)
-    passes.launch(
-        schedule_reduce, bare.reduction(fold, element, result, *walk), _slots(operand, results)
-    )
-    return results
+    strides = passes.dense_strides(others)
+    (output, *more), is_last = problem.outputs, problem.terms[problem.results[0]] is reduced
+    fits = all([n == 1 or a == b for n, a, b in zip(shape, strides, output.strides, strict=True)])
+    if not (is_last and fits and not more and output.dtype == reduced.dtype == result):
+        output = passes.temporary(result, others)
+    problem = bare.reduction(fold, element, result, *walk)
+    passes.launch(schedule_reduce, problem, _slots(operand, output))
+    return output
 
 
 def _reduce_all(passes: Passes, fold: Fold) -> None:
@@ -110,6 +114,8 @@ def _reduce_all(passes: Passes, fold: Fold) -> None:
     ones = [1 if axis in fold.axes else extent for axis, extent in enumerate(problem.shape)]
     for number, reduced in problem.reductions.items():
         results = passes.terms[number] = _reduce(passes, reduced)
+        if results is problem.outputs[0]:
+            return
         if results.dtype != reduced.dtype:
             narrow = results._replace(dtype=reduced.dtype)
             narrow = narrow._replace(

@@ -167,6 +167,8 @@ def quietly():
 
 def _on_karray(program, tier):
     changes = [(settings, "small", program.small), (settings, "lazy", program.lazy), *TIERS[tier]]
+    # Medium arrays take kernels from their first call on.
+    changes += [(payoff, "_MEDIUM_CALLS_TO_PROVE", 0), (payoff, "_FIRST_CREDIT", math.inf)]
     if program.hot:
         # Its small arrays start in NumPy, go on in kernels, and change hands again and again.
         changes += [(settings, "small_when_hot", 2), (payoff, "_SMALL_CALLS_TO_PROVE", 1)]

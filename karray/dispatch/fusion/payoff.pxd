@@ -5,11 +5,11 @@ from karray.settings cimport Settings
 @cython.final
 cdef class _Account:
     cdef long long trial, calls_left, deadline
-    cdef double size, balance
+    cdef double size, balance, credit, debt
 
 @cython.final
 cdef class _Books:
-    cdef long long calls, medium_sizes
+    cdef long long calls
     cdef _Account latest
 
 cdef Settings settings
@@ -20,5 +20,7 @@ cdef long long TIMES_SMALL, _LAUNCH_COST, _THREADED_ELEMENTS, _LEAST_SHARE
 cdef _Account _account(double size)
 cpdef bint is_medium(double size) except -1
 cpdef bint is_numpys_turn(double size) except -1
-@cython.locals(limit=double, least=Py_ssize_t)
+cdef bint _has_account(double size) except -1
+cpdef book_planning(double size, Py_ssize_t nodes)
+@cython.locals(limit=double)
 cpdef book(double size, double gain)

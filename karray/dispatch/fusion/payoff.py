@@ -1,8 +1,8 @@
 """Whether kernels pay for arrays of some size on the CPU, where NumPy would give the same bits.
 
-A plan for a new shape takes a few hundred microseconds, and a new kernel tens of milliseconds.
-And with nothing to fuse, a launch costs more than NumPy's call. So each size has an account. NumPy
-gets its calls until a loop has shown that they recur, and again whenever launches stop gaining.
+A plan for a new shape or graph takes a few hundred microseconds, and with nothing to fuse, a launch
+costs more than NumPy's call. So each size has an account. NumPy gets its calls until a loop has
+shown that they recur, and again whenever launches stop gaining or plans keep being new.
 """
 
 from typing import Any
@@ -12,13 +12,17 @@ from karray.dispatch.fusion.stages import Stage
 from karray.dispatch.graph.storage import Node
 from karray.settings import TIMES_SMALL, settings
 
-# A program's first medium sizes are trusted to recur. Later ones, and all small ones, must show it.
-_SIZES_TRUSTED = 32
-_MEDIUM_CALLS_TO_PROVE, _SMALL_CALLS_TO_PROVE = 32, 1024
+# A size must show that it recurs: a medium one with as much work as so many of the least such calls.
+_MEDIUM_CALLS_TO_PROVE, _SMALL_CALLS_TO_PROVE = 192, 1024
 # They must do so with one in this many of all the calls that NumPy gets meanwhile.
 _LEAST_SHARE = 64
 # Costs count the float64 elements that one of NumPy's cheapest passes gets through meanwhile.
 _LAUNCH_COST, _RECORDING_COST = 12288, 2048
+_PLAN_COST, _PLANNED_NODE_COST = 1_200_000, 100_000
+# New plans may cost this much more than they have gained. NumPy then gets so many times the work,
+# and the credit doubles. So a loop of any length is planned in the end, and one that never repeats
+# loses a small share.
+_FIRST_CREDIT, _TIMES_THE_DEBT = 12_000_000, 5
 # NumPy's loops for these take as long as so many passes.
 _PASSES = {"where": 4, "divide": 2, "sqrt": 3}
 # From this size on, threads make up for a launch.
@@ -27,20 +31,21 @@ _LAUNCHES_LOST, _CALLS_AFTER_LOSING = 64, 4096
 
 
 class _Account:
-    __slots__ = ("balance", "calls_left", "deadline", "size", "trial")
+    __slots__ = ("balance", "calls_left", "credit", "deadline", "debt", "size", "trial")
 
     def __init__(self, size: float, trial: Any) -> None:
         self.size = size
         self.trial = self.calls_left = trial
         self.deadline = 0
-        self.balance = 0.0
+        self.balance = self.debt = 0.0
+        self.credit: float = _FIRST_CREDIT
 
 
 class _Books:
-    __slots__ = ("calls", "latest", "medium_sizes")
+    __slots__ = ("calls", "latest")
 
     def __init__(self) -> None:
-        self.calls = self.medium_sizes = 0
+        self.calls = 0
         self.latest = _Account(-1.0, 0)
 
 
@@ -64,12 +69,9 @@ def _account(size: float) -> _Account:
 
 
 def _opened(size: float) -> _Account:
-    if not _by_size:
-        _books.medium_sizes = 0
     trial = _SMALL_CALLS_TO_PROVE
     if size >= settings.small:
-        _books.medium_sizes += 1
-        trial = _MEDIUM_CALLS_TO_PROVE if _books.medium_sizes > _SIZES_TRUSTED else 0
+        trial = int(_MEDIUM_CALLS_TO_PROVE * settings.small // size)
     return _accounts.keep(size, _Account(size, trial))
 
 
@@ -103,11 +105,27 @@ def gain_of(stage: Stage) -> float:
     return gain
 
 
+def _has_account(size: float) -> bool:
+    return min(settings.small, settings.small_when_hot) <= size and is_medium(size)
+
+
+def book_planning(size: float, nodes: Any) -> None:
+    """Record that a graph over so many elements needed a new plan."""
+    if _has_account(size):
+        account = _account(size)
+        account.debt += _PLAN_COST + nodes * _PLANNED_NODE_COST
+        if account.debt > account.credit:
+            account.calls_left, account.deadline = int(_TIMES_THE_DEBT * account.debt / size), 0
+            account.credit, account.debt = 2 * account.credit, 0
+
+
 def book(size: float, gain: float) -> None:
     """Record that a plan over so many elements has run."""
-    least = min(settings.small, settings.small_when_hot)
-    if least <= size < _THREADED_ELEMENTS and is_medium(size):
-        account = _account(size)
+    if not _has_account(size):
+        return
+    account = _account(size)
+    account.debt = max(account.debt - max(gain, 0.0), 0.0)
+    if size < _THREADED_ELEMENTS:
         # No single plan decides, whatever it has gained or lost.
         limit = float(_LAUNCHES_LOST) * _LAUNCH_COST
         account.balance = min(account.balance + max(gain, -2.0 * _LAUNCH_COST), limit)

@@ -81,6 +81,9 @@ class Plan:
                     self._engine.plans.keep(
                         key, made, 1 + len(self._storages) // _STORAGES_PER_ENTRY
                     )
+                    if made and self._device is CPU:
+                        nodes = sum([len(step.inlined) + 1 for step in made])
+                        payoff.book_planning(max([step.size for step in made]), nodes)
                     return made
 
     def _survey(self) -> Any:
