@@ -19,6 +19,7 @@ _ADAPTERS = {
     "distributed": "karray.interop.dask_workers",
     "einops": "karray.interop.einops_backend",
     "numba": "karray.interop.numba_calls",
+    "threadpoolctl": "karray.interop.thread_limits",
 }
 _SCIPY_SWITCH = "scipy._lib._array_api"
 _awaited: dict[str, Callable[[], None]] = {}

@@ -1,11 +1,12 @@
 ; The native half of `threads`. PAUSE stands for this processor's hint in a spinning loop.
 ;
 ; A pool is rows of 128 bytes, so that no two counters share a cache line:
-;   0  the job's number, then at 8 its kernel, arguments, groups and groups per batch
+;   0  the job's number, then at 8 its kernel, arguments, groups and groups per batch, and at 64
+;      how many threads it may use
 ;   1  finished batches
 ;   2  sleeping workers, then at 64 whether a job has the pool
 ;   3  their mutex
-;   4  their condition
+;   4  their condition, then at 64 that of the workers which the last job was not allowed to use
 ;   5+ each thread's unclaimed batches: the first in the low 32 bits, and the end in the high
 
 %row = type [128 x i8]
@@ -88,18 +89,37 @@ done:
   ret void
 }
 
-define void @serve(ptr %pool, i64 %thread, i64 %threads, i64 %patience) {
+define void @serve(ptr %pool, i64 %thread, i64 %patience) {
 entry:
   %sleepers = getelementptr %row, ptr %pool, i64 2
   %mutex = getelementptr %row, ptr %pool, i64 3
   %condition = getelementptr %row, ptr %pool, i64 4
+  %allowed = getelementptr i8, ptr %pool, i64 64
+  %bench = getelementptr i8, ptr %condition, i64 64
   br label %work
 work:
   %served = load atomic i64, ptr %pool acquire, align 8
+  %threads = load atomic i64, ptr %allowed monotonic, align 8
+  %wanted = icmp ult i64 %thread, %threads
+  br i1 %wanted, label %help, label %withdraw
+withdraw:
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  br label %ask
+ask:
+  %now = load atomic i64, ptr %allowed monotonic, align 8
+  %recalled = icmp ult i64 %thread, %now
+  br i1 %recalled, label %return, label %sit
+sit:
+  call i32 @pthread_cond_wait(ptr %bench, ptr %mutex)
+  br label %ask
+return:
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  br label %work
+help:
   call void @take_part(ptr %pool, i64 %thread, i64 %threads)
   br label %look
 look:
-  %turn = phi i64 [0, %work], [%later, %wait]
+  %turn = phi i64 [0, %help], [%later, %wait]
   %latest = load atomic i64, ptr %pool monotonic, align 8
   %new = icmp ne i64 %latest, %served
   br i1 %new, label %work, label %wait
@@ -125,6 +145,14 @@ wake:
   br label %work
 }
 
+define internal void @rouse(ptr %mutex, ptr %condition) noinline {
+  ; With the mutex free, they are all inside their wait, and can leave it at once.
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call i32 @pthread_cond_broadcast(ptr %condition)
+  ret void
+}
+
 define internal void @run_job(ptr %pool, ptr %kernel, ptr %arguments, i64 %groups, i64 %size, i64 %threads) {
 entry:
   %finished = getelementptr %row, ptr %pool, i64 1
@@ -141,10 +169,18 @@ entry:
   %last_group = sub i64 %groups, 1
   %last_batch = udiv i64 %last_group, %size
   %batches = add i64 %last_batch, 1
+  %allowed = getelementptr i8, ptr %pool, i64 64
+  %before = load atomic i64, ptr %allowed monotonic, align 8
+  store atomic i64 %threads, ptr %allowed monotonic, align 8
+  %grown = icmp ugt i64 %threads, %before
+  br i1 %grown, label %recall, label %deal
+recall:
+  %bench = getelementptr i8, ptr %condition, i64 64
+  call void @rouse(ptr %mutex, ptr %bench)
   br label %deal
 deal:
-  %thread = phi i64 [0, %entry], [%dealt, %deal]
-  %first = phi i64 [0, %entry], [%end, %deal]
+  %thread = phi i64 [0, %entry], [0, %recall], [%dealt, %deal]
+  %first = phi i64 [0, %entry], [0, %recall], [%end, %deal]
   %dealt = add i64 %thread, 1
   %scaled = mul i64 %last_batch, %dealt
   %last = udiv i64 %scaled, %threads
@@ -161,10 +197,7 @@ announce:
   %awake = icmp eq i64 %sleeping, 0
   br i1 %awake, label %work, label %wake
 wake:
-  ; With the mutex free, they are all inside their wait, and can leave it at once.
-  call i32 @pthread_mutex_lock(ptr %mutex)
-  call i32 @pthread_mutex_unlock(ptr %mutex)
-  call i32 @pthread_cond_broadcast(ptr %condition)
+  call void @rouse(ptr %mutex, ptr %condition)
   br label %work
 work:
   call void @take_part(ptr %pool, i64 0, i64 %threads)

@@ -83,9 +83,10 @@ class CpuLaunch(Launch):
 
     def run_block(self, block: Any, then: Then) -> None:
         pool = threads.pool() if self.is_parallel else None
-        if pool is None:
+        count = 1 if pool is None else min(pool[2], threads.limit.threads)
+        if pool is None or count == 1:
             native.run_kernel(self._entry, block, self.groups, self._is_brief, then)
             return
-        share, memory, count = pool[0], pool[1], pool[2]
+        share, memory = pool[0], pool[1]
         size = -(-self.groups // (count * _BATCHES_PER_THREAD))
         native.share_kernel(share, memory, self._entry, block, self.groups, size, count, then)

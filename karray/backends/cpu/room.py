@@ -1,4 +1,4 @@
-"""How much of the host's memory this process may use."""
+"""How much of the host's memory and processors this process may use."""
 
 import contextlib
 import functools
@@ -6,9 +6,7 @@ import mmap
 import os
 import resource
 import sys
-
-_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
-"""By controller, which only the first version of control groups names."""
+from collections.abc import Iterator
 
 
 def address_cap() -> int | None:
@@ -21,13 +19,35 @@ def address_cap() -> int | None:
 def group_limit(membership: str = "/proc/self/cgroup", root: str = "/sys/fs/cgroup") -> int:
     """The size beyond which a container or batch job is killed: that of any group above it."""
     limit = sys.maxsize
-    for line in _text(membership).splitlines():
-        _, controller, path = line.split(":", 2)
-        groups = path.split("/") if controller in _LIMIT_FILES else []
-        for depth in range(1, len(groups) + 1):
-            text = _text(os.path.join(root, controller, *groups[:depth], _LIMIT_FILES[controller]))
-            limit = min(limit, int(text)) if text.isdecimal() else limit
+    for group in _groups("memory", membership, root):
+        text = _text(f"{group}/memory.max") or _text(f"{group}/memory.limit_in_bytes")
+        limit = min(limit, int(text)) if text.isdecimal() else limit
     return limit
+
+
+@functools.cache
+def group_cores(membership: str = "/proc/self/cgroup", root: str = "/sys/fs/cgroup") -> int:
+    """How many cores' time the strictest group grants, rounded up. More threads are throttled."""
+    cores = sys.maxsize
+    for group in _groups("cpu", membership, root):
+        quota, _, period = _text(f"{group}/cpu.max").partition(" ")
+        if not quota:
+            quota, period = _text(f"{group}/cpu.cfs_quota_us"), _text(f"{group}/cpu.cfs_period_us")
+        if quota.isdecimal() and period.isdecimal() and int(quota) and int(period):
+            cores = min(cores, -(-int(quota) // int(period)))
+    return cores
+
+
+def _groups(controller: str, membership: str, root: str) -> Iterator[str]:
+    """The folders that may be those of this process's control group and of the groups above it."""
+    for line in _text(membership).splitlines():
+        # Only the first version of control groups names controllers, which may share a folder.
+        _, names, path = line.split(":", 2)
+        if not names or controller in names.split(","):
+            groups = path.rstrip("/").split("/")
+            for mount in {names, names and controller}:
+                for depth in range(1, len(groups) + 1):
+                    yield os.path.join(root, mount, *groups[:depth])
 
 
 def _text(path: str) -> str:

@@ -8,12 +8,15 @@ already claimed. Unlike OpenMP's, this pool survives `fork`: the child starts a 
 
 import ctypes
 import functools
+import operator
 import os
 import platform
+import sys
 import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
+from karray.backends.cpu import room
 from karray.settings import settings
 
 _THREAD_BYTES = 16 * 2**20
@@ -23,15 +26,45 @@ _ROW_BYTES, _MUTEX_ROW, _CONDITION_ROW, _FIXED_ROWS = 128, 3, 4, 5
 _PAUSES = {"x86_64": "x86.sse2.pause()", "aarch64": "aarch64.isb(i32 15)"}
 
 _POINTER, _COUNT = ctypes.c_void_p, ctypes.c_int64
-_Serve = ctypes.CFUNCTYPE(None, _POINTER, _COUNT, _COUNT, _COUNT)
+_Serve = ctypes.CFUNCTYPE(None, _POINTER, _COUNT, _COUNT)
+
+
+class _Limit(threading.local):
+    """The class holds the process's limit. A launch can read this without running any bytecode."""
+
+    threads = sys.maxsize
+
+
+limit = _Limit()
+
+
+def _most_threads() -> int:
+    if settings.num_threads:
+        return settings.num_threads
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    # Not read at import, which under the runner comes before a script sets it. Any further numbers
+    # are for nested regions.
+    text = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    wanted = int(text) if text.isdecimal() else 0
+    return min(cores or 1, room.group_cores(), wanted or sys.maxsize)
 
 
 def thread_count() -> int:
-    if settings.num_threads:
-        return settings.num_threads
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return min(_most_threads(), limit.threads)
+
+
+def set_limit(count: int) -> None:
+    """The main thread's limit holds for every thread that has not set its own. Zero lifts it.
+
+    With one limit for all, threads that each set it and put it back could leave it set for good.
+    """
+    most = _most_threads()
+    wanted = operator.index(count) if 0 < count < most else sys.maxsize
+    vars(limit).clear()
+    if threading.current_thread() is threading.main_thread():
+        _Limit.threads = wanted
+    elif wanted != _Limit.threads:
+        limit.threads = wanted
 
 
 def busy_cores() -> int:
@@ -40,8 +73,6 @@ def busy_cores() -> int:
 
 def has_room() -> bool:
     """A thread that gets a stack, but no memory for its first frame, is waited for in vain."""
-    from karray.backends.cpu import room
-
     return room.is_free(_THREAD_BYTES)
 
 
@@ -109,7 +140,8 @@ def lasting_zeros(rows: int) -> int:
 def _new_pool_memory(threads: int) -> int:
     libc, address = ctypes.CDLL(None), lasting_zeros(_FIXED_ROWS + threads)
     libc.pthread_mutex_init(_POINTER(address + _MUTEX_ROW * _ROW_BYTES), None)
-    libc.pthread_cond_init(_POINTER(address + _CONDITION_ROW * _ROW_BYTES), None)
+    for offset in (0, _ROW_BYTES // 2):
+        libc.pthread_cond_init(_POINTER(address + _CONDITION_ROW * _ROW_BYTES + offset), None)
     return address
 
 
@@ -125,14 +157,14 @@ def _new_pool(threads: int) -> Pool:
     memory = _new_pool_memory(threads)
     for number in range(1, threads):
         # The others take the batches of a worker that could not start.
-        _started(functools.partial(_Serve(serve), memory, number, threads, _SPINS), daemon=True)
+        _started(functools.partial(_Serve(serve), memory, number, _SPINS), daemon=True)
     return Pool(share, memory, threads)
 
 
 @functools.cache
 def pool() -> Pool | None:
-    """The first call starts the workers, and may compile."""
-    threads = thread_count()
+    """The first call starts the workers, and may compile. A job uses as many as `limit` allows."""
+    threads = _most_threads()
     return _new_pool(threads) if threads > 1 else None
 
 
