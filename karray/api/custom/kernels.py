@@ -3,6 +3,7 @@
 import functools
 import inspect
 import itertools
+import math
 import sys
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -18,7 +19,7 @@ from karray.dispatch.ops import user_kernels
 from karray.kernels.user_kernels import Variant
 from karray.lang.config import Config, completed
 from karray.lang.errors import KernelError, Location, NeedsConstant
-from karray.lang.frontend import captures
+from karray.lang.frontend import captures, shared_integers
 from karray.lang.values.records import is_structure
 from karray.launch.device import Device
 from karray.settings import settings
@@ -149,19 +150,24 @@ class Kernel:
     def _run(self, config: Config, args: Any, kwargs: Any, constants: frozenset[int]) -> None:
         snapshot = captures.Snapshot(_describe, numbers=True, constants=constants)
         form = snapshot.take((self.py_func, args, kwargs))
-        variant = _variant(form, self.__name__, self._masked, self._takes_config)
         leaves = snapshot.leaves
         device = values.common_device(leaves)
         lent: dict[Hashable, View] = {}
-        given = [
-            self._argument(leaf, number in constants, device, lent)
-            for number, leaf in enumerate(leaves)
-        ]
+        given = [self._argument(leaf, device, lent) for leaf in leaves]
         choices = self._check_bounds, settings.check_bounds
         insists = any(choices)
-        launch = user_kernels.prepare(
-            variant, given, config, device, insists or choices == (None, None)
-        )
+        checks = insists or choices == (None, None)
+
+        def prepare(form: captures.Form, fixed: frozenset[int]) -> tuple[Variant, Any]:
+            variant = _variant(form, self.__name__, self._masked, self._takes_config)
+            passed = given.copy()
+            for number in fixed | constants:
+                if number < len(leaves) and not isinstance(leaves[number], Ours | np.ndarray):
+                    passed[number] = None
+            return variant, user_kernels.prepare(variant, passed, config, device, checks)
+
+        items, wide = math.prod(config.shape), device.engine.backend.has_float64
+        variant, launch = shared_integers.attempt(prepare, form, snapshot.integers, items, wide)
         pairs = zip(given, leaves, strict=True)
         hosts = {view: leaf for view, leaf in pairs if issubclass(type(leaf), np.ndarray)}
         copies = [view for view in hosts if not view.storage.outsiders]
@@ -188,15 +194,13 @@ class Kernel:
             raise
         _copy_back(returned, hosts)
 
-    def _argument(
-        self, leaf: Any, is_constant: bool, device: Device, lent: dict[Hashable, View]
-    ) -> Any:
+    def _argument(self, leaf: Any, device: Device, lent: dict[Hashable, View]) -> Any:
         if type(leaf) is Scalar:
             return values.host_of(leaf)
         if isinstance(leaf, Ours):
             return values.view_of(leaf)
         if not isinstance(leaf, np.ndarray):
-            return None if is_constant else leaf
+            return leaf
         if not (values.is_supported(leaf.dtype.newbyteorder("=")) or is_structure(leaf.dtype)):
             raise TypeError(f"a kernel cannot take an array of {leaf.dtype}")
         # Two copies of an array given twice would miss, and then undo, each other's writes.

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Hashable
 from types import FunctionType, MethodType
 from typing import Any
@@ -18,7 +19,7 @@ from karray.dispatch import recording
 from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph.layout import Shape
 from karray.lang.errors import KernelError, Location, NeedsConstant
-from karray.lang.frontend import captures, numba_typing, source
+from karray.lang.frontend import captures, numba_typing, shared_integers, source
 from karray.lang.values import watch
 from karray.lang.vectorize import vectorized
 from karray.lang.vectorize.vectorized import Call, Compiled
@@ -171,14 +172,22 @@ class vectorize:
             [key for key in elements if not isinstance(given[key], np.generic | Scalar)]
         )
         wide = device.engine.backend.has_float64
-        found, leaves = self._compile(whole, unboxed, otypes, wide)
-        if otypes is None and 0 not in shape and not numba_typing.of(self.pyfunc):
+        size = math.prod(shape)
+        found, leaves = self._compile(whole, unboxed, otypes, wide, size)
+        if otypes is None and size and not numba_typing.of(self.pyfunc):
             if self.cache and any(np.dtype(_kind(inputs[k])) not in _AS_PYTHONS for k in unboxed):
                 raise NoKernel("with cache=True the first result is computed on NumPy's scalars")
             if not found.is_typed:
                 otypes = self._first_dtypes(given | inputs, count, elements)
-                found, leaves = self._compile(whole, unboxed, otypes, wide)
-        results = self._apply(found, leaves, shape, device)
+                found, leaves = self._compile(whole, unboxed, otypes, wide, size)
+        try:
+            results = self._apply(found, leaves, shape, device)
+        except NoKernel:
+            # A kernel that knows the captured integers may be spared this fault.
+            own, leaves = self._compile(whole, unboxed, otypes, wide, shared_integers.EARNING)
+            if own is found:
+                raise
+            results = self._apply(own, leaves, shape, device)
         return results if len(results) > 1 else results[0]
 
     def _apply(
@@ -205,25 +214,37 @@ class vectorize:
         return tuple([values.from_view(recording.release(view)) for view in views])
 
     def _compile(
-        self, whole: Any, elements: tuple[Hashable, ...], otypes: Any, wide: bool
+        self, whole: Any, elements: tuple[Hashable, ...], otypes: Any, wide: bool, size: int
     ) -> tuple[Compiled, list[Any]]:
         """The operations and their operands. Numbers are compiled in where they must be."""
+
+        def use(form: captures.Form, fixed: frozenset[int]) -> tuple[Compiled, list[Any]]:
+            fixed |= constants
+            kinds = tuple([None if n in fixed else _kind(x) for n, x in enumerate(leaves)])
+            found = _compiled(Call(form, elements, kinds, otypes, wide))
+            if not isinstance(found, Compiled):
+                # The cache would keep the frames of a traceback alive.
+                needed = found.arguments if isinstance(found, NeedsConstant) else None
+                reason = self._explained(found)
+                raise NeedsConstant(reason, needed) if needed else NoKernel(reason)
+            return found, [x for n, x in enumerate(leaves) if n not in fixed]
+
         constants: frozenset[int] = frozenset()
         while True:
             snapshot = captures.Snapshot(_describe, numbers=True, constants=constants)
-            form = snapshot.take(whole)
+            form, integers = snapshot.take(whole), snapshot.integers
             leaves = [x.array if type(x) is _Elements else x for x in snapshot.leaves]
-            numbers = [n for n, x in enumerate(snapshot.leaves) if _describe(x) is None]
+            taken = enumerate(snapshot.leaves)
+            numbers = [n for n, x in taken if n not in integers and _describe(x) is None]
             doubles = [] if wide else [n for n in numbers if isinstance(leaves[n], float | complex)]
             needed = frozenset(numbers[_MOST_NUMBERS:] + doubles)
             if needed <= constants:
-                kinds = tuple([None if n in constants else _kind(x) for n, x in enumerate(leaves)])
-                found = _compiled(Call(form, elements, kinds, otypes, wide))
-                if isinstance(found, Compiled):
-                    return found, [x for n, x in enumerate(leaves) if n not in constants]
-                needed = found.arguments if isinstance(found, NeedsConstant) else frozenset()
-                if needed <= constants:
-                    raise NoKernel(self._explained(found))
+                try:
+                    return shared_integers.attempt(use, form, integers, size, wide)
+                except NeedsConstant as error:
+                    needed = error.arguments
+                    if needed <= constants:
+                        raise NoKernel(error.args[0]) from None
             constants |= needed
 
     def _first_dtypes(self, given: dict[Any, Any], count: int, elements: Any) -> tuple[Any, ...]:

@@ -49,8 +49,9 @@ _BOOKKEEPING = {"_abc_impl", "_fields", "_field_defaults", "_make", "_replace", 
 class Snapshot:
     """`describe` gives the key of an array, and None for any other object.
 
-    With `numbers`, floats are leaves too, and so are integers in arguments and fields. Other
-    integers stay constants, since they are mostly sizes. So do the leaves numbered in `constants`.
+    With `numbers`, floats are leaves too, and so are integers in arguments and fields, but those
+    numbered in `constants` are compiled in. Captured `integers` are leaves that `shared_integers`
+    must settle before the form can be rebuilt.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Snapshot:
         constants: frozenset[int] = frozenset(),
     ) -> None:
         self.leaves: list[Any] = []
+        self.integers: dict[int, Any] = {}
         self._describe = describe
         self._numbers = numbers
         self._constants = constants
@@ -75,6 +77,10 @@ class Snapshot:
     def _take(self, value: Any, varying: tuple[type, ...]) -> Form:
         if isinstance(value, _ATOMS):
             return replicas.constant, type(value), value, None
+        if varying is _INEXACT and self._numbers and type(value) in (int, np.int64):
+            self.integers[len(self.leaves)] = value
+            self.leaves.append(value)
+            return replicas.integer, len(self.leaves) - 1, type(value)
         if isinstance(value, _NUMBERS):
             return self._number(value, isinstance(value, varying) and type(value) is not bool)
         if (key := self._describe(value)) is not None:

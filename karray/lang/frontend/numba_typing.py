@@ -19,6 +19,7 @@ from karray.lang.values import watch
 from karray.lang.values.control import is_number
 from karray.lang.values.convert import cast
 from karray.lang.values.symbol import Symbol
+from karray.lang.values.varying import Varying
 
 _TYPED: dict[type, Any] = {int: np.int64, float: np.float64, complex: np.complex128}
 
@@ -43,6 +44,8 @@ def typed(value: Any) -> Any:
     if isinstance(value, Symbol):
         narrow = value.weak is not None and value.dtype.kind == "i"
         return cast(value, ir.INT64 if narrow else value.dtype)
+    if type(value) is Varying:
+        value.refuse()
     if type(value) is int and value >= 2**63:
         return np.uint64(value)
     return _TYPED[type(value)](value) if type(value) in _TYPED else value

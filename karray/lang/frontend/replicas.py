@@ -14,6 +14,7 @@ import numpy as np
 from karray.lang.errors import KernelError
 from karray.lang.frontend.calls import checked_method
 from karray.lang.frontend.numba_typing import Jitted
+from karray.lang.values.varying import Varying
 
 Form: TypeAlias = tuple[Any, ...]
 NAN = float("nan")
@@ -37,6 +38,9 @@ class Same:
 class Rebuilding:
     def __init__(self, leaves: Sequence[Any]) -> None:
         self.leaves = leaves
+        self.integers: dict[int, Any] = {}
+        """The values of the captured ones, or the bounds of those that are arguments."""
+        self.has_float64 = False
         self.made: dict[int, Any] = {}
         """Functions, classes and objects by their numbers, as they may refer to each other."""
 
@@ -91,6 +95,19 @@ def unusable(_: Rebuilding, reason: str) -> Any:
 
 def leaf(build: Rebuilding, number: int, _: Hashable) -> Any:
     return build.leaves[number]
+
+
+def with_integers(build: Rebuilding, form: Form, fixed: Any, shared: Any, has_float64: bool) -> Any:
+    build.integers, build.has_float64 = dict(fixed + shared), has_float64
+    return build(form)
+
+
+def integer(build: Rebuilding, number: int, kind: type) -> Any:
+    known, symbol = build.integers[number], build.leaves[number]
+    if type(known) is not tuple:
+        return known
+    emit = functools.partial(symbol.astype, np.int64)
+    return Varying(kind, known, frozenset([number]), emit, build.has_float64)
 
 
 def constant(_: Rebuilding, kind: type, value: Any, spelling: str | None) -> Any:

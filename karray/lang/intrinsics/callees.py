@@ -14,6 +14,7 @@ from karray.lang.errors import KernelError
 from karray.lang.frontend import python_types
 from karray.lang.frontend.calls import TRANSLATIONS, callee
 from karray.lang.frontend.expressions import python_bool
+from karray.lang.ir.builder import current
 from karray.lang.math import gamma, gaussian
 from karray.lang.math.common import library
 from karray.lang.ops.table import OPERATIONS
@@ -31,6 +32,7 @@ from karray.lang.values.symbol import (
     numpy_call,
     weakened,
 )
+from karray.lang.values.varying import Varying
 from karray.lang.vectorize import python_numbers
 
 _Function = Callable[..., Any]
@@ -268,7 +270,6 @@ _SYMBOLIC: dict[Any, _Function] = {
     },
     min: _extreme(operator.lt),
     max: _extreme(operator.gt),
-    range: lambda *bounds: Range(0, *bounds) if len(bounds) == 1 else Range(*bounds),
     bool: python_bool,
     int: _to_python(ir.INT64),
     float: _to_python(ir.FLOAT64),
@@ -295,6 +296,24 @@ def _translate(original: _Function, symbolic: _Function) -> _Function:
     return call
 
 
+def _range(*given: Any) -> Any:
+    bounds = (0, *given) if len(given) == 1 else given
+    if _has_symbol(bounds):
+        return Range(*map(_as_bound, bounds[:2]), *bounds[2:])
+    # A loop over an empty range of constants leaves the types of its names as they were.
+    if len(bounds) == 2 and Varying in map(type, bounds) and bounds[0] < bounds[1]:
+        return Range(*map(_as_bound, bounds))
+    return range(*given)
+
+
+def _as_bound(x: Any) -> Any:
+    if type(x) is not Varying:
+        return x
+    bound = weakened(cast(x, current().index_dtype))
+    bound.weak = x.origins
+    return bound
+
+
 def _length(value: Any) -> Any:
     """`len` insists on a Python integer, which an array's extent is not."""
     return value.__len__() if hasattr(value, "__len__") else len(value)
@@ -304,6 +323,7 @@ TRANSLATIONS.update({id(old): _translate(old, new) for old, new in _SYMBOLIC.ite
 TRANSLATIONS.update({id(make): _constant_array(make) for make in (np.array, np.asarray, np.arange)})
 TRANSLATIONS[id(all)] = _all_or_any(operator.and_, True)
 TRANSLATIONS[id(any)] = _all_or_any(operator.or_, False)
+TRANSLATIONS[id(range)] = _range
 TRANSLATIONS[id(len)] = _length
 TRANSLATIONS[id(isinstance)] = _is_instance
 TRANSLATIONS[id(type)] = lambda x: getattr(type(_example(x)), "$original", type(_example(x)))

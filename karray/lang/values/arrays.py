@@ -13,6 +13,7 @@ from karray.lang.ir.builder import current
 from karray.lang.values.convert import as_index, cast, holds
 from karray.lang.values.memory import Pointer
 from karray.lang.values.symbol import Symbol, constant, select, wrap
+from karray.lang.values.varying import Varying
 
 PRIVATE_BYTES = 65536
 """The most that one private array may take."""
@@ -155,17 +156,19 @@ def _as_symbol(index: Any) -> Symbol:
     if isinstance(index, Symbol):
         return cast(index, index.dtype)
     narrow = current().index_dtype
-    return constant(index, narrow if holds(narrow, int(index)) else ir.INT64)
+    fits = type(index) is Varying or holds(narrow, int(index))
+    return constant(index, narrow if fits else ir.INT64)
 
 
 def _from_start(index: Any, extent: Any) -> Any:
     if isinstance(index, int | np.integer) and not isinstance(index, bool):
         if isinstance(extent, int) and not -extent <= index < extent:
             raise KernelError(f"index {index} is out of bounds for an axis of size {extent}")
-        if not holds(ir.INT64, int(index)):
-            raise KernelError(f"index {index} is out of bounds for any axis")
-        if holds(current().index_dtype, int(index)):
-            return int(index) + extent if index < 0 else int(index)
+        if not isinstance(index, Varying):
+            if not holds(ir.INT64, int(index)):
+                raise KernelError(f"index {index} is out of bounds for any axis")
+            if holds(current().index_dtype, int(index)):
+                return int(index) + extent if index < 0 else int(index)
         index = _as_symbol(index)
     if isinstance(index, str):
         raise KernelError(

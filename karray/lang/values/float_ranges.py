@@ -13,6 +13,7 @@ from karray.lang import ir
 from karray.lang.values import watch
 from karray.lang.values.narrowing import bounds_of
 from karray.lang.values.symbol import Symbol
+from karray.lang.values.varying import Varying
 
 Range: TypeAlias = tuple[float, float]
 
@@ -41,6 +42,8 @@ _MONOTONIC = {"add": operator.add, "subtract": operator.sub, "multiply": operato
 
 
 def range_of(x: Any) -> Range:
+    if type(x) is Varying:
+        return (float(x.bounds[0]), float(x.bounds[1])) if x.bounds else _ANY
     if not isinstance(x, Symbol):
         return (float(x), float(x)) if not isinstance(x, complex) and x == x else _ANY
     if x.dtype.kind in "biu":

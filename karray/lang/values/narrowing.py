@@ -8,6 +8,7 @@ from karray.lang import ir
 from karray.lang.values import watch
 from karray.lang.values.convert import cast
 from karray.lang.values.symbol import Symbol, common_dtype, is_python, part_dtypes
+from karray.lang.values.varying import Varying
 
 Bounds: TypeAlias = tuple[int, int]
 
@@ -22,6 +23,8 @@ def limits(dtype: ir.DType) -> Bounds:
 
 def bounds_of(x: Any) -> Bounds:
     """The least and the greatest value that an integer can have."""
+    if type(x) is Varying:
+        return x.bounds or x.refuse()
     if not isinstance(x, Symbol):
         return int(x), int(x)
     part, watching = x.parts[0], watch.WATCH.get()

@@ -9,6 +9,7 @@ from karray.lang import ir
 from karray.lang.errors import KernelError, NeedsConstant
 from karray.lang.ir.builder import current
 from karray.lang.values import watch
+from karray.lang.values.varying import Varying
 
 if TYPE_CHECKING:
     from karray.lang.ops.operation import Operation
@@ -40,6 +41,8 @@ def wrapping(name: str, *operands: Any) -> "Symbol":
 
 
 def _operate(name: str, *operands: Any) -> "Symbol":
+    if name == "power" and type(operands[1]) is Varying:
+        operands[1].refuse()
     watching = watch.in_python()
     return (watching.operator if watching else wrapping)(name, *operands)
 
@@ -190,7 +193,7 @@ def part_dtypes(dtype: ir.DType) -> tuple[ir.DType, ...]:
 
 def dtype_or_weak(value: Any) -> Any:
     """The dtype of a scalar, or for a Python number its type, which promotes weakly."""
-    kind = type(value)
+    kind = value.__class__
     if kind in (int, float, complex):
         return kind
     if kind is bool:
@@ -208,7 +211,7 @@ _PYTHON_TYPES = {"i": int, "f": float, "c": complex, "b": ir.BOOL}
 
 
 def is_weak(value: Any) -> bool:
-    return value.weak is not None if type(value) is Symbol else type(value) in _PYTHON_NUMBERS
+    return value.weak is not None if type(value) is Symbol else value.__class__ in _PYTHON_NUMBERS
 
 
 def is_python(value: Any) -> Any:
@@ -242,14 +245,16 @@ def as_weak_as(result: Symbol, *operands: Any) -> Symbol:
 def example_of(value: Any) -> Any:
     """A number of the type that a symbol stands for."""
     if not isinstance(value, Symbol):
-        return value
+        return value.kind() if type(value) is Varying else value
     zero = value.dtype.type(0)
     return zero.item() if is_weak(value) else zero
 
 
 def common_dtype(*values: Any) -> ir.DType:
     if all(map(is_weak, values)):
-        return np.result_type(*(x.dtype if isinstance(x, Symbol) else x for x in values))
+        return np.result_type(
+            *(x.dtype if isinstance(x, Symbol) else example_of(x) for x in values)
+        )
     return np.result_type(*map(example_of, values))
 
 
@@ -258,6 +263,9 @@ def wrap(value: ir.Value) -> Symbol:
 
 
 def constant(value: Any, dtype: ir.DType) -> Symbol:
+    if type(value) is Varying:
+        argument: Symbol = value.converted(dtype)
+        return argument
     with np.errstate(over="ignore"):
         number = dtype.type(value).item()
     numbers = (number.real, number.imag) if dtype.kind == "c" else (number,)
