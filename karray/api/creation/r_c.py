@@ -11,7 +11,7 @@ from karray.api.base.arrays import PYTHON_NUMBERS, Array
 from karray.api.base.values import NoKernel
 from karray.api.creation import conversion, grids, ranges
 from karray.api.host.mirroring import by_numpy, fall_back
-from karray.api.host.small_calls import with_short_path
+from karray.api.host.small_calls import ShortPath, elements
 from karray.api.manipulation import joining, reshaping
 from karray.api.ufunc import dtypes
 from karray.launch.device import Device
@@ -38,9 +38,9 @@ def _widened(x: Array, rank: int, start: int) -> Array:
     return x[(*[None] * before, ..., *[None] * (added - before))]
 
 
-def _of_ranges(items: tuple[Any, ...]) -> float:
-    """A bound on the elements that the slices among the items stand for."""
-    return math.inf if slice in map(type, items) else 0
+def _work(items: tuple[Any, ...]) -> Any:
+    """A slice may stand for any number of elements."""
+    return math.inf if slice in map(type, items) else max(map(elements, items), default=0)
 
 
 class _Joiner:
@@ -48,7 +48,9 @@ class _Joiner:
 
     def __init__(self, name: str) -> None:
         self._name, self._numpy = name, getattr(np, name)
-        self._joined = with_short_path(self._general, self._numpy.__getitem__, 1, _of_ranges)
+        self._joined = ShortPath(self._numpy.__getitem__, 1, _work, is_bounded=False).before(
+            self._general
+        )
 
     def __len__(self) -> int:
         return 0
@@ -62,7 +64,7 @@ class _Joiner:
     def _general(self, items: tuple[Any, ...]) -> Any:
         arrays = nested.arrays_in(items)
         device, join = values.common_device(arrays), self._numpy.__getitem__
-        if not _of_ranges(items) and values.is_small(
+        if slice not in map(type, items) and values.is_small(
             device, max((x.size for x in arrays), default=0)
         ):
             return by_numpy(join, items)

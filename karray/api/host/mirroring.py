@@ -16,6 +16,7 @@ from karray.api.base.arrays import Array, Ours
 from karray.api.base.summaries import SUMMARIES
 from karray.api.base.values import NoKernel
 from karray.api.host import errstate, host_views, lending, overrides, small_table
+from karray.api.host.small_table import Work
 from karray.dispatch.ops import fallback
 from karray.launch import timing
 from karray.launch.device import CPU, Device
@@ -69,11 +70,15 @@ def own_name(numpy_module: str) -> str:
 
 
 def mirrors(
-    *originals: _Function, is_bounded: bool = False, cached: call_cache.Call | None = None
+    *originals: _Function,
+    is_bounded: bool = False,
+    cached: call_cache.Call | None = None,
+    work: Work | None = None,
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Mark karray's version of a NumPy function, which takes over if it raises `NoKernel`.
 
-    NumPy also answers small calls, if `small_table` lists the function or it `is_bounded`.
+    NumPy also answers small calls, if `small_table` lists the function or it `is_bounded`, and
+    calls on arrays of any size whose `work` is small.
     The call cache is asked first, if the function has an entry there.
     """
     original = originals[0]
@@ -110,7 +115,9 @@ def mirrors(
         makes_views = original in host_views.FUNCTIONS
         copies = original in host_views.KEEP_BYTE_ORDER
         source = slice(1, 2) if original in (np.compress, np.extract) else slice(1)
-        quick = small_table.quickened(_unless_claimed(general, original), original, is_bounded)
+        quick = small_table.quickened(
+            _unless_claimed(general, original), original, is_bounded, work
+        )
         mirror = functools.wraps(function)(routing.entry(cached, quick) if cached else quick)
         mirror.__module__ = own_name(getattr(original, "__module__", "numpy"))
         # Python names the inner function when a call's arguments do not fit.
@@ -170,7 +177,7 @@ def _with_like(signature: inspect.Signature) -> inspect.Signature:
 
 
 def composes(
-    *originals: _Function, cached: call_cache.Call | None = None
+    *originals: _Function, cached: call_cache.Call | None = None, work: Work | None = None
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """As `mirrors`, for a function made of many others, whose small calls NumPy answers whole."""
 
@@ -190,7 +197,7 @@ def composes(
                     raise
                 raise NoKernel(errstate.WANTED) from None
 
-        return mirrors(*originals, is_bounded=True, cached=cached)(composed)
+        return mirrors(*originals, is_bounded=True, cached=cached, work=work)(composed)
 
     return decorate
 

@@ -1,6 +1,6 @@
-"""The short path of functions: NumPy answers a call whole if its arrays are small and at hand.
+"""The short path of functions: NumPy answers a call whole if its work is small.
 
-It only ever saves time. Whatever it does not know, and any error, is left to the general function.
+Whatever it does not know, and any error, is left to the general function.
 """
 
 from collections.abc import Callable
@@ -26,21 +26,44 @@ _NUMPY_NUMBERS = NUMBERS - PYTHON_NUMBERS
 _PLAIN = NUMBERS | {type(None), str, type, slice, np.ufunc, *map(type, DTYPES)}
 # A longer list that starts with a number is data. NumPy can still convert any array in it.
 _LONGEST_SEARCHED = 16
+_DECLINED = object()
 
 
 class _Declined(Exception):
     pass
 
 
-def _lent(items: Any, arrays: list[Any], times: Any) -> list[Any] | None:
-    """The items as NumPy should get them, if it can. The arrays in them are added to `arrays`."""
+def elements(x: Any) -> Any:
+    """How many an argument has, for a measure of work. Lists are taken not to be ragged."""
+    kind = type(x)
+    if kind is _ndarray or kind is Array:
+        return x.size
+    return len(x) and len(x) * elements(x[0]) if kind is list or kind is tuple else 1
+
+
+class _Survey:
+    """What is known of a call's arrays."""
+
+    __slots__ = ("arrays", "has_pending", "largest")
+
+    def __init__(self) -> None:
+        self.arrays: list[Any] = []
+        self.largest, self.has_pending = 0.0, False
+
+
+def _lent(items: Any, survey: _Survey) -> list[Any] | None:
+    """The items as NumPy should get them, if it can. A pending array on the CPU stays ours."""
     shown = []
     for x in items:
         kind = type(x)
         if kind is Array:
-            arrays.append(x)
-            x = handles.resident(x)
-            if x is None or native.size_of(x) >= settings.small * times:
+            survey.arrays.append(x)
+            if (a := handles.resident(x)) is not None:
+                x = a
+                survey.largest = max(survey.largest, native.size_of(a))
+            elif handles.view_of(x).storage.device is CPU:
+                survey.has_pending = True
+            else:
                 return None
         elif kind in _PLAIN:
             pass
@@ -49,25 +72,26 @@ def _lent(items: Any, arrays: list[Any], times: Any) -> list[Any] | None:
                 return None
         elif kind is tuple or kind is list:
             if len(x) <= _LONGEST_SEARCHED or type(x[0]) not in NUMBERS:
-                if (inner := _lent(x, arrays, times)) is None:
+                if (inner := _lent(x, survey)) is None:
                     return None
                 x = inner if kind is list else tuple(inner)
-            elif len(x) >= settings.small:
-                return None
-        elif kind is _ndarray and x.size < settings.small and x.dtype in DTYPES:
-            arrays.append(x)
+            else:
+                survey.largest = max(survey.largest, len(x))
+        elif kind is _ndarray and x.dtype in DTYPES:
+            survey.arrays.append(x)
+            survey.largest = max(survey.largest, native.size_of(x))
         else:
             return None
         shown.append(x)
     return shown
 
 
-def _lent_options(options: dict[str, Any], arrays: list[Any]) -> dict[str, Any] | None:
+def _lent_options(options: dict[str, Any], survey: _Survey) -> dict[str, Any] | None:
     if not NOT_FOR_NUMPY.isdisjoint(options):
         return None
     for value in options.values():
         if type(value) not in _PLAIN:
-            shown = _lent(options.values(), arrays, 1)
+            shown = _lent(options.values(), survey)
             return None if shown is None else dict(zip(options, shown, strict=True))
     return options
 
@@ -100,46 +124,82 @@ def _received(result: Any, arrays: list[Any]) -> Any:
     return handles.wrap(result)
 
 
-def with_short_path(
-    general: _Function,
-    numpys: _Function,
-    positional: int,
-    size_of: Callable[..., float] | None = None,
-    writes_first: bool = False,
-    times: int = 1,
-) -> _Function:
-    """`general`, but with small calls of up to so many `positional` arguments given to `numpys`.
+class ShortPath:
+    """Gives `numpys` the small calls that have up to so many `positional` arguments.
 
-    `size_of` takes the same arguments, and bounds a result that may be far larger than they are.
-    A call still counts as small with so many `times` the elements.
+    `work` takes the call's arguments and says how many elements NumPy would read or make. It may
+    look only at their shapes, dtypes and plain options, as an array may be pending. Small work is
+    NumPy's whatever is pending, so that results repeat.
+
+    If the function `is_bounded`, it returns not much more than it is given, and small arrays mean
+    small work. A function that only moves elements may have so many `times` the work, as long as
+    its arrays are at hand.
     """
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        arrays: list[Any] = []
-        options: Any = kwargs
-        shown = _lent(args, arrays, times)
-        if shown is None or len(args) > positional:
-            return general(*args, **kwargs)
-        if kwargs and (options := _lent_options(kwargs, arrays)) is None:
-            return general(*args, **kwargs)
-        # The default device has a say, unless the call is certainly about an array of ours.
-        about_ours = size_of is None and args and type(args[0]) is Array
-        if not (about_ours or (settings.small and resolve(None) is CPU)):
-            return general(*args, **kwargs)
-        try:
-            given = tuple(shown)
-            if size_of is None or size_of(*given, **options) < settings.small * times:
-                if writes_first and type(args[0]) is not _ndarray:
-                    handles.before_numpy_writes(args[0])
-                return _received(timing.in_numpy(numpys, _SMALL)(*given, **options), arrays)
-        except (Warning, FloatingPointError):
-            # The program asked for these, and NumPy may have written before it raised them.
-            raise
-        except Exception:
-            pass
-        return general(*args, **kwargs)
+    __slots__ = ("is_bounded", "numpys", "positional", "times", "work", "writes_first")
 
-    return call
+    def __init__(
+        self,
+        numpys: _Function,
+        positional: Any,
+        work: Any = None,
+        *,
+        is_bounded: Any = True,
+        writes_first: Any = False,
+        times: Any = 1,
+    ) -> None:
+        self.numpys, self.positional, self.work = numpys, positional, work
+        self.is_bounded, self.writes_first, self.times = is_bounded, writes_first, times
+
+    def before(self, general: _Function) -> _Function:
+        """`general`, behind this path."""
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            result = _answer(self, args, kwargs)
+            return general(*args, **kwargs) if result is _DECLINED else result
+
+        return call
+
+
+def _is_small(path: ShortPath, survey: _Survey, given: tuple[Any, ...], options: Any) -> bool:
+    limit = settings.small * (1.0 if survey.has_pending else path.times)
+    if path.is_bounded and survey.largest < limit and not survey.has_pending:
+        return True
+    try:
+        return path.work is not None and bool(path.work(*given, **options) < limit)
+    except Exception:
+        return False
+
+
+def _answer(path: ShortPath, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if len(args) > path.positional or not settings.small:
+        return _DECLINED
+    survey = _Survey()
+    shown = _lent(args, survey)
+    options = _lent_options(kwargs, survey) if kwargs else kwargs
+    if shown is None or options is None:
+        return _DECLINED
+    # The default device has a say, unless the call is certainly about an array of ours.
+    if not ((path.is_bounded and args and type(args[0]) is Array) or resolve(None) is CPU):
+        return _DECLINED
+    given = tuple(shown)
+    if not _is_small(path, survey, given, options):
+        return _DECLINED
+    if survey.has_pending:
+        handles.finish(tuple(survey.arrays))
+        return _answer(path, args, kwargs)
+    if path.writes_first:
+        if not args or not (type(args[0]) is Array or type(args[0]) is _ndarray):
+            return _DECLINED
+        if type(args[0]) is Array:
+            handles.before_numpy_writes(args[0])
+    try:
+        return _received(timing.in_numpy(path.numpys, _SMALL)(*given, **options), survey.arrays)
+    except (Warning, FloatingPointError):
+        # The program asked for these, and NumPy may have written before it raised them.
+        raise
+    except Exception:
+        return _DECLINED
 
 
 def for_product(general: _Function, numpys: _Function) -> _Function:

@@ -7,10 +7,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from karray.api.base.arrays import Array
 from karray.api.host import small_calls
+from karray.api.host.small_calls import ShortPath, elements
 from karray.settings import TIMES_SMALL, settings
 
 _Function: TypeAlias = Callable[..., Any]
+Work: TypeAlias = Callable[..., float]
+"""From a call's arguments, the elements that NumPy would read or make. See `ShortPath`."""
 
 
 def _functions(names: str, module: Any = np) -> list[Any]:
@@ -47,25 +51,24 @@ WRITERS = set(_functions("copyto fill_diagonal place put put_along_axis putmask"
 _PRODUCTS: dict[Any, _Function] = {np.dot: np.ndarray.dot, np.matmul: np.matmul}
 
 
-def _size(x: Any) -> int:
-    return x.size if type(x) is np.ndarray else np.size(x)
-
-
 def _of_shape(shape: Any, *_: Any, **__: Any) -> Any:
     return math.prod(shape) if type(shape) is tuple or type(shape) is list else shape
 
 
-def _of_like(*args: Any, shape: Any = 0, **_: Any) -> Any:
+def _of_like(*args: Any, shape: Any = None, **_: Any) -> Any:
     # The shape is the fifth or sixth parameter.
-    return math.inf if len(args) > 4 else _of_shape(shape)
+    if len(args) > 4 or type(args[0]) is Array:
+        # A pending model is not worth computing.
+        return math.inf
+    return elements(args[0]) if shape is None else _of_shape(shape)
 
 
 def _of_range(start: Any, stop: Any = 0, step: Any = 1, dtype: Any = None) -> float:
     return abs((float(stop) - float(start)) / float(step))
 
 
-def _of_samples(start: Any, stop: Any, num: int = 50, *_: Any, **__: Any) -> int:
-    return num if type(start) is type(stop) is not np.ndarray else num * _size(start) * _size(stop)
+def _of_samples(start: Any, stop: Any, num: int = 50, *_: Any, **__: Any) -> Any:
+    return num * elements(start) * elements(stop)
 
 
 def _of_matrix(N: int, M: int | None = None, *_: Any, **__: Any) -> int:
@@ -73,29 +76,34 @@ def _of_matrix(N: int, M: int | None = None, *_: Any, **__: Any) -> int:
 
 
 def _of_diag(v: Any, k: int = 0) -> int:
-    return (len(v) + abs(k)) ** 2 if v.ndim == 1 else 0
+    return (len(v) + abs(k)) ** 2 if v.ndim == 1 else v.size
 
 
 def _of_broadcast(*operands: Any) -> int:
     size = 1
     for x in operands:
-        size *= x.size if type(x) is np.ndarray else _size(x) if type(x) in (list, tuple) else 1
-    return size if size < settings.small else np.broadcast(*operands).size
+        size *= elements(x)
+    if size < settings.small:
+        return size
+    return math.prod(np.broadcast_shapes(*[np.shape(x) for x in operands]))
 
 
-def _of_outer(a: Any, b: Any) -> int:
-    return _size(a) * _size(b)
+def _of_outer(a: Any, b: Any) -> Any:
+    return elements(a) * elements(b)
 
 
-def _of_take(a: Any, indices: Any, axis: int | None = None, **_: Any) -> int:
-    return _size(indices) * (1 if axis is None else a.size // a.shape[axis])
+def _of_take(a: Any, indices: Any, axis: int | None = None, **_: Any) -> Any:
+    return elements(indices) * (1 if axis is None else a.size // a.shape[axis])
 
 
 def _of_repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
-    return _size(a) * (repeats if type(repeats) is int else int(np.max(repeats)))
+    if type(repeats) is Array:
+        return math.inf
+    return elements(a) * max(repeats if type(repeats) is int else int(np.max(repeats)), 1)
 
 
-_SIZES: dict[Any, Callable[..., float]] = {
+# The work of those that may return far more than they are given.
+_GROWING: dict[Any, Work] = {
     **dict.fromkeys(_functions("empty zeros ones full"), _of_shape),
     **dict.fromkeys(_functions("empty_like zeros_like ones_like full_like"), _of_like),
     **dict.fromkeys(_functions("where clip"), _of_broadcast),
@@ -107,7 +115,7 @@ _SIZES: dict[Any, Callable[..., float]] = {
     np.outer: _of_outer,
     np.take: _of_take,
     np.repeat: _of_repeat,
-    np.tile: lambda A, reps: _size(A) * _of_shape(reps),
+    np.tile: lambda A, reps: elements(A) * _of_shape(reps),
 }
 
 
@@ -144,7 +152,10 @@ REDUCTIONS: dict[Any, _Function] = {
 }
 _EQUIVALENTS: dict[Any, _Function] = {
     **REDUCTIONS,
-    **{f: _by_method(f) for f in _functions("argmin argmax cumsum take repeat searchsorted round")},
+    **{
+        f: _by_method(f)
+        for f in _functions("argmin argmax cumsum take repeat searchsorted round put")
+    },
     np.count_nonzero: count_nonzero,
 }
 
@@ -160,19 +171,26 @@ def _positional(ours: _Function) -> int:
     )
 
 
-def quickened(ours: _Function, original: _Function, is_bounded: bool = False) -> _Function:
+def quickened(
+    ours: _Function, original: _Function, is_bounded: bool = False, work: Work | None = None
+) -> _Function:
     """Our version of a function of NumPy's, behind the short path if it has one."""
     if original in _PRODUCTS:
         return small_calls.for_product(ours, _PRODUCTS[original])
     writes = original in WRITERS
-    if not (is_bounded or writes or original in _BOUNDED or original in _SIZES):
+    is_bounded = (is_bounded or writes or original in _BOUNDED) and original not in _GROWING
+    work = work or _GROWING.get(original)
+    if not (is_bounded or work):
         return ours
     numpys = _EQUIVALENTS.get(original) or getattr(original, "_implementation", original)
-    size_of, times = _SIZES.get(original), _TIMES.get(original, 1)
-    return small_calls.with_short_path(ours, numpys, _positional(ours), size_of, writes, times)
+    times = _TIMES.get(original, 1)
+    path = ShortPath(
+        numpys, _positional(ours), work, is_bounded=is_bounded, writes_first=writes, times=times
+    )
+    return path.before(ours)
 
 
 def quickened_method(ours: _Function, name: str) -> _Function:
     """As `quickened`, for a method of ufuncs. It takes the ufunc first, and `out` fifth."""
-    size_of = (lambda _, a, b, **__: _of_outer(a, b)) if name == "outer" else None
-    return small_calls.with_short_path(ours, getattr(np.ufunc, name), 4, size_of)
+    work = (lambda _, a, b, **__: _of_outer(a, b)) if name == "outer" else None
+    return ShortPath(getattr(np.ufunc, name), 4, work, is_bounded=not work).before(ours)

@@ -24,6 +24,8 @@ from karray.api.base.values import (
 )
 from karray.api.creation import conversion, ranges
 from karray.api.host.mirroring import by_numpy, composes
+from karray.api.host.small_calls import elements
+from karray.api.host.small_table import Work
 from karray.api.indexing import gathering, selection
 from karray.api.manipulation import rearranging
 from karray.api.statistics import cumulative
@@ -35,7 +37,7 @@ __all__ = ["copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask
 _Writer = Callable[..., None]
 
 
-def _writes(original: _Writer) -> Callable[[_Writer], _Writer]:
+def _writes(original: _Writer, work: Work | None = None) -> Callable[[_Writer], _Writer]:
     """As `composes`. NumPy fills its own arrays, and refuses what is no array at all."""
 
     def decorate(function: _Writer) -> _Writer:
@@ -52,7 +54,7 @@ def _writes(original: _Writer) -> Callable[[_Writer], _Writer]:
                 args, kwargs = nested.map_nested(for_numpy, (args, kwargs))
                 original(*args, **kwargs)
 
-        return composes(original)(write)
+        return composes(original, work=work)(write)
 
     return decorate
 
@@ -143,7 +145,7 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
     putmask(arr, flags, new)
 
 
-@_writes(np.put)
+@_writes(np.put, lambda a, ind, *_, **__: elements(ind) if a.flags.c_contiguous else a.size)
 def put(a: Array, ind: Any, v: Any, mode: Any = "raise") -> None:
     """Write values, which cycle, at flat positions."""
     if _is_numpys_work(a):

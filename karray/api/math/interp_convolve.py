@@ -9,6 +9,7 @@ from karray.api.base.arrays import Array
 from karray.api.creation import filled
 from karray.api.host import vendor_calls
 from karray.api.host.mirroring import by_numpy, composes
+from karray.api.host.small_calls import elements
 from karray.api.indexing import gathering
 from karray.api.manipulation import joining
 from karray.api.math.elementwise import where
@@ -53,7 +54,7 @@ def _one_period(knots: Array, heights: Array, period: Any) -> tuple[Array, Array
     )
 
 
-@composes(np.interp)
+@composes(np.interp, work=lambda x, *_, **__: elements(x))
 def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:

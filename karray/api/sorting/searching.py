@@ -8,6 +8,7 @@ from karray.api.base import values
 from karray.api.base.arrays import Array, wrap
 from karray.api.creation import filled
 from karray.api.host.mirroring import composes, mirrors
+from karray.api.host.small_calls import elements
 from karray.api.indexing import selection
 from karray.api.manipulation import joining
 from karray.dispatch.ops import indirect, masks
@@ -42,7 +43,7 @@ def argwhere(a: Any) -> Array:
     return joining.stack(nonzero(x)).T if x.shape else flatnonzero(x)[:, None][:, :0]
 
 
-@mirrors(np.searchsorted)
+@mirrors(np.searchsorted, work=lambda a, v, *_, **__: elements(v))
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Array:
     """Where each of `v` would go in the sorted `a`, before or after its equals."""
     given = (a, v) if sorter is None else (a, v, sorter)

@@ -143,3 +143,21 @@ def test_short_medium_arrays_are_filled_joined_and_masked_by_numpy(regime, confi
         assert_same(x[mask], a[flags])
     assert not profile.launches
     assert ka.explain(ka.zeros(8000))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda xp, table: xp.interp(0.3, table, table),
+        lambda xp, table: xp.searchsorted(table, [3, 700], side="right"),
+        lambda xp, table: table.take([1, 5]),
+        lambda xp, table: (xp.put(table, [1, 5], 7), table[:8])[1],
+    ],
+)
+def test_little_work_on_a_large_array_is_numpys_whatever_is_pending(regime, configure, call):
+    configure(small=16)
+    for is_pending in False, True:
+        table = ka.arange(1000.0) * 2 if is_pending else ka.array(np.arange(1000.0) * 2)
+        with ka.profile() as profile:
+            assert_same(call(ka, table), call(np, np.arange(1000.0) * 2))
+        assert len(profile.launches) == is_pending
