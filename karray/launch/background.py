@@ -26,7 +26,7 @@ def is_busy() -> bool:
 def start(job: Callable[[], object]) -> bool:
     """False if the system has no thread to spare. The caller holds the lock of `cpu`."""
     global _latest
-    _latest = threads._started(lambda: _run(job), daemon=True)
+    _latest = threads.started(lambda: _run(job), daemon=True)
     return _latest is not None
 
 

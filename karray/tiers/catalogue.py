@@ -6,7 +6,6 @@ Each is given by a problem that needs it. One that is not listed is compiled whe
 import itertools
 import multiprocessing
 import platform
-import sys
 from collections.abc import Hashable, Iterator
 from typing import Any
 

@@ -14,7 +14,7 @@ from karray.backends.cpu import memory, threads
 from karray.kernels.common.problem import Access, Problem
 from karray.launch import background, timing
 from karray.launch.device import CPU
-from karray.launch.engine import Algorithm, Engine, NotCompiledError
+from karray.launch.engine import Algorithm, NotCompiledError
 from karray.launch.launcher import Launcher
 from karray.launch.prebuilt import prebuilt_engine
 from karray.settings import settings

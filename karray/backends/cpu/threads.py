@@ -76,7 +76,7 @@ def has_room() -> bool:
     return room.is_free(_THREAD_BYTES)
 
 
-def _started(job: Callable[[], object], daemon: bool) -> threading.Thread | None:
+def started(job: Callable[[], object], daemon: bool) -> threading.Thread | None:
     """None if the system has no thread to spare, or Python is shutting down."""
     if not has_room():
         return None
@@ -101,7 +101,7 @@ def run_together(own: Callable[[], object], *others: Callable[[], object]) -> No
         except Exception as error:
             errors.append(error)
 
-    helpers = [_started(functools.partial(attempt, job), daemon=False) for job in others]
+    helpers = [started(functools.partial(attempt, job), daemon=False) for job in others]
     try:
         own()
         for job, helper in zip(others, helpers, strict=True):
@@ -160,7 +160,7 @@ def _new_pool(threads: int) -> Pool:
     memory = _new_pool_memory(threads)
     for number in range(1, threads):
         # The others take the batches of a worker that could not start.
-        _started(functools.partial(_Serve(serve), memory, number, _SPINS), daemon=True)
+        started(functools.partial(_Serve(serve), memory, number, _SPINS), daemon=True)
     return Pool(share, memory, threads)
 
 

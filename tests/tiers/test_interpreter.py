@@ -1,0 +1,96 @@
+"""The interpreter walks any layout, and gives NumPy's bits for exact work."""
+
+import numpy as np
+import pytest
+
+import karray as ka
+from karray.tiers import instructions
+from tests.support import DTYPES, assert_same, compare, sample
+
+# Rows that are joined, rows of one tile, and rows of several; each in more than one workgroup.
+SHAPES = [(1,), (17,), (20_001,), (7000, 3), (300, 97), (9, 2500), (31, 5, 3, 61), (40, 1, 2, 130)]
+VIEWS = {
+    "dense": lambda x: x,
+    "backwards": lambda x: x[..., ::-1],
+    "transposed": lambda x: x.T.copy().T,
+    "with gaps": lambda x: x.repeat(2, -1)[..., 1::2],
+    "first row": lambda x: x[:1],
+    "first column": lambda x: x[..., :1],
+}
+
+
+def interpreted(function, *inputs):
+    profile = compare(function, *inputs)
+    assert "interpret" in {launch.name for launch in profile.launches}
+    assert not any(launch.source for launch in profile.launches), "a kernel was generated"
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_operands_and_results_of_any_layout(shape, view):
+    def results(xp, a, b, c):
+        x = VIEWS[view](a)
+        target = c[..., ::-1]
+        target[...] = xp.where(x > b, x * 2 - b, xp.maximum(b, 0.5))
+        return x.astype("f4") + b, (x < 0) | (b > 1), c
+
+    interpreted(results, *(sample(shape, seed=seed) for seed in range(3)))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_elements_of_every_size_are_moved_and_selected(dtype):
+    def results(xp, a, b, mask, places):
+        filled, updated, scattered = a.copy(), a.copy(), a.copy()
+        xp.asarray(filled)[1:, 2:] = b[0, 0]
+        updated[mask] = b[mask]
+        scattered[places, places] = b[0, : len(places)]
+        return filled, updated, scattered, xp.where(mask, a, b[0]), a[mask], a[places], a[:, places]
+
+    a, b = (sample((150, 70), dtype, seed) for seed in range(2))
+    interpreted(results, a, b, sample(a.shape, bool), np.arange(-20, 40, 3))
+
+
+def test_a_store_comes_after_all_that_reads_its_target():
+    def results(xp, a, b):
+        before, doubled = a.copy(), a * 2
+        a += doubled * b
+        return before, doubled, a
+
+    interpreted(results, sample(30_000), sample(30_000, seed=1))
+
+
+def test_a_true_byte_is_written_as_one():
+    flags = ka.array(np.arange(100, dtype="u1")).view(bool)
+    assert_same((flags & flags).view("u1"), (np.arange(100) > 0).astype("u1"))
+    assert_same(flags[::-1].astype(bool).view("u1"), (np.arange(100) > 0).astype("u1")[::-1])
+
+
+def test_positions_need_no_memory():
+    interpreted(lambda xp, a: a + xp.arange(9000)[:, None] * 3 + xp.arange(3), sample((9000, 3)))
+
+
+def test_many_values_alive_at_once_get_smaller_tiles(monkeypatch):
+    registers, finished = [], instructions._Writer.finished
+
+    def counted(writer):
+        registers.append((done := finished(writer)).registers)
+        return done
+
+    def results(xp, a):
+        terms = [a[n : n + 9000] for n in range(40)]
+        return sum(terms) - sum(terms[::-1]) * 2
+
+    monkeypatch.setattr(instructions._Writer, "finished", counted)
+    interpreted(results, sample(9040))
+    assert max(registers) > 32
+
+
+def test_a_chain_reuses_its_registers():
+    x = ka.array(sample(3000))
+    y = x
+    for number in range(90):
+        y = y * 0.5 + number if number % 2 else -y
+    with ka.profile() as profile:
+        ka.evaluate(y)
+    assert [launch.name for launch in profile.launches] == ["interpret"]
+    assert len(profile.allocations) == 1
