@@ -1,6 +1,6 @@
 """Compiles on another thread, one job at a time.
 
-Nothing is queued: work that is still hot asks again. So an exit or a fork waits for one job at most.
+Nothing is queued: work that is still hot asks again. So an exit or a fork waits for at most one.
 """
 
 import threading

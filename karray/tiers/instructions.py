@@ -189,7 +189,8 @@ class _Writer:
 @caches.memoized(1024)
 def instructions_for(expression: Expression) -> Instructions:
     terms, results, outputs, scatter = expression
-    writer, values, arrays, words = _Writer(), [], 0, 0
+    writer, arrays, words = _Writer(), 0, 0
+    values: list[Any] = []
     first_output = sum([isinstance(term, np.dtype) for term in terms])
     for number, term in enumerate(terms):
         value: Any = None

@@ -176,9 +176,7 @@ def _geometry(
     places: dict[int, Any] = {}
     for number, each in enumerate(arrays):
         strides = [axis.strides[number] for axis in axes]
-        is_flat = len(axes) == 1 or all(
-            [strides[n - 1] == axes[n].extent * strides[n] for n in range(1, len(axes))]
-        )
+        is_flat = all(strides[n - 1] == axes[n].extent * strides[n] for n in range(1, len(axes)))
         places[len(words)], places[len(words) + 1] = each.buffer_slot, each.offset_slot
         words += 0, 0, each.dtype.itemsize, is_flat, *strides
     return words, places

@@ -25,7 +25,7 @@ _NS_PER_WORK, _LAUNCH_NS, _PREPARING_NS = 0.1, 2_000, 50_000
 # Finding a kernel in the disk cache and loading it.
 LOOKUP_NS = 1_000_000
 COMPILE_NS = 30_000_000
-# A fused kernel saves about a third, so it repays its compilation at once from this many times that.
+# A fused kernel may save only a part of the time, so work must be this many times larger to wait.
 _AT_ONCE = 8
 _HARMLESS_BYTES, _MOST_SCRATCH_BYTES = 4 * 2**20, 128 * 2**20
 
@@ -33,7 +33,7 @@ _INTERPRETED = "it was interpreted, as it has not run for long enough to repay a
 
 
 class _Heat:
-    """What the problems of one expression have cost, whatever their shapes, since its last kernel."""
+    """What one expression has cost, in all its shapes, since it last got a kernel."""
 
     __slots__ = ("has_looked", "kernels", "spent")
 
@@ -46,7 +46,7 @@ _heats: caches.Table[Hashable, _Heat] = caches.Table(4096)
 
 def _expression_of(problem: Any) -> Hashable:
     if not isinstance(problem, Problem):
-        return type(problem)
+        return type(problem).__name__
     terms = [term.dtype if type(term) is Access else term for term in problem.terms]
     return problem.fold, problem.results, *terms
 
@@ -85,7 +85,8 @@ class Candidate:
             heat.spent = 0
             background.start(functools.partial(_compile, heat, *self._request))
         timing.explain(_INTERPRETED)
-        return self._stand_in  # type: ignore[return-value]
+        assert self._stand_in is not None
+        return self._stand_in
 
     def _look_for_kernel(self) -> None:
         heat = self._heat

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from karray.kernels.common.axes import Axis, axes_of, memory_order, merge
-from karray.kernels.common.problem import Access, Apply, Fold, Problem, Reduced, real_itemsize
+from karray.kernels.common.problem import Access, Fold, Problem, Reduced, real_itemsize
 from karray.kernels.reduce import schedule_reduce
 from karray.kernels.reduce.tallies import TALLY, schedule_tally
 from karray.kernels.scan import schedule_scan
@@ -21,8 +21,8 @@ _WIDE = {"f": ir.FLOAT64, "c": np.dtype(np.complex128)}
 
 def passes_for(problem: Problem) -> Passes:
     fold, passes = problem.fold, Passes(problem)
-    dtypes = [term.signature[-1] if type(term) is Apply else term.dtype for term in problem.terms]
-    if any([dtype.names for dtype in dtypes]) or (fold and (fold.operator or fold.workgroup)):
+    has_records = any(problem.dtype_of(number).names for number in range(len(problem.terms)))
+    if has_records or (fold and (fold.operator or fold.workgroup)):
         raise NeedsKernelError
     if fold is None:
         passes.interpret(problem.shape, problem.results, problem.outputs, problem.scatter)
@@ -101,7 +101,7 @@ def _reduce(passes: Passes, reduced: Reduced) -> Access:
     assert walk is not None
     strides = passes.dense_strides(others)
     (output, *more), is_last = problem.outputs, problem.terms[problem.results[0]] is reduced
-    fits = all([n == 1 or a == b for n, a, b in zip(shape, strides, output.strides, strict=True)])
+    fits = all(n == 1 or a == b for n, a, b in zip(shape, strides, output.strides, strict=True))
     if not (is_last and fits and not more and output.dtype == reduced.dtype == result):
         output = passes.temporary(result, others)
     problem = bare.reduction(fold, element, result, *walk)
@@ -127,9 +127,9 @@ def _reduce_all(passes: Passes, fold: Fold) -> None:
     # The last output may overwrite what the others are computed from.
     for varying in (not varies[-1], varies[-1]):
         if chosen := [n for n, each in enumerate(varies) if each == varying]:
-            results = [problem.results[n] for n in chosen]
+            terms = [problem.results[n] for n in chosen]
             outputs = [problem.outputs[n] for n in chosen]
-            passes.interpret(problem.shape if varying else ones, results, outputs)
+            passes.interpret(problem.shape if varying else ones, terms, outputs)
 
 
 def _scan(passes: Passes, fold: Fold) -> None:

@@ -1,8 +1,8 @@
 """Whether kernels pay for arrays of some size on the CPU, where NumPy would give the same bits.
 
-A plan for a new shape or graph takes a few hundred microseconds, and with nothing to fuse, a launch
-costs more than NumPy's call. So each size has an account. NumPy gets its calls until a loop has
-shown that they recur, and again whenever launches stop gaining or plans keep being new.
+A plan for a new shape or graph takes a few hundred microseconds, and with nothing to fuse, a
+launch costs more than NumPy's call. So each size has an account. NumPy gets its calls until a loop
+has shown that they recur, and again whenever launches stop gaining or plans keep being new.
 """
 
 from typing import Any

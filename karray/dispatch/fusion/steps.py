@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from karray import tiers
 from karray.dispatch.fusion import payoff, planner
 from karray.dispatch.fusion.stages import Stage
 from karray.dispatch.graph.storage import Read, Storage
@@ -18,6 +17,7 @@ from karray.lang.values.convert import stored_numbers
 from karray.launch.allocator import Allocator
 from karray.launch.engine import Algorithm
 from karray.launch.launcher import Launcher
+from karray.tiers import selection
 
 _OWN_SCHEDULES: dict[Any, Algorithm] = {
     COMPACT: schedule_compaction,
@@ -81,7 +81,8 @@ class Step:
         """For a step that has no `launcher` for good yet."""
         request = self.algorithm, self.problem, self.is_stoppable
         if self._candidate is None:
-            self._candidate = tiers.candidate(engine, *request, work_of(self.problem))
+            self._candidate = selection.candidate(engine, *request, work_of(self.problem))
+        launcher: Launcher
         if self._candidate is None:
             launcher = self.launcher = engine.prepare(*request)
         else:

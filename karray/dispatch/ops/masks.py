@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from karray import tiers
 from karray.dispatch import recording
 from karray.dispatch.fusion import plan_cache
 from karray.dispatch.fusion.evaluation import evaluate
@@ -27,6 +26,7 @@ from karray.lang import ir
 from karray.lang.ops.table import OPERATIONS
 from karray.launch.device import CPU
 from karray.launch.geometry import ceil_div
+from karray.tiers.selection import launcher_for
 
 _NOT_EQUAL = OPERATIONS["not_equal"]
 _RUNNING_SUM = Fold("add", ir.INT64, (0,), cumulative=True, include_initial=True)
@@ -85,7 +85,7 @@ def count(mask: View) -> Census:
                 return Census(mask, known, node.shape[0])
         chunks = ceil_div(mask.size, compaction.CHUNK)
         starts = allocate(device, ir.INT64, (chunks + 1,), (1,))
-        launch = tiers.launcher(device.engine, compaction.schedule_count, mask.size, False, 0)
+        launch = launcher_for(device.engine, compaction.schedule_count, mask.size, False, 0)
         launch([mask.storage.buffer, mask.offset, starts.storage.buffer])
         if device is not CPU:
             starts = folds.record(_RUNNING_SUM, starts.derive((chunks,), (1,), 1), ir.INT64)

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from karray import tiers
 from karray.dispatch import recording
 from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph import layout
@@ -21,6 +20,7 @@ from karray.lang.ops.table import OPERATIONS
 from karray.lang.values.convert import stored_dtypes
 from karray.launch.arguments import BufferSlot
 from karray.launch.device import CPU, Device
+from karray.tiers.selection import launcher_for
 
 
 def _as(view: View, dtype: ir.DType) -> View:
@@ -63,7 +63,7 @@ def _slid(line: View, taps: View, before: int, count: int) -> View:
     problem = convolution.Windows(dtype, line.size, taps.size, before, count)
     with device.lock:
         work = count * taps.size
-        launch = tiers.launcher(device.engine, convolution.schedule_windows, problem, True, work)
+        launch = launcher_for(device.engine, convolution.schedule_windows, problem, True, work)
         line = line if line.strides == (1,) else recording.copy(line)
         evaluate(line.storage, taps.storage)
         result = allocate(device, dtype, (count,), (1,))

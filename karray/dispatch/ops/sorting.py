@@ -2,7 +2,6 @@
 
 import math
 
-from karray import tiers
 from karray.dispatch import recording
 from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph import layout
@@ -10,6 +9,7 @@ from karray.dispatch.graph.layout import Strides
 from karray.dispatch.graph.storage import View, allocate
 from karray.dispatch.memory import writes
 from karray.lang import ir
+from karray.tiers.selection import launcher_for
 
 # Kernels index two words for each element, or two arrays in one buffer, and a tile past the end.
 _LARGE_REACH = 2**30 - 2**24
@@ -53,7 +53,7 @@ def sort(view: View, axis: int, descending: bool, indexed: bool) -> tuple[View, 
         problem = Sort(word, dtype.itemsize // word.itemsize, rows, shape[axis], indexed, large)
         targets = result.storage.buffer, (order or result).storage.buffer
         bindings = [source.storage.buffer, source.offset, *targets, *Ordering.of(dtype, descending)]
-        launcher = tiers.launcher(
+        launcher = launcher_for(
             device.engine, schedule_sort, problem, False, _SORTING_WORK * view.size
         )
         launcher.run_aside([*bindings, 0], (), [source.storage], ())
