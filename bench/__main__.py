@@ -17,7 +17,7 @@ import karray as ka
 from bench import overheads
 from bench.cases import Case, Indices, chains, routines, singles, through_scipy
 from bench.cpu_peers import CPU_PEERS, NumbaLoops, cpu_peers
-from bench.measure import Table, median_times, positive
+from bench.measure import Table, compile_at_once, median_times, positive
 from bench.peers import Inexpressible, Karray, Numpy, peers_of
 
 # Room for the drift of a running sum over millions of elements.
@@ -163,6 +163,7 @@ def main() -> None:
         help="for single operations and chains on cpu (default: all, given the bench extra)",
     )
     options = parser.parse_args()
+    compile_at_once()
     os.environ["SCIPY_ARRAY_API"] = "1"  # Before any peer imports SciPy.
     ours, peers = Karray(options.device), peers_of(options.device)
     elements = options.megabytes * 2**20 // np.dtype(options.dtype).itemsize

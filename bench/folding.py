@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 import karray as ka
-from bench.measure import Table, median_times, positive
+from bench.measure import Table, compile_at_once, median_times, positive
 from karray import lang
 from karray.launch.arguments import BufferSlot, Size
 from karray.launch.engine import Engine, Request, Schedule
@@ -66,6 +66,7 @@ def main():
     parser.add_argument("--device", action="append", type=ka.Device, help="default: every one")
     parser.add_argument("--rounds", type=positive, default=5)
     options = parser.parse_args()
+    compile_at_once()
     print("Speed of folded over linear, by work-items in the three fastest dimensions,")
     print("then the best threshold and the one in use")
     table = Table("Device", *map(str, INNER_SIZES), "Best", "In use", "Name", width=14)

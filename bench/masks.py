@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import karray as ka
+from bench.measure import compile_at_once
 
 SIDE = 2000
 # A statement, the dtype of its arrays, and the length of the rows that each flag covers.
@@ -28,6 +29,7 @@ def _milliseconds(xp: Any, statement: str, data: Any, mask: Any) -> float:
 
 
 def main() -> None:
+    compile_at_once()
     rng = np.random.default_rng(0)
     print("| Store | Elements | True flags | karray, ms | NumPy, ms |\n|---|---|--:|--:|--:|")
     for statement, dtype, row in STORES:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import karray
+from karray.settings import settings
 
 _TURN_SECONDS = 0.015
 _BATCH_SECONDS = 0.001
@@ -114,3 +115,8 @@ def keep_freed_temporaries() -> None:
     """NumPy's best case: once glibc has freed a large block, it stops unmapping smaller ones."""
     # Just below the most to which it raises that threshold.
     np.empty(31 * 2**20, np.uint8)
+
+
+def compile_at_once() -> None:
+    """For the speed of a loop that has become hot, with no compilation in the background."""
+    settings.compile = "always"

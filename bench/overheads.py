@@ -16,6 +16,7 @@ from bench.cases import chains
 from bench.loops import LOOPS
 from bench.measure import (
     Table,
+    compile_at_once,
     keep_freed_temporaries,
     median_times,
     positive,
@@ -187,6 +188,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=positive, default=9)
     parser.add_argument("--only", choices=parts, action="append", help="may be repeated")
     options = parser.parse_args()
+    compile_at_once()
     with ka.default_device("cpu"):
         for name in options.only or parts:
             parts[name](options.rounds)

@@ -13,7 +13,14 @@ from pathlib import Path
 import numpy as np
 
 import karray as ka
-from bench.measure import Table, keep_freed_temporaries, median_times, positive, statement
+from bench.measure import (
+    Table,
+    compile_at_once,
+    keep_freed_temporaries,
+    median_times,
+    positive,
+    statement,
+)
 from karray.settings import settings
 
 _WORK = {
@@ -87,6 +94,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=positive, default=7)
     parser.add_argument("--chart", type=Path, help="write an SVG here (needs Matplotlib)")
     options = parser.parse_args()
+    compile_at_once()
     if options.largest < 10:
         parser.error("--largest must be at least 10")
     keep_freed_temporaries()

@@ -12,7 +12,7 @@ from karray.dispatch.fusion.stages import Stage
 from karray.dispatch.graph.storage import Node
 from karray.settings import TIMES_SMALL, settings
 
-# A size must show that it recurs: a medium one with as much work as so many of the least such calls.
+# A size must show that it recurs, with so many calls. Larger medium ones need fewer, in proportion.
 _MEDIUM_CALLS_TO_PROVE, _SMALL_CALLS_TO_PROVE = 192, 1024
 # They must do so with one in this many of all the calls that NumPy gets meanwhile.
 _LEAST_SHARE = 64

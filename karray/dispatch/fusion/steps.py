@@ -82,12 +82,13 @@ class Step:
         request = self.algorithm, self.problem, self.is_stoppable
         if self._candidate is None:
             self._candidate = selection.candidate(engine, *request, work_of(self.problem))
-        launcher: Launcher
         if self._candidate is None:
-            launcher = self.launcher = engine.prepare(*request)
-        else:
-            launcher, self.launcher = self._candidate.launcher(), self._candidate.kernel
-        return launcher
+            kernel: Launcher = engine.prepare(*request)
+            self.launcher = kernel
+            return kernel
+        for_now: Launcher = self._candidate.launcher()
+        self.launcher = self._candidate.kernel
+        return for_now
 
     def uses(self) -> set[int]:
         return {slot.number for slot in self.buffers} | {*self.inlined}
