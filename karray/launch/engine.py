@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -28,6 +28,9 @@ from karray.launch.launcher import Launcher
 from karray.launch.prologue import geometry_of
 from karray.launch.tracing import Specialisation, Traced
 from karray.launch.tuning import Tuning
+
+ZERO = -1
+"""The slot of an index that is 0, which no binding supplies."""
 
 _KERNELS_KEPT = 1024
 _SCHEDULES_KEPT = 4096
@@ -91,11 +94,6 @@ class _Kernel:
             positions[end:end] = range(after_sizes - 3, after_sizes)
         self.positions = positions
 
-    def written(self) -> list[int]:
-        """The places in the bindings of the buffers that the kernel may write."""
-        pairs = zip(self.interface.parameters, self.positions, strict=False)
-        return [place for given, place in pairs if isinstance(given, ir.Buffer) and given.writable]
-
 
 class _Entry:
     """A kernel that has been asked for. It `is_absent` once the disk cache has lacked it."""
@@ -114,6 +112,8 @@ class _Step(NamedTuple):
     sizes: list[int]
     work: int
     local_bytes: int
+    positions: list[int]
+    """Of the kernel's parameters in `bindings + sizes`."""
 
     def event(self, device: str) -> events.Launch:
         kernel, plan = self.kernel, self.plan
@@ -121,7 +121,15 @@ class _Step(NamedTuple):
         return events.Launch(kernel.name, device, *geometry, kernel.source)
 
     def written(self) -> list[int]:
-        return self.kernel.written()
+        """The places in the bindings of the buffers that the kernel may write."""
+        pairs = zip(self.kernel.interface.parameters, self.positions, strict=False)
+        return [place for given, place in pairs if isinstance(given, ir.Buffer) and given.writable]
+
+    def rebound(self, slots: Sequence[Any]) -> "_Step":
+        """The same launch on other bindings, which have each of its own at one of the `slots`."""
+        places = [-1 - len(self.sizes) if slot == ZERO else slot for slot in slots]
+        positions = [places[n] if n >= 0 else n for n in self.positions]
+        return self._replace(sizes=[0, *self.sizes], positions=positions)
 
 
 class CheckedLauncher(Launcher):
@@ -222,7 +230,7 @@ class Target:
             )
         sizes = arguments.sizes_at(kernel.paths, (geometry, given, dynamic_size))
         work = math.prod(shape) * kernel.cost if request.work is None else request.work
-        return tuple.__new__(_Step, (kernel, plan, sizes, work, local_bytes))
+        return tuple.__new__(_Step, (kernel, plan, sizes, work, local_bytes, kernel.positions))
 
     def _new_kernel(self, entry: _Entry, compiles: bool) -> _Kernel:
         traced = self._recall(entry.wanted) if compiles or not entry.is_absent else None
@@ -267,9 +275,9 @@ class Engine(Target):
         compiler = self.backend.compiler_identity()
         return tracing.trace_and_keep(wanted, self.features, self._render, compiler)
 
-    def _launch(self, step: _Step) -> Launch:
-        kernel, plan, sizes, work, _ = step
-        given = plan.grid, plan.workgroup, work, kernel.positions, sizes
+    def launch_of(self, step: _Step) -> Launch:
+        kernel, plan, sizes, work, _, positions = step
+        given = plan.grid, plan.workgroup, work, positions, sizes
         return self.backend.launch_type(kernel.program, *given)
 
     def steps(
@@ -306,8 +314,12 @@ class Engine(Target):
 
         It is `stoppable` if it overwrites no array, so that it may be left half done.
         """
-        steps, scratch_bytes = self.steps(algorithm, problem, compiles)
-        launches = [*map(self._launch, steps)]
+        return self.launcher_of(*self.steps(algorithm, problem, compiles), stoppable)
+
+    def launcher_of(
+        self, steps: list[_Step], scratch_bytes: tuple[int, ...], stoppable: bool
+    ) -> Launcher:
+        launches = [*map(self.launch_of, steps)]
         runner = self.backend.runner(launches, stoppable)
         given = launches, steps, tuple(scratch_bytes), self.allocator, runner
         if steps and steps[0].kernel.checks is not None:

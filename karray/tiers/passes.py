@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from karray import caches
 from karray.backends.cpu.program import CpuLaunch, CpuProgram
-from karray.backends.launches import Launch
+from karray.backends.launches import Launch, Triple
 from karray.codegen.llvm_entry import LAUNCH_SLOTS
 from karray.kernels.common.axes import Axis, axes_of, memory_order, merge
 from karray.kernels.common.problem import Access, Apply, Problem, Scalar, Scatter, Whole
@@ -15,17 +15,14 @@ from karray.lang import ir
 from karray.lang.ops.table import OPERATIONS
 from karray.lang.values.convert import stored_dtypes
 from karray.launch import events
-from karray.launch.engine import Algorithm, Engine
-from karray.launch.launcher import Launcher
+from karray.launch.engine import ZERO, Algorithm, Engine
+from karray.launch.launcher import Launcher, Step
 from karray.launch.prebuilt import prebuilt_engine
 from karray.tiers import interpreter
 from karray.tiers.instructions import Expression, instructions_for
 
-ZERO = -1
-"""The slot of an offset that is 0."""
-
-# A few registers of this size fit the first-level cache, and a call's overhead is a tenth.
-_REGISTER_BYTES = 8192
+# The registers share the first-level cache, unless a call's overhead would then exceed a tenth.
+_CACHED_BYTES, _LEAST_REGISTER_BYTES = 48 * 1024, 8192
 _STACK_BYTES = 128 * 1024
 # Shorter rows are copied together, which costs less than a call of each loop for each row.
 _LONG_ROW_BYTES = 768
@@ -33,22 +30,21 @@ _GROUP_ELEMENTS = 8192
 _ALONE = (1, 1, 1)
 
 
-class _Pass(NamedTuple):
+class _Interpreted(NamedTuple):
     """What a profile, and the shadows of the buffers in `writes`, need to know of a launch."""
 
-    name: str
-    launch: Launch
+    grid: Triple
     writes: list[int]
 
     def event(self, device: str) -> events.Launch:
-        return events.Launch(self.name, device, "nd", _ALONE, self.launch.grid, 0, ir.INT64, "")
+        return events.Launch("interpret", device, "nd", _ALONE, self.grid, 0, ir.INT64, "")
 
     def written(self) -> list[int]:
         return self.writes
 
 
 @caches.memoized(256)
-def _steps(algorithm: Algorithm, bare: Hashable) -> Any:
+def _bare_steps(algorithm: Algorithm, bare: Hashable) -> Any:
     return prebuilt_engine().steps(algorithm, bare)
 
 
@@ -59,12 +55,15 @@ class Passes:
         self.problem = problem
         self.terms: list[Any] = list(problem.terms)
         self.scratch_bytes: list[int] = []
-        self._passes: list[_Pass] = []
+        self._launches: list[Launch] = []
+        self._steps: list[Step] = []
 
     def launcher(self, engine: Engine, stoppable: bool) -> Launcher:
-        launches = [each.launch for each in self._passes]
-        runner = engine.backend.runner(launches, stoppable)
-        return Launcher(launches, self._passes, tuple(self.scratch_bytes), engine.allocator, runner)
+        runner, scratch = (
+            engine.backend.runner(self._launches, stoppable),
+            tuple(self.scratch_bytes),
+        )
+        return Launcher(self._launches, self._steps, scratch, engine.allocator, runner)
 
     def scratch(self, nbytes: int) -> int:
         """The slot of a new buffer."""
@@ -97,14 +96,10 @@ class Passes:
 
     def launch(self, algorithm: Algorithm, bare: Hashable, slots: Sequence[Any]) -> None:
         """Add the kernels for a problem whose bindings are the given `slots` of ours."""
-        steps, scratch_bytes = _steps(algorithm, bare)
+        steps, scratch_bytes = _bare_steps(algorithm, bare)
         slots = [*slots, *map(self.scratch, scratch_bytes)]
-        for kernel, plan, sizes, work, _ in steps:
-            zero = -1 - len(sizes)
-            places = [zero if slot == ZERO else slot for slot in slots]
-            positions = [places[n] if n >= 0 else n for n in kernel.positions]
-            launch = CpuLaunch(kernel.program, plan.grid, _ALONE, work, positions, [0, *sizes])
-            self._passes.append(_Pass(kernel.name, launch, [slots[n] for n in kernel.written()]))
+        self._steps += (rebound := [step.rebound(slots) for step in steps])
+        self._launches += map(prebuilt_engine().launch_of, rebound)
 
     def interpret(
         self,
@@ -150,9 +145,9 @@ class Passes:
         size = math.prod(shape)
         program = CpuProgram(instructions, interpreter.ENTRY, codes)
         grid = -(-size // words[_SPAN_WORD]), 1, 1
-        launch = CpuLaunch(program, grid, _ALONE, size * cost, positions, words)
+        self._launches.append(CpuLaunch(program, grid, _ALONE, size * cost, positions, words))
         writes: list[Any] = [output.buffer_slot for output in outputs]
-        self._passes.append(_Pass("interpret", launch, writes))
+        self._steps.append(_Interpreted(grid, writes))
 
 
 _SPAN_WORD = 6
@@ -166,9 +161,10 @@ def _geometry(
     if len(axes) > 1:
         axes = [axes[axis] for axis in memory_order(shape, [leader.strides])]
     axes = merge(axes) or [Axis(1, (0,) * len(arrays))]
-    register_bytes = min(_REGISTER_BYTES, _STACK_BYTES // registers // 64 * 64)
+    total = min(max(_CACHED_BYTES, registers * _LEAST_REGISTER_BYTES), _STACK_BYTES)
+    register_bytes = total // registers // 64 * 64
     tile, width = register_bytes // widest, axes[-1].extent
-    span, ends_at_rows = max(_GROUP_ELEMENTS, 2 * tile), width * widest >= _LONG_ROW_BYTES
+    span, ends_at_rows = -(-_GROUP_ELEMENTS // tile) * tile, width * widest >= _LONG_ROW_BYTES
     if ends_at_rows and width < span:
         span -= span % width
     words = [0, registers, register_bytes, len(axes), len(arrays), math.prod(shape), span, tile]

@@ -11,7 +11,7 @@ from typing import Any
 
 from karray import caches
 from karray.backends.cpu import memory, threads
-from karray.kernels.common.problem import Access, Problem
+from karray.kernels.common.problem import Problem
 from karray.launch import background, timing
 from karray.launch.device import CPU
 from karray.launch.engine import Algorithm, NotCompiledError
@@ -44,26 +44,18 @@ class _Heat:
 _heats: caches.Table[Hashable, _Heat] = caches.Table(4096)
 
 
-def _expression_of(problem: Any) -> Hashable:
-    if not isinstance(problem, Problem):
-        return type(problem).__name__
-    terms = [term.dtype if type(term) is Access else term for term in problem.terms]
-    return problem.fold, problem.results, *terms
-
-
 class Candidate:
     """A problem that runs from parts until its kernel exists. `kernel` is then its launcher."""
 
-    def __init__(self, algorithm: Algorithm, problem: Any, stoppable: bool, work: int) -> None:
+    def __init__(self, request: tuple[Algorithm, Any, bool], work: int) -> None:
         self.kernel: Launcher | None = None
-        self._request = algorithm, problem, stoppable
+        self._request, (algorithm, problem, _) = request, request
         self._stand_in: Launcher | None = None
         self._cost, self._kernels_seen = _LAUNCH_NS + work * _NS_PER_WORK, 0
-        key = _expression_of(problem)
+        key = problem.expression if isinstance(problem, Problem) else algorithm
         self._heat = _heats.entries.get(key) or _heats.keep(key, _Heat())
 
     def launcher(self) -> Launcher:
-        """For one more run. The caller holds the lock of `cpu`."""
         if self.kernel is not None:
             return self.kernel
         heat = self._heat

@@ -1,39 +1,50 @@
-"""The way in: which problems have tiers. It loads the rest of the package on first use."""
+"""The way in: what stands in for a problem's own kernel. The rest loads on first use."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from karray import caches
+from karray.kernels.common.problem import Problem
+from karray.kernels.reduce.tallies import TALLY
+from karray.kernels.scan.compaction import COMPACT, EXPAND
 from karray.launch.device import CPU
 from karray.launch.engine import Algorithm, Engine
 from karray.launch.launcher import Launcher
 from karray.native import IS_COMPILED
 from karray.settings import settings
 
-if TYPE_CHECKING:
-    from karray.tiers.promotion import Candidate
+
+class Tiered(Protocol):
+    kernel: Launcher | None
+    """The problem's own, once it has that for good."""
+
+    def launcher(self) -> Launcher:
+        """For one more run. The caller holds the device's lock."""
 
 
-def candidate(
+def tiered(
     engine: Engine, algorithm: Algorithm, problem: Hashable, stoppable: bool, work: int
-) -> "Candidate | None":
+) -> Tiered | None:
     """None if the problem is to be compiled at once. `work` estimates its instructions."""
-    if not (IS_COMPILED and engine is CPU.engine and settings.compile != "always"):
+    if settings.compile == "always":
         return None
-    # Programs with small arrays only need not load this.
-    from karray.tiers.promotion import Candidate
+    if IS_COMPILED and engine is CPU.engine:
+        from karray.tiers.promotion import Candidate
 
-    return Candidate(algorithm, problem, stoppable, work)
+        return Candidate((algorithm, problem, stoppable), work)
+    if isinstance(problem, Problem) and problem.fold not in (COMPACT, EXPAND, TALLY):
+        from karray.tiers.repeats import Sharer
+
+        return Sharer(engine, (algorithm, problem, stoppable), work)
+    return None
 
 
-_kept_candidate = caches.memoized(1024)(candidate)
+_kept = caches.memoized(1024)(tiered)
 
 
 def launcher_for(
     engine: Engine, algorithm: Algorithm, problem: Hashable, stoppable: bool, work: int
 ) -> Launcher:
     """For one run of a problem that no plan holds. The caller has the device's lock."""
-    found = settings.compile != "always" and _kept_candidate(
-        engine, algorithm, problem, stoppable, work
-    )
+    found = settings.compile != "always" and _kept(engine, algorithm, problem, stoppable, work)
     return found.launcher() if found else engine.prepare(algorithm, problem, stoppable)

@@ -81,7 +81,7 @@ class Step:
         """For a step that has no `launcher` for good yet."""
         request = self.algorithm, self.problem, self.is_stoppable
         if self._candidate is None:
-            self._candidate = selection.candidate(engine, *request, work_of(self.problem))
+            self._candidate = selection.tiered(engine, *request, work_of(self.problem))
         if self._candidate is None:
             kernel: Launcher = engine.prepare(*request)
             self.launcher = kernel

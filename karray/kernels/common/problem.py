@@ -5,6 +5,7 @@ supplies, so equal problems share one schedule.
 """
 
 import functools
+from collections.abc import Hashable
 from typing import Literal, NamedTuple, TypeAlias
 
 from karray.lang import ir
@@ -157,6 +158,12 @@ class Problem(_ProblemFields):
     @functools.cached_property
     def reductions(self) -> dict[int, Reduced]:
         return {n: term for n, term in enumerate(self.terms) if type(term) is Reduced}
+
+    @property
+    def expression(self) -> Hashable:
+        """What it computes, whatever its shape and its arrays' strides."""
+        terms = [term[:2] if type(term) is Access else term for term in self.terms]
+        return self.fold, self.results, *terms
 
     @property
     def streams(self) -> list[Access]:

@@ -1,0 +1,95 @@
+"""One kernel for expressions that differ only in which of their inputs are the same array.
+
+It is for devices that have no interpreter. A kernel normally reads a repeated input once, so a loop
+that picks its operands at random would compile for ever.
+"""
+
+from collections.abc import Hashable
+from typing import Any
+
+from karray import caches
+from karray.kernels.common.problem import Access, Apply, Problem, Reduced, Scalar, Whole
+from karray.lang.values.convert import stored_dtypes
+from karray.launch.engine import Algorithm, Engine
+from karray.launch.launcher import Launcher
+
+# A program's first patterns of repeats get kernels of their own. Most programs have only one.
+_OWN_KERNELS = 2
+# Later ones earn theirs with so much work, of which a launch counts as the second number.
+_EARNING_WORK, _LAUNCH_WORK = 2**35, 2**20
+# More reads than this might not fit a device's arguments.
+_MOST_READS = 16
+
+_patterns: caches.Table[Hashable, set[Hashable]] = caches.Table(4096)
+
+
+def without_repeats(problem: Problem) -> tuple[Problem, list[int]]:
+    """The problem with a read for each use of an input, and the old slot of each of its slots."""
+    written = {output.buffer_slot for output in problem.outputs}
+    slots: list[int] = []
+    kept: dict[int, int] = {}
+    terms: list[Any] = []
+    numbers: dict[int, int] = {}
+
+    def slot(old: Any, count: int = 1, is_shared: bool = True) -> Any:
+        if old is None or (is_shared and old in kept):
+            return kept.get(old)
+        kept[old] = len(slots)
+        slots.extend(range(old, old + count))
+        return kept[old]
+
+    def access(old: Access) -> Access:
+        # Compilers assume that a buffer which is written has one name.
+        buffer = slot(old.buffer_slot, is_shared=old.buffer_slot in written)
+        return old._replace(buffer_slot=buffer, offset_slot=slot(old.offset_slot, 1, False))
+
+    def use(number: int) -> int:
+        if type(old := problem.terms[number]) is not Access:
+            return numbers[number]
+        terms.append(access(old))
+        return len(terms) - 1
+
+    for number, term in enumerate(problem.terms):
+        if type(term) is Access:
+            continue
+        if type(term) is Apply:
+            term = term._replace(operands=tuple(map(use, term.operands)))
+        elif type(term) is Reduced:
+            term = term._replace(operand=use(term.operand))
+        elif type(term) is Whole:
+            term = Whole(slot(term.buffer_slot), term.dtype, slot(term.last_slot))
+        elif type(term) is Scalar:
+            term = term._replace(slot=slot(term.slot, len(stored_dtypes(term.dtype))))
+        numbers[number] = len(terms)
+        terms.append(term)
+    results, outputs = tuple(map(use, problem.results)), tuple(map(access, problem.outputs))
+    changed = problem._replace(terms=tuple(terms), results=results, outputs=outputs)
+    return changed._replace(slots=len(slots)), slots
+
+
+class Sharer:
+    """A problem that takes the shared kernel until it has earned its own."""
+
+    def __init__(self, engine: Engine, request: tuple[Algorithm, Problem, bool], work: int) -> None:
+        self.kernel: Launcher | None = None
+        self._engine, self._request, self._work, self._spent = engine, request, work, 0
+        algorithm, problem, stoppable = request
+        general, slots = without_repeats(problem)
+        key = engine, general.expression
+        patterns = _patterns.entries.get(key) or _patterns.keep(key, set())
+        if len(patterns) < _OWN_KERNELS:
+            patterns.add(problem.expression)
+        self._shared: Launcher | None = None
+        if problem.expression not in patterns and len(general.reads) <= _MOST_READS:
+            steps, scratch_bytes = engine.steps(algorithm, general)
+            slots += range(problem.slots, problem.slots + len(scratch_bytes))
+            self._shared = engine.launcher_of(
+                [step.rebound(slots) for step in steps], scratch_bytes, stoppable
+            )
+
+    def launcher(self) -> Launcher:
+        self._spent += _LAUNCH_WORK + self._work
+        if self._shared is not None and self._spent < _EARNING_WORK:
+            return self._shared
+        self.kernel = self._engine.prepare(*self._request)
+        return self.kernel
