@@ -1,6 +1,7 @@
 """Runs every test that takes `device` on each device, with kernels forced and cold caches."""
 
 import gc
+import math
 import os
 import tempfile
 import warnings
@@ -55,6 +56,8 @@ def pytest_configure(config):
         os.environ["KARRAY_TEST_CACHE"] = directory.name
     cache = os.environ["KARRAY_TEST_CACHE"]
     settings.cache_dir = os.environ["KARRAY_CACHE_DIR"] = os.path.join(cache, "karray")
+    # Tests are of fused kernels. `KARRAY_COMPILE=needed` runs them from parts instead.
+    settings.compile = os.environ.setdefault("KARRAY_COMPILE", "always")
     os.environ["POCL_CACHE_DIR"] = os.path.join(cache, "pocl")
     # Vectorising across work-items takes PoCL longer than these tests' kernels take to run.
     os.environ.setdefault("POCL_WORK_GROUP_METHOD", "loops")
@@ -90,8 +93,11 @@ def configure(monkeypatch):
 
     # What earlier tests have done must not decide who computes a medium array.
     payoff._accounts.clear()
+    # Exact work on medium arrays takes kernels from its first call on.
+    monkeypatch.setattr(payoff, "_MEDIUM_CALLS_TO_PROVE", 0)
+    monkeypatch.setattr(payoff, "_FIRST_CREDIT", math.inf)
     change(
-        device="cpu", small=0, compile="always", lazy=True, array_scalars=False, fallback="error"
+        device="cpu", small=0, lazy=True, array_scalars=False, fallback="error"
     )
     return change
 

@@ -60,7 +60,9 @@ def test_the_code_runs_and_prints_what_is_shown(page, tmp_path):
     blocks, outputs = zip(*EXAMPLE.findall(PAGES[page]), strict=True)
     assert len(blocks) == PAGES[page].count("```py"), "a block is not in the form that is run"
     separator = "if __name__ == '__main__':\n    print(end='\\f')\n"
-    printed = run(separator.join(blocks), tmp_path).split("\f")
+    # What a profile shows depends on the kernels that earlier runs have left.
+    cache = {"KARRAY_CACHE_DIR": str(tmp_path / "cold")} if "p.launches" in PAGES[page] else {}
+    printed = run(separator.join(blocks), tmp_path, **cache).split("\f")
     for shown, actual in zip(outputs, printed, strict=True):
         texts = (NUMBERED.sub(r"\1", text) for text in (shown or "...", actual))
         flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE

@@ -268,10 +268,10 @@ class Engine(Target):
         self.faults.raise_any()
 
     def _recall(self, wanted: Specialisation) -> Traced | None:
+        self.retrying(memory.require_room, _COMPILING_BYTES, "to generate a kernel")
         return tracing.recall(wanted, self.features, self._render, self.backend.compiler_identity())
 
     def _trace(self, wanted: Specialisation) -> Traced:
-        self.retrying(memory.require_room, _COMPILING_BYTES, "to generate a kernel")
         compiler = self.backend.compiler_identity()
         return tracing.trace_and_keep(wanted, self.features, self._render, compiler)
 

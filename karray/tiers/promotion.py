@@ -82,7 +82,7 @@ class Candidate:
 
     def _look_for_kernel(self) -> None:
         heat = self._heat
-        with contextlib.suppress(NotCompiledError):
+        with contextlib.suppress(NotCompiledError, MemoryError):
             self.kernel = timing.timed("compiling", CPU.engine.launcher, *self._request, False)
             heat.kernels = heat.kernels or 1
         self._kernels_seen, heat.has_looked = heat.kernels, True

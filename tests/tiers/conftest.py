@@ -7,7 +7,9 @@ from karray.launch import background
 
 
 @pytest.fixture(autouse=True)
-def _from_parts(configure):
+def _from_parts(configure, monkeypatch):
+    # New processes get the default.
+    monkeypatch.delenv("KARRAY_COMPILE")
     configure(compile="needed")
     ka.clear_caches()
     yield

@@ -52,7 +52,6 @@ def heat_up(function, x):
 
 
 def test_forcing_kernels_forces_fused_ones(monkeypatch):
-    monkeypatch.delenv("KARRAY_COMPILE", raising=False)
     monkeypatch.delenv("KARRAY_SMALL", raising=False)
     assert Settings().compile == "hot"
     monkeypatch.setenv("KARRAY_SMALL", "0")

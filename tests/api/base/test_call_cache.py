@@ -133,8 +133,9 @@ def test_a_medium_write_with_nothing_to_fuse_is_left_to_numpy(configure, line, s
     assert bool(profile.launches) == (size > 200)
 
 
-def test_passing_sizes_are_left_to_numpy_until_they_recur(configure):
+def test_passing_sizes_are_left_to_numpy_until_they_recur(configure, monkeypatch):
     configure(small=100)
+    monkeypatch.setattr(payoff, "_MEDIUM_CALLS_TO_PROVE", 100)
     data = sample(1000)
     x = ka.array(data)
 
@@ -143,18 +144,37 @@ def test_passing_sizes_are_left_to_numpy_until_they_recur(configure):
             assert_same(x[:length] * 3 - x[-length:], data[:length] * 3 - data[-length:])
         return len(profile.launches)
 
-    counts = [launches(length) for length in range(900, 800, -1)]
-    assert counts[:20] == [1] * 20
-    assert counts[50:] == [0] * 50
-    assert [launches(500) for _ in range(40)][-1] == 1
+    assert [launches(length) for length in range(900, 800, -1)] == [0] * 100
+    assert [launches(500) for _ in range(15)] == [0] * 10 + [1] * 5
     # NumPy's exponential has other last bits than ours.
     assert ka.explain(ka.exp(x[:499]))
+
+
+def test_graphs_that_keep_changing_go_back_to_numpy_and_a_long_loop_is_planned_in_the_end(
+    configure, monkeypatch
+):
+    configure(small=10_000, compile="needed")
+    monkeypatch.setattr(payoff, "_FIRST_CREDIT", 4 * payoff._PLAN_COST)
+    ka.clear_caches()
+    x, rng = ka.array(sample(100_000)), np.random.default_rng(0)
+
+    def launches(steps):
+        with ka.profile() as profile:
+            y = x
+            for step in steps:
+                y = y + 1 if step else -y
+            ka.evaluate(y)
+        return len(profile.launches)
+
+    assert 0 < sum(launches(rng.integers(2, size=12)) for _ in range(100)) < 25
+    loop = rng.integers(2, size=(12, 12))
+    assert [sum(map(launches, loop)) for _ in range(60)][-1] == len(loop)
 
 
 @pytest.mark.parametrize("pooled", [False, True])
 def test_a_sum_has_the_same_bits_whoever_computed_its_operand(configure, monkeypatch, pooled):
     configure(small=1000)
-    monkeypatch.setattr(payoff, "_SIZES_TRUSTED", 0)
+    monkeypatch.setattr(payoff, "_MEDIUM_CALLS_TO_PROVE", 100)
     a = ka.array(sample((35, 3, 33, 3), np.float32))
     b = ka.array(sample((35, 3, 33, 1), np.float32, 1))
     # With these calls checked, the loop starts in NumPy and ends in kernels.
@@ -171,7 +191,7 @@ def test_a_sum_has_the_same_bits_whoever_computed_its_operand(configure, monkeyp
 
 def test_a_column_is_computed_alike_whoever_computed_its_rows(configure, monkeypatch):
     configure(small=1000)
-    monkeypatch.setattr(payoff, "_SIZES_TRUSTED", 0)
+    monkeypatch.setattr(payoff, "_MEDIUM_CALLS_TO_PROVE", 100)
     a, b = ka.array(sample((300, 1))), ka.array(sample(30, seed=1))
     results = {ka.tanh((a * b).sum(1, keepdims=True)).tobytes() for _ in range(40)}
     assert len(results) == 1
@@ -179,7 +199,7 @@ def test_a_column_is_computed_alike_whoever_computed_its_rows(configure, monkeyp
 
 def test_a_contraction_is_summed_alike_whoever_computed_its_operand(configure, monkeypatch):
     configure(small=1000)
-    monkeypatch.setattr(payoff, "_SIZES_TRUSTED", 0)
+    monkeypatch.setattr(payoff, "_MEDIUM_CALLS_TO_PROVE", 100)
     a = ka.array(sample((30, 100)))
     assert len({ka.einsum("ij,ij->i", a * a, a).tobytes() for _ in range(40)}) == 1
     square = a * a
