@@ -8,6 +8,7 @@ import __future__
 
 import ast
 import bisect
+import contextlib
 import dis
 import linecache
 import re
@@ -23,7 +24,14 @@ from karray.lang.frontend import syntax
 _Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 # How a call is set up depends on what else the module holds, and a notebook compiles piecemeal.
-_INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
+_INCIDENTAL = {dis.opmap[name] for name in ("PUSH_NULL", "EXTENDED_ARG", "NOP", "CACHE")}
+_LOAD_ATTR, _LOAD_METHOD = dis.opmap["LOAD_ATTR"], dis.opmap.get("LOAD_METHOD")
+# So does the lowest bit of these instructions' arguments.
+_FLAGGED = {dis.opmap["LOAD_GLOBAL"], *[_LOAD_ATTR] * (sys.version_info >= (3, 12))}
+_JUMPS, _CONSTANTS, _CACHE = set(dis.hasjrel), set(dis.hasconst), bytes([dis.opmap["CACHE"]])
+# The file name under which source is compiled again, and a filter of the warnings for that name.
+_AGAIN = "<karray's second reading>"
+_IGNORED = "ignore", None, Warning, re.compile(_AGAIN), 0
 _IDENTIFIERS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
 REWRITTEN = "rewritten by karray"
 """The start of a last constant, a tuple that goes on with the code's `versions_of`."""
@@ -103,7 +111,7 @@ def _mangled(node: _Definition, qualname: str) -> _Definition:
 
 
 def _private_fields(root: ast.AST) -> Iterator[tuple[ast.AST, str]]:
-    for node in ast.walk(root):
+    for node in syntax.walk(root):
         field = _IDENTIFIERS.get(type(node))
         if field and (name := getattr(node, field))[:2] == "__" != name[-2:]:
             yield node, field
@@ -116,15 +124,28 @@ def _excerpt(lines: list[str], code: CodeType) -> str:
     return "\n" * (first - 2) + ("if 1:\n" if text[:1].isspace() else "\n" * (first > 1)) + text
 
 
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Python has warned of the source once. `catch_warnings` would disturb other threads."""
+    # From Python 3.14 on, a context may have its own.
+    filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+    filters.insert(0, _IGNORED)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):
+            filters.remove(_IGNORED)
+
+
 @caches.memoized(32)
 def _definitions(text: str) -> dict[tuple[str, int], list[_Definition]]:
     found: dict[tuple[str, int], list[_Definition]] = {}
     try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(text)
+        with _quietly():
+            module = ast.parse(text, _AGAIN)
     except SyntaxError:
         return found
-    for node in ast.walk(module):
+    for node in syntax.walk(module):
         if isinstance(node, ast.FunctionDef):
             first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
             found.setdefault((node.name, first), []).append(node)
@@ -139,8 +160,8 @@ def _compiles_to(node: _Definition, code: CodeType) -> bool:
     cast(ast.FunctionDef, module.body[0]).body = [statement]
     flags = code.co_flags & __future__.annotations.compiler_flag
     try:
-        with warnings.catch_warnings(action="ignore"):
-            (outer,) = inner_codes(compile(module, "", "exec", flags, True))
+        with _quietly():
+            (outer,) = inner_codes(compile(module, _AGAIN, "exec", flags, True))
     except SyntaxError:
         return False
     return _fingerprint(inner_codes(outer)[-1]) == _fingerprint(code)
@@ -151,18 +172,35 @@ def inner_codes(code: CodeType) -> list[CodeType]:
 
 
 def _fingerprint(code: CodeType) -> list[Any]:
-    kept = [i for i in dis.get_instructions(code) if i.opname not in _INCIDENTAL]
-    offsets = [instruction.offset for instruction in kept]
+    """Read from the bytes, since `dis` takes longer over a function than tracing it does."""
+    raw, high = code.co_code, 0
+    steps: list[tuple[int, Any]] = []
+    places, jumps = [], []
+    for place, (opcode, low) in enumerate(zip(raw[::2], raw[1::2], strict=True)):
+        argument: Any = high | low
+        high = argument << 8 if opcode == dis.EXTENDED_ARG else 0
+        if opcode in _INCIDENTAL:
+            continue
+        if opcode in _JUMPS:
+            after = place + 1
+            while raw[2 * after : 2 * after + 1] == _CACHE:
+                after += 1
+            jumps.append(after - argument if "BACKWARD" in dis.opname[opcode] else after + argument)
+            argument = None
+        elif opcode in _CONSTANTS:
+            argument = _spelled(code.co_consts[argument])
+        elif opcode in _FLAGGED:
+            argument >>= 1
+        places.append(place)
+        steps.append((_LOAD_ATTR if opcode == _LOAD_METHOD else opcode, argument))
+    targets = [bisect.bisect_left(places, target) for target in jumps]
+    return [code.co_varnames, code.co_cellvars, code.co_freevars, code.co_names, steps, targets]
 
-    def argument(instruction: dis.Instruction) -> Any:
-        value = instruction.argval
-        if instruction.opcode in dis.hasjrel:
-            return bisect.bisect_left(offsets, value)
-        if isinstance(value, CodeType):
-            return _fingerprint(value)
-        return value if isinstance(value, frozenset) else repr(value)
 
-    return [code.co_varnames, *((i.opname.replace("METHOD", "ATTR"), argument(i)) for i in kept)]
+def _spelled(constant: Any) -> Any:
+    if isinstance(constant, CodeType):
+        return _fingerprint(constant)
+    return constant if isinstance(constant, frozenset) else repr(constant)
 
 
 @caches.memoized(1024)

@@ -74,8 +74,33 @@ def copied(tree: Any) -> Any:
         return list(map(copied, tree))
     if not isinstance(tree, ast.AST):
         return tree
-    names = (name for name in (*tree._fields, *tree._attributes) if hasattr(tree, name))
-    return type(tree)(**{name: copied(getattr(tree, name)) for name in names})
+    copy, given = ast.AST.__new__(type(tree)), vars(tree)
+    for name in tree._attributes:
+        if name in given:
+            setattr(copy, name, given[name])
+    for name in tree._fields:
+        if name in given:
+            setattr(copy, name, copied(given[name]))
+    return copy
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    """As `ast.iter_child_nodes`, which with `ast.walk` took a sixth of a process's first traces."""
+    found = []
+    for name in node._fields:
+        field = getattr(node, name, None)
+        if type(field) is list:
+            found += [item for item in field if isinstance(item, ast.AST)]
+        elif isinstance(field, ast.AST):
+            found.append(field)
+    return found
+
+
+def walk(root: ast.AST) -> list[ast.AST]:
+    nodes = [root]
+    for node in nodes:
+        nodes += children(node)
+    return nodes
 
 
 @caches.memoized(8192)
@@ -90,7 +115,7 @@ def _own_nodes(root: ast.AST) -> tuple[ast.AST, ...]:
             continue
         nodes.append(node)
         if not isinstance(node, _SCOPES):
-            pending += reversed(list(ast.iter_child_nodes(node)))
+            pending += reversed(children(node))
     return tuple(nodes)
 
 
@@ -118,8 +143,8 @@ def effects(loop: ast.For | ast.While) -> tuple[tuple[str, ...], bool, bool]:
 @caches.memoized(1024)
 def outliving(loop: ast.For | ast.While, definition: ast.FunctionDef) -> tuple[str, ...]:
     """The names that a loop assigns, its own variable included, and that others may read."""
-    inside = {node for statement in loop.body for node in ast.walk(statement)}
-    others = [node for node in ast.walk(definition) if node not in inside]
+    inside = {node for statement in loop.body for node in walk(statement)}
+    others = [node for node in walk(definition) if node not in inside]
     read = {n.id for n in others if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
     updated = [node.target for node in others if isinstance(node, ast.AugAssign)]
     read.update(target.id for target in updated if isinstance(target, ast.Name))
@@ -129,11 +154,11 @@ def outliving(loop: ast.For | ast.While, definition: ast.FunctionDef) -> tuple[s
 def named_after(statement: ast.stmt, definition: ast.FunctionDef) -> set[str]:
     """The names in the code that may run after a statement: below it, or in a loop around it."""
     start = statement.end_lineno, statement.end_col_offset
-    for loop in ast.walk(definition):
+    for loop in walk(definition):
         if isinstance(loop, ast.For | ast.While) and loop is not statement:
-            around = statement in ast.walk(loop)
+            around = statement in walk(loop)
             start = min(start, (loop.lineno, loop.col_offset)) if around else start
-    names = (node for node in ast.walk(definition) if isinstance(node, ast.Name))
+    names = (node for node in walk(definition) if isinstance(node, ast.Name))
     return {name.id for name in names if (name.lineno, name.col_offset) >= start}
 
 
@@ -170,7 +195,7 @@ class _Rewriter(ast.NodeTransformer):
         self._dialect = dialect
         to_names = isinstance(root, ast.Assign | ast.AnnAssign) and not any(
             isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store)
-            for node in ast.walk(root)
+            for node in walk(root)
         )
         # The outermost call is the first one visited.
         self._assigned = to_names and isinstance(getattr(root, "value", None), ast.Call)

@@ -209,39 +209,35 @@ class Kernel:
 
 
 def children(statement: Statement) -> tuple[Block, ...]:
-    match statement:
-        case If():
-            return statement.then, statement.otherwise
-        case Loop():
-            return statement.test, statement.body
-        case Simd():
-            return (statement.body,)
-    return ()
+    # These run for each statement many times over, and `match` takes thrice as long.
+    if type(statement) is If:
+        return statement.then, statement.otherwise
+    if type(statement) is Loop:
+        return statement.test, statement.body
+    return (statement.body,) if type(statement) is Simd else ()
 
 
 def walk(block: Block) -> Iterator[Statement]:
     """Every statement of a block, nested ones included."""
     for statement in block:
         yield statement
-        for child in children(statement):
-            yield from walk(child)
+        if type(statement) is not Let:
+            for child in children(statement):
+                yield from walk(child)
 
 
 def defined(statement: Statement) -> tuple[Value, ...]:
-    match statement:
-        case Let() | Read() | Atomic():
-            return (statement.result,)
-        case Load():
-            return statement.results
-        case Simd():
-            return statement.index, statement.lane
-    return ()
+    if type(statement) is Let or type(statement) is Read or type(statement) is Atomic:
+        return (statement.result,)
+    if type(statement) is Load:
+        return statement.results
+    return (statement.index, statement.lane) if type(statement) is Simd else ()
 
 
 def used(statement: Statement) -> tuple[Value, ...]:
+    if type(statement) is Let:
+        return statement.operands
     match statement:
-        case Let():
-            return statement.operands
         case Write():
             return (statement.value,)
         case Load() | Prefetch():
@@ -260,7 +256,7 @@ def used(statement: Statement) -> tuple[Value, ...]:
 
 def touched(statement: Statement) -> tuple[Held, ...]:
     """What the statement itself defines, uses or changes."""
-    if isinstance(statement, Declare | Read | Write):
+    if isinstance(statement, (Declare, Read, Write)):
         return statement.variable, *defined(statement), *used(statement)
     return *defined(statement), *used(statement)
 

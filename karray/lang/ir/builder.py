@@ -126,7 +126,10 @@ class Builder:
 
     def constant(self, value: bool | int | float, dtype: ir.DType) -> ir.Constant:
         # repr tells 0.0 from -0.0, which compare equal.
-        return self._constants.setdefault((dtype, repr(value)), ir.Constant(dtype, value))
+        key = dtype, repr(value)
+        return self._constants.get(key) or self._constants.setdefault(
+            key, ir.Constant(dtype, value)
+        )
 
     def emit(
         self, primitive: str, dtype: ir.DType, *operands: ir.Value, detail: str | int | None = None

@@ -6,18 +6,21 @@ from typing import Any
 
 from karray.lang.errors import KernelError
 
+_BRANCHING = (tuple, list)
+
 
 def leaves(tree: Any) -> list[Any]:
-    if isinstance(tree, tuple | list):
+    if isinstance(tree, _BRANCHING):
         return [leaf for branch in tree for leaf in leaves(branch)]
     return [tree]
 
 
 def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """Apply `function` to the matching leaves of trees of one shape."""
-    if isinstance(tree, tuple | list):
+    if isinstance(tree, _BRANCHING):
         return map_branches(functools.partial(map_leaves, function), tree, *others)
-    _require_one_length(tree, others)
+    if others:
+        _require_one_length(tree, others)
     return function(tree, *others)
 
 
@@ -35,4 +38,4 @@ def _require_one_length(tree: Any, others: tuple[Any, ...]) -> None:
 
 
 def _length(tree: Any) -> int | None:
-    return len(tree) if isinstance(tree, tuple | list) else None
+    return len(tree) if isinstance(tree, _BRANCHING) else None

@@ -31,6 +31,10 @@ def varying(
         for statement in statements:
             differs = statement not in agreed and not found.isdisjoint(ir.used(statement))
             match statement:
+                case ir.Let():
+                    if differs or is_source(statement):
+                        found.add(statement.result)
+                    continue
                 case ir.Declare(variable):
                     declared_under[variable] = divergences
                 case ir.Write(variable):

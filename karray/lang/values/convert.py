@@ -26,6 +26,8 @@ from karray.lang.values.symbol import (
     wrap,
 )
 
+_CONSTANTS = (int, float, complex, np.generic, np.ndarray)
+
 
 def cast(x: Any, dtype: ir.DType) -> Symbol:
     """Convert as `astype` does. A structured dtype takes a tuple, and gives a `Record`."""
@@ -33,13 +35,13 @@ def cast(x: Any, dtype: ir.DType) -> Symbol:
         pairs = zip(records.matching_leaves(x, dtype), records.scalars(dtype), strict=True)
         record: Symbol = records.from_leaves((cast(a, leaf) for a, (_, leaf) in pairs), dtype)
         return record
-    if not isinstance(x, Symbol | int | float | complex | np.generic | np.ndarray):
+    if not isinstance(x, Symbol):
+        if isinstance(x, _CONSTANTS):
+            return constant(x, dtype)
         raise KernelError(
             f"expected one number, got {x!r}; index an array, as in `x[i]` or `x[()]`, and unpack "
             "a tuple, as in `(i,) = lang.index()`"
         )
-    if not isinstance(x, Symbol):
-        return constant(x, dtype)
     if x.weak is not None or x.actual:
         x = Symbol(x.dtype, *x.parts)
     if x.dtype == dtype:

@@ -96,6 +96,6 @@ def unchanged(x: Any, dtype: ir.DType) -> Symbol:
             exact = cast(x, wide)
             watch.notice((cast(cast(x, dtype), wide) != exact) & (exact == exact), watch.INEXACT)
         else:
-            with np.errstate(over="ignore"):
+            with np.errstate(all="ignore"):
                 watch.notice(x == x and dtype.type(x).item() != x, watch.INEXACT)
     return cast(x, dtype)

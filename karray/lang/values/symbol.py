@@ -200,7 +200,7 @@ def dtype_or_weak(value: Any) -> Any:
         return ir.BOOL
     if kind is Symbol and value.weak is not None:
         return _PYTHON_TYPES[value.dtype.kind]
-    if isinstance(value, Symbol | np.generic):
+    if isinstance(value, (Symbol, np.generic)):
         return value.dtype
     raise KernelError(f"expected a number, got {value!r:.80}; a kernel computes on single numbers")
 
@@ -266,10 +266,17 @@ def constant(value: Any, dtype: ir.DType) -> Symbol:
     if type(value) is Varying:
         argument: Symbol = value.converted(dtype)
         return argument
-    with np.errstate(over="ignore"):
+    if dtype.char in "efF":
+        # The caller's `errstate` must not decide whether a kernel can be traced.
+        with np.errstate(all="ignore"):
+            number = dtype.type(value).item()
+    else:
         number = dtype.type(value).item()
-    numbers = (number.real, number.imag) if dtype.kind == "c" else (number,)
-    return Symbol(dtype, *map(current().constant, numbers, part_dtypes(dtype)))
+    if dtype.kind == "c":
+        return Symbol(
+            dtype, *map(current().constant, (number.real, number.imag), part_dtypes(dtype))
+        )
+    return Symbol(dtype, current().constant(number, ir.FLOAT32 if dtype.char == "e" else dtype))
 
 
 def make_complex(real: Symbol, imag: Symbol) -> Symbol:
@@ -280,9 +287,13 @@ def primitive(
     name: str, *operands: Any, dtype: ir.DType | None = None, detail: str | int | None = None
 ) -> Symbol:
     """Apply an IR primitive. Python numbers take the type of the first symbolic operand."""
-    like = next(x.dtype for x in operands if isinstance(x, Symbol))
+    for symbol in operands:
+        if isinstance(symbol, Symbol):
+            break
+    like = symbol.dtype
     values = [(x if isinstance(x, Symbol) else constant(x, like)).parts[0] for x in operands]
-    return wrap(current().emit(name, like if dtype is None else dtype, *values, detail=detail))
+    result = current().emit(name, like if dtype is None else dtype, *values, detail=detail)
+    return Symbol(result.dtype, result)
 
 
 def select(condition: Symbol, if_true: Any, if_false: Any) -> Symbol:
