@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from karray.codegen.llvm.lanes import Lanes
-from karray.codegen.llvm.text import overload, type_of, vector_literal
+from karray.codegen.llvm.masked_memory import MaskedMemory
+from karray.codegen.llvm.text import type_of, vector_literal
 from karray.lang import ir
 
 CACHE_LINE = 64
@@ -14,7 +14,7 @@ def _pairs(vectors: list[str]) -> list[tuple[str, str]]:
     return list(zip(vectors[::2], vectors[1::2], strict=True))
 
 
-class AccessingLanes(Lanes):
+class AccessingLanes(MaskedMemory):
     def blend(
         self, address: str, value: str, dtype: ir.DType, lanes: int, mask: str | None
     ) -> None:
@@ -55,24 +55,10 @@ class AccessingLanes(Lanes):
             addresses.append(scalar.element_after(addresses[-1], buffer.dtype, self.strides[index]))
         return addresses
 
-    def pointer_vector(self, buffer: ir.Buffer, index: ir.Value, part: int) -> tuple[str, str]:
+    def pointer_vector(self, buffer: ir.Buffer, index: ir.Value, part: int) -> str:
         base = self.scalar.element_after(self.scalar.registers[buffer], buffer.dtype, part)
         indices = f"{self.of(index.dtype)} {self.vector(index)}"
-        pointers = self.function.let(
-            f"getelementptr {type_of(buffer.dtype)}, ptr {base}, {indices}"
-        )
-        return f"<{self.width} x ptr>", pointers
-
-    def masked_access(
-        self, kind: str, dtype: ir.DType, lanes: int, where: tuple[str, str], mask: str, data: str
-    ) -> str:
-        of = type_of(dtype, lanes)
-        pointers = "p0" if where[0] == "ptr" else f"v{lanes}p0"
-        name = f"llvm.masked.{kind}.{overload(dtype, lanes)}.{pointers}"
-        access = where, ("i32", str(dtype.itemsize)), (type_of(ir.BOOL, lanes), mask)
-        if kind in ("load", "gather"):
-            return self.function.call(of, name, *access, (of, data))
-        return self.function.call("void", name, (of, data), *access)
+        return self.function.let(f"getelementptr {type_of(buffer.dtype)}, ptr {base}, {indices}")
 
     def load(self, statement: ir.Load) -> None:
         buffer, index, parts = statement.buffer, statement.index, len(statement.results)
@@ -89,8 +75,7 @@ class AccessingLanes(Lanes):
         if mask is None or self.is_padded(buffer, index):
             whole = self.function.let(f"load {of}, ptr {address}, align {dtype.itemsize}")
         else:
-            where = ("ptr", address)
-            whole = self.masked_access("load", dtype, len(lanes), where, mask, "zeroinitializer")
+            whole = self.masked_load(address, dtype, len(lanes), mask)
         for part, result in enumerate(statement.results):
             order = [lanes.index(lane) + part for lane in range(self.width)]
             unit = self.strides[index] == 1
@@ -144,7 +129,7 @@ class AccessingLanes(Lanes):
         self,
         buffer: ir.Buffer,
         index: ir.Value,
-        whole: Callable[[tuple[str, str], str], object],
+        whole: Callable[[str, str], object],
         apart: Callable[[], object],
     ) -> None:
         """Indices that were clamped, wrapped or counted in a loop mostly still lie side by side."""
@@ -154,19 +139,19 @@ class AccessingLanes(Lanes):
         expected = let(f"add {of} {self.splat(first, index.dtype)}, {numbers}")
         astray = self.restricted(let(f"icmp ne {of} {indices}, {expected}"))
         mask = self.explicit_mask()
-        where = "ptr", self.scalar.address(buffer, first, index.dtype)
+        where = self.scalar.address(buffer, first, index.dtype)
         self.function.branch(self.lanes_agree("eq", astray, 0), lambda: whole(where, mask), apart)
 
     def load_if_adjacent(self, buffer: ir.Buffer, index: ir.Value) -> str:
         function, dtype, of = self.function, buffer.dtype, self.of(buffer.dtype)
         cell = function.allocate(of)
 
-        def whole(where: tuple[str, str], mask: str) -> None:
-            loaded = self.masked_access("load", dtype, self.width, where, mask, "zeroinitializer")
+        def whole(where: str, mask: str) -> None:
+            loaded = self.masked_load(where, dtype, self.width, mask)
             function.do(f"store {of} {loaded}, ptr {cell}")
             # In a loop that strides by the workgroup, later items want what follows.
             if buffer.space == "global":
-                self.prefetch_lines(where[1], dtype, 2 * self.width, self.width)
+                self.prefetch_lines(where, dtype, 2 * self.width, self.width)
 
         def apart() -> None:
             function.do(f"store {of} {self.gather(buffer, index, 0)}, ptr {cell}")
@@ -218,18 +203,11 @@ class AccessingLanes(Lanes):
         return buffer.space == "private" and isinstance(stride, int) and 0 < stride <= 2
 
     def gather(self, buffer: ir.Buffer, index: ir.Value, part: int) -> str:
-        dtype = buffer.dtype
         if self.mask:
-            where = self.pointer_vector(buffer, index, part)
-            return self.masked_access(
-                "gather", dtype, self.width, where, self.mask, "zeroinitializer"
-            )
+            pointers = self.pointer_vector(buffer, index, part)
+            return self.masked_gather(pointers, buffer.dtype, self.mask)
         # Separate loads beat the gather instruction on most processors.
-        vector = "poison"
-        for lane, address in enumerate(self.lane_addresses(buffer, index, part)):
-            element = self.function.let(f"load {type_of(dtype)}, ptr {address}")
-            vector = self.insert(vector, element, dtype, lane)
-        return vector
+        return self.load_each(self.lane_addresses(buffer, index, part), buffer.dtype)
 
     def store(self, statement: ir.Store) -> None:
         buffer, index, parts = statement.buffer, statement.index, len(statement.values)
@@ -240,9 +218,7 @@ class AccessingLanes(Lanes):
             self.if_adjacent(
                 buffer,
                 index,
-                lambda where, mask: self.masked_access(
-                    "store", dtype, self.width, where, mask, values[0]
-                ),
+                lambda where, mask: self.masked_store(where, values[0], dtype, self.width, mask),
                 lambda: self.scatter(buffer, index, 0, values[0]),
             )
             return
@@ -257,7 +233,7 @@ class AccessingLanes(Lanes):
             whole = self.shuffle(self.of(dtype), values[0], values[-1], order)
 
         def masked(mask: str) -> None:
-            self.masked_access("store", dtype, len(lanes), ("ptr", address), mask, whole)
+            self.masked_store(address, whole, dtype, len(lanes), mask)
 
         def cached() -> None:
             if mask is None or self.is_padded(buffer, index):
@@ -290,12 +266,8 @@ class AccessingLanes(Lanes):
         return let(f"and i1 {can}, {self.lanes_agree('eq', self.mask, -1)}") if self.mask else can
 
     def scatter(self, buffer: ir.Buffer, index: ir.Value, part: int, value: str) -> None:
-        dtype = buffer.dtype
         if self.mask:
-            where = self.pointer_vector(buffer, index, part)
-            self.masked_access("scatter", dtype, self.width, where, self.mask, value)
-            return
-        for lane, address in enumerate(self.lane_addresses(buffer, index, part)):
-            self.function.do(
-                f"store {type_of(dtype)} {self.extract(value, dtype, lane)}, ptr {address}"
-            )
+            pointers = self.pointer_vector(buffer, index, part)
+            self.masked_scatter(pointers, value, buffer.dtype, self.mask)
+        else:
+            self.store_each(self.lane_addresses(buffer, index, part), value, buffer.dtype)

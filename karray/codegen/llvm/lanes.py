@@ -7,6 +7,8 @@ from karray.codegen.llvm.text import Function, literal, type_of, vector_literal
 from karray.lang import ir
 
 WIDEST = 64
+# Vectors of up to this many lanes mostly hold elements of four or eight bytes.
+_WIDE_LANES = 16
 
 
 class Lanes:
@@ -20,6 +22,7 @@ class Lanes:
         # An affine value's first lane is in `scalar.registers`.
         self.strides: dict[ir.Value, int | str] = {loop.index: 1, loop.lane: 1}
         scalar.registers.update({loop.index: first, loop.lane: "0"})
+        self._bits: dict[str, str] = {}
         self.mask = None if active is None else self.first_lanes(active)
         self.usually_full: str | None = None
         """The mask of a loop that has no second body for its last vector."""
@@ -32,7 +35,19 @@ class Lanes:
         bounded = self.function.call("i64", "llvm.smin.i64", ("i64", count), ("i64", str(width)))
         bits = let(f"lshr i64 -1, {let(f'sub i64 64, {bounded}')}")
         bits = let(f"trunc i64 {bits} to i{width}") if width < WIDEST else bits
-        return let(f"bitcast i{width} {bits} to {self.of(ir.BOOL)}")
+        if self.function.has_mask_registers:
+            return let(f"bitcast i{width} {bits} to {self.of(ir.BOOL)}")
+        # Spreading bits over a vector takes more instructions, and LLVM 5 ms to select them.
+        dtype = ir.INT32 if width <= _WIDE_LANES else ir.UINT8
+        limit = self.splat(let(f"trunc i64 {bounded} to {type_of(dtype)}"), dtype)
+        numbers = vector_literal(type_of(dtype), range(width))
+        mask = let(f"icmp slt {self.of(dtype)} {numbers}, {limit}")
+        self._bits[mask] = bits
+        return mask
+
+    def bits_of(self, mask: str, lanes: int) -> str:
+        known = self._bits.get(mask)
+        return known or self.function.let(f"bitcast {type_of(ir.BOOL, lanes)} {mask} to i{lanes}")
 
     def shuffle(self, of: str, first: str, second: str, order: Sequence[int]) -> str:
         picks = vector_literal("i32", order) if any(order) else "zeroinitializer"
@@ -92,5 +107,5 @@ class Lanes:
         return self.function.let(f"and {self.of(ir.BOOL)} {self.mask}, {condition}")
 
     def lanes_agree(self, test: str, mask: str, bits: int) -> str:
-        packed = self.function.let(f"bitcast {self.of(ir.BOOL)} {mask} to i{self.width}")
+        packed = self.bits_of(mask, self.width)
         return self.function.let(f"icmp {test} i{self.width} {packed}, {bits}")

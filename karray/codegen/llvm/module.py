@@ -5,6 +5,8 @@ address of a flag, the grid, the workgroup size, the kernel's parameters, then t
 dynamic local buffer. Once the flag is set, the function soon returns with its work undone.
 """
 
+import numpy._core._multiarray_umath as numpy_core  # type: ignore[import-not-found]
+
 from karray.codegen.llvm.groups import serialise_items
 from karray.codegen.llvm.lanes import WIDEST
 from karray.codegen.llvm.text import Function, type_of
@@ -14,6 +16,7 @@ from karray.lang import ir
 ENTRY = "kernel"
 _LAUNCH_SLOTS = 7
 _STACK_BYTES = 2**21
+_HAS_AVX512 = bool(numpy_core.__cpu_features__.get("AVX512_SKX"))
 
 
 def argument_codes(kernel: ir.Kernel) -> str:
@@ -22,9 +25,10 @@ def argument_codes(kernel: ir.Kernel) -> str:
     return "P" + "q" * (_LAUNCH_SLOTS - 1) + "".join(slots) + "q" * bool(kernel.dynamic_local)
 
 
-def render(kernel: ir.Kernel) -> str:
+def render(kernel: ir.Kernel, has_mask_registers: bool = _HAS_AVX512) -> str:
+    """Either text runs on any processor, and gives the same results."""
     kernel = serialise_items(kernel)
-    function = Function()
+    function = Function(has_mask_registers)
     emitter = VectorisingEmitter(function)
 
     def argument(slot: int, of: str) -> str:

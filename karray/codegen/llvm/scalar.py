@@ -39,12 +39,13 @@ class ScalarEmitter:
     def statement(self, statement: ir.Statement) -> None:
         function, registers = self.function, self.registers
         match statement:
-            case ir.Let(result, query, (), axis):
+            case ir.Let() if statement.operands:
+                given = [*map(self.operand, statement.operands)]
+                registers[statement.result] = function.primitive(statement, given, 1)
+            case ir.Let(result, query, _, axis):
                 wide = self.queries[query, axis]
                 narrow = result.dtype != ir.INT64
                 registers[result] = function.let(f"trunc i64 {wide} to i32") if narrow else wide
-            case ir.Let(result, _, operands):
-                registers[result] = function.primitive(statement, [*map(self.operand, operands)], 1)
             case ir.Declare(variable):
                 registers[variable] = function.allocate(type_of(variable.dtype))
                 self.store(ir.Constant(variable.dtype, 0), registers[variable])

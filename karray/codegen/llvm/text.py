@@ -1,5 +1,6 @@
 """LLVM's syntax: types, literals, basic blocks, and one instruction for each primitive."""
 
+import functools
 import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -28,6 +29,7 @@ _RARELY = ', !prof !{!"branch_weights", i32 1, i32 100000}'
 _THROUGH_LONG_DOUBLE = ("sin", "cos", "tan") if np.finfo(np.longdouble).nmant == 63 else ()
 
 
+@functools.cache
 def type_of(dtype: ir.DType, lanes: int = 1) -> str:
     if dtype.kind == "f":
         scalar = "float" if dtype.itemsize == 4 else "double"
@@ -55,7 +57,8 @@ def vector_literal(element_type: str, elements: Sequence[int | str]) -> str:
 class Function:
     """The text of one function's body."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_mask_registers: bool) -> None:
+        self.has_mask_registers = has_mask_registers
         self.allocations: list[str] = []
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
@@ -153,6 +156,18 @@ class Function:
         following = self.let(f"add nsw i64 {counter}, {step}")
         self.do(f"store i64 {following}, ptr {cell}")
         self._fork(self.let(f"icmp sge i64 {following}, {stop}"), end, body)
+
+    @contextmanager
+    def each_bit(self, bits: str, of: str) -> Iterator[str]:
+        """Run the body for the place of each bit that is set, of which there is at least one."""
+        cell, (body, end) = self.allocate(of), self._labels(2)
+        self.do(f"store {of} {bits}, ptr {cell}")
+        self._jump(body, body)
+        left = self.let(f"load {of}, ptr {cell}")
+        yield self.call(of, f"llvm.cttz.{of}", (of, left), ("i1", "true"))
+        rest = self.let(f"and {of} {left}, {self.let(f'add {of} {left}, -1')}")
+        self.do(f"store {of} {rest}, ptr {cell}")
+        self._fork(self.let(f"icmp eq {of} {rest}, 0"), end, body)
 
     @contextmanager
     def runs(self, middle: str, stop: str) -> Iterator[tuple[str, str]]:

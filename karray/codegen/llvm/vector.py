@@ -12,6 +12,7 @@ from collections.abc import Callable
 from karray.codegen.llvm.accesses import CACHE_LINE
 from karray.codegen.llvm.bounds import bounds_in
 from karray.codegen.llvm.masked import MaskedLanes
+from karray.codegen.llvm.masked_memory import MASKED_BYTES
 from karray.codegen.llvm.phases import Phase, phases_of
 from karray.codegen.llvm.scalar import ScalarEmitter
 from karray.lang import ir
@@ -23,7 +24,6 @@ _VERSIONED_STATEMENTS = 400
 _PHASE_VECTORS = 32
 # From this many vectors, aligned stores gain more than another partial vector costs.
 _ALIGNED_VECTORS = 16
-_MASKED_BYTES = 4
 
 
 class VectorisingEmitter(ScalarEmitter):
@@ -221,13 +221,13 @@ def _streamed_store(loop: ir.Simd) -> tuple[ir.Store, ir.Block] | None:
 def _overlaps_last_vector(loop: ir.Simd) -> bool:
     """Whether a partial vector is better done as a whole one that repeats some iterations.
 
-    Before AVX-512, masked access to bytes and shorts takes a branch for each lane.
+    Before AVX-512, masked access to bytes and shorts goes lane by lane.
     """
     accesses = [s for s in loop.body if isinstance(s, ir.Load | ir.Store)]
     is_store = [isinstance(s, ir.Store) for s in accesses]
     varying = uniformity.varying(loop.body, (loop.index,))
     return (
-        any(s.buffer.dtype.itemsize < _MASKED_BYTES for s in accesses)
+        any(s.buffer.dtype.itemsize < MASKED_BYTES for s in accesses)
         and all(isinstance(s, ir.Let | ir.Load | ir.Store | ir.Prefetch) for s in loop.body)
         and all(s.buffer.space == "global" and s.index in varying for s in accesses)
         and is_store == sorted(is_store)
