@@ -55,10 +55,13 @@ class AccessingLanes(MaskedMemory):
             addresses.append(scalar.element_after(addresses[-1], buffer.dtype, self.strides[index]))
         return addresses
 
-    def pointer_vector(self, buffer: ir.Buffer, index: ir.Value, part: int) -> str:
+    def pointer_vector(self, buffer: ir.Buffer, index: ir.Value, part: int) -> tuple[str, str]:
         base = self.scalar.element_after(self.scalar.registers[buffer], buffer.dtype, part)
         indices = f"{self.of(index.dtype)} {self.vector(index)}"
-        return self.function.let(f"getelementptr {type_of(buffer.dtype)}, ptr {base}, {indices}")
+        pointers = self.function.let(
+            f"getelementptr {type_of(buffer.dtype)}, ptr {base}, {indices}"
+        )
+        return f"<{self.width} x ptr>", pointers
 
     def load(self, statement: ir.Load) -> None:
         buffer, index, parts = statement.buffer, statement.index, len(statement.results)
@@ -203,11 +206,18 @@ class AccessingLanes(MaskedMemory):
         return buffer.space == "private" and isinstance(stride, int) and 0 < stride <= 2
 
     def gather(self, buffer: ir.Buffer, index: ir.Value, part: int) -> str:
-        if self.mask:
-            pointers = self.pointer_vector(buffer, index, part)
-            return self.masked_gather(pointers, buffer.dtype, self.mask)
+        dtype = buffer.dtype
+        if self.mask and self.function.has_mask_registers:
+            where = self.pointer_vector(buffer, index, part)
+            return self.masked_intrinsic(
+                "gather", dtype, self.width, where, self.mask, "zeroinitializer"
+            )
         # Separate loads beat the gather instruction on most processors.
-        return self.load_each(self.lane_addresses(buffer, index, part), buffer.dtype)
+        vector = "poison"
+        for lane, address in enumerate(self.diverted(self.lane_addresses(buffer, index, part))):
+            element = self.function.let(f"load {type_of(dtype)}, ptr {address}")
+            vector = self.insert(vector, element, dtype, lane)
+        return vector
 
     def store(self, statement: ir.Store) -> None:
         buffer, index, parts = statement.buffer, statement.index, len(statement.values)
@@ -266,8 +276,12 @@ class AccessingLanes(MaskedMemory):
         return let(f"and i1 {can}, {self.lanes_agree('eq', self.mask, -1)}") if self.mask else can
 
     def scatter(self, buffer: ir.Buffer, index: ir.Value, part: int, value: str) -> None:
-        if self.mask:
-            pointers = self.pointer_vector(buffer, index, part)
-            self.masked_scatter(pointers, value, buffer.dtype, self.mask)
-        else:
-            self.store_each(self.lane_addresses(buffer, index, part), value, buffer.dtype)
+        dtype = buffer.dtype
+        if self.mask and self.function.has_mask_registers:
+            where = self.pointer_vector(buffer, index, part)
+            self.masked_intrinsic("scatter", dtype, self.width, where, self.mask, value)
+            return
+        for lane, address in enumerate(self.diverted(self.lane_addresses(buffer, index, part))):
+            self.function.do(
+                f"store {type_of(dtype)} {self.extract(value, dtype, lane)}, ptr {address}"
+            )

@@ -17,7 +17,9 @@ class MaskedMemory(Lanes):
 
     def masked_load(self, address: str, dtype: ir.DType, lanes: int, mask: str) -> str:
         if self.function.has_mask_registers or dtype.itemsize >= MASKED_BYTES:
-            return self._intrinsic("load", dtype, lanes, ("ptr", address), mask, "zeroinitializer")
+            return self.masked_intrinsic(
+                "load", dtype, lanes, ("ptr", address), mask, "zeroinitializer"
+            )
         function, let, of = self.function, self.function.let, type_of(dtype, lanes)
         # Within a page, all of the vector can be read if any of it can.
         place = let(f"and i64 {let(f'ptrtoint ptr {address} to i64')}, {_PAGE_BYTES - 1}")
@@ -32,7 +34,7 @@ class MaskedMemory(Lanes):
         self, address: str, value: str, dtype: ir.DType, lanes: int, mask: str
     ) -> None:
         if self.function.has_mask_registers or dtype.itemsize >= MASKED_BYTES:
-            self._intrinsic("store", dtype, lanes, ("ptr", address), mask, value)
+            self.masked_intrinsic("store", dtype, lanes, ("ptr", address), mask, value)
             return
         function, of = self.function, type_of(dtype, lanes)
 
@@ -56,42 +58,21 @@ class MaskedMemory(Lanes):
             there = let(f"getelementptr {of}, ptr {target}, {word} {lane}")
             function.do(f"store {of} {let(f'load {of}, ptr {here}')}, ptr {there}")
 
-    def masked_gather(self, pointers: str, dtype: ir.DType, mask: str) -> str:
-        if self.function.has_mask_registers:
-            where = f"<{self.width} x ptr>", pointers
-            return self._intrinsic("gather", dtype, self.width, where, mask, "zeroinitializer")
-        return self.load_each(self._diverted(pointers, dtype, mask), dtype)
-
-    def masked_scatter(self, pointers: str, value: str, dtype: ir.DType, mask: str) -> None:
-        if self.function.has_mask_registers:
-            where = f"<{self.width} x ptr>", pointers
-            self._intrinsic("scatter", dtype, self.width, where, mask, value)
-        else:
-            self.store_each(self._diverted(pointers, dtype, mask), value, dtype)
-
-    def _diverted(self, pointers: str, dtype: ir.DType, mask: str) -> list[str]:
+    def diverted(self, addresses: list[str]) -> list[str]:
         """Each lane's address, or if it is not active that of a spare element."""
-        function, let, of = self.function, self.function.let, f"<{self.width} x ptr>"
-        spare = function.allocate(type_of(dtype))
-        function.do(f"store {type_of(dtype)} zeroinitializer, ptr {spare}")
-        one = let(f"insertelement {of} poison, ptr {spare}, i32 0")
-        spares = self.shuffle(of, one, "poison", [0] * self.width)
-        chosen = let(f"select {self.of(ir.BOOL)} {mask}, {of} {pointers}, {of} {spares}")
-        return [let(f"extractelement {of} {chosen}, i32 {lane}") for lane in range(self.width)]
-
-    def load_each(self, addresses: list[str], dtype: ir.DType) -> str:
-        vector = "poison"
+        if self.mask is None:
+            return addresses
+        let, word, spare = self.function.let, f"i{self.width}", self.function.allocate("i64")
+        self.function.do(f"store i64 0, ptr {spare}")
+        bits, chosen = self.bits_of(self.mask, self.width), []
         for lane, address in enumerate(addresses):
-            element = self.function.let(f"load {type_of(dtype)}, ptr {address}")
-            vector = self.insert(vector, element, dtype, lane)
-        return vector
+            active = let(f"icmp ne {word} {let(f'and {word} {bits}, {1 << lane}')}, 0")
+            chosen.append(
+                let(f"select i1 {active}, ptr {address}, ptr {spare}, !unpredictable !{{}}")
+            )
+        return chosen
 
-    def store_each(self, addresses: list[str], value: str, dtype: ir.DType) -> None:
-        for lane, address in enumerate(addresses):
-            element = self.extract(value, dtype, lane)
-            self.function.do(f"store {type_of(dtype)} {element}, ptr {address}")
-
-    def _intrinsic(
+    def masked_intrinsic(
         self, kind: str, dtype: ir.DType, lanes: int, where: tuple[str, str], mask: str, data: str
     ) -> str:
         of = type_of(dtype, lanes)
