@@ -81,6 +81,9 @@ class Plan:
                     self._engine.plans.keep(
                         key, made, 1 + len(self._storages) // _STORAGES_PER_ENTRY
                     )
+                    if made and self._device is CPU:
+                        nodes = sum([len(step.inlined) + 1 for step in made])
+                        payoff.book_planning(max([step.size for step in made]), nodes)
                     return made
 
     def _survey(self) -> Any:
@@ -223,9 +226,7 @@ class Plan:
 
     def _run_step(self, step: Step, then: Change | None) -> bool:
         """Whether the later steps still hold: others may have changed the graph meanwhile."""
-        if step.launcher is None:
-            step.launcher = self._engine.prepare(step.algorithm, step.problem, step.is_stoppable)
-        launcher: Launcher = step.launcher
+        launcher: Launcher = step.launcher or step.launcher_for_now(self._engine)
         bindings = self._bindings(step)
         is_last = step is self._steps[-1]
         then = then if is_last else None

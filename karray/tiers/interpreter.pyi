@@ -1,0 +1,14 @@
+import numpy as np
+
+ENTRY: int
+END: int
+LOAD: int
+SCALAR: int
+CONSTANT: int
+UFUNC: int
+PART: int
+STORE: int
+STORE_WHERE: int
+MOST_REGISTERS: int
+
+def ufunc_loop(ufunc: np.ufunc, number: int) -> tuple[int, int]: ...
