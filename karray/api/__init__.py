@@ -1,4 +1,7 @@
 """What users call. Checks arguments, then takes the short path to NumPy or records the work."""
 
-# This completes the array class, whose methods are functions that need the class.
-from karray.api.ndarray import methods as methods
+from karray.collecting import paused as _paused
+
+with _paused():
+    # This completes the array class, whose methods are functions that need the class.
+    from karray.api.ndarray import methods as methods

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
@@ -14,6 +13,7 @@ from karray.backends.launches import Launch, Runner
 from karray.backends.launches import Then as Then
 from karray.backends.launches import Triple as Triple
 from karray.lang import ir
+from karray.structs import frozen
 
 Bytes: TypeAlias = npt.NDArray[np.uint8]
 
@@ -22,7 +22,7 @@ class DeviceUnavailableError(ValueError, RuntimeError):
     """A device that this machine cannot provide. NumPy raises `ValueError` for one."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Limits:
     """What a launch may ask of a device. Dimensions are in hardware order: x, y, z."""
 

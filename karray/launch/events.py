@@ -1,15 +1,16 @@
 """The record of what karray does: launches, compilations, allocations, transfers, fallbacks."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import TracebackType
 from typing import Protocol, Self, TypeAlias
 
 from karray.backends.base import Triple
 from karray.lang import ir
+from karray.structs import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Launch:
     """One kernel launch. `workgroup` and `grid` are in hardware order."""
 
@@ -23,7 +24,7 @@ class Launch:
     source: str = field(repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Compile:
     """A kernel that neither cache had."""
 
@@ -33,7 +34,7 @@ class Compile:
     source: str = field(repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Allocation:
     """Memory for a kernel's result or an upload, whether new or from the pool."""
 
@@ -41,7 +42,7 @@ class Allocation:
     nbytes: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Transfer:
     """A copy between the host and a device with memory of its own."""
 
@@ -50,7 +51,7 @@ class Transfer:
     nbytes: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Fallback:
     """A call that NumPy computed on the host."""
 

@@ -3,17 +3,17 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from karray.backends.base import Limits, Triple
 from karray.lang import ir
 from karray.launch.tuning import Tuning
+from karray.structs import frozen
 
 Mode = Literal["nd", "folded", "linear"]
 
 
-@dataclass(frozen=True)
+@frozen
 class LaunchPlan:
     """`workgroup` and `grid` (counts of groups) are in hardware order: x is the last axis.
 

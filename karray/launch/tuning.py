@@ -1,12 +1,13 @@
 """What suits each kind of device. Algorithms read these records and never a back end's name."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from karray.backends.base import Limits
+from karray.structs import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Tuning:
     """The sizes and choices of algorithm that suit one kind of device."""
 

@@ -1,7 +1,6 @@
 """The monoids that find a greatest or least element, or its index."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,10 @@ from karray.lang.ir.trees import map_leaves
 from karray.lang.ops.table import OPERATIONS
 from karray.lang.values.convert import as_index, cast
 from karray.lang.values.symbol import Symbol, select
+from karray.structs import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class FloatExtreme(Plain):
     """A maximum or minimum whose blocks look for NaN apart, so that neither step waits long."""
 
@@ -24,7 +24,7 @@ class FloatExtreme(Plain):
         return _Witnessed(self.dtype, "max" in self.operation, self.operation.startswith("f"))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Witnessed(Monoid):
     """The extreme of the numbers, and a witness that is NaN if the result is."""
 
@@ -48,7 +48,7 @@ class _Witnessed(Monoid):
         return select(state[1] != state[1], state[1], state[0])
 
 
-@dataclass(frozen=True)
+@frozen
 class FirstExtreme(Monoid):
     """The first NaN, or else the first greatest or least value, and its index."""
 

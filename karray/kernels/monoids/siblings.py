@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from karray import caches
@@ -11,9 +10,10 @@ from karray.kernels.monoids import Monoid, State, monoid_choice
 from karray.lang import ir
 from karray.lang.values.convert import cast
 from karray.launch.tuning import Tuning
+from karray.structs import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Siblings(Monoid):
     """A state holds those of the `members` in a row. They finish in the dtypes of `results`."""
 

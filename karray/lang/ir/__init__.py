@@ -5,10 +5,11 @@ scalars, or as float32. Every primitive is total except where `PRIMITIVES` says 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+
+from karray.structs import struct
 
 DType: TypeAlias = np.dtype[Any]
 Space: TypeAlias = Literal["global", "local", "private"]
@@ -42,26 +43,26 @@ PRIMITIVES = {
 COMPARISONS = ("lt", "le", "eq", "ne")
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Value:
     """A scalar that is assigned once."""
 
     dtype: DType
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Constant(Value):
     value: bool | int | float
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Variable:
     """A scalar that can be reassigned. It starts as zero."""
 
     dtype: DType
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Buffer:
     """Scalars in memory. Global buffers are parameters and have no static length.
 
@@ -74,7 +75,7 @@ class Buffer:
     writable: bool = True
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Let:
     result: Value
     primitive: str
@@ -82,24 +83,24 @@ class Let:
     detail: str | int | None = None
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Declare:
     variable: Variable
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Read:
     result: Value
     variable: Variable
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Write:
     variable: Variable
     value: Value
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Load:
     """Read consecutive scalars; if `aligned`, the address is a multiple of their total size."""
 
@@ -109,7 +110,7 @@ class Load:
     aligned: bool = False
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Store:
     """Write consecutive scalars. Where `streaming` is true they need not stay in the cache."""
 
@@ -120,7 +121,7 @@ class Store:
     streaming: Value | None = None
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Atomic:
     """`add min max and or xor exchange`, or `cas` of an expected and a new value.
 
@@ -135,7 +136,7 @@ class Atomic:
     operands: tuple[Value, ...]
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Prefetch:
     """A hint that this element will be read soon. The index need not be in bounds."""
 
@@ -143,14 +144,14 @@ class Prefetch:
     index: Value
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class If:
     condition: Value
     then: "Block"
     otherwise: "Block"
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Loop:
     """Run `test`, leave unless `condition` holds, run `body`, and repeat."""
 
@@ -159,7 +160,7 @@ class Loop:
     body: "Block"
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Simd:
     """Run `body` for each `index` below `count`, `width` independent iterations at a time.
 
@@ -173,7 +174,7 @@ class Simd:
     body: "Block"
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Barrier:
     """Wait for the whole workgroup, and make its writes to local memory visible."""
 
@@ -188,7 +189,7 @@ Block: TypeAlias = list[Statement]
 Held: TypeAlias = Value | Variable
 
 
-@dataclass(eq=False, slots=True)
+@struct
 class Kernel:
     """What one work-item does. `workgroup` is in hardware order, or None if set at launch."""
 

@@ -7,7 +7,6 @@ import itertools
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,6 +31,7 @@ from karray.lang.values.symbol import (
     weakened,
     wrap,
 )
+from karray.structs import frozen
 
 State: TypeAlias = dict[str, Any]
 
@@ -273,7 +273,7 @@ def _dtypes(cells: State) -> dict[str, list[tuple[Any, ...]]]:
     }
 
 
-@dataclass(frozen=True)
+@frozen
 class Range:
     """`range` with symbolic bounds."""
 
@@ -296,7 +296,7 @@ class Range:
         return Range(start + (count - 1) * step, start - step, -step)
 
 
-@dataclass(frozen=True)
+@frozen
 class SimdRange:
     count: Any
     width: int
