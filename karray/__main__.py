@@ -3,9 +3,10 @@
 A command imports what only it needs, so that a script starts soon.
 """
 
-import argparse
 import platform
 import sys
+from types import SimpleNamespace
+from typing import Any
 
 import karray
 from karray import native
@@ -81,7 +82,9 @@ def _divided(arguments: list[str]) -> tuple[list[str], list[str]]:
     return arguments, []
 
 
-def main() -> None:
+def _parsed(own: list[str], has_program: bool) -> Any:
+    import argparse
+
     parser = argparse.ArgumentParser(prog="python -m karray", description=karray.__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show the devices, their limits and the settings")
@@ -105,21 +108,31 @@ def main() -> None:
     running.add_argument(
         "--profile", action="store_true", help="show where the time went, and why, by source line"
     )
-    own, program = _divided(sys.argv[1:])
     options = parser.parse_args(own)
-    if options.command == "run" and len(program) < 1 + (program[:1] in (["-m"], ["-c"])):
+    if options.command == "run" and not has_program:
         running.error("name a script, a directory, -m module or -c code")
+    return options
+
+
+def main() -> None:
+    own, program = _divided(sys.argv[1:])
+    has_program = len(program) > (program[:1] in (["-m"], ["-c"]))
+    # argparse takes 7 ms, mostly to import what only its help needs.
+    if own == ["run"] and has_program:
+        options = SimpleNamespace(command="run", device=None, include=[], profile=False)
+    else:
+        options = _parsed(own, has_program)
     try:
         if options.command == "info":
             return info()
         device = resolve(options.device)
         if options.command == "check":
-            parser.exit(1 if check(device) else 0)
+            sys.exit(1 if check(device) else 0)
         from karray.runner import command as runner
 
         prepared = runner.prepare(program, device, options.include)
     except ValueError as error:
-        parser.exit(1, f"karray: {error}\n")
+        sys.exit(f"karray: {error}")
     return runner.run(prepared, options.profile)
 
 
