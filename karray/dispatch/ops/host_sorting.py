@@ -16,7 +16,6 @@ from karray.dispatch.graph import layout
 from karray.dispatch.graph.layout import Shape
 from karray.dispatch.graph.storage import allocate
 from karray.dispatch.memory.host import HostArray, numpy_view
-from karray.kernels.sort import ranks
 from karray.lang.ir import DType
 from karray.launch.device import CPU
 
@@ -171,6 +170,8 @@ def suits_sort(shape: Shape, axis: int, dtype: DType) -> bool:
 
 def suits_argsort(source: HostArray, axis: int) -> bool:
     """Whether `argsort` is likely to beat the kernels."""
+    from karray.kernels.sort import ranks
+
     rows = source.swapaxes(axis, -1)
     if rows.shape[-1] <= ranks.LONGEST_ROW:
         return False
