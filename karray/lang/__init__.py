@@ -3,7 +3,6 @@
 from karray.lang.config import Config
 from karray.lang.errors import KernelError
 from karray.lang.frontend import function as function
-from karray.lang.intrinsics import callees as callees
 from karray.lang.intrinsics.atomics import (
     atomic_add,
     atomic_and,

@@ -9,7 +9,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from karray import caches
-from karray.lang.frontend.source import versions_of
+from karray.lang.frontend.codes import versions_of
 from karray.runner import ownership
 
 _CACHED = type(functools.lru_cache(print))

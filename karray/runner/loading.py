@@ -11,7 +11,7 @@ from typing import Any, cast
 from zipimport import zipimporter
 
 from karray.interop import as_numpy, hooks
-from karray.lang.frontend.source import as_written
+from karray.lang.frontend.codes import as_written
 from karray.runner import ownership, rewriting
 from karray.runner.ownership import Owner
 

@@ -16,7 +16,7 @@ from types import CodeType
 from typing import Any, TypeAlias, cast
 
 from karray.backends import diskcache
-from karray.lang.frontend.source import REWRITTEN, inner_codes
+from karray.lang.frontend.codes import REWRITTEN, inner_codes
 from karray.runner import boundary, sites
 from karray.runner.inference import Names
 

@@ -8,7 +8,7 @@ import functools
 from typing import Literal, NamedTuple, TypeAlias
 
 from karray.lang import ir
-from karray.lang.frontend.captures import Form
+from karray.lang.frontend import Form
 from karray.lang.ops.operation import Operation, Signature
 from karray.lang.ops.table import OPERATIONS
 from karray.lang.values import records

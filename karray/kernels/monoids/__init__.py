@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from karray import caches
 from karray.kernels.common.problem import Operator
 from karray.lang import frontend, ir
-from karray.lang.frontend import captures
 from karray.lang.math import complex_arithmetic, real
 from karray.lang.ops.table import OPERATIONS
 from karray.lang.values import control
 from karray.lang.values.convert import cast
 from karray.lang.values.symbol import Symbol, make_complex, select
+from karray.structs import frozen
 
 State: TypeAlias = tuple[Any, ...]
 
@@ -24,7 +23,7 @@ LONGEST_BLOCK = 16
 EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 
 
-@dataclass(frozen=True)
+@frozen
 class Monoid(ABC):
     dtype: ir.DType
     commutes: ClassVar[bool] = True
@@ -96,7 +95,7 @@ def identity_of(operation: str, dtype: ir.DType) -> Any:
     return np.asarray(getattr(np, operation).identity).astype(dtype)[()]
 
 
-@dataclass(frozen=True)
+@frozen
 class Plain(Monoid):
     """One of the table's operations as it is."""
 
@@ -118,7 +117,7 @@ class Plain(Monoid):
         return self.dtype.kind == "b" and decisive is not None and state[0] == decisive
 
 
-@dataclass(frozen=True)
+@frozen
 class WideningSum(Plain):
     """A sum whose blocks are added in a narrower type, of which a vector holds more."""
 
@@ -129,7 +128,7 @@ class WideningSum(Plain):
         return Plain(self.narrow, "add")
 
 
-@dataclass(frozen=True)
+@frozen
 class LeftToRight(Monoid):
     """Any of the table's operations, for a serial scan. A flag says whether it has begun."""
 
@@ -212,7 +211,7 @@ class ScaledProduct(Monoid):
         return real.scale(value, exponent)
 
 
-@dataclass(frozen=True)
+@frozen
 class Custom(Monoid):
     """A user's operator and its neutral element."""
 
@@ -225,7 +224,7 @@ class Custom(Monoid):
         return (np.frombuffer(data, self.dtype)[0],)
 
     def apply(self, a: Any, b: Any) -> Any:
-        return cast(frontend.callee(captures.rebuild(self.operator.form))(a, b), self.dtype)
+        return cast(frontend.callee(frontend.rebuilt(self.operator.form))(a, b), self.dtype)
 
     def combine(self, a: State, b: State) -> State:
         return (self.apply(a[0], b[0]),)

@@ -1,16 +1,37 @@
-"""Traces Python functions: `frame` walks their control flow, and `calls` follows their calls."""
+"""Traces Python functions: `frame` walks their control flow, and `calls` follows their calls.
+
+Those load with the first trace, which a process whose kernels are all at hand never makes.
+"""
 
 import functools
+import importlib
 from collections.abc import Callable
-from types import FunctionType
-from typing import ParamSpec, TypeVar, cast
-
-from karray.lang.frontend.calls import callee, trace
+from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 
 __all__ = ["callee", "function"]
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+
+Form: TypeAlias = tuple[Any, ...]
+"""What `captures` takes of a callable, and `replicas` makes one from."""
+
+COLLECTIVES: set[Callable[..., Any]] = set()
+
+
+@functools.cache
+def _module(name: str) -> Any:
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def callee(target: Any) -> Any:
+    """What a call of `target` in a user's function really calls."""
+    return _module("calls").callee(target)
+
+
+def rebuilt(form: Form) -> Any:
+    """The callable of a form that has no leaves."""
+    return _module("captures").rebuild(form)
 
 
 def function(definition: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -18,6 +39,6 @@ def function(definition: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @functools.wraps(definition)
     def traced(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        return cast(_R, trace(cast(FunctionType, definition), *args, **kwargs))
+        return cast(_R, _module("calls").trace(definition, *args, **kwargs))
 
     return traced

@@ -7,6 +7,7 @@ once, while compiling.
 import builtins
 import dis
 import functools
+import importlib
 import inspect
 from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -15,16 +16,12 @@ from typing import Any
 import numpy as np
 
 from karray.lang.errors import KernelError, Location, located
-from karray.lang.frontend import numba_typing, python_types, source
+from karray.lang.frontend import COLLECTIVES, codes, numba_typing, python_types, source
 from karray.lang.frontend.frame import Frame, Nested
 from karray.lang.frontend.source import is_library, package_of
 from karray.lang.frontend.syntax import Dialect
 from karray.lang.ir.builder import current
 from karray.lang.values import watch
-
-# Filled by `callees`, whose definitions need the operation table, which needs this module.
-TRANSLATIONS: dict[int, Callable[..., Any]] = {}
-COLLECTIVES: set[Callable[..., Any]] = set()
 
 CONSTRUCTORS = {"__init__", "__post_init__"}
 
@@ -41,6 +38,13 @@ _EFFECTS = {
     "IMPORT_NAME": "import",
     "PUSH_EXC_INFO": "use `try` or `with`",
 }
+
+
+@functools.cache
+def _translations() -> dict[int, Callable[..., Any]]:
+    """Their definitions need the operation table, which needs this module."""
+    found: dict[int, Any] = importlib.import_module("karray.lang.intrinsics.callees").TRANSLATIONS
+    return found
 
 
 def trace(definition: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
@@ -118,7 +122,7 @@ def _refuse_effects(code: CodeType) -> None:
             effect = "set a nonlocal name"
         if effect:
             raise KernelError(f"a kernel cannot {effect}; take arguments and return values")
-    for inner in source.inner_codes(code):
+    for inner in codes.inner_codes(code):
         _refuse_effects(inner)
 
 
@@ -176,8 +180,8 @@ def scalar_function(value: Any) -> Any:
 
 def callee(target: Any, assigned: bool = False) -> Any:
     """What a call in a user's function really calls. karray marks its own for tracing."""
-    if id(target) in TRANSLATIONS:
-        return TRANSLATIONS[id(target)]
+    if translation := _translations().get(id(target)):
+        return translation
     if isinstance(target, MethodType):
         return functools.partial(callee(target.__func__), target.__self__)
     if isinstance(target, functools.partial):
@@ -219,9 +223,9 @@ def _python_callee(target: FunctionType, assigned: bool) -> Any:
     module = target.__globals__["__name__"]
     if module.startswith("karray.api.") and target.__module__ == "karray":
         # An array function, such as `where`, means what NumPy's means here.
-        return TRANSLATIONS.get(id(getattr(np, target.__name__, None))) or _refused(target)
+        return _translations().get(id(getattr(np, target.__name__, None))) or _refused(target)
     return target if package_of(module) in ("karray", "collections") else _refused(target)
 
 
 def _own_callee(target: Any, _: bool) -> Any:
-    return TRANSLATIONS.get(id(target), target)
+    return _translations().get(id(target), target)

@@ -26,8 +26,8 @@ import numpy as np
 
 from karray import caches
 from karray.lang import frontend
+from karray.lang.frontend import Form as Form
 from karray.lang.frontend import calls, numba_typing, replicas, source
-from karray.lang.frontend.replicas import Form as Form
 from karray.lang.frontend.replicas import Same
 from karray.lang.frontend.source import is_library
 

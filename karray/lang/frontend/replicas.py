@@ -7,16 +7,16 @@ with the original, so it can be traced long after the call.
 import functools
 from collections.abc import Hashable, Sequence
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 
 from karray.lang.errors import KernelError
+from karray.lang.frontend import Form
 from karray.lang.frontend.calls import checked_method
 from karray.lang.frontend.numba_typing import Jitted
 from karray.lang.values.varying import Varying
 
-Form: TypeAlias = tuple[Any, ...]
 NAN = float("nan")
 
 

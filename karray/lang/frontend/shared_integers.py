@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 
 from karray import caches
 from karray.lang.errors import NeedsConstant
-from karray.lang.frontend import replicas
-from karray.lang.frontend.replicas import Form
+from karray.lang.frontend import Form, replicas
 
 _T = TypeVar("_T")
 

@@ -20,6 +20,7 @@ from typing import Any, TypeAlias, cast
 
 from karray import caches, native
 from karray.lang.frontend import syntax
+from karray.lang.frontend.codes import as_written, inner_codes
 
 _Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
@@ -33,8 +34,6 @@ _JUMPS, _CONSTANTS, _CACHE = set(dis.hasjrel), set(dis.hasconst), bytes([dis.opm
 _AGAIN = "<karray's second reading>"
 _IGNORED = "ignore", None, Warning, re.compile(_AGAIN), 0
 _IDENTIFIERS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
-REWRITTEN = "rewritten by karray"
-"""The start of a last constant, a tuple that goes on with the code's `versions_of`."""
 _LIBRARIES = (sys.stdlib_module_names | {"numpy", "karray", "numba", "scipy"}) - {"__main__"}
 
 
@@ -58,17 +57,6 @@ def is_library(owner: Any) -> bool:
         # So says a class from `exec`, which unlike the real ones is a heap type.
         return not getattr(owner, "__flags__", 0) & 1 << 9
     return package_of(owner.__module__) in _LIBRARIES
-
-
-def versions_of(code: CodeType) -> tuple[CodeType, CodeType] | None:
-    """If the runner has rewritten this code: as it was written, and as it is for a callback."""
-    last = code.co_consts[-1] if code.co_consts else None
-    is_marked = type(last) is tuple and len(last) == 3 and type(last[1]) is CodeType
-    return last[1:] if is_marked and last[0] == REWRITTEN else None  # type: ignore[index]
-
-
-def as_written(code: CodeType) -> CodeType:
-    return versions[0] if (versions := versions_of(code)) else code
 
 
 @caches.memoized(1024)
@@ -165,10 +153,6 @@ def _compiles_to(node: _Definition, code: CodeType) -> bool:
     except SyntaxError:
         return False
     return _fingerprint(inner_codes(outer)[-1]) == _fingerprint(code)
-
-
-def inner_codes(code: CodeType) -> list[CodeType]:
-    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
 def _fingerprint(code: CodeType) -> list[Any]:

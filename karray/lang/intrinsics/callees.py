@@ -12,7 +12,7 @@ import numpy as np
 from karray.lang import ir
 from karray.lang.errors import KernelError
 from karray.lang.frontend import python_types
-from karray.lang.frontend.calls import TRANSLATIONS, callee
+from karray.lang.frontend.calls import callee
 from karray.lang.frontend.expressions import python_bool
 from karray.lang.ir.builder import current
 from karray.lang.math import gamma, gaussian
@@ -319,7 +319,7 @@ def _length(value: Any) -> Any:
     return value.__len__() if hasattr(value, "__len__") else len(value)
 
 
-TRANSLATIONS.update({id(old): _translate(old, new) for old, new in _SYMBOLIC.items()})
+TRANSLATIONS = {id(old): _translate(old, new) for old, new in _SYMBOLIC.items()}
 TRANSLATIONS.update({id(make): _constant_array(make) for make in (np.array, np.asarray, np.arange)})
 TRANSLATIONS[id(all)] = _all_or_any(operator.and_, True)
 TRANSLATIONS[id(any)] = _all_or_any(operator.or_, False)

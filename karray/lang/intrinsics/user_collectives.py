@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from karray.lang import ir
-from karray.lang.frontend import callee, function
-from karray.lang.frontend.calls import COLLECTIVES
+from karray.lang.frontend import COLLECTIVES, callee, function
 from karray.lang.intrinsics import collectives, user_subgroups
 from karray.lang.intrinsics.collectives import Operator
 from karray.lang.ir.builder import current
