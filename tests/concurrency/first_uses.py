@@ -94,7 +94,7 @@ def _afresh(work, *given):
 
 def sweep(use, most):
     """Print what goes wrong, and then how many points were tried."""
-    assert not {"karray.api.namespace.lazy_modules", "llvmlite.binding"} & sys.modules.keys()
+    assert not {"karray.api.statistics.quantiles", "llvmlite.binding"} & sys.modules.keys()
     settings.small = 0 if use is compile_a_kernel else 1000
     chosen = points.sample(int(_afresh(break_in, use, None, None)), most)
     for check in (interrupted, reentered, overtaken, forked):

@@ -1,11 +1,9 @@
 """Calls that NumPy computes on the host because no kernel does, and NumPy's way in to ours."""
 
 import functools
-import importlib
 import inspect
 import sys
 from collections.abc import Callable, Collection, Container, Iterator
-from types import ModuleType
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
@@ -15,7 +13,7 @@ from karray.api.base import call_cache, nested, routing, scalars, values
 from karray.api.base.arrays import Array, Ours
 from karray.api.base.summaries import SUMMARIES
 from karray.api.base.values import NoKernel
-from karray.api.host import errstate, host_views, lending, overrides, small_table
+from karray.api.host import errstate, extras, host_views, lending, overrides, small_table
 from karray.api.host.small_table import Work
 from karray.dispatch.ops import fallback
 from karray.launch import timing
@@ -50,18 +48,10 @@ HOST_BY_NATURE = {
 """These deal in files, text or Python's objects, so no device could do them: no fallback."""
 
 
-def load_extras() -> ModuleType:
-    """Python gives a signal handler the half of a module that its thread has run so far."""
-    extras = importlib.import_module("karray.api.namespace.lazy_modules")
-    if not hasattr(extras, "_is_whole"):
-        raise ImportError("this call broke into the loading of karray's functions, and needs them")
-    return extras
-
-
 def mirror_of(original: _Function) -> _Function | None:
     """Our version of a function of NumPy's, which may be among those not loaded yet."""
     if original not in MIRRORS:
-        load_extras()
+        extras.load(getattr(original, "__name__", ""))
     return MIRRORS.get(original)
 
 

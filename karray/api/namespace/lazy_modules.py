@@ -1,8 +1,5 @@
-"""The functions that the array class does not need itself. They load when one is first wanted."""
+"""The names that `api.host.extras` loads on demand, for editors and for `dir(karray)`."""
 
-# These register their versions of NumPy's functions; `karray.fft` and `karray.linalg` name them.
-import karray.api.linalg.decompositions
-import karray.api.linalg.norms  # noqa: F401
 from karray.api.creation.grids import *
 from karray.api.creation.matrices import *
 from karray.api.creation.r_c import *
@@ -31,5 +28,3 @@ from karray.api.statistics.bin_edges import *
 from karray.api.statistics.histograms import *
 from karray.api.statistics.nanfunctions import *
 from karray.api.statistics.quantiles import *
-
-_is_whole = True

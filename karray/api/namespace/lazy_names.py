@@ -1,5 +1,6 @@
 """The rest of NumPy's names and submodules, each resolved when it is first asked for."""
 
+import functools
 import importlib
 import inspect
 import sys
@@ -11,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from karray import native
-from karray.api.host import mirroring
+from karray.api.host import extras, mirroring
 
 _DISPATCHER = type(np.sum)
 # Functions that the call cache wraps are compiled, and have a type of their own.
@@ -42,47 +43,52 @@ def _member(value: Any, module_name: str, name: str) -> Any:
     return function
 
 
+def _resolved(scope: dict[str, Any], original: ModuleType, name: str) -> Any:
+    if name.startswith("__") or not hasattr(original, name):
+        # NumPy explains the names that it has removed.
+        with_reason = name in getattr(original, "__expired_attributes__", ())
+        if with_reason or name in getattr(original, "__former_attrs__", ()):
+            getattr(original, name)
+        raise AttributeError(f"module {scope['__name__']!r} has no attribute {name!r}")
+    value = getattr(original, name)
+    return scope.setdefault(
+        name, value if name[0] == "_" else _member(value, scope["__name__"], name)
+    )
+
+
 def complete(scope: dict[str, Any], original: ModuleType) -> None:
     """Give the module whose globals are `scope` each name of `original` that it lacks."""
     own = scope.get("__all__", ())
     public = getattr(original, "__all__", None) or [n for n in dir(original) if n[0] != "_"]
 
-    def __getattr__(name: str) -> Any:
-        if name.startswith("__") or not hasattr(original, name):
-            # NumPy explains the names that it has removed.
-            with_reason = name in getattr(original, "__expired_attributes__", ())
-            if with_reason or name in getattr(original, "__former_attrs__", ()):
-                getattr(original, name)
-            raise AttributeError(f"module {scope['__name__']!r} has no attribute {name!r}")
-        value = getattr(original, name)
-        scope[name] = value if name[0] == "_" else _member(value, scope["__name__"], name)
-        return scope[name]
-
     def __dir__() -> list[str]:
         return sorted({*scope["__all__"], *(n for n in dir(original) if n[0] != "_")})
 
-    scope.update(__getattr__=__getattr__, __dir__=__dir__)
+    scope.update(__getattr__=functools.partial(_resolved, scope, original), __dir__=__dir__)
     scope["__all__"] = sorted({*own, *(name for name in public if name[0] != "_")})
 
 
 def complete_on_demand(scope: dict[str, Any]) -> None:
-    """Give the package `api.extras`, and then NumPy's names, once it lacks one that they decide."""
+    """Give the package each of the `extras`, or else of NumPy's names, once it is asked for."""
+    # What is resolved later from NumPy need not be among its public names.
+    own = ["special", *_published(scope)]
 
     def finish() -> ModuleType:
-        for name, value in _published(vars(mirroring.load_extras())).items():
+        others = _published(vars(extras.load_all()))
+        for name, value in others.items():
             scope.setdefault(name, value)
-        scope["__all__"] = ["special", *_named(scope)]
+        scope["__all__"] = [*own, *others]
         complete(scope, np)
         return sys.modules[scope["__name__"]]
 
     def __getattr__(name: str) -> Any:
-        if name.startswith("__") and name != "__all__":
-            raise AttributeError(f"module {scope['__name__']!r} has no attribute {name!r}")
-        if name[:1] != "_" and name in np.__all__ and _has_no_extra(value := getattr(np, name)):
-            return scope.setdefault(name, counterpart(value))
-        return getattr(finish(), name)
+        if name == "__all__":
+            return finish().__all__
+        for module in extras.load(name):
+            if name in getattr(module, "__all__", ()):
+                return scope.setdefault(name, _published({name: getattr(module, name)})[name])
+        return _resolved(scope, np, name)
 
-    _published(scope)
     scope.update(__getattr__=__getattr__, __dir__=lambda: dir(finish()))
 
 
@@ -98,12 +104,6 @@ def _published(scope: dict[str, Any]) -> dict[str, Any]:
         if type(value) in _DEFINITIONS and value.__module__.startswith("karray."):
             value.__module__ = "karray"
     return named
-
-
-def _has_no_extra(value: Any) -> bool:
-    if isinstance(value, type):
-        return issubclass(value, np.generic | np.dtype)
-    return isinstance(value, float | ModuleType | None)
 
 
 class _Submodules:

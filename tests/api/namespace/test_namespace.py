@@ -181,12 +181,35 @@ earlier = set(sys.modules)
 import karray as ka
 x = ka.arange(4, dtype=ka.float32) * ka.pi
 added = set(sys.modules) - earlier
-assert "karray.api.namespace.lazy_modules" not in added
+assert ka.meshgrid and ka.errstate and ka.set_printoptions
+assert not {"karray.api.manipulation.padding", "karray.lang.frontend.calls"} & sys.modules.keys()
 assert not {"llvmlite", "pathlib", "logging", "hashlib"} & added
 with ka.profile() as p:
     assert type(np.pad(x, 1)) is ka.ndarray
 assert not p.fallbacks
 from karray import *
 assert pad is ka.pad and linalg.norm and {"kernel", "sum", "special"} <= set(dir(ka))
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_each_rare_function_is_listed_with_its_module():
+    program = """
+import importlib, pkgutil, sys, karray
+from karray.api.host.extras import HOMES
+from karray.api.host.mirroring import MIRRORS
+eager = set(MIRRORS)
+for home, names in HOMES.items():
+    own = set(getattr(importlib.import_module(home), "__all__", ()))
+    mirrored = {original.__name__ for original in MIRRORS.keys() - eager}
+    assert own <= names <= own | mirrored, (home, own - names, names - own - mirrored)
+    unlisted = mirrored.difference(*(HOMES[name] for name in HOMES if name in sys.modules))
+    assert not unlisted, (home, unlisted)
+known = set(MIRRORS)
+for module in pkgutil.walk_packages(karray.api.__path__, "karray.api."):
+    importlib.import_module(module.name)
+assert not MIRRORS.keys() - known, MIRRORS.keys() - known
+extras = vars(sys.modules["karray.api.namespace.lazy_modules"])
+assert not {name for name in extras if name[0] != "_"}.difference(*HOMES.values())
 """
     subprocess.run([sys.executable, "-c", program], check=True)
