@@ -74,8 +74,9 @@ def test_short_rows_of_a_result_with_gaps():
 
 def test_a_small_stride_takes_whole_vectors():
     (launch,) = compare(lambda xp, a: a[:, 2] * 3, sample((1001, 3), np.uint8)).launches
-    assert "load <16 x i8>" in launch.source
-    assert "load i8," not in launch.source.split("load <16 x i8>", 1)[1]
+    # What follows the first mask is for the last, partial vector.
+    loop = launch.source.split("load <16 x i8>", 1)[1].partition("@llvm.smin")[0]
+    assert "store <16 x i8>" in loop and "load i8," not in loop
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.complex128])
