@@ -81,6 +81,8 @@ def run(program: Callable[[], Any], profile: bool) -> None:
         atexit.register(_print_profile, LineProfile().__enter__())
     # What has loaded so far stays to the end, so no collection need look through it.
     gc.freeze()
+    # But at the end it must go, or the program's globals stay, and its open files are not flushed.
+    atexit.register(gc.unfreeze)
     try:
         program()
     except BaseException as error:

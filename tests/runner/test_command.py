@@ -191,3 +191,19 @@ def test_ndarray_stands_for_both_kinds_of_array():
     assert [type(x), type(np.ones(1))] == [as_numpy.ndarray] * 2
     assert not isinstance(x, Mine)
     assert x.view(Mine).first() == 0
+
+
+def test_what_a_script_leaves_is_finalised(python):
+    script = """
+        import os, typing
+
+        class Last:
+            def __del__(self):
+                print("gone")
+
+        Held = typing.List[Last]
+        last, unclosed = Last(), os.fdopen(os.dup(1), "w")
+        unclosed.write("flushed")
+    """
+    status, printed, _ = python(*RUN, "script.py", script=script)
+    assert status == 0 and "gone" in printed and "flushed" in printed
