@@ -11,7 +11,7 @@ from typing import Any
 
 from karray import caches
 from karray.backends.cpu import memory, threads
-from karray.kernels.common.problem import Access, Problem
+from karray.kernels.common.problem import Problem
 from karray.launch import background, timing
 from karray.launch.device import CPU
 from karray.launch.engine import Algorithm, NotCompiledError
@@ -25,7 +25,7 @@ _NS_PER_WORK, _LAUNCH_NS, _PREPARING_NS = 0.1, 2_000, 50_000
 # Finding a kernel in the disk cache and loading it.
 LOOKUP_NS = 1_000_000
 COMPILE_NS = 30_000_000
-# A fused kernel saves about a third, so it repays its compilation at once from this many times that.
+# A fused kernel may save only a part of the time, so work must be this many times larger to wait.
 _AT_ONCE = 8
 _HARMLESS_BYTES, _MOST_SCRATCH_BYTES = 4 * 2**20, 128 * 2**20
 
@@ -33,7 +33,7 @@ _INTERPRETED = "it was interpreted, as it has not run for long enough to repay a
 
 
 class _Heat:
-    """What the problems of one expression have cost, whatever their shapes, since its last kernel."""
+    """What one expression has cost, in all its shapes, since it last got a kernel."""
 
     __slots__ = ("has_looked", "kernels", "spent")
 
@@ -44,26 +44,18 @@ class _Heat:
 _heats: caches.Table[Hashable, _Heat] = caches.Table(4096)
 
 
-def _expression_of(problem: Any) -> Hashable:
-    if not isinstance(problem, Problem):
-        return type(problem)
-    terms = [term.dtype if type(term) is Access else term for term in problem.terms]
-    return problem.fold, problem.results, *terms
-
-
 class Candidate:
     """A problem that runs from parts until its kernel exists. `kernel` is then its launcher."""
 
-    def __init__(self, algorithm: Algorithm, problem: Any, stoppable: bool, work: int) -> None:
+    def __init__(self, request: tuple[Algorithm, Any, bool], work: int) -> None:
         self.kernel: Launcher | None = None
-        self._request = algorithm, problem, stoppable
+        self._request, (algorithm, problem, _) = request, request
         self._stand_in: Launcher | None = None
         self._cost, self._kernels_seen = _LAUNCH_NS + work * _NS_PER_WORK, 0
-        key = _expression_of(problem)
+        key = problem.expression if isinstance(problem, Problem) else algorithm
         self._heat = _heats.entries.get(key) or _heats.keep(key, _Heat())
 
     def launcher(self) -> Launcher:
-        """For one more run. The caller holds the lock of `cpu`."""
         if self.kernel is not None:
             return self.kernel
         heat = self._heat
@@ -85,7 +77,8 @@ class Candidate:
             heat.spent = 0
             background.start(functools.partial(_compile, heat, *self._request))
         timing.explain(_INTERPRETED)
-        return self._stand_in  # type: ignore[return-value]
+        assert self._stand_in is not None
+        return self._stand_in
 
     def _look_for_kernel(self) -> None:
         heat = self._heat

@@ -1,0 +1,50 @@
+"""The way in: what stands in for a problem's own kernel. The rest loads on first use."""
+
+from collections.abc import Hashable
+from typing import Protocol
+
+from karray import caches
+from karray.kernels.common.problem import Problem
+from karray.kernels.reduce.tallies import TALLY
+from karray.kernels.scan.compaction import COMPACT, EXPAND
+from karray.launch.device import CPU
+from karray.launch.engine import Algorithm, Engine
+from karray.launch.launcher import Launcher
+from karray.native import IS_COMPILED
+from karray.settings import settings
+
+
+class Tiered(Protocol):
+    kernel: Launcher | None
+    """The problem's own, once it has that for good."""
+
+    def launcher(self) -> Launcher:
+        """For one more run. The caller holds the device's lock."""
+
+
+def tiered(
+    engine: Engine, algorithm: Algorithm, problem: Hashable, stoppable: bool, work: int
+) -> Tiered | None:
+    """None if the problem is to be compiled at once. `work` estimates its instructions."""
+    if settings.compile == "always":
+        return None
+    if IS_COMPILED and engine is CPU.engine:
+        from karray.tiers.promotion import Candidate
+
+        return Candidate((algorithm, problem, stoppable), work)
+    if isinstance(problem, Problem) and problem.fold not in (COMPACT, EXPAND, TALLY):
+        from karray.tiers.repeats import Sharer
+
+        return Sharer(engine, (algorithm, problem, stoppable), work)
+    return None
+
+
+_kept = caches.memoized(1024)(tiered)
+
+
+def launcher_for(
+    engine: Engine, algorithm: Algorithm, problem: Hashable, stoppable: bool, work: int
+) -> Launcher:
+    """For one run of a problem that no plan holds. The caller has the device's lock."""
+    found = settings.compile != "always" and _kept(engine, algorithm, problem, stoppable, work)
+    return found.launcher() if found else engine.prepare(algorithm, problem, stoppable)
