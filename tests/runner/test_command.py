@@ -195,13 +195,12 @@ def test_ndarray_stands_for_both_kinds_of_array():
 
 def test_what_a_script_leaves_is_finalised(python):
     script = """
-        import os, typing
+        import os
 
         class Last:
             def __del__(self):
                 print("gone")
 
-        Held = typing.List[Last]
         last, unclosed = Last(), os.fdopen(os.dup(1), "w")
         unclosed.write("flushed")
     """
