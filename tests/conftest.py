@@ -96,9 +96,7 @@ def configure(monkeypatch):
     # Exact work on medium arrays takes kernels from its first call on.
     monkeypatch.setattr(payoff, "_MEDIUM_CALLS_TO_PROVE", 0)
     monkeypatch.setattr(payoff, "_FIRST_CREDIT", math.inf)
-    change(
-        device="cpu", small=0, lazy=True, array_scalars=False, fallback="error"
-    )
+    change(device="cpu", small=0, lazy=True, array_scalars=False, fallback="error")
     return change
 
 

@@ -1,7 +1,7 @@
 """Text that names a request in any process, so that its kernel can be found without tracing.
 
-Only what karray's own source defines has a description, and a fingerprint of that source is part
-of each. Anything else, such as a user's function, may change unseen and has to be traced.
+Only what karray's own source defines has a description, which holds for one `fingerprint` of that
+source. Anything else, such as a user's function, may change unseen and has to be traced.
 """
 
 import dataclasses
@@ -30,13 +30,6 @@ class _Foreign(Exception):
 
 def describe(value: Any) -> str | None:
     """Equal descriptions mean equal values under the same karray, NumPy and Python."""
-    fingerprint = _fingerprint()
-    text = fingerprint and text_of(value)
-    return text and f"{fingerprint} {text}"
-
-
-def text_of(value: Any) -> str | None:
-    """A description for a caller that knows by other means that the source is the same."""
     try:
         return _text(value)
     except (_Foreign, RecursionError):
@@ -45,7 +38,7 @@ def text_of(value: Any) -> str | None:
 
 def still_hold() -> bool:
     """Whether the source is as it was. Tracing imports and parses it on first need."""
-    return _present_fingerprint() == _fingerprint()
+    return _present_fingerprint() == fingerprint()
 
 
 def _present_fingerprint() -> str | None:
@@ -57,7 +50,8 @@ def _present_fingerprint() -> str | None:
     return diskcache.digest_of(f"{np.__version__} {sys.version}".encode() + stamps).hex()
 
 
-_fingerprint = functools.cache(_present_fingerprint)
+fingerprint = functools.cache(_present_fingerprint)
+"""Of karray's source, NumPy and Python. None if the source may not be what was imported."""
 
 
 def _stamp(path: str, status: os.stat_result) -> bytes:

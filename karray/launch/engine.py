@@ -269,11 +269,10 @@ class Engine(Target):
 
     def _recall(self, wanted: Specialisation) -> Traced | None:
         self.retrying(memory.require_room, _COMPILING_BYTES, "to generate a kernel")
-        return tracing.recall(wanted, self.features, self._render, self.backend.compiler_identity())
+        return tracing.recall(wanted, self.features, self.backend)
 
     def _trace(self, wanted: Specialisation) -> Traced:
-        compiler = self.backend.compiler_identity()
-        return tracing.trace_and_keep(wanted, self.features, self._render, compiler)
+        return tracing.trace_and_keep(wanted, self.features, self.backend)
 
     def launch_of(self, step: _Step) -> Launch:
         kernel, plan, sizes, work, _, positions = step

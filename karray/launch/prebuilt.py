@@ -12,7 +12,7 @@ from karray.launch.tracing import Specialisation, Traced
 
 
 def name_of(wanted: Specialisation, features: Features) -> str:
-    return descriptions.text_of((wanted, features)) or ""
+    return descriptions.describe((wanted, features)) or ""
 
 
 class PrebuiltEngine(Engine):

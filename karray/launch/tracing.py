@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from karray.backends import diskcache
-from karray.backends.base import Triple
+from karray.backends.base import Backend, Triple
 from karray.lang import ir
 from karray.lang.ir.builder import Builder, Features
 from karray.launch import arguments, descriptions
@@ -71,27 +71,43 @@ def trace(wanted: Specialisation, features: Features, render: Callable[[ir.Kerne
     return Traced(replace(kernel, body=[]), ir.FLOAT64 in dtypes, cost, render(kernel), checks)
 
 
-def _key(
-    wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str], compiler: str
+def _described(
+    wanted: Specialisation, features: Features, render: Callable[..., str]
 ) -> str | None:
-    """`render` is a method of the back end that `compiler` identifies, or is described too."""
-    description = descriptions.describe((wanted, features, getattr(render, "__func__", render)))
-    return description and diskcache.key_of(compiler, description)
+    """`render` is a method of a back end, or is described too."""
+    return descriptions.describe((wanted, features, getattr(render, "__func__", render)))
 
 
-def recall(
-    wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str], compiler: str
-) -> Traced | None:
-    key = _key(wanted, features, render, compiler)
+def _key(description: str, backend: Backend) -> str | None:
+    fingerprint = descriptions.fingerprint()
+    return fingerprint and diskcache.key_of(
+        backend.compiler_identity(), f"{fingerprint} {description}"
+    )
+
+
+def _hint(description: str) -> str:
+    """The key of an empty entry which says that some karray has traced this.
+
+    The true key takes a process's first lookup 10 ms, which a miss then saves.
+    """
+    return diskcache.digest_of(description.encode()).hex()
+
+
+def recall(wanted: Specialisation, features: Features, backend: Backend) -> Traced | None:
+    description = _described(wanted, features, backend.render)
+    if description is None or diskcache.read(_hint(description)) is None:
+        return None
+    key = _key(description, backend)
     return decoded(entry) if key and (entry := diskcache.read(key)) else None
 
 
-def trace_and_keep(
-    wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str], compiler: str
-) -> Traced:
-    key, traced = _key(wanted, features, render, compiler), trace(wanted, features, render)
-    if key and descriptions.still_hold() and traced.checks is None:
+def trace_and_keep(wanted: Specialisation, features: Features, backend: Backend) -> Traced:
+    description = _described(wanted, features, backend.render)
+    key = description and _key(description, backend)
+    traced = trace(wanted, features, backend.render)
+    if description and key and descriptions.still_hold() and traced.checks is None:
         diskcache.write(key, encoded(traced))
+        diskcache.write(_hint(description), b"")
     return traced
 
 

@@ -1,4 +1,4 @@
-"""The way in: what stands in for a problem's own kernel. The rest loads on first use."""
+"""The way in: what stands in for a problem's own kernel."""
 
 from collections.abc import Hashable
 from typing import Protocol
@@ -12,6 +12,9 @@ from karray.launch.engine import Algorithm, Engine
 from karray.launch.launcher import Launcher
 from karray.native import IS_COMPILED
 from karray.settings import settings
+
+if IS_COMPILED:
+    from karray.tiers.promotion import Candidate
 
 
 class Tiered(Protocol):
@@ -29,8 +32,6 @@ def tiered(
     if settings.compile == "always":
         return None
     if IS_COMPILED and engine is CPU.engine:
-        from karray.tiers.promotion import Candidate
-
         return Candidate((algorithm, problem, stoppable), work)
     if isinstance(problem, Problem) and problem.fold not in (COMPACT, EXPAND, TALLY):
         from karray.tiers.repeats import Sharer

@@ -75,7 +75,7 @@ def test_source_that_changes_under_a_process_gets_no_entries(tmp_path):
     shutil.copytree(package, tmp_path / "release")
     entries = tmp_path / "cache" / "kernels"
     work = functools.partial(work_in_new_process, entries.parent, package=package)
-    keys_are_made = "descriptions.describe(1), diskcache.key_of('', '')"
+    keys_are_made = "descriptions.fingerprint(), diskcache.key_of('', '')"
     edit = "os.chmod('karray/{}.py', 0o600)".format
 
     assert work(keys_are_made, edit("backends/cpu/compiler")) == (1, 1)

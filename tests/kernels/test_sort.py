@@ -31,7 +31,7 @@ def _change(monkeypatch, device, name, **fields):
     """Other limits or tuning, and schedules that are made anew for them."""
     engine = device.engine
     monkeypatch.setattr(engine, name, dataclasses.replace(getattr(engine, name), **fields))
-    monkeypatch.setattr(engine, "prepare", engine._prepare)
+    monkeypatch.setattr(engine, "prepare", engine.launcher)
 
 
 def test_parts_of_several_tiles(device, monkeypatch):

@@ -80,8 +80,7 @@ def test_a_device_without_float64_refuses_it(device, monkeypatch):
             attempt()
 
 
-def test_only_what_the_package_defines_has_a_description(monkeypatch):
-    monkeypatch.setattr(descriptions, "_fingerprint", lambda: "source")
+def test_only_what_the_package_defines_has_a_description():
     f4, f8 = np.dtype("f4"), np.dtype("f8")
     ours = [
         *(math.nan, -math.nan, 0.0, -0.0, np.float64(0)),

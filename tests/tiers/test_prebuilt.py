@@ -60,6 +60,9 @@ def reopened():
 
 
 def test_it_is_ignored_once_the_source_has_changed(reopened, monkeypatch):
+    monkeypatch.setattr(prebuilt, "_may_be_edited", lambda _: True)
+    assert prebuilt.is_current(), "it was only touched"
+    prebuilt._opened.cache_clear()
     monkeypatch.setattr(prebuilt, "_SOURCES", prebuilt._SOURCES[1:])
     assert not prebuilt.is_current()
 

@@ -7,7 +7,6 @@ import os
 import sys
 from typing import Any
 
-import llvmlite
 import numpy._core._multiarray_umath as numpy_core  # type: ignore[import-not-found]
 
 from karray.backends import diskcache
@@ -30,6 +29,8 @@ def _compiler() -> Any:
 def identity() -> str:
     """The compiler, and the processor that it compiles for."""
     if processor := _x86_processor():
+        import llvmlite
+
         # An emulator's processor has fewer features than the one that Linux tells of.
         features = [name for name, has in numpy_core.__cpu_features__.items() if has]
         installed = os.stat(llvmlite.__file__).st_mtime_ns

@@ -1,8 +1,8 @@
 """The file of machine code that is built with the package, so that short programs need no LLVM.
 
 Each entry has a name that says all about it but karray's own source. The file starts with a
-checksum of that source, and is ignored once any of it has been edited. An index follows, and then
-the entries, of which a process reads only those that it needs.
+checksum of that source and an index, and a process reads only the entries that it needs. In a
+checkout, the file is ignored once the source has been edited.
 """
 
 import functools
@@ -30,12 +30,18 @@ class Entry(NamedTuple):
     binary: bytes
 
 
+def _sources() -> list[os.DirEntry[str]]:
+    return [x for name in _SOURCES for x in sources.python_files(os.path.join(_PACKAGE, name))]
+
+
 def _checksum() -> int:
-    checksum = 0
-    for name in _SOURCES:
-        for entry in sources.python_files(os.path.join(_PACKAGE, name)):
-            checksum = zlib.crc32(sources.contents(entry.path), checksum)
-    return checksum
+    return zlib.crc32(b"".join([sources.contents(entry.path) for entry in _sources()]))
+
+
+def _may_be_edited(built: os.stat_result) -> bool:
+    """Reading all the source would take a short program several milliseconds."""
+    is_checkout = os.path.exists(os.path.join(_PACKAGE, os.pardir, "setup.py"))
+    return is_checkout and any(x.stat().st_ctime_ns >= built.st_mtime_ns for x in _sources())
 
 
 def write(entries: Mapping[str, Entry]) -> None:
@@ -55,9 +61,10 @@ def _opened() -> tuple[dict[bytes, tuple[int, int, int]], Any]:
     try:
         with open(FILE, "rb") as file:
             data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            is_doubtful = _may_be_edited(os.fstat(file.fileno()))
         end = 8 + int.from_bytes(data[:8])
         checksum, index = marshal.loads(data[8:end])
-        return index if checksum == _checksum() else {}, data[end:]
+        return {} if is_doubtful and checksum != _checksum() else index, data[end:]
     except OSError:
         return {}, None
 
