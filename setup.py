@@ -38,10 +38,11 @@ class AllOrNothing(build_ext):
 
     def run(self) -> None:
         super().run()
-        if self.extensions:
-            # The package that was just built compiles them, into itself.
-            root = "." if self.inplace else self.build_lib
-            subprocess.run([sys.executable, "-m", "karray.tiers.catalogue"], cwd=root, check=True)
+        # The package that was just built compiles them, into itself.
+        root = "." if self.inplace else self.build_lib
+        command = [sys.executable, "-B", "-m", "karray.tiers.catalogue"]
+        if self.extensions and subprocess.run(command, cwd=root).returncode:
+            self.warn("karray has no prebuilt kernels, and will compile each when first needed")
 
     def build_extensions(self) -> None:
         self.parallel = os.cpu_count()

@@ -10,6 +10,7 @@ import copy
 import functools
 import math
 import pickle
+import sys
 import warnings
 from typing import NamedTuple
 
@@ -23,7 +24,6 @@ from karray.dispatch.recording import retention
 from karray.launch import background
 from karray.launch.device import CPU
 from karray.settings import settings
-from karray.tiers import promotion
 from tests.random_programs import slack
 from tests.support import assert_same, sample
 
@@ -40,9 +40,9 @@ TIERS = {
     # An expression's first run sends it to the compiler's thread, and its second finds the kernel.
     "changing": [
         (settings, "compile", "hot"),
-        (promotion, "LOOKUP_NS", math.inf),
-        (promotion, "COMPILE_NS", 0),
-        (promotion, "_AT_ONCE", math.inf),
+        ("karray.tiers.promotion.LOOKUP_NS", math.inf),
+        ("karray.tiers.promotion.COMPILE_NS", 0),
+        ("karray.tiers.promotion._AT_ONCE", math.inf),
         (background, "start", lambda job, start=background.start: (start(job), background.wait())),
     ],
     "fused": [(settings, "compile", "always")],
@@ -188,7 +188,7 @@ def check_tiers(program):
     runs = {}
     for tier in TIERS:
         # A plan holds on to its kernels.
-        CPU.engine.plans.clear(), promotion._heats.clear()
+        CPU.engine.plans.clear(), sys.modules["karray.tiers.promotion"]._heats.clear()
         runs[tier] = _on_karray(program, tier)
     fused, fused_kept, _ = runs["fused"]
     for tier, (ours, kept, _) in runs.items():

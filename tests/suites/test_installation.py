@@ -79,9 +79,13 @@ with karray.profile() as profile:
 assert profile.launches and not profile.fallbacks
 exec(example.replace("import karray", "import numpy"), expected)
 numpy.testing.assert_allclose(names["total"], expected["total"], rtol=1e-12)
+if karray.native.IS_COMPILED and platform.machine() == "x86_64":
+    assert "llvmlite.binding" not in sys.modules, "the prebuilt kernels were not enough"
 print(karray.native.IS_COMPILED)
 """
-        output = self.python("-W", "error", "-c", f"import os\nexample = {EXAMPLE!r}{report}")
+        output = self.python(
+            "-W", "error", "-c", f"import os, platform, sys\nexample = {EXAMPLE!r}{report}"
+        )
         assert output.split()[-1] == str(is_compiled)
 
 
@@ -89,7 +93,7 @@ print(karray.native.IS_COMPILED)
 def repository(tmp_path_factory):
     """The working tree as a new repository, so that no build touches the checkout."""
     copy = tmp_path_factory.mktemp("repository")
-    built = shutil.ignore_patterns("__pycache__", "*.so")
+    built = shutil.ignore_patterns("__pycache__", "*.so", "*.bin")
     for name in ("karray", "tests", "tools", "docs"):
         shutil.copytree(ROOT / name, copy / name, ignore=built)
     for name in ("pyproject.toml", "setup.py", "README.md"):

@@ -4,6 +4,14 @@ import pytest
 
 import karray as ka
 from karray.launch import background
+from karray.native import IS_COMPILED
+
+# Without a C compiler there is no interpreter.
+collect_ignore = (
+    []
+    if IS_COMPILED
+    else [f"test_{x}.py" for x in ("interpreter", "prebuilt", "promotion", "same_bits")]
+)
 
 
 @pytest.fixture(autouse=True)
