@@ -33,13 +33,32 @@ cdef class Handle:
     cdef object __weakref__
     cdef public object host_array, graph_view, view_base
 
+cdef class Forwarder:
+    cdef void *_vectorcall
+    cdef public object direct
+    cdef public Py_ssize_t leading
+
+    cdef bint forwards(self, Py_ssize_t count) except -1
+    cdef received(self, array)
+    cdef called(self, tuple args, dict kwargs)
+
 cpdef weak(x)
 cpdef referent(reference)
 cpdef context_value(variable)
 cpdef bint has_same_items(items, list others) noexcept
+cpdef tuple replaced(tuple items, Py_ssize_t position, item, bint is_fresh)
+cpdef bint is_temporary(x) noexcept
 cpdef int rank_of(x) noexcept
 cpdef double size_of(x) noexcept
 cpdef number_type(x)
+cpdef Py_ssize_t extent_of(array, int axis) except -1
+cpdef bint has_plain_dtype(array) noexcept
+cpdef bint is_writable(x) noexcept
+cpdef bint is_c_contiguous(x) noexcept
+cpdef Py_ssize_t flat_position(array, key) except -2
+cpdef flat_item(array, Py_ssize_t position)
+cpdef set_flat_item(array, Py_ssize_t position, value)
+cpdef double share_of_changes(mask, Py_ssize_t step) except -1
 cpdef double joint_size(a, b) noexcept
 cpdef double broadcast_size(list operands) except -1
 cpdef size_t address_of(array) except? 0

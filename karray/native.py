@@ -33,6 +33,7 @@ from karray.uninterrupted import issue
 IS_COMPILED = False
 
 _ndarray = np.ndarray
+_PLAIN_CODES = "?bhilqBHILQefdFD"
 _METHOD_DESCRIPTOR = 1 << 17
 _pointer_at = ctypes.c_size_t.from_address
 _POINTER, _COUNT = ctypes.c_void_p, ctypes.c_int64
@@ -58,6 +59,39 @@ class Key(list[int]):
         return tuple(self)
 
 
+class Forwarder:
+    """A callable whose subclass defines `called`, which takes None for no `kwargs`.
+
+    In C, a call skips that if it has only numbers after its `leading` arguments, and the instance
+    `forwards` so many. It goes to `direct`, and an array that comes back is `received`.
+    """
+
+    __slots__ = ("direct", "leading")
+
+    direct: Any
+    leading: int
+
+    def called(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+        raise NotImplementedError
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.called(args, kwargs or None)
+
+
+def forward_calls(kind: type, binds: bool = False) -> None:
+    """Let Python call a class of forwarders with no tuple, and as methods if it `binds`."""
+
+
+def replaced(items: tuple[Any, ...], position: int, item: Any, is_fresh: bool) -> tuple[Any, ...]:
+    """A tuple with one other item. One that `is_fresh` from this function may be changed itself."""
+    return (*items[:position], item, *items[position + 1 :])
+
+
+def is_temporary(x: Any) -> bool:
+    """Whether only the expression being evaluated holds an object. It may wrongly say so."""
+    return True
+
+
 def has_same_items(items: Any, others: list[Any]) -> bool:
     """Whether a list is an unchanged copy of another. It may say no of items that only equal."""
     return bool(items == others)
@@ -76,6 +110,46 @@ def size_of(x: Any) -> float:
 def number_type(x: Any) -> Any:
     """The type of a number, or of the elements of NumPy's array."""
     return x.dtype.type if type(x) is _ndarray else type(x)
+
+
+def extent_of(array: Any, axis: int) -> int:
+    extent: int = array.shape[axis]
+    return extent
+
+
+def has_plain_dtype(array: Any) -> bool:
+    """Whether this is NumPy's array, of numbers that kernels compute in as they are."""
+    return type(array) is _ndarray and array.dtype.char in _PLAIN_CODES and array.dtype.isnative
+
+
+def is_writable(x: Any) -> bool:
+    return type(x) is _ndarray and x.flags.writeable
+
+
+def is_c_contiguous(x: Any) -> bool:
+    """Whether this is NumPy's array, and dense in C order."""
+    return type(x) is _ndarray and x.flags.c_contiguous
+
+
+def flat_position(array: Any, key: Any) -> int:
+    """Counted from the front, or -1 if the key is no integer within the array."""
+    is_within = type(key) in (int, np.int64) and -array.size <= key < array.size
+    return int(key % array.size) if is_within else -1
+
+
+def flat_item(array: Any, position: int) -> Any:
+    """The number at a position in C order, which is not negative."""
+    return array.flat[position]
+
+
+def set_flat_item(array: Any, position: int, value: Any) -> None:
+    array.flat[position] = value
+
+
+def share_of_changes(mask: Any, step: int) -> float:
+    """Of every so many flags in C order, the share that differ from the one before."""
+    changes = mask.flat[:-1:step] != mask.flat[1::step]
+    return float(np.count_nonzero(changes) / max(changes.size, 1))
 
 
 def joint_size(a: Any, b: Any) -> float:

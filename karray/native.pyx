@@ -10,8 +10,9 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.pythread cimport PyThread_get_thread_ident
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.weakref cimport PyWeakref_NewRef
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
 from libc.string cimport memcmp, memcpy
 
 import functools
@@ -129,8 +130,29 @@ cdef extern from *:
         return 0;
     }
 
+    static void discard_as_base(PyObject *dead) {
+        PyTypeObject *type = Py_TYPE(dead);
+        type->tp_base->tp_dealloc(dead);
+        if (!PyType_HasFeature(type->tp_base, Py_TPFLAGS_HEAPTYPE)) Py_DECREF(type);
+    }
+
+    /* Likewise for a final subclass of any other compiled class. */
+    static void thin(PyTypeObject *type) {
+        PyTypeObject *base = type->tp_base;
+        if (base == &PyBaseObject_Type || type->tp_basicsize != base->tp_basicsize) return;
+        type->tp_flags &= ~Py_TPFLAGS_BASETYPE;
+        type->tp_dealloc = discard_as_base;
+        if (base->tp_iternext) type->tp_iternext = base->tp_iternext;
+    }
+
+    static void use_vectorcall(PyTypeObject *type, Py_ssize_t offset, int binds) {
+        type->tp_vectorcall_offset = offset;
+        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL | (binds ? Py_TPFLAGS_METHOD_DESCRIPTOR : 0);
+    }
+
     #define SET_GETBUFFER(type, function) ((type)->tp_as_buffer->bf_getbuffer = (function))
     #define ELEMENT_TYPE(array) ((PyObject *)PyArray_DESCR((PyArrayObject *)(array))->typeobj)
+    #define ITEMS_OF(tuple) (((PyTupleObject *)(tuple))->ob_item)
     #define CLEAR_OWNER(buffer) ((buffer)->obj = NULL)
     """
     object new_float64(double value)
@@ -138,10 +160,15 @@ cdef extern from *:
     object value_in_context(object variable)
     int recycle(PyTypeObject *kind) except -1
     int streamline(PyTypeObject *kind) except -1
+    void thin(PyTypeObject *kind)
+    void use_vectorcall(PyTypeObject *kind, Py_ssize_t offset, bint binds)
+    Py_ssize_t PyVectorcall_NARGS(size_t count)
+    object PyObject_Vectorcall(object function, PyObject **args, size_t count, PyObject *names)
     bint IS_HANDLE(object x)
     object make_handle(object kind, object host_array, object graph_view, object view_base)
     void SET_GETBUFFER(PyTypeObject *kind, int (*function)(object, Py_buffer *, int) except -1)
     PyObject *ELEMENT_TYPE(object array)
+    PyObject **ITEMS_OF(object items)
     void CLEAR_OWNER(Py_buffer *buffer)
     Py_ssize_t Py_REFCNT(PyObject *x)
     object PyArray_NewFromDescr(
@@ -163,8 +190,11 @@ cnp.import_array()
 
 IS_COMPILED = True
 
-cdef object _ndarray = np.ndarray, _float64 = np.float64
+cdef object _ndarray = np.ndarray, _float64 = np.float64, _int64 = np.int64
 cdef object _spare_constant = np.zeros(())
+cdef frozenset _NUMBERS = frozenset(
+    {bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
+)
 cdef tuple _nothing = ()
 cdef dict _intercepted = {}
 cdef list _recent_keys = [b""] * KEYS_KEPT
@@ -283,6 +313,76 @@ cdef class Key:
         return _interned(self._words, self._count)
 
 
+cdef class Forwarder:
+    def __cinit__(self):
+        self._vectorcall = <void *>_forwarding_call
+
+    cdef bint forwards(self, Py_ssize_t count) except -1:
+        return False
+
+    cdef received(self, array):
+        return array
+
+    cdef called(self, tuple args, dict kwargs):
+        raise NotImplementedError
+
+    def __call__(self, /, *args, **kwargs):
+        return self.called(args, kwargs or None)
+
+
+cdef inline bint _is_number(x) except -1:
+    return type(x) is _float64 or type(x) is float or type(x) is int or type(x) in _NUMBERS
+
+
+cdef _forwarding_call(Forwarder self, PyObject **args, size_t flagged_count, PyObject *names):
+    cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count), at = self.leading
+    cdef dict kwargs = None
+    if names == NULL:
+        while at < count and _is_number(<object>args[at]):
+            at += 1
+        if at == count and self.forwards(count):
+            result = PyObject_Vectorcall(self.direct, args, flagged_count, NULL)
+            return self.received(result) if type(result) is _ndarray else result
+    else:
+        kwargs = {}
+        for at in range(len(<tuple>names)):
+            kwargs[(<tuple>names)[at]] = <object>args[count + at]
+    return self.called(_tuple_of(args, count), kwargs or None)
+
+
+cdef tuple _tuple_of(PyObject **items, Py_ssize_t count):
+    cdef tuple made = PyTuple_New(count)
+    cdef Py_ssize_t at
+    for at in range(count):
+        Py_INCREF(<object>items[at])
+        PyTuple_SET_ITEM(made, at, <object>items[at])
+    return made
+
+
+def forward_calls(kind, bint binds=False):
+    cdef Forwarder model = Forwarder()
+    cdef Py_ssize_t offset = <char *>&model._vectorcall - <char *><PyObject *>model
+    if not issubclass(kind, Forwarder):
+        raise TypeError(f"{kind!r} is no forwarder")
+    use_vectorcall(<PyTypeObject *>kind, offset, binds)
+
+
+cpdef tuple replaced(tuple items, Py_ssize_t position, item, bint is_fresh):
+    if not 0 <= position < len(items):
+        raise IndexError(position)
+    if not is_fresh:
+        items = _tuple_of(ITEMS_OF(items), len(items))
+    cdef PyObject *former = PyTuple_GET_ITEM(items, position)
+    Py_INCREF(item)
+    PyTuple_SET_ITEM(items, position, item)
+    Py_XDECREF(former)
+    return items
+
+
+cpdef bint is_temporary(x) noexcept:
+    return Py_REFCNT(<PyObject *>x) == 1
+
+
 cpdef weak(x):
     return PyWeakref_NewRef(x, None)
 
@@ -315,11 +415,90 @@ cdef inline Py_ssize_t _extent(x, int from_last) noexcept:
 
 
 cpdef double size_of(x) noexcept:
-    return joint_size(x, None)
+    cdef double size = 1
+    cdef int axis
+    for axis in range(rank_of(x)):
+        size *= cnp.PyArray_DIM(<cnp.ndarray>x, axis)
+    return size
 
 
 cpdef number_type(x):
     return <object>ELEMENT_TYPE(x) if type(x) is _ndarray else type(x)
+
+
+cpdef Py_ssize_t extent_of(array, int axis) except -1:
+    if not 0 <= axis < rank_of(array):
+        raise IndexError(axis)
+    return cnp.PyArray_DIM(<cnp.ndarray>array, axis)
+
+
+cpdef bint has_plain_dtype(array) noexcept:
+    cdef int number = cnp.PyArray_TYPE(<cnp.ndarray>array) if type(array) is _ndarray else -1
+    if not (0 <= number <= cnp.NPY_CDOUBLE or number == cnp.NPY_FLOAT16):
+        return False
+    return number != cnp.NPY_LONGDOUBLE and cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>array)
+
+
+cpdef bint is_writable(x) noexcept:
+    return type(x) is _ndarray and cnp.PyArray_ISWRITEABLE(<cnp.ndarray>x)
+
+
+cpdef bint is_c_contiguous(x) noexcept:
+    return type(x) is _ndarray and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>x)
+
+
+cpdef Py_ssize_t flat_position(array, key) except -2:
+    cdef int overflow = 1
+    cdef long long size = <long long>size_of(array), position = 0
+    if type(key) is int or type(key) is _int64:
+        position = PyLong_AsLongLongAndOverflow(key, &overflow)
+    if overflow or not -size <= position < size:
+        return -1
+    return position + size if position < 0 else position
+
+
+@cython.cdivision(True)
+cdef inline char *_flat_address(cnp.ndarray array, Py_ssize_t position) noexcept:
+    cdef char *address = cnp.PyArray_BYTES(array)
+    cdef int axis
+    if cnp.PyArray_IS_C_CONTIGUOUS(array):
+        return address + position * cnp.PyArray_ITEMSIZE(array)
+    for axis in reversed(range(cnp.PyArray_NDIM(array))):
+        address += position % cnp.PyArray_DIM(array, axis) * cnp.PyArray_STRIDE(array, axis)
+        position //= cnp.PyArray_DIM(array, axis)
+    return address
+
+
+cdef inline cnp.ndarray _containing(array, Py_ssize_t position):
+    if type(array) is not _ndarray or not 0 <= position < size_of(array):
+        raise IndexError(position)
+    return <cnp.ndarray>array
+
+
+cpdef flat_item(array, Py_ssize_t position):
+    cdef cnp.ndarray shown = _containing(array, position)
+    cdef char *address = _flat_address(shown, position)
+    return PyArray_Scalar(address, <cnp.dtype>cnp.PyArray_DESCR(shown), <PyObject *>array)
+
+
+cpdef set_flat_item(array, Py_ssize_t position, value):
+    cdef cnp.ndarray shown = _containing(array, position)
+    cdef double real = 0
+    cdef bint is_direct = cnp.PyArray_TYPE(shown) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED(shown)
+    if is_direct and _as_double(value, &real):
+        (<double *>_flat_address(shown, position))[0] = real
+    else:
+        array.flat[position] = value
+
+
+cpdef double share_of_changes(mask, Py_ssize_t step) except -1:
+    cdef cnp.ndarray flags = <cnp.ndarray?>mask
+    cdef Py_ssize_t size = <Py_ssize_t>size_of(mask), position = 1, pairs = 0, changes = 0
+    while position < size:
+        changes += _flat_address(flags, position - 1)[0] != _flat_address(flags, position)[0]
+        pairs += 1
+        position += step
+    return <double>changes / max(pairs, 1)
 
 
 cpdef double joint_size(a, b) noexcept:
@@ -512,6 +691,8 @@ def recycle_instances(*kinds):
         recycle(<PyTypeObject *>kind)
         if issubclass(kind, Handle):
             streamline(<PyTypeObject *>kind)
+        else:
+            thin(<PyTypeObject *>kind)
 
 
 cdef int _get_buffer(x, Py_buffer *buffer, int flags) except -1:

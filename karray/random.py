@@ -17,7 +17,7 @@ for _class in _generators.CLASSES:
 
 # The legacy functions draw from NumPy's own global state, as the libraries in a program do.
 for _name in set(_numpy.random.mtrand.__all__) - set(__all__):
-    _wrap = _generators.taking_seeds if _name in _generators.STATE_FUNCTIONS else _draws.drawing
+    _wrap = _generators.taking_seeds if _name in _generators.STATE_FUNCTIONS else _draws.Draw
     globals()[_name] = _wrap(getattr(_numpy.random, _name))
     globals()[_name].__qualname__ = _name
 

@@ -51,6 +51,8 @@ def of(x: Any) -> Any:
         return x
     if isinstance(x, ufuncs.ufunc):
         return getattr(x, "_numpy", x)
+    if isinstance(x, native.Forwarder):
+        return x.direct
     # All of a generator's state is in its bit generator.
     generators = sys.modules.get("karray.api.random.generators")
     return (

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from karray import native
-from karray.api.base import handles, routing
+from karray.api.base import handles, routing, small_keys
 from karray.api.base.call_cache import Call
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import View
 from karray.dispatch.memory import host
 from karray.launch import timing
+from karray.launch.device import CPU
 from karray.native import Handle
 from karray.settings import settings
 
@@ -47,9 +48,12 @@ OPERATORS: dict[Call, str] = {}
 ASSIGNMENT = Call(operator.setitem, 2)
 general = SimpleNamespace()
 
-_ndarray, _bool, _integer, _void = np.ndarray, np.bool, np.integer, np.void
+_ndarray, _asarray, _integer, _void = np.ndarray, np.asarray, np.integer, np.void
 _product = operator.matmul
 _BUFFER_FORMAT = 0x4
+# One element takes a plan and a kernel of its own, which cost about as much as computing so many
+# bytes. And an array that the program keeps is mostly needed whole in the end.
+_SOON_COMPUTED_BYTES = 2**25
 # A key with a slice, a new axis or an ellipsis among any integers, and a key with anything else.
 _SLICING, _ADVANCED = -1, -2
 # NumPy drops any error from a request for a buffer, Ctrl-C included, and asks next for
@@ -134,6 +138,9 @@ def _number(x: Handle) -> Any:
 def _is_integer(entry: Any) -> bool:
     if type(entry) is int:
         return True
+    if type(entry) is _ndarray or handles.is_array(entry):
+        # `isinstance` would go on to ask for its `__class__`.
+        return False
     return isinstance(entry.host_array if handles.is_scalar(entry) else entry, _integer)
 
 
@@ -152,15 +159,6 @@ def _integers_in(key: Any) -> int:
     return count
 
 
-def _short_index(a: Any, key: Any) -> Any:
-    """NumPy's array for a mask of a small array, or for a short line of indices into a line."""
-    index = handles.resident(key) if handles.is_array(key) else None
-    if native.number_type(index) is _bool and native.rank_of(index):
-        return index if native.size_of(a) < settings.small else None
-    are_lines = native.rank_of(a) == 1 and native.rank_of(index) == 1
-    return index if are_lines and native.size_of(index) < settings.small else None
-
-
 def _part(x: Handle, key: Any, integers: Any) -> View | None:
     """The view that a key selects from an array of numbers that NumPy cannot see yet."""
     view: View | None = x.graph_view
@@ -170,16 +168,45 @@ def _part(x: Handle, key: Any, integers: Any) -> View | None:
     return host.sliced(view, key) if is_view and view.dtype.names is None else None
 
 
+def _is_soon_computed(x: Handle) -> bool:
+    """Whether to compute all of a pending array that the program keeps, for one element of it."""
+    view: View = x.graph_view
+    is_on_cpu = view.storage.device is CPU and settings.small > 0 and not settings.array_scalars
+    return is_on_cpu and view.storage.nbytes <= _SOON_COMPUTED_BYTES
+
+
+def _assigned_sequence(x: Handle, key: Any, items: Any, integers: Any) -> bool:
+    """It is converted apart from its target, which a bad item then leaves as it was."""
+    a = x.host_array
+    if integers == _ADVANCED:
+        index = small_keys.for_numpy(a, key)
+        return index is not None and _by_numpy(x, index, _asarray(items, a.dtype))
+    if integers == native.rank_of(a) or not settings.small:
+        return False
+    part, source = a[key], _asarray(items, a.dtype)
+    # A nested sequence, unlike an array, may not have more axes than the target.
+    if native.rank_of(source) > native.rank_of(part):
+        return False
+    is_whole = native.size_of(source) == native.size_of(part)
+    return (is_whole or routing.numpy_assigns(a, part)) and _by_numpy(x, key, source)
+
+
 def _assigned(x: Handle, key: Any, value: Any) -> bool:
     a, source, integers = routing.shown(x), routing.shown(value), _integers_in(key)
+    if a is None and integers == _ADVANCED:
+        a = handles.resident(x)
     target: View | None = None
     if type(a) is not _ndarray:
         target = _part(x, key, integers)
+    elif source is None and (type(value) is list or type(value) is tuple):
+        return native.has_plain_dtype(a) and _assigned_sequence(x, key, value, integers)
     elif integers == _ADVANCED:
-        index = _short_index(a, key)
-        if index is not None and source is None and isinstance(value, Handle):
+        if source is None and isinstance(value, Handle):
             source = handles.resident(value)
-        return index is not None and source is not None and _by_numpy(x, index, source)
+        if source is None:
+            return False
+        index = small_keys.for_numpy(a, key, native.size_of(source) == 1)
+        return index is not None and _by_numpy(x, index, source)
     elif integers == native.rank_of(a):
         return source is not None and settings.small > 1 and _by_numpy(x, key, source)
     elif source is not None and routing.numpy_assigns(a, a):
@@ -394,6 +421,13 @@ class Base(Handle):
         """The number of elements."""
         return _side(self).size
 
+    @property
+    def T(self) -> Any:
+        """A view with the axes reversed."""
+        if type(a := handles.resident(self)) is _ndarray:
+            return handles.wrap(a.T, handles.root_of(self))
+        return general.transpose(self)
+
     def __len__(self) -> Any:
         if self.host_array is not None:
             return len(self.host_array)
@@ -418,17 +452,20 @@ class Base(Handle):
         if self.host_array is None and handles.in_memory(self) is None:
             if (view := _part(self, key, integers)) is not None:
                 return handles.showing(self, view)
+            if integers >= 0 and not native.is_temporary(self) and _is_soon_computed(self):
+                handles.whole_host(self)
             handles.resident(self)
         a = self.host_array
-        if type(a) is _ndarray and native.number_type(a) is not _void:
-            if integers != _ADVANCED:
+        if type(a) is _ndarray:
+            if integers == _ADVANCED:
+                if (index := small_keys.for_numpy(a, key)) is not None:
+                    return handles.wrap(a[index])
+            elif native.number_type(a) is not _void:
                 part = a[key]
                 is_view = type(part) is _ndarray
                 return (
                     handles.wrap(part, handles.root_of(self)) if is_view else handles.answer(part)
                 )
-            if (index := _short_index(a, key)) is not None:
-                return handles.wrap(a[index])
         return general.get(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:

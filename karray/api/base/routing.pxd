@@ -9,7 +9,7 @@ from karray.dispatch.memory cimport host, writes
 from karray.dispatch.recording cimport nodes
 from karray.dispatch.recording.nodes cimport Recipe
 from karray.launch cimport timing
-from karray.native cimport Handle
+from karray.native cimport Forwarder, Handle
 from karray.settings cimport Settings
 
 cdef Settings settings
@@ -36,5 +36,9 @@ cpdef bint updated(Call call, x, y, Handle out) except -1
 cpdef bint numpy_assigns(memory, part) except -1
 cpdef bint assigned(Call call, View target, value) except -1
 
-cdef class UfuncEntry:
+cdef class UfuncEntry(Forwarder):
     cdef public Call _cached
+
+    cdef bint forwards(self, Py_ssize_t count) except -1
+    @cython.locals(named=Py_ssize_t)
+    cdef called(self, tuple args, dict kwargs)

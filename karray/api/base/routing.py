@@ -19,7 +19,7 @@ from karray.dispatch.recording import folds, nodes
 from karray.dispatch.recording.nodes import Recipe
 from karray.launch import timing
 from karray.launch.device import CPU
-from karray.native import Handle
+from karray.native import Forwarder, Handle
 from karray.settings import settings
 
 _ndarray, _float64, _void = np.ndarray, np.float64, np.void
@@ -278,21 +278,28 @@ def entry(call: Call, general: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-class UfuncEntry:
+class UfuncEntry(Forwarder):
     """The base of ufuncs, which Python then calls in C. `_dispatch` is the general function."""
 
     __slots__ = ("_cached",)
 
     _cached: Call | None
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call, result = self._cached, None
+    def forwards(self, count: Any) -> bool:
+        call: Call | None = self._cached
+        if call is None or count != call.arity or settings.array_scalars:
+            return False
+        return settings.small > 1 and _numpys(call) is self.direct
+
+    def called(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+        call: Call | None = self._cached
+        result, named = None, 0 if kwargs is None else len(kwargs)
         if call is None:
             pass
-        elif len(args) + len(kwargs) != call.arity + 1 or len(kwargs) > 1:
+        elif len(args) + named != call.arity + 1 or named > 1:
             result = served(call, args, kwargs)
-        elif (out := kwargs.get("out", False) if kwargs else args[-1]) is None:
+        elif (out := args[-1] if kwargs is None else kwargs.get("out", False)) is None:
             result = served(call, args[: call.arity], None)
         elif handles.is_array(out) and updated(call, args[0], args[call.arity - 1], out):
             result = out
-        return self._dispatch(*args, **kwargs) if result is None else result  # type: ignore[attr-defined]
+        return self._dispatch(*args, **kwargs or {}) if result is None else result  # type: ignore[attr-defined]

@@ -239,6 +239,9 @@ class Base(OfArrays, Handle):
         """Write some bytes of each element, as `dtype`."""
     def __len__(self) -> int: ...
     @property
+    def T(self) -> Array:
+        """A view with the axes reversed."""
+    @property
     def shape(self) -> tuple[int, ...]:
         """The length of each axis."""
     @shape.setter

@@ -45,12 +45,9 @@ def asarray(
     An array of CuPy, dpnp or PyOpenCL stays where it is, and shares its memory. What kernels cannot
     use, such as text or byte-swapped memory, stays a NumPy array.
     """
-    if type(a) is Array and order is device is None and not copy:
-        if dtype is None or a.dtype == dtype:
-            return a
-    elif type(a) is list and order is device is None and copy is None:
-        # A list is copied in any case, and `array` has the short path.
-        return array(a, dtype)
+    is_kept = type(a) is Array and order is device is None and not copy
+    if is_kept and (dtype is None or a.dtype == dtype):
+        return cast(Array, a)
     if type(a) not in _ON_HOST and not isinstance(a, Ours) and (runtime := sharing.runtime_of(a)):
         a = values.from_view(sharing.borrow(a, runtime, resolve(device)))
     if isinstance(a, Ours):
@@ -76,7 +73,8 @@ def asarray(
         values.supported(data.dtype.newbyteorder("=") if dtype is None else data.dtype)
     if copy is False:
         raise ValueError(f"{target} cannot use this array's memory as it is, and copy=False")
-    if values.is_small(target, data.size) and data.dtype.isnative:
+    is_numpys = values.is_small(target, data.size) or (is_fresh and values.calls_numpy(target))
+    if is_numpys and data.dtype.isnative:
         return wrap(data if is_fresh else data.copy("K"))
     strides = dtypes.ordered_strides(data.shape, "K", data)
     return values.from_view(host.upload(data, target, strides))

@@ -15,6 +15,7 @@ from karray.api.host.small_calls import ShortPath, elements
 from karray.api.manipulation import joining, reshaping
 from karray.api.ufunc import dtypes
 from karray.launch.device import Device
+from karray.settings import TIMES_SMALL
 
 __all__ = ["c_", "r_"]
 
@@ -48,9 +49,9 @@ class _Joiner:
 
     def __init__(self, name: str) -> None:
         self._name, self._numpy = name, getattr(np, name)
-        self._joined = ShortPath(self._numpy.__getitem__, 1, _work, is_bounded=False).before(
-            self._general
-        )
+        self._joined = ShortPath(
+            self._numpy.__getitem__, 1, _work, is_bounded=False, times=TIMES_SMALL
+        ).before(self._general)
 
     def __len__(self) -> int:
         return 0

@@ -78,7 +78,7 @@ def mirrors(
     """Mark karray's version of a NumPy function, which takes over if it raises `NoKernel`.
 
     NumPy also answers small calls, if `small_table` lists the function or it `is_bounded`, and
-    calls on arrays of any size whose `work` is small.
+    calls on arrays of any size, pending or not, whose `work` is small.
     The call cache is asked first, if the function has an entry there.
     """
     original = originals[0]

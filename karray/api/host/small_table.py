@@ -2,15 +2,15 @@
 
 import inspect
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from karray.api.base.arrays import Array
-from karray.api.host import small_calls
-from karray.api.host.small_calls import ShortPath, elements
-from karray.settings import TIMES_SMALL, settings
+from karray.api.host import small_calls, small_work
+from karray.api.host.small_calls import ShortPath
+from karray.settings import TIMES_SMALL
 
 _Function: TypeAlias = Callable[..., Any]
 Work: TypeAlias = Callable[..., float]
@@ -21,101 +21,80 @@ def _functions(names: str, module: Any = np) -> list[Any]:
     return [getattr(module, name) for name in names.split()]
 
 
+def _each(names: str, value: Any) -> dict[Any, Any]:
+    return dict.fromkeys(_functions(names), value)
+
+
+# These have no work to do for each element.
+_VIEWS = {
+    *_functions("transpose matrix_transpose swapaxes moveaxis rollaxis squeeze expand_dims"),
+    *_functions("flip fliplr flipud rot90 diagonal broadcast_to atleast_1d atleast_2d atleast_3d"),
+    *_functions("shape ndim size"),
+}
 # Each keeps no argument, writes to none, and returns not much more than it was given.
 _BOUNDED = {
-    *_functions("array ascontiguousarray asfortranarray copy astype expand_dims broadcast_to"),
-    *_functions("flip roll diff tril triu round"),
+    *_VIEWS,
+    *_functions("array asarray asanyarray ascontiguousarray asfortranarray copy astype"),
+    *_functions("reshape ravel ix_ choose roll diff tril triu round"),
     *_functions("concatenate stack hstack vstack dstack column_stack"),
     *_functions("sum prod min max any all argmin argmax count_nonzero mean var std trace"),
     *_functions("vecdot cumsum cumprod median percentile quantile nansum nanmin nanmax"),
     *_functions("searchsorted flatnonzero unique isin take_along_axis"),
-    *_functions("issubdtype promote_types result_type can_cast size"),
+    *_functions("issubdtype promote_types result_type can_cast"),
     *_functions("isscalar iscomplexobj isrealobj iterable isposinf isneginf angle"),
     *_functions("norm solve inv det slogdet cholesky eigh eigvalsh eig eigvals", np.linalg),
     *_functions("qr svd pinv lstsq matrix_power", np.linalg),
 }
 # These only move or count elements, which NumPy finishes on medium arrays before a launch would.
 _MEDIUM = {
-    *_functions("delete insert resize tile repeat take diag fill_diagonal"),
+    *_functions("append delete insert resize tile repeat take compress extract diag fill_diagonal"),
+    *_functions("concatenate stack hstack vstack dstack column_stack block"),
     *_functions("flatnonzero bincount array_equal"),
 }
 # So it does with these on shorter ones, before a general function has checked its arguments.
 # Longer ones gain from the pool of memory, and from fusing.
 _SHORT_MEDIUM = {
     *_functions("empty zeros ones full empty_like zeros_like ones_like full_like"),
-    *_functions("concatenate stack hstack vstack dstack column_stack"),
+    *_functions("array asarray asanyarray ascontiguousarray asfortranarray copy reshape ravel"),
+    *_functions("put take_along_axis put_along_axis"),
 }
-_TIMES = dict.fromkeys(_MEDIUM, TIMES_SMALL) | dict.fromkeys(_SHORT_MEDIUM, TIMES_SMALL // 3)
+_TIMES = {
+    **dict.fromkeys(_VIEWS, math.inf),
+    **dict.fromkeys(_MEDIUM, TIMES_SMALL),
+    **dict.fromkeys(_SHORT_MEDIUM, TIMES_SMALL // 3),
+}
 WRITERS = set(_functions("copyto fill_diagonal place put put_along_axis putmask"))
 """These write to their first argument."""
+_MAKERS = set(_functions("empty zeros ones full arange linspace eye identity"))
 _PRODUCTS: dict[Any, _Function] = {np.dot: np.ndarray.dot, np.matmul: np.matmul}
-
-
-def _of_shape(shape: Any, *_: Any, **__: Any) -> Any:
-    return math.prod(shape) if type(shape) is tuple or type(shape) is list else shape
-
-
-def _of_like(*args: Any, shape: Any = None, **_: Any) -> Any:
-    # The shape is the fifth or sixth parameter.
-    if len(args) > 4 or type(args[0]) is Array:
-        # A pending model is not worth computing.
-        return math.inf
-    return elements(args[0]) if shape is None else _of_shape(shape)
-
-
-def _of_range(start: Any, stop: Any = 0, step: Any = 1, dtype: Any = None) -> float:
-    return abs((float(stop) - float(start)) / float(step))
-
-
-def _of_samples(start: Any, stop: Any, num: int = 50, *_: Any, **__: Any) -> Any:
-    return num * elements(start) * elements(stop)
-
-
-def _of_matrix(N: int, M: int | None = None, *_: Any, **__: Any) -> int:
-    return N * (N if M is None else M)
-
-
-def _of_diag(v: Any, k: int = 0) -> int:
-    return (len(v) + abs(k)) ** 2 if v.ndim == 1 else v.size
-
-
-def _of_broadcast(*operands: Any) -> int:
-    size = 1
-    for x in operands:
-        size *= elements(x)
-    if size < settings.small:
-        return size
-    return math.prod(np.broadcast_shapes(*[np.shape(x) for x in operands]))
-
-
-def _of_outer(a: Any, b: Any) -> Any:
-    return elements(a) * elements(b)
-
-
-def _of_take(a: Any, indices: Any, axis: int | None = None, **_: Any) -> Any:
-    return elements(indices) * (1 if axis is None else a.size // a.shape[axis])
-
-
-def _of_repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
-    if type(repeats) is Array:
-        return math.inf
-    return elements(a) * max(repeats if type(repeats) is int else int(np.max(repeats)), 1)
-
 
 # The work of those that may return far more than they are given.
 _GROWING: dict[Any, Work] = {
-    **dict.fromkeys(_functions("empty zeros ones full"), _of_shape),
-    **dict.fromkeys(_functions("empty_like zeros_like ones_like full_like"), _of_like),
-    **dict.fromkeys(_functions("where clip"), _of_broadcast),
-    np.arange: _of_range,
-    np.linspace: _of_samples,
-    np.eye: _of_matrix,
-    np.identity: lambda n, dtype=None: n * n,
-    np.diag: _of_diag,
-    np.outer: _of_outer,
-    np.take: _of_take,
-    np.repeat: _of_repeat,
-    np.tile: lambda A, reps: elements(A) * _of_shape(reps),
+    **_each("empty zeros ones full", small_work.of_shape),
+    **_each("empty_like zeros_like ones_like full_like", small_work.of_like),
+    **_each("where clip", small_work.of_broadcast),
+    np.arange: small_work.of_range,
+    np.linspace: small_work.of_samples,
+    np.eye: small_work.of_matrix,
+    np.identity: small_work.of_identity,
+    np.diag: small_work.of_diag,
+    np.outer: small_work.of_outer,
+    np.take: small_work.of_take,
+    np.repeat: small_work.of_repeat,
+    np.tile: small_work.of_tile,
+    np.resize: small_work.of_resize,
+}
+# That of bounded ones which may have little to do on a large array.
+_SPARING: dict[Any, Work] = {
+    **_each("reshape ravel", small_work.of_reshape),
+    **_each("asarray asanyarray", small_work.of_conversion),
+    **_each("putmask place", small_work.of_masked_store),
+    **_each("compress extract", small_work.of_compress),
+    np.array: small_work.of_copy,
+    np.ascontiguousarray: small_work.of_dense_conversion,
+    np.copyto: small_work.of_copyto,
+    np.put: small_work.of_put,
+    np.fill_diagonal: small_work.of_diagonal,
 }
 
 
@@ -124,15 +103,6 @@ def _reducing(ufunc: Any, dtype: Any = None) -> _Function:
         return ufunc.reduce(a, axis, dtype, None, keepdims)
 
     return reduce
-
-
-def _by_method(function: Any) -> _Function:
-    method = getattr(np.ndarray, function.__name__)
-
-    def call(a: Any, *args: Any, **kwargs: Any) -> Any:
-        return (method if type(a) is np.ndarray else function)(a, *args, **kwargs)
-
-    return call
 
 
 def count_nonzero(*args: Any, **kwargs: Any) -> Any:
@@ -150,13 +120,18 @@ REDUCTIONS: dict[Any, _Function] = {
     np.any: _reducing(np.logical_or, bool),
     np.all: _reducing(np.logical_and, bool),
 }
-_EQUIVALENTS: dict[Any, _Function] = {
-    **REDUCTIONS,
+_EQUIVALENTS: dict[Any, _Function] = {**REDUCTIONS, np.count_nonzero: count_nonzero}
+_METHODS: dict[Any, _Function] = {
     **{
-        f: _by_method(f)
-        for f in _functions("argmin argmax cumsum take repeat searchsorted round put")
+        function: getattr(np.ndarray, function.__name__)
+        for function in (
+            *_functions("argmin argmax cumsum take repeat searchsorted round put"),
+            *_functions("transpose swapaxes squeeze diagonal ravel"),
+        )
     },
-    np.count_nonzero: count_nonzero,
+    **{f: operator.attrgetter(f.__name__) for f in _functions("shape ndim size")},
+    np.reshape: lambda a, shape, order="C": a.reshape(shape, order=order),
+    np.matrix_transpose: operator.attrgetter("mT"),
 }
 
 
@@ -171,26 +146,70 @@ def _positional(ours: _Function) -> int:
     )
 
 
+def _path(
+    original: Any,
+    numpys: _Function,
+    positional: int,
+    is_bounded: bool,
+    work: Work | None,
+    method: Any = None,
+) -> ShortPath | None:
+    writes = original in WRITERS
+    is_bounded = (is_bounded or writes or original in _BOUNDED) and original not in _GROWING
+    measure = work or _GROWING.get(original) or _SPARING.get(original)
+    if not (is_bounded or measure):
+        return None
+    return ShortPath(
+        numpys,
+        positional,
+        measure,
+        is_bounded=is_bounded,
+        times=_TIMES.get(original, 1),
+        computes=work is not None,
+        method=method,
+        written=0 if writes else -1,
+        takes_out=original is np.take,
+        makes_arrays=original in _MAKERS,
+    )
+
+
 def quickened(
     ours: _Function, original: _Function, is_bounded: bool = False, work: Work | None = None
 ) -> _Function:
     """Our version of a function of NumPy's, behind the short path if it has one."""
     if original in _PRODUCTS:
         return small_calls.for_product(ours, _PRODUCTS[original])
-    writes = original in WRITERS
-    is_bounded = (is_bounded or writes or original in _BOUNDED) and original not in _GROWING
-    work = work or _GROWING.get(original)
-    if not (is_bounded or work):
-        return ours
     numpys = _EQUIVALENTS.get(original) or getattr(original, "_implementation", original)
-    times = _TIMES.get(original, 1)
-    path = ShortPath(
-        numpys, _positional(ours), work, is_bounded=is_bounded, writes_first=writes, times=times
-    )
-    return path.before(ours)
+    path = _path(original, numpys, _positional(ours), is_bounded, work, _METHODS.get(original))
+    return ours if path is None else path.before(ours)
 
 
 def quickened_method(ours: _Function, name: str) -> _Function:
     """As `quickened`, for a method of ufuncs. It takes the ufunc first, and `out` fifth."""
-    work = (lambda _, a, b, **__: _of_outer(a, b)) if name == "outer" else None
-    return ShortPath(getattr(np.ufunc, name), 4, work, is_bounded=not work).before(ours)
+    numpys = getattr(np.ufunc, name)
+    if name == "at":
+        return ShortPath(numpys, 4, small_work.of_update, is_bounded=False, written=1).before(ours)
+    work = (lambda _, a, b, **__: small_work.of_outer(a, b)) if name == "outer" else None
+    return ShortPath(numpys, 4, work, is_bounded=not work).before(ours)
+
+
+def _of_own_compress(a: Any, condition: Any, axis: Any = None) -> Any:
+    return small_work.of_compress(condition, a, axis)
+
+
+_ANY_NUMBER = np.iinfo(np.intp).max
+MEMBERS: dict[str, Any] = {
+    **{
+        name: _path(getattr(np, name), getattr(np.ndarray, name), positional, True, None)
+        for name, positional in {
+            **dict.fromkeys(("reshape", "ravel", "transpose", "swapaxes"), _ANY_NUMBER),
+            **dict.fromkeys(("squeeze", "diagonal", "repeat", "put"), _ANY_NUMBER),
+            "take": 3,
+        }.items()
+    },
+    "compress": ShortPath(np.ndarray.compress, 3, _of_own_compress, times=TIMES_SMALL),
+    "flatten": ShortPath(np.ndarray.flatten, 2, times=TIMES_SMALL // 3),
+    "fill": ShortPath(np.ndarray.fill, 2, written=0),
+    "view": ShortPath(np.ndarray.view, 2, small_work.of_view, is_bounded=False),
+}
+"""The short paths of the methods of arrays, by name."""

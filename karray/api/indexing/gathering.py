@@ -87,7 +87,17 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     return reducing.into(out, result)
 
 
-@mirrors(np.take_along_axis)
+def picked_along(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    """How many elements `take_along_axis` picks: the indices broadcast over the other axes."""
+    size = indices.size
+    if axis is not None and arr.ndim > 1:
+        others = [*zip(arr.shape, indices.shape, strict=True)]
+        del others[axis]
+        size *= math.prod([extent for extent, own in others if own == 1])
+    return size
+
+
+@mirrors(np.take_along_axis, work=picked_along)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
     """As `take`, with indices of its own for each line, such as `argsort` gives."""
     device = values.common_device((arr, indices))

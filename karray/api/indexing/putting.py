@@ -24,7 +24,6 @@ from karray.api.base.values import (
 )
 from karray.api.creation import conversion, ranges
 from karray.api.host.mirroring import by_numpy, composes
-from karray.api.host.small_calls import elements
 from karray.api.host.small_table import Work
 from karray.api.indexing import gathering, selection
 from karray.api.manipulation import rearranging
@@ -145,7 +144,7 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
     putmask(arr, flags, new)
 
 
-@_writes(np.put, lambda a, ind, *_, **__: elements(ind) if a.flags.c_contiguous else a.size)
+@_writes(np.put)
 def put(a: Array, ind: Any, v: Any, mode: Any = "raise") -> None:
     """Write values, which cycle, at flat positions."""
     if _is_numpys_work(a):
@@ -157,7 +156,9 @@ def put(a: Array, ind: Any, v: Any, mode: Any = "raise") -> None:
     a.flat[steps] = v
 
 
-@_writes(np.put_along_axis)
+@_writes(
+    np.put_along_axis, lambda arr, indices, values, axis: gathering.picked_along(arr, indices, axis)
+)
 def put_along_axis(arr: Array, indices: Any, values: Any, axis: Any) -> None:
     """Write to the elements that `take_along_axis` would read."""
     steps = as_array(indices, arr.device)

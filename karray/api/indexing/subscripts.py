@@ -10,7 +10,7 @@ import numpy as np
 
 from karray.api.base import scalars, values
 from karray.api.base.arrays import NUMBERS, Array, Ours, Scalar, wrap
-from karray.api.host import mirroring, small_keys
+from karray.api.host import mirroring
 from karray.api.indexing import fields, masking, selection
 from karray.api.ufunc import dtypes
 from karray.api.ufunc.ufunc_call import spell_shape
@@ -24,9 +24,6 @@ from karray.lang.ir import DType
 from karray.launch.device import CPU
 from karray.settings import settings
 
-_SLICING = frozenset({slice, type(None)})
-_BASIC = _SLICING | {int}
-
 
 def _is_element(x: Array, key: tuple[Any, ...]) -> bool:
     return len(key) == x.ndim and all(type(entry) is int for entry in key)
@@ -38,22 +35,12 @@ def _select(view: View, key: tuple[Any, ...]) -> View:
     return host.rearranged(view, lambda phantom: phantom[key])
 
 
-def _only_slices(key: Any) -> bool:
-    """Whether a key certainly gives a view, and needs no conversion."""
-    if type(key) is not tuple:
-        return type(key) in _SLICING
-    kinds = set(map(type, key))
-    return kinds <= _BASIC and not kinds.isdisjoint(_SLICING)
-
-
 def subscript(x: Array, key: Any) -> Any:
     """`x[key]`."""
     return scalars.handed(get(x, key))
 
 
 def get(x: Array, key: Any) -> Any:
-    if shown := small_keys.for_numpy(values.resident(x), key):
-        return wrap(x.host_array[shown])
     if type(key) is Scalar and isinstance(key.host_array, np.integer):
         return x[int(key.host_array)]
     if fields.is_key(x, key):
@@ -170,36 +157,7 @@ def _as_array(value: Any, dtype: DType) -> Any:
     return value if isinstance(value, Ours | np.ndarray) else np.asarray(value, dtype)
 
 
-def _stored_list(x: Array, key: Any, value: Any) -> bool:
-    """The short path for a list that goes into a small slice on the CPU."""
-    a = values.resident(x)
-    if type(a) is not np.ndarray or type(value) not in (list, tuple):
-        return False
-    if not (key is ... or _only_slices(key) or (type(key) is int and a.ndim > 1)):
-        return False
-    if not values.is_small(CPU, (part := a[key]).size):
-        return False
-    converted = staged(part, value)
-    values.before_numpy_writes(x)
-    part[...] = converted
-    return True
-
-
 def assign(x: Array, key: Any, value: Any) -> None:
-    if _stored_list(x, key, value):
-        return
-    kind = type(value)
-    source = (
-        values.resident(value)
-        if kind is Array or kind is Scalar
-        else value
-        if kind in NUMBERS
-        else None
-    )
-    if source is not None and (shown := small_keys.for_numpy(values.resident(x), key)):
-        values.before_numpy_writes(x)
-        x.host_array[shown] = source
-        return
     value = values.unbound(value, x.device)
     values.common_device((x, value))
     if fields.is_key(x, key):
@@ -236,14 +194,6 @@ def staged(target: Any, sequence: Any) -> Any:
 
 def fill(x: Array, value: Any) -> None:
     """Write one value to every element."""
-    if (
-        type(value) in NUMBERS
-        and type(x.host_array) is np.ndarray
-        and values.is_small(CPU, x.host_array.size)
-    ):
-        values.before_numpy_writes(x)
-        x.host_array.fill(value)
-        return
     if type(value) is not Scalar or value.dtype != x.dtype:
         converted = np.empty((), x.dtype)
         converted.fill(values.for_numpy(value))
@@ -271,6 +221,8 @@ def _source_for(x: Array, wanted: Shape, value: Any, is_element: bool = False) -
         value = np.asarray(value, dtype)
     elif _needs_no_check(value, dtype, is_element):
         dtypes.before_cast(value.dtype, dtype)
+    elif type(value) in (list, tuple) and (data := np.asarray(value, dtype)).ndim <= len(wanted):
+        value = data
     else:
         value = values.for_numpy(value)
         # A nested sequence, unlike an array, may not have more axes than the target.

@@ -2,15 +2,16 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from karray.api.base import nested, values
-from karray.api.base.arrays import Array, Ours, answer
+from karray.api.base.arrays import Array, Ours
 from karray.api.creation import conversion, ranges
 from karray.api.indexing import selection
 from karray.api.manipulation import reshaping
+from karray.api.ndarray.flat_base import FlatBase
 from karray.dispatch.graph import layout
 
 __all__ = ["flatiter"]
@@ -20,13 +21,14 @@ def _compared(compare: Callable[[Any, Any], Any]) -> Any:
     return lambda self, other: compare(self.base.ravel(), other)
 
 
-class flatiter:
+class flatiter(FlatBase):
     """What `x.flat` is: an array's elements in C order, to loop over, index or assign to."""
 
     __module__ = "karray"
 
-    def __init__(self, base: Array) -> None:
-        self.base, self.index = base, 0
+    __slots__ = ()
+
+    base: Array
 
     @property
     def coords(self) -> tuple[int, ...]:
@@ -38,14 +40,11 @@ class flatiter:
     def __len__(self) -> int:
         return self.base.size
 
-    def __iter__(self) -> Self:
-        return self
-
     def __reversed__(self) -> Iterator[Array]:
         """Python's own would take a kernel's late `IndexError` for the end."""
         return map(self.__getitem__, reversed(range(len(self))))
 
-    def __next__(self) -> Array:
+    def _next(self) -> Array:
         if self.index >= len(self):
             raise StopIteration
         element = self.base[self.coords]
@@ -54,7 +53,7 @@ class flatiter:
 
     def _checked(self, key: Any, writes: bool) -> Any:
         """The key as an array takes it. NumPy's rules for a flat one differ, so it is asked."""
-        self.index, key = 0, key.copy() if type(key) is flatiter else key
+        key = key.copy() if type(key) is flatiter else key
         is_mask = type(key) is Array and key.dtype == bool
         if type(key) is slice or key is ... or (is_mask and key.shape == (len(self),)):
             return key
@@ -82,14 +81,11 @@ class flatiter:
         positions = ranges.arange(x.size, device=x.device)[tuple(entries)]
         return x, tuple(selection.unravel(positions, x.shape))
 
-    def __getitem__(self, key: Any) -> Any:
-        if type(key) is int and self.base.host_array is not None and not self.base.dtype.names:
-            self.index = 0
-            return answer(self.base.host_array.flat[key])
+    def _get(self, key: Any) -> Any:
         x, key = self._locate(key)
         return x[key].copy()
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def _set(self, key: Any, value: Any) -> None:
         values.writable_view(self.base)
         x, key = self._locate(key, writes=True)
         given = conversion.asarray(value, x.dtype, device=x.device)
@@ -103,9 +99,6 @@ class flatiter:
             # Without an ellipsis, NumPy would also write the fields that a view leaves out.
             key = (*key, ...) if x.dtype.names else key
             x[key] = line.reshape(line.size)[:count].reshape(shape)
-
-    def __delitem__(self, key: Any) -> None:
-        raise TypeError("Cannot delete iterator elements")
 
     def copy(self, /) -> Array:
         return self.base.flatten()

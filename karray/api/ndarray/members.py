@@ -16,7 +16,7 @@ from karray.api.base.arrays import Array, Ours, Scalar, wrap
 from karray.api.indexing import subscripts
 from karray.api.manipulation import reshaping
 from karray.api.math import elementwise
-from karray.api.ndarray import attributes, exchange, subclasses
+from karray.api.ndarray import attributes, exchange, flat_base, subclasses
 from karray.api.ndarray.flat import flatiter
 from karray.api.statistics import reductions
 from karray.api.ufunc import dtypes, ufuncs
@@ -25,26 +25,15 @@ from karray.launch.device import CPU, Device, DeviceLike
 _ndarray = np.ndarray
 
 
+def _fill_flat(x: Array, value: Any) -> None:
+    x.flat[...] = value
+
+
 class OfArrays:
     _base_for = staticmethod(subclasses.base_for)
     _construct = staticmethod(attributes.construct)
 
-    @property
-    def flat(self: Array) -> flatiter:
-        """The elements in C order, to iterate over, read or write."""
-        return flatiter(values.mutable(self))
-
-    @flat.setter
-    def flat(self: Array, value: Any) -> None:
-        """The elements in C order. Assigning to it repeats the values to fill them."""
-        self.flat[...] = value
-
-    @property
-    def T(self: Array) -> Array:
-        """A view with the axes reversed."""
-        if type(a := values.resident(self)) is _ndarray:
-            return wrap(a.T, values.root_of(self))
-        return reshaping.transpose(self)
+    flat = property(flat_base.maker(flatiter, values.mutable), _fill_flat)
 
     @property
     def mT(self: Array) -> Array:
@@ -135,32 +124,18 @@ class OfArrays:
         """The elements in another shape: a view where possible. One length may be -1."""
         if not shape:
             raise TypeError("reshape() needs a shape")
-        if (
-            type(a := values.resident(self)) is _ndarray
-            and order == "C"
-            and not copy
-            and a.flags.c_contiguous
-        ):
-            return wrap(a.reshape(*shape), values.root_of(self))
         return reshaping.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def ravel(self: Array, order: Any = "C") -> Array:
         """The elements along one axis: a view where possible."""
-        if type(a := values.resident(self)) is _ndarray and order == "C" and a.flags.c_contiguous:
-            return wrap(a.ravel(), values.root_of(self))
         return reshaping.ravel(self, order)
 
     def transpose(self: Array, *axes: Any) -> Array:
         """A view with the axes in this order, or reversed."""
-        if type(a := values.resident(self)) is _ndarray:
-            return wrap(a.transpose(*axes), values.root_of(self))
         return reshaping.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self: Array, order: str = "C") -> Array:
         """A copy of the elements along one axis."""
-        a = values.resident(self)
-        if a is not None and values.is_small(CPU, a.size):
-            return wrap(a.flatten(order))
         return reshaping.ravel(self, order).copy()
 
     def conjugate(self: Array) -> Array:

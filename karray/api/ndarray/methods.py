@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from karray.api.base import call_cache, core, routing, values
 from karray.api.base.arrays import Array, Scalar
-from karray.api.host import mirroring
+from karray.api.host import mirroring, small_table
 from karray.api.indexing import gathering, subscripts
 from karray.api.linalg import products
 from karray.api.manipulation import reshaping
@@ -30,10 +30,15 @@ def _described(method: _Method, name: str, doc: str) -> _Method:
     return method
 
 
-def _cached(call: call_cache.Call, name: str, general: _Method, doc: str | None = None) -> _Method:
-    method = routing.entry(call, general)
+def _behind(method: _Method, name: str, general: _Method, doc: str | None = None) -> _Method:
+    """A quicker way to `general`, which passes for it."""
     vars(method)["__wrapped__"] = general
-    return _described(method, name, doc or f"`karray.{name}` of this array.")
+    return _described(method, name, doc or general.__doc__ or "")
+
+
+def _cached(call: call_cache.Call, name: str, general: _Method, doc: str | None = None) -> _Method:
+    doc = doc or f"`karray.{name}` of this array."
+    return _behind(routing.entry(call, general), name, general, doc)
 
 
 def _of_value(convert: _Method) -> _Method:
@@ -106,6 +111,8 @@ def _install() -> None:
         "__bytes__": _of_value(bytes),
         "__dlpack_device__": exchange.dlpack_device,
     }
+    for name, path in small_table.MEMBERS.items():
+        of_arrays[name] = _behind(path.before(of_arrays[name]), name, of_arrays[name])
     of_scalars = {
         **_written_in(members.OfScalars, "Scalar"),
         **{name: _same_of_value(name) for name in ("is_integer", "as_integer_ratio")},
@@ -124,6 +131,7 @@ def _install() -> None:
         matmul=operators.matmul,
         get=subscripts.subscript,
         set=subscripts.assign,
+        transpose=reshaping.transpose,
         set_shape=attributes.set_shape,
         set_dtype=attributes.set_dtype,
         value=_as_number,

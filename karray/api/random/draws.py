@@ -4,110 +4,152 @@ Their streams are sequential, so the host draws them: a transfer perhaps, but ne
 """
 
 import functools
-import inspect
+import sys
 import threading
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from types import MethodType
+from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
-from karray.api.base import values
-from karray.api.base.arrays import DTYPES, Array, Scalar, wrap
-from karray.api.base.values import NoKernel
-from karray.api.host import lending
-from karray.api.indexing import gathering
-from karray.launch.device import CPU, Device, resolve
+from karray import native
+from karray.api.base import handles
+from karray.api.random import device_draws
+from karray.launch.device import CPU, resolve
+from karray.native import Forwarder
 
-_Function: TypeAlias = Callable[..., Any]
+_ndarray = np.ndarray
+# Each may write to an argument.
+_WRITERS = frozenset(
+    {"shuffle", "permuted", "random", "standard_normal", "standard_exponential", "standard_gamma"}
+)
+# These go on to use what they get from other methods.
+_COMPOSED = frozenset({"bytes", "choice", "permutation"})
+# Asking whether threads should share a draw takes as long as a few hundred samples.
+_LEAST_ASKED = 2**15
 
-_OURS = frozenset({Array, Scalar})
-_REORDERINGS = frozenset({"choice", "permutation", "shuffle"})
+
+class _Caller:
+    """NumPy's methods call each other on `self`, and take only their own arrays back."""
+
+    __slots__ = ("is_drawing",)
+
+    def __init__(self) -> None:
+        self.is_drawing = False
 
 
 class _Thread(threading.local):
-    is_drawing = False
-    """NumPy's methods call each other on `self`, and take only their own arrays back."""
+    def __init__(self) -> None:
+        self.caller = _Caller()
 
 
 _thread = _Thread()
 
 
-def _received(result: Any, given: tuple[Any, ...], device: Device) -> Any:
-    """A new array as ours. The caller's `out`, or an element of theirs, stays as it is."""
+def _is_plain(x: Any, may_share: bool) -> bool:
+    """Whether an argument is no array, and no size for threads to share."""
+    kind = type(x)
+    if may_share and kind is int:
+        return bool(x < _LEAST_ASKED)
+    if may_share and kind is tuple:
+        size = 1
+        for extent in x:
+            size *= extent if type(extent) is int else 1
+        return size < _LEAST_ASKED
+    return not (kind is _ndarray or handles.is_array(x) or handles.is_scalar(x))
+
+
+def _are_plain(items: Any, may_share: bool) -> bool:
+    for x in items:  # noqa: SIM110 (a generator is slow)
+        if not _is_plain(x, may_share):
+            return False
+    return True
+
+
+def _new(result: Any, device: Any) -> Any:
+    if device is CPU and native.has_plain_dtype(result):
+        return handles.wrap(result)
+    return device_draws.placed(result, device)
+
+
+def _lent(x: Any, writes: bool) -> Any:
+    if handles.is_array(x):
+        return handles.writable_host(x) if writes else handles.whole_host(x)
+    return handles.host_of(x) if handles.is_scalar(x) else x
+
+
+def _with_arrays(function: Any, writes: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    given, has_ours = (*args, *kwargs.values()), False
     for x in given:
-        if type(x) is np.ndarray and (x is result or x.dtype.hasobject):
-            return result
-    if device is CPU and result.dtype in DTYPES:
-        return wrap(result)
-    try:
-        values.storable(result.dtype)
-    except NoKernel:
+        # A scalar is a number like any other, and does not choose the device.
+        if handles.is_array(x):
+            has_ours = True
+            if native.host_array_of(x) is None and x.device is not CPU:
+                return device_draws.with_arrays(function, args, kwargs)
+    options = {name: _lent(x, writes) for name, x in kwargs.items()}
+    result = function(*[_lent(x, writes) for x in args], **options)
+    if type(result) is not _ndarray:
         return result
-    return values.from_numpy(result, device)
+    # The caller's `out`, or an element of theirs, stays as it is.
+    for x in given:
+        if result is x or result is native.host_array_of(x):
+            return x
+        if type(x) is _ndarray and x.dtype.hasobject:
+            return result
+    return _new(result, CPU if has_ours else resolve(None))
 
 
-def drawing(original: _Function) -> _Function:
-    """Our version of a function of `numpy.random`, or of a method of its generators."""
+class Draw(Forwarder):
+    """Our version of a function of `numpy.random`, or of a method of its generators.
 
-    @functools.wraps(original)
-    def draw(*args: Any, **kwargs: Any) -> Any:
-        thread = _thread
-        if thread.is_drawing:
-            return original(*args, **kwargs)
+    `shared` takes the calls that may be large, whose size comes after so many `parameters`.
+    """
+
+    def __init__(self, original: Any, shared: Any = None, parameters: Any = 0) -> None:
+        is_method = original.__name__ != original.__qualname__ and not hasattr(original, "__self__")
+        self.direct, self.leading = original, int(is_method)
+        self._shared, self._writes = shared, original.__name__ in _WRITERS
+        self._most_forwarded = self.leading + parameters if shared else sys.maxsize
+        if original.__name__ in _COMPOSED:
+            self._most_forwarded = -1
+        functools.update_wrapper(self, original, updated=())
+        self.__module__ = "karray.random"
+
+    def __get__(self, instance: Any, owner: Any) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        return self.__qualname__  # type: ignore[attr-defined]
+
+    def __repr__(self) -> str:
+        return f"<function {self.__qualname__}>"  # type: ignore[attr-defined]
+
+    def forwards(self, count: Any) -> bool:
+        return bool(count <= self._most_forwarded)
+
+    def received(self, array: Any) -> Any:
+        caller: _Caller = _thread.caller
+        return array if self.leading and caller.is_drawing else _new(array, resolve(None))
+
+    def called(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+        if not self.leading:
+            return self._drawn(args, kwargs)
+        caller: _Caller = _thread.caller
+        if caller.is_drawing:
+            return self.direct(*args, **kwargs or {})
         try:
-            thread.is_drawing = True
-            given = (*args, *kwargs.values()) if kwargs else args
-            for x in given:
-                if type(x) in _OURS:
-                    return _with_arrays(original, args, kwargs, given)
-            result = original(*args, **kwargs)
+            caller.is_drawing = True
+            return self._drawn(args, kwargs)
         finally:
-            thread.is_drawing = False
-        return _received(result, given, resolve(None)) if type(result) is np.ndarray else result
+            caller.is_drawing = False
 
-    draw.__module__ = "karray.random"
-    return draw
-
-
-@functools.cache
-def _parameters(original: _Function) -> list[str]:
-    return list(inspect.signature(original).parameters)
-
-
-def _with_arrays(
-    original: _Function, args: tuple[Any, ...], kwargs: dict[str, Any], given: tuple[Any, ...]
-) -> Any:
-    name = original.__name__
-    named = dict(zip(_parameters(original), args, strict=False), **kwargs)
-    source = named.get("a", named.get("x")) if name in _REORDERINGS else None
-    if type(source) is Array and source.device is not CPU and source.ndim and source.size:
-        return _by_positions(original, source, args, kwargs)
-    written = source if name == "shuffle" else named.get("out")
-    if type(written) is Array:
-        arrays = [x for x in given if type(x) in _OURS]
-        return lending.HostCall(arrays, [written], written.device).run(original, args, kwargs)
-    # A scalar on the CPU is a number like any other, and does not choose the device.
-    device = values.common_device(x for x in given if type(x) is Array)
-    shown = {key: values.for_numpy(x) for key, x in kwargs.items()}
-    result = original(*map(values.for_numpy, args), **shown)
-    return _received(result, given, device) if type(result) is np.ndarray else result
+    def _drawn(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+        may_share = self._shared is not None
+        if not (
+            _are_plain(args, may_share) and (not kwargs or _are_plain(kwargs.values(), may_share))
+        ):
+            return _with_arrays(self._shared or self.direct, self._writes, args, kwargs or {})
+        result = self.direct(*args, **kwargs) if kwargs else self.direct(*args)
+        return _new(result, resolve(None)) if type(result) is _ndarray else result
 
 
-def _by_positions(
-    original: _Function, source: Array, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
-    """NumPy draws the same positions whatever the elements are, so these stay on their device."""
-    name, call = original.__name__, inspect.signature(original).bind(*args, **kwargs)
-    if name == "choice" and source.ndim > 1 and "axis" not in _parameters(original):
-        raise ValueError("a must be 1-dimensional")
-    if name == "shuffle":
-        values.writable_view(source)
-    axis = normalize_axis_index(call.arguments.pop("axis", 0), source.ndim)
-    positions = call.arguments["a" if name == "choice" else "x"] = np.arange(source.shape[axis])
-    call.arguments.update({key: values.for_numpy(x) for key, x in call.arguments.items()})
-    drawn = original(*call.args, **call.kwargs)
-    if name != "shuffle":
-        return gathering.take(source, drawn, axis)
-    source[...] = gathering.take(source, positions, axis)
-    return None
+native.forward_calls(Draw, binds=True)

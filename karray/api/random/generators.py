@@ -8,7 +8,7 @@ import numpy as np
 
 from karray.api.base import nested, values
 from karray.api.random import parallel_pcg64
-from karray.api.random.draws import drawing
+from karray.api.random.draws import Draw
 
 # These deal in a generator's state, which is NumPy's own.
 STATE_FUNCTIONS = ("seed", "get_state", "set_state")
@@ -45,13 +45,14 @@ def _generator(base: Any) -> Any:
         return type(self), *base.__reduce__(self)[1:]
 
     methods = {
-        name: (taking_seeds if name in STATE_FUNCTIONS else drawing)(method)
+        name: (taking_seeds if name in STATE_FUNCTIONS else Draw)(method)
         for name, method in vars(base).items()
         if name[0] != "_" and callable(method)
     }
     if base is np.random.Generator:
-        for name in parallel_pcg64.METHODS:
-            methods[name] = drawing(parallel_pcg64.sharing(getattr(base, name)))
+        for name, parameters in parallel_pcg64.METHODS.items():
+            method = getattr(base, name)
+            methods[name] = Draw(method, parallel_pcg64.sharing(method), len(parameters))
     return _subclass(base, __reduce__=__reduce__, **methods)
 
 

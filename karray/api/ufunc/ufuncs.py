@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from karray import native
 from karray.api.base import call_cache, core, routing, scalars, values
 from karray.api.base.arrays import NUMBERS, PYTHON_NUMBERS, Ours, Scalar, wrap
 from karray.api.base.values import NoKernel
@@ -99,6 +100,10 @@ def _method(name: str) -> Callable[..., Any]:
 
     method.__name__, method.__doc__ = name, getattr(np.ufunc, name).__doc__
     return method
+
+
+# NumPy hands the general call over to `__array_ufunc__`.
+_at = small_table.quickened_method(np.ufunc.at, "at")
 
 
 @functools.cache
@@ -192,7 +197,7 @@ class Ufunc(routing.UfuncEntry, Elementwise, Counterpart):
     def __init__(self, original: np.ufunc, *operations: Operation) -> None:
         super().__init__(original.__name__, original.nin, original.nout)
         self._operations, self._operation, self._numpy = operations, operations[0], original
-        self.__doc__, self._cached = original.__doc__, None
+        self.__doc__, self._cached, self.direct = original.__doc__, None, original
         if self.nout == 1:
             resolve = functools.partial(actions.elementwise, operations[0])
             is_exact, is_power = self.__name__ in core.EXACT_UFUNCS, original is np.power
@@ -205,7 +210,10 @@ class Ufunc(routing.UfuncEntry, Elementwise, Counterpart):
     )
 
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
-        self._numpy.at(a, indices, *([] if b is None else [b]))
+        if b is None:
+            _at(self._numpy, a, indices)
+        else:
+            _at(self._numpy, a, indices, b)
 
     def _original(self, reason: str) -> np.ufunc:
         return self._numpy
@@ -302,6 +310,8 @@ class Ufunc(routing.UfuncEntry, Elementwise, Counterpart):
                     return recording.convert(answer, ir.BOOL, shape, device)
         return None
 
+
+native.forward_calls(Ufunc)
 
 UFUNCS = {name: Ufunc(op.ufunc, op) for name, op in OPERATIONS.items() if op.ufunc} | {
     name: Ufunc(getattr(np, name), *(OPERATIONS[part] for part in parts))

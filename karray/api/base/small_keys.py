@@ -1,0 +1,147 @@
+"""Which keys with index arrays or masks select so little that NumPy gets them, on the CPU."""
+
+from typing import Any
+
+import numpy as np
+
+from karray import native
+from karray.api.base import handles
+from karray.dispatch.fusion import payoff
+from karray.launch.device import CPU
+from karray.settings import TIMES_SMALL, settings
+
+_ndarray, _asarray, _bool, _count_nonzero = np.ndarray, np.asarray, np.bool, np.count_nonzero
+_INTEGERS = frozenset({int, *(np.dtype(code).type for code in "bhilqBHILQ")})
+# Prime, so that it falls in step with no row.
+_SAMPLE_STEP = 251
+_MOST_SAMPLES = 1024
+# NumPy spends about 8 ns where a flag differs from the one before, and little elsewhere. The
+# kernels' selection takes as long as it does with runs of this length.
+_LONG_RUN = 32
+# So much longer runs make up for the threads that share a large selection.
+_LONG_RUN_IF_LARGE = 256
+
+
+def has_few_runs(mask: Any) -> bool:
+    """Whether NumPy gets through a mask in memory sooner than kernels would."""
+    size = native.size_of(mask)
+    step = _SAMPLE_STEP * (1 + 2 * int(size / (2 * _MOST_SAMPLES * _SAMPLE_STEP)))
+    share = native.share_of_changes(mask, step)
+    # It gets through so many while the kernels' selection is being recorded and counted.
+    if 2 * share * size < settings.small:
+        return True
+    return share * (_LONG_RUN if payoff.is_medium(size) else _LONG_RUN_IF_LARGE) < 1
+
+
+def _shown(entry: Any) -> Any:
+    """An entry as NumPy should get it, or False if it may not."""
+    kind = type(entry)
+    if kind is slice or kind is int or entry is None or entry is ...:
+        return entry
+    if handles.is_array(entry) or handles.is_scalar(entry):
+        entry = handles.resident(entry)
+    elif kind is list and len(entry) < settings.small:
+        entry = _asarray(entry)
+    if type(entry) is not _ndarray:
+        return entry if type(entry) in _INTEGERS else False
+    rank, number = native.rank_of(entry), native.number_type(entry)
+    if number is _bool:
+        return entry if rank else False
+    # NumPy writes in the order in which the indices lie in memory.
+    is_in_order = rank == 1 or (rank > 1 and native.is_c_contiguous(entry))
+    return entry if is_in_order and number in _INTEGERS else False
+
+
+def _is_mask(entry: Any) -> bool:
+    return native.number_type(entry) is _bool
+
+
+def _axes_of(entry: Any) -> int:
+    if entry is None or entry is ...:
+        return 0
+    return native.rank_of(entry) if _is_mask(entry) else 1
+
+
+def _row_of(a: Any, entries: tuple[Any, ...]) -> float:
+    """The elements that go with each index: those along the axes that a key only slices."""
+    rank = spanned = native.rank_of(a)
+    for entry in entries:
+        spanned -= _axes_of(entry)
+    if spanned < 0:
+        # NumPy refuses the key.
+        return 1
+    row, axis = 1.0, 0
+    for entry in entries:
+        if entry is ...:
+            for _ in range(spanned):
+                row *= native.extent_of(a, axis)
+                axis += 1
+            spanned = 0
+        elif type(entry) is slice:
+            row *= native.extent_of(a, axis)
+        axis += _axes_of(entry)
+    for rest in range(axis, rank):
+        row *= native.extent_of(a, rest)
+    return max(row, 1.0)
+
+
+def _is_little(a: Any, entries: tuple[Any, ...]) -> bool:
+    """Whether a key has an array, and certainly picks little."""
+    picked, arrays = 1.0, 0
+    mask: Any = None
+    for entry in entries:
+        if type(entry) is _ndarray:
+            picked, arrays = picked * native.size_of(entry), arrays + 1
+            mask = entry if _is_mask(entry) else mask
+    if not arrays:
+        return False
+    row, limit = _row_of(a, entries), float(settings.small)
+    # NumPy is so quick with one array of integers, or a mask of long rows, that it may pick more.
+    if arrays == 1 and (mask is None or row >= _LONG_RUN):
+        limit *= TIMES_SMALL
+    if picked * row < limit:
+        return True
+    if mask is None:
+        indices = [entry for entry in entries if type(entry) is _ndarray]
+        return native.broadcast_size(indices) * row < limit
+    flags = native.size_of(mask)
+    if not flags or not (
+        flags < settings.small or (payoff.is_medium(flags) and has_few_runs(mask))
+    ):
+        return False
+    return picked / flags * float(_count_nonzero(mask)) * row < limit
+
+
+def _whole_mask(key: Any, fills: bool) -> Any:
+    """For a mask of all the elements of an array that is not small."""
+    size = key.size
+    if handles.is_array(key):
+        if handles.in_memory(key) is None:
+            if not (payoff.is_medium(size) and handles.view_of(key).storage.device is CPU):
+                return None
+            # Kernels would start by computing it too.
+            handles.whole_host(key)
+        key = key.host_array
+    # A kernel needs no count to fill, and skips false flags faster than NumPy.
+    return key if (payoff.is_medium(size) or not fills) and has_few_runs(key) else None
+
+
+def for_numpy(a: Any, key: Any, fills: Any = False) -> Any:
+    """The key as NumPy should get it, or None. A store of one value `fills`."""
+    if type(key) is tuple:
+        entries = key
+        for position in range(len(key)):
+            if (shown := _shown(key[position])) is False:
+                return None
+            if shown is not key[position]:
+                entries = native.replaced(entries, position, shown, entries is not key)
+        return entries if _is_little(a, entries) else None
+    shown, size = _shown(key), native.size_of(a)
+    if size >= settings.small > 0 and (shown is False or _is_mask(shown)):
+        is_array = handles.is_array(key) or type(key) is _ndarray
+        if is_array and key.dtype.type is _bool and key.size == size > 1:
+            return _whole_mask(key, fills)
+    if type(shown) is not _ndarray:
+        return None
+    is_short = native.rank_of(a) == 1 and native.size_of(shown) < settings.small
+    return shown if is_short or _is_little(a, (shown,)) else None

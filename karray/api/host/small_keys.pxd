@@ -1,3 +1,0 @@
-from karray.settings cimport Settings
-
-cdef Settings settings

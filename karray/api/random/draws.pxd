@@ -1,0 +1,29 @@
+cimport cython
+
+from karray cimport native
+from karray.api.base cimport handles
+from karray.native cimport Forwarder
+
+@cython.final
+cdef class _Caller:
+    cdef bint is_drawing
+
+cdef class Draw(Forwarder):
+    cdef dict __dict__
+    cdef object __weakref__, _shared
+    cdef Py_ssize_t _most_forwarded
+    cdef bint _writes
+
+    cdef bint forwards(self, Py_ssize_t count) except -1
+    cdef received(self, array)
+    cdef called(self, tuple args, dict kwargs)
+    @cython.locals(may_share=bint)
+    cdef _drawn(self, tuple args, dict kwargs)
+
+cdef object _ndarray, _thread, _LEAST_ASKED, CPU, resolve
+
+cdef bint _is_plain(x, bint may_share) except -1
+cdef bint _are_plain(items, bint may_share) except -1
+cdef _new(result, device)
+cdef _lent(x, bint writes)
+cdef _with_arrays(function, bint writes, tuple args, dict kwargs)
