@@ -17,8 +17,8 @@ import numpy as np
 
 import karray
 
-_TURN_SECONDS = 0.015
-_BATCH_SECONDS = 0.001
+_TURN_SECONDS, _BRIEF_TURN_SECONDS = 0.015, 0.003
+_BATCHES = 15
 # A contender that has used this much time and had this many turns sits out the other rounds.
 _ENOUGH_SECONDS, _ENOUGH_TURNS = 1.0, 3
 # Other threads' processor time is counted at the scheduler's ticks, which may be this far apart.
@@ -34,14 +34,13 @@ def _let_threads_rest() -> None:
             return
 
 
-def _turn(timer: timeit.Timer) -> float:
+def _turn(timer: timeit.Timer, length: float) -> float:
     """Seconds per call in the quickest of a few batches."""
-    _let_threads_rest()
-    calls, times, end = 1, [], time.perf_counter() + _TURN_SECONDS
+    calls, times, end = 1, [], time.perf_counter() + length
     while not times or time.perf_counter() < end:
         seconds = timer.timeit(calls)
         times.append(seconds / calls)
-        if seconds < _BATCH_SECONDS:
+        if seconds < length / _BATCHES:
             calls *= 4
     return min(times)
 
@@ -58,8 +57,15 @@ def median_times(runs: Sequence[Callable[[], object] | timeit.Timer], rounds: in
     for _ in range(rounds):
         for timer, own in zip(timers, times, strict=True):
             if len(own) < _ENOUGH_TURNS or sum(own) < _ENOUGH_SECONDS:
-                own.append(_turn(timer))
+                _let_threads_rest()
+                own.append(_turn(timer, _TURN_SECONDS))
     return [statistics.median(own) for own in times]
+
+
+def least_times(timers: Sequence[timeit.Timer], rounds: int) -> list[float]:
+    """As `median_times`, for thousands of rows: the best of brief turns, with no rest between."""
+    turns = [[_turn(timer, _BRIEF_TURN_SECONDS) for timer in timers] for _ in range(rounds)]
+    return [min(own) for own in zip(*turns, strict=True)]
 
 
 class Usage(NamedTuple):
