@@ -5,7 +5,7 @@ import pytest
 
 import karray as ka
 from karray.dispatch.ops import host_sorting
-from tests.array_api.ordering import assert_identical, awkward, check_sorts, stable_order
+from tests.array_api.ordering import assert_identical, awkward, check_sorts, specials, stable_order
 from tests.support import DTYPES, assert_same, sample
 
 # Rows that are merged, over several workgroups, and rows that take a radix sort.
@@ -198,8 +198,40 @@ def test_argsort_on_the_host_is_stable_with_many_ties_or_few(configure, distinct
     assert_same(ka.argsort(ka.array(a)), np.argsort(a, stable=True))
 
 
-def test_long_rows_take_the_kernels_unless_they_are_in_order(configure):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_keys_too_long_to_pack_whole_are_still_told_apart(configure, monkeypatch, threads):
+    configure(small=1)
+    monkeypatch.setattr(host_sorting, "thread_count", lambda: threads)
+    monkeypatch.setattr(host_sorting, "_SHARE", 500)
+    rng = np.random.default_rng(0)
+    for shape in (3000,), (4, 750):
+        steps = rng.integers(-40, 40, shape)
+        close = 1.7e9 + steps * 2.0**-22
+        cases = [close, -close, steps, steps.astype("u8"), steps << 20, (steps << 24).astype("i4")]
+        for a in cases:
+            # These widen the range of the keys to 64 bits.
+            a[..., 5], a[..., 9] = specials(a.dtype)[[0, -1]]
+        for a in (*cases, awkward(shape, "f4"), awkward(shape, "f8"), awkward(shape, "u8")):
+            for descending in (False, True):
+                check_sorts(ka, ka.array(a), a, -1, descending)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_numpy_searches_for_keys_that_are_in_order(configure, monkeypatch, threads):
     configure(small=100)
+    monkeypatch.setattr(host_sorting, "thread_count", lambda: threads)
+    monkeypatch.setattr(host_sorting, "_SHARE", 500)
+    table, keys = np.arange(0, 900, dtype="i4")[::3], np.linspace(-5, 905, 3000).reshape(2, -1)
+    for sought, by_kernels in (keys, False), (keys[:, ::-1], False), (keys % 7 * 99, True):
+        with ka.profile() as profile:
+            found = ka.searchsorted(ka.array(table), ka.array(sought), "right")
+            assert_same(found, np.searchsorted(table, sought, "right"))
+        assert bool(profile.launches) == by_kernels
+
+
+def test_long_rows_take_the_kernels_unless_they_are_in_order(configure, monkeypatch):
+    configure(small=100)
+    monkeypatch.setattr(host_sorting, "_vectors_pay", lambda: False)
     for a, by_kernels in ((sample(2**12, np.int32), True), (np.arange(2**12), False)):
         with ka.profile() as profile:
             assert_same(ka.argsort(ka.array(a)), np.argsort(a, stable=True))

@@ -15,17 +15,15 @@ from karray.api.base.arrays import Array, Ours
 from karray.api.base.probes import one_element
 from karray.api.creation import filled
 from karray.api.host import vendor_calls
-from karray.api.host.mirroring import by_numpy, composes, mirrors
+from karray.api.host.mirroring import composes, mirrors
 from karray.api.linalg import products
 from karray.api.statistics import ufunc_methods
 from karray.api.ufunc import dtypes, ufunc_call
-from karray.dispatch.fusion import payoff
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import View
 from karray.dispatch.ops.products import inner
 from karray.dispatch.ops.sorting import laid_out
 from karray.kernels.matmul import accumulator
-from karray.launch.device import CPU
 
 __all__ = ["einsum", "einsum_path"]
 
@@ -36,6 +34,8 @@ _Labels: TypeAlias = Sequence[int]
 _LEAST_MATMUL = 4096
 # NumPy starts an inner loop in the time of so many steps.
 _LOOP_STEPS = 16
+# It takes so many times the small size in steps while a contraction is analysed and launched.
+_BREAK_EVEN_STEPS = 48
 
 
 class _Term(NamedTuple):
@@ -212,24 +212,15 @@ def _numpys_work(subscripts: str, shapes: tuple[layout.Shape, ...]) -> int:
     return math.prod(extents.values()) * (shortest + _LOOP_STEPS) // shortest
 
 
-def _suits_numpy(arguments: Sequence[Any]) -> bool:
-    """Whether NumPy would be done before the contraction has been analysed and launched."""
-    if not arguments or type(arguments[0]) is not str:
-        return False
-    subscripts, *given = arguments
-    if not all(type(x) is Array and x.device is CPU for x in given):
-        return False
-    return payoff.is_medium(_numpys_work(subscripts, tuple(x.shape for x in given)))
+def _work(subscripts: Any, *given: Any, **_: Any) -> float:
+    if type(subscripts) is not str:
+        return math.inf
+    return _numpys_work(subscripts, tuple([x.shape for x in given])) / _BREAK_EVEN_STEPS
 
 
-@composes(np.einsum)
+@composes(np.einsum, work=_work)
 def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any) -> Any:
     """Sums of products, in index notation. They are always taken in pairs: `optimize` is a hint."""
-    if out is None and _suits_numpy(operands):
-        # Even if they are pending, which depends on earlier calls, as the bits must not.
-        for x in operands[1:]:
-            values.whole_host(x)
-        return by_numpy(np.einsum, *operands, optimize=optimize, **kwargs)
     given = operands[_separated(operands)] if operands else ()
     arrays = vendor_calls.operands(*given, out=ufunc_call.checked_out(out))
     models = [one_element(x) for x in arrays]

@@ -10,7 +10,7 @@ from karray.api.base import probes, values
 from karray.api.base.arrays import Array, Ours
 from karray.api.base.values import NoKernel
 from karray.api.creation import filled, ranges
-from karray.api.host import vendor_calls
+from karray.api.host import break_even, vendor_calls
 from karray.api.host.mirroring import NOT_GIVEN, by_numpy, mirrors
 from karray.api.linalg import products
 from karray.api.manipulation import reshaping
@@ -57,37 +57,37 @@ def factorised(name: str, a: Any, **options: Any) -> Any:
     return _conformed(_computed(name, [x], **options), rehearsed)
 
 
-@mirrors(np.linalg.det)
+@mirrors(np.linalg.det, is_bounded=True, work=break_even.SHORT)
 def det(a: Any) -> Any:
     """The determinant of each matrix."""
     return factorised("det", a)
 
 
-@mirrors(np.linalg.slogdet)
+@mirrors(np.linalg.slogdet, is_bounded=True, work=break_even.SHORT)
 def slogdet(a: Any) -> Any:
     """The sign of each matrix's determinant, and the logarithm of its magnitude."""
     return factorised("slogdet", a)
 
 
-@mirrors(np.linalg.inv)
+@mirrors(np.linalg.inv, is_bounded=True, work=break_even.SHORT)
 def inv(a: Any) -> Any:
     """The inverse of each matrix. A singular one raises `LinAlgError`."""
     return factorised("inv", a)
 
 
-@mirrors(np.linalg.eigh)
+@mirrors(np.linalg.eigh, is_bounded=True, work=break_even.SHORT)
 def eigh(a: Any, UPLO: str = "L") -> Any:
     """Ascending eigenvalues, and eigenvectors, of Hermitian matrices given by one triangle."""
     return factorised("eigh", a, UPLO=UPLO.upper())
 
 
-@mirrors(np.linalg.eigvalsh)
+@mirrors(np.linalg.eigvalsh, is_bounded=True, work=break_even.SHORT)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
     """The eigenvalues of `eigh` alone."""
     return factorised("eigvalsh", a, UPLO=UPLO.upper())
 
 
-@mirrors(np.linalg.qr)
+@mirrors(np.linalg.qr, is_bounded=True, work=break_even.SHORT)
 def qr(a: Any, mode: str = "reduced") -> Any:
     """Each matrix as an orthonormal factor times an upper triangular one."""
     if mode in ("f", "full", "e", "economic"):
@@ -95,7 +95,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     return factorised("qr", a, mode=mode)
 
 
-@mirrors(np.linalg.cholesky)
+@mirrors(np.linalg.cholesky, is_bounded=True, work=break_even.SHORT)
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     """The triangular factor of each positive definite matrix: the lower, unless `upper`."""
     x = values.as_array(a)
@@ -107,7 +107,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     return _conformed([factor.mT if upper else factor], rehearsed)
 
 
-@mirrors(np.linalg.solve)
+@mirrors(np.linalg.solve, is_bounded=True, work=break_even.SHORT)
 def solve(a: Any, b: Any) -> Any:
     """The `x` for which `a @ x` is `b`, for square matrices of full rank."""
     x, y = vendor_calls.operands(a, b)
@@ -147,13 +147,13 @@ def _eigen(name: str, a: Any) -> Any:
     return _conformed(results, rehearsed)
 
 
-@mirrors(np.linalg.eig)
+@mirrors(np.linalg.eig, is_bounded=True, work=break_even.SHORT)
 def eig(a: Any) -> Any:
     """The eigenvalues of each square matrix, and its right eigenvectors as columns."""
     return _eigen("eig", a)
 
 
-@mirrors(np.linalg.eigvals)
+@mirrors(np.linalg.eigvals, is_bounded=True, work=break_even.SHORT)
 def eigvals(a: Any) -> Any:
     """The eigenvalues of `eig` alone."""
     return _eigen("eigvals", a)
@@ -168,7 +168,7 @@ def singular(x: Array, hermitian: bool = False, **options: bool) -> Any:
     return _conformed(_computed("svd", [x], **options), rehearsed)
 
 
-@mirrors(np.linalg.svd)
+@mirrors(np.linalg.svd, is_bounded=True, work=break_even.SHORT)
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
@@ -177,7 +177,7 @@ def svd(
     return singular(values.as_array(a), hermitian, **options)
 
 
-@mirrors(np.linalg.svdvals)
+@mirrors(np.linalg.svdvals, is_bounded=True, work=break_even.SHORT)
 def svdvals(x: Any, /) -> Any:
     """The singular values of each matrix, descending."""
     return singular(values.as_array(x), compute_uv=False)
@@ -191,7 +191,7 @@ def _per_matrix(tolerance: Any, x: Array) -> Any:
     return float(tolerance)
 
 
-@mirrors(np.linalg.pinv)
+@mirrors(np.linalg.pinv, is_bounded=True, work=break_even.SHORT)
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NOT_GIVEN) -> Any:
     """The pseudo-inverse of each matrix. Relatively small singular values count as zero."""
     x = values.as_array(a)
@@ -209,7 +209,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NOT_
     return products.matrix_product(vh.mT.conj(), inverted[..., None] * u.mT.conj())
 
 
-@mirrors(np.linalg.matrix_rank)
+@mirrors(np.linalg.matrix_rank, is_bounded=True, work=break_even.SHORT)
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
     """How many of each matrix's singular values exceed a tolerance."""
     x = values.as_array(A)
@@ -226,7 +226,7 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     return reductions.count_nonzero(s > _per_matrix(rtol, x) * s[..., :1], axis=-1)
 
 
-@mirrors(np.linalg.lstsq)
+@mirrors(np.linalg.lstsq, is_bounded=True, work=break_even.SHORT)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     """The `x` that brings `a @ x` nearest `b`, its residuals, and the rank and spectrum of `a`."""
     x, y = vendor_calls.operands(a, b)

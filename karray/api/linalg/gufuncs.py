@@ -7,7 +7,7 @@ import numpy as np
 
 from karray.api.base import values
 from karray.api.base.arrays import Array
-from karray.api.host import vendor_calls
+from karray.api.host import break_even, vendor_calls
 from karray.api.host.mirroring import MIRRORS, mirrors, refuse_options
 from karray.api.linalg import products
 from karray.api.ufunc import ufuncs
@@ -36,7 +36,7 @@ def _with_vector(
             original(values.stand_in(a), values.stand_in(b))
         return products.delivered(original.__name__, product(a, b), out, 1)
 
-    return mirrors(original)(function)
+    return mirrors(original, is_bounded=True, work=break_even.never)(function)
 
 
 def _matvec(matrix: Array, vector: Array) -> Array:

@@ -9,8 +9,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from karray.api.base import probes, values
 from karray.api.base.arrays import Array
-from karray.api.host import errstate, vendor_calls
+from karray.api.host import break_even, errstate, vendor_calls
 from karray.api.host.mirroring import by_numpy, mirrors
+from karray.api.host.small_calls import elements
 from karray.api.linalg import decompositions
 from karray.api.manipulation import reshaping
 from karray.api.math import elementwise
@@ -18,6 +19,7 @@ from karray.api.statistics import plain_reductions, reducing, reductions
 from karray.api.statistics.reducing import Axes, afterwards
 from karray.api.ufunc.ufuncs import UFUNCS
 from karray.lang import ir
+from karray.settings import TIMES_SMALL
 
 
 def _extreme(ord: float) -> Callable[..., Array]:
@@ -82,7 +84,14 @@ def _of_everything(x: Array, axes: Axes, ord: Any) -> Array:
     return result
 
 
-@mirrors(np.linalg.norm)
+def _work_of_norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    """NumPy takes the plainest as one dot product, and those along an axis in several passes."""
+    if axis is not None:
+        return elements(x)
+    return elements(x) / (TIMES_SMALL if ord is None else break_even.TIMES_SHORT)
+
+
+@mirrors(np.linalg.norm, is_bounded=True, work=_work_of_norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     """A vector norm along one axis or a matrix norm over two; by default the Euclidean of all."""
     plain = ord is None and type(axis) is not tuple and type(x) is Array and x.dtype.char in "fd"
@@ -98,21 +107,21 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     return _norm(np.linalg.norm, kernel, array, axis, ord=ord, axis=axis, keepdims=keepdims)
 
 
-@mirrors(np.linalg.vector_norm)
+@mirrors(np.linalg.vector_norm, is_bounded=True, work=break_even.SHORT)
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
     """The norm of order `ord` of the elements along these axes, or of all."""
     options = {"axis": axis, "keepdims": keepdims, "ord": ord}
     return _norm(np.linalg.vector_norm, _of_vectors, values.as_array(x), axis, **options)
 
 
-@mirrors(np.linalg.matrix_norm)
+@mirrors(np.linalg.matrix_norm, is_bounded=True, work=break_even.SHORT)
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
     """The norm of order `ord` of each matrix."""
     options = {"keepdims": keepdims, "ord": ord}
     return _norm(np.linalg.matrix_norm, _of_matrices, values.as_array(x), (-2, -1), **options)
 
 
-@mirrors(np.linalg.cond)
+@mirrors(np.linalg.cond, is_bounded=True, work=break_even.SHORT)
 def cond(x: Any, p: Any = None) -> Any:
     """The condition number of each matrix, in the norm `p`."""
     array, p = values.as_array(x), values.for_numpy(p)

@@ -10,8 +10,9 @@ from karray.api.base import values
 from karray.api.base.arrays import Array, wrap
 from karray.api.base.values import NoKernel
 from karray.api.creation import filled
-from karray.api.host import errstate, vendor_calls
+from karray.api.host import break_even, errstate, vendor_calls
 from karray.api.host.mirroring import composes, mirrors, refuse_options
+from karray.api.host.small_calls import elements
 from karray.api.manipulation import reshaping
 from karray.api.statistics import reducing, reductions
 from karray.api.ufunc import dtypes
@@ -35,6 +36,35 @@ __all__ = [
     "vdot",
     "vecdot",
 ]
+
+# NumPy starts a row in the time of so many products. Kernels pay from so many times the small size.
+_STEPS_PER_ROW, _BREAK_EVEN_STEPS = 64, 32
+
+
+def suits_blas(x: Any) -> bool:
+    """Whether NumPy hands a product of two such arrays to one call of BLAS."""
+    return x.dtype.char in "fdFD" and 0 < x.ndim < 3
+
+
+def work_of_dot(a: Any, b: Any, *_: Any, **__: Any) -> Any:
+    """Of a function that is a `dot` at heart, which NumPy computes at every size if BLAS can."""
+    return 0 if suits_blas(a) and suits_blas(b) else max(elements(a), elements(b))
+
+
+def work_of_vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
+    """A kernel gains most on short rows, for each of which NumPy calls BLAS."""
+    if x1.ndim == x2.ndim == 1:
+        return work_of_dot(x1, x2)
+    length = x1.shape[axis]
+    return max(x1.size, x2.size) * (length + _STEPS_PER_ROW) / length / _BREAK_EVEN_STEPS
+
+
+def work_of_outer(a: Any, b: Any) -> Any:
+    return elements(a) * elements(b) / break_even.TIMES_SHORT
+
+
+def _work_of_trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, **_: Any) -> Any:
+    return a.size / max(a.shape[axis1], a.shape[axis2])
 
 
 def _are_small(a: Array, b: Array) -> bool:
@@ -123,7 +153,7 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
     return delivered("matmul", matrix_product(a, b), out, (a.ndim > 1) + (b.ndim > 1))
 
 
-@mirrors(np.vecdot)
+@mirrors(np.vecdot, is_bounded=True, work=work_of_vecdot)
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, **options: Any) -> Any:
     """The sums of `conj(x1) * x2` along `axis`. The other axes broadcast."""
     if options.get("keepdims") is False:
@@ -161,7 +191,7 @@ def _contracted(a: Array, b: Array, first: tuple[int, ...], second: tuple[int, .
     return matrix_product(left, right).reshape([*rows, *columns])
 
 
-@mirrors(np.tensordot)
+@mirrors(np.tensordot, is_bounded=True, work=work_of_dot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     """Sums of products over pairs of axes, or the last `axes` of `a` and first of `b`."""
     x, y = vendor_calls.operands(a, b)
@@ -188,7 +218,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     return reducing.into(out, result)
 
 
-@composes(np.vdot)
+@composes(np.vdot, work=work_of_dot)
 def vdot(a: Any, b: Any, /) -> Any:
     """The sum of `conj(a) * b`, with both flattened."""
     x, y = vendor_calls.operands(a, b)
@@ -197,7 +227,7 @@ def vdot(a: Any, b: Any, /) -> Any:
     return vecdot(x.reshape(x.size), y.reshape(y.size))
 
 
-@composes(np.inner)
+@composes(np.inner, work=work_of_dot)
 def inner(a: Any, b: Any, /) -> Any:
     """Sums of products over the last axis of each, for every pair of rows."""
     x, y = vendor_calls.operands(a, b)
@@ -206,7 +236,7 @@ def inner(a: Any, b: Any, /) -> Any:
     return vendor_calls.scalar_if_0d(_contracted(x, y, (x.ndim - 1,), (y.ndim - 1,)))
 
 
-@mirrors(np.outer)
+@mirrors(np.outer, work=work_of_outer)
 def outer(a: Any, b: Any, out: Any = None) -> Array:
     """The matrix of each element of `a` times each of `b`."""
     x, y = vendor_calls.operands(a, b, out=out)
@@ -215,7 +245,7 @@ def outer(a: Any, b: Any, out: Any = None) -> Array:
     return result
 
 
-@mirrors(np.trace)
+@mirrors(np.trace, work=_work_of_trace)
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Array:
@@ -224,7 +254,7 @@ def trace(
     return reductions.sum(diagonal, -1, dtype, out)
 
 
-@mirrors(np.cross)
+@mirrors(np.cross, is_bounded=True, work=break_even.SHORT)
 def cross(
     a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Array:

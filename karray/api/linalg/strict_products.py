@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from karray.api.base.arrays import Array
-from karray.api.host import vendor_calls
+from karray.api.host import break_even, vendor_calls
 from karray.api.host.mirroring import composes, mirrors
 from karray.api.linalg import products
 from karray.api.manipulation import reshaping
@@ -18,13 +18,13 @@ def matmul(x1: Any, x2: Any, /) -> Any:
     return products.matmul(x1, x2)
 
 
-@mirrors(np.linalg.vecdot)
+@mirrors(np.linalg.vecdot, is_bounded=True, work=products.work_of_vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     """The sums of `conj(x1) * x2` along `axis`. The other axes broadcast."""
     return products.vecdot(x1, x2, axis=axis)
 
 
-@mirrors(np.linalg.tensordot)
+@mirrors(np.linalg.tensordot, is_bounded=True, work=products.work_of_dot)
 def tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Array:
     """Sums of products over pairs of axes, or the last `axes` of `x1` and first of `x2`."""
     return products.tensordot(x1, x2, axes)
@@ -42,13 +42,13 @@ def diagonal(x: Any, /, *, offset: int = 0) -> Array:
     return reshaping.diagonal(x, offset, -2, -1)
 
 
-@mirrors(np.linalg.trace)
+@mirrors(np.linalg.trace, is_bounded=True, work=lambda x, **_: x.size / max(x.shape[-2:]))
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
     """The sums of the diagonals over the last two axes."""
     return products.trace(x, offset, -2, -1, dtype)
 
 
-@mirrors(np.linalg.outer)
+@mirrors(np.linalg.outer, work=products.work_of_outer)
 def outer(x1: Any, x2: Any, /) -> Array:
     """The matrix of each element of one vector times each of another."""
     first, second = map(reshaping.ndim, (x1, x2))
@@ -57,7 +57,7 @@ def outer(x1: Any, x2: Any, /) -> Array:
     return products.outer(x1, x2)
 
 
-@mirrors(np.linalg.cross)
+@mirrors(np.linalg.cross, is_bounded=True, work=break_even.SHORT)
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     """The vector products of the three-element vectors along `axis`."""
     first, second = (reshaping.shape(x)[axis] for x in (x1, x2))
@@ -66,7 +66,11 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     return products.cross(x1, x2, axis=axis)
 
 
-@composes(np.linalg.multi_dot)
+def _work_of_chain(arrays: Any) -> Any:
+    return 0 if all(map(products.suits_blas, arrays)) else max(x.size for x in arrays)
+
+
+@composes(np.linalg.multi_dot, work=_work_of_chain)
 def multi_dot(arrays: Any, *, out: Any = None) -> Any:
     """The product of a chain of matrices, grouped for the fewest multiplications."""
     if len(arrays) < 2:

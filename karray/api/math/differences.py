@@ -8,9 +8,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from karray.api.base import values
 from karray.api.base.arrays import Array
 from karray.api.creation import filled
-from karray.api.host import vendor_calls
+from karray.api.host import break_even, vendor_calls
 from karray.api.host.mirroring import composes
-from karray.api.manipulation import joining, rearranging, reshaping
+from karray.api.manipulation import rearranging, reshaping
+from karray.api.ufunc.ufuncs import UFUNCS
 
 __all__ = ["ediff1d", "gradient", "trapezoid"]
 
@@ -68,7 +69,7 @@ def _differentiate(f: Array, steps: Any, edge_order: int, slopes: Array) -> None
     slopes[-1:] = _weighted([-weight for weight in last[::-1]], f[-3:-2], f[-2:-1], f[-1:])
 
 
-@composes(np.gradient)
+@composes(np.gradient, work=break_even.at(8))
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     """The derivative along each axis, by central differences, and one-sided ones at the ends."""
     x = _inexact(values.as_array(f, values.common_device((f, *varargs))))
@@ -93,7 +94,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     return results[0] if len(results) == 1 else tuple(results)
 
 
-@composes(np.trapezoid)
+@composes(np.trapezoid, work=break_even.SHORT)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     """The integral along an axis of samples joined by straight lines."""
     heights = values.as_array(y, values.common_device((y, x, dx)))
@@ -108,21 +109,28 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return ((heights[tuple(later)] + heights[tuple(earlier)]) * widths / 2.0).sum(axis)
 
 
-@composes(np.ediff1d)
+@composes(np.ediff1d, work=break_even.MEDIUM)
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
     """Differences between neighbours in the flattened array, between optional extra values."""
     line = values.as_array(ary, values.common_device((ary, to_end, to_begin))).reshape(-1)
 
-    def end(given: Any, name: str) -> list[Array]:
+    if to_begin is None and to_end is None:
+        return line[1:] - line[:-1]
+
+    def end(given: Any, name: str) -> Array:
         if given is None:
-            return []
+            return line[:0]
         extra = vendor_calls.operands(line, given)[1]
         if not np.can_cast(extra.dtype, line.dtype, "same_kind"):
             raise TypeError(
                 f"dtype of `{name}` must be compatible with the array's: {extra.dtype} is not "
                 f"cast to {line.dtype} under the rule 'same_kind'"
             )
-        return [extra]
+        return extra.reshape(-1)
 
-    pieces = [*end(to_begin, "to_begin"), line[1:] - line[:-1], *end(to_end, "to_end")]
-    return joining.concatenate(pieces, None, dtype=line.dtype) if pieces[1:] else pieces[0]
+    first, last = end(to_begin, "to_begin"), end(to_end, "to_end")
+    stop = first.size + max(line.size - 1, 0)
+    result: Array = filled.empty(stop + last.size, line.dtype, device=line.device)
+    result[: first.size], result[stop:] = first, last
+    UFUNCS["subtract"](line[1:], line[:-1], result[first.size : stop])
+    return result

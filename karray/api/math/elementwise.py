@@ -10,12 +10,14 @@ import numpy as np
 from karray import caches
 from karray.api.base import values
 from karray.api.base.arrays import NUMBERS, Array, Scalar, wrap
-from karray.api.base.call_cache import Call
+from karray.api.base.call_cache import Action, Call
 from karray.api.base.values import NoKernel
+from karray.api.host import break_even
 from karray.api.host.mirroring import NOT_GIVEN, mirrors
 from karray.api.ufunc import actions, dtypes, ufunc_call, ufuncs
 from karray.api.ufunc.ufuncs import UFUNCS
 from karray.dispatch import recording
+from karray.dispatch.graph.storage import View
 from karray.lang.ir import DType
 from karray.lang.ops.table import OPERATIONS
 from karray.settings import settings
@@ -138,7 +140,20 @@ def clip(
     return result
 
 
-@mirrors(np.round, np.around)
+def _rounded_by_numpy(a: Any) -> Any:
+    rounded = a.round()
+    # Some versions give back an array of integers itself.
+    return a.copy("K") if rounded is a else rounded
+
+
+def _rounding(x: View) -> Action | None:
+    return actions.elementwise(OPERATIONS["rint"], x) if x.dtype.kind == "f" else None
+
+
+_ROUND = Call(_rounded_by_numpy, 1, _rounding, exact=True)
+
+
+@mirrors(np.round, np.around, cached=_ROUND, work=break_even.SHORT)
 def round(a: Any, decimals: int = 0, out: Any = None) -> Array:
     """The elements rounded to so many decimals, with ties to even."""
     x, decimals = values.as_array(a), operator.index(decimals)

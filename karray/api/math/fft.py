@@ -11,7 +11,7 @@ from karray.api.base import probes, values
 from karray.api.base.arrays import Array, Ours
 from karray.api.base.values import NoKernel
 from karray.api.creation import ranges
-from karray.api.host import vendor_calls
+from karray.api.host import break_even, vendor_calls
 from karray.api.host.mirroring import by_numpy, mirrors
 from karray.api.manipulation import rearranging
 from karray.api.math import elementwise
@@ -19,6 +19,7 @@ from karray.api.statistics import reducing
 from karray.api.ufunc import dtypes
 from karray.lang import ir
 from karray.launch.device import DeviceLike, resolve
+from karray.settings import TIMES_SMALL
 
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
@@ -77,7 +78,7 @@ def _along_one(name: str) -> Callable[..., Array]:
         length = n if name in ("rfft", "ihfft") else rehearsed.shape[axis]
         return _finished(_by_library(name, x, [length], [axis], norm), x, rehearsed, out)
 
-    return mirrors(function, is_bounded=True)(transform)
+    return mirrors(function, is_bounded=True, work=break_even.never)(transform)
 
 
 def _along_several(name: str, default_axes: tuple[int, ...] | None) -> Callable[..., Array]:
@@ -106,7 +107,7 @@ def _along_several(name: str, default_axes: tuple[int, ...] | None) -> Callable[
             raise NoKernel("libraries disagree on an axis that is given twice")
         return _finished(_by_library(kind, x, lengths, axes, norm), x, rehearsed, out)
 
-    return mirrors(function, is_bounded=True)(transform)
+    return mirrors(function, is_bounded=True, work=break_even.never)(transform)
 
 
 fft = _along_one("fft")
@@ -161,7 +162,7 @@ def _frequencies(function: Callable[..., Any], halved: bool) -> Callable[..., Ar
         result: Array = counts * step
         return result if dtype is None else result.astype(dtype, copy=False)
 
-    return mirrors(function)(frequencies)
+    return mirrors(function, work=lambda n, *_, **__: n / TIMES_SMALL)(frequencies)
 
 
 fftfreq = _frequencies(np.fft.fftfreq, False)

@@ -8,6 +8,7 @@ import numpy as np
 from karray.api.base import values
 from karray.api.base.arrays import Array
 from karray.api.creation import conversion
+from karray.api.host import break_even
 from karray.api.host.mirroring import composes, mirrors
 from karray.api.indexing import putting
 from karray.api.math import elementwise
@@ -26,7 +27,7 @@ def angle(z: Any, deg: bool = False) -> Array:
     return radians * (180 / math.pi) if deg else radians
 
 
-@mirrors(np.fix)
+@mirrors(np.fix, is_bounded=True, work=break_even.SHORT)
 def fix(x: Any, out: Any = None) -> Array:
     """The elements rounded towards zero."""
     # For the warning that NumPy gives from version 2.5 on.
@@ -35,7 +36,7 @@ def fix(x: Any, out: Any = None) -> Array:
     return whole
 
 
-@composes(np.nan_to_num)
+@composes(np.nan_to_num, work=break_even.SHORT)
 def nan_to_num(
     x: Any, copy: bool | None = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
@@ -66,7 +67,7 @@ def _replace_unless_finite(x: Array, nan: Any, high: Any, low: Any) -> None:
         writes.store(target, new, where=flags, disposable=True)
 
 
-@composes(np.real_if_close)
+@composes(np.real_if_close, work=break_even.SHORT)
 def real_if_close(a: Any, tol: float = 100) -> Array:
     """The real parts if every imaginary one is within `tol` of zero, else the array."""
     x = values.mutable(values.any_array(a))

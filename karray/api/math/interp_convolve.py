@@ -7,7 +7,7 @@ import numpy as np
 from karray.api.base import probes, values
 from karray.api.base.arrays import Array
 from karray.api.creation import filled
-from karray.api.host import vendor_calls
+from karray.api.host import break_even, vendor_calls
 from karray.api.host.mirroring import by_numpy, composes
 from karray.api.host.small_calls import elements
 from karray.api.indexing import gathering
@@ -16,11 +16,13 @@ from karray.api.math.elementwise import where
 from karray.api.sorting import searching, sorting
 from karray.api.ufunc.ufuncs import UFUNCS
 from karray.dispatch.ops import products
+from karray.lang.ir import DType
+from karray.launch.device import CPU
 
 __all__ = ["convolve", "correlate", "interp", "polyval", "sinc"]
 
-# NumPy has finished fewer products than this before a kernel is launched.
-_LEAST_SLIDING = 2**19
+# Kernels pay from so many times the small size in products: of integers, and of floats.
+_BREAK_EVEN_PRODUCTS = 8, 20
 
 
 def _on_segments(x: Array, segment: Array, knots: Array, heights: Array, slopes: Array) -> Any:
@@ -54,7 +56,7 @@ def _one_period(knots: Array, heights: Array, period: Any) -> tuple[Array, Array
     )
 
 
-@composes(np.interp, work=lambda x, *_, **__: elements(x))
+@composes(np.interp, work=break_even.never)
 def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:
@@ -90,13 +92,21 @@ def interp(
     return vendor_calls.scalar_if_0d(result.reshape(arrays[0].shape))
 
 
+def _numpy_slides(dtype: DType, taps: int) -> bool:
+    """For these dtypes NumPy has unrolled loops and BLAS, which beat a reduction."""
+    return dtype.char in "fdFD" and not products.suits_windows(CPU, dtype, taps)
+
+
+def _sliding_work(a: Any, v: Any, mode: Any = None) -> Any:
+    dtype = np.promote_types(break_even.dtype_of(a), break_even.dtype_of(v))
+    m, n = elements(a), elements(v)
+    return 0 if _numpy_slides(dtype, min(m, n)) else m * n / _BREAK_EVEN_PRODUCTS[dtype.kind == "f"]
+
+
 def _sliding_sums(original: Any, a: Any, v: Any, mode: Any) -> Any:
     x, y = vendor_calls.operands(a, v)
     dtype = np.promote_types(x.dtype, y.dtype)
-    slides = products.suits_windows(x.device, dtype, min(x.size, y.size))
-    slides = slides and x.size * y.size >= _LEAST_SLIDING
-    # For these dtypes NumPy has unrolled loops and BLAS, which beat a reduction.
-    if values.calls_numpy(x.device) and dtype.char in "fdFD" and not slides:
+    if values.calls_numpy(x.device) and _numpy_slides(dtype, min(x.size, y.size)):
         return by_numpy(original, x, y, mode)
     original(probes.at_most_one(x), probes.at_most_one(y), mode)
     x, y = (each.astype(dtype, copy=False).reshape(-1) for each in (x, y))
@@ -114,19 +124,19 @@ def _sliding_sums(original: Any, a: Any, v: Any, mode: Any) -> Any:
     return values.result_of(products.sliding(*views, before, after))
 
 
-@composes(np.correlate)
+@composes(np.correlate, work=_sliding_work)
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     """The sums of `a` times `conj(v)`, at each shift of one vector along the other."""
     return _sliding_sums(np.correlate, a, v, mode)
 
 
-@composes(np.convolve)
+@composes(np.convolve, work=_sliding_work)
 def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     """The sums of `a` times the reversed `v`, at each shift of one vector along the other."""
     return _sliding_sums(np.convolve, a, v, mode)
 
 
-@composes(np.polyval)
+@composes(np.polyval, work=break_even.SHORT)
 def polyval(p: Any, x: Any) -> Any:
     """The polynomial with the coefficients `p`, highest power first, at `x`."""
     if isinstance(x, np.poly1d):

@@ -8,6 +8,7 @@ import numpy as np
 from karray.api.base import values
 from karray.api.base.arrays import PYTHON_NUMBERS, Array, Ours
 from karray.api.creation import filled
+from karray.api.host import break_even
 from karray.api.host.mirroring import composes
 from karray.api.ufunc.ufuncs import UFUNCS
 
@@ -29,7 +30,7 @@ def _greatest(tolerance: Any) -> Any:
     return values.for_numpy(tolerance)
 
 
-@composes(np.isclose)
+@composes(np.isclose, work=break_even.SHORT)
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Array:
     """Where `abs(a - b)` is at most `atol + rtol * abs(b)`, or the two are equal."""
     given = a, b, rtol, atol
@@ -48,7 +49,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: boo
     return close | ((x != x) & (y != y)) if equal_nan else close
 
 
-@composes(np.allclose)
+@composes(np.allclose, work=break_even.SHORT)
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> bool:
     """Whether `isclose` holds everywhere."""
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
@@ -72,7 +73,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     return bool(((x == y) | ((x != x) & (y != y)) if equal_nan else x == y).all())
 
 
-@composes(np.array_equiv)
+@composes(np.array_equiv, work=break_even.SHORT)
 def array_equiv(a1: Any, a2: Any) -> bool:
     """Whether two arrays broadcast together, and are then equal."""
     if not (pair := _comparable(a1, a2)):
@@ -90,7 +91,7 @@ def _infinity_test(original: Any, side: str) -> Callable[..., Array]:
         found: Array = UFUNCS["logical_and"](UFUNCS["isinf"](array), UFUNCS[side](array, 0), out)
         return found
 
-    return composes(original)(test)
+    return composes(original, work=break_even.SHORT)(test)
 
 
 isposinf = _infinity_test(np.isposinf, "greater")
@@ -99,14 +100,19 @@ isneginf = _infinity_test(np.isneginf, "less")
 """Where the elements are negative infinity."""
 
 
-@composes(np.isreal)
+@composes(np.isreal, work=break_even.MEDIUM)
 def isreal(x: Any) -> Array:
     """Where the imaginary part is zero."""
     real: Array = values.as_array(x).imag == 0
     return real
 
 
-@composes(np.iscomplex)
+def _work_of_iscomplex(x: Any) -> float:
+    """For real numbers, NumPy only asks the system for zeros."""
+    return break_even.SHORT(x) if break_even.dtype_of(x).kind == "c" else 0
+
+
+@composes(np.iscomplex, work=_work_of_iscomplex)
 def iscomplex(x: Any) -> Array:
     """Where the imaginary part is not zero."""
     array = values.as_array(x)

@@ -7,16 +7,27 @@ import numpy as np
 from karray.api.base import values
 from karray.api.base.arrays import Array, wrap
 from karray.api.creation import filled
+from karray.api.host import break_even
 from karray.api.host.mirroring import composes, mirrors
 from karray.api.host.small_calls import elements
 from karray.api.indexing import selection
 from karray.api.manipulation import joining
-from karray.dispatch.ops import indirect, masks
+from karray.dispatch.ops import host_sorting, indirect, masks
+from karray.launch import timing
+from karray.settings import TIMES_SMALL
 
 __all__ = ["argwhere", "flatnonzero", "nonzero", "searchsorted"]
 
+# Searching so many elements takes far longer than storing a key that could have been fused.
+_LONG_TABLE = 256
 
-@mirrors(np.flatnonzero)
+
+def _work_of_nonzero(a: Any) -> Any:
+    """NumPy counts through several axes far more slowly than along one."""
+    return a.size / TIMES_SMALL if a.ndim == 1 else a.size
+
+
+@mirrors(np.flatnonzero, work=break_even.MEDIUM)
 def flatnonzero(a: Any) -> Array:
     """The positions in C order of the elements that are not zero."""
     x = values.as_array(a)
@@ -25,7 +36,7 @@ def flatnonzero(a: Any) -> Array:
     return values.from_view(masks.positions(values.view_of(x.astype(bool, copy=False))))
 
 
-@mirrors(np.nonzero)
+@mirrors(np.nonzero, is_bounded=True, work=_work_of_nonzero)
 def nonzero(a: Any) -> tuple[Array, ...]:
     """For each axis, the indices of the elements that are not zero."""
     x = values.as_array(a)
@@ -36,7 +47,7 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     return tuple(selection.unravel(flatnonzero(x), x.shape))
 
 
-@composes(np.argwhere)
+@composes(np.argwhere, work=_work_of_nonzero)
 def argwhere(a: Any) -> Array:
     """A row of indices for each element that is not zero."""
     x = values.as_array(a)
@@ -60,8 +71,17 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Arra
         empty: Array = filled.zeros(sought.shape, np.intp, device=ordered.device)
         return empty if empty.shape else empty[()]
     dtype = np.promote_types(ordered.dtype, sought.dtype)
+    if values.calls_numpy(ordered.device) and _suits_numpy(ordered, sought):
+        line, shown = values.host_of(ordered).astype(dtype, copy=False), values.host_of(sought)
+        return wrap(timing.in_numpy(host_sorting.search)(line, shown, side))
     keys = values.view_of(sought)
     return values.result_of(indirect.search(values.view_of(ordered), keys, dtype, side))
+
+
+def _suits_numpy(ordered: Array, sought: Array) -> bool:
+    """With keys in order, NumPy's branches are foreseen, and it takes 0.4 of a kernel's time."""
+    is_at_hand = ordered.size >= _LONG_TABLE or values.resident(sought) is not None
+    return is_at_hand and sought.ndim > 0 and host_sorting.looks_ordered(values.host_of(sought))
 
 
 def _checked_sorter(sorter: Array, size: int) -> Array:

@@ -11,8 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from karray.api.base import values
 from karray.api.base.arrays import Array, Ours, wrap
 from karray.api.creation import filled, ranges
-from karray.api.host import vendor_calls
+from karray.api.host import break_even, vendor_calls
 from karray.api.host.mirroring import by_numpy, composes, mirrors
+from karray.api.host.small_calls import elements
 from karray.api.indexing import gathering
 from karray.api.manipulation import joining, reshaping
 from karray.api.sorting import searching, sorting
@@ -143,7 +144,18 @@ def _distinct_slices(x: Array, axis: int, index: bool, inverse: bool, counts: bo
     return [distinct, *_about_runs(order, starts, order.shape, index, inverse, counts)]
 
 
-@mirrors(np.unique)
+def _work_of_sets(*operands: Any, **_: Any) -> Any:
+    """NumPy sorts floats just as this module does. It hashes integers, which is far slower."""
+    are_floats = break_even.dtype_of(operands[0]).kind == "f"
+    return break_even.SHORT(*operands) if are_floats else max(map(elements, operands))
+
+
+def _work_of_unique(ar: Any, *, return_counts: Any = False) -> Any:
+    """With any other option, NumPy's sort is a slower one than ours."""
+    return break_even.SHORT(ar) if return_counts else _work_of_sets(ar)
+
+
+@mirrors(np.unique, work=_work_of_unique)
 def unique(
     ar: Any,
     return_index: bool = False,
@@ -171,7 +183,7 @@ def unique_values(x: Any) -> Array:
     return _distinct(values.as_array(x), False, False, False, False)[0]
 
 
-@mirrors(np.unique_counts)
+@mirrors(np.unique_counts, is_bounded=True, work=break_even.SHORT)
 def unique_counts(x: Any) -> Any:
     """`unique_values`, and how often each occurs."""
     return _Counts(_distinct(values.as_array(x), False, False, True, False))
@@ -224,7 +236,16 @@ def _narrowed(given: Any, other: Any) -> Any:
         return np.where(narrow == data, narrow, np.nan)
 
 
-@mirrors(np.isin)
+def _work_of_isin(element: Any, test_elements: Any, *_: Any, **__: Any) -> Any:
+    """NumPy has a table for integers too, and compares with each of a few test elements."""
+    kinds = {break_even.dtype_of(element).kind, break_even.dtype_of(test_elements).kind}
+    size = max(elements(element), elements(test_elements))
+    if kinds <= {"i", "u"}:
+        return size / TIMES_SMALL
+    return size / break_even.TIMES_SHORT if elements(test_elements) <= _FEW else size
+
+
+@mirrors(np.isin, work=_work_of_isin)
 def isin(
     element: Any,
     test_elements: Any,
@@ -236,9 +257,7 @@ def isin(
     """Where `element` has one of `test_elements`. `assume_unique` and `kind` are only hints."""
     sought, among = values.numeric(element), values.numeric(test_elements)
     x, tests = values.together(_narrowed(sought, among), _narrowed(among, sought))
-    size, integers = max(x.size, tests.size), x.dtype.kind in "iu" and tests.dtype.kind in "iu"
-    # NumPy has a table for integers too.
-    if values.is_small(x.device, size // TIMES_SMALL if integers else size):
+    if values.is_small(x.device, _work_of_isin(x, tests)):
         shown = values.host_of(x), values.host_of(tests)
         return wrap(np.isin(*shown, assume_unique, invert, kind=kind))
     if kind is not None:
@@ -251,13 +270,13 @@ def _as_set(x: Array, assume_unique: bool) -> Any:
     return x.reshape(x.size) if assume_unique else unique(x)
 
 
-@composes(np.union1d)
+@composes(np.union1d, work=_work_of_sets)
 def union1d(ar1: Any, ar2: Any) -> Any:
     """The sorted distinct values that are in either array."""
     return unique(joining.concatenate((ar1, ar2), None))
 
 
-@composes(np.intersect1d)
+@composes(np.intersect1d, work=_work_of_sets)
 def intersect1d(
     ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
@@ -279,7 +298,7 @@ def intersect1d(
     return tuple(gathering.pick(line, shared) for line in (merged, origins, origins[1:]))
 
 
-@composes(np.setxor1d)
+@composes(np.setxor1d, work=_work_of_sets)
 def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     """The sorted distinct values that are in just one of the arrays."""
     sets = [_as_set(x, assume_unique) for x in vendor_calls.operands(ar1, ar2)]
@@ -289,7 +308,7 @@ def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     return merged[alone]
 
 
-@composes(np.setdiff1d)
+@composes(np.setdiff1d, work=_work_of_sets)
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     """The distinct values of `ar1` that are not in `ar2`."""
     first, second = vendor_calls.operands(ar1, ar2)

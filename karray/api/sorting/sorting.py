@@ -8,13 +8,14 @@ import numpy as np
 
 from karray.api.base import values
 from karray.api.base.arrays import Array, wrap
-from karray.api.host import mirroring, vendor_calls
+from karray.api.base.call_cache import Call
+from karray.api.host import break_even, mirroring, vendor_calls
 from karray.api.host.mirroring import by_numpy, composes, mirrors
 from karray.api.indexing import gathering
 from karray.api.ufunc import dtypes
 from karray.dispatch.fusion.evaluation import evaluate
 from karray.dispatch.graph import layout
-from karray.dispatch.graph.storage import allocate
+from karray.dispatch.graph.storage import View, allocate
 from karray.dispatch.memory import host
 from karray.dispatch.ops import host_sorting, sorting
 from karray.launch import timing
@@ -47,7 +48,28 @@ def _numpy_argsorts(x: Array, axis: int) -> bool:
     return values.calls_numpy(x.device) and host_sorting.suits_argsort(values.host_of(x), axis)
 
 
-@mirrors(np.sort)
+def _laid_out(view: View, strides: layout.Strides) -> Array:
+    view = sorting.laid_out(view, strides)
+    if values.calls_numpy(view.storage.device):
+        # A timing may have chosen the kernels, and a later sum groups a pending copy differently.
+        evaluate(view.storage)
+    return values.result_of(view)
+
+
+def _takes_plainly(axis: Any = -1, kind: Any = None, *, stable: Any = None) -> bool:
+    """Whether the options ask for no more than the default: a stable, ascending sort."""
+    return type(axis) is int and (kind, stable) in ((None, None), (None, True), ("stable", None))
+
+
+def _small_sort(a: Any, axis: int = -1, *_: Any, **__: Any) -> Any:
+    return host_sorting.sorted_copy(a, axis, False)
+
+
+def _small_argsort(a: Any, axis: int = -1, *_: Any, **__: Any) -> Any:
+    return host_sorting.argsort(a, axis, False, True)
+
+
+@mirrors(np.sort, cached=Call(_small_sort, 1, allows=_takes_plainly))
 def sort(
     a: Any,
     axis: Any = -1,
@@ -62,10 +84,7 @@ def sort(
     _check(kind, order, stable)
     descending = bool(descending)
     if values.is_small(x.device, x.size):
-        source = values.host_of(x)
-        target = np.empty_like(source)
-        timing.in_numpy(host_sorting.sort)(source, target, axis, descending)
-        return wrap(target)
+        return wrap(timing.in_numpy(host_sorting.sorted_copy)(values.host_of(x), axis, descending))
     strides = dtypes.ordered_strides(x.shape, "K", x)
     if _numpy_sorts(x, axis):
         # Pooled memory spares the page faults of a fresh array.
@@ -75,14 +94,10 @@ def sort(
         )
         return values.from_view(view)
     view, _ = sorting.sort(values.view_of(x), axis, descending, indexed=False)
-    view = sorting.laid_out(view, strides)
-    if values.calls_numpy(x.device):
-        # A timing may have chosen the kernels, and a later sum groups a pending copy differently.
-        evaluate(view.storage)
-    return values.result_of(view)
+    return _laid_out(view, strides)
 
 
-@mirrors(np.argsort)
+@mirrors(np.argsort, cached=Call(_small_argsort, 1, allows=_takes_plainly))
 def argsort(
     a: Any,
     axis: Any = -1,
@@ -102,7 +117,7 @@ def argsort(
         )
     _, indices = sorting.sort(values.view_of(x), axis, descending, indexed=True)
     assert indices is not None
-    return values.result_of(sorting.laid_out(indices, layout.dense_strides(x.shape)))
+    return _laid_out(indices, layout.dense_strides(x.shape))
 
 
 def sorted_with_order(line: Array) -> tuple[Array, Array]:
@@ -156,7 +171,7 @@ def _partitioning(original: Any, by_sorting: Any) -> Any:
         # A full sort is one of the orders that NumPy allows.
         return by_sorting(x, axis)
 
-    return mirrors(original)(partition)
+    return mirrors(original, is_bounded=True, work=break_even.never)(partition)
 
 
 partition = _partitioning(np.partition, sort)

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from karray.api.base import values
 from karray.api.base.arrays import Array
 from karray.api.creation import filled
-from karray.api.host import vendor_calls
+from karray.api.host import break_even, vendor_calls
 from karray.api.host.mirroring import NOT_GIVEN, composes
 from karray.api.linalg import products
 from karray.api.manipulation import joining, reshaping
@@ -20,7 +20,7 @@ from karray.dispatch.ops import fallback
 __all__ = ["average", "corrcoef", "cov", "ptp"]
 
 
-@composes(np.ptp)
+@composes(np.ptp, work=break_even.MEDIUM)
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = NOT_GIVEN) -> Any:
     """The greatest element less the least, over these axes or over all."""
     (x,) = vendor_calls.operands(a, out=out)
@@ -43,7 +43,7 @@ def _aligned(weights: Array, x: Array, axes: tuple[int, ...] | None) -> Array:
     return reshaping.moveaxis(spread, range(len(axes)), axes)
 
 
-@composes(np.average)
+@composes(np.average, work=break_even.MEDIUM)
 def average(
     a: Any,
     axis: Any = None,
@@ -55,6 +55,7 @@ def average(
     """The weighted mean, and if `returned` the sum of the weights too."""
     x, *given = vendor_calls.operands(a, *[weights] * (weights is not None))
     axes = None if axis is None else normalize_axis_tuple(axis, x.ndim, "axis")
+    keepdims = keepdims is not NOT_GIVEN and keepdims
     if not given:
         mean = reductions.mean(x, axes, keepdims=keepdims)
         total: Any = mean.dtype.type(x.size / mean.size)
@@ -92,7 +93,7 @@ def _observation_weights(given: Any, name: str, x: Array) -> Array:
     return weights
 
 
-@composes(np.cov)
+@composes(np.cov, work=break_even.at(24))
 def cov(
     m: Any,
     y: Any = None,
@@ -135,7 +136,7 @@ def cov(
     return scaled.squeeze()
 
 
-@composes(np.corrcoef)
+@composes(np.corrcoef, work=break_even.at(24))
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
     """The covariance matrix scaled to Pearson's coefficients."""
     covariance = cov(x, y, rowvar, dtype=dtype)

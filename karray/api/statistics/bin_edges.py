@@ -7,8 +7,9 @@ import numpy as np
 
 from karray.api.base import values
 from karray.api.base.arrays import Array, Ours
-from karray.api.host import vendor_calls
+from karray.api.host import break_even, vendor_calls
 from karray.api.host.mirroring import composes
+from karray.api.host.small_calls import elements
 from karray.api.manipulation import reshaping
 from karray.api.sorting import searching, sorting
 from karray.api.statistics import quantiles, reductions
@@ -137,13 +138,13 @@ def binned(a: Any, bins: Any, range: Any, weights: Any) -> tuple[Array, Array, A
     return line, uploaded(np.histogram_bin_edges(ends, bins, range), device), weights
 
 
-@composes(np.histogram_bin_edges)
+@composes(np.histogram_bin_edges, work=break_even.MEDIUM)
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
     """The edges that `histogram` would use."""
     return binned(a, bins, range, weights)[1]
 
 
-@composes(np.digitize)
+@composes(np.digitize, work=lambda x, bins, right=False: elements(x) + break_even.MEDIUM(bins))
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     """The bin of each value, among edges that ascend or descend."""
     samples, edges = vendor_calls.operands(x, bins)

@@ -39,7 +39,7 @@ def _flat_by_default(a: Any, axis: Any) -> Array:
     return x.reshape(x.size) if axis is None and x.ndim != 1 else x
 
 
-@mirrors(np.cumulative_sum)
+@mirrors(np.cumulative_sum, is_bounded=True)
 def cumulative_sum(
     x: Any,
     /,
@@ -53,7 +53,7 @@ def cumulative_sum(
     return _scan("add", values.as_array(x), axis, dtype, out, include_initial)
 
 
-@mirrors(np.cumulative_prod)
+@mirrors(np.cumulative_prod, is_bounded=True)
 def cumulative_prod(
     x: Any,
     /,

@@ -9,8 +9,9 @@ import numpy as np
 from karray.api.base import probes, values
 from karray.api.base.arrays import Array, Ours
 from karray.api.creation import filled, ranges
-from karray.api.host import vendor_calls
+from karray.api.host import break_even, vendor_calls
 from karray.api.host.mirroring import by_numpy, composes
+from karray.api.host.small_calls import elements
 from karray.api.manipulation import rearranging, reshaping
 from karray.api.math.elementwise import where
 from karray.api.sorting import searching
@@ -19,6 +20,7 @@ from karray.api.ufunc.ufuncs import UFUNCS
 from karray.dispatch.fusion import payoff
 from karray.dispatch.ops import indirect
 from karray.kernels.reduce import tallies
+from karray.settings import TIMES_SMALL
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogramdd"]
 
@@ -108,7 +110,12 @@ def _tally(lines: list[Array], edges: list[Array], weights: Array | None, even: 
     return _totals(where(inside, cell, size), weights, size + 1)[:size].reshape(shape)
 
 
-@composes(np.histogram)
+def _work_of_histogram(a: Any, bins: Any = 10, *_: Any, **__: Any) -> Any:
+    """NumPy sorts the samples for given edges, which is quicker than a search for each."""
+    return elements(a) / (TIMES_SMALL if elements(bins) > 1 else 2)
+
+
+@composes(np.histogram, work=_work_of_histogram)
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array]:
@@ -146,7 +153,7 @@ def _edges_along(axis: int, line: Array, bins: Any, range: Any) -> Array:
     return bin_edges.uploaded(edges, line.device)
 
 
-@composes(np.histogramdd)
+@composes(np.histogramdd, work=break_even.SHORT)
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, list[Array]]:
@@ -171,7 +178,7 @@ def histogramdd(
     return result, edges
 
 
-@composes(np.histogram2d)
+@composes(np.histogram2d, work=break_even.SHORT)
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, ...]:

@@ -8,13 +8,15 @@ import numpy as np
 from karray.api.base import values
 from karray.api.base.arrays import Array, Ours
 from karray.api.base.values import NoKernel
-from karray.api.host import vendor_calls
+from karray.api.host import break_even, vendor_calls
 from karray.api.host.mirroring import NOT_GIVEN
 from karray.api.math import elementwise
 from karray.api.statistics import plain_reductions
 from karray.api.statistics.reducing import Slices, afterwards, as_dtype_of, reduction
 from karray.dispatch.ops import fallback
 from karray.lang import ir
+
+_PLAIN_OPTIONS = frozenset({"keepdims", "ddof", "correction"})
 
 
 def _holds_anywhere(condition: Any) -> bool:
@@ -84,17 +86,23 @@ def _variance(
     return result
 
 
-def plain_mean(x: Any, axis: Any, keepdims: Any, lost: Any = 0) -> Array | None:
+def work(a: Any, axis: Any = None, *others: Any, **options: Any) -> Any:
+    """Of a mean or a variance, which takes far more Python unless `plain_mean` can take it."""
+    is_plain = a.dtype.char in "fd" and not others and options.keys() <= _PLAIN_OPTIONS
+    return a.size if is_plain else a.size / break_even.TIMES_SHORT
+
+
+def plain_mean(x: Any, axis: Any, keepdims: Any, lost: Any = 0) -> Any:
     """The mean of floats, by the short path if that takes the call. The divisor has `lost` some."""
     if type(x) is not Array or x.dtype.char not in "fd":
         return None
     total = plain_reductions.reduced("add", x, axis, keepdims)
     if total is None or (divisor := x.size // total.size - lost) <= 0:
         return None
-    return afterwards("divide", total, divisor)
+    return afterwards("divide", total, divisor) if isinstance(total, Ours) else total / divisor
 
 
-def _plain_variance(x: Any, axis: Any, keepdims: Any, lost: Any) -> Array | None:
+def _plain_variance(x: Any, axis: Any, keepdims: Any, lost: Any) -> Any:
     centre = plain_mean(x, axis, axis is not None) if type(lost) is int else None
     if centre is None:
         return None

@@ -7,6 +7,7 @@ import numpy as np
 
 from karray.api.base import values
 from karray.api.base.arrays import Array
+from karray.api.host import break_even
 from karray.api.host.mirroring import NOT_GIVEN, composes
 from karray.api.math import elementwise
 from karray.api.statistics import cumulative, moments, reducing, reductions, ufunc_methods
@@ -47,7 +48,7 @@ def _total(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Array
         x = _filled(a, ufunc.identity, out, where)
         return ufunc_methods.reduce(ufunc, x, axis, dtype, out, keepdims, initial, where)
 
-    return composes(original)(total)
+    return composes(original, work=break_even.SHORT)(total)
 
 
 def _running(
@@ -73,7 +74,7 @@ def _extreme(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Arr
             fallback.warn(RuntimeWarning(_ALL_NAN))
         return result
 
-    return composes(original)(extreme)
+    return composes(original, work=break_even.MEDIUM)(extreme)
 
 
 def _position(
@@ -85,10 +86,10 @@ def _position(
             raise ValueError(_ALL_NAN)
         return plain(_filled(x, loser), axis, out, keepdims=keepdims)
 
-    return composes(original)(position)
+    return composes(original, work=break_even.SHORT)(position)
 
 
-@composes(np.nanmean)
+@composes(np.nanmean, work=break_even.SHORT)
 def nanmean(
     a: Any,
     axis: Any = None,
@@ -122,7 +123,11 @@ nanargmin = _position(np.nanargmin, reductions.argmin, np.inf)
 """As `argmin`, leaving out NaNs. A slice of nothing else is a `ValueError`."""
 nanargmax = _position(np.nanargmax, reductions.argmax, -np.inf)
 """As `argmax`, leaving out NaNs. A slice of nothing else is a `ValueError`."""
-nanvar = composes(np.nanvar)(moments.spread(np.nanvar, root=False, skips_nans=True))
+nanvar = composes(np.nanvar, work=break_even.SHORT)(
+    moments.spread(np.nanvar, root=False, skips_nans=True)
+)
 """As `var`, leaving out NaNs."""
-nanstd = composes(np.nanstd)(moments.spread(np.nanstd, root=True, skips_nans=True))
+nanstd = composes(np.nanstd, work=break_even.SHORT)(
+    moments.spread(np.nanstd, root=True, skips_nans=True)
+)
 """As `std`, leaving out NaNs."""

@@ -4,6 +4,7 @@ Such a call cannot fail, and all that it records follows from its operand's dtyp
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,41 +16,78 @@ from karray.api.base.call_cache import Action, Call
 from karray.api.host import small_table
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import View
-from karray.dispatch.recording import folds
+from karray.dispatch.recording import ASTYPE, folds
+from karray.dispatch.recording.nodes import ElementwiseRecipe, Recipe
 from karray.kernels.common.problem import Fold
+from karray.kernels.reduce import grouping
 from karray.lang import ir
 from karray.launch.device import CPU
+from karray.settings import TIMES_SMALL, settings
 
 # NumPy's vector loops get through this much in about the time that threads would save.
 _BYTES_FOR_NUMPY = 2 * 2**20
+# From this length, starting a row costs NumPy less than its elements do.
+_LONG_ROW = 64
 
-
-def _of_all(ufunc: np.ufunc) -> Callable[[Any], Any]:
-    return lambda a: ufunc.reduce(a, None)
-
-
-_EXACT: dict[str, Callable[[Any], Any]] = {
-    **{f.__name__: _of_all(f) for f in (np.maximum, np.minimum, np.fmax, np.fmin)},
-    **{f.__name__: _of_all(f) for f in (np.logical_or, np.logical_and)},
+_BITWISE = frozenset({"bitwise_and", "bitwise_or", "bitwise_xor"})
+_EXACT_UFUNCS = _BITWISE | {"maximum", "minimum", "fmax", "fmin", "logical_or", "logical_and"}
+NAMES = _EXACT_UFUNCS | {"add", "multiply"}
+"""The ufuncs whose reductions have actions."""
+_NUMPYS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name).reduce for name in NAMES},
     "argmax": np.ndarray.argmax,
     "argmin": np.ndarray.argmin,
-    "count_nonzero": lambda a: np.intp(np.count_nonzero(a)),
+    "count_nonzero": small_table.count_nonzero,
 }
+"""Each takes an array, its axes and `keepdims=`."""
 _FOLDS = {"logical_or": "maximum", "logical_and": "minimum", "count_nonzero": "add"}
 _SCANS = {"cumsum": "add", "cumprod": "multiply"}
-NAMES = frozenset({"add", "multiply", *_EXACT})
 
 _UFUNCS_OF = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
 _UFUNCS_OF |= {"any": "logical_or", "all": "logical_and"}
 
 
-def _suits_numpy(name: str, view: View) -> bool:
+def _has_long_rows(view: View) -> bool:
+    return view.shape[-1] >= _LONG_ROW and view.strides[-1] == 1
+
+
+def _suits_memory(name: str, view: View, is_whole: bool) -> bool:
+    """Whether NumPy is as exact, and quicker on an operand that is in memory."""
     dtype = view.dtype
-    if dtype == ir.BOOL and name != "count_nonzero":
-        # NumPy stops at the first element that settles the answer.
-        return True
-    vectorised = dtype.char not in "eFD" and (dtype == ir.BOOL or name not in _FOLDS)
-    return vectorised and view.size * dtype.itemsize <= _BYTES_FOR_NUMPY
+    if name in ("add", "multiply") or not layout.is_contiguous(view.shape, view.strides):
+        return False
+    if dtype == ir.BOOL and name not in ("count_nonzero", "bitwise_xor"):
+        # NumPy stops at the first element that settles an answer.
+        return is_whole or (name in _FOLDS and _has_long_rows(view))
+    vectorised = dtype.kind in "biu" if name == "count_nonzero" else name not in _FOLDS
+    fits = view.size * dtype.itemsize <= _BYTES_FOR_NUMPY
+    return is_whole and vectorised and fits and dtype.char not in "eFD"
+
+
+def _break_even(name: str, how: Fold, view: View, is_whole: bool) -> float:
+    """The multiple of the small size under which NumPy gets the fold, whatever is pending."""
+    if how.cumulative or grouping.is_short(how, view.shape):
+        return 1
+    if how.rounds and name == "multiply":
+        # The kernels' separate exponents take 2.4 ns an element. NumPy takes 1 along a row, and
+        # 0.2 across rows.
+        is_across = _has_long_rows(view) and len(view.shape) - 1 not in how.axes
+        return math.inf if is_across else TIMES_SMALL
+    if how.rounds:
+        return TIMES_SMALL if is_whole and how.dtype.kind == "c" else 1
+    scans_rows = how.is_numbered or (name.startswith("logical") and view.dtype == ir.BOOL)
+    return TIMES_SMALL if scans_rows and not is_whole and _has_long_rows(view) else 1
+
+
+class _Counting(Recipe):
+    """Records the count of the numbers that are not zero."""
+
+    def __init__(self, flags: Recipe, fold: Recipe) -> None:
+        super().__init__(fold.device, fold.dtype, fold.shape, fold.strides)
+        self._flags, self._fold = flags, fold
+
+    def record(self, operands: list[Any]) -> View:
+        return self._fold.record([self._flags.record(operands)])
 
 
 def _action(name: str, view: View, axis: Any = None, *, keepdims: bool = False) -> Action | None:
@@ -60,7 +98,7 @@ def _action(name: str, view: View, axis: Any = None, *, keepdims: bool = False) 
     axes = tuple(sorted({a % rank for a in given}))
     if len(axes) < len(given) or (type(axis) is tuple and name.startswith(("arg", "cum"))):
         return None
-    if name == "count_nonzero" and dtype != ir.BOOL:
+    if name in _BITWISE and dtype.kind not in "biu":
         return None
     cumulative = name in _SCANS
     if cumulative and axis is None and rank > 1:
@@ -68,19 +106,29 @@ def _action(name: str, view: View, axis: Any = None, *, keepdims: bool = False) 
     name = _SCANS.get(name, name)
     if name.startswith("logical"):
         dtype = ir.BOOL
-    elif name in ("add", "multiply", "count_nonzero") and dtype.kind in "biu":
+    elif name == "count_nonzero":
+        dtype = ir.INT64
+    elif name in ("add", "multiply") and dtype.kind in "biu":
         dtype = ir.UINT64 if dtype.kind == "u" else ir.INT64
     how, device = Fold(_FOLDS.get(name, name), dtype, axes, cumulative), view.storage.device
     # Unlike NumPy's other reductions, its positions are in C order whatever the operand's.
     result = ir.INT64 if how.is_numbered else dtype
-    recipe = folds.FoldRecipe(how, view, result, how.is_numbered, keepdims)
-    whole = len(axes) == rank and not keepdims and layout.is_contiguous(view.shape, view.strides)
-    numpys = _EXACT.get(name) if device is CPU and whole and _suits_numpy(name, view) else None
-    is_exact = not how.rounds and view.dtype.type in call_cache.REALS
+    recipe: Recipe
+    if name == "count_nonzero" and view.dtype != ir.BOOL:
+        flags = ElementwiseRecipe(ASTYPE, (ir.BOOL, ir.BOOL), [view], view.shape, device)
+        recipe = _Counting(flags, folds.FoldRecipe(how, flags.stand_in(), result, False, keepdims))
+    else:
+        recipe = folds.FoldRecipe(how, view, result, how.is_numbered, keepdims)
+    is_whole = len(axes) == rank and not keepdims
+    times, numpys = _break_even(name, how, view, is_whole), None
+    if device is CPU and _suits_memory(name, view, is_whole):
+        options = {"keepdims": True} if keepdims else {}
+        numpys = functools.partial(_NUMPYS[name], axis=axis, **options)
+    is_exact = not how.rounds and view.dtype.type in call_cache.REALS and times == 1
     return Action(
         recipe,
         device,
-        view.size,
+        view.size / times,
         exact=is_exact,
         may_raise=how.rounds,
         in_memory=numpys,
@@ -102,18 +150,29 @@ def of_function(name: str) -> Call:
     function = getattr(np, name)
     numpys = small_table.REDUCTIONS.get(function) or getattr(np.ndarray, name, None)
     fold = _UFUNCS_OF.get(name, name)
-    resolve = functools.partial(_action, fold) if fold in NAMES or fold in _SCANS else None
+    resolve = functools.partial(_action, fold) if fold in _NUMPYS or fold in _SCANS else None
     allows = _is_axis if name in _SCANS else _are_axes
     return Call(numpys or small_table.count_nonzero, 1, resolve, allows=allows)
 
 
 @functools.cache
 def _of_fold(name: str) -> Call:
-    return Call(None, 1, functools.partial(_action, name), allows=_are_axes)
+    return Call(_NUMPYS[name], 1, functools.partial(_action, name), allows=_are_axes)
 
 
-def reduced(name: str, x: Any, axis: Any, keepdims: Any) -> Array | None:
-    """The result by one of `NAMES`, unless the array is small or the call needs more checks."""
+def reduced(name: str, x: Any, axis: Any, keepdims: Any) -> Any:
+    """The result by one of `NAMES`, unless the array is small or the call needs more checks.
+
+    On the CPU, a single number is what the caller of a public function would get.
+    """
+    if type(x) is not Array or x.device is not CPU or x.size < settings.small:
+        return recorded(name, x, axis, keepdims)
+    options = None if keepdims is False else {"keepdims": keepdims}
+    return routing.served(_of_fold(name), (x, axis), options)
+
+
+def recorded(name: str, x: Any, axis: Any, keepdims: Any) -> Array | None:
+    """As `reduced`, but the result is always pending."""
     if type(x) is not Array or values.is_small(x.device, x.size):
         return None
     view = routing.recorded(_of_fold(name), (x, axis), {"keepdims": keepdims})

@@ -4,6 +4,7 @@ Where to look depends on how many numbers a slice has. That is one integer, and 
 arithmetic, unless skipped NaNs leave slices of different lengths: then it is an array of ours.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -126,6 +127,19 @@ def _medians(slices: _Slices, dtype: ir.DType) -> Array:
     return middle
 
 
+def _suits_selection(original: Callable[..., Any], x: Any, axis: Any) -> bool:
+    """Selecting beats sorting, but NumPy skips the NaNs of several slices in a loop of Python's."""
+    if axis is None:
+        return True
+    if original.__name__.startswith("nan") and x.ndim > 1:
+        return False
+    return not (type(axis) is int and -x.ndim <= axis < x.ndim and x.shape[axis] <= _SHORT_SLICE)
+
+
+def _work(original: Callable[..., Any], a: Any, axis: Any = None, **_: Any) -> Any:
+    return 0 if _suits_selection(original, a, axis) else a.size
+
+
 def _statistic(
     original: Callable[..., Any],
     find: Callable[[_Slices, ir.DType], Array],
@@ -136,11 +150,8 @@ def _statistic(
 ) -> Any:
     """What all share. NumPy's function takes `q` and `options`, and `find` gives a row a slice."""
     skips_nan = original.__name__.startswith("nan")
-    # Selecting beats sorting, but NumPy skips the NaNs of several slices in a loop of Python's.
-    loops = skips_nan and x.ndim > 1 and options["axis"] is not None
-    short = type(axis := options["axis"]) is int and -x.ndim <= axis < x.ndim
-    short = short and x.shape[axis] <= _SHORT_SLICE
-    if not x.size or (values.calls_numpy(x.device) and not (loops or short)):
+    axis = options["axis"]
+    if not x.size or (values.calls_numpy(x.device) and _suits_selection(original, x, axis)):
         return reducing.into(out, by_numpy(original, x, *q, **options))
     rehearsed = original(probes.one_element(x), *q, **options)
     keepdims = options["keepdims"]
@@ -166,7 +177,7 @@ def _median(original: Callable[..., Any]) -> Callable[..., Any]:
         (x,) = vendor_calls.operands(a, out=out)
         return _statistic(original, _medians, x, out, axis=axis, keepdims=keepdims)
 
-    return composes(original)(function)
+    return composes(original, work=functools.partial(_work, original))(function)
 
 
 def _quantile(original: Callable[..., Any], whole: int) -> Callable[..., Any]:
@@ -191,7 +202,10 @@ def _quantile(original: Callable[..., Any], whole: int) -> Callable[..., Any]:
 
         return _statistic(original, find, x, out, q, axis=axis, method=method, keepdims=keepdims)
 
-    return composes(original)(function)
+    def work(a: Any, q: Any, *args: Any, **options: Any) -> Any:
+        return _work(original, a, *args, **options)
+
+    return composes(original, work=work)(function)
 
 
 median = _median(np.median)

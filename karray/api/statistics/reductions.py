@@ -7,7 +7,7 @@ import numpy as np
 
 from karray.api.base import inspection
 from karray.api.base.arrays import Array
-from karray.api.host import small_table
+from karray.api.host import break_even, small_table
 from karray.api.host.mirroring import NOT_GIVEN, mirrors
 from karray.api.statistics import moments, plain_reductions, ufunc_methods
 from karray.api.statistics.reducing import Slices, fold, reduction
@@ -35,7 +35,9 @@ __all__ = [
 def _cached(
     *originals: Callable[..., Any],
 ) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
-    return mirrors(*originals, cached=plain_reductions.of_function(originals[0].__name__))
+    """The short path gets only the calls that have no action, which take far more Python."""
+    cached = plain_reductions.of_function(originals[0].__name__)
+    return mirrors(*originals, cached=cached, work=break_even.MEDIUM)
 
 
 def _total(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Array]:
@@ -96,10 +98,13 @@ any = _truth(np.any, np.logical_or)
 
 def least_and_greatest(x: Array, axis: Any = None, keepdims: Any = False) -> tuple[Array, Array]:
     """Both are recorded before either is computed, so that they take one pass."""
-    least, greatest = (
-        ufunc_methods.reduce(ufunc, x, axis, keepdims=keepdims)
-        for ufunc in (np.minimum, np.maximum)
-    )
+
+    def extreme(ufunc: np.ufunc) -> Array:
+        result = plain_reductions.recorded(ufunc.__name__, x, axis, keepdims)
+        return ufunc_methods.reduce(ufunc, x, axis, keepdims=keepdims) if result is None else result
+
+    keepdims = keepdims is not NOT_GIVEN and keepdims
+    least, greatest = extreme(np.minimum), extreme(np.maximum)
     if not least.shape:
         inspection.evaluate(least, greatest)
     return least, greatest
@@ -126,7 +131,7 @@ argmax = _position_of_extreme(np.argmax)
 """The first position of the greatest element, along an axis or in C order."""
 
 
-@mirrors(np.count_nonzero, cached=plain_reductions.of_function("count_nonzero"))
+@_cached(np.count_nonzero)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     """How many elements are not zero, over these axes or over all."""
 
@@ -136,7 +141,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     return reduction(small_table.count_nonzero, kernel, a, axis, None, keepdims)
 
 
-@mirrors(np.mean)
+@mirrors(np.mean, work=moments.work)
 def mean(
     a: Any,
     axis: Any = None,
@@ -152,12 +157,13 @@ def mean(
         return moments.mean(slices, dtype, out)
 
     plain = dtype is None and out is None and where is True
-    if plain and (result := moments.plain_mean(a, axis, keepdims)) is not None:
+    result: Array | None = moments.plain_mean(a, axis, keepdims) if plain else None
+    if result is not None:
         return result
     return reduction(np.mean, kernel, a, axis, out, keepdims, where, dtype=dtype)
 
 
-var = mirrors(np.var)(moments.spread(np.var, root=False))
+var = mirrors(np.var, work=moments.work)(moments.spread(np.var, root=False))
 """The sum of squared deviations from the mean, divided by their number less `ddof`."""
-std = mirrors(np.std)(moments.spread(np.std, root=True))
+std = mirrors(np.std, work=moments.work)(moments.spread(np.std, root=True))
 """The square root of `var`."""

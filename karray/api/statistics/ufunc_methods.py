@@ -63,16 +63,17 @@ def reduce(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Array:
-    name, small = ufunc.__name__, array.host_array if type(array) is Array else None
-    plain = out is None and initial is NOT_GIVEN and where is True
+    name, plain = ufunc.__name__, out is None and where is True
     plain = plain and (dtype is None or (dtype is ir.BOOL and name.startswith("logical")))
     keepdims = keepdims is not NOT_GIVEN and keepdims
-    if plain and small is not None and small.size < settings.small and small.dtype.names is None:
+    small = array.host_array if plain and initial is NOT_GIVEN and type(array) is Array else None
+    if small is not None and small.size < settings.small and small.dtype.names is None:
         return wrap(ufunc.reduce(small, axis, keepdims=keepdims))
     if plain and name in plain_reductions.NAMES:
-        result = plain_reductions.reduced(name, array, axis, keepdims)
+        result: Array | None = plain_reductions.reduced(name, array, axis, keepdims)
         if result is not None:
-            return result
+            start = _start(ufunc, (result.dtype,) * 3, initial, False)
+            return result if start is None else ufuncs.UFUNCS[name](start, result)
 
     def kernel(slices: Slices) -> Array:
         signature = loop_for(ufunc, slices.x, dtype, out)

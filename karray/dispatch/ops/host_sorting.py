@@ -1,13 +1,14 @@
 """Stable sorts by NumPy's vectorised routines, which are unstable but up to twenty times faster.
 
-Equal elements can be told apart only if they are zeros or NaNs, or by their positions, so putting
-those in order afterwards costs little. NumPy releases the GIL, so threads share the work.
+Equal elements can be told apart only if they are zeros or NaNs, so putting those in order
+afterwards costs little. An argsort packs each position into its key, so that no two are equal.
+NumPy releases the GIL, so threads share the work.
 """
 
 import functools
 import timeit
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,12 +24,14 @@ from karray.launch.device import CPU
 _Ties: TypeAlias = list[tuple[Callable[[HostArray], HostArray], HostArray]]
 """Elements that are equal but differ in their bits, in order, with the test that finds them."""
 
-# Below these sizes, a check for ties takes longer than NumPy's stable sort.
-_CHECKED_SORT, _CHECKED_ARGSORT = 256, 2048
+# Below these sizes, checking for ties and packing keys take longer than NumPy's stable sort.
+_CHECKED_SORT, _PACKED_ARGSORT = 256, 1024
 # And it is the faster one for rows as short as this.
 _SHORT_ROW = 16
-# From this length the radix kernels overtake NumPy's argsort and the ordering of its ties.
+# From this length the radix kernels overtake NumPy's argsort.
 _LONG_ROW = 2**12
+# Packed keys take a third of their time on one thread, but only the sort itself is shared.
+_MOST_THREADS_PACKING = 4
 # And from this one its sort, unless that gains from vectors.
 _RADIX_SORT = 2**17
 # Up to this length, NumPy spends more on starting each row than ranking its elements takes.
@@ -37,6 +40,8 @@ _RANKED_ROW = 16
 _RADIX_ROW = {1: 32, 2: 2048}
 # The fewest elements that repay starting a thread.
 _SHARE = 2**16
+# No way to sort so few elements repays choosing it.
+_TINY = 32
 _SAMPLES = 64
 # Of each sign.
 _HALF_NANS = 2**10 - 1
@@ -134,6 +139,15 @@ def sort(source: HostArray, target: HostArray, axis: int, descending: bool) -> N
         rows[test(rows)] = elements
 
 
+def sorted_copy(source: HostArray, axis: int, descending: bool) -> HostArray:
+    if source.size < _TINY and not descending:
+        target = source.copy("K")
+        target.sort(axis, stable=True)
+    else:
+        sort(source, target := np.empty_like(source), axis, descending)
+    return target
+
+
 def _ties(rows: HostArray, ascending: HostArray | None = None) -> _Ties:
     """The NaNs, and the zeros if one is negative. The sorted rows tell faster that none is."""
     has_nan = np.isnan(rows.max() if ascending is None else ascending[..., -1]).any()
@@ -172,65 +186,124 @@ def suits_sort(shape: Shape, axis: int, dtype: DType) -> bool:
 def suits_argsort(source: HostArray, axis: int) -> bool:
     """Whether `argsort` is likely to beat the kernels."""
     rows = source.swapaxes(axis, -1)
-    if rows.shape[-1] <= ranks.LONGEST_ROW:
+    if rows.shape[-1] <= ranks.LONGEST_ROW or _takes_radix(rows):
         return False
-    return not _takes_radix(rows) and (rows.shape[-1] < _LONG_ROW or _looks_ordered(rows))
+    if rows.shape[-1] < _LONG_ROW or looks_ordered(rows):
+        return True
+    has_few_threads = rows.size < _RADIX_SORT or thread_count() <= _MOST_THREADS_PACKING
+    return _can_pack(rows) and has_few_threads and _vectors_pay()
 
 
-def _looks_ordered(rows: HostArray) -> bool:
-    """NumPy's stable sort takes linear time on rows that rise or fall, which is worth a look."""
+def looks_ordered(rows: HostArray) -> bool:
+    """NumPy sorts and searches far sooner for rows that rise or fall, which is worth a look."""
     some = rows[(0,) * (rows.ndim - 1)][:: max(1, rows.shape[-1] // _SAMPLES)]
     rises = np.count_nonzero(some[:-1] < some[1:])
     return rises == len(some) - 1 or not (rises or (some[:-1] == some[1:]).any())
 
 
+def _can_pack(rows: HostArray) -> bool:
+    is_long = _PACKED_ARGSORT <= rows.size < 2**31 and rows.shape[-1] > _SHORT_ROW
+    return is_long and rows.itemsize > 2 and rows.dtype.kind != "c"
+
+
 def argsort(source: HostArray, axis: int, descending: bool, stable: bool) -> HostArray:
+    """Long rows are sorted stably in any case, as they are by the kernels."""
     keys = _mirrored(source) if descending else source
-    if (threads := _threads_for(keys.size)) == 1 or keys.size == keys.shape[axis]:
-        return _argsort(keys, axis, stable)
+    if keys.size < _TINY:
+        return keys.argsort(axis, stable=stable)
+    rows, threads = keys.swapaxes(axis, -1), _threads_for(keys.size)
+    stable = (
+        stable or rows.shape[-1] >= _LONG_ROW or (keys.dtype.kind != "f" and _takes_radix(rows))
+    )
+    if threads == 1 or keys.size == rows.shape[-1]:
+        return np.ascontiguousarray(_order_of(rows, stable, threads).swapaxes(axis, -1))
 
     def fill(rows: HostArray, order: HostArray, threads: int) -> None:
         if threads > 1 and rows.size > rows.shape[-1]:
             _in_halves(fill, _longest_outer_axis(rows), threads, rows, order)
         else:
-            order[...] = _argsort(rows, -1, stable)
+            order[...] = _order_of(rows, stable, threads)
 
     order = np.empty(keys.shape, np.intp)
-    fill(keys.swapaxes(axis, -1), order.swapaxes(axis, -1), threads)
+    fill(rows, order.swapaxes(axis, -1), threads)
     return order
 
 
-def _argsort(keys: HostArray, axis: int, stable: bool) -> HostArray:
-    if keys.dtype.kind != "f" and _takes_radix(keys.swapaxes(axis, -1)):
-        return keys.argsort(axis, stable=True)
-    repairs = _CHECKED_ARGSORT <= keys.size < 2**31 and keys.shape[axis] > _SHORT_ROW
-    rows, vectorised = keys.swapaxes(axis, -1), keys.itemsize > 2 and keys.dtype.kind != "c"
-    if not (stable and repairs) or not vectorised or _looks_ordered(rows):
-        return keys.argsort(axis, stable=stable)
-    # Sorting as well is quicker than gathering by the order.
-    repeats = _repeats(np.sort(rows))
-    # Putting most of the positions in order afterwards takes up to five times as long.
-    if 2 * np.count_nonzero(repeats) > keys.size:
-        return keys.argsort(axis, stable=True)
-    order = keys.argsort(axis)
-    _order_ties(repeats, order.swapaxes(axis, -1))
+def _order_of(rows: HostArray, stable: bool, threads: int) -> HostArray:
+    if stable and _can_pack(rows) and not looks_ordered(rows):
+        return _packed_order(*_as_integers(np.ascontiguousarray(rows)), threads)
+    return rows.argsort(stable=stable)
+
+
+def _as_integers(rows: HostArray) -> tuple[HostArray, int, int]:
+    """Integers that compare as a sort compares the elements, and their least and greatest."""
+    keys = rows.view(f"i{rows.itemsize}") if rows.dtype.kind == "f" else rows
+    low = int(keys.min())
+    if rows.dtype.kind == "f" and low < 0:
+        # A sign and a magnitude become two's complement, in which both zeros are 0.
+        signs = keys >> (8 * keys.itemsize - 1)
+        keys = keys & np.iinfo(keys.dtype).max
+        keys ^= signs
+        keys -= signs
+        low = int(keys.min())
+    high = int(keys.max())
+    if rows.dtype.kind == "f":
+        infinity = int(rows.dtype.type(np.inf).view(keys.dtype))
+        if low < -infinity or high > infinity:
+            keys, high = np.where(np.isnan(rows), infinity + 1, keys), infinity + 1
+            low = int(keys.min())
+    return keys, low, high
+
+
+def _packed_order(keys: HostArray, low: int, high: int, threads: int) -> HostArray:
+    """Sorts words that hold a key above its position, which takes a third of an argsort's time.
+
+    A key loses the low bits that do not fit, and the few that then seem equal are sorted again.
+    """
+    length = keys.shape[-1]
+    position_bits = (length - 1).bit_length()
+    bits, positions = (high - low).bit_length() + position_bits, (1 << position_bits) - 1
+    word, lost = np.dtype("u4" if bits <= 32 else "u8"), max(bits - 64, 0)
+    words = np.subtract(keys, low % 256**word.itemsize, dtype=word, casting="unsafe")
+    if lost:
+        words >>= lost
+    words <<= position_bits
+    words |= np.arange(length, dtype=word)
+    _sort_rows(words, threads)
+    seem_equal = (words[..., 1:] ^ words[..., :-1]) <= positions if lost else None
+    words &= positions
+    order: HostArray = words.view(np.int64) if word.itemsize == 8 else words.astype(np.int64)
+    if seem_equal is not None and seem_equal.any():
+        _order_runs(keys, low, lost, seem_equal, order)
     return order
 
 
-def _repeats(ascending: HostArray) -> HostArray:
-    """Which elements tie with the one before."""
-    repeats = np.zeros(ascending.shape, bool)
-    np.equal(ascending[..., :-1], ascending[..., 1:], out=repeats[..., 1:])
-    if np.isnan(ascending[..., -1]).any():
-        repeats[..., 1:] |= np.isnan(ascending[..., :-1])
-    return repeats
+def _order_runs(
+    keys: HostArray, low: int, lost: int, seem_equal: HostArray, order: HostArray
+) -> None:
+    """Sort each run of neighbours that `seem_equal` by the `lost` bits of their keys."""
+    follows, in_run = np.zeros(order.shape, bool), np.zeros(order.shape, bool)
+    follows[..., 1:] = in_run[..., :-1] = seem_equal
+    places = np.flatnonzero(in_run | follows)
+    positions, follows = order.take(places), follows.take(places)
+    rows = places - places % order.shape[-1] if order.ndim > 1 else 0
+    rests = (keys.take(rows + positions) - keys.dtype.type(low)).astype(np.int64) & (1 << lost) - 1
+    if (follows[1:] & (rests[1:] < rests[:-1])).any():
+        runs_and_rests = (~follows).cumsum() << lost | rests
+        order.put(places, positions[_order_of(runs_and_rests, True, 1)])
 
 
-def _order_ties(repeats: HostArray, order: HostArray) -> None:
-    """Sort the positions within each run of equal elements."""
-    if repeats.any():
-        tied = repeats.copy()
-        tied[..., :-1] |= repeats[..., 1:]
-        runs_and_positions = (~repeats[tied]).cumsum() << 32 | order[tied]
-        runs_and_positions.sort()
-        order[tied] = runs_and_positions & (2**32 - 1)
+def search(line: HostArray, keys: HostArray, side: Any) -> HostArray:
+    """NumPy's `searchsorted`, shared among the threads."""
+    if (threads := _threads_for(keys.size)) == 1:
+        return line.searchsorted(keys, side)
+
+    def fill(keys: HostArray, places: HostArray, threads: int) -> None:
+        if threads > 1:
+            _in_halves(fill, 0, threads, keys, places)
+        else:
+            places[...] = line.searchsorted(keys, side)
+
+    places, line = np.empty(keys.shape, np.intp), np.ascontiguousarray(line)
+    fill(keys.reshape(-1), places.reshape(-1), threads)
+    return places

@@ -92,7 +92,7 @@ def test_a_chain_is_contracted_in_a_cheap_order():
 
 
 def test_numpy_takes_a_contraction_with_little_work(configure):
-    configure(small=500)
+    configure(small=200)
     a = whole_numbers((100, 100))
     x = ka.array(a)
     for subscripts, count, launches in (("ii", 1, False), ("ii->i", 1, False), ("ij,ji", 2, True)):

@@ -1,0 +1,55 @@
+"""Functions whose kernels pay late give medium calls to NumPy, whatever is pending."""
+
+import operator
+
+import numpy as np
+import pytest
+
+import karray as ka
+from tests.array_api.ordering import assert_identical
+from tests.support import assert_same, sample, whole_numbers
+
+SMALL = 2048
+MEDIUM_CALLS = """
+xp.isclose(a, a[::-1]); xp.gradient(a); xp.trapezoid(a); xp.polyval([1, 2], a); xp.round(a, 2)
+xp.ediff1d(a, 0); xp.convolve(a, [1.0, 2.0]); xp.average(a, weights=a * a); xp.cov(a, a[::-1])
+xp.nanstd(a); xp.nanmax(a); xp.histogram(a, [0, 1, 2])[0]; xp.digitize(0.5, xp.sort(a))
+xp.min(a, initial=-9); xp.sum(a, where=a > 0); xp.sum(a, dtype="f4"); a.prod(); xp.prod(A, 0)
+xp.sum(a * 1j); xp.var(a > 0); A.argmax(1); (A > 3).any(0); xp.nonzero(a > 0)[0]; xp.where(a > 0)[0]
+xp.unique(a); xp.isin(a, [1, 2]); xp.vdot(a, a); xp.vecdot(A, A); xp.einsum("ij,ij->i", A, A)
+xp.linalg.norm(a); xp.linalg.multi_dot([A, A.T, A]); xp.trace(A); xp.fft.fftfreq(a.size)
+xp.add.reduce(a, initial=1); xp.add.reduceat(a, [0, 9])
+"""
+
+
+@pytest.mark.parametrize("text", MEDIUM_CALLS.strip().replace("\n", "; ").split("; "))
+def test_a_medium_call_has_numpys_bits_whatever_is_pending(configure, text):
+    configure(small=SMALL)
+    a = sample(3 * SMALL)
+    expected = np.asarray(eval(text, {"xp": np, "a": a, "A": a.reshape(-1, 128)}))
+    for x in ka.array(a), -ka.array(-a):
+        with ka.profile() as profile:
+            result = eval(text, {"xp": ka, "a": x, "A": x.reshape(-1, 128)})
+            assert_identical(result, expected, text)
+        assert all(launch.name.startswith("map") for launch in profile.launches)
+
+
+@pytest.mark.parametrize("name", ["nansum", "ptp", "linalg.norm", "count_nonzero"])
+def test_a_large_call_still_fuses_with_its_operand(configure, name):
+    configure(small=100)
+    a, function_of = whole_numbers(5000), operator.attrgetter(name)
+    x = ka.array(a) * 2
+    assert function_of(ka)(x) == function_of(np)(a * 2)
+    assert ka.explain(x)
+
+
+@pytest.mark.parametrize("dtype", ["i2", "u8", "?"])
+def test_numpy_takes_an_exact_reduction_of_an_operand_in_memory(configure, dtype):
+    configure(small=100)
+    a = sample((30, 100), dtype)
+    x = ka.array(a)
+    with ka.profile() as profile:
+        assert_same(ka.bitwise_or.reduce(x, None), np.bitwise_or.reduce(a, None))
+        assert_same(ka.count_nonzero(x), np.intp(np.count_nonzero(a)))
+        assert_same(ka.max(x, initial=1), np.max(a, initial=1))
+    assert not profile.launches
