@@ -7,6 +7,8 @@ import time
 IMPORTED_NS = time.time_ns()
 TIMES_SMALL = 12
 """A medium array has fewer than this many times the elements of the largest small one."""
+TIMES_COPIED = 48
+"""Up to this many times, threads gain less on a plain copy than a plan for a new shape costs."""
 
 
 class Settings:

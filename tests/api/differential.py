@@ -42,7 +42,7 @@ _MODULES = {module.__name__: module for module in (collections, copy, math, oper
 
 def _in_memory(x, state):
     array = ka.array(x)
-    return array if "pending" not in state else array.copy("K")
+    return array if "pending" not in state else array.astype(array.dtype)
 
 
 def _operand(xp, x, state):

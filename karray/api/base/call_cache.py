@@ -67,7 +67,8 @@ class Action:
     """Work on so many elements of `device`: a `recipe` to record, or without one a store.
 
     `kinds` has for each operand the type that a Python number takes there, or else None.
-    `in_memory` is NumPy's function, if that is as exact and quicker on an operand in memory.
+    `in_memory` is NumPy's function, if that is as exact and quicker on an operand in memory. It may
+    decline with None.
     An extreme of floats `has_ties`: it is exact, except in which of its zeros or NaNs it picks.
     """
 

@@ -213,7 +213,9 @@ def _assigned(x: Handle, key: Any, value: Any) -> bool:
         return _by_numpy(x, key, source)
     else:
         part = a[key]
-        if source is not None and routing.numpy_assigns(a, part):
+        if source is not None and (
+            routing.numpy_assigns(a, part) or routing.is_plain_copy(part, source)
+        ):
             return _by_numpy(x, key, source)
         target = host.view_within(handles.view_of(x), part)
     if target is None:

@@ -27,6 +27,7 @@ cdef _answer(result, x, y)
 cdef _by_numpy(Call call, list given, tuple args, kwargs)
 cdef _handed(View view)
 cdef _untied(Recipe recipe, list operands)
+cdef _in_memory(Action action, x)
 cdef _through_graph(Call call, tuple args, kwargs)
 @cython.locals(last=Py_ssize_t)
 cpdef served(Call call, tuple args, kwargs)
@@ -34,6 +35,7 @@ cpdef applied(Call call, x, y)
 cdef _update(Call call, a, b, Handle out)
 cpdef bint updated(Call call, x, y, Handle out) except -1
 cpdef bint numpy_assigns(memory, part) except -1
+cpdef bint is_plain_copy(part, source) except -1
 cpdef bint assigned(Call call, View target, value) except -1
 
 cdef class UfuncEntry(Forwarder):

@@ -20,7 +20,7 @@ from karray.dispatch.recording.nodes import Recipe
 from karray.launch import timing
 from karray.launch.device import CPU
 from karray.native import Forwarder, Handle
-from karray.settings import settings
+from karray.settings import TIMES_COPIED, settings
 
 _ndarray, _float64, _void = np.ndarray, np.float64, np.void
 _SMALL = timing.SMALL
@@ -129,6 +129,11 @@ def _untied(recipe: Recipe, operands: list[Any]) -> Any:
     return number if abs(float(number)) > 0 else None
 
 
+def _in_memory(action: Action, x: Any) -> Any:
+    a = shown(x) if settings.small else None
+    return None if a is None else timing.in_numpy(action.in_memory)(a)
+
+
 def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
     operands = None if call.resolve is None else call_cache.operands_of(call, args)
     action: Action | None = None
@@ -146,8 +151,8 @@ def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
             return number
         if action.has_ties or not (waits and call_cache.convert_numbers(action, operands)):
             return _by_numpy(call, _fetched(call, args, operands), args, kwargs)
-    elif action.in_memory is not None and settings.small and shown(args[0]) is not None:
-        return handles.answer(timing.in_numpy(action.in_memory)(shown(args[0])))
+    elif action.in_memory is not None and (found := _in_memory(action, args[0])) is not None:
+        return handles.answer(found)
     elif not call_cache.convert_numbers(action, operands):
         return None
     return _handed(recipe.record(operands))
@@ -251,6 +256,17 @@ def numpy_assigns(memory: Any, part: Any) -> bool:
     size = native.size_of(part)
     is_plain = native.number_type(memory) is not _void
     return size < settings.small or (is_plain and payoff.is_medium(size))
+
+
+def is_plain_copy(part: Any, source: Any) -> bool:
+    """Whether NumPy would store one run of bytes, which is too short for threads to gain."""
+    size = native.size_of(part)
+    if not (native.is_c_contiguous(part) and native.is_c_contiguous(source)):
+        return False
+    is_alike = size == native.size_of(source) and native.number_type(part) is native.number_type(
+        source
+    )
+    return is_alike and native.has_plain_dtype(part) and size < settings.small * TIMES_COPIED
 
 
 def assigned(call: Call, target: View, value: Any) -> bool:

@@ -8,7 +8,7 @@ from karray import native
 from karray.api.base import handles
 from karray.dispatch.fusion import payoff
 from karray.launch.device import CPU
-from karray.settings import TIMES_SMALL, settings
+from karray.settings import TIMES_COPIED, TIMES_SMALL, settings
 
 _ndarray, _asarray, _bool, _count_nonzero = np.ndarray, np.asarray, np.bool, np.count_nonzero
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in "bhilqBHILQ")})
@@ -96,8 +96,10 @@ def _is_little(a: Any, entries: tuple[Any, ...]) -> bool:
     if not arrays:
         return False
     row, limit = _row_of(a, entries), float(settings.small)
-    # NumPy is so quick with one array of integers, or a mask of long rows, that it may pick more.
-    if arrays == 1 and (mask is None or row >= _LONG_RUN):
+    # NumPy is so quick with one array of integers, and with long rows, that it may pick more.
+    if arrays == 1 and row >= _LONG_RUN:
+        limit *= TIMES_COPIED
+    elif arrays == 1 and mask is None:
         limit *= TIMES_SMALL
     if picked * row < limit:
         return True

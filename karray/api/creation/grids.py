@@ -12,11 +12,13 @@ from karray.api.base.arrays import Array
 from karray.api.base.values import NoKernel
 from karray.api.creation import filled, ranges
 from karray.api.host.mirroring import fall_back, mirrors
+from karray.api.host.small_calls import ShortPath
 from karray.api.indexing import choosing
 from karray.api.manipulation import reshaping
 from karray.api.manipulation.reshaping import crossed
 from karray.api.math import elementwise
 from karray.api.ufunc import dtypes
+from karray.settings import TIMES_SMALL
 
 __all__ = ["fromfunction", "geomspace", "indices", "logspace", "mgrid", "ogrid"]
 
@@ -70,8 +72,18 @@ class _Grid:
 
     def __init__(self, name: str) -> None:
         self._name, self.sparse = name, name == "ogrid"
+        numpys = getattr(np, name).__getitem__
+        path = ShortPath(numpys, 1, self._work, is_bounded=False, times=TIMES_SMALL)
+        self._made = path.before(self._general)
 
     def __getitem__(self, key: Any) -> Any:
+        return self._made(key)
+
+    def _work(self, key: Any) -> int:
+        counts = [_axis(span)[0] for span in ([key] if isinstance(key, slice) else key)]
+        return max(counts) if self.sparse else math.prod(counts)
+
+    def _general(self, key: Any) -> Any:
         try:
             return self._make(key)
         except NoKernel as missing:

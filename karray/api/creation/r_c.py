@@ -15,7 +15,7 @@ from karray.api.host.small_calls import ShortPath, elements
 from karray.api.manipulation import joining, reshaping
 from karray.api.ufunc import dtypes
 from karray.launch.device import Device
-from karray.settings import TIMES_SMALL
+from karray.settings import TIMES_COPIED
 
 __all__ = ["c_", "r_"]
 
@@ -50,7 +50,7 @@ class _Joiner:
     def __init__(self, name: str) -> None:
         self._name, self._numpy = name, getattr(np, name)
         self._joined = ShortPath(
-            self._numpy.__getitem__, 1, _work, is_bounded=False, times=TIMES_SMALL
+            self._numpy.__getitem__, 1, _work, is_bounded=False, times=TIMES_COPIED
         ).before(self._general)
 
     def __len__(self) -> int:

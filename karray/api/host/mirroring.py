@@ -15,7 +15,7 @@ from karray.api.base import call_cache, nested, routing, scalars, values
 from karray.api.base.arrays import Array, Ours
 from karray.api.base.summaries import SUMMARIES
 from karray.api.base.values import NoKernel
-from karray.api.host import errstate, host_views, lending, overrides, small_table
+from karray.api.host import errstate, host_views, lazy_homes, lending, overrides, small_table
 from karray.api.host.small_table import Work
 from karray.dispatch.ops import fallback
 from karray.launch import timing
@@ -60,6 +60,8 @@ def load_extras() -> ModuleType:
 
 def mirror_of(original: _Function) -> _Function | None:
     """Our version of a function of NumPy's, which may be among those not loaded yet."""
+    if original not in MIRRORS:
+        lazy_homes.load(getattr(original, "__name__", ""))
     if original not in MIRRORS:
         load_extras()
     return MIRRORS.get(original)

@@ -10,7 +10,7 @@ import numpy as np
 
 from karray.api.host import small_calls, small_work
 from karray.api.host.small_calls import ShortPath
-from karray.settings import TIMES_SMALL
+from karray.settings import TIMES_COPIED, TIMES_SMALL
 
 _Function: TypeAlias = Callable[..., Any]
 Work: TypeAlias = Callable[..., float]
@@ -29,43 +29,50 @@ def _each(names: str, value: Any) -> dict[Any, Any]:
 _VIEWS = {
     *_functions("transpose matrix_transpose swapaxes moveaxis rollaxis squeeze expand_dims"),
     *_functions("flip fliplr flipud rot90 diagonal broadcast_to atleast_1d atleast_2d atleast_3d"),
-    *_functions("shape ndim size"),
+    *_functions("split array_split hsplit vsplit dsplit unstack real imag"),
+    *_functions("shape ndim size result_type can_cast may_share_memory shares_memory"),
 }
 # Each keeps no argument, writes to none, and returns not much more than it was given.
 _BOUNDED = {
     *_VIEWS,
     *_functions("array asarray asanyarray ascontiguousarray asfortranarray copy astype"),
-    *_functions("reshape ravel ix_ choose roll diff tril triu round"),
+    *_functions("require reshape ravel ix_ choose roll diff tril triu round"),
     *_functions("concatenate stack hstack vstack dstack column_stack"),
     *_functions("sum prod min max any all argmin argmax count_nonzero mean var std trace"),
     *_functions("vecdot cumsum cumprod median percentile quantile nansum nanmin nanmax"),
     *_functions("searchsorted flatnonzero unique isin take_along_axis"),
-    *_functions("issubdtype promote_types result_type can_cast"),
+    *_functions("issubdtype promote_types"),
     *_functions("isscalar iscomplexobj isrealobj iterable isposinf isneginf angle"),
     *_functions("norm solve inv det slogdet cholesky eigh eigvalsh eig eigvals", np.linalg),
     *_functions("qr svd pinv lstsq matrix_power", np.linalg),
 }
-# These only move or count elements, which NumPy finishes on medium arrays before a launch would.
+# These copy long runs of elements.
+_COPIES = {
+    *_functions("concatenate stack hstack vstack dstack column_stack block append insert delete"),
+    *_functions("resize tile repeat pad roll eye identity diag array copy"),
+}
+# These only move, count or number elements, which NumPy finishes on medium arrays before a general
+# function has launched its kernel. Longer ones gain from threads, the pool of memory and fusing.
 _MEDIUM = {
-    *_functions("append delete insert resize tile repeat take compress extract diag fill_diagonal"),
-    *_functions("concatenate stack hstack vstack dstack column_stack block"),
+    *_functions("empty zeros ones full empty_like zeros_like ones_like full_like"),
+    *_functions("arange linspace indices tri meshgrid"),
+    *_functions("asarray asanyarray ascontiguousarray asfortranarray astype require"),
+    *_functions("reshape ravel take put place compress extract fill_diagonal"),
     *_functions("flatnonzero bincount array_equal"),
 }
-# So it does with these on shorter ones, before a general function has checked its arguments.
-# Longer ones gain from the pool of memory, and from fusing.
+# Here kernels save more for each element.
 _SHORT_MEDIUM = {
-    *_functions("empty zeros ones full empty_like zeros_like ones_like full_like"),
-    *_functions("array asarray asanyarray ascontiguousarray asfortranarray copy reshape ravel"),
-    *_functions("put take_along_axis put_along_axis"),
+    *_functions("take_along_axis put_along_axis choose ravel_multi_index unravel_index diff"),
 }
 _TIMES = {
     **dict.fromkeys(_VIEWS, math.inf),
+    **dict.fromkeys(_COPIES, TIMES_COPIED),
     **dict.fromkeys(_MEDIUM, TIMES_SMALL),
     **dict.fromkeys(_SHORT_MEDIUM, TIMES_SMALL // 3),
 }
 WRITERS = set(_functions("copyto fill_diagonal place put put_along_axis putmask"))
 """These write to their first argument."""
-_MAKERS = set(_functions("empty zeros ones full arange linspace eye identity"))
+_MAKERS = set(_functions("empty zeros ones full arange linspace eye identity indices tri"))
 _PRODUCTS: dict[Any, _Function] = {np.dot: np.ndarray.dot, np.matmul: np.matmul}
 
 # The work of those that may return far more than they are given.
@@ -75,7 +82,9 @@ _GROWING: dict[Any, Work] = {
     **_each("where clip", small_work.of_broadcast),
     np.arange: small_work.of_range,
     np.linspace: small_work.of_samples,
-    np.eye: small_work.of_matrix,
+    **_each("eye tri", small_work.of_matrix),
+    np.indices: small_work.of_shape,
+    np.meshgrid: small_work.of_grid,
     np.identity: small_work.of_identity,
     np.diag: small_work.of_diag,
     np.outer: small_work.of_outer,
@@ -88,10 +97,11 @@ _GROWING: dict[Any, Work] = {
 _SPARING: dict[Any, Work] = {
     **_each("reshape ravel", small_work.of_reshape),
     **_each("asarray asanyarray", small_work.of_conversion),
-    **_each("putmask place", small_work.of_masked_store),
     **_each("compress extract", small_work.of_compress),
     np.array: small_work.of_copy,
     np.ascontiguousarray: small_work.of_dense_conversion,
+    np.putmask: small_work.of_putmask,
+    np.diff: small_work.of_diff,
     np.copyto: small_work.of_copyto,
     np.put: small_work.of_put,
     np.fill_diagonal: small_work.of_diagonal,
@@ -129,7 +139,7 @@ _METHODS: dict[Any, _Function] = {
             *_functions("transpose swapaxes squeeze diagonal ravel"),
         )
     },
-    **{f: operator.attrgetter(f.__name__) for f in _functions("shape ndim size")},
+    **{f: operator.attrgetter(f.__name__) for f in _functions("shape ndim size real imag")},
     np.reshape: lambda a, shape, order="C": a.reshape(shape, order=order),
     np.matrix_transpose: operator.attrgetter("mT"),
 }
@@ -186,11 +196,16 @@ def quickened(
 
 def quickened_method(ours: _Function, name: str) -> _Function:
     """As `quickened`, for a method of ufuncs. It takes the ufunc first, and `out` fifth."""
-    numpys = getattr(np.ufunc, name)
-    if name == "at":
-        return ShortPath(numpys, 4, small_work.of_update, is_bounded=False, written=1).before(ours)
     work = (lambda _, a, b, **__: small_work.of_outer(a, b)) if name == "outer" else None
-    return ShortPath(numpys, 4, work, is_bounded=not work).before(ours)
+    return ShortPath(getattr(np.ufunc, name), 4, work, is_bounded=not work).before(ours)
+
+
+def quickened_update(ufunc: np.ufunc) -> _Function:
+    """A ufunc's `at`. On the CPU, one thread that updates in order beats sorting the indices."""
+    if ufunc is np.power:
+        # NumPy would meet a negative exponent only after it has spoilt the array.
+        return ufunc.at
+    return ShortPath(ufunc.at, 3, times=math.inf, written=0).before(ufunc.at)
 
 
 def _of_own_compress(a: Any, condition: Any, axis: Any = None) -> Any:
@@ -208,7 +223,7 @@ MEMBERS: dict[str, Any] = {
         }.items()
     },
     "compress": ShortPath(np.ndarray.compress, 3, _of_own_compress, times=TIMES_SMALL),
-    "flatten": ShortPath(np.ndarray.flatten, 2, times=TIMES_SMALL // 3),
+    "flatten": ShortPath(np.ndarray.flatten, 2, small_work.of_flatten, times=TIMES_SMALL),
     "fill": ShortPath(np.ndarray.fill, 2, written=0),
     "view": ShortPath(np.ndarray.view, 2, small_work.of_view, is_bounded=False),
 }

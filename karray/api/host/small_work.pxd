@@ -1,7 +1,7 @@
 cimport cython
 
 from karray cimport native
-from karray.api.base cimport small_keys
+from karray.api.base cimport routing, small_keys
 from karray.api.host cimport small_calls
 from karray.settings cimport Settings
 

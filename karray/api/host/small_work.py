@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from karray import native
-from karray.api.base import small_keys
+from karray.api.base import routing, small_keys
 from karray.api.base.arrays import DTYPES
 from karray.api.host import small_calls
-from karray.settings import TIMES_SMALL, settings
+from karray.settings import TIMES_COPIED, TIMES_SMALL, settings
 
 _ndarray = np.ndarray
 
@@ -65,6 +65,10 @@ def of_outer(a: Any, b: Any) -> Any:
     return small_calls.elements(a) * small_calls.elements(b)
 
 
+def of_grid(*lines: Any, **_: Any) -> Any:
+    return _product([small_calls.elements(line) for line in lines])
+
+
 def of_broadcast(*operands: Any) -> Any:
     size = 1.0
     for x in operands:
@@ -81,20 +85,29 @@ def of_put(a: Any, *_: Any, **__: Any) -> Any:
     return 0 if native.is_c_contiguous(a) else a.size
 
 
+def _has_few_runs(mask: Any) -> Any:
+    return type(mask) is _ndarray and mask.dtype.type is np.bool and small_keys.has_few_runs(mask)
+
+
 def of_compress(condition: Any, a: Any, axis: Any = None) -> Any:
-    if native.number_type(condition) is np.bool and small_keys.has_few_runs(condition):
-        return np.count_nonzero(condition) * (1 if axis is None else a.size // a.shape[axis])
-    return of_take(a, condition, axis)
+    return 0 if axis is None and _has_few_runs(condition) else of_take(a, condition, axis)
 
 
-def of_masked_store(a: Any, mask: Any, *_: Any, **__: Any) -> Any:
+def of_putmask(a: Any, mask: Any, values: Any) -> Any:
     """NumPy is quick where it can predict the flags, and a kernel wherever they are."""
-    is_quick = mask is True or (mask.dtype.type is np.bool and small_keys.has_few_runs(mask))
-    return a.size / TIMES_SMALL if is_quick else a.size
+    return a.size / TIMES_SMALL if _has_few_runs(mask) else a.size
 
 
 def of_copyto(dst: Any, src: Any, casting: Any = None, where: Any = True) -> Any:
-    return of_masked_store(dst, where)
+    """NumPy copies a run at a time."""
+    if where is True:
+        return dst.size / (TIMES_COPIED if routing.is_plain_copy(dst, src) else TIMES_SMALL)
+    return dst.size / TIMES_COPIED if _has_few_runs(where) else dst.size
+
+
+def of_diff(a: Any, n: Any = 1, axis: Any = -1, *ends: Any, **named_ends: Any) -> Any:
+    """A plain difference fuses, but one with ends begins with a copy."""
+    return small_calls.elements(a) / (TIMES_SMALL if ends or named_ends else 1)
 
 
 def of_repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
@@ -112,6 +125,11 @@ def of_resize(a: Any, new_shape: Any) -> Any:
 def of_reshape(a: Any, *_: Any, **__: Any) -> Any:
     """A dense array has views of any shape."""
     return 0 if native.is_c_contiguous(a) else small_calls.elements(a)
+
+
+def of_flatten(a: Any, order: Any = "C") -> Any:
+    is_one_run = order == "C" and native.is_c_contiguous(a)
+    return a.size * TIMES_SMALL / TIMES_COPIED if is_one_run else a.size
 
 
 def of_copy(a: Any, *_: Any, **__: Any) -> Any:
@@ -134,8 +152,3 @@ def of_view(a: Any, dtype: Any = ...) -> Any:
         return 0
     wanted = np.dtype(dtype)
     return 0 if wanted in DTYPES and not a.itemsize % wanted.itemsize else math.inf
-
-
-def of_update(ufunc: Any, *_: Any) -> Any:
-    """NumPy would meet a negative exponent only after it has spoilt the array."""
-    return math.inf if ufunc is np.power else 0

@@ -17,8 +17,9 @@ from karray.api.ufunc import dtypes
 from karray.dispatch import recording
 from karray.dispatch.graph import layout, storage
 from karray.dispatch.graph.layout import Shape
-from karray.dispatch.memory import writes
+from karray.dispatch.memory import host, writes
 from karray.kernels.common.axes import memory_order
+from karray.settings import TIMES_COPIED
 
 __all__ = [
     "array_split",
@@ -124,8 +125,14 @@ def _join(pieces: list[Array], axis: Any, dtype: Any, casting: Any) -> Array:
     strides = layout.dense_strides(shape, _axis_order(shape, views))
     with device.lock:
         whole, start = storage.allocate(device, dtype, shape, strides), 0
-        for view in views:
-            writes.store(whole.derive(view.shape, strides, start * strides[axis]), view)
+        for piece, view in zip(pieces, views, strict=True):
+            part = whole.derive(view.shape, strides, start * strides[axis])
+            is_copied = values.is_small(device, view.size // TIMES_COPIED) and view.dtype == dtype
+            if is_copied and (a := values.resident(piece)) is not None:
+                # With nothing to fuse, a plan for each new shape would cost more than it saves.
+                host.numpy_view(part)[...] = a
+            else:
+                writes.store(part, view)
             start += view.shape[axis]
     return values.from_view(whole)
 

@@ -18,7 +18,7 @@ __all__: list[str] = []
 def _restrided(a: Any, restride: Callable[[HostArray], HostArray]) -> Array:
     x = values.mutable(values.any_array(a))
     view = values.view_of(x)
-    outline = restride(host.outline(view))
+    outline = restride(host.outline(view) if x.host_array is None else x.host_array)
     shape, size = outline.shape, x.itemsize
     if any(n > 1 and stride % size for n, stride in zip(shape, outline.strides, strict=True)):
         raise ValueError(f"strides {outline.strides} are not whole elements of {size} bytes")

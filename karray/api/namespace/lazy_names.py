@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from karray import native
-from karray.api.host import mirroring
+from karray.api.host import lazy_homes, mirroring
 
 _DISPATCHER = type(np.sum)
 # Functions that the call cache wraps are compiled, and have a type of their own.
@@ -80,6 +80,8 @@ def complete_on_demand(scope: dict[str, Any]) -> None:
             raise AttributeError(f"module {scope['__name__']!r} has no attribute {name!r}")
         if name[:1] != "_" and name in np.__all__ and _has_no_extra(value := getattr(np, name)):
             return scope.setdefault(name, counterpart(value))
+        if (value := lazy_homes.load(name)) is not None:
+            return scope.setdefault(name, _published({name: value})[name])
         return getattr(finish(), name)
 
     _published(scope)

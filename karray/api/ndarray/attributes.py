@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import sys
 import weakref
 from typing import Any
 
@@ -65,9 +64,19 @@ class Flags:
     def _of_outline(self) -> Any:
         return host.outline(values.view_of(self._array)).flags
 
+    @property
+    def c_contiguous(self) -> bool:
+        return bool(self._of_layout().c_contiguous)
+
+    @property
+    def f_contiguous(self) -> bool:
+        return bool(self._of_layout().f_contiguous)
+
+    def _of_layout(self) -> Any:
+        a = self._array.host_array
+        return self._of_outline() if a is None else a.flags
+
     def __getattr__(self, name: str) -> Any:
-        if name in ("c_contiguous", "f_contiguous") and self._array.host_array is not None:
-            return getattr(self._array.host_array.flags, name)
         return base(self._array) is None if name == "owndata" else getattr(self._of_outline(), name)
 
     def __getitem__(self, key: Any) -> Any:
@@ -185,21 +194,8 @@ def _is_lent(x: Array) -> bool:
     )
 
 
-def _references(x: object) -> int:
-    return sys.getrefcount(x)
-
-
-# Versions of Python differ in the references that they count for an argument.
-_PROBE = object()
-_REFERENCES_OF_ONE_NAME = _references(_PROBE)
-
-
-def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
-    """Change the shape in place, adding zeros if it grows.
-
-    Unless `refcheck` is false, nothing else may refer to the array. A view keeps the old memory.
-    """
-    is_referenced = sys.getrefcount(x) > _REFERENCES_OF_ONE_NAME
+def resize(x: Array, new_shape: tuple[Any, ...], refcheck: bool, is_referenced: bool) -> None:
+    """The general form of `resizing.resize`, which moves the array to other memory."""
     if new_shape in ((), (None,)):
         return
     shape = filled.checked_shape(new_shape[0] if len(new_shape) == 1 else new_shape)
@@ -208,7 +204,8 @@ def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
         return
     if not x.flags.forc:
         raise ValueError("resize only works on single-segment arrays")
-    order, size = "F" if x.flags.fnc else "C", math.prod(shape)
+    order: Any = "F" if x.flags.fnc else "C"
+    size = math.prod(shape)
     if size == x.size:
         values.view_of(x)
         _show(x, values.view_of(x.reshape(shape, order=order)))
@@ -220,14 +217,23 @@ def resize(x: Array, *new_shape: Any, refcheck: bool = True) -> None:
             "cannot resize an array that references or is referenced by another array in this "
             "way. Use the np.resize function or refcheck=False"
         )
-    line, kept = filled.zeros(size, x.dtype, device=x.device), min(size, x.size)
-    line[:kept] = x.ravel(order)[:kept]
+    writable, kept = x.flags.writeable, min(size, x.size)
+    by_numpy = values.calls_numpy(x.device) and writable
+    if by_numpy:
+        # Memory of NumPy's own, for the next time round a loop.
+        memory = np.zeros(shape, x.dtype, order)
+        memory.ravel(order)[:kept] = values.whole_host(x).ravel(order)[:kept]
+    else:
+        line = filled.zeros(size, x.dtype, device=x.device)
+        line[:kept] = x.ravel(order)[:kept]
     if x.device is CPU:
         # Earlier views find the readers of their memory through `x`, which is leaving it.
         sharing.expose(values.view_of(x))
-    writable = x.flags.writeable
-    _show(x, values.view_of(line.reshape(shape, order=order)))
-    setflags(x, write=writable)
+    if by_numpy:
+        x.host_array, x.graph_view = memory, None
+    else:
+        _show(x, values.view_of(line.reshape(shape, order=order)))
+        setflags(x, write=writable)
 
 
 def ctypes(x: Array) -> Any:

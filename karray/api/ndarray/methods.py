@@ -12,7 +12,7 @@ from karray.api.indexing import gathering, subscripts
 from karray.api.linalg import products
 from karray.api.manipulation import reshaping
 from karray.api.math import elementwise
-from karray.api.ndarray import attributes, exchange, members, operators, protocols
+from karray.api.ndarray import attributes, exchange, members, operators, protocols, resizing
 from karray.api.sorting import searching, sorting
 from karray.api.statistics import cumulative, plain_reductions, reductions
 from karray.api.ufunc import dtypes, ufuncs
@@ -90,7 +90,8 @@ def _install() -> None:
         **{name: _same_of_value(name) for name in ("item", "tolist", "tobytes", "tofile")},
         **{name: _same_of_value(name) for name in ("dump", "dumps")},
         **{name: property(read) for name, read in _named(attributes, "base ctypes data").items()},
-        **_named(attributes, "view resize setflags"),
+        **_named(attributes, "view setflags"),
+        "resize": resizing.resize,
         **_named(reshaping, "diagonal squeeze swapaxes"),
         **_named(gathering, "take repeat"),
         **_named(searching, "nonzero searchsorted"),

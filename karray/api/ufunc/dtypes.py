@@ -1,5 +1,6 @@
 """Data types, which are NumPy's own, and conversions between them."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from karray.dispatch.memory.host import HostArray
 from karray.dispatch.ops import fallback
 from karray.lang.ir import FLOAT16, DType
 from karray.launch.device import Device, DeviceLike
+from karray.settings import TIMES_COPIED, TIMES_SMALL, settings
 
 __all__ = ["astype", "can_cast", "finfo", "iinfo", "result_type"]
 
@@ -111,6 +113,8 @@ def castable(x: Array, dtype: Any) -> DType:
 
 def cast(x: Array, dtype: Any, order: str | None, casting: Any, copy: bool) -> Array:
     """`x.astype`."""
+    if not copy and order == "K" and x.dtype == dtype:
+        return x
     try:
         return _cast(x, castable(x, dtype), order, casting, copy)
     except NoKernel as missing:
@@ -152,12 +156,28 @@ def _cast_action(view: View, dtype: Any, order: str = "K") -> call_cache.Action 
     return actions.recording(recording.ASTYPE, (target, target), [view], is_exact, strides)
 
 
+def _copied_by_numpy(order: Any, times: int, a: HostArray) -> HostArray | None:
+    return a.copy(order) if a.size < settings.small * times else None
+
+
+def _copy_action(view: View, order: str = "C") -> call_cache.Action | None:
+    """A copy is mostly made in order to be written, so there is little to gain by deferring it."""
+    action, device = _cast_action(view, view.dtype, order), view.storage.device
+    if action is None or action.recipe is None:
+        return None
+    times = TIMES_COPIED if action.recipe.strides == view.strides else TIMES_SMALL
+    by_numpy = functools.partial(_copied_by_numpy, order, times)
+    return call_cache.Action(
+        action.recipe, device, view.size, exact=action.is_exact, in_memory=by_numpy
+    )
+
+
 CASTS = {
     "astype": call_cache.Call(np.ndarray.astype, 1, _cast_action, allows=_is_plain_cast),
     "copy": call_cache.Call(
         np.ndarray.copy,
         1,
-        lambda view, order="C": _cast_action(view, view.dtype, order),
+        _copy_action,
         allows=lambda order: order in _ORDERS,
     ),
 }

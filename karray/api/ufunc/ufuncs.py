@@ -102,10 +102,6 @@ def _method(name: str) -> Callable[..., Any]:
     return method
 
 
-# NumPy hands the general call over to `__array_ufunc__`.
-_at = small_table.quickened_method(np.ufunc.at, "at")
-
-
 @functools.cache
 def _call_signature(arity: int) -> inspect.Signature:
     """What `help` shows. `__call__` takes `*args` only to keep its short path short."""
@@ -198,6 +194,8 @@ class Ufunc(routing.UfuncEntry, Elementwise, Counterpart):
         super().__init__(original.__name__, original.nin, original.nout)
         self._operations, self._operation, self._numpy = operations, operations[0], original
         self.__doc__, self._cached, self.direct = original.__doc__, None, original
+        # NumPy hands the general call over to `__array_ufunc__`.
+        self._at = small_table.quickened_update(original)
         if self.nout == 1:
             resolve = functools.partial(actions.elementwise, operations[0])
             is_exact, is_power = self.__name__ in core.EXACT_UFUNCS, original is np.power
@@ -211,9 +209,9 @@ class Ufunc(routing.UfuncEntry, Elementwise, Counterpart):
 
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
         if b is None:
-            _at(self._numpy, a, indices)
+            self._at(a, indices)
         else:
-            _at(self._numpy, a, indices, b)
+            self._at(a, indices, b)
 
     def _original(self, reason: str) -> np.ufunc:
         return self._numpy

@@ -7,7 +7,7 @@ import karray as ka
 from karray.api.base import call_cache
 from karray.dispatch import recording
 from karray.dispatch.fusion import payoff, planner
-from karray.settings import TIMES_SMALL
+from karray.settings import TIMES_COPIED
 from tests.support import assert_same, compare, sample
 
 
@@ -117,7 +117,7 @@ def test_a_power_follows_its_exponent_and_its_spelling():
 @pytest.mark.parametrize(
     "line", ["a += b", "a *= 3", "a[1:] = b[:-1]", "a[:] = 2", "a[1:] -= a[:-1]"]
 )
-@pytest.mark.parametrize("size", [200, 100 * TIMES_SMALL + 1])
+@pytest.mark.parametrize("size", [200, 100 * TIMES_COPIED + 1])
 def test_a_medium_write_with_nothing_to_fuse_is_left_to_numpy(configure, line, size):
     configure(small=100)
     expected = {"a": sample(size), "b": sample(size, seed=1)}

@@ -75,13 +75,13 @@ def test_numpy_is_never_handed_an_output_unawares(regime):
 
 
 def test_large_results_of_small_operands_stay_pending(regime, configure):
-    configure(small=64)
+    configure(small=17)
     line = ka.arange(16.0)
     column = line[:, None]
     results = [
         *(line + column, line + column, ka.add(line, column), ka.where(line, column, 0)),
         *(ka.clip(line, column, 9), ka.outer(line, line), ka.add.outer(line, line)),
-        *(ka.zeros((16, 16)), ka.ones_like(line, shape=256), ka.arange(1, 2, 0.01), ka.eye(8)),
+        *(ka.zeros((16, 16)), ka.ones_like(line, shape=256), ka.arange(1, 5, 0.01), ka.eye(30)),
     ]
     assert all(ka.explain(result) for result in results)
 
@@ -131,7 +131,7 @@ def test_a_small_pad_finds_the_borders_that_numpy_does(regime, mode, shape):
             assert ours.strides == theirs.strides
 
 
-def test_short_medium_arrays_are_filled_joined_and_masked_by_numpy(regime, configure):
+def test_medium_arrays_are_filled_joined_and_masked_by_numpy(regime, configure):
     configure(small=2000)
     a = sample(7000)
     flags = np.arange(7000) % 3012 == 0
@@ -142,7 +142,7 @@ def test_short_medium_arrays_are_filled_joined_and_masked_by_numpy(regime, confi
         assert_same(ka.stack([x, x]), np.stack([a, a]))
         assert_same(x[mask], a[flags])
     assert not profile.launches
-    assert ka.explain(ka.zeros(8000))
+    assert ka.explain(ka.zeros(24000))
 
 
 @pytest.mark.parametrize(

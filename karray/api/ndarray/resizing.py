@@ -1,0 +1,46 @@
+"""The method `resize`. NumPy can often grow its own memory where it lies."""
+
+from sys import getrefcount
+from typing import Any
+from weakref import getweakrefcount
+
+import numpy as np
+
+from karray.api.base import handles
+from karray.api.ndarray import attributes
+from karray.native import Handle
+
+
+def _references(x: Any) -> Any:
+    return getrefcount(x)
+
+
+def _references_to_memory(x: Handle) -> Any:
+    return getrefcount(x.host_array)
+
+
+# Versions of Python differ in the references that they count for an argument, as does Cython.
+_PROBE = handles.wrap(np.empty(0))
+_OF_ONE_NAME, _OF_ONE_FIELD = _references(_PROBE), _references_to_memory(_PROBE)
+
+
+def _has_memory_to_itself(x: Handle) -> bool:
+    """Whether no view, storage or weak reference knows of the memory that NumPy gave an array."""
+    if not (x.graph_view is None and x.view_base is None and handles.is_array(x)):
+        return False
+    is_alone = _references_to_memory(x) == _OF_ONE_FIELD and not getweakrefcount(x)
+    return bool(is_alone and x.host_array.base is None)
+
+
+def resize(x: Any, *new_shape: Any, refcheck: Any = True) -> None:
+    """Change the shape in place, adding zeros if it grows.
+
+    Unless `refcheck` is false, nothing else may refer to the array. A view keeps the old memory.
+    """
+    is_referenced = refcheck and getrefcount(x) > _OF_ONE_NAME
+    if is_referenced or not _has_memory_to_itself(x):
+        attributes.resize(x, new_shape, refcheck, is_referenced)
+    elif len(new_shape) == 1:
+        x.host_array.resize(new_shape[0], refcheck=False)
+    else:
+        x.host_array.resize(*new_shape, refcheck=False)
