@@ -222,7 +222,7 @@ def test_numpy_searches_for_keys_that_are_in_order(configure, monkeypatch, threa
     monkeypatch.setattr(host_sorting, "thread_count", lambda: threads)
     monkeypatch.setattr(host_sorting, "_SHARE", 500)
     table, keys = np.arange(0, 900, dtype="i4")[::3], np.linspace(-5, 905, 3000).reshape(2, -1)
-    for sought, by_kernels in (keys, False), (keys[:, ::-1], False), (keys % 7 * 99, True):
+    for sought, by_kernels in (keys, False), (keys[:, ::-1], False), (sample(3000) * 99, True):
         with ka.profile() as profile:
             found = ka.searchsorted(ka.array(table), ka.array(sought), "right")
             assert_same(found, np.searchsorted(table, sought, "right"))

@@ -37,7 +37,7 @@ def test_a_medium_call_has_numpys_bits_whatever_is_pending(configure, text):
 @pytest.mark.parametrize("name", ["nansum", "ptp", "linalg.norm", "count_nonzero"])
 def test_a_large_call_still_fuses_with_its_operand(configure, name):
     configure(small=100)
-    a, function_of = whole_numbers(5000), operator.attrgetter(name)
+    a, function_of = whole_numbers((5000,)), operator.attrgetter(name)
     x = ka.array(a) * 2
     assert function_of(ka)(x) == function_of(np)(a * 2)
     assert ka.explain(x)
