@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from karray.api.host import small_work
 from karray.api.host.small_calls import elements
 from karray.api.host.small_table import Work
 from karray.settings import TIMES_SMALL
 
 TIMES_SHORT = TIMES_SMALL // 3
+
+_FLOATS = np.dtype(float)
 
 
 def at(times: float) -> Work:
@@ -30,6 +33,10 @@ MEDIUM = at(TIMES_SMALL)
 """For one that gains only from threads."""
 
 
+def of_outer(a: Any, b: Any) -> Any:
+    return small_work.of_outer(a, b) / TIMES_SHORT
+
+
 def never(*_: Any, **__: Any) -> float:
     """For one that NumPy computes on the CPU at every size."""
     return 0
@@ -38,6 +45,3 @@ def never(*_: Any, **__: Any) -> float:
 def dtype_of(x: Any) -> np.dtype[Any]:
     """An argument's, for a measure. A list is not converted to find out, and counts as floats."""
     return getattr(x, "dtype", _FLOATS)
-
-
-_FLOATS = np.dtype(float)

@@ -98,9 +98,16 @@ _SPARING: dict[Any, Work] = {
 }
 
 
-def _reducing(ufunc: Any, dtype: Any = None) -> _Function:
-    def reduce(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-        return ufunc.reduce(a, axis, dtype, None, keepdims)
+def _reducing(ufunc: Any, names: str, dtype: Any = None) -> _Function:
+    """The ufunc's `reduce`, for a function that takes the options with these `names`."""
+    allowed = frozenset(names.split())
+
+    def reduce(a: Any, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
+        if not options:
+            return ufunc.reduce(a, axis, dtype, None, keepdims)
+        if not allowed.issuperset(options):
+            raise TypeError("the general function must look at these options")
+        return ufunc.reduce(a, axis, options.pop("dtype", dtype), None, keepdims, **options)
 
     return reduce
 
@@ -113,12 +120,12 @@ def count_nonzero(*args: Any, **kwargs: Any) -> Any:
 
 # NumPy's functions reach ufuncs and methods through about as much Python as the short path takes.
 REDUCTIONS: dict[Any, _Function] = {
-    np.sum: _reducing(np.add),
-    np.prod: _reducing(np.multiply),
-    np.min: _reducing(np.minimum),
-    np.max: _reducing(np.maximum),
-    np.any: _reducing(np.logical_or, bool),
-    np.all: _reducing(np.logical_and, bool),
+    np.sum: _reducing(np.add, "dtype initial where"),
+    np.prod: _reducing(np.multiply, "dtype initial where"),
+    np.min: _reducing(np.minimum, "initial where"),
+    np.max: _reducing(np.maximum, "initial where"),
+    np.any: _reducing(np.logical_or, "where", bool),
+    np.all: _reducing(np.logical_and, "where", bool),
 }
 _EQUIVALENTS: dict[Any, _Function] = {**REDUCTIONS, np.count_nonzero: count_nonzero}
 _METHODS: dict[Any, _Function] = {
@@ -177,20 +184,18 @@ def quickened(
     ours: _Function, original: _Function, is_bounded: bool = False, work: Work | None = None
 ) -> _Function:
     """Our version of a function of NumPy's, behind the short path if it has one."""
-    if original in _PRODUCTS:
-        return small_calls.for_product(ours, _PRODUCTS[original])
     numpys = _EQUIVALENTS.get(original) or getattr(original, "_implementation", original)
     path = _path(original, numpys, _positional(ours), is_bounded, work, _METHODS.get(original))
-    return ours if path is None else path.before(ours)
+    quick = ours if path is None else path.before(ours)
+    return small_calls.for_product(quick, _PRODUCTS[original]) if original in _PRODUCTS else quick
 
 
-def quickened_method(ours: _Function, name: str) -> _Function:
+def quickened_method(ours: _Function, name: str, work: Work | None = None) -> _Function:
     """As `quickened`, for a method of ufuncs. It takes the ufunc first, and `out` fifth."""
     numpys = getattr(np.ufunc, name)
     if name == "at":
         return ShortPath(numpys, 4, small_work.of_update, is_bounded=False, written=1).before(ours)
-    work = (lambda _, a, b, **__: small_work.of_outer(a, b)) if name == "outer" else None
-    return ShortPath(numpys, 4, work, is_bounded=not work).before(ours)
+    return ShortPath(numpys, 4, work, is_bounded=name != "outer", computes=True).before(ours)
 
 
 def _of_own_compress(a: Any, condition: Any, axis: Any = None) -> Any:

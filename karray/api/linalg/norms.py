@@ -88,7 +88,7 @@ def _work_of_norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = Fal
     """NumPy takes the plainest as one dot product, and those along an axis in several passes."""
     if axis is not None:
         return elements(x)
-    return elements(x) / (TIMES_SMALL if ord is None else break_even.TIMES_SHORT)
+    return elements(x) / (2 * TIMES_SMALL if ord is None else break_even.TIMES_SHORT)
 
 
 @mirrors(np.linalg.norm, is_bounded=True, work=_work_of_norm)

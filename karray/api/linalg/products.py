@@ -51,16 +51,17 @@ def work_of_dot(a: Any, b: Any, *_: Any, **__: Any) -> Any:
     return 0 if suits_blas(a) and suits_blas(b) else max(elements(a), elements(b))
 
 
+def _work_of_matmul(x1: Any, x2: Any) -> Any:
+    by_blas = x1.dtype.char in "fdFD" and x2.dtype.char in "fdFD"
+    return 0 if by_blas else max(x1.size, x2.size)
+
+
 def work_of_vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
     """A kernel gains most on short rows, for each of which NumPy calls BLAS."""
     if x1.ndim == x2.ndim == 1:
         return work_of_dot(x1, x2)
     length = x1.shape[axis]
     return max(x1.size, x2.size) * (length + _STEPS_PER_ROW) / length / _BREAK_EVEN_STEPS
-
-
-def work_of_outer(a: Any, b: Any) -> Any:
-    return elements(a) * elements(b) / break_even.TIMES_SHORT
 
 
 def _work_of_trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, **_: Any) -> Any:
@@ -142,7 +143,7 @@ def matrix_product(a: Array, b: Array) -> Array:
     )
 
 
-@mirrors(np.matmul)
+@mirrors(np.matmul, work=_work_of_matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
     """Matrix products over the last two axes. The others broadcast."""
     refuse_options(options)
@@ -202,7 +203,12 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     return _contracted(x, y, first, second)
 
 
-@mirrors(np.dot)
+def _work_of_product(a: Any, b: Any) -> Any:
+    """With a single number, `dot` is a lone multiplication."""
+    return work_of_dot(a, b) if np.ndim(a) and np.ndim(b) else break_even.MEDIUM(a, b)
+
+
+@mirrors(np.dot, work=_work_of_product)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     """Sums of products over the last axis of `a`, and the second last or only axis of `b`."""
     x, y = vendor_calls.operands(a, b, out=single_out(out))
@@ -236,7 +242,7 @@ def inner(a: Any, b: Any, /) -> Any:
     return vendor_calls.scalar_if_0d(_contracted(x, y, (x.ndim - 1,), (y.ndim - 1,)))
 
 
-@mirrors(np.outer, work=work_of_outer)
+@mirrors(np.outer, work=break_even.of_outer)
 def outer(a: Any, b: Any, out: Any = None) -> Array:
     """The matrix of each element of `a` times each of `b`."""
     x, y = vendor_calls.operands(a, b, out=out)

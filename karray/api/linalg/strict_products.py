@@ -48,7 +48,7 @@ def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
     return products.trace(x, offset, -2, -1, dtype)
 
 
-@mirrors(np.linalg.outer, work=products.work_of_outer)
+@mirrors(np.linalg.outer, work=break_even.of_outer)
 def outer(x1: Any, x2: Any, /) -> Array:
     """The matrix of each element of one vector times each of another."""
     first, second = map(reshaping.ndim, (x1, x2))

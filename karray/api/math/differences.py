@@ -109,7 +109,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return ((heights[tuple(later)] + heights[tuple(earlier)]) * widths / 2.0).sum(axis)
 
 
-@composes(np.ediff1d, work=break_even.MEDIUM)
+@composes(np.ediff1d, work=break_even.at(32))
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
     """Differences between neighbours in the flattened array, between optional extra values."""
     line = values.as_array(ary, values.common_device((ary, to_end, to_begin))).reshape(-1)

@@ -27,7 +27,7 @@ def angle(z: Any, deg: bool = False) -> Array:
     return radians * (180 / math.pi) if deg else radians
 
 
-@mirrors(np.fix, is_bounded=True, work=break_even.SHORT)
+@mirrors(np.fix, is_bounded=True, work=break_even.MEDIUM)
 def fix(x: Any, out: Any = None) -> Array:
     """The elements rounded towards zero."""
     # For the warning that NumPy gives from version 2.5 on.

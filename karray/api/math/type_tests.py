@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api.base import nested, values
+from karray.api.base import nested, probes, values
 from karray.api.base.arrays import Ours, Scalar
 from karray.api.host.mirroring import mirrors
 
@@ -23,12 +23,13 @@ __all__ = [
 def _blank(value: Any) -> Any:
     if type(value) is Scalar:
         return value.dtype.type(0)
-    return values.stand_in(value) if isinstance(value, Ours) else value
+    return probes.at_most_one(value) if isinstance(value, Ours) else value
 
 
 def _of_kind(original: Any) -> Callable[..., Any]:
     def answer(*args: Any, **kwargs: Any) -> Any:
-        return original(*nested.map_nested(_blank, args), **nested.map_nested(_blank, kwargs))
+        blanks = [nested.map_nested(_blank, x) for x in args]
+        return original(*blanks, **(kwargs and nested.map_nested(_blank, kwargs)))
 
     return mirrors(original)(answer)
 

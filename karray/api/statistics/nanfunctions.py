@@ -9,6 +9,7 @@ from karray.api.base import values
 from karray.api.base.arrays import Array
 from karray.api.host import break_even
 from karray.api.host.mirroring import NOT_GIVEN, composes
+from karray.api.host.small_table import Work
 from karray.api.math import elementwise
 from karray.api.statistics import cumulative, moments, reducing, reductions, ufunc_methods
 from karray.dispatch.ops import fallback
@@ -35,7 +36,7 @@ def _filled(a: Any, value: float, *others: Any) -> Array:
     return elementwise.where(x == x, x, value) if x.dtype.kind in "fc" else x
 
 
-def _total(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Array]:
+def _total(original: Callable[..., Any], ufunc: np.ufunc, work: Work) -> Callable[..., Array]:
     def total(
         a: Any,
         axis: Any = None,
@@ -48,7 +49,7 @@ def _total(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Array
         x = _filled(a, ufunc.identity, out, where)
         return ufunc_methods.reduce(ufunc, x, axis, dtype, out, keepdims, initial, where)
 
-    return composes(original, work=break_even.SHORT)(total)
+    return composes(original, work=work)(total)
 
 
 def _running(
@@ -107,9 +108,9 @@ def nanmean(
     return reducing.reduction(np.nanmean, kernel, a, axis, out, keepdims, where, dtype=dtype)
 
 
-nansum = _total(np.nansum, np.add)
+nansum = _total(np.nansum, np.add, break_even.SHORT)
 """As `sum`, with NaNs as 0."""
-nanprod = _total(np.nanprod, np.multiply)
+nanprod = _total(np.nanprod, np.multiply, break_even.at(24))
 """As `prod`, with NaNs as 1."""
 nancumsum = _running(np.nancumsum, cumulative.cumsum, 0)
 """As `cumsum`, with NaNs as 0."""

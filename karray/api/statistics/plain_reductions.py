@@ -14,6 +14,7 @@ from karray.api.base import call_cache, routing, values
 from karray.api.base.arrays import Array
 from karray.api.base.call_cache import Action, Call
 from karray.api.host import small_table
+from karray.api.ufunc import ufuncs
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import View
 from karray.dispatch.recording import ASTYPE, folds
@@ -155,9 +156,15 @@ def of_function(name: str) -> Call:
     return Call(numpys or small_table.count_nonzero, 1, resolve, allows=allows)
 
 
-@functools.cache
-def _of_fold(name: str) -> Call:
-    return Call(_NUMPYS[name], 1, functools.partial(_action, name), allows=_are_axes)
+def _of_reduce(name: str) -> Call:
+    def resolve(view: View, axis: Any = 0, *, keepdims: bool = False) -> Action | None:
+        return _action(name, view, axis, keepdims=keepdims)
+
+    return Call(_NUMPYS[name], 1, resolve, allows=_are_axes)
+
+
+_REDUCE = {name: _of_reduce(name) for name in NAMES}
+ufuncs.REDUCTIONS.update({getattr(np, name): call for name, call in _REDUCE.items()})
 
 
 def reduced(name: str, x: Any, axis: Any, keepdims: Any) -> Any:
@@ -168,12 +175,12 @@ def reduced(name: str, x: Any, axis: Any, keepdims: Any) -> Any:
     if type(x) is not Array or x.device is not CPU or x.size < settings.small:
         return recorded(name, x, axis, keepdims)
     options = None if keepdims is False else {"keepdims": keepdims}
-    return routing.served(_of_fold(name), (x, axis), options)
+    return routing.served(_REDUCE[name], (x, axis), options)
 
 
 def recorded(name: str, x: Any, axis: Any, keepdims: Any) -> Array | None:
     """As `reduced`, but the result is always pending."""
     if type(x) is not Array or values.is_small(x.device, x.size):
         return None
-    view = routing.recorded(_of_fold(name), (x, axis), {"keepdims": keepdims})
+    view = routing.recorded(_REDUCE[name], (x, axis), {"keepdims": keepdims})
     return None if view is None else values.result_of(view)

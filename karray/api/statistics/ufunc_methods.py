@@ -34,6 +34,8 @@ _FOLDS = {
 """The associative ufuncs, and the operation that folds for each."""
 # One element at a time, as a CPU scans, these take two or three times as long as NumPy's loops.
 _SLOW_SCANS = frozenset({"gcd", "logaddexp", "logaddexp2"})
+# A mask with under one true flag in so many costs NumPy less than a kernel's pass.
+_SPARSE = 128
 
 
 def loop_for(ufunc: np.ufunc, x: Array, dtype: Any, out: Any) -> Signature:
@@ -51,6 +53,17 @@ def _start(ufunc: np.ufunc, signature: Signature, initial: Any, masked: bool) ->
     given: Any = {} if initial is NOT_GIVEN else {"initial": values.for_numpy(initial)}
     start = ufunc.reduce(np.ones(1, signature[1]), 0, signature[0], where=False, **given)
     return None if absent else start
+
+
+def _is_sparse(mask: Any) -> bool:
+    """Whether NumPy would skip most elements at a stroke, where a kernel reads them all.
+
+    The mask is computed in any case, since the bits must not depend on whether it was pending.
+    """
+    if type(mask) is not Array or not values.calls_numpy(mask.device) or mask.dtype != ir.BOOL:
+        return False
+    flags = values.whole_host(mask)
+    return bool(np.count_nonzero(flags) * _SPARSE < flags.size)
 
 
 def reduce(
@@ -87,7 +100,8 @@ def reduce(
         return reducing.as_dtype_of(out, result)
 
     # A running divisor soon gets small, which saves NumPy more than vectors would.
-    options = {"dtype": dtype, "initial": initial, "by_kernel": name in _FOLDS and name != "gcd"}
+    by_kernel = name in _FOLDS and name != "gcd" and not _is_sparse(where)
+    options = {"dtype": dtype, "initial": initial, "by_kernel": by_kernel}
     return reducing.reduction(ufunc.reduce, kernel, array, axis, out, keepdims, where, **options)
 
 

@@ -13,7 +13,7 @@ from karray import native
 from karray.api.base import call_cache, core, routing, scalars, values
 from karray.api.base.arrays import NUMBERS, PYTHON_NUMBERS, Ours, Scalar, wrap
 from karray.api.base.values import NoKernel
-from karray.api.host import errstate, mirroring, overrides, small_table
+from karray.api.host import break_even, errstate, mirroring, overrides, small_table
 from karray.api.ufunc import actions
 from karray.api.ufunc.actions import weak_type as weak_type
 from karray.api.ufunc.ufunc_call import Call, warn_of_unset_results
@@ -32,6 +32,8 @@ __all__ = ["ufunc"]
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 CACHED: dict[np.ufunc, call_cache.Call] = {}
 """The call cache's entry for each of NumPy's ufuncs that has a kernel and one result."""
+REDUCTIONS: dict[np.ufunc, call_cache.Call] = {}
+"""The entries for their `reduce` methods, which `plain_reductions` adds."""
 
 _DIVISIONS = {"floor_divide", "remainder", "reciprocal", "fmod", "divmod"}
 
@@ -83,7 +85,7 @@ def _ours_if_possible(array: Any, *others: Any) -> Any:
         return array
 
 
-def _method(name: str) -> Callable[..., Any]:
+def _method(name: str, work: small_table.Work | None = None) -> Callable[..., Any]:
     """NumPy parses the arguments."""
 
     def general(ufunc: np.ufunc, array: Any, *args: Any, **kwargs: Any) -> Any:
@@ -93,10 +95,12 @@ def _method(name: str) -> Callable[..., Any]:
             return values.mutable(values.as_array(result, values.common_device((ours,))))
         return scalars.handed(result, (array, *args))
 
-    call = small_table.quickened_method(general, name)
+    call = small_table.quickened_method(general, name, work)
 
     def method(self: "Ufunc", array: Any, *args: Any, **kwargs: Any) -> Any:
-        return call(self._numpy, array, *args, **kwargs)
+        cached = REDUCTIONS.get(self._numpy) if name == "reduce" else None
+        result = None if cached is None else routing.served(cached, (array, *args), kwargs)
+        return call(self._numpy, array, *args, **kwargs) if result is None else result
 
     method.__name__, method.__doc__ = name, getattr(np.ufunc, name).__doc__
     return method
@@ -205,9 +209,9 @@ class Ufunc(routing.UfuncEntry, Elementwise, Counterpart):
                 original, self.nin, resolve, exact=is_exact, ufunc=True, exponent=is_power
             )
 
-    reduce, accumulate, reduceat, outer = map(
-        _method, ("reduce", "accumulate", "reduceat", "outer")
-    )
+    reduce, accumulate = _method("reduce", break_even.MEDIUM), _method("accumulate")
+    reduceat = _method("reduceat", break_even.never)
+    outer = _method("outer", lambda _, a, b, **__: break_even.of_outer(a, b))
 
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
         if b is None:
