@@ -263,10 +263,9 @@ def is_plain_copy(part: Any, source: Any) -> bool:
     size = native.size_of(part)
     if not (native.is_c_contiguous(part) and native.is_c_contiguous(source)):
         return False
-    is_alike = size == native.size_of(source) and native.number_type(part) is native.number_type(
-        source
-    )
-    return is_alike and native.has_plain_dtype(part) and size < settings.small * TIMES_COPIED
+    if size != native.size_of(source) or native.number_type(part) is not native.number_type(source):
+        return False
+    return native.has_plain_dtype(part) and size < settings.small * TIMES_COPIED
 
 
 def assigned(call: Call, target: View, value: Any) -> bool:

@@ -146,6 +146,11 @@ def of_dense_conversion(a: Any, dtype: Any = None) -> Any:
     return of_conversion(a, dtype) if native.is_c_contiguous(a) else of_copy(a)
 
 
+def of_require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
+    """NumPy cannot tell whether an array of ours owns its memory."""
+    return math.inf if "O" in {name[0].upper() for name in requirements or ()} else of_copy(a)
+
+
 def of_view(a: Any, dtype: Any = ...) -> Any:
     """Kernels could not address wider elements at every offset."""
     if dtype is ...:
