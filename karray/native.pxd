@@ -37,8 +37,9 @@ cdef class Forwarder:
     cdef void *_vectorcall
     cdef public object direct
     cdef public Py_ssize_t leading
+    cdef public double largest
 
-    cdef bint forwards(self, Py_ssize_t count) except -1
+    cdef bint forwards(self, Py_ssize_t count, bint has_names) except -1
     cdef received(self, array)
     cdef called(self, tuple args, dict kwargs)
 

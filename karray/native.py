@@ -62,13 +62,14 @@ class Key(list[int]):
 class Forwarder:
     """A callable whose subclass defines `called`, which takes None for no `kwargs`.
 
-    In C, a call skips that if it has only numbers after its `leading` arguments, and the instance
-    `forwards` so many. It goes to `direct`, and an array that comes back is `received`.
+    In C, a call skips that if it has only numbers after its `leading` arguments, no `int` above
+    `largest`, and the instance `forwards` it. It goes to `direct`, and an array is `received`.
     """
 
-    __slots__ = ("direct", "leading")
+    __slots__ = ("direct", "largest", "leading")
 
     direct: Any
+    largest: float
     leading: int
 
     def called(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:

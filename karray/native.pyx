@@ -13,6 +13,7 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.weakref cimport PyWeakref_NewRef
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
+from libc.math cimport INFINITY
 from libc.string cimport memcmp, memcpy
 
 import functools
@@ -315,9 +316,9 @@ cdef class Key:
 
 cdef class Forwarder:
     def __cinit__(self):
-        self._vectorcall = <void *>_forwarding_call
+        self._vectorcall, self.largest = <void *>_forwarding_call, INFINITY
 
-    cdef bint forwards(self, Py_ssize_t count) except -1:
+    cdef bint forwards(self, Py_ssize_t count, bint has_names) except -1:
         return False
 
     cdef received(self, array):
@@ -330,24 +331,25 @@ cdef class Forwarder:
         return self.called(args, kwargs or None)
 
 
-cdef inline bint _is_number(x) except -1:
-    return type(x) is _float64 or type(x) is float or type(x) is int or type(x) in _NUMBERS
+cdef inline bint _is_number(x, double largest) except -1:
+    cdef double value = 0
+    if type(x) is int:
+        return _as_double(x, &value) and value <= largest
+    return type(x) is _float64 or type(x) is float or type(x) in _NUMBERS
 
 
 cdef _forwarding_call(Forwarder self, PyObject **args, size_t flagged_count, PyObject *names):
     cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count), at = self.leading
-    cdef dict kwargs = None
-    if names == NULL:
-        while at < count and _is_number(<object>args[at]):
-            at += 1
-        if at == count and self.forwards(count):
-            result = PyObject_Vectorcall(self.direct, args, flagged_count, NULL)
-            return self.received(result) if type(result) is _ndarray else result
-    else:
-        kwargs = {}
-        for at in range(len(<tuple>names)):
-            kwargs[(<tuple>names)[at]] = <object>args[count + at]
-    return self.called(_tuple_of(args, count), kwargs or None)
+    cdef Py_ssize_t named = 0 if names == NULL else len(<tuple>names)
+    while at < count + named and _is_number(<object>args[at], self.largest):
+        at += 1
+    if at == count + named and self.forwards(count, named > 0):
+        result = PyObject_Vectorcall(self.direct, args, flagged_count, names)
+        return self.received(result) if type(result) is _ndarray else result
+    cdef dict kwargs = {} if named else None
+    for at in range(named):
+        kwargs[(<tuple>names)[at]] = <object>args[count + at]
+    return self.called(_tuple_of(args, count), kwargs)
 
 
 cdef tuple _tuple_of(PyObject **items, Py_ssize_t count):

@@ -41,6 +41,6 @@ cpdef bint assigned(Call call, View target, value) except -1
 cdef class UfuncEntry(Forwarder):
     cdef public Call _cached
 
-    cdef bint forwards(self, Py_ssize_t count) except -1
+    cdef bint forwards(self, Py_ssize_t count, bint has_names) except -1
     @cython.locals(named=Py_ssize_t)
     cdef called(self, tuple args, dict kwargs)

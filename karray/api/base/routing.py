@@ -300,9 +300,9 @@ class UfuncEntry(Forwarder):
 
     _cached: Call | None
 
-    def forwards(self, count: Any) -> bool:
+    def forwards(self, count: Any, has_names: Any) -> bool:
         call: Call | None = self._cached
-        if call is None or count != call.arity or settings.array_scalars:
+        if call is None or count != call.arity or has_names or settings.array_scalars:
             return False
         return settings.small > 1 and _numpys(call) is self.direct
 

@@ -11,10 +11,9 @@ cdef class _Caller:
 cdef class Draw(Forwarder):
     cdef dict __dict__
     cdef object __weakref__, _shared
-    cdef Py_ssize_t _most_forwarded
-    cdef bint _writes
+    cdef bint _is_composed, _writes
 
-    cdef bint forwards(self, Py_ssize_t count) except -1
+    cdef bint forwards(self, Py_ssize_t count, bint has_names) except -1
     cdef received(self, array)
     cdef called(self, tuple args, dict kwargs)
     @cython.locals(may_share=bint)

@@ -4,7 +4,7 @@ Their streams are sequential, so the host draws them: a transfer perhaps, but ne
 """
 
 import functools
-import sys
+import math
 import threading
 from types import MethodType
 from typing import Any
@@ -101,16 +101,15 @@ def _with_arrays(function: Any, writes: bool, args: tuple[Any, ...], kwargs: dic
 class Draw(Forwarder):
     """Our version of a function of `numpy.random`, or of a method of its generators.
 
-    `shared` takes the calls that may be large, whose size comes after so many `parameters`.
+    `shared` takes the calls that may be large.
     """
 
-    def __init__(self, original: Any, shared: Any = None, parameters: Any = 0) -> None:
+    def __init__(self, original: Any, shared: Any = None) -> None:
         is_method = original.__name__ != original.__qualname__ and not hasattr(original, "__self__")
         self.direct, self.leading = original, int(is_method)
         self._shared, self._writes = shared, original.__name__ in _WRITERS
-        self._most_forwarded = self.leading + parameters if shared else sys.maxsize
-        if original.__name__ in _COMPOSED:
-            self._most_forwarded = -1
+        self.largest = math.inf if shared is None else _LEAST_ASKED
+        self._is_composed = original.__name__ in _COMPOSED
         functools.update_wrapper(self, original, updated=())
         self.__module__ = "karray.random"
 
@@ -123,8 +122,8 @@ class Draw(Forwarder):
     def __repr__(self) -> str:
         return f"<function {self.__qualname__}>"  # type: ignore[attr-defined]
 
-    def forwards(self, count: Any) -> bool:
-        return bool(count <= self._most_forwarded)
+    def forwards(self, count: Any, has_names: Any) -> bool:
+        return not self._is_composed
 
     def received(self, array: Any) -> Any:
         caller: _Caller = _thread.caller

@@ -50,9 +50,9 @@ def _generator(base: Any) -> Any:
         if name[0] != "_" and callable(method)
     }
     if base is np.random.Generator:
-        for name, parameters in parallel_pcg64.METHODS.items():
+        for name in parallel_pcg64.METHODS:
             method = getattr(base, name)
-            methods[name] = Draw(method, parallel_pcg64.sharing(method), len(parameters))
+            methods[name] = Draw(method, parallel_pcg64.sharing(method))
     return _subclass(base, __reduce__=__reduce__, **methods)
 
 

@@ -5,6 +5,7 @@ import inspect
 import io
 import pickle
 import pkgutil
+import re
 import subprocess
 import sys
 
@@ -13,7 +14,8 @@ import pytest
 from numpy.testing import overrides
 
 import karray as ka
-from karray.api.host.mirroring import MIRRORS, mirror_of
+from karray.api.host import lazy_homes
+from karray.api.host.mirroring import MIRRORS, load_extras, mirror_of
 from tools import numpy_table
 
 # NumPy's build tools, its own tests, and what it keeps only to warn that it is private.
@@ -185,8 +187,15 @@ assert "karray.api.namespace.lazy_modules" not in added
 assert not {"llvmlite", "pathlib", "logging", "hashlib"} & added
 with ka.profile() as p:
     assert type(np.pad(x, 1)) is ka.ndarray
-assert not p.fallbacks
+assert not p.fallbacks and ka.roll.__module__ == "karray"
+assert "karray.api.namespace.lazy_modules" not in sys.modules
 from karray import *
 assert pad is ka.pad and linalg.norm and {"kernel", "sum", "special"} <= set(dir(ka))
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_each_rare_name_has_its_own_module_as_its_home():
+    source = inspect.getsource(load_extras())
+    modules = map(importlib.import_module, re.findall(r"from (\S+) import \*", source))
+    assert {n: m.__name__ for m in modules for n in m.__all__} == lazy_homes.HOMES

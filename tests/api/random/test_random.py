@@ -2,6 +2,7 @@
 
 import copy
 import importlib.util
+import inspect
 import pickle
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 import karray as ka
 from karray.api.random import parallel_pcg64
-from tests.support import assert_same
+from tests.support import assert_python_calls, assert_same
 
 PARAMETERS = {
     "beta f gamma noncentral_chisquare uniform vonmises wald": (2, 3),
@@ -233,3 +234,30 @@ def test_threads_share_a_large_draw_exactly(bits, call, configure, monkeypatch):
     assert ours.bit_generator.state == theirs.bit_generator.state
     # Samples that are all equal do not show where to join, and one thread draws them again.
     assert {part is None for part in joins} == {call.startswith("normal(1, 0")}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_draw_of_one_number_runs_no_python(source):
+    ours, theirs = (SOURCES[source](xp) for xp in (ka, np))
+    line = "drawn = rng.random(), rng.normal(1, scale=2.0), rng.standard_normal(), rng.beta(2, 3)"
+    scopes = {"rng": ours}, {"rng": theirs}
+    SOURCES[source](ka)
+    assert_python_calls(line, scopes[0], 0)
+    SOURCES[source](np)
+    exec(line, scopes[1])
+    assert scopes[0]["drawn"] == scopes[1]["drawn"]
+
+
+def test_draws_pass_for_functions():
+    for ours, theirs in (
+        (ka.random.normal, np.random.normal),
+        (
+            ka.random.Generator.random,
+            np.random.Generator.random,
+        ),
+    ):
+        assert pickle.loads(pickle.dumps(ours)) is ours is copy.deepcopy(ours)
+        assert inspect.isroutine(ours) and inspect.signature(ours) == inspect.signature(theirs)
+        assert (ours.__name__, ours.__doc__) == (theirs.__name__, theirs.__doc__)
+    bound = ka.random.default_rng(1).random
+    assert pickle.loads(pickle.dumps(bound))() == bound()
