@@ -56,6 +56,9 @@ cpdef Py_ssize_t extent_of(array, int axis) except -1
 cpdef bint has_plain_dtype(array) noexcept
 cpdef bint is_writable(x) noexcept
 cpdef bint is_c_contiguous(x) noexcept
+cpdef element_of(array, key)
+cpdef bint fits_element(array, key, value) noexcept
+cpdef set_element(array, key, value)
 cpdef Py_ssize_t flat_position(array, key) except -2
 cpdef flat_item(array, Py_ssize_t position)
 cpdef set_flat_item(array, Py_ssize_t position, value)

@@ -132,6 +132,20 @@ def is_c_contiguous(x: Any) -> bool:
     return type(x) is _ndarray and x.flags.c_contiguous
 
 
+def element_of(array: Any, key: Any) -> Any:
+    """`array[key]` if that is one number and C can find it sooner than NumPy, else None."""
+    return None
+
+
+def fits_element(array: Any, key: Any, value: Any) -> bool:
+    """Whether `set_element` would be sooner than NumPy, with no error and no cast."""
+    return False
+
+
+def set_element(array: Any, key: Any, value: Any) -> None:
+    array[key] = value
+
+
 def flat_position(array: Any, key: Any) -> int:
     """Counted from the front, or -1 if the key is no integer within the array."""
     is_within = type(key) in (int, np.int64) and -array.size <= key < array.size

@@ -12,7 +12,7 @@ from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.weakref cimport PyWeakref_NewRef
-from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport INFINITY
 from libc.string cimport memcmp, memcpy
 
@@ -153,6 +153,7 @@ cdef extern from *:
 
     #define SET_GETBUFFER(type, function) ((type)->tp_as_buffer->bf_getbuffer = (function))
     #define ELEMENT_TYPE(array) ((PyObject *)PyArray_DESCR((PyArrayObject *)(array))->typeobj)
+    #define INT64_VALUE(number) PyArrayScalar_VAL(number, Int64)
     #define ITEMS_OF(tuple) (((PyTupleObject *)(tuple))->ob_item)
     #define CLEAR_OWNER(buffer) ((buffer)->obj = NULL)
     """
@@ -169,6 +170,7 @@ cdef extern from *:
     object make_handle(object kind, object host_array, object graph_view, object view_base)
     void SET_GETBUFFER(PyTypeObject *kind, int (*function)(object, Py_buffer *, int) except -1)
     PyObject *ELEMENT_TYPE(object array)
+    long long INT64_VALUE(object number)
     PyObject **ITEMS_OF(object items)
     void CLEAR_OWNER(Py_buffer *buffer)
     Py_ssize_t Py_REFCNT(PyObject *x)
@@ -449,14 +451,79 @@ cpdef bint is_c_contiguous(x) noexcept:
     return type(x) is _ndarray and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>x)
 
 
-cpdef Py_ssize_t flat_position(array, key) except -2:
+cdef inline Py_ssize_t _within(index, Py_ssize_t extent) noexcept:
+    """An index counted from the front, or -1 if it is no integer within the extent."""
     cdef int overflow = 1
-    cdef long long size = <long long>size_of(array), position = 0
-    if type(key) is int or type(key) is _int64:
-        position = PyLong_AsLongLongAndOverflow(key, &overflow)
-    if overflow or not -size <= position < size:
+    cdef long long place = 0
+    if type(index) is int:
+        place = PyLong_AsLongLongAndOverflow(index, &overflow)
+    elif type(index) is _int64:
+        place, overflow = INT64_VALUE(index), 0
+    if overflow or not -extent <= place < extent:
         return -1
-    return position + size if position < 0 else position
+    return place + extent if place < 0 else place
+
+
+cdef inline char *_element_address(array, key) noexcept:
+    cdef int rank = rank_of(array), axis
+    cdef bint is_tuple = type(key) is tuple
+    cdef Py_ssize_t place, offset = 0
+    if not rank or rank != (PyTuple_GET_SIZE(key) if is_tuple else 1):
+        return NULL
+    for axis in range(rank):
+        index = <object>PyTuple_GET_ITEM(key, axis) if is_tuple else key
+        place = _within(index, cnp.PyArray_DIM(<cnp.ndarray>array, axis))
+        if place < 0:
+            return NULL
+        offset += place * cnp.PyArray_STRIDE(<cnp.ndarray>array, axis)
+    return cnp.PyArray_BYTES(<cnp.ndarray>array) + offset
+
+
+cdef inline _number_in(cnp.ndarray array, char *address):
+    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED_RO(array):
+        return new_float64((<double *>address)[0])
+    return PyArray_Scalar(address, <cnp.dtype>cnp.PyArray_DESCR(array), <PyObject *>array)
+
+
+cdef inline bint _put_as_it_is(cnp.ndarray array, char *address, value) noexcept:
+    """For the two commonest dtypes. With no address, it only tells whether it could."""
+    cdef double real = 0
+    cdef long long whole = 0
+    cdef int overflow = 1
+    if not cnp.PyArray_ISBEHAVED(array):
+        return False
+    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and _as_double(value, &real):
+        if address:
+            (<double *>address)[0] = real
+        return True
+    if type(value) is int:
+        whole = PyLong_AsLongLongAndOverflow(value, &overflow)
+    elif type(value) is _int64:
+        whole, overflow = INT64_VALUE(value), 0
+    if overflow or cnp.PyArray_TYPE(array) != cnp.NPY_INT64:
+        return False
+    if address:
+        (<cnp.int64_t *>address)[0] = whole
+    return True
+
+
+cpdef element_of(array, key):
+    cdef char *address = _element_address(array, key)
+    return _number_in(<cnp.ndarray>array, address) if address and has_plain_dtype(array) else None
+
+
+cpdef bint fits_element(array, key, value) noexcept:
+    return _element_address(array, key) != NULL and _put_as_it_is(<cnp.ndarray>array, NULL, value)
+
+
+cpdef set_element(array, key, value):
+    cdef char *address = _element_address(array, key)
+    if not (address and _put_as_it_is(<cnp.ndarray>array, address, value)):
+        array[key] = value
+
+
+cpdef Py_ssize_t flat_position(array, key) except -2:
+    return _within(key, <Py_ssize_t>size_of(array))
 
 
 @cython.cdivision(True)
@@ -479,17 +546,12 @@ cdef inline cnp.ndarray _containing(array, Py_ssize_t position):
 
 cpdef flat_item(array, Py_ssize_t position):
     cdef cnp.ndarray shown = _containing(array, position)
-    cdef char *address = _flat_address(shown, position)
-    return PyArray_Scalar(address, <cnp.dtype>cnp.PyArray_DESCR(shown), <PyObject *>array)
+    return _number_in(shown, _flat_address(shown, position))
 
 
 cpdef set_flat_item(array, Py_ssize_t position, value):
     cdef cnp.ndarray shown = _containing(array, position)
-    cdef double real = 0
-    cdef bint is_direct = cnp.PyArray_TYPE(shown) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED(shown)
-    if is_direct and _as_double(value, &real):
-        (<double *>_flat_address(shown, position))[0] = real
-    else:
+    if not _put_as_it_is(shown, _flat_address(shown, position), value):
         array.flat[position] = value
 
 

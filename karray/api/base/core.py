@@ -451,6 +451,8 @@ class Base(Handle):
 
     def __getitem__(self, key: Any) -> Any:
         integers = _integers_in(key)
+        if integers > 0 and (element := native.element_of(self.host_array, key)) is not None:
+            return handles.answer(element)
         if self.host_array is None and handles.in_memory(self) is None:
             if (view := _part(self, key, integers)) is not None:
                 return handles.showing(self, view)
@@ -471,7 +473,10 @@ class Base(Handle):
         return general.get(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if not _assigned(self, key, value):
+        if settings.small > 1 and native.fits_element(self.host_array, key, value):
+            handles.before_numpy_writes(self)
+            native.set_element(self.host_array, key, value)
+        elif not _assigned(self, key, value):
             general.set(self, key, value)
 
     def __delitem__(self, key: Any) -> None:
