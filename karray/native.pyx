@@ -10,8 +10,10 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.pythread cimport PyThread_get_thread_ident
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.weakref cimport PyWeakref_NewRef
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
+from libc.math cimport INFINITY
 from libc.string cimport memcmp, memcpy
 
 import functools
@@ -129,8 +131,30 @@ cdef extern from *:
         return 0;
     }
 
+    static void discard_as_base(PyObject *dead) {
+        PyTypeObject *type = Py_TYPE(dead);
+        type->tp_base->tp_dealloc(dead);
+        if (!PyType_HasFeature(type->tp_base, Py_TPFLAGS_HEAPTYPE)) Py_DECREF(type);
+    }
+
+    /* Likewise for a final subclass of any other compiled class. */
+    static void thin(PyTypeObject *type) {
+        PyTypeObject *base = type->tp_base;
+        if (base == &PyBaseObject_Type || type->tp_basicsize != base->tp_basicsize) return;
+        type->tp_flags &= ~Py_TPFLAGS_BASETYPE;
+        type->tp_dealloc = discard_as_base;
+        if (base->tp_iternext) type->tp_iternext = base->tp_iternext;
+    }
+
+    static void use_vectorcall(PyTypeObject *type, Py_ssize_t offset, int binds) {
+        type->tp_vectorcall_offset = offset;
+        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL | (binds ? Py_TPFLAGS_METHOD_DESCRIPTOR : 0);
+    }
+
     #define SET_GETBUFFER(type, function) ((type)->tp_as_buffer->bf_getbuffer = (function))
     #define ELEMENT_TYPE(array) ((PyObject *)PyArray_DESCR((PyArrayObject *)(array))->typeobj)
+    #define INT64_VALUE(number) PyArrayScalar_VAL(number, Int64)
+    #define ITEMS_OF(tuple) (((PyTupleObject *)(tuple))->ob_item)
     #define CLEAR_OWNER(buffer) ((buffer)->obj = NULL)
     """
     object new_float64(double value)
@@ -138,10 +162,16 @@ cdef extern from *:
     object value_in_context(object variable)
     int recycle(PyTypeObject *kind) except -1
     int streamline(PyTypeObject *kind) except -1
+    void thin(PyTypeObject *kind)
+    void use_vectorcall(PyTypeObject *kind, Py_ssize_t offset, bint binds)
+    Py_ssize_t PyVectorcall_NARGS(size_t count)
+    object PyObject_Vectorcall(object function, PyObject **args, size_t count, PyObject *names)
     bint IS_HANDLE(object x)
     object make_handle(object kind, object host_array, object graph_view, object view_base)
     void SET_GETBUFFER(PyTypeObject *kind, int (*function)(object, Py_buffer *, int) except -1)
     PyObject *ELEMENT_TYPE(object array)
+    long long INT64_VALUE(object number)
+    PyObject **ITEMS_OF(object items)
     void CLEAR_OWNER(Py_buffer *buffer)
     Py_ssize_t Py_REFCNT(PyObject *x)
     object PyArray_NewFromDescr(
@@ -163,8 +193,11 @@ cnp.import_array()
 
 IS_COMPILED = True
 
-cdef object _ndarray = np.ndarray, _float64 = np.float64
+cdef object _ndarray = np.ndarray, _float64 = np.float64, _int64 = np.int64
 cdef object _spare_constant = np.zeros(())
+cdef frozenset _NUMBERS = frozenset(
+    {bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
+)
 cdef tuple _nothing = ()
 cdef dict _intercepted = {}
 cdef list _recent_keys = [b""] * KEYS_KEPT
@@ -283,6 +316,77 @@ cdef class Key:
         return _interned(self._words, self._count)
 
 
+cdef class Forwarder:
+    def __cinit__(self):
+        self._vectorcall, self.largest = <void *>_forwarding_call, INFINITY
+
+    cdef bint forwards(self, Py_ssize_t count, bint has_names) except -1:
+        return False
+
+    cdef received(self, array):
+        return array
+
+    cdef called(self, tuple args, dict kwargs):
+        raise NotImplementedError
+
+    def __call__(self, /, *args, **kwargs):
+        return self.called(args, kwargs or None)
+
+
+cdef inline bint _is_number(x, double largest) except -1:
+    cdef double value = 0
+    if type(x) is int:
+        return _as_double(x, &value) and value <= largest
+    return type(x) is _float64 or type(x) is float or type(x) in _NUMBERS
+
+
+cdef _forwarding_call(Forwarder self, PyObject **args, size_t flagged_count, PyObject *names):
+    cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count), at = self.leading
+    cdef Py_ssize_t named = 0 if names == NULL else len(<tuple>names)
+    while at < count + named and _is_number(<object>args[at], self.largest):
+        at += 1
+    if at == count + named and self.forwards(count, named > 0):
+        result = PyObject_Vectorcall(self.direct, args, flagged_count, names)
+        return self.received(result) if type(result) is _ndarray else result
+    cdef dict kwargs = {} if named else None
+    for at in range(named):
+        kwargs[(<tuple>names)[at]] = <object>args[count + at]
+    return self.called(_tuple_of(args, count), kwargs)
+
+
+cdef tuple _tuple_of(PyObject **items, Py_ssize_t count):
+    cdef tuple made = PyTuple_New(count)
+    cdef Py_ssize_t at
+    for at in range(count):
+        Py_INCREF(<object>items[at])
+        PyTuple_SET_ITEM(made, at, <object>items[at])
+    return made
+
+
+def forward_calls(kind, bint binds=False):
+    cdef Forwarder model = Forwarder()
+    cdef Py_ssize_t offset = <char *>&model._vectorcall - <char *><PyObject *>model
+    if not issubclass(kind, Forwarder):
+        raise TypeError(f"{kind!r} is no forwarder")
+    use_vectorcall(<PyTypeObject *>kind, offset, binds)
+
+
+cpdef tuple replaced(tuple items, Py_ssize_t position, item, bint is_fresh):
+    if not 0 <= position < len(items):
+        raise IndexError(position)
+    if not is_fresh:
+        items = _tuple_of(ITEMS_OF(items), len(items))
+    cdef PyObject *former = PyTuple_GET_ITEM(items, position)
+    Py_INCREF(item)
+    PyTuple_SET_ITEM(items, position, item)
+    Py_XDECREF(former)
+    return items
+
+
+cpdef bint is_temporary(x) noexcept:
+    return Py_REFCNT(<PyObject *>x) == 1
+
+
 cpdef weak(x):
     return PyWeakref_NewRef(x, None)
 
@@ -315,11 +419,150 @@ cdef inline Py_ssize_t _extent(x, int from_last) noexcept:
 
 
 cpdef double size_of(x) noexcept:
-    return joint_size(x, None)
+    cdef double size = 1
+    cdef int axis
+    for axis in range(rank_of(x)):
+        size *= cnp.PyArray_DIM(<cnp.ndarray>x, axis)
+    return size
 
 
 cpdef number_type(x):
     return <object>ELEMENT_TYPE(x) if type(x) is _ndarray else type(x)
+
+
+cpdef Py_ssize_t extent_of(array, int axis) except -1:
+    if not 0 <= axis < rank_of(array):
+        raise IndexError(axis)
+    return cnp.PyArray_DIM(<cnp.ndarray>array, axis)
+
+
+cpdef bint has_plain_dtype(array) noexcept:
+    cdef int number = cnp.PyArray_TYPE(<cnp.ndarray>array) if type(array) is _ndarray else -1
+    if not (0 <= number <= cnp.NPY_CDOUBLE or number == cnp.NPY_FLOAT16):
+        return False
+    return number != cnp.NPY_LONGDOUBLE and cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>array)
+
+
+cpdef bint is_writable(x) noexcept:
+    return type(x) is _ndarray and cnp.PyArray_ISWRITEABLE(<cnp.ndarray>x)
+
+
+cpdef bint is_c_contiguous(x) noexcept:
+    return type(x) is _ndarray and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>x)
+
+
+cdef inline Py_ssize_t _within(index, Py_ssize_t extent) noexcept:
+    """An index counted from the front, or -1 if it is no integer within the extent."""
+    cdef int overflow = 1
+    cdef long long place = 0
+    if type(index) is int:
+        place = PyLong_AsLongLongAndOverflow(index, &overflow)
+    elif type(index) is _int64:
+        place, overflow = INT64_VALUE(index), 0
+    if overflow or not -extent <= place < extent:
+        return -1
+    return place + extent if place < 0 else place
+
+
+cdef inline char *_element_address(array, key) noexcept:
+    cdef int rank = rank_of(array), axis
+    cdef bint is_tuple = type(key) is tuple
+    cdef Py_ssize_t place, offset = 0
+    if not rank or rank != (PyTuple_GET_SIZE(key) if is_tuple else 1):
+        return NULL
+    for axis in range(rank):
+        index = <object>PyTuple_GET_ITEM(key, axis) if is_tuple else key
+        place = _within(index, cnp.PyArray_DIM(<cnp.ndarray>array, axis))
+        if place < 0:
+            return NULL
+        offset += place * cnp.PyArray_STRIDE(<cnp.ndarray>array, axis)
+    return cnp.PyArray_BYTES(<cnp.ndarray>array) + offset
+
+
+cdef inline _number_in(cnp.ndarray array, char *address):
+    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED_RO(array):
+        return new_float64((<double *>address)[0])
+    return PyArray_Scalar(address, <cnp.dtype>cnp.PyArray_DESCR(array), <PyObject *>array)
+
+
+cdef inline bint _put_as_it_is(cnp.ndarray array, char *address, value) noexcept:
+    """For the two commonest dtypes. With no address, it only tells whether it could."""
+    cdef double real = 0
+    cdef long long whole = 0
+    cdef int overflow = 1
+    if not cnp.PyArray_ISBEHAVED(array):
+        return False
+    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and _as_double(value, &real):
+        if address:
+            (<double *>address)[0] = real
+        return True
+    if type(value) is int:
+        whole = PyLong_AsLongLongAndOverflow(value, &overflow)
+    elif type(value) is _int64:
+        whole, overflow = INT64_VALUE(value), 0
+    if overflow or cnp.PyArray_TYPE(array) != cnp.NPY_INT64:
+        return False
+    if address:
+        (<cnp.int64_t *>address)[0] = whole
+    return True
+
+
+cpdef element_of(array, key):
+    cdef char *address = _element_address(array, key)
+    return _number_in(<cnp.ndarray>array, address) if address and has_plain_dtype(array) else None
+
+
+cpdef bint fits_element(array, key, value) noexcept:
+    return _element_address(array, key) != NULL and _put_as_it_is(<cnp.ndarray>array, NULL, value)
+
+
+cpdef set_element(array, key, value):
+    cdef char *address = _element_address(array, key)
+    if not (address and _put_as_it_is(<cnp.ndarray>array, address, value)):
+        array[key] = value
+
+
+cpdef Py_ssize_t flat_position(array, key) except -2:
+    return _within(key, <Py_ssize_t>size_of(array))
+
+
+@cython.cdivision(True)
+cdef inline char *_flat_address(cnp.ndarray array, Py_ssize_t position) noexcept:
+    cdef char *address = cnp.PyArray_BYTES(array)
+    cdef int axis
+    if cnp.PyArray_IS_C_CONTIGUOUS(array):
+        return address + position * cnp.PyArray_ITEMSIZE(array)
+    for axis in reversed(range(cnp.PyArray_NDIM(array))):
+        address += position % cnp.PyArray_DIM(array, axis) * cnp.PyArray_STRIDE(array, axis)
+        position //= cnp.PyArray_DIM(array, axis)
+    return address
+
+
+cdef inline cnp.ndarray _containing(array, Py_ssize_t position):
+    if type(array) is not _ndarray or not 0 <= position < size_of(array):
+        raise IndexError(position)
+    return <cnp.ndarray>array
+
+
+cpdef flat_item(array, Py_ssize_t position):
+    cdef cnp.ndarray shown = _containing(array, position)
+    return _number_in(shown, _flat_address(shown, position))
+
+
+cpdef set_flat_item(array, Py_ssize_t position, value):
+    cdef cnp.ndarray shown = _containing(array, position)
+    if not _put_as_it_is(shown, _flat_address(shown, position), value):
+        array.flat[position] = value
+
+
+cpdef double share_of_changes(mask, Py_ssize_t step) except -1:
+    cdef cnp.ndarray flags = <cnp.ndarray?>mask
+    cdef Py_ssize_t size = <Py_ssize_t>size_of(mask), position = 1, pairs = 0, changes = 0
+    while position < size:
+        changes += _flat_address(flags, position - 1)[0] != _flat_address(flags, position)[0]
+        pairs += 1
+        position += step
+    return <double>changes / max(pairs, 1)
 
 
 cpdef double joint_size(a, b) noexcept:
@@ -512,6 +755,8 @@ def recycle_instances(*kinds):
         recycle(<PyTypeObject *>kind)
         if issubclass(kind, Handle):
             streamline(<PyTypeObject *>kind)
+        else:
+            thin(<PyTypeObject *>kind)
 
 
 cdef int _get_buffer(x, Py_buffer *buffer, int flags) except -1:

@@ -19,8 +19,8 @@ from karray.dispatch.recording import folds, nodes
 from karray.dispatch.recording.nodes import Recipe
 from karray.launch import timing
 from karray.launch.device import CPU
-from karray.native import Handle
-from karray.settings import settings
+from karray.native import Forwarder, Handle
+from karray.settings import TIMES_COPIED, settings
 
 _ndarray, _float64, _void = np.ndarray, np.float64, np.void
 _SMALL = timing.SMALL
@@ -129,6 +129,11 @@ def _untied(recipe: Recipe, operands: list[Any]) -> Any:
     return number if abs(float(number)) > 0 else None
 
 
+def _in_memory(action: Action, x: Any) -> Any:
+    a = shown(x) if settings.small else None
+    return None if a is None else timing.in_numpy(action.in_memory)(a)
+
+
 def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
     operands = None if call.resolve is None else call_cache.operands_of(call, args)
     action: Action | None = None
@@ -146,8 +151,8 @@ def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
             return number
         if action.has_ties or not (waits and call_cache.convert_numbers(action, operands)):
             return _by_numpy(call, _fetched(call, args, operands), args, kwargs)
-    elif action.in_memory is not None and settings.small and shown(args[0]) is not None:
-        return handles.answer(timing.in_numpy(action.in_memory)(shown(args[0])))
+    elif action.in_memory is not None and (found := _in_memory(action, args[0])) is not None:
+        return handles.answer(found)
     elif not call_cache.convert_numbers(action, operands):
         return None
     return _handed(recipe.record(operands))
@@ -253,6 +258,16 @@ def numpy_assigns(memory: Any, part: Any) -> bool:
     return size < settings.small or (is_plain and payoff.is_medium(size))
 
 
+def is_plain_copy(part: Any, source: Any) -> bool:
+    """Whether NumPy would store one run of bytes, which is too short for threads to gain."""
+    size = native.size_of(part)
+    if not (native.is_c_contiguous(part) and native.is_c_contiguous(source)):
+        return False
+    if size != native.size_of(source) or native.number_type(part) is not native.number_type(source):
+        return False
+    return native.has_plain_dtype(part) and size < settings.small * TIMES_COPIED
+
+
 def assigned(call: Call, target: View, value: Any) -> bool:
     """Store a value through the graph. False if that is for NumPy or the general function."""
     args = target, value
@@ -278,21 +293,28 @@ def entry(call: Call, general: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-class UfuncEntry:
+class UfuncEntry(Forwarder):
     """The base of ufuncs, which Python then calls in C. `_dispatch` is the general function."""
 
     __slots__ = ("_cached",)
 
     _cached: Call | None
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call, result = self._cached, None
+    def forwards(self, count: Any, has_names: Any) -> bool:
+        call: Call | None = self._cached
+        if call is None or count != call.arity or has_names or settings.array_scalars:
+            return False
+        return settings.small > 1 and _numpys(call) is self.direct
+
+    def called(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+        call: Call | None = self._cached
+        result, named = None, 0 if kwargs is None else len(kwargs)
         if call is None:
             pass
-        elif len(args) + len(kwargs) != call.arity + 1 or len(kwargs) > 1:
+        elif len(args) + named != call.arity + 1 or named > 1:
             result = served(call, args, kwargs)
-        elif (out := kwargs.get("out", False) if kwargs else args[-1]) is None:
+        elif (out := args[-1] if kwargs is None else kwargs.get("out", False)) is None:
             result = served(call, args[: call.arity], None)
         elif handles.is_array(out) and updated(call, args[0], args[call.arity - 1], out):
             result = out
-        return self._dispatch(*args, **kwargs) if result is None else result  # type: ignore[attr-defined]
+        return self._dispatch(*args, **kwargs or {}) if result is None else result  # type: ignore[attr-defined]

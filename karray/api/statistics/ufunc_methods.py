@@ -34,6 +34,8 @@ _FOLDS = {
 """The associative ufuncs, and the operation that folds for each."""
 # One element at a time, as a CPU scans, these take two or three times as long as NumPy's loops.
 _SLOW_SCANS = frozenset({"gcd", "logaddexp", "logaddexp2"})
+# A mask with under one true flag in so many costs NumPy less than a kernel's pass.
+_SPARSE = 128
 
 
 def loop_for(ufunc: np.ufunc, x: Array, dtype: Any, out: Any) -> Signature:
@@ -53,6 +55,17 @@ def _start(ufunc: np.ufunc, signature: Signature, initial: Any, masked: bool) ->
     return None if absent else start
 
 
+def _is_sparse(mask: Any) -> bool:
+    """Whether NumPy would skip most elements at a stroke, where a kernel reads them all.
+
+    The mask is computed in any case, since the bits must not depend on whether it was pending.
+    """
+    if type(mask) is not Array or not values.calls_numpy(mask.device) or mask.dtype != ir.BOOL:
+        return False
+    flags = values.whole_host(mask)
+    return bool(np.count_nonzero(flags) * _SPARSE < flags.size)
+
+
 def reduce(
     ufunc: np.ufunc,
     array: Any,
@@ -63,16 +76,17 @@ def reduce(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Array:
-    name, small = ufunc.__name__, array.host_array if type(array) is Array else None
-    plain = out is None and initial is NOT_GIVEN and where is True
+    name, plain = ufunc.__name__, out is None and where is True
     plain = plain and (dtype is None or (dtype is ir.BOOL and name.startswith("logical")))
     keepdims = keepdims is not NOT_GIVEN and keepdims
-    if plain and small is not None and small.size < settings.small and small.dtype.names is None:
+    small = array.host_array if plain and initial is NOT_GIVEN and type(array) is Array else None
+    if small is not None and small.size < settings.small and small.dtype.names is None:
         return wrap(ufunc.reduce(small, axis, keepdims=keepdims))
     if plain and name in plain_reductions.NAMES:
-        result = plain_reductions.reduced(name, array, axis, keepdims)
+        result: Array | None = plain_reductions.reduced(name, array, axis, keepdims)
         if result is not None:
-            return result
+            start = _start(ufunc, (result.dtype,) * 3, initial, False)
+            return result if start is None else ufuncs.UFUNCS[name](start, result)
 
     def kernel(slices: Slices) -> Array:
         signature = loop_for(ufunc, slices.x, dtype, out)
@@ -86,7 +100,8 @@ def reduce(
         return reducing.as_dtype_of(out, result)
 
     # A running divisor soon gets small, which saves NumPy more than vectors would.
-    options = {"dtype": dtype, "initial": initial, "by_kernel": name in _FOLDS and name != "gcd"}
+    by_kernel = name in _FOLDS and name != "gcd" and not _is_sparse(where)
+    options = {"dtype": dtype, "initial": initial, "by_kernel": by_kernel}
     return reducing.reduction(ufunc.reduce, kernel, array, axis, out, keepdims, where, **options)
 
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from karray import native
 from karray.api.base import call_cache, core, routing, scalars, values
 from karray.api.base.arrays import NUMBERS, PYTHON_NUMBERS, Ours, Scalar, wrap
 from karray.api.base.values import NoKernel
-from karray.api.host import errstate, mirroring, overrides, small_table
+from karray.api.host import break_even, errstate, mirroring, overrides, small_table
 from karray.api.ufunc import actions
 from karray.api.ufunc.actions import weak_type as weak_type
 from karray.api.ufunc.ufunc_call import Call, warn_of_unset_results
@@ -31,6 +32,8 @@ __all__ = ["ufunc"]
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 CACHED: dict[np.ufunc, call_cache.Call] = {}
 """The call cache's entry for each of NumPy's ufuncs that has a kernel and one result."""
+REDUCTIONS: dict[np.ufunc, call_cache.Call] = {}
+"""The entries for their `reduce` methods, which `plain_reductions` adds."""
 
 _DIVISIONS = {"floor_divide", "remainder", "reciprocal", "fmod", "divmod"}
 
@@ -82,7 +85,7 @@ def _ours_if_possible(array: Any, *others: Any) -> Any:
         return array
 
 
-def _method(name: str) -> Callable[..., Any]:
+def _method(name: str, work: small_table.Work | None = None) -> Callable[..., Any]:
     """NumPy parses the arguments."""
 
     def general(ufunc: np.ufunc, array: Any, *args: Any, **kwargs: Any) -> Any:
@@ -92,10 +95,12 @@ def _method(name: str) -> Callable[..., Any]:
             return values.mutable(values.as_array(result, values.common_device((ours,))))
         return scalars.handed(result, (array, *args))
 
-    call = small_table.quickened_method(general, name)
+    call = small_table.quickened_method(general, name, work)
 
     def method(self: "Ufunc", array: Any, *args: Any, **kwargs: Any) -> Any:
-        return call(self._numpy, array, *args, **kwargs)
+        cached = REDUCTIONS.get(self._numpy) if name == "reduce" else None
+        result = None if cached is None else routing.served(cached, (array, *args), kwargs)
+        return call(self._numpy, array, *args, **kwargs) if result is None else result
 
     method.__name__, method.__doc__ = name, getattr(np.ufunc, name).__doc__
     return method
@@ -192,7 +197,9 @@ class Ufunc(routing.UfuncEntry, Elementwise, Counterpart):
     def __init__(self, original: np.ufunc, *operations: Operation) -> None:
         super().__init__(original.__name__, original.nin, original.nout)
         self._operations, self._operation, self._numpy = operations, operations[0], original
-        self.__doc__, self._cached = original.__doc__, None
+        self.__doc__, self._cached, self.direct = original.__doc__, None, original
+        # NumPy hands the general call over to `__array_ufunc__`.
+        self._at = small_table.quickened_update(original)
         if self.nout == 1:
             resolve = functools.partial(actions.elementwise, operations[0])
             is_exact, is_power = self.__name__ in core.EXACT_UFUNCS, original is np.power
@@ -200,12 +207,15 @@ class Ufunc(routing.UfuncEntry, Elementwise, Counterpart):
                 original, self.nin, resolve, exact=is_exact, ufunc=True, exponent=is_power
             )
 
-    reduce, accumulate, reduceat, outer = map(
-        _method, ("reduce", "accumulate", "reduceat", "outer")
-    )
+    reduce, accumulate = _method("reduce", break_even.MEDIUM), _method("accumulate")
+    reduceat = _method("reduceat", break_even.never)
+    outer = _method("outer", lambda _, a, b, **__: break_even.of_outer(a, b))
 
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
-        self._numpy.at(a, indices, *([] if b is None else [b]))
+        if b is None:
+            self._at(a, indices)
+        else:
+            self._at(a, indices, b)
 
     def _original(self, reason: str) -> np.ufunc:
         return self._numpy
@@ -302,6 +312,8 @@ class Ufunc(routing.UfuncEntry, Elementwise, Counterpart):
                     return recording.convert(answer, ir.BOOL, shape, device)
         return None
 
+
+native.forward_calls(Ufunc)
 
 UFUNCS = {name: Ufunc(op.ufunc, op) for name, op in OPERATIONS.items() if op.ufunc} | {
     name: Ufunc(getattr(np, name), *(OPERATIONS[part] for part in parts))

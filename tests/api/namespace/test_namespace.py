@@ -186,7 +186,8 @@ assert not {"karray.api.manipulation.padding", "karray.lang.frontend.calls"} & s
 assert not {"llvmlite", "pathlib", "logging", "hashlib"} & added
 with ka.profile() as p:
     assert type(np.pad(x, 1)) is ka.ndarray
-assert not p.fallbacks
+assert not p.fallbacks and ka.roll.__module__ == "karray"
+assert "karray.api.namespace.lazy_modules" not in sys.modules
 from karray import *
 assert pad is ka.pad and linalg.norm and {"kernel", "sum", "special"} <= set(dir(ka))
 """
