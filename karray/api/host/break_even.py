@@ -31,15 +31,12 @@ SHORT = at(TIMES_SHORT)
 """For a function that fuses several of NumPy's passes."""
 MEDIUM = at(TIMES_SMALL)
 """For one that gains only from threads."""
+NEVER: Work = small_work.of_nothing
+"""For one that NumPy computes on the CPU at every size."""
 
 
 def of_outer(a: Any, b: Any) -> Any:
     return small_work.of_outer(a, b) / TIMES_SHORT
-
-
-def never(*_: Any, **__: Any) -> float:
-    """For one that NumPy computes on the CPU at every size."""
-    return 0
 
 
 def dtype_of(x: Any) -> np.dtype[Any]:

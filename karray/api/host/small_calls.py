@@ -64,7 +64,9 @@ def _shown(x: Any, survey: _Survey) -> Any:
         if (a := handles.resident(x)) is not None:
             survey.largest = max(survey.largest, native.size_of(a))
             # A result with structures is declined, which is too late if it took long.
-            return a if native.size_of(a) < settings.small or native.has_plain_dtype(a) else _DECLINED
+            return (
+                a if native.size_of(a) < settings.small or native.has_plain_dtype(a) else _DECLINED
+            )
         survey.has_pending = True
         return x if handles.view_of(x).storage.device is CPU else _DECLINED
     if kind is int or kind is float or kind in _PLAIN:

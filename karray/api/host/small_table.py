@@ -31,6 +31,9 @@ _VIEWS = {
     *_functions("flip fliplr flipud rot90 diagonal broadcast_to atleast_1d atleast_2d atleast_3d"),
     *_functions("split array_split hsplit vsplit dsplit unstack real imag"),
     *_functions("shape ndim size result_type can_cast may_share_memory shares_memory"),
+    *_functions("isscalar iscomplexobj isrealobj iterable isfortran common_type min_scalar_type"),
+    *_functions("diagonal matrix_transpose", np.linalg),
+    np.einsum_path,
 }
 # Each keeps no argument, writes to none, and returns not much more than it was given.
 _BOUNDED = {
@@ -42,7 +45,7 @@ _BOUNDED = {
     *_functions("vecdot cumsum cumprod median percentile quantile nansum nanmin nanmax"),
     *_functions("searchsorted flatnonzero unique isin take_along_axis"),
     *_functions("issubdtype promote_types"),
-    *_functions("isscalar iscomplexobj isrealobj iterable isposinf isneginf angle"),
+    *_functions("isposinf isneginf angle"),
     *_functions("norm solve inv det slogdet cholesky eigh eigvalsh eig eigvals", np.linalg),
     *_functions("qr svd pinv lstsq matrix_power", np.linalg),
 }
@@ -79,7 +82,8 @@ _PRODUCTS: dict[Any, _Function] = {np.dot: np.ndarray.dot, np.matmul: np.matmul}
 _GROWING: dict[Any, Work] = {
     **_each("empty zeros ones full", small_work.of_shape),
     **_each("empty_like zeros_like ones_like full_like", small_work.of_like),
-    **_each("where clip", small_work.of_broadcast),
+    np.where: small_work.of_where,
+    np.clip: small_work.of_broadcast,
     np.arange: small_work.of_range,
     np.linspace: small_work.of_samples,
     **_each("eye tri", small_work.of_matrix),
@@ -123,9 +127,12 @@ def _reducing(ufunc: Any, names: str, dtype: Any = None) -> _Function:
     return reduce
 
 
+_count_nonzero = getattr(np.count_nonzero, "_implementation", np.count_nonzero)
+
+
 def count_nonzero(*args: Any, **kwargs: Any) -> Any:
     """NumPy's, but always with a result that has a dtype."""
-    count = np.count_nonzero(*args, **kwargs)
+    count = _count_nonzero(*args, **kwargs)
     return np.intp(count) if type(count) is int else count
 
 
@@ -159,9 +166,8 @@ def _positional(ours: _Function) -> int:
     if code is None or not code.co_argcount:
         return np.iinfo(np.intp).max
     names = code.co_varnames[: code.co_argcount]
-    return next(
-        (n for n, name in enumerate(names) if name in small_calls.NOT_FOR_NUMPY), len(names)
-    )
+    most = np.iinfo(np.intp).max if code.co_flags & inspect.CO_VARARGS else len(names)
+    return next((n for n, name in enumerate(names) if name in small_calls.NOT_FOR_NUMPY), most)
 
 
 def _path(
@@ -182,7 +188,7 @@ def _path(
         positional,
         measure,
         is_bounded=is_bounded,
-        times=_TIMES.get(original, 1),
+        times=math.inf if work is small_work.of_nothing else _TIMES.get(original, 1),
         computes=work is not None,
         method=method,
         written=0 if writes else -1,

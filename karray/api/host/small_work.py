@@ -26,6 +26,10 @@ def _product(shape: Any) -> Any:
     return size
 
 
+def of_nothing(*_: Any, **__: Any) -> Any:
+    return 0
+
+
 def of_shape(shape: Any, *_: Any, **__: Any) -> Any:
     return _product(shape)
 
@@ -74,6 +78,13 @@ def of_broadcast(*operands: Any) -> Any:
     for x in operands:
         size *= float(small_calls.elements(x))
     return size if size < settings.small else np.broadcast(*operands).size
+
+
+def of_where(*operands: Any) -> Any:
+    """With one operand it is `nonzero`, at which NumPy is quick along one axis."""
+    if len(operands) == 1 and native.rank_of(operands[0]) == 1:
+        return native.size_of(operands[0]) / TIMES_SMALL
+    return of_broadcast(*operands)
 
 
 def of_take(a: Any, indices: Any, axis: Any = None, **_: Any) -> Any:

@@ -36,7 +36,7 @@ def _with_vector(
             original(values.stand_in(a), values.stand_in(b))
         return products.delivered(original.__name__, product(a, b), out, 1)
 
-    return mirrors(original, is_bounded=True, work=break_even.never)(function)
+    return mirrors(original, is_bounded=True, work=break_even.NEVER)(function)
 
 
 def _matvec(matrix: Array, vector: Array) -> Array:

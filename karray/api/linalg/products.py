@@ -24,6 +24,7 @@ from karray.dispatch.ops import products, vendor
 from karray.kernels.matmul import suits_tiles
 from karray.lang.ir import DType
 from karray.launch.device import CPU, Device
+from karray.settings import TIMES_SMALL
 
 __all__ = [
     "cross",
@@ -51,7 +52,7 @@ def work_of_dot(a: Any, b: Any, *_: Any, **__: Any) -> Any:
     return 0 if suits_blas(a) and suits_blas(b) else max(elements(a), elements(b))
 
 
-def _work_of_matmul(x1: Any, x2: Any) -> Any:
+def work_of_matmul(x1: Any, x2: Any) -> Any:
     by_blas = x1.dtype.char in "fdFD" and x2.dtype.char in "fdFD"
     return 0 if by_blas else max(x1.size, x2.size)
 
@@ -143,7 +144,7 @@ def matrix_product(a: Array, b: Array) -> Array:
     )
 
 
-@mirrors(np.matmul, work=_work_of_matmul)
+@mirrors(np.matmul, work=work_of_matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
     """Matrix products over the last two axes. The others broadcast."""
     refuse_options(options)
@@ -205,7 +206,8 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 
 def _work_of_product(a: Any, b: Any) -> Any:
     """With a single number, `dot` is a lone multiplication."""
-    return work_of_dot(a, b) if np.ndim(a) and np.ndim(b) else break_even.MEDIUM(a, b)
+    fewer, more = sorted((elements(a), elements(b)))
+    return work_of_dot(a, b) if fewer > 1 else more / TIMES_SMALL
 
 
 @mirrors(np.dot, work=_work_of_product)

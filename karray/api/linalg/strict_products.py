@@ -12,7 +12,7 @@ from karray.api.linalg import products
 from karray.api.manipulation import reshaping
 
 
-@mirrors(np.linalg.matmul)
+@mirrors(np.linalg.matmul, work=products.work_of_matmul)
 def matmul(x1: Any, x2: Any, /) -> Any:
     """Matrix products over the last two axes. The others broadcast."""
     return products.matmul(x1, x2)

@@ -78,7 +78,7 @@ def _along_one(name: str) -> Callable[..., Array]:
         length = n if name in ("rfft", "ihfft") else rehearsed.shape[axis]
         return _finished(_by_library(name, x, [length], [axis], norm), x, rehearsed, out)
 
-    return mirrors(function, is_bounded=True, work=break_even.never)(transform)
+    return mirrors(function, is_bounded=True, work=break_even.NEVER)(transform)
 
 
 def _along_several(name: str, default_axes: tuple[int, ...] | None) -> Callable[..., Array]:
@@ -107,7 +107,7 @@ def _along_several(name: str, default_axes: tuple[int, ...] | None) -> Callable[
             raise NoKernel("libraries disagree on an axis that is given twice")
         return _finished(_by_library(kind, x, lengths, axes, norm), x, rehearsed, out)
 
-    return mirrors(function, is_bounded=True, work=break_even.never)(transform)
+    return mirrors(function, is_bounded=True, work=break_even.NEVER)(transform)
 
 
 fft = _along_one("fft")

@@ -56,7 +56,7 @@ def _one_period(knots: Array, heights: Array, period: Any) -> tuple[Array, Array
     )
 
 
-@composes(np.interp, work=break_even.never)
+@composes(np.interp, work=break_even.NEVER)
 def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:

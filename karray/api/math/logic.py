@@ -109,7 +109,7 @@ def isreal(x: Any) -> Array:
 
 def _work_of_iscomplex(x: Any) -> float:
     """For real numbers, NumPy only asks the system for zeros."""
-    return break_even.SHORT(x) if break_even.dtype_of(x).kind == "c" else 0
+    return x.size / break_even.TIMES_SHORT if x.dtype.kind == "c" else 0
 
 
 @composes(np.iscomplex, work=_work_of_iscomplex)

@@ -171,7 +171,7 @@ def _partitioning(original: Any, by_sorting: Any) -> Any:
         # A full sort is one of the orders that NumPy allows.
         return by_sorting(x, axis)
 
-    return mirrors(original, is_bounded=True, work=break_even.never)(partition)
+    return mirrors(original, is_bounded=True, work=break_even.NEVER)(partition)
 
 
 partition = _partitioning(np.partition, sort)

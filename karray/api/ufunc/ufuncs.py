@@ -208,7 +208,7 @@ class Ufunc(routing.UfuncEntry, Elementwise, Counterpart):
             )
 
     reduce, accumulate = _method("reduce", break_even.MEDIUM), _method("accumulate")
-    reduceat = _method("reduceat", break_even.never)
+    reduceat = _method("reduceat", break_even.NEVER)
     outer = _method("outer", lambda _, a, b, **__: break_even.of_outer(a, b))
 
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
