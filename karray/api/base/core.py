@@ -37,7 +37,7 @@ EXACT_UFUNCS = frozenset(
         *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
         *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
         *("logical_and", "logical_or", "logical_xor", "logical_not", "isnan", "isinf", "isfinite"),
-        *("positive", "fabs", "sign", "floor", "ceil", "trunc", "rint"),
+        *("positive", "fabs", "sign", "floor", "ceil", "trunc", "rint", "signbit", "conjugate"),
         *(("maximum", "minimum") if _picks_second_zero() else ()),
     }
 )
