@@ -30,7 +30,8 @@ _CHECKED_SORT, _PACKED_ARGSORT = 256, 1024
 _SHORT_ROW = 16
 # From this length the radix kernels overtake NumPy's argsort.
 _LONG_ROW = 2**12
-# Packed keys take a third of their time on one thread, but only the sort itself is shared.
+# Packed float64 keys take 0.4 of their time on one thread, but only the sort itself is shared.
+# Other keys take about as long either way, as the kernels skip the bytes that do not vary.
 _MOST_THREADS_PACKING = 4
 # And from this one its sort, unless that gains from vectors.
 _RADIX_SORT = 2**17
@@ -190,7 +191,8 @@ def suits_argsort(source: HostArray, axis: int) -> bool:
         return False
     if rows.shape[-1] < _LONG_ROW or looks_ordered(rows):
         return True
-    has_few_threads = rows.size < _RADIX_SORT or thread_count() <= _MOST_THREADS_PACKING
+    most_threads = _MOST_THREADS_PACKING if rows.dtype == np.float64 else 1
+    has_few_threads = rows.size < _RADIX_SORT or thread_count() <= most_threads
     return _can_pack(rows) and has_few_threads and _vectors_pay()
 
 
