@@ -31,6 +31,13 @@ def tiered(
     """None if the problem is to be compiled at once. `work` estimates its instructions."""
     if settings.compile == "always":
         return None
+    return _tiered(engine, algorithm, problem, stoppable, work, settings.compile)
+
+
+@caches.memoized(4096)
+def _tiered(
+    engine: Engine, algorithm: Algorithm, problem: Hashable, stoppable: bool, work: int, _: str
+) -> Tiered | None:
     if IS_COMPILED and engine is CPU.engine:
         return Candidate((algorithm, problem, stoppable), work)
     if isinstance(problem, Problem) and problem.fold not in (COMPACT, EXPAND, TALLY):
@@ -40,12 +47,9 @@ def tiered(
     return None
 
 
-_kept = caches.memoized(1024)(tiered)
-
-
 def launcher_for(
     engine: Engine, algorithm: Algorithm, problem: Hashable, stoppable: bool, work: int
 ) -> Launcher:
     """For one run of a problem that no plan holds. The caller has the device's lock."""
-    found = settings.compile != "always" and _kept(engine, algorithm, problem, stoppable, work)
+    found = tiered(engine, algorithm, problem, stoppable, work)
     return found.launcher() if found else engine.prepare(algorithm, problem, stoppable)

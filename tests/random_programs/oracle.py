@@ -24,6 +24,7 @@ from karray.dispatch.recording import retention
 from karray.launch import background
 from karray.launch.device import CPU
 from karray.settings import settings
+from karray.tiers import selection
 from tests.random_programs import slack
 from tests.support import assert_same, sample
 
@@ -188,7 +189,8 @@ def check_tiers(program):
     runs = {}
     for tier in TIERS:
         # A plan holds on to its kernels.
-        CPU.engine.plans.clear(), sys.modules["karray.tiers.promotion"]._heats.clear()
+        CPU.engine.plans.clear(), selection._tiered.cache_clear()
+        sys.modules["karray.tiers.promotion"]._heats.clear()
         runs[tier] = _on_karray(program, tier)
     fused, fused_kept, _ = runs["fused"]
     for tier, (ours, kept, _) in runs.items():

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from karray import native
 from karray.lang.ops.operation import Operation, Signature
 from karray.launch.device import CPU
 from karray.launch.prebuilt import prebuilt_engine
@@ -29,5 +30,5 @@ def apply(operation: Operation, signature: Signature, operands: Sequence[Any]) -
     result = arrays[0]
     with CPU.lock:
         launch = prebuilt_engine().prepare(schedule_part, Part(operation, signature))
-    launch([result.size, *[array.ctypes.data for array in (*arrays, result)]])
+    launch([result.size, *map(native.address_of, (*arrays, result))])
     return result if result.ndim else result[()]
