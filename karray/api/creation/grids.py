@@ -11,6 +11,7 @@ from karray.api.base import values
 from karray.api.base.arrays import Array
 from karray.api.base.values import NoKernel
 from karray.api.creation import filled, ranges
+from karray.api.host import small_work
 from karray.api.host.mirroring import fall_back, mirrors
 from karray.api.host.small_calls import ShortPath
 from karray.api.indexing import choosing
@@ -107,7 +108,7 @@ ogrid = _Grid("ogrid")
 """As `mgrid`, but each coordinate has only its own axis, and broadcasts."""
 
 
-@mirrors(np.logspace)
+@mirrors(np.logspace, work=small_work.of_samples)
 def logspace(
     start: Any,
     stop: Any,
@@ -129,7 +130,7 @@ def logspace(
     return powers if dtype is None else powers.astype(values.supported(dtype), copy=False)
 
 
-@mirrors(np.geomspace)
+@mirrors(np.geomspace, work=small_work.of_samples)
 def geomspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
 ) -> Array:

@@ -122,7 +122,9 @@ def of_diff(a: Any, n: Any = 1, axis: Any = -1, *ends: Any, **named_ends: Any) -
 
 
 def of_repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    return small_calls.elements(a) * max(repeats if type(repeats) is int else np.max(repeats), 1.0)
+    return small_calls.elements(a) * max(
+        repeats if type(repeats) is int else np.maximum.reduce(repeats, None), 1.0
+    )
 
 
 def of_tile(A: Any, reps: Any) -> Any:
