@@ -56,6 +56,9 @@ class Instructions(NamedTuple):
     widest: int
     """The largest element, in bytes."""
     loops: tuple[Loop, ...]
+    length: int
+    intermediate_bytes: int
+    """For one element, of the values that a fused kernel would keep in the processor's registers."""
 
 
 class _Value:
@@ -183,7 +186,10 @@ class _Writer:
                     x.last_use = x
         if count > MOST_REGISTERS:
             raise NeedsKernelError
-        return Instructions(array.array("q", [*code, END]), count, widest, tuple(self.loops))
+        calls = [x for x in self.values if x.operands and x.dtype is not None]
+        passed_on = sum([x.dtype.itemsize for x in calls if x.words[1] == _NONE])
+        program = array.array("q", [*code, END])
+        return Instructions(program, count, widest, tuple(self.loops), len(self.values), passed_on)
 
 
 @caches.memoized(1024)

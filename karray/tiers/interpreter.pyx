@@ -54,7 +54,7 @@ ctypedef void (*Kernel)(const int64_t *, int64_t, int64_t) noexcept nogil
 
 cdef struct Header:
     int64_t launch[_LAUNCH_WORDS]
-    int64_t instructions, registers, register_bytes, rank, arrays
+    int64_t instructions, registers, rank, arrays, register_bytes
     # The elements of the shape, of one workgroup, and at most of one tile.
     int64_t size, span, tile
     int64_t ends_at_rows

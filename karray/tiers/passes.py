@@ -19,7 +19,7 @@ from karray.launch.engine import ZERO, Algorithm, Engine
 from karray.launch.launcher import Launcher, Step
 from karray.launch.prebuilt import prebuilt_engine
 from karray.tiers import interpreter
-from karray.tiers.instructions import Expression, instructions_for
+from karray.tiers.instructions import Expression, Instructions, instructions_for
 
 # The registers share the first-level cache, unless a call's overhead would then exceed a tenth.
 _CACHED_BYTES, _LEAST_REGISTER_BYTES = 48 * 1024, 8192
@@ -28,6 +28,9 @@ _STACK_BYTES = 128 * 1024
 _LONG_ROW_BYTES = 768
 _GROUP_ELEMENTS = 8192
 _ALONE = (1, 1, 1)
+# Measured on a Zen 3: a launch; an instruction on a tile; each byte that goes through a register,
+# and through a temporary; and each short row that is copied.
+_LAUNCH_NS, _INSTRUCTION_NS, _REGISTER_BYTE_NS, _STORED_BYTE_NS, _ROW_NS = 1500, 15, 0.03, 0.1, 3
 
 
 class _Interpreted(NamedTuple):
@@ -55,6 +58,8 @@ class Passes:
         self.problem = problem
         self.terms: list[Any] = list(problem.terms)
         self.scratch_bytes: list[int] = []
+        self.overhead = 0.0
+        """Roughly the nanoseconds of one core that the launches take beyond a fused kernel's."""
         self._launches: list[Launch] = []
         self._steps: list[Step] = []
 
@@ -68,6 +73,7 @@ class Passes:
     def scratch(self, nbytes: int) -> int:
         """The slot of a new buffer."""
         self.scratch_bytes.append(nbytes)
+        self.overhead += nbytes * _STORED_BYTE_NS
         return self.problem.slots + len(self.scratch_bytes) - 1
 
     def dense_strides(self, order: Sequence[int]) -> tuple[int, ...]:
@@ -98,6 +104,7 @@ class Passes:
         """Add the kernels for a problem whose bindings are the given `slots` of ours."""
         steps, scratch_bytes = _bare_steps(algorithm, bare)
         slots = [*slots, *map(self.scratch, scratch_bytes)]
+        self.overhead += _LAUNCH_NS * bool(self._launches)
         self._steps += (rebound := [step.rebound(slots) for step in steps])
         self._launches += map(prebuilt_engine().launch_of, rebound)
 
@@ -133,8 +140,8 @@ class Passes:
         dtypes = tuple([output.dtype for output in outputs])
         instructions = instructions_for(Expression(tuple(terms), tuple(results), dtypes, scatter))
         arrays += outputs
-        words, places = _geometry(shape, arrays, outputs[0], *instructions[1:3])
-        words[0] = instructions.code.buffer_info()[0]
+        tiling = _tiling(shape, arrays, outputs[0], instructions)
+        words, places = _words(tiling, arrays, instructions)
         places.update(enumerate(slots, len(words)))
         codes = "q" * (LAUNCH_SLOTS + len(words)) + codes
         words += [0] * len(slots)
@@ -142,33 +149,58 @@ class Passes:
         for word, slot in places.items():
             if slot is not None and slot != ZERO:
                 positions[word] = slot
-        size = math.prod(shape)
+        size = tiling.size
+        self.overhead += _overhead(tiling, instructions) + _LAUNCH_NS * bool(self._launches)
         program = CpuProgram(instructions, interpreter.ENTRY, codes)
-        grid = -(-size // words[_SPAN_WORD]), 1, 1
+        grid = -(-size // tiling.span), 1, 1
         self._launches.append(CpuLaunch(program, grid, _ALONE, size * cost, positions, words))
         writes: list[Any] = [output.buffer_slot for output in outputs]
         self._steps.append(_Interpreted(grid, writes))
 
 
-_SPAN_WORD = 6
+class _Tiling(NamedTuple):
+    """The end of the interpreter's header, and the merged axes."""
+
+    register_bytes: int
+    size: int
+    span: int
+    tile: int
+    ends_at_rows: bool
+    axes: list[Axis]
 
 
-def _geometry(
-    shape: Sequence[int], arrays: list[Access], leader: Access, registers: int, widest: int
-) -> tuple[list[int], dict[int, Any]]:
-    """The interpreter's header, extents and arrays; and the slots that fill some of those words."""
+def _tiling(
+    shape: Sequence[int], arrays: list[Access], leader: Access, instructions: Instructions
+) -> _Tiling:
     axes = axes_of(shape, [each.strides for each in arrays])
     if len(axes) > 1:
         axes = [axes[axis] for axis in memory_order(shape, [leader.strides])]
     axes = merge(axes) or [Axis(1, (0,) * len(arrays))]
+    registers, widest, width = instructions.registers, instructions.widest, axes[-1].extent
     total = min(max(_CACHED_BYTES, registers * _LEAST_REGISTER_BYTES), _STACK_BYTES)
     register_bytes = total // registers // 64 * 64
-    tile, width = register_bytes // widest, axes[-1].extent
+    tile = register_bytes // widest
     span, ends_at_rows = -(-_GROUP_ELEMENTS // tile) * tile, width * widest >= _LONG_ROW_BYTES
     if ends_at_rows and width < span:
         span -= span % width
-    words = [0, registers, register_bytes, len(axes), len(arrays), math.prod(shape), span, tile]
-    words += ends_at_rows, *[axis.extent for axis in axes]
+    return _Tiling(register_bytes, math.prod(shape), span, tile, ends_at_rows, axes)
+
+
+def _overhead(tiling: _Tiling, instructions: Instructions) -> float:
+    size, width = tiling.size, tiling.axes[-1].extent
+    tiles = size / (min(tiling.tile, width) if tiling.ends_at_rows else tiling.tile)
+    copied = 0 if tiling.ends_at_rows else size / width * len(tiling.axes[0].strides) * _ROW_NS
+    passed_on = size * instructions.intermediate_bytes * _REGISTER_BYTE_NS
+    return tiles * instructions.length * _INSTRUCTION_NS + copied + passed_on
+
+
+def _words(
+    tiling: _Tiling, arrays: list[Access], instructions: Instructions
+) -> tuple[list[int], dict[int, Any]]:
+    """The interpreter's header, extents and arrays; and the slots that fill some of those words."""
+    axes = tiling.axes
+    words = [instructions.code.buffer_info()[0], instructions.registers, len(axes), len(arrays)]
+    words += *tiling[:-1], *[axis.extent for axis in axes]
     places: dict[int, Any] = {}
     for number, each in enumerate(arrays):
         strides = [axis.strides[number] for axis in axes]

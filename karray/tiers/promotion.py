@@ -1,4 +1,4 @@
-"""Decides when a problem gets its own kernel: once it has cost about as much as compiling would.
+"""Decides when a problem gets its own kernel: once the lack of it has cost as much as compiling.
 
 Costs are estimated nanoseconds of one core. They are not measured, since a thread that waits for
 the compiler's thread to release the GIL would seem slow, and make everything hot.
@@ -6,6 +6,7 @@ the compiler's thread to release the GIL would seem slow, and make everything ho
 
 import contextlib
 import functools
+import sys
 from collections.abc import Hashable
 from typing import Any
 
@@ -21,27 +22,31 @@ from karray.settings import settings
 from karray.tiers.instructions import NeedsKernelError
 from karray.tiers.stages import passes_for
 
-_NS_PER_WORK, _LAUNCH_NS, _PREPARING_NS = 0.1, 2_000, 50_000
-# Finding a kernel in the disk cache and loading it.
-LOOKUP_NS = 1_000_000
-COMPILE_NS = 30_000_000
-# A fused kernel may save only a part of the time, so work must be this many times larger to wait.
-_AT_ONCE = 8
+_NS_PER_WORK, _LAUNCH_NS = 0.1, 2_000
+# Beyond the interpreter's overhead, a kernel for this very processor saves about this share.
+_SHARE_SAVED = 0.2
+# Finding a kernel in the disk cache; compiling one; and first loading LLVM and the front end.
+LOOKUP_NS, COMPILE_NS, LOADING_NS = 300_000, 50_000_000, 100_000_000
 _HARMLESS_BYTES, _MOST_SCRATCH_BYTES = 4 * 2**20, 128 * 2**20
 
 _INTERPRETED = "it was interpreted, as it has not run for long enough to repay a kernel of its own"
 
 
 class _Heat:
-    """What one expression has cost, in all its shapes, since it last got a kernel."""
+    """What interpreting an expression has lost, in all its shapes, since it last got a kernel."""
 
-    __slots__ = ("has_looked", "kernels", "spent")
+    __slots__ = ("has_looked", "kernels", "lost")
 
     def __init__(self) -> None:
-        self.spent, self.kernels, self.has_looked = 0.0, 0, False
+        self.lost, self.kernels, self.has_looked = 0.0, 0, False
 
 
 _heats: caches.Table[Hashable, _Heat] = caches.Table(4096)
+_of_process = _Heat()
+
+
+def _loading_ns() -> float:
+    return 0 if "llvmlite.binding" in sys.modules else LOADING_NS
 
 
 class Candidate:
@@ -51,34 +56,39 @@ class Candidate:
         self.kernel: Launcher | None = None
         self._request, (algorithm, problem, _) = request, request
         self._stand_in: Launcher | None = None
-        self._cost, self._kernels_seen = _LAUNCH_NS + work * _NS_PER_WORK, 0
+        self._loss, self._kernels_seen = _SHARE_SAVED * (_LAUNCH_NS + work * _NS_PER_WORK), 0
         key = problem.expression if isinstance(problem, Problem) else algorithm
         self._heat = _heats.entries.get(key) or _heats.keep(key, _Heat())
 
     def launcher(self) -> Launcher:
-        if self.kernel is not None:
-            return self.kernel
-        heat = self._heat
-        if settings.compile == "hot":
-            heat.spent += self._cost
-            if heat.kernels != self._kernels_seen or (
-                heat.spent > LOOKUP_NS and not heat.has_looked
-            ):
-                self._look_for_kernel()
+        heat, may_promote = self._heat, settings.compile == "hot"
+        is_due = not heat.has_looked and heat.lost + self._loss > LOOKUP_NS
+        if self.kernel is None and may_promote and (is_due or heat.kernels != self._kernels_seen):
+            self._look_for_kernel()
         if self.kernel is None and self._stand_in is None:
             self._stand_in = timing.timed("compiling", self._from_parts)
-            heat.spent += _PREPARING_NS
-            if self._stand_in is None:
+            if self._stand_in is None or (may_promote and self._repays_waiting()):
                 self.kernel = CPU.engine.prepare(*self._request)
         if self.kernel is not None:
             self._stand_in = None
             return self.kernel
-        if heat.spent > COMPILE_NS and settings.compile == "hot" and not background.is_busy():
-            heat.spent = 0
-            background.start(functools.partial(_compile, heat, *self._request))
+        heat.lost += self._loss
+        _of_process.lost += self._loss
+        if heat.lost > COMPILE_NS and may_promote:
+            self._ask_for_kernel()
         timing.explain(_INTERPRETED)
         assert self._stand_in is not None
         return self._stand_in
+
+    def _repays_waiting(self) -> bool:
+        """All cores wait for the compiler, and would share the loss."""
+        wait = COMPILE_NS + _loading_ns()
+        return self._loss > wait and self._loss > wait * threads.busy_cores()
+
+    def _ask_for_kernel(self) -> None:
+        if _of_process.lost > COMPILE_NS + _loading_ns() and not background.is_busy():
+            self._heat.lost = 0
+            background.start(functools.partial(_compile, self._heat, *self._request))
 
     def _look_for_kernel(self) -> None:
         heat = self._heat
@@ -88,12 +98,8 @@ class Candidate:
         self._kernels_seen, heat.has_looked = heat.kernels, True
 
     def _from_parts(self) -> Launcher | None:
-        """None if the problem should wait for its kernel."""
+        """None if only the problem's own kernel can run it."""
         algorithm, problem, stoppable = self._request
-        least = _AT_ONCE * COMPILE_NS
-        is_large = self._cost > least and self._cost > least * threads.busy_cores()
-        if is_large and settings.compile == "hot":
-            return None
         if not isinstance(problem, Problem):
             return prebuilt_engine().launcher(algorithm, problem, stoppable)
         try:
@@ -103,6 +109,7 @@ class Candidate:
         scratch = sum(passes.scratch_bytes)
         if scratch > _HARMLESS_BYTES and scratch > min(_MOST_SCRATCH_BYTES, memory.pool.bound()):
             return None
+        self._loss += passes.overhead
         return passes.launcher(CPU.engine, stoppable)
 
 

@@ -1,5 +1,6 @@
 """When an expression gets its kernel, and on which thread."""
 
+import sys
 import threading
 
 import numpy as np
@@ -9,6 +10,7 @@ import karray as ka
 from karray.launch import background
 from karray.launch.device import CPU
 from karray.settings import Settings, settings
+from karray.tiers import promotion
 from tests.concurrency.processes import python
 from tests.support import assert_same, sample
 
@@ -16,7 +18,9 @@ SIZE = 400_000
 
 
 @pytest.fixture(autouse=True)
-def _empty_disk_cache(configure, tmp_path, _from_parts):
+def _empty_disk_cache(configure, tmp_path, _from_parts, monkeypatch):
+    # Whether earlier tests have loaded LLVM must not matter.
+    monkeypatch.setattr(promotion, "LOADING_NS", 0)
     configure(compile="hot", cache_dir=str(tmp_path))
 
 
@@ -63,7 +67,7 @@ def test_forcing_kernels_forces_fused_ones(monkeypatch):
 
 def test_a_loop_goes_on_while_its_kernel_compiles_and_then_takes_it(compilers):
     x = ka.array(sample(SIZE))
-    expected = np.array(formula(x))
+    expected, interval = np.array(formula(x)), sys.getswitchinterval()
     with background.turn:
         heat_up(formula, x)
         assert launched(formula, x) == ["interpret"]
@@ -71,16 +75,25 @@ def test_a_loop_goes_on_while_its_kernel_compiles_and_then_takes_it(compilers):
     assert launched(formula, x) == ["map_tiles"]
     assert_same(formula(x), expected)
     assert len(compilers) == 1 and compilers[0] is not threading.current_thread()
+    assert sys.getswitchinterval() == interval
     # Another shape takes it at once.
     assert launched(formula, x[:1000]) == ["map_tiles"]
 
 
 def test_all_shapes_of_an_expression_heat_it_together(compilers):
     x = ka.array(sample(SIZE))
-    for end in range(SIZE - 40, SIZE):
+    for end in range(SIZE - 130, SIZE):
         ka.evaluate(formula(x[:end]))
     background.wait()
     assert len(compilers) == 1
+
+
+def test_what_a_kernel_would_not_improve_stays_interpreted_far_longer(compilers):
+    x = ka.array(sample(SIZE))
+    for _ in range(200):
+        x.sum(), ka.evaluate(x + x)
+    background.wait()
+    assert not compilers
 
 
 def test_a_kernel_on_disk_is_taken_without_heating_up(compilers):

@@ -124,8 +124,12 @@ def _whole_mask(key: Any, fills: bool) -> Any:
             # Kernels would start by computing it too.
             handles.whole_host(key)
         key = key.host_array
-    # A kernel needs no count to fill, and skips false flags faster than NumPy.
-    return key if (payoff.is_medium(size) or not fills) and has_few_runs(key) else None
+    if not has_few_runs(key):
+        return None
+    if payoff.is_medium(size):
+        return key
+    # A kernel needs no count to fill. And a selection that is not small may fuse with its store.
+    return None if fills or _count_nonzero(key) >= settings.small else key
 
 
 def for_numpy(a: Any, key: Any, fills: Any = False) -> Any:
