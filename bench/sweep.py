@@ -4,11 +4,6 @@ A ratio is NumPy's time over karray's. Kernels are warm, and deferred work is fi
 timed region. The statements and their inputs are in bench/sweep_calls.py.
 """
 
-import os
-
-# The steady state is measured, so no statement may run from parts while its kernel compiles.
-os.environ.setdefault("KARRAY_COMPILE", "always")
-
 import argparse
 import ast
 import functools
@@ -24,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import karray as ka
-from bench.measure import Table, keep_freed_temporaries, least_times, positive, statement
+from bench.measure import Table, compile_at_once, keep_freed_temporaries, least_times, positive, statement
 from bench.sweep_calls import GROUPS, WRITTEN, inputs
 from karray.settings import settings
 from tools.numpy_table import places
@@ -189,6 +184,7 @@ def main() -> None:
         parser.error("each size must be at least 10")
     if not (texts := chosen(options.only)):
         parser.error("no statement has any of these names")
+    compile_at_once()
     keep_freed_temporaries()
     missing = without_a_call()
     print(f"NumPy {np.__version__}, best of {options.rounds} rounds")

@@ -58,7 +58,7 @@ class Instructions(NamedTuple):
     loops: tuple[Loop, ...]
     length: int
     intermediate_bytes: int
-    """For one element, of the values that a fused kernel would keep in the processor's registers."""
+    """For one element, of the values that a fused kernel would never write to memory."""
 
 
 class _Value:

@@ -26,7 +26,7 @@ _NS_PER_WORK, _LAUNCH_NS = 0.1, 2_000
 # Beyond the interpreter's overhead, a kernel for this very processor saves about this share.
 _SHARE_SAVED = 0.2
 # Finding a kernel in the disk cache; compiling one; and first loading LLVM and the front end.
-LOOKUP_NS, COMPILE_NS, LOADING_NS = 300_000, 50_000_000, 100_000_000
+LOOKUP_NS, COMPILE_NS, LOADING_NS = 200_000, 50_000_000, 100_000_000
 _HARMLESS_BYTES, _MOST_SCRATCH_BYTES = 4 * 2**20, 128 * 2**20
 
 _INTERPRETED = "it was interpreted, as it has not run for long enough to repay a kernel of its own"
