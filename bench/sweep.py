@@ -19,7 +19,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import karray as ka
-from bench.measure import Table, compile_at_once, keep_freed_temporaries, least_times, positive, statement
+from bench.measure import (
+    Table,
+    compile_at_once,
+    keep_freed_temporaries,
+    least_times,
+    positive,
+    statement,
+)
 from bench.sweep_calls import GROUPS, WRITTEN, inputs
 from karray.settings import settings
 from tools.numpy_table import places

@@ -27,6 +27,7 @@ from karray.settings import TIMES_SMALL, settings
 
 # NumPy's vector loops get through this much in about the time that threads would save.
 _BYTES_FOR_NUMPY = 2 * 2**20
+_SCANNED_BY_NUMPY = 2**21
 # From this length, starting a row costs NumPy less than its elements do.
 _LONG_ROW = 64
 
@@ -63,6 +64,12 @@ def _suits_memory(name: str, view: View, is_whole: bool) -> bool:
     vectorised = dtype.kind in "biu" if name == "count_nonzero" else name not in _FOLDS
     fits = view.size * dtype.itemsize <= _BYTES_FOR_NUMPY
     return is_whole and vectorised and fits and dtype.char not in "eFD"
+
+
+def _suits_scan(how: Fold, view: View) -> bool:
+    """As `_suits_memory`. Kernels read one long line twice, and gain only what fresh pages cost."""
+    is_line = how.cumulative and len(view.shape) == 1 and view.size < _SCANNED_BY_NUMPY
+    return is_line and view.dtype == how.dtype and how.dtype.kind in "iu"
 
 
 def _break_even(name: str, how: Fold, view: View, is_whole: bool) -> float:
@@ -125,6 +132,8 @@ def _action(name: str, view: View, axis: Any = None, *, keepdims: bool = False) 
     if device is CPU and _suits_memory(name, view, is_whole):
         options = {"keepdims": True} if keepdims else {}
         numpys = functools.partial(_NUMPYS[name], axis=axis, **options)
+    elif device is CPU and _suits_scan(how, view):
+        numpys = getattr(np, name).accumulate
     is_exact = not how.rounds and view.dtype.type in call_cache.REALS and times == 1
     return Action(
         recipe,

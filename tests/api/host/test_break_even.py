@@ -53,3 +53,14 @@ def test_numpy_takes_an_exact_reduction_of_an_operand_in_memory(configure, dtype
         assert_same(ka.count_nonzero(x), np.intp(np.count_nonzero(a)))
         assert_same(ka.max(x, initial=1), np.max(a, initial=1))
     assert not profile.launches
+
+
+@pytest.mark.parametrize("name", ["cumsum", "cumprod"])
+def test_numpy_scans_a_line_of_integers_in_memory(configure, name):
+    configure(small=100)
+    data = sample(5000, np.int64)
+    x, expected = ka.array(data), getattr(data[::-1], name)()
+    for operand, is_numpys in ((x[::-1], True), ((x * 1)[::-1], False)):
+        with ka.profile() as profile:
+            assert_same(getattr(operand, name)(), expected)
+        assert bool(profile.launches) != is_numpys
