@@ -47,6 +47,7 @@ def check(device: Device) -> int:
 def info() -> None:
     from karray.backends import diskcache
     from karray.backends.cl_common import icd
+    from karray.backends.cpu import prebuilt
 
     _print_versions()
     try:
@@ -56,6 +57,8 @@ def info() -> None:
     print(f"NumPy computes below {settings.small} elements; fallbacks: {settings.fallback}")
     if not native.IS_COMPILED:
         print("karray runs uncompiled, and slowly: install it again where there is a C compiler")
+    elif not prebuilt.is_current():
+        print("karray has no prebuilt kernels, so first runs are slower")
     problem = diskcache.problem()
     print(f"kernel cache: {settings.cache_dir}{f' (keeps nothing: {problem})' if problem else ''}")
     for spec, found in survey():

@@ -35,6 +35,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     settings.device, settings.small, settings.fallback = "cpu", 0, "error"
+    settings.compile = "always"
     table, exceeded = records.read_table(), False
     if unknown := set(options.functions) - set(table):
         parser.error(f"the table has no row for {', '.join(sorted(unknown))}")

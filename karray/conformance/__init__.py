@@ -11,11 +11,18 @@ from karray.settings import settings
 CHECKS = launches.CHECKS | results.CHECKS
 """Each takes the device, raises if it finds a fault, and may return a remark."""
 
+_FORCED = {"small": 0, "compile": "always", "lazy": True, "fallback": "error"}
+
+
+def _apply(values: dict[str, object]) -> None:
+    for name, value in values.items():
+        setattr(settings, name, value)
+
 
 def run(device: Device) -> int:
     """Print one line for each check as it ends; returns the number that failed."""
-    kept, failures = (settings.small, settings.lazy, settings.fallback), 0
-    settings.small, settings.lazy, settings.fallback = 0, True, "error"
+    kept, failures = {name: getattr(settings, name) for name in _FORCED}, 0
+    _apply(_FORCED)
     try:
         for number, (name, check) in enumerate(CHECKS.items(), 1):
             print(f"[{number:2}/{len(CHECKS)}] {name:<44}", end="", flush=True)
@@ -28,6 +35,6 @@ def run(device: Device) -> int:
                 failures += 1
             print(f"{verdict:<7}{time.perf_counter() - start:5.1f} s  {remark or ''}".rstrip())
     finally:
-        settings.small, settings.lazy, settings.fallback = kept
+        _apply(kept)
     print(f"{len(CHECKS) - failures} of {len(CHECKS)} checks passed on {device}")
     return failures

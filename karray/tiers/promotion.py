@@ -6,6 +6,7 @@ the compiler's thread to release the GIL would seem slow, and make everything ho
 
 import contextlib
 import functools
+import math
 import sys
 from collections.abc import Hashable
 from typing import Any
@@ -87,7 +88,6 @@ class Candidate:
 
     def _ask_for_kernel(self) -> None:
         if _of_process.lost > COMPILE_NS + _loading_ns() and not background.is_busy():
-            self._heat.lost = 0
             background.start(functools.partial(_compile, self._heat, *self._request))
 
     def _look_for_kernel(self) -> None:
@@ -114,7 +114,8 @@ class Candidate:
 
 
 def _compile(heat: _Heat, algorithm: Algorithm, problem: Hashable, stoppable: bool) -> None:
-    # Without the room for a compiler, the parts still give the answer.
+    # If this fails it is not tried again. Without the room for a compiler, the parts still work.
+    heat.lost = -math.inf
     with contextlib.suppress(MemoryError):
         CPU.engine.steps(algorithm, problem)
-        heat.kernels += 1
+        heat.lost, heat.kernels = 0, heat.kernels + 1

@@ -150,7 +150,8 @@ def test_the_parts_go_on_if_the_compiler_has_no_memory(monkeypatch):
     with background.turn:
         heat_up(formula, x)
     background.wait()
-    assert launched(formula, x) == ["interpret"]
+    for _ in range(200):
+        assert launched(formula, x) == ["interpret"] and not background.is_busy()
 
 
 HOT_LOOP = f"""

@@ -24,7 +24,7 @@ def main():
     parser.add_argument("--emulate", action="store_true", help="make `cuda` an emulated GPU")
     parser.add_argument("--whole", action="store_true", help="do not reduce what fails")
     options = parser.parse_args()
-    settings.small, settings.fallback = 0, "error"
+    settings.small, settings.compile, settings.fallback = 0, "always", "error"
     faulthandler.enable()
     seeds, failed = range(options.start, options.stop, options.step), []
     with contextlib.ExitStack() as stack:
