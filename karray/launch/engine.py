@@ -269,10 +269,10 @@ class Engine(Target):
 
     def _recall(self, wanted: Specialisation) -> Traced | None:
         self.retrying(memory.require_room, _COMPILING_BYTES, "to generate a kernel")
-        return tracing.recall(wanted, self.features, self.backend)
+        return tracing.recall(wanted, self.features, self._render, self.backend)
 
     def _trace(self, wanted: Specialisation) -> Traced:
-        return tracing.trace_and_keep(wanted, self.features, self.backend)
+        return tracing.trace_and_keep(wanted, self.features, self._render, self.backend)
 
     def launch_of(self, step: _Step) -> Launch:
         kernel, plan, sizes, work, _, positions = step

@@ -93,18 +93,22 @@ def _hint(description: str) -> str:
     return diskcache.digest_of(description.encode()).hex()
 
 
-def recall(wanted: Specialisation, features: Features, backend: Backend) -> Traced | None:
-    description = _described(wanted, features, backend.render)
+def recall(
+    wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str], backend: Backend
+) -> Traced | None:
+    description = _described(wanted, features, render)
     if description is None or diskcache.read(_hint(description)) is None:
         return None
     key = _key(description, backend)
     return decoded(entry) if key and (entry := diskcache.read(key)) else None
 
 
-def trace_and_keep(wanted: Specialisation, features: Features, backend: Backend) -> Traced:
-    description = _described(wanted, features, backend.render)
+def trace_and_keep(
+    wanted: Specialisation, features: Features, render: Callable[[ir.Kernel], str], backend: Backend
+) -> Traced:
+    description = _described(wanted, features, render)
     key = description and _key(description, backend)
-    traced = trace(wanted, features, backend.render)
+    traced = trace(wanted, features, render)
     if description and key and descriptions.still_hold() and traced.checks is None:
         diskcache.write(key, encoded(traced))
         diskcache.write(_hint(description), b"")

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+import llvmlite
 import numpy as np
 import pytest
 
@@ -118,7 +119,7 @@ def test_keys_follow_the_source_the_versions_and_the_processor(tmp_path, monkeyp
     assert changed_by(monkeypatch.setattr, np, "__version__", "9")[1]
     assert changed_by(monkeypatch.setattr, sys, "version", "9")[1]
     if jit._x86_processor():
-        assert changed_by(monkeypatch.setattr, jit.llvmlite, "__version__", "9")[0]
+        assert changed_by(monkeypatch.setattr, llvmlite, "__version__", "9")[0]
         assert changed_by(monkeypatch.setattr, jit, "_x86_processor", lambda: ["other"])[0]
 
 

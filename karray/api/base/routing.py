@@ -1,6 +1,6 @@
 """The one way from an operator, a cached function or a store: to NumPy, or into the graph.
 
-For these calls, the choice between NumPy and a kernel is made here and nowhere else.
+For a call that has an action, the choice between NumPy and a kernel is made here and nowhere else.
 """
 
 from collections.abc import Callable

@@ -10,7 +10,8 @@ from karray.dispatch.fusion import payoff
 from karray.launch.device import CPU
 from karray.settings import TIMES_COPIED, TIMES_SMALL, settings
 
-_ndarray, _asarray, _bool, _count_nonzero = np.ndarray, np.asarray, np.bool, np.count_nonzero
+_ndarray, _asarray, _bool = np.ndarray, np.asarray, np.bool
+_count_nonzero = getattr(np.count_nonzero, "_implementation", np.count_nonzero)
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in "bhilqBHILQ")})
 # Prime, so that it falls in step with no row.
 _SAMPLE_STEP = 251

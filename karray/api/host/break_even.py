@@ -35,6 +35,36 @@ NEVER: Work = small_work.of_nothing
 """For one that NumPy computes on the CPU at every size."""
 
 
+def _adds_in_pairs(a: Any, axis: Any, has_mask: bool) -> bool:
+    """NumPy does so only along adjacent elements. Elsewhere its error grows with their number."""
+    if has_mask or not hasattr(a, "flags"):
+        return False
+    return bool(a.flags.c_contiguous) and (axis is None or axis in (-1, a.ndim - 1))
+
+
+def of_sums(work: Work, axis_at: int = 1, usual_axis: int | None = None) -> Work:
+    """`work`, for a function of sums, where NumPy's are as accurate as the kernels'."""
+
+    def measure(a: Any, *args: Any, **options: Any) -> Any:
+        axis = args[axis_at - 1] if len(args) >= axis_at else options.get("axis", usual_axis)
+        # A mask is the last parameter.
+        has_mask = options.get("where", True) is not True or len(args) > axis_at + 3
+        return work(a, *args, **options) if _adds_in_pairs(a, axis, has_mask) else elements(a)
+
+    return measure
+
+
+def of_method(work: Work, axis_at: int) -> Work:
+    """For a method of ufuncs, whose axis is 0 by default."""
+    of_add = of_sums(work, axis_at, 0)
+
+    def measure(ufunc: np.ufunc, a: Any, *args: Any, **options: Any) -> Any:
+        rounds = ufunc is np.add and (dtype_of(a).kind in "fc" or "dtype" in options)
+        return (of_add if rounds else work)(a, *args, **options)
+
+    return measure
+
+
 def of_outer(a: Any, b: Any) -> Any:
     return small_work.of_outer(a, b) / TIMES_SHORT
 

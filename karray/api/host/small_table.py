@@ -52,7 +52,7 @@ _BOUNDED = {
 # These copy long runs of elements.
 _COPIES = {
     *_functions("concatenate stack hstack vstack dstack column_stack block append insert delete"),
-    *_functions("resize tile repeat pad roll eye identity diag array copy"),
+    *_functions("resize tile repeat roll eye identity diag array copy"),
 }
 # These only move, count or number elements, which NumPy finishes on medium arrays before a general
 # function has launched its kernel. Longer ones gain from threads, the pool of memory and fusing.

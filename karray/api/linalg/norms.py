@@ -107,7 +107,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     return _norm(np.linalg.norm, kernel, array, axis, ord=ord, axis=axis, keepdims=keepdims)
 
 
-@mirrors(np.linalg.vector_norm, is_bounded=True, work=break_even.SHORT)
+@mirrors(np.linalg.vector_norm, is_bounded=True, work=break_even.of_sums(break_even.SHORT))
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
     """The norm of order `ord` of the elements along these axes, or of all."""
     options = {"axis": axis, "keepdims": keepdims, "ord": ord}

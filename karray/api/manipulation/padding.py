@@ -12,8 +12,10 @@ from karray.api.base.call_cache import Call
 from karray.api.base.values import NoKernel
 from karray.api.creation import filled, ranges
 from karray.api.host.mirroring import composes
+from karray.api.host.small_calls import elements
 from karray.api.manipulation import reshaping
 from karray.api.ufunc import dtypes
+from karray.settings import TIMES_SMALL
 
 __all__ = ["pad"]
 
@@ -117,7 +119,12 @@ def _padded_by_numpy(a: Any, pad_width: int, mode: str = "constant") -> Any:
     return result
 
 
-@composes(np.pad, cached=Call(_padded_by_numpy, 1, allows=_only_copies))
+def _work(array: Any, pad_width: Any, mode: Any = "constant", **_: Any) -> float:
+    """The other modes round, so NumPy may not get them sooner than it does a sum."""
+    return float(elements(array)) / (TIMES_SMALL if mode in _COPYING else 1)
+
+
+@composes(np.pad, work=_work, cached=Call(_padded_by_numpy, 1, allows=_only_copies))
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
     """A copy with borders of these widths, which are filled as `mode` says."""
     x = values.any_array(array)

@@ -94,7 +94,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     return results[0] if len(results) == 1 else tuple(results)
 
 
-@composes(np.trapezoid, work=break_even.SHORT)
+@composes(np.trapezoid, work=break_even.of_sums(break_even.SHORT, 3, -1))
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     """The integral along an axis of samples joined by straight lines."""
     heights = values.as_array(y, values.common_device((y, x, dx)))

@@ -30,6 +30,14 @@ class flatiter(FlatBase):
 
     base: Array
 
+    def __init__(self) -> None:
+        raise TypeError("cannot create 'karray.flatiter' instances; use an array's `flat`")
+
+    def __copy__(self) -> "flatiter":
+        copied: flatiter = self.base.flat
+        copied.index = self.index
+        return copied
+
     @property
     def coords(self) -> tuple[int, ...]:
         shape = self.base.shape
@@ -83,7 +91,9 @@ class flatiter(FlatBase):
 
     def _get(self, key: Any) -> Any:
         x, key = self._locate(key)
-        return x[key].copy()
+        picked = x[key]
+        # One structure is a view, through which its fields can be written.
+        return picked if type(picked) is np.void else picked.copy()
 
     def _set(self, key: Any, value: Any) -> None:
         values.writable_view(self.base)

@@ -43,7 +43,7 @@ def _aligned(weights: Array, x: Array, axes: tuple[int, ...] | None) -> Array:
     return reshaping.moveaxis(spread, range(len(axes)), axes)
 
 
-@composes(np.average, work=break_even.MEDIUM)
+@composes(np.average, work=break_even.of_sums(break_even.MEDIUM))
 def average(
     a: Any,
     axis: Any = None,

@@ -29,6 +29,7 @@ __all__ = [
 ]
 
 _ALL_NAN = "All-NaN slice encountered"
+_OF_SUMS = break_even.of_sums(break_even.SHORT)
 
 
 def _filled(a: Any, value: float, *others: Any) -> Array:
@@ -90,7 +91,7 @@ def _position(
     return composes(original, work=break_even.SHORT)(position)
 
 
-@composes(np.nanmean, work=break_even.SHORT)
+@composes(np.nanmean, work=_OF_SUMS)
 def nanmean(
     a: Any,
     axis: Any = None,
@@ -108,7 +109,7 @@ def nanmean(
     return reducing.reduction(np.nanmean, kernel, a, axis, out, keepdims, where, dtype=dtype)
 
 
-nansum = _total(np.nansum, np.add, break_even.SHORT)
+nansum = _total(np.nansum, np.add, _OF_SUMS)
 """As `sum`, with NaNs as 0."""
 nanprod = _total(np.nanprod, np.multiply, break_even.at(24))
 """As `prod`, with NaNs as 1."""
@@ -124,11 +125,7 @@ nanargmin = _position(np.nanargmin, reductions.argmin, np.inf)
 """As `argmin`, leaving out NaNs. A slice of nothing else is a `ValueError`."""
 nanargmax = _position(np.nanargmax, reductions.argmax, -np.inf)
 """As `argmax`, leaving out NaNs. A slice of nothing else is a `ValueError`."""
-nanvar = composes(np.nanvar, work=break_even.SHORT)(
-    moments.spread(np.nanvar, root=False, skips_nans=True)
-)
+nanvar = composes(np.nanvar, work=_OF_SUMS)(moments.spread(np.nanvar, root=False, skips_nans=True))
 """As `var`, leaving out NaNs."""
-nanstd = composes(np.nanstd, work=break_even.SHORT)(
-    moments.spread(np.nanstd, root=True, skips_nans=True)
-)
+nanstd = composes(np.nanstd, work=_OF_SUMS)(moments.spread(np.nanstd, root=True, skips_nans=True))
 """As `std`, leaving out NaNs."""

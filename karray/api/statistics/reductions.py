@@ -37,7 +37,8 @@ def _cached(
 ) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
     """The short path gets only the calls that have no action, which take far more Python."""
     cached = plain_reductions.of_function(originals[0].__name__)
-    return mirrors(*originals, cached=cached, work=break_even.MEDIUM)
+    work = break_even.of_sums(break_even.MEDIUM) if np.sum in originals else break_even.MEDIUM
+    return mirrors(*originals, cached=cached, work=work)
 
 
 def _total(original: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Array]:
@@ -141,7 +142,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     return reduction(small_table.count_nonzero, kernel, a, axis, None, keepdims)
 
 
-@mirrors(np.mean, work=moments.work)
+@mirrors(np.mean, work=break_even.of_sums(moments.work))
 def mean(
     a: Any,
     axis: Any = None,
@@ -163,7 +164,7 @@ def mean(
     return reduction(np.mean, kernel, a, axis, out, keepdims, where, dtype=dtype)
 
 
-var = mirrors(np.var, work=moments.work)(moments.spread(np.var, root=False))
+var = mirrors(np.var, work=break_even.of_sums(moments.work))(moments.spread(np.var, root=False))
 """The sum of squared deviations from the mean, divided by their number less `ddof`."""
-std = mirrors(np.std, work=moments.work)(moments.spread(np.std, root=True))
+std = mirrors(np.std, work=break_even.of_sums(moments.work))(moments.spread(np.std, root=True))
 """The square root of `var`."""

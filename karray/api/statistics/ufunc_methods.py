@@ -100,7 +100,9 @@ def reduce(
         return reducing.as_dtype_of(out, result)
 
     # A running divisor soon gets small, which saves NumPy more than vectors would.
-    by_kernel = name in _FOLDS and name != "gcd" and not _is_sparse(where)
+    by_kernel = name in _FOLDS and name != "gcd"
+    # Through a mask, NumPy does not add in pairs.
+    by_kernel = by_kernel and (name == "add" or not _is_sparse(where))
     options = {"dtype": dtype, "initial": initial, "by_kernel": by_kernel}
     return reducing.reduction(ufunc.reduce, kernel, array, axis, out, keepdims, where, **options)
 

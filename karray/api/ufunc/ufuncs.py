@@ -207,8 +207,9 @@ class Ufunc(routing.UfuncEntry, Elementwise, Counterpart):
                 original, self.nin, resolve, exact=is_exact, ufunc=True, exponent=is_power
             )
 
-    reduce, accumulate = _method("reduce", break_even.MEDIUM), _method("accumulate")
-    reduceat = _method("reduceat", break_even.NEVER)
+    reduce = _method("reduce", break_even.of_method(break_even.MEDIUM, 1))
+    accumulate = _method("accumulate")
+    reduceat = _method("reduceat", break_even.of_method(break_even.NEVER, 2))
     outer = _method("outer", lambda _, a, b, **__: break_even.of_outer(a, b))
 
     def at(self, a: Any, indices: Any, b: Any = None, /) -> None:

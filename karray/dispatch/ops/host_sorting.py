@@ -206,7 +206,7 @@ def looks_ordered(rows: HostArray) -> bool:
 
 def _can_pack(rows: HostArray) -> bool:
     is_long = _PACKED_ARGSORT <= rows.size < 2**31 and rows.shape[-1] > _SHORT_ROW
-    return is_long and rows.itemsize > 2 and rows.dtype.kind != "c"
+    return is_long and rows.itemsize > 2 and rows.dtype.kind in "iuf"
 
 
 def argsort(source: HostArray, axis: int, descending: bool, stable: bool) -> HostArray:

@@ -14,7 +14,7 @@ MEDIUM_CALLS = """
 xp.isclose(a, a[::-1]); xp.gradient(a); xp.trapezoid(a); xp.polyval([1, 2], a); xp.round(a, 2)
 xp.ediff1d(a, 0); xp.convolve(a, [1.0, 2.0]); xp.average(a, weights=a * a); xp.cov(a, a[::-1])
 xp.nanstd(a); xp.nanmax(a); xp.histogram(a, [0, 1, 2])[0]; xp.digitize(0.5, xp.sort(a))
-xp.min(a, initial=-9); xp.sum(a, where=a > 0); xp.sum(a, dtype="f4"); a.prod(); xp.prod(A, 0)
+xp.min(a, initial=-9); xp.sum(a, dtype="f4"); a.prod(); xp.prod(A, 0)
 xp.sum(a * 1j); xp.var(a > 0); A.argmax(1); (A > 3).any(0); xp.nonzero(a > 0)[0]; xp.where(a > 0)[0]
 xp.unique(a); xp.isin(a, [1, 2]); xp.vdot(a, a); xp.vecdot(A, A); xp.einsum("ij,ij->i", A, A)
 xp.linalg.norm(a); xp.linalg.multi_dot([A, A.T, A]); xp.trace(A); xp.fft.fftfreq(a.size)
@@ -64,3 +64,39 @@ def test_numpy_scans_a_line_of_integers_in_memory(configure, name):
         with ka.profile() as profile:
             assert_same(getattr(operand, name)(), expected)
         assert bool(profile.launches) != is_numpys
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a.sum(0, dtype='f4')",
+        "xp.sum(a, 0, initial=0)",
+        "xp.add.reduce(a, dtype='f4')",
+        "xp.add.reduceat(a, [0])",
+        "xp.average(a, 0) * len(a)",
+        "xp.nansum(a, 0)",
+        "xp.nanmean(a, 0) * len(a)",
+        "a.mean(0, dtype='f4') * len(a)",
+        "xp.linalg.vector_norm(a, axis=0, ord=1)",
+        "xp.trapezoid(a, axis=0) + a[0]",
+        "xp.tile(a[:, 0], 200).sum(where=xp.arange(200 * len(a)) % 200 == 0)",
+    ],
+)
+def test_a_medium_sum_that_numpy_would_not_take_in_pairs_stays_accurate(configure, text):
+    configure(small=3000)
+    found = eval(text, {"xp": ka, "a": ka.array(np.full((4000, 2), 0.1, "f4"))})
+    assert np.all(abs(np.array(found) - 400) < 1e-4)
+
+
+def test_padding_with_a_mean_has_the_same_bits_whatever_is_pending(configure):
+    configure(small=1000)
+    x = ka.array(sample((60, 81)))
+    pending = ka.pad(x * 1, 1, "mean")
+    assert ka.pad(x, 1, "mean").tobytes() == pending.tobytes()
+
+
+def test_structures_are_argsorted_by_their_fields(configure):
+    configure(small=24576, fallback="allow")
+    data = np.zeros(2000, [("a", "i4"), ("b", "f4")])
+    data["a"], data["b"] = np.arange(2000) % 7, sample(2000)
+    assert_same(ka.argsort(ka.array(data)), np.argsort(data))

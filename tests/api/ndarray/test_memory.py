@@ -145,3 +145,12 @@ def test_resize_refuses_while_anything_else_refers_to_the_array(held, small, con
     later = x + 1
     x.resize(6)
     assert (x.tolist(), later.tolist()) == ([0, 1, 2, 3, 0, 0], [[1, 2], [3, 4]])
+
+
+def test_a_flat_iterator_comes_only_from_an_array(configure):
+    configure(small=100)
+    with pytest.raises(TypeError, match="cannot create"):
+        ka.flatiter()
+    records = ka.zeros(3, [("a", "i4"), ("b", "f4")])
+    records.flat[1]["b"] = 77
+    assert records["b"].tolist() == [0, 77, 0]
