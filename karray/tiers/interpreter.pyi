@@ -10,5 +10,6 @@ PART: int
 STORE: int
 STORE_WHERE: int
 MOST_REGISTERS: int
+MOST_REGISTER_BYTES: int
 
 def ufunc_loop(ufunc: np.ufunc, number: int) -> tuple[int, int]: ...

@@ -27,14 +27,17 @@ cdef extern from *:
     #define UFUNC_DATA(u, n) ((size_t)(((PyUFuncObject *)(u))->data ? ((PyUFuncObject *)(u))->data[n] : 0))
     #define IS_SET(flag) (*(volatile int64_t *)(flag))
     #ifdef _MSC_VER
-    #include <malloc.h>
-    #define alloca _alloca
+    #define _Thread_local __declspec(thread)
     #endif
+    /* Not on the stack, which a program may have made small. There is room for a gap after each. */
+    enum { REGISTER_MEMORY = 128 * 1024 };
+    static _Thread_local char own_memory[REGISTER_MEMORY + 257 * 64];
     """
     size_t UFUNC_LOOP(object, int)
     size_t UFUNC_DATA(object, int)
     bint IS_SET(const int64_t *) nogil
-    void *alloca(size_t) nogil
+    int REGISTER_MEMORY
+    char *own_memory
 
 cdef enum:
     _END, _LOAD, _SCALAR, _CONSTANT, _UFUNC, _PART, _STORE, _STORE_WHERE
@@ -47,7 +50,7 @@ cdef enum:
     _LINE_BYTES = 64
 
 END, LOAD, SCALAR, CONSTANT, UFUNC, PART, STORE, STORE_WHERE = range(_STORE_WHERE + 1)
-MOST_REGISTERS = _MOST_REGISTERS
+MOST_REGISTERS, MOST_REGISTER_BYTES = _MOST_REGISTERS, REGISTER_MEMORY
 
 ctypedef void (*UfuncLoop)(char **, Py_ssize_t *, Py_ssize_t *, void *) noexcept nogil
 ctypedef void (*Kernel)(const int64_t *, int64_t, int64_t) noexcept nogil
@@ -312,7 +315,7 @@ cdef void _interpret(const Header *header, int64_t first, int64_t last) noexcept
     cdef int64_t rest, done = first * header.span, stop = min(last * header.span, header.size)
     # The gap keeps registers in different sets of the cache, and NumPy from seeing an overlap.
     cdef Py_ssize_t pitch = header.register_bytes + _LINE_BYTES
-    cdef size_t memory = <size_t>alloca(header.registers * pitch + _LINE_BYTES)
+    cdef size_t memory = <size_t>own_memory
     for n in range(header.registers):
         registers[n].own = <char *>(memory + -memory % _LINE_BYTES + n * pitch)
     tile.rank, tile.extents = header.rank, <const int64_t *>(header + 1)

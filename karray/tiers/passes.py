@@ -23,7 +23,6 @@ from karray.tiers.instructions import Expression, Instructions, instructions_for
 
 # The registers share the first-level cache, unless a call's overhead would then exceed a tenth.
 _CACHED_BYTES, _LEAST_REGISTER_BYTES = 48 * 1024, 8192
-_STACK_BYTES = 128 * 1024
 # Shorter rows are copied together, which costs less than a call of each loop for each row.
 _LONG_ROW_BYTES = 768
 _GROUP_ELEMENTS = 8192
@@ -177,7 +176,9 @@ def _tiling(
         axes = [axes[axis] for axis in memory_order(shape, [leader.strides])]
     axes = merge(axes) or [Axis(1, (0,) * len(arrays))]
     registers, widest, width = instructions.registers, instructions.widest, axes[-1].extent
-    total = min(max(_CACHED_BYTES, registers * _LEAST_REGISTER_BYTES), _STACK_BYTES)
+    total = min(
+        max(_CACHED_BYTES, registers * _LEAST_REGISTER_BYTES), interpreter.MOST_REGISTER_BYTES
+    )
     register_bytes = total // registers // 64 * 64
     tile = register_bytes // widest
     span, ends_at_rows = -(-_GROUP_ELEMENTS // tile) * tile, width * widest >= _LONG_ROW_BYTES

@@ -5,6 +5,7 @@ import pytest
 
 import karray as ka
 from karray.tiers import instructions
+from tests.concurrency.processes import python
 from tests.support import DTYPES, assert_same, compare, sample
 
 # Rows that are joined, rows of one tile, and rows of several; each in more than one workgroup.
@@ -94,3 +95,16 @@ def test_a_chain_reuses_its_registers():
         ka.evaluate(y)
     assert [launch.name for launch in profile.launches] == ["interpret"]
     assert len(profile.allocations) == 1
+
+
+def test_a_thread_with_a_small_stack(tmp_path):
+    program = """
+        def work():
+            terms = [x[n : n + 400_000] for n in range(30)]
+            print(float((sum(terms) - sum(terms[::-1])).max()))
+
+        x = ka.array(np.arange(400_030.0))
+        threading.stack_size(64 * 1024)
+        threading.Thread(target=work).start()
+    """
+    assert python(program, tmp_path, KARRAY_COMPILE="needed") == ["0.0"]
