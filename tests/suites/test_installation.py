@@ -54,6 +54,7 @@ def run(*command, cwd, **variables):
 class Environment:
     def __init__(self, home, python, pins):
         self.home, self.executable, self._pins = home, home / "venv/bin/python", pins
+        self.is_pinned = bool(pins)
         run(python, "-m", "venv", "--without-pip", "venv", cwd=home)
 
     def pip(self, *arguments, **variables):
@@ -121,17 +122,12 @@ def environment(request, environments):
     return environments[request.param]
 
 
-@on(*STACKS)
-def test_a_git_url_installs(environment, repository):
-    environment.install(f"git+{repository.as_uri()}")
-    environment.check_example()
-
-
 @pytest.fixture
-def with_wheel(environment, sdist):
-    """Built from the sdist, which must therefore be complete."""
+def with_wheel(environment, repository, sdist):
+    """Built from a git URL, or from the sdist, which must therefore be complete."""
     if not any(environment.home.glob("*.whl")):
-        environment.pip("wheel", "--no-deps", "--no-cache-dir", sdist)
+        source = f"git+{repository.as_uri()}" if environment.is_pinned else sdist
+        environment.pip("wheel", "--no-deps", "--no-cache-dir", source)
     environment.install(*environment.home.glob("*.whl"))
 
 

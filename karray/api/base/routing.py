@@ -42,6 +42,8 @@ def shown(x: Any) -> Any:
 
 def _is_real(x: Any) -> bool:
     """Whether an operand that is at hand could be recorded, with NumPy's bits."""
+    if type(x) is float or type(x) is int:
+        return True
     kind = native.number_type(shown(x))
     return type(x) is not _ndarray and (kind is _float64 or kind is float or kind in REALS)
 

@@ -34,6 +34,7 @@ class OfArrays:
     _construct = staticmethod(attributes.construct)
 
     flat = property(flat_base.maker(flatiter, values.mutable), _fill_flat)
+    """The elements in C order. Assigning to it repeats the values to fill them."""
 
     @property
     def mT(self: Array) -> Array:
