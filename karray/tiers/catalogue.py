@@ -185,10 +185,8 @@ def _built(first: int, step: int) -> dict[str, Any]:
 
 
 def build() -> None:
-    entries, count = (
-        {threads.pool_source(): prebuilt.Entry(b"", _compiled(threads.pool_source()))},
-        threads.busy_cores(),
-    )
+    pool, count = threads.pool_source(), threads.busy_cores()
+    entries = {pool: prebuilt.Entry(b"", _compiled(pool))}
     with multiprocessing.Pool(count) as workers:
         for share in workers.starmap(_built, [(first, count) for first in range(count)]):
             entries |= share

@@ -95,9 +95,8 @@ def of_operation(operation: Operation, signature: Signature) -> Loop | None:
         and OPERATIONS.get(operation.name) is not operation
     ):
         return None
-    if operation.ufunc and is_numpys(operation, signature):
-        return _numpys(operation.ufunc, signature) or of_part(Part(operation, signature))
-    return of_part(Part(operation, signature))
+    ufunc = operation.ufunc if is_numpys(operation, signature) else None
+    return (ufunc and _numpys(ufunc, signature)) or of_part(Part(operation, signature))
 
 
 def cast_part(source: ir.DType, target: ir.DType) -> Part:

@@ -10,10 +10,9 @@ import numpy as np
 
 from karray.api.host import small_work
 from karray.api.host.small_calls import elements
+from karray.api.host.small_table import TIMES_SHORT as TIMES_SHORT
 from karray.api.host.small_table import Work
 from karray.settings import TIMES_SMALL
-
-TIMES_SHORT = TIMES_SMALL // 3
 
 _FLOATS = np.dtype(float)
 

@@ -16,6 +16,9 @@ _Function: TypeAlias = Callable[..., Any]
 Work: TypeAlias = Callable[..., float]
 """From a call's arguments, the elements that NumPy would read or make. See `ShortPath`."""
 
+TIMES_SHORT = TIMES_SMALL // 3
+"""The lower part of the medium sizes ends at this many times the small one."""
+
 
 def _functions(names: str, module: Any = np) -> list[Any]:
     return [getattr(module, name) for name in names.split()]
@@ -71,7 +74,7 @@ _TIMES = {
     **dict.fromkeys(_VIEWS, math.inf),
     **dict.fromkeys(_COPIES, TIMES_COPIED),
     **dict.fromkeys(_MEDIUM, TIMES_SMALL),
-    **dict.fromkeys(_SHORT_MEDIUM, TIMES_SMALL // 3),
+    **dict.fromkeys(_SHORT_MEDIUM, TIMES_SHORT),
 }
 WRITERS = set(_functions("copyto fill_diagonal place put put_along_axis putmask"))
 """These write to their first argument."""
@@ -91,7 +94,6 @@ _GROWING: dict[Any, Work] = {
     np.meshgrid: small_work.of_grid,
     np.identity: small_work.of_identity,
     np.diag: small_work.of_diag,
-    np.outer: small_work.of_outer,
     np.take: small_work.of_take,
     np.repeat: small_work.of_repeat,
     np.tile: small_work.of_tile,

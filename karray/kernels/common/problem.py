@@ -65,7 +65,7 @@ Scatter: TypeAlias = Literal["store", "add", "min", "max", "and", "or", "xor"]
 
 _HIDDEN_COST = 8
 _ROUNDING = frozenset({"add", "multiply", "hypot", "logaddexp", "logaddexp2"})
-_EXTREMES = frozenset({"maximum", "minimum", "fmax", "fmin"})
+EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 
 
 class Operator(NamedTuple):
@@ -118,7 +118,7 @@ class Fold(NamedTuple):
     @property
     def depends_on_order(self) -> bool:
         """Whether its bits do. An extreme may be either of two zeros."""
-        return self.rounds or (self.dtype.kind in "fc" and self.name in _EXTREMES)
+        return self.rounds or (self.dtype.kind in "fc" and self.name in EXTREMES)
 
     @property
     def cost(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from karray import caches
-from karray.kernels.common.problem import Operator
+from karray.kernels.common.problem import EXTREMES, Operator
 from karray.lang import frontend, ir
 from karray.lang.math import complex_arithmetic, real
 from karray.lang.ops.table import OPERATIONS
@@ -20,7 +20,6 @@ State: TypeAlias = tuple[Any, ...]
 
 LONGEST_BLOCK = 16
 """As many as NumPy's pairwise sum adds one after another."""
-EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 
 
 @frozen

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from karray.kernels.common.problem import Fold, Operator, real_itemsize
+from karray.kernels.common.problem import EXTREMES, Fold, Operator, real_itemsize
 from karray.kernels.monoids import (
-    EXTREMES,
     CompensatedSum,
     Custom,
     Flagged,
