@@ -3,7 +3,6 @@
 import numpy as _numpy
 
 from karray.api.namespace.lazy_names import complete as _complete
-from karray.api.random import draws as _draws
 from karray.api.random import generators as _generators
 from karray.api.random.device_generator import DeviceGenerator
 from karray.api.random.generators import default_rng
@@ -15,10 +14,8 @@ for _class in _generators.CLASSES:
     globals()[_class.__name__] = _class
     __all__ += [_class.__name__]
 
-# The legacy functions draw from NumPy's own global state, as the libraries in a program do.
 for _name in set(_numpy.random.mtrand.__all__) - set(__all__):
-    _wrap = _generators.taking_seeds if _name in _generators.STATE_FUNCTIONS else _draws.Draw
-    globals()[_name] = _wrap(getattr(_numpy.random, _name))
+    globals()[_name] = _generators.legacy_function(_name)
     globals()[_name].__qualname__ = _name
 
 default_rng.__module__ = __name__

@@ -4,6 +4,7 @@ import gc
 import sys
 
 import numpy as np
+import pytest
 
 import karray as ka
 from karray import native
@@ -14,6 +15,7 @@ FLOATS = [np.dtype(f"f{size}") for size in (2, 4, 8)]
 COMPLEXES = [np.dtype("c8"), np.dtype("c16")]
 DTYPES = [np.dtype(bool), *INTEGERS, *FLOATS, *COMPLEXES]
 
+compiled_only = pytest.mark.skipif(not native.IS_COMPILED, reason="it needs the compiled core")
 HAS_BUFFERS = native.IS_COMPILED or sys.version_info >= (3, 12)
 STRICT_WARNINGS = ["-Werror"]
 """Python's options that make warnings errors, except those that would then stop deferral."""

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from karray import system
-from karray.loops import runtime, streams
+from karray.api.random import sampling
+from karray.loops import runtime
 from karray.tiers import interpreter
 
 
@@ -25,7 +26,7 @@ def address_of(routine: tuple[Any, ...], kept: list[Any]) -> int:
         case "libm", name:
             return ctypes.cast(system.c_function(name), ctypes.c_void_p).value or 0
         case "distribution", name:
-            return streams.routine_address(name)
+            return sampling.routine_address(name)
         case "ufunc", name, types, is_data:
             ufunc: np.ufunc = named(f"numpy._core.umath.{name}")
             function, data = interpreter.ufunc_loop(ufunc, ufunc.types.index(types))

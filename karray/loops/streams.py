@@ -147,9 +147,3 @@ def of_function(function: Any) -> Stream | None:
         return None
     stream = of_method(function.__self__, unbound.__name__)
     return stream if stream and getattr(type(stream.generator), stream.method) is unbound else None
-
-
-def routine_address(name: str) -> int:
-    """The address of a distribution's C function, which NumPy documents as exported."""
-    library = ctypes.CDLL(sys.modules["numpy.random._generator"].__file__)
-    return ctypes.cast(library[name], ctypes.c_void_p).value or 0

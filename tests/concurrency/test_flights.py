@@ -11,11 +11,8 @@ from karray.backends.cpu import flights
 from tests.concurrency.points import Other
 from tests.concurrency.processes import python
 from tests.concurrency.races import THREADS, together
-from tests.support import assert_same
+from tests.support import assert_same, compiled_only
 
-compiled_only = pytest.mark.skipif(
-    not native.IS_COMPILED, reason="uncompiled, karray keeps the lock through every launch"
-)
 SIZE = 2**22
 
 

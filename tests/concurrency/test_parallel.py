@@ -19,12 +19,11 @@ from karray.launch import background
 from tests.concurrency.points import Other
 from tests.concurrency.processes import python
 from tests.concurrency.races import THREADS, together
-from tests.support import assert_same
+from tests.support import assert_same, compiled_only
 
 IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 TIMES = int(os.environ.get("KARRAY_TEST_ROUNDS", 40 if IS_FREE_THREADED else 1))
 USUAL_SMALL = 24576
-compiled_only = pytest.mark.skipif(not native.IS_COMPILED, reason="it needs the compiled core")
 
 
 def in_step(work, items):

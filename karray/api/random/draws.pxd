@@ -11,19 +11,20 @@ cdef class _Caller:
 
 cdef class Draw(Forwarder):
     cdef dict __dict__
-    cdef object __weakref__, _shared
+    cdef object __weakref__, _quickened
     cdef bint _is_composed, _writes
+    cdef Py_ssize_t _size_position
 
     cdef bint forwards(self, Py_ssize_t count, bint has_names) except -1
     cdef received(self, array)
     cdef called(self, Arguments args)
-    @cython.locals(may_share=bint)
+    cdef _size_in(self, tuple args, dict kwargs)
     cdef _drawn(self, tuple args, dict kwargs)
 
-cdef object _ndarray, _thread, _LEAST_ASKED, CPU
+cdef object _ndarray, _thread, _MOST_LEFT, CPU
 
-cdef bint _is_plain(x, bint may_share) except -1
-cdef bint _are_plain(items, bint may_share) except -1
+cdef bint _is_large(size) except -1
+cdef bint _has_arrays(items) except -1
 cdef _new(result, device)
 cdef _lent(x, bint writes)
 cdef _with_arrays(function, bint writes, tuple args, dict kwargs)

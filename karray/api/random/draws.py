@@ -15,7 +15,7 @@ import numpy as np
 from karray import native
 from karray.api.base import handles
 from karray.api.host import small_calls
-from karray.api.random import device_draws
+from karray.api.random import device_draws, large_draws
 from karray.launch.device import CPU
 from karray.native import Arguments, Forwarder
 
@@ -26,8 +26,7 @@ _WRITERS = frozenset(
 )
 # These methods call other methods on `self`, and need NumPy's arrays back from them.
 _COMPOSED = frozenset({"bytes", "choice", "permutation"})
-# Smaller draws skip the test for using threads, which takes as long as a few hundred samples.
-_LEAST_ASKED = 2**15
+_MOST_LEFT = large_draws.MOST_LEFT
 
 
 class _Caller:
@@ -50,24 +49,20 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-def _is_plain(x: Any, may_share: bool) -> bool:
-    """Whether an argument is neither an array nor a size large enough for threads."""
-    kind = type(x)
-    if may_share and kind is int:
-        return bool(x < _LEAST_ASKED)
-    if may_share and kind is tuple:
-        size = 1
-        for extent in x:
-            size *= extent if type(extent) is int else 1
-        return size < _LEAST_ASKED
-    return not (kind is _ndarray or handles.is_array(x) or handles.is_scalar(x))
+def _is_large(size: Any) -> bool:
+    if type(size) is not tuple:
+        return type(size) is int and bool(size > _MOST_LEFT)
+    count = 1
+    for extent in size:
+        count *= extent if type(extent) is int else 1
+    return bool(count > _MOST_LEFT)
 
 
-def _are_plain(items: Any, may_share: bool) -> bool:
+def _has_arrays(items: Any) -> bool:
     for x in items:  # noqa: SIM110 (a generator is slow)
-        if not _is_plain(x, may_share):
-            return False
-    return True
+        if type(x) is _ndarray or handles.is_array(x) or handles.is_scalar(x):
+            return True
+    return False
 
 
 def _new(result: Any, device: Any) -> Any:
@@ -106,14 +101,17 @@ def _with_arrays(function: Any, writes: bool, args: tuple[Any, ...], kwargs: dic
 class Draw(Forwarder):
     """Our version of a function of `numpy.random`, or of a method of its generators.
 
-    If given, `shared` is a parallel version of it, which gets the calls that may be large.
+    If given, `quickened` is a version of it that gets the large draws.
     """
 
-    def __init__(self, original: Any, shared: Any = None) -> None:
+    def __init__(self, original: Any, quickened: Any = None) -> None:
         is_method = original.__name__ != original.__qualname__ and not hasattr(original, "__self__")
         self.direct, self.leading = original, int(is_method)
-        self._shared, self._writes = shared, original.__name__ in _WRITERS
-        self.largest = math.inf if shared is None else _LEAST_ASKED
+        self._quickened, self._writes = quickened, original.__name__ in _WRITERS
+        if quickened is not None:
+            position = large_draws.position_of_size(original.__name__)
+            self._size_position = -1 if position is None else self.leading + position
+            self.largest = math.cbrt(_MOST_LEFT) if position is None else _MOST_LEFT
         self._is_composed = original.__name__ in _COMPOSED
         functools.update_wrapper(self, original, updated=())
         self.__module__ = "karray.random"
@@ -148,12 +146,18 @@ class Draw(Forwarder):
         finally:
             caller.is_drawing = False
 
+    def _size_in(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+        if self._size_position < 0:
+            return args
+        if self._size_position < len(args):
+            return args[self._size_position]
+        return kwargs.get("size") if kwargs else None
+
     def _drawn(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
-        may_share = self._shared is not None
-        if not (
-            _are_plain(args, may_share) and (not kwargs or _are_plain(kwargs.values(), may_share))
-        ):
-            return _with_arrays(self._shared or self.direct, self._writes, args, kwargs or {})
+        if self._quickened is not None and _is_large(self._size_in(args, kwargs)):
+            return _with_arrays(self._quickened, self._writes, args, kwargs or {})
+        if _has_arrays(args) or (kwargs and _has_arrays(kwargs.values())):
+            return _with_arrays(self.direct, self._writes, args, kwargs or {})
         result = self.direct(*args, **kwargs) if kwargs else self.direct(*args)
         return _new(result, small_calls.default_device()) if type(result) is _ndarray else result
 

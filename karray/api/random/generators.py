@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from karray.api.base import nested, values
-from karray.api.random import parallel_pcg64
+from karray.api.random import large_draws
 from karray.api.random.draws import Draw
 
 # These functions take or return a generator's state, which stays in NumPy's own types.
@@ -49,10 +50,8 @@ def _generator(base: Any) -> Any:
         for name, method in vars(base).items()
         if name[0] != "_" and callable(method)
     }
-    if base is np.random.Generator:
-        for name in parallel_pcg64.METHODS:
-            method = getattr(base, name)
-            methods[name] = Draw(method, parallel_pcg64.sharing(method))
+    for name in large_draws.METHODS[base]:
+        methods[name] = Draw(getattr(base, name), large_draws.quickened(base, name))
     return _subclass(base, __reduce__=__reduce__, **methods)
 
 
@@ -61,6 +60,17 @@ SeedSequence, MT19937 = _subclass(np.random.SeedSequence), _subclass(np.random.M
 PCG64, PCG64DXSM = _subclass(np.random.PCG64), _subclass(np.random.PCG64DXSM)
 Philox, SFC64 = _subclass(np.random.Philox), _subclass(np.random.SFC64)
 CLASSES = {Generator, RandomState, SeedSequence, MT19937, PCG64, PCG64DXSM, Philox, SFC64}
+
+
+def legacy_function(name: str) -> Any:
+    """Our version of a function that uses NumPy's global state, as a program's libraries do."""
+    original = getattr(np.random, name)
+    if name in STATE_FUNCTIONS:
+        return taking_seeds(original)
+    if name not in large_draws.METHODS[np.random.RandomState]:
+        return Draw(original)
+    quickened = large_draws.quickened(np.random.RandomState, name)
+    return Draw(original, MethodType(quickened, np.random.mtrand._rand))
 
 
 def default_rng(seed: Any = None) -> Any:

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import karray as ka
-from karray.api.random import parallel_pcg64
 from tests.support import assert_python_calls, assert_same
 
 PARAMETERS = {
@@ -207,33 +206,6 @@ def test_what_a_generator_gives_does_not_depend_on_its_caller(tmp_path):
     library = importlib.util.module_from_spec(importlib.util.spec_from_file_location("x", path))
     library.__spec__.loader.exec_module(library)
     assert type(library.noise(ka.random.default_rng(0))) is ka.Array
-
-
-@pytest.mark.parametrize("bits", ["PCG64", "PCG64DXSM"])
-@pytest.mark.parametrize(
-    "call",
-    [
-        "random((3, 70001))",
-        "standard_normal(size=200001)",
-        "standard_exponential(200001)",
-        "uniform(-1, 2.5, 200001)",
-        "normal(scale=3, size=(200001,))",
-        "normal(1, 0, 200001)",
-        "exponential(2, 140000)",
-    ],
-)
-def test_threads_share_a_large_draw_exactly(bits, call, configure, monkeypatch):
-    configure(num_threads=3)
-    monkeypatch.setattr(parallel_pcg64, "_SHARE", 2**16)
-    joins, join = [], parallel_pcg64._after
-    monkeypatch.setattr(parallel_pcg64, "_after", lambda *a: joins.append(join(*a)) or joins[-1])
-    ours, theirs = (xp.random.Generator(getattr(xp.random, bits)(5)) for xp in (ka, np))
-    # The first step leaves half a word in the generator, which the last step must use.
-    for step in ("random(3, np.float32)", call, "random(3, np.float32)"):
-        assert_same(*(eval(f"rng.{step}", {"rng": rng, "np": np}) for rng in (ours, theirs)))
-    assert ours.bit_generator.state == theirs.bit_generator.state
-    # If all samples are equal, the threads' parts cannot be aligned, so one thread redraws them.
-    assert {part is None for part in joins} == {call.startswith("normal(1, 0")}
 
 
 @pytest.mark.parametrize("source", SOURCES)
