@@ -6,6 +6,7 @@ Anything other than a plain file with current bytecode is left to Python.
 
 import _imp
 import functools
+import importlib
 import marshal
 import os
 import sys
@@ -19,6 +20,8 @@ from importlib.machinery import (
 )
 from importlib.util import MAGIC_NUMBER, cache_from_source
 from types import CodeType, ModuleType
+
+from karray import collecting
 
 _HEADER_BYTES = 16
 
@@ -78,7 +81,16 @@ def _bytecode_in(directory: str) -> str:
     return cache_from_source(f"{directory}{os.sep}*.py")
 
 
-def install() -> None:
-    """Install the finder just before `PathFinder`, so that other finders still come first."""
+def load_core(name: str) -> None:
+    """Import the module that needs most of the others, and install the finder for them all."""
+    # Just before `PathFinder`, so that other finders still come first.
     if PathFinder in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder())
+    with collecting.paused():
+        importlib.import_module(name)
+
+
+# Python maps memory for its frames in blocks of 16 KiB, and unmaps each as soon as it is left.
+# These nested imports would cross a block's edge 600 times. A frame that is just too large for one
+# block gets a block of twice the size, and the frames above it use the other half.
+load_core.__code__ = load_core.__code__.replace(co_stacksize=2**14)
