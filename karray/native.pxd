@@ -1,8 +1,49 @@
 cimport cython
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+
+cdef extern from *:
+    """
+    #include <numpy/ndarraytypes.h>
+
+    #define AS_ARRAY(x) ((PyArrayObject *)(x))
+    #define RANK_OF(array) PyArray_NDIM(AS_ARRAY(array))
+    #define EXTENT_OF(array, axis) PyArray_DIM(AS_ARRAY(array), axis)
+    #define FLAGS_OF(array) ((unsigned)PyArray_FLAGS(AS_ARRAY(array)))
+    #define BASE_OF(array) PyArray_BASE(AS_ARRAY(array))
+    #define ELEMENT_TYPE(array) ((PyObject *)PyArray_DESCR(AS_ARRAY(array))->typeobj)
+    #define DISCARDS(x) ((void *)Py_TYPE(x)->tp_dealloc)
+
+    static inline int IS_PLAIN(PyObject *array) {
+        int number = PyArray_TYPE(AS_ARRAY(array));
+        int is_known = (number >= 0 && number <= NPY_CDOUBLE) || number == NPY_HALF;
+        return is_known && number != NPY_LONGDOUBLE && PyArray_ISNOTSWAPPED(AS_ARRAY(array));
+    }
+
+    #ifdef Py_GIL_DISABLED
+    #define HAS_EXACT_COUNT(x) (_Py_IsOwnedByCurrentThread(x) || !_Py_atomic_load_uintptr(&(x)->ob_tid))
+    #else
+    #define HAS_EXACT_COUNT(x) 1
+    #endif
+    #define REFERENCES_TO(x) (HAS_EXACT_COUNT(x) ? Py_REFCNT(x) : -1)
+    """
+    int RANK_OF(object array)
+    Py_ssize_t EXTENT_OF(object array, int axis)
+    unsigned FLAGS_OF(object array)
+    PyObject *BASE_OF(object array)
+    PyObject *ELEMENT_TYPE(object array)
+    void *DISCARDS(object x)
+    bint IS_PLAIN(object array)
+    Py_ssize_t REFERENCES_TO(object x)
+    enum:
+        NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_WRITEABLE
+
+cdef object _ndarray
+cdef void *_discard_handle
 
 cdef enum:
     MOST_LENT = 12
+    FIRST_PAIRS = 8
 
 @cython.final
 cdef class Lock:
@@ -25,13 +66,21 @@ cdef class Key:
     cpdef long long at(self, Py_ssize_t place) except? -1
     cpdef frozen(self)
 
-@cython.final
-cdef class Gate:
-    cdef object _inspect, _route
-    cdef void *_known[1024]
+cdef struct Pair:
+    PyObject *key
+    PyObject *value
 
-    cpdef trust(self, x)
-    cpdef divert(self, x, route)
+@cython.final
+cdef class IdentityMap:
+    cdef Pair _first[FIRST_PAIRS]
+    cdef Py_ssize_t _count
+    cdef dict _rest
+
+    cpdef get(self, key)
+    cpdef put(self, key, value)
+    cpdef list values(self)
+    cpdef list identities(self)
+    cpdef clear(self)
 
 cdef class DeviceFields:
     cdef public object engine
@@ -49,43 +98,59 @@ cdef class Arguments:
     cdef Py_ssize_t count, total
     cdef tuple names
 
-    cdef at(self, Py_ssize_t position)
     cdef option(self, name, default)
     cdef tuple positional(self)
     cdef dict named(self)
     cdef passed_to(self, function)
-    cdef bint lend(self, item) except -1
-    cdef take_back(self)
     cdef lent_to(self, function)
+
+    cdef inline at(self, Py_ssize_t position):
+        return <object>self._given[position] if 0 <= position < self.total else None
+
+    cdef inline bint lend(self, item) noexcept:
+        if self._lent_count == MOST_LENT:
+            return False
+        Py_INCREF(item)
+        self._lent[self._lent_count] = <PyObject *>item
+        self._lent_count += 1
+        return True
+
+    cdef inline void take_back(self) noexcept:
+        while self._lent_count:
+            self._lent_count -= 1
+            Py_XDECREF(self._lent[self._lent_count])
 
 cdef class Forwarder:
     cdef void *_vectorcall
-    cdef public object direct
+    cdef public object direct, kept_type
     cdef public Py_ssize_t leading
-    cdef public double largest
 
-    cdef bint forwards(self, Py_ssize_t count, bint has_names) except -1
+    cdef bint forwards(self, Py_ssize_t count, bint has_names, double greatest) except -1
     cdef received(self, array)
     cdef called(self, Arguments args)
 
+cpdef IdentityMap new_identity_map()
 cpdef weak(x)
 cpdef referent(reference)
 cpdef context_value(variable)
 cpdef bint has_same_items(items, list others) noexcept
 cpdef tuple replaced(tuple items, Py_ssize_t position, item, bint is_fresh)
 cpdef bint is_temporary(x) noexcept
-cpdef bint has_exact_count(x) noexcept
-cpdef int rank_of(x) noexcept
-cpdef double size_of(x) noexcept
-cpdef number_type(x)
 cpdef Py_ssize_t extent_of(array, int axis) except -1
-cpdef bint has_plain_dtype(array) noexcept
-cpdef base_of(array)
-cpdef bint is_writable(x) noexcept
-cpdef bint is_c_contiguous(x) noexcept
-cpdef element_of(array, key)
-cpdef bint fits_element(array, key, value) noexcept
-cpdef set_element(array, key, value)
+cpdef bint stored_element(array, key, value) noexcept
+cpdef part_of(array, key)
+cpdef store(array, key, source)
+cpdef elements_at(array, indices)
+cpdef bint stored_at(array, indices, value) noexcept
+cpdef reshaped(array, lengths)
+cpdef transposed(array)
+cpdef flattened(array)
+cpdef main_diagonal(array)
+cpdef real_part(array)
+cpdef item_of(array, key)
+cpdef Py_ssize_t itemsize_of(array) except -1
+cpdef shape_of(x)
+cpdef listed_while_alive(list items)
 cpdef Py_ssize_t flat_position(array, key) except -2
 cpdef flat_item(array, Py_ssize_t position)
 cpdef set_flat_item(array, Py_ssize_t position, value)
@@ -113,9 +178,55 @@ cpdef share_kernel(
 )
 cpdef unlocked(Lock lock, function)
 cpdef new_handle(kind, host_array, graph_view, view_base)
-cpdef host_array_of(x)
+cpdef handle_of_view(Handle x, view)
 cpdef offer_host_array(Handle x, array)
 cpdef offer_graph_view(Handle x, view)
-cpdef relay(target, route)
-cpdef bint is_relaying(frame) noexcept
-cpdef kind_of(x)
+
+# Each of these takes less time than a call into another module would.
+
+cdef inline size_t identity(x) noexcept:
+    return <size_t><PyObject *>x
+
+cdef inline Py_ssize_t references_to(x) noexcept:
+    return REFERENCES_TO(x)
+
+cdef inline int rank_of(x) noexcept:
+    return RANK_OF(x) if type(x) is _ndarray else 0
+
+cdef inline double size_of(x) noexcept:
+    cdef double size = 1
+    cdef int axis
+    for axis in range(rank_of(x)):
+        size *= EXTENT_OF(x, axis)
+    return size
+
+cdef inline bint has_unit_axis(x) noexcept:
+    cdef int axis
+    for axis in range(rank_of(x)):
+        if EXTENT_OF(x, axis) == 1:
+            return True
+    return False
+
+cdef inline unsigned flags_of(x) noexcept:
+    return FLAGS_OF(x) if type(x) is _ndarray else 0
+
+cdef inline number_type(x):
+    return <object>ELEMENT_TYPE(x) if type(x) is _ndarray else type(x)
+
+cdef inline bint has_plain_dtype(x) noexcept:
+    return type(x) is _ndarray and IS_PLAIN(x)
+
+cdef inline base_of(x):
+    return <object>BASE_OF(x) if type(x) is _ndarray and BASE_OF(x) != NULL else None
+
+cdef inline bint is_writable(x) noexcept:
+    return flags_of(x) & NPY_ARRAY_WRITEABLE != 0
+
+cdef inline bint is_c_contiguous(x) noexcept:
+    return flags_of(x) & NPY_ARRAY_C_CONTIGUOUS != 0
+
+cdef inline bint _is_handle(x) noexcept:
+    return DISCARDS(x) == _discard_handle
+
+cdef inline host_array_of(x):
+    return (<Handle>x).host_array if _is_handle(x) else None

@@ -14,15 +14,10 @@ import operator
 import struct
 import sys
 import threading
-import typing
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from types import (
-    BuiltinFunctionType,
-    FrameType,
-    FunctionType,
     MethodType,
-    ModuleType,
     SimpleNamespace,
 )
 from typing import Any
@@ -36,7 +31,6 @@ IS_COMPILED = False
 
 _ndarray = np.ndarray
 _PLAIN_CODES = "?bhilqBHILQefdFD"
-_METHOD_DESCRIPTOR = 1 << 17
 _MOST_LENT = 12
 _IS_FREE_THREADED = "free-threading" in sys.version
 _pointer_at = ctypes.c_size_t.from_address
@@ -44,6 +38,7 @@ _POINTER, _COUNT = ctypes.c_void_p, ctypes.c_int64
 _Kernel = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _COUNT, _COUNT)
 _Share = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, ctypes.c_char_p, _COUNT, _COUNT, _COUNT)
 
+identity = id
 weak = weakref.ref
 referent = operator.call
 context_value = contextvars.ContextVar.get
@@ -65,6 +60,31 @@ class Key(list[int]):
 
     def frozen(self) -> Hashable:
         return tuple(self)
+
+
+class IdentityMap:
+    """Maps objects to values by identity. It does not keep those objects alive."""
+
+    def __init__(self) -> None:
+        self._values: dict[int, Any] = {}
+
+    def get(self, key: Any) -> Any:
+        return self._values.get(id(key))
+
+    def put(self, key: Any, value: Any) -> None:
+        self._values[id(key)] = value
+
+    def values(self) -> list[Any]:
+        return list(self._values.values())
+
+    def identities(self) -> list[int]:
+        return list(self._values)
+
+    def clear(self) -> None:
+        self._values.clear()
+
+
+new_identity_map = IdentityMap
 
 
 class Arguments:
@@ -114,21 +134,26 @@ class Arguments:
 class Forwarder:
     """A callable whose subclass defines `called`.
 
-    The C version has a shortcut. If all arguments after the first `leading` ones are numbers, no
-    `int` among them exceeds `largest`, and `forwards` agrees, the call goes straight to `direct`.
-    An array result then passes through `received`.
+    A sole argument of type `kept_type` is returned as it is.
+
+    The C version has a shortcut. If all arguments after the first `leading` ones are numbers, and
+    `forwards` agrees, the call goes straight to `direct`. An array result then passes through
+    `received`. `forwards` is told the number of positional arguments, whether there are others, and
+    the greatest `int` among them.
     """
 
-    __slots__ = ("direct", "largest", "leading")
+    __slots__ = ("direct", "kept_type", "leading")
 
     direct: Any
-    largest: float
+    kept_type: Any
     leading: int
 
     def called(self, args: Arguments) -> Any:
         raise NotImplementedError
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not kwargs and type(args[0]) is getattr(self, "kept_type", None):
+            return args[0]
         return self.called(Arguments(args, kwargs))
 
 
@@ -146,17 +171,34 @@ def is_temporary(x: Any) -> bool:
     return True
 
 
-def has_exact_count(x: Any) -> bool:
-    """Whether this thread can rely on `sys.getrefcount` of an object.
+def references_to(x: Any) -> int:
+    """An object's reference count plus a constant, or -1 if this thread cannot rely on it.
 
     Without a GIL, the thread that made an object keeps a count of its own, and any other thread
     adds up two numbers that it reads at different times. The object's first word names its maker,
     or is 0 once the counts have been merged.
     """
-    if not _IS_FREE_THREADED:
-        return True
-    made_here = object()
-    return _pointer_at(id(x)).value in (0, _pointer_at(id(made_here)).value)
+    if _IS_FREE_THREADED:
+        made_here = object()
+        if _pointer_at(id(x)).value not in (0, _pointer_at(id(made_here)).value):
+            return -1
+    return sys.getrefcount(x)
+
+
+class _Listing:
+    __slots__ = ("__weakref__", "reference")
+
+    reference: Any
+
+
+def listed_while_alive(items: list[Any]) -> Any:
+    """Add an entry to a list, and return a token. The entry is removed when the token is freed."""
+    # Without a GIL, comparing weak references would let other threads change the list in `remove`.
+    token, entry = _Listing(), _Listing()
+    # Unlike `__del__`, a native callback cannot be cut short, or swallow Ctrl-C.
+    entry.reference = weakref.ref(token, MethodType(next, map(items.remove, (entry,))))
+    items.append(entry)
+    return token
 
 
 def has_same_items(items: Any, others: list[Any]) -> bool:
@@ -172,6 +214,24 @@ def rank_of(x: Any) -> int:
 def size_of(x: Any) -> float:
     """The number of elements of a NumPy array, or 1 for anything else."""
     return x.size if type(x) is _ndarray else 1
+
+
+def has_unit_axis(array: Any) -> bool:
+    return 1 in array.shape
+
+
+def flags_of(x: Any) -> int:
+    """The `flags.num` of a NumPy array, or 0 for anything else."""
+    return x.flags.num if type(x) is _ndarray else 0
+
+
+def itemsize_of(array: Any) -> int:
+    itemsize: int = array.itemsize
+    return itemsize
+
+
+def shape_of(x: Any) -> Any:
+    return x.shape
 
 
 def number_type(x: Any) -> Any:
@@ -203,18 +263,52 @@ def is_c_contiguous(x: Any) -> bool:
     return type(x) is _ndarray and x.flags.c_contiguous
 
 
-def element_of(array: Any, key: Any) -> Any:
-    """`array[key]` if that is one number and C can read it faster than NumPy, else None."""
-    return None
-
-
-def fits_element(array: Any, key: Any, value: Any) -> bool:
-    """Whether `set_element` would be faster than NumPy, with no error and no cast."""
+def stored_element(array: Any, key: Any, value: Any) -> bool:
+    """Do `array[key] = value` if that stores one number, and C can with no error and no cast."""
     return False
 
 
-def set_element(array: Any, key: Any, value: Any) -> None:
-    array[key] = value
+def item_of(array: Any, key: Any) -> Any:
+    return array.item(key)
+
+
+def elements_at(array: Any, indices: Any) -> Any:
+    """`array.take(indices)` if they are a few valid indices and C is quicker, else None."""
+    return None
+
+
+def stored_at(array: Any, indices: Any, value: Any) -> bool:
+    """Like `stored_element`, for `array.put(indices, value)` with a few indices and one number."""
+    return False
+
+
+def part_of(array: Any, key: Any) -> Any:
+    """`array[key]` if the key has only integers and slices and C is quicker, else None."""
+    return None
+
+
+def store(array: Any, key: Any, source: Any) -> None:
+    array[key] = source
+
+
+def reshaped(array: Any, lengths: Any) -> Any:
+    return array.reshape(lengths)
+
+
+def transposed(array: Any) -> Any:
+    return array.T
+
+
+def flattened(array: Any) -> Any:
+    return array.ravel()
+
+
+def main_diagonal(array: Any) -> Any:
+    return array.diagonal()
+
+
+def real_part(array: Any) -> Any:
+    return array.real
 
 
 def flat_position(array: Any, key: Any) -> int:
@@ -401,6 +495,12 @@ def new_handle(kind: Any, host_array: Any, graph_view: Any, view_base: Any) -> A
     return made
 
 
+def handle_of_view(x: Handle, view: Any) -> Any:
+    """The handle for `view`, which is the `host_array` of `x` or NumPy's view of that."""
+    root = x if x.view_base is None else x.view_base
+    return x if view is x.host_array else new_handle(type(x), view, None, root)
+
+
 def host_array_of(x: Any) -> Any:
     """The `host_array` of a handle, or None for anything else."""
     return x.host_array if isinstance(x, Handle) else None
@@ -449,127 +549,3 @@ def intercept(kind: Any, holds: Callable[[Any], bool], handler: Callable[..., An
         return own_call(callee, *args, **kwargs)
 
     kind.__call__ = call
-
-
-def kind_of(x: Any) -> Any:
-    """The key under which gates cache an object: what it shares with others of its origin.
-
-    For a function that is its globals. A module, a class or a compiled function is its own kind,
-    and any other object's kind is its type.
-    """
-    if type(x) is MethodType:
-        x = x.__func__
-    if type(x) is FunctionType:
-        return x.__globals__
-    if issubclass(type(x), BuiltinFunctionType):
-        if x.__self__ is None:
-            return x
-        x = x.__self__
-    kind = type(x)
-    is_own_kind = kind is ModuleType or issubclass(kind, type)
-    return x if is_own_kind or kind.__flags__ & _METHOD_DESCRIPTOR else kind
-
-
-class Gate:
-    """A filter, called as `function`, that returns trusted objects and passes others to `inspect`.
-
-    `trust` and `divert` apply to all objects of one `kind_of`. They only fill a cache, which this
-    version leaves empty.
-    """
-
-    def __init__(self, inspect: Callable[[Any], Any]) -> None:
-        self.function = self
-        self._inspect = inspect
-
-    def __call__(self, x: Any, /) -> Any:
-        return self._inspect(x)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Code that holds a gate can be pickled, and then runs without karray."""
-        return functools.partial, (typing.cast, None)
-
-    def trust(self, x: Any) -> None:
-        pass
-
-    def divert(self, x: Any, route: Any) -> None:
-        """From now on, return a relay for each object of this kind. A gate has only one route."""
-
-    def forget(self) -> None:
-        pass
-
-
-_CALLING = compile("('' if 1 else '')()", "", "eval")
-
-
-def _as_caller(frame: FrameType, variables: Any, function: Any, args: Any, kwargs: Any) -> Any:
-    """Make a call from a frame that imitates another frame's file, line and variables."""
-    call, model = functools.partial(function, *args, **(kwargs or {})), frame.f_code
-    code = _CALLING.replace(
-        co_filename=model.co_filename,
-        co_name=model.co_name,
-        co_firstlineno=frame.f_lineno or 1,
-        co_consts=tuple([call if each == "" else each for each in _CALLING.co_consts]),
-    )
-    return eval(code, frame.f_globals, variables)
-
-
-def _relayed(operate: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: "Relay", /, *args: Any, **kwargs: Any) -> Any:
-        target, route = object.__getattribute__(self, "_fields")
-        function, args = (target, args) if operate is operator.call else (operate, (target, *args))
-        # Reading these may add references to the arguments, which `start` counts.
-        variables = sys._getframe(1).f_locals
-        function, args, kwargs, finish = route.start(target, function, args, kwargs)
-        del self
-        box = []
-        try:
-            box.append(_as_caller(sys._getframe(1), variables, function, args, kwargs))
-        except BaseException as error:
-            del args, kwargs
-            finish(box)
-            for _ in range(3):
-                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-            raise
-        del args, kwargs
-        return finish(box)
-
-    return method
-
-
-class Relay:
-    """Forwards a call, subscript, operator or store to `target`, without adding a visible frame.
-
-    `karray.runner.routes.Route` describes how arguments and results are converted.
-    """
-
-    __slots__ = ("_fields",)
-
-    def __init__(self, target: Any, route: Any) -> None:
-        object.__setattr__(self, "_fields", (target, route))
-
-    def __getattribute__(self, name: str) -> Any:
-        target, route = object.__getattribute__(self, "_fields")
-        try:
-            return route.gate(getattr(target, name))
-        except BaseException as error:
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-            raise
-
-
-_RELAYED = (
-    *("add", "sub", "mul", "truediv", "floordiv", "mod", "matmul", "and", "or", "xor"),
-    *("lshift", "rshift", "pow", "lt", "le", "eq", "ne", "gt", "ge"),
-    *("getitem", "setitem", "delitem", "call"),
-)
-for _name in _RELAYED:
-    setattr(Relay, f"__{_name}__", _relayed(getattr(operator, f"__{_name}__")))
-Relay.__setattr__ = _relayed(setattr)  # type: ignore[method-assign]
-
-
-def relay(target: Any, route: Any) -> Any:
-    return Relay(target, route)
-
-
-def is_relaying(frame: FrameType) -> bool:
-    """Whether this frame is making the thread's innermost call through a relay."""
-    return frame.f_back is not None and frame.f_back.f_code is _as_caller.__code__

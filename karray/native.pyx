@@ -13,14 +13,10 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.weakref cimport PyWeakref_NewRef
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
-from libc.math cimport INFINITY
 from libc.string cimport memcmp, memcpy
 
-import functools
-import operator
 import struct
 import threading
-import typing
 
 import numpy as np
 
@@ -30,18 +26,8 @@ cdef extern from *:
 
     #ifdef Py_GIL_DISABLED
     #define HAS_GIL 0
-    #define HAS_EXACT_COUNT(x) (_Py_IsOwnedByCurrentThread(x) || !_Py_atomic_load_uintptr(&(x)->ob_tid))
-    #define LOAD_POINTER(place) _Py_atomic_load_ptr_acquire(place)
-    #define EXCHANGE_POINTER(place, value) _Py_atomic_exchange_ptr(place, value)
     #else
     #define HAS_GIL 1
-    #define HAS_EXACT_COUNT(x) 1
-    #define LOAD_POINTER(place) (*(place))
-    static inline PyObject *EXCHANGE_POINTER(PyObject **place, PyObject *value) {
-        PyObject *former = *place;
-        *place = value;
-        return former;
-    }
     #endif
 
     /* From Python 3.14 on, the interpreter does not count its own references to a variable. */
@@ -49,10 +35,6 @@ cdef extern from *:
     #define IS_TEMPORARY(x) PyUnstable_Object_IsUniqueReferencedTemporary(x)
     #else
     #define IS_TEMPORARY(x) (Py_REFCNT(x) == 1)
-    #endif
-
-    #if defined(_MSC_VER) && !defined(_Thread_local)
-    #define _Thread_local __declspec(thread)
     #endif
 
     static PyObject *new_float64(double value) {
@@ -127,7 +109,7 @@ cdef extern from *:
         Py_DECREF(type);
     }
 
-    #define IS_HANDLE(x) (Py_TYPE(x)->tp_dealloc == discard_handle)
+    #define DISCARD_HANDLE ((void *)discard_handle)
 
     static PyObject *make_handle(PyObject *type, PyObject *host, PyObject *view, PyObject *base) {
         HandleFields *made = (HandleFields *)blank((PyTypeObject *)type);
@@ -180,8 +162,6 @@ cdef extern from *:
     }
 
     #define SET_GETBUFFER(type, function) ((type)->tp_as_buffer->bf_getbuffer = (function))
-    #define ELEMENT_TYPE(array) ((PyObject *)PyArray_DESCR((PyArrayObject *)(array))->typeobj)
-    #define BASE_OF(array) PyArray_BASE((PyArrayObject *)(array))
     #define INT64_VALUE(number) PyArrayScalar_VAL(number, Int64)
     #define ITEMS_OF(tuple) (((PyTupleObject *)(tuple))->ob_item)
     #define START_OF(slice) (((PySliceObject *)(slice))->start)
@@ -190,7 +170,6 @@ cdef extern from *:
     #define CLEAR_OWNER(buffer) ((buffer)->obj = NULL)
     """
     const bint HAS_GIL
-    bint HAS_EXACT_COUNT(object x)
     bint IS_TEMPORARY(object x)
     object new_float64(double value)
     object referent_of(object reference)
@@ -201,11 +180,9 @@ cdef extern from *:
     void use_vectorcall(PyTypeObject *kind, Py_ssize_t offset, bint binds)
     Py_ssize_t PyVectorcall_NARGS(size_t count)
     object PyObject_Vectorcall(object function, PyObject **args, size_t count, PyObject *names)
-    bint IS_HANDLE(object x)
+    void *DISCARD_HANDLE
     object make_handle(object kind, object host_array, object graph_view, object view_base)
     void SET_GETBUFFER(PyTypeObject *kind, int (*function)(object, Py_buffer *, int) except -1)
-    PyObject *ELEMENT_TYPE(object array)
-    PyObject *BASE_OF(object array)
     long long INT64_VALUE(object number)
     PyObject **ITEMS_OF(object items)
     PyObject *START_OF(object entry)
@@ -213,6 +190,7 @@ cdef extern from *:
     PyObject *STEP_OF(object entry)
     void CLEAR_OWNER(Py_buffer *buffer)
     Py_ssize_t Py_REFCNT(PyObject *x)
+    Py_ssize_t PySlice_AdjustIndices(Py_ssize_t, Py_ssize_t *, Py_ssize_t *, Py_ssize_t)
     object PyArray_NewFromDescr(
         PyTypeObject *kind, cnp.dtype dtype, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides,
         void *data, int flags, PyObject *parent
@@ -227,13 +205,16 @@ ctypedef object (*Call)(object, PyObject *, PyObject *)
 cdef enum:
     MOST_AXES = 64
     KEYS_KEPT = 512
+    FEW_INDICES = 32
 
 cnp.import_array()
 
 IS_COMPILED = True
 
-cdef object _ndarray = np.ndarray, _float64 = np.float64, _int64 = np.int64
-cdef object _spare_constant = np.zeros(())
+_ndarray = np.ndarray
+_discard_handle = DISCARD_HANDLE
+cdef object _float64 = np.float64, _int64 = np.int64
+cdef object _spare_constant = np.zeros(()), _float64_dtype = np.dtype(np.float64)
 cdef frozenset _NUMBERS = frozenset(
     {bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
 )
@@ -372,14 +353,62 @@ cdef class Key:
 
 @cython.final
 @cython.no_gc
+@cython.freelist(4)
+cdef class IdentityMap:
+    """The first few pairs are searched in order, which is quicker than making a dict."""
+
+    def __dealloc__(self):
+        while self._count:
+            self._count -= 1
+            Py_XDECREF(self._first[self._count].value)
+
+    cpdef get(self, key):
+        cdef Py_ssize_t at
+        for at in range(self._count):
+            if self._first[at].key == <PyObject *>key:
+                return <object>self._first[at].value
+        return None if self._rest is None else self._rest.get(identity(key))
+
+    cpdef put(self, key, value):
+        cdef Py_ssize_t at = 0
+        cdef PyObject *former = NULL
+        while at < self._count and self._first[at].key != <PyObject *>key:
+            at += 1
+        if at < self._count:
+            former = self._first[at].value
+        elif at < FIRST_PAIRS:
+            self._count += 1
+        else:
+            self._rest = self._rest or {}
+            self._rest[identity(key)] = value
+            return
+        Py_INCREF(value)
+        self._first[at].key, self._first[at].value = <PyObject *>key, <PyObject *>value
+        Py_XDECREF(former)
+
+    cpdef list values(self):
+        cdef list found = [<object>self._first[at].value for at in range(self._count)]
+        return found if self._rest is None else [*found, *self._rest.values()]
+
+    cpdef list identities(self):
+        return [*[<size_t>self._first[at].key for at in range(self._count)], *(self._rest or ())]
+
+    cpdef clear(self):
+        self._rest = None
+        while self._count:
+            self._count -= 1
+            Py_XDECREF(self._first[self._count].value)
+
+
+cpdef IdentityMap new_identity_map():
+    return IdentityMap.__new__(IdentityMap)
+
+
+@cython.final
+@cython.no_gc
 @cython.freelist(8)
 cdef class Arguments:
     """The caller owns the arguments, so an instance is emptied when its call ends."""
-
-    cdef at(self, Py_ssize_t position):
-        if not 0 <= position < self.total:
-            raise IndexError(position)
-        return <object>self._given[position]
 
     cdef option(self, name, default):
         cdef Py_ssize_t at
@@ -401,19 +430,6 @@ cdef class Arguments:
     cdef passed_to(self, function):
         return PyObject_Vectorcall(function, self._given, self.count, _names_of(self))
 
-    cdef bint lend(self, item) except -1:
-        if self._lent_count == MOST_LENT:
-            return False
-        Py_INCREF(item)
-        self._lent[self._lent_count] = <PyObject *>item
-        self._lent_count += 1
-        return True
-
-    cdef take_back(self):
-        while self._lent_count:
-            self._lent_count -= 1
-            Py_XDECREF(self._lent[self._lent_count])
-
     cdef lent_to(self, function):
         if self._lent_count != self.total:
             raise IndexError(self._lent_count)
@@ -430,9 +446,9 @@ cdef inline PyObject *_names_of(Arguments args) noexcept:
 
 cdef class Forwarder:
     def __cinit__(self):
-        self._vectorcall, self.largest = <void *>_forwarding_call, INFINITY
+        self._vectorcall = <void *>_forwarding_call
 
-    cdef bint forwards(self, Py_ssize_t count, bint has_names) except -1:
+    cdef bint forwards(self, Py_ssize_t count, bint has_names, double greatest) except -1:
         return False
 
     cdef received(self, array):
@@ -446,19 +462,25 @@ cdef class Forwarder:
         return _forwarding_call(self, ITEMS_OF(given), len(args), <PyObject *>names)
 
 
-cdef inline bint _is_number(x, double largest) except -1:
+cdef inline bint _is_number(x, double *greatest) except -1:
     cdef double value = 0
+    cdef bint fits
     if type(x) is int:
-        return _as_double(x, &value) and value <= largest
-    return not IS_HANDLE(x) and (type(x) is _float64 or type(x) is float or type(x) in _NUMBERS)
+        fits = _as_double(x, &value)
+        greatest[0] = max(greatest[0], value)
+        return fits
+    return not _is_handle(x) and (type(x) is _float64 or type(x) is float or type(x) in _NUMBERS)
 
 
 cdef _forwarding_call(Forwarder self, PyObject **args, size_t flagged_count, PyObject *names):
     cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count), at = self.leading
     cdef Py_ssize_t total = count if names == NULL else count + PyTuple_GET_SIZE(<tuple>names)
-    while at < total and _is_number(<object>args[at], self.largest):
+    cdef double greatest = 0
+    if total == count == 1 and type(<object>args[0]) is self.kept_type:
+        return <object>args[0]
+    while at < total and _is_number(<object>args[at], &greatest):
         at += 1
-    if at == total and self.forwards(count, total > count):
+    if at == total and self.forwards(count, total > count, greatest):
         result = PyObject_Vectorcall(self.direct, args, count, names if total > count else NULL)
         return self.received(result) if type(result) is _ndarray else result
     cdef bint has_spare = HAS_GIL and _spare_arguments._given == NULL and args != NULL
@@ -505,8 +527,26 @@ cpdef bint is_temporary(x) noexcept:
     return IS_TEMPORARY(x)
 
 
-cpdef bint has_exact_count(x) noexcept:
-    return HAS_EXACT_COUNT(x)
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class _Listing:
+    cdef list items
+
+    def __dealloc__(self):
+        # Without a GIL, this too is one atomic step, as the items compare without running code.
+        if self.items is not None:
+            self.items.remove(_listed)
+
+
+cdef object _listed = object()
+
+
+cpdef listed_while_alive(list items):
+    cdef _Listing token = _Listing.__new__(_Listing)
+    items.append(_listed)
+    token.items = items
+    return token
 
 
 cpdef weak(x):
@@ -534,25 +574,25 @@ cpdef bint has_same_items(items, list others) noexcept:
     return True
 
 
-cpdef int rank_of(x) noexcept:
-    return cnp.PyArray_NDIM(<cnp.ndarray>x) if type(x) is _ndarray else 0
-
-
 cdef inline Py_ssize_t _extent(x, int from_last) noexcept:
     cdef int axis = rank_of(x) - 1 - from_last
     return cnp.PyArray_DIM(<cnp.ndarray>x, axis) if axis >= 0 else 1
 
 
-cpdef double size_of(x) noexcept:
-    cdef double size = 1
+cpdef Py_ssize_t itemsize_of(array) except -1:
+    return cnp.PyArray_ITEMSIZE(<cnp.ndarray?>array)
+
+
+cpdef shape_of(x):
     cdef int axis
-    for axis in range(rank_of(x)):
-        size *= cnp.PyArray_DIM(<cnp.ndarray>x, axis)
-    return size
-
-
-cpdef number_type(x):
-    return <object>ELEMENT_TYPE(x) if type(x) is _ndarray else type(x)
+    if type(x) is not _ndarray:
+        return x.shape
+    shape = PyTuple_New(RANK_OF(x))
+    for axis in range(RANK_OF(x)):
+        extent = <object>EXTENT_OF(x, axis)
+        Py_INCREF(extent)
+        PyTuple_SET_ITEM(shape, axis, extent)
+    return shape
 
 
 cpdef Py_ssize_t extent_of(array, int axis) except -1:
@@ -561,128 +601,7 @@ cpdef Py_ssize_t extent_of(array, int axis) except -1:
     return cnp.PyArray_DIM(<cnp.ndarray>array, axis)
 
 
-cpdef bint has_plain_dtype(array) noexcept:
-    cdef int number = cnp.PyArray_TYPE(<cnp.ndarray>array) if type(array) is _ndarray else -1
-    if not (0 <= number <= cnp.NPY_CDOUBLE or number == cnp.NPY_FLOAT16):
-        return False
-    return number != cnp.NPY_LONGDOUBLE and cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>array)
-
-
-cpdef base_of(array):
-    cdef PyObject *base = BASE_OF(array) if type(array) is _ndarray else NULL
-    return None if base == NULL else <object>base
-
-
-cpdef bint is_writable(x) noexcept:
-    return type(x) is _ndarray and cnp.PyArray_ISWRITEABLE(<cnp.ndarray>x)
-
-
-cpdef bint is_c_contiguous(x) noexcept:
-    return type(x) is _ndarray and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>x)
-
-
-cdef inline Py_ssize_t _within(index, Py_ssize_t extent) noexcept:
-    """The index made non-negative, or -1 if it is not an integer within the extent."""
-    cdef int overflow = 1
-    cdef long long place = 0
-    if type(index) is int:
-        place = PyLong_AsLongLongAndOverflow(index, &overflow)
-    elif type(index) is _int64:
-        place, overflow = INT64_VALUE(index), 0
-    if overflow or not -extent <= place < extent:
-        return -1
-    return place + extent if place < 0 else place
-
-
-cdef inline char *_element_address(array, key) noexcept:
-    cdef int rank = rank_of(array), axis
-    cdef bint is_tuple = type(key) is tuple
-    cdef Py_ssize_t place, offset = 0
-    if not rank or rank != (PyTuple_GET_SIZE(key) if is_tuple else 1):
-        return NULL
-    for axis in range(rank):
-        index = <object>PyTuple_GET_ITEM(key, axis) if is_tuple else key
-        place = _within(index, cnp.PyArray_DIM(<cnp.ndarray>array, axis))
-        if place < 0:
-            return NULL
-        offset += place * cnp.PyArray_STRIDE(<cnp.ndarray>array, axis)
-    return cnp.PyArray_BYTES(<cnp.ndarray>array) + offset
-
-
-cdef inline _number_in(cnp.ndarray array, char *address):
-    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED_RO(array):
-        return new_float64((<double *>address)[0])
-    return PyArray_Scalar(address, <cnp.dtype>cnp.PyArray_DESCR(array), <PyObject *>array)
-
-
-cdef inline bint _put_as_it_is(cnp.ndarray array, char *address, value) noexcept:
-    """Store a float64 or an int64 that needs no cast. With no address, only say if it could."""
-    cdef double real = 0
-    cdef long long whole = 0
-    cdef int overflow = 1
-    if not cnp.PyArray_ISBEHAVED(array):
-        return False
-    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and _as_double(value, &real):
-        if address:
-            (<double *>address)[0] = real
-        return True
-    if type(value) is int:
-        whole = PyLong_AsLongLongAndOverflow(value, &overflow)
-    elif type(value) is _int64:
-        whole, overflow = INT64_VALUE(value), 0
-    if overflow or cnp.PyArray_TYPE(array) != cnp.NPY_INT64:
-        return False
-    if address:
-        (<cnp.int64_t *>address)[0] = whole
-    return True
-
-
-cpdef element_of(array, key):
-    cdef char *address = _element_address(array, key)
-    return _number_in(<cnp.ndarray>array, address) if address and has_plain_dtype(array) else None
-
-
-cpdef bint fits_element(array, key, value) noexcept:
-    return _element_address(array, key) != NULL and _put_as_it_is(<cnp.ndarray>array, NULL, value)
-
-
-cpdef set_element(array, key, value):
-    cdef char *address = _element_address(array, key)
-    if not (address and _put_as_it_is(<cnp.ndarray>array, address, value)):
-        array[key] = value
-
-
-cpdef Py_ssize_t flat_position(array, key) except -2:
-    return _within(key, <Py_ssize_t>size_of(array))
-
-
-@cython.cdivision(True)
-cdef inline char *_flat_address(cnp.ndarray array, Py_ssize_t position) noexcept:
-    cdef char *address = cnp.PyArray_BYTES(array)
-    cdef int axis
-    if cnp.PyArray_IS_C_CONTIGUOUS(array):
-        return address + position * cnp.PyArray_ITEMSIZE(array)
-    for axis in reversed(range(cnp.PyArray_NDIM(array))):
-        address += position % cnp.PyArray_DIM(array, axis) * cnp.PyArray_STRIDE(array, axis)
-        position //= cnp.PyArray_DIM(array, axis)
-    return address
-
-
-cdef inline cnp.ndarray _containing(array, Py_ssize_t position):
-    if type(array) is not _ndarray or not 0 <= position < size_of(array):
-        raise IndexError(position)
-    return <cnp.ndarray>array
-
-
-cpdef flat_item(array, Py_ssize_t position):
-    cdef cnp.ndarray shown = _containing(array, position)
-    return _number_in(shown, _flat_address(shown, position))
-
-
-cpdef set_flat_item(array, Py_ssize_t position, value):
-    cdef cnp.ndarray shown = _containing(array, position)
-    if not _put_as_it_is(shown, _flat_address(shown, position), value):
-        array.flat[position] = value
+include "native_indexing.pxi"
 
 
 cpdef double share_of_changes(mask, Py_ssize_t step) except -1:
@@ -931,8 +850,10 @@ cpdef new_handle(kind, host_array, graph_view, view_base):
     return make_handle(kind, host_array, graph_view, view_base)
 
 
-cpdef host_array_of(x):
-    return (<Handle>x).host_array if IS_HANDLE(x) else None
+cpdef handle_of_view(Handle x, view):
+    if view is x.host_array:
+        return x
+    return make_handle(type(x), view, None, x if x.view_base is None else x.view_base)
 
 
 cpdef offer_host_array(Handle x, array):
@@ -990,288 +911,16 @@ def intercept(kind, holds, handler):
         slot[0] = _intercepting_call
 
 
-cdef extern from *:
-    """
-    /* This is C, since an error that passed through Cython would gain a line in its traceback. */
-    enum { KINDS_KNOWN = 1024, OF_INSTANCES = 1, DIVERTED = 2 };
-    enum { START, GATE, PLAIN, RECEIVE, WATCHERS };
-    typedef struct {
-        PyObject_HEAD
-        void *methods;
-        PyObject *inspect, *route, *known[KINDS_KNOWN];
-    } GateFields;
-    typedef struct {
-        PyObject_HEAD
-        PyObject *target, *route;
-        vectorcallfunc call;
-    } RelayFields;
-    static PyTypeObject *relay_type;
-    #define ON_ROUTE(relay, part) PyTuple_GET_ITEM(((RelayFields *)(relay))->route, part)
-
-    static PyObject *relay_call(PyObject *, PyObject *const *, size_t, PyObject *);
-
-    static PyObject *new_relay(PyObject *target, PyObject *route) {
-        RelayFields *made = PyObject_New(RelayFields, relay_type);
-        if (!made) return NULL;
-        made->target = Py_NewRef(target), made->route = Py_NewRef(route), made->call = relay_call;
-        return (PyObject *)made;
-    }
-
-    static inline PyObject *tagged_kind(PyObject *x) {
-        if (PyMethod_Check(x)) x = PyMethod_GET_FUNCTION(x);
-        if (PyFunction_Check(x)) return PyFunction_GET_GLOBALS(x);
-        PyTypeObject *type = Py_TYPE(x);
-        if (type == &PyCFunction_Type || type == &PyCMethod_Type) {
-            PyObject *self = ((PyCFunctionObject *)x)->m_self;
-            if (!self) return x;
-            type = Py_TYPE(x = self);
-        }
-        int is_own_kind = type == &PyModule_Type || PyType_Check(x);
-        if (is_own_kind || (type->tp_flags & Py_TPFLAGS_METHOD_DESCRIPTOR)) return x;
-        /* The tag keeps a class's instances distinct from the class itself. */
-        return (PyObject *)((size_t)type | OF_INSTANCES);
-    }
-
-    #define HELD(kind) ((PyObject *)((size_t)(kind) & ~(size_t)(OF_INSTANCES | DIVERTED)))
-    #define KIND_OF(x) Py_NewRef(HELD(tagged_kind(x)))
-    #define PLACE_OF(gate, kind) \
-        (((GateFields *)(gate))->known + ((size_t)(kind) * 0x9E3779B97F4A7C15ull >> 40) % KINDS_KNOWN)
-
-    /* A debugger that steps into the user's call must not land in the boundary's own code. */
-    static PyObject *call_untraced(PyObject *function, PyObject **args, size_t count) {
-        PyThreadState *thread = PyThreadState_Get();
-        PyThreadState_EnterTracing(thread);
-        PyObject *result = PyObject_Vectorcall(function, args, count, NULL);
-        PyThreadState_LeaveTracing(thread);
-        return result;
-    }
-
-    static PyObject *pass_gate(PyObject *gate, PyObject *x) {
-        size_t kind = (size_t)tagged_kind(x), known = (size_t)LOAD_POINTER(PLACE_OF(gate, kind));
-        if (known == kind) return Py_NewRef(x);
-        if (known == (kind | DIVERTED)) return new_relay(x, ((GateFields *)gate)->route);
-        return call_untraced(((GateFields *)gate)->inspect, &x, 1);
-    }
-
-    static void put_kind(PyObject **place, PyObject *kind) {
-        Py_XINCREF(HELD(kind));
-        PyObject *former = EXCHANGE_POINTER(place, kind);
-        Py_XDECREF(HELD(former));
-    }
-
-    static void note_kind(PyObject *gate, PyObject *x, int is_diverted) {
-        size_t kind = (size_t)tagged_kind(x);
-        put_kind(PLACE_OF(gate, kind), (PyObject *)(kind | (is_diverted ? DIVERTED : 0)));
-    }
-
-    static void forget_kinds(PyObject *gate) {
-        for (int n = 0; n < KINDS_KNOWN; n++) put_kind(((GateFields *)gate)->known + n, NULL);
-    }
-
-    /* Python calls a built-in function of one argument in a few nanoseconds. */
-    static PyMethodDef gate_definition = {"__call__", pass_gate, METH_O, NULL};
-    #define GATE_FUNCTION(gate) PyCFunction_New(&gate_definition, gate)
-
-    static PyObject *operations;
-    static _Thread_local void *relaying;
-    enum { POWER = 12, COMPARISONS, GETITEM = COMPARISONS + 6, SETITEM, DELITEM, SETATTR };
-
-    static int are_plain(PyObject *kinds, PyObject *const *items, Py_ssize_t count, int depth) {
-        for (Py_ssize_t n = 0; n < count; n++) {
-            PyObject *x = items[n];
-            if (PyLong_CheckExact(x) || PyFloat_CheckExact(x) || PyBool_Check(x)) continue;
-            if (PyTuple_CheckExact(x) && depth && PyTuple_GET_SIZE(x) < 16) {
-                if (!are_plain(kinds, ITEMS_OF(x), PyTuple_GET_SIZE(x), depth - 1)) return 0;
-            } else if (PySet_Contains(kinds, (PyObject *)Py_TYPE(x)) != 1) return PyErr_Clear(), 0;
-        }
-        return 1;
-    }
-
-    static int needs_start(PyObject *self, PyObject *const *args, Py_ssize_t count) {
-        PyObject *kinds = ON_ROUTE(self, PLAIN);
-        if (kinds == Py_None || PyList_GET_SIZE(ON_ROUTE(self, WATCHERS))) return 1;
-        return !are_plain(kinds, args, count, 2);
-    }
-
-    /* Steals the reference to the result, so that `finish` can tell who else holds it. */
-    static PyObject *finished(PyObject *finish, PyObject *result) {
-        PyObject *box = PyList_New(result != NULL);
-        if (!box) return Py_DecRef(result), NULL;
-        if (result) PyList_SET_ITEM(box, 0, result);
-        result = call_untraced(finish, &box, 1);
-        Py_DECREF(box);
-        return result;
-    }
-
-    static PyObject *run_started(PyObject *self, PyObject *function, PyObject *args, PyObject *named) {
-        PyObject *given[] = {((RelayFields *)self)->target, function, args, named};
-        PyObject *call = call_untraced(ON_ROUTE(self, START), given, 4);
-        if (!call) return NULL;
-        PyObject *finish = Py_NewRef(PyTuple_GET_ITEM(call, 3)), *type, *error, *traceback;
-        PyObject **parts = ITEMS_OF(call);
-        void *outer = relaying;
-        relaying = PyEval_GetFrame();
-        PyObject *result = PyObject_Call(parts[0], parts[1], parts[2] == Py_None ? NULL : parts[2]);
-        relaying = outer;
-        PyErr_Fetch(&type, &error, &traceback);
-        Py_DECREF(call);
-        result = finished(finish, result);
-        Py_DECREF(finish);
-        if (!type) return result;
-        Py_XDECREF(result);
-        PyErr_Restore(type, error, traceback);
-        return NULL;
-    }
-
-    /* The arguments are as in a vectorcall. The first `skipped` of them do not cross. */
-    static inline PyObject *run_relay(PyObject *self, PyObject *function, PyObject *const *args,
-                                      size_t flagged_count, PyObject *names, int skipped) {
-        Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
-        Py_ssize_t total = count + (names ? PyTuple_GET_SIZE(names) : 0);
-        if (!needs_start(self, args + skipped, total - skipped)) {
-            void **innermost = &relaying, *outer = *innermost;
-            *innermost = PyEval_GetFrame();
-            PyObject *x = PyObject_Vectorcall(function, args, flagged_count, names);
-            *innermost = outer;
-            int may_be_arrays = x && (PyArray_CheckExact(x) || PyTuple_Check(x)
-                || PyList_CheckExact(x) || PyDict_CheckExact(x));
-            return may_be_arrays ? finished(ON_ROUTE(self, RECEIVE), x) : x;
-        }
-        PyObject *positional = PyTuple_New(count), *result = NULL;
-        if (!positional) return NULL;
-        for (Py_ssize_t n = 0; n < count; n++) PyTuple_SET_ITEM(positional, n, Py_NewRef(args[n]));
-        PyObject *named = total > count ? PyDict_New() : Py_NewRef(Py_None);
-        for (Py_ssize_t n = count; named && n < total; n++)
-            if (PyDict_SetItem(named, PyTuple_GET_ITEM(names, n - count), args[n])) Py_CLEAR(named);
-        if (named) result = run_started(self, function, positional, named);
-        Py_XDECREF(named);
-        Py_DECREF(positional);
-        return result;
-    }
-
-    static PyObject *relay_call(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
-        return run_relay(self, ((RelayFields *)self)->target, args, count, names, 0);
-    }
-
-    static PyObject *relay_operation(PyObject *self, int operation, PyObject *x, PyObject *y) {
-        PyObject *args[] = {((RelayFields *)self)->target, x, y};
-        return run_relay(self, PyTuple_GET_ITEM(operations, operation), args, y ? 3 : 2, NULL, 1);
-    }
-
-    static int status_of(PyObject *result) {
-        Py_XDECREF(result);
-        return result ? 0 : -1;
-    }
-
-    /* A relay is only ever the left operand. */
-    #define EACH_OPERATOR(X) \
-        X(0, add) X(1, subtract) X(2, multiply) X(3, true_divide) X(4, floor_divide) \
-        X(5, remainder) X(6, matrix_multiply) X(7, and) X(8, or) X(9, xor) X(10, lshift) X(11, rshift)
-    #define OPERATOR(number, name) static PyObject *relay_##name(PyObject *self, PyObject *other) { \
-        return relay_operation(self, number, other, NULL); }
-    #define OPERATOR_SLOT(number, name) .nb_##name = relay_##name,
-    EACH_OPERATOR(OPERATOR)
-
-    static PyObject *relay_power(PyObject *self, PyObject *other, PyObject *modulus) {
-        return relay_operation(self, POWER, other, NULL);
-    }
-
-    static PyObject *relay_compare(PyObject *self, PyObject *other, int comparison) {
-        return relay_operation(self, COMPARISONS + comparison, other, NULL);
-    }
-
-    static PyObject *relay_getitem(PyObject *self, PyObject *key) {
-        return relay_operation(self, GETITEM, key, NULL);
-    }
-
-    static int relay_setitem(PyObject *self, PyObject *key, PyObject *value) {
-        return status_of(relay_operation(self, value ? SETITEM : DELITEM, key, value));
-    }
-
-    static int relay_setattr(PyObject *self, PyObject *name, PyObject *value) {
-        return status_of(relay_operation(self, SETATTR, name, value));
-    }
-
-    static PyObject *relay_getattr(PyObject *self, PyObject *name) {
-        PyObject *found = PyObject_GetAttr(((RelayFields *)self)->target, name);
-        if (found) Py_SETREF(found, PyObject_CallOneArg(ON_ROUTE(self, GATE), found));
-        return found;
-    }
-
-    static int complete(PyTypeObject *gate, PyTypeObject *relay, PyObject *given_operations) {
-        static PyNumberMethods numbers = {EACH_OPERATOR(OPERATOR_SLOT) .nb_power = relay_power};
-        static PyMappingMethods subscripts = {NULL, relay_getitem, relay_setitem};
-        if (gate->tp_basicsize != sizeof(GateFields) || relay->tp_basicsize != sizeof(RelayFields)) {
-            PyErr_SetString(PyExc_TypeError, "gates and relays do not have the expected fields");
-            return -1;
-        }
-        operations = Py_NewRef(given_operations), relay_type = relay;
-        use_vectorcall(relay, offsetof(RelayFields, call), 0);
-        relay->tp_call = PyVectorcall_Call, relay->tp_as_number = &numbers;
-        relay->tp_as_mapping = &subscripts, relay->tp_richcompare = relay_compare;
-        relay->tp_getattro = relay_getattr, relay->tp_setattro = relay_setattr;
-        return 0;
-    }
-    """
-    void *relaying
-    object KIND_OF(object x)
-    object pass_gate(object gate, object x)
-    void note_kind(object gate, object x, bint is_diverted)
-    object new_relay(object target, object route)
-    void forget_kinds(object gate)
-    object GATE_FUNCTION(object gate)
-    int complete(PyTypeObject *gate, PyTypeObject *relay, object operations) except -1
-
-
-cpdef kind_of(x):
-    return KIND_OF(x)
-
-
-@cython.final
-cdef class Gate:
-    def __init__(self, inspect):
-        self._inspect = inspect
-
-    @property
-    def function(self):
-        return GATE_FUNCTION(self)
-
-    def __call__(self, x):
-        return pass_gate(self, x)
-
-    def __reduce__(self):
-        return functools.partial, (typing.cast, None)
-
-    cpdef trust(self, x):
-        note_kind(self, x, False)
-
-    cpdef divert(self, x, route):
-        self._route = route
-        note_kind(self, x, True)
-
-    def forget(self):
-        forget_kinds(self)
-
-
-@cython.final
-@cython.no_gc
-cdef class Relay:
-    cdef object _target, _route
-    cdef void *_call
-
-
-cpdef relay(target, route):
-    return new_relay(target, route)
-
-
-cpdef bint is_relaying(frame) noexcept:
-    return <void *>frame == relaying
-
-
-_RELAYED = "add sub mul truediv floordiv mod matmul and or xor lshift rshift pow lt le eq ne gt ge"
-_RELAYED += " getitem setitem delitem"
-complete(
-    <PyTypeObject *>Gate,
-    <PyTypeObject *>Relay,
-    (*[getattr(operator, f"__{name}__") for name in _RELAYED.split()], setattr),
+# Python's code calls the functions that `native.pxd` inlines through these wrappers.
+globals().update(
+    base_of=lambda x: base_of(x),
+    flags_of=lambda x: flags_of(x),
+    has_plain_dtype=lambda x: has_plain_dtype(x),
+    host_array_of=lambda x: host_array_of(x),
+    is_c_contiguous=lambda x: is_c_contiguous(x),
+    is_writable=lambda x: is_writable(x),
+    number_type=lambda x: number_type(x),
+    rank_of=lambda x: rank_of(x),
+    references_to=lambda x: references_to(x),
+    size_of=lambda x: size_of(x),
 )

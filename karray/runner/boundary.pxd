@@ -1,7 +1,7 @@
 from karray cimport native
-from karray.runner.crossing cimport Crossing
+from karray.runner cimport crossing, relays
 
-cdef object _EXECUTOR, _OPTIONAL, _LIBRARY, _partial
+cdef object _EXECUTOR, _OPTIONAL, _LIBRARY, _partial, _setattr
 cdef dict _known_owners
 
 cdef _owner_of(x)

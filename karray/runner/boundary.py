@@ -10,18 +10,18 @@ import numpy as np
 
 from karray import caches, native
 from karray.launch.timing import stopwatches
-from karray.runner import callbacks, ownership, pickling
-from karray.runner.crossing import ALWAYS_PLAIN, PLAIN, Crossing, for_library, may_hold_arrays
+from karray.runner import callbacks, crossing, ownership, pickling, relays
+from karray.runner.crossing import ALWAYS_PLAIN, PLAIN, for_library, may_hold_arrays
 from karray.runner.ownership import Owner
 from karray.runner.routes import Route
 
 _EXECUTOR, _OPTIONAL, _LIBRARY = Owner.EXECUTOR, Owner.OPTIONAL, Owner.LIBRARY
-_partial = functools.partial
+_partial, _setattr = functools.partial, setattr
 # These NumPy types follow the dispatch protocols, so they hand karray's arrays back to karray.
 _DISPATCHING = frozenset({np.ndarray, np.ufunc, type(np.sum), *np.sctypeDict.values()})
 
 _owners: caches.Table[int, tuple[Owner, Any]] = caches.Table(8192)
-"""By `id` of a `native.kind_of`: the owner, and the kind itself, which keeps the `id` valid."""
+"""By `id` of a `relays.kind_of`: the owner, and the kind itself, which keeps the `id` valid."""
 _known_owners = _owners.entries
 
 
@@ -43,9 +43,9 @@ def _owner_of_kind(kind: Any) -> Owner:
 
 
 def _owner_of(x: Any) -> Any:
-    kind = native.kind_of(x)
-    known = _known_owners.get(id(kind))
-    return (known or _owners.keep(id(kind), (_owner_of_kind(kind), kind)))[0]
+    kind = relays.kind_of(x)
+    known = _known_owners.get(native.identity(kind))
+    return (known or _owners.keep(native.identity(kind), (_owner_of_kind(kind), kind)))[0]
 
 
 def _is_foreign(x: Any) -> bool:
@@ -57,22 +57,22 @@ def _is_foreign(x: Any) -> bool:
 
 def _inspect(x: Any) -> Any:
     if type(x) is _partial:
-        return native.relay(x, _OF_PARTIALS) if _is_foreign(x) else x
+        return relays.relay(x, _OF_PARTIALS) if _is_foreign(x) else x
     owner = _owner_of(x)
     if owner is _EXECUTOR:
-        return native.relay(x, _TO_EXECUTORS)
+        return relays.relay(x, _TO_EXECUTORS)
     if owner is Owner.APPLYING:
-        return native.relay(x, _TO_APPLIERS)
+        return relays.relay(x, _TO_APPLIERS)
     if owner is _OPTIONAL:
-        return native.relay(x, _TO_LIBRARIES) if _is_foreign(x) else x
+        return relays.relay(x, _TO_LIBRARIES) if _is_foreign(x) else x
     if owner is not _LIBRARY:
         gate.trust(x)
         return x
-    if native.kind_of(x) is not pickling.MODULE:
+    if relays.kind_of(x) is not pickling.MODULE:
         gate.divert(x, _TO_LIBRARIES)
     elif x in pickling.STAND_INS:
         return pickling.STAND_INS[x]
-    return native.relay(x, _TO_LIBRARIES)
+    return relays.relay(x, _TO_LIBRARIES)
 
 
 def _has_placeholder(args: tuple[Any, ...]) -> bool:
@@ -85,27 +85,26 @@ def _stays_users(function: Any, args: tuple[Any, ...]) -> bool:
     The subclass derives from a library's class, but no library code runs, so nothing need be
     converted.
     """
-    kind: Any = type(args[0]) if function is setattr else function
+    kind: Any = type(args[0]) if function is _setattr else function
     if not ownership.of_class(kind)[1]:
         return False
-    if function is setattr:
+    if function is _setattr:
         return kind.__setattr__ is object.__setattr__ and not hasattr(kind, args[1])
     return kind.__new__ is object.__new__ and _owner_of(kind.__init__) is Owner.USER
 
 
 def _start(target: Any, function: Any, args: tuple[Any, ...], kwargs: Any) -> tuple[Any, ...]:
-    if (function is setattr or isinstance(function, type)) and _stays_users(function, args):
+    if (function is _setattr or isinstance(function, type)) and _stays_users(function, args):
         return function, args, kwargs, _unchanged
     if function is target:
         while type(function) is _partial and not _has_placeholder(function.args):
             args, kwargs = (*function.args, *args), {**function.keywords, **(kwargs or {})}
             function = function.func
-    crossing: Crossing = Crossing()
-    return crossing.start(function, args, kwargs)
+    return crossing.new_crossing().start(function, args, kwargs)
 
 
 def _received(box: list[Any]) -> Any:
-    return Crossing()(box)
+    return crossing.new_crossing()(box)
 
 
 def _unchanged(box: list[Any]) -> Any:
@@ -151,12 +150,12 @@ def _is_called_back() -> bool:
     frame = frame.f_back
     while frame is not None and (owner := ownership.of_scope(frame.f_globals)) is Owner.PYTHON:
         frame = frame.f_back
-    return frame is None or owner is _LIBRARY or owner is _OPTIONAL or native.is_relaying(frame)
+    return frame is None or owner is _LIBRARY or owner is _OPTIONAL or relays.is_relaying(frame)
 
 
 def _inspect_returned(x: Any) -> Any:
     if not may_hold_arrays(x):
-        ownership.note_lifetime(native.kind_of(x))
+        ownership.note_lifetime(relays.kind_of(x))
         return_gate.trust(x)
         return x
     return for_library(x) if _is_called_back() else x
@@ -170,9 +169,9 @@ def before_collection(phase: Any, info: Any) -> None:
             forget()
 
 
-gate = native.Gate(_inspect)
-return_gate = native.Gate(_inspect_returned)
-export_gate = native.Gate(for_library)
+gate = relays.Gate(_inspect)
+return_gate = relays.Gate(_inspect_returned)
+export_gate = relays.Gate(for_library)
 """The gate for the result of `__array__`, which must be NumPy's array whoever the caller is."""
 _TO_LIBRARIES = Route(_start, gate.function, PLAIN, _received, stopwatches)
 _OF_PARTIALS = _TO_LIBRARIES._replace(plain=None)

@@ -6,21 +6,26 @@ from karray.api.host cimport small_calls
 from karray.dispatch.graph.storage cimport View
 from karray.dispatch.memory cimport host
 
-cdef object _ndarray, _reference_count, _weak_references, CPU, NUMBERS, _HELD_ONCE
+cdef object _ndarray, _reference_count, _weak_references, CPU, NUMBERS, _plain
+cdef dict _lent_within
+cdef Py_ssize_t _HELD_ONCE
 cdef int _DEEPEST, _DENSE, _OWNED_ALIGNED_WRITABLE
 cdef list stopwatches
 
 @cython.final
 cdef class Crossing:
-    cdef dict _lent, _given
+    cdef native.IdentityMap _lent, _given
     cdef list _exchanges
     cdef tuple _timing
     cdef object _arguments, _holders
 
+    cdef _begin(self)
     cpdef tuple start(self, function, tuple args, kwargs)
     cpdef hand_over(self, result)
     cdef _note_kept(self)
     cdef _release(self)
+    @cython.locals(position=Py_ssize_t)
+    cdef tuple _out_each(self, tuple given)
     cdef _out(self, x, int depth)
     cdef _exchange_within(self, container, int depth)
     cdef _counterpart(self, x, int depth)
@@ -29,7 +34,8 @@ cdef class Crossing:
     cdef _receive(self, holder, key)
     cdef _restore(self)
 
-cdef _references(holder, key)
+cpdef Crossing new_crossing()
+cdef Py_ssize_t _references(holder, key) except -2
 @cython.locals(flags=cython.longlong)
 cdef bint _is_unshared(holder, key) except -1
 cdef bint _is_among(kind, kinds) except -1

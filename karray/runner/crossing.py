@@ -32,11 +32,11 @@ PLAIN: set[type] = set(ALWAYS_PLAIN)
 """The types whose instances go to a library unchanged."""
 lent_within: dict[int, Any] = {}
 """By `id`, the replacement for each object nested in the arguments of a call in progress."""
+_plain, _lent_within = PLAIN, lent_within
 
 
 def _references(holder: Any, key: Any) -> Any:
-    """An item's reference count, or -1 if inexact: for another thread's object with no GIL."""
-    return _reference_count(holder[key]) if native.has_exact_count(holder[key]) else -1
+    return native.references_to(holder[key])
 
 
 _HELD_ONCE = _references([object()], 0)
@@ -49,7 +49,7 @@ def _is_unshared(holder: Any, key: Any) -> bool:
     array = holder[key]
     if not native.has_plain_dtype(array) or _weak_references(array):
         return False
-    flags = array.flags.num
+    flags = native.flags_of(array)
     return bool(flags & _OWNED_ALIGNED_WRITABLE == _OWNED_ALIGNED_WRITABLE and flags & _DENSE)
 
 
@@ -105,17 +105,15 @@ def may_hold_arrays(x: Any) -> bool:
 
 def for_library(result: Any) -> Any:
     """Convert a callback's result for the library that called it, which may keep it."""
-    crossing: Crossing = Crossing()
-    return crossing.hand_over(result)
+    return new_crossing().hand_over(result)
 
 
 class Crossing:
     __slots__ = ("_arguments", "_exchanges", "_given", "_holders", "_lent", "_timing")
 
-    def __init__(self) -> None:
-        # By `id`: each original's replacement, and each replacement's original.
-        self._lent: dict[Any, Any] = {}
-        self._given: dict[Any, Any] = {}
+    def _begin(self) -> None:
+        # Each original's replacement, and each replacement's original.
+        self._lent, self._given = native.new_identity_map(), native.new_identity_map()
         # (exchange, depth) pairs. An outer container comes before those inside it.
         self._exchanges: list[Any] = []
         self._arguments: Any = None
@@ -124,16 +122,16 @@ class Crossing:
 
     def start(self, function: Any, args: tuple[Any, ...], kwargs: Any) -> tuple[Any, ...]:
         """Convert a call's arguments. See `Route.start`."""
-        given = args, kwargs
+        positional, named = args, kwargs
         try:
-            args = tuple([self._out(x, 0) for x in args])
+            args = self._out_each(args)
             if kwargs:
                 kwargs = {name: self._out(x, 0) for name, x in kwargs.items()}
         except BaseException:
             self._restore()
             raise
         if self._exchanges:
-            self._arguments = given, args, kwargs
+            self._arguments = positional, named, args, kwargs
             self._holders = [_holders_of(exchange) for exchange, _ in self._exchanges]
         if stopwatches:
             self._timing = tuple(stopwatches)
@@ -175,25 +173,33 @@ class Crossing:
                 outermost = depth if _holders_of(exchange) > self._holders[position] else _DEEPEST
             exchange.is_kept |= outermost < _DEEPEST
 
+    def _out_each(self, given: tuple[Any, ...]) -> tuple[Any, ...]:
+        args = given
+        for position in range(len(given)):
+            if (lent := self._out(given[position], 0)) is not given[position]:
+                args = native.replaced(args, position, lent, args is not given)
+        return args
+
     def _out(self, x: Any, depth: Any) -> Any:
         kind, is_array = type(x), handles.is_array(x)
-        if not is_array and _is_among(kind, PLAIN):
+        if not is_array and _is_among(kind, _plain):
             return x
-        identity = id(x)
-        if identity in self._lent:
-            return self._lent[identity]
+        if (lent := self._lent.get(x)) is not None:
+            return lent
         if not is_array and _is_among(kind, containers.KINDS):
             self._exchange_within(x, depth)
             return x
         lent = self._counterpart(x, depth)
         if lent is not x or kind is _ndarray:
-            self._lent[identity], self._given[id(lent)] = lent, x
+            self._lent.put(x, lent)
+            self._given.put(lent, x)
             if depth and lent is not x:
-                lent_within[identity] = lent
+                _lent_within[native.identity(x)] = lent
         return lent
 
     def _exchange_within(self, container: Any, depth: Any) -> None:
-        self._lent[id(container)], position = container, len(self._exchanges)
+        self._lent.put(container, container)
+        position = len(self._exchanges)
         places, exchange = containers.look_into(container, _is_searched(container, depth))
         if exchange is not None:
             self._exchanges.append((exchange, depth))
@@ -244,14 +250,15 @@ class Crossing:
         kind = type(holder[key])
         if kind is not _ndarray and _is_among(kind, NUMBERS):
             return
-        if (given := self._given.get(id(holder[key]))) is not None:
+        if (given := self._given.get(holder[key])) is not None:
             holder[key] = given
         elif kind is _ndarray:
             # An array with other references may occur twice in the result, and must convert once.
             array = None if _references(holder, key) == _HELD_ONCE else holder[key]
             self._receive(holder, key)
             if array is not None:
-                self._lent[id(holder[key])], self._given[id(array)] = array, holder[key]
+                self._lent.put(holder[key], array)
+                self._given.put(array, holder[key])
         elif kind is list or kind is dict:
             if depth < _DEEPEST and _references(holder, key) == _HELD_ONCE:
                 self._back_within(holder[key], depth)
@@ -298,8 +305,8 @@ class Crossing:
         self._arguments = None
         while self._exchanges:
             self._exchanges.pop()[0].leave()
-        if lent_within:
-            for key in self._lent:
+        if _lent_within:
+            for key in self._lent.identities():
                 lent_within.pop(key, None)
         self._lent.clear()
 
@@ -310,3 +317,12 @@ class Crossing:
                 view: View = handles.view_of(x)
                 if view.storage.device is not CPU:
                     shadowing.settle(view)
+
+
+def new_crossing() -> Crossing:
+    crossing: Crossing = Crossing.__new__(Crossing)
+    crossing._begin()
+    return crossing
+
+
+native.recycle_instances(Crossing)

@@ -126,7 +126,7 @@ short_lived: set[bool] = set()
 
 
 def note_lifetime(kind: Any) -> None:
-    """Note whether a `native.kind_of` result that is about to be cached may be short-lived."""
+    """Note whether a `relays.kind_of` result that is about to be cached may be short-lived."""
     if type(kind) is dict:
         lasts = getattr(sys.modules.get(kind.get("__name__", "")), "__dict__", None) is kind
     else:

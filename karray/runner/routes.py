@@ -1,4 +1,4 @@
-"""`Route`: the callbacks that tell `native.Relay` how to take a call across the boundary."""
+"""`Route`: the callbacks that tell `relays.Relay` how to take a call across the boundary."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -270,8 +270,8 @@ def test_trimming_the_pool_survives_another_thread_that_empties_it():
 
 def test_only_the_thread_that_made_an_array_trusts_its_count_if_there_is_no_gil():
     made_here = np.ones(3)
-    assert native.has_exact_count(made_here)
-    found = together(lambda _: native.has_exact_count(made_here))
+    assert native.references_to(made_here) > 0
+    found = together(lambda _: native.references_to(made_here) > 0)
     assert found == [not IS_FREE_THREADED] * THREADS
 
 

@@ -20,6 +20,23 @@ def test_a_periodic_stencil_stores_at_most_one_copy_and_its_result(device):
     assert [each.nbytes for each in compare(neighbours, u).allocations] == [*copies, u.nbytes]
 
 
+@pytest.mark.parametrize("shift", [(1, 0), (-2, 1)])
+def test_lone_rolls_stop_making_a_padded_copy_and_a_stencil_makes_one_again(configure, shift):
+    def lone(xp, u):
+        return xp.roll(u, shift, (0, 1))
+
+    def pair(xp, u):
+        return lone(xp, u) + xp.roll(u, 1, 1)
+
+    def allocated(function):
+        return [each.nbytes for each in compare(function, u).allocations]
+
+    configure(small=10)
+    u, padded = sample((41, 73)), 45 * 77 * 8
+    assert [allocated(lone) for _ in range(2)][-1] == [u.nbytes]
+    assert [allocated(pair) for _ in range(2)][-1] == [padded, u.nbytes]
+
+
 @pytest.mark.parametrize("shift", [1, 25])
 def test_rolls_take_one_launch_on_a_gpu(shift):
     def rolls(xp, u):

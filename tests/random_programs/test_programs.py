@@ -81,7 +81,7 @@ RULES = {
     "shared memory overlaps by its bytes": (writes, "may_alias", operator.is_),
     "a stored source becomes a copy": (writes, "_become_copy", _nothing),
     "a redefined value keeps its readers": (writes, "_redefine", _redefine_under_readers),
-    "an export is a write": (sharing, "before_write", evaluation.evaluate),
+    "an export is a write": (sharing, "_secure_readers", evaluation.evaluate),
     "shared memory is read at once": (nodes, "_reads_shared", _nothing),
     "a small store is a write": (handles, "_secure_readers", _nothing),
 }

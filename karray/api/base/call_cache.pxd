@@ -11,6 +11,7 @@ cdef class Call:
     cdef readonly Py_ssize_t arity
     cdef readonly bint is_exact, is_ufunc, has_exponent
     cdef readonly frozenset exact_types
+    cdef public frozenset constant_types
 
 @cython.final
 cdef class Action:

@@ -39,6 +39,7 @@ class Call:
     __slots__ = (
         "allows",
         "arity",
+        "constant_types",
         "exact_types",
         "general",
         "has_exponent",
@@ -64,6 +65,8 @@ class Call:
         self.numpys, self.arity, self.resolve, self.allows = numpys, arity, resolve, allows
         self.is_exact, self.is_ufunc, self.has_exponent = exact, ufunc, exponent
         self.exact_types = types if exact else frozenset()
+        # For arrays of these types NumPy fills in a constant result, without reading them.
+        self.constant_types: frozenset[type] = frozenset()
         # An operator also has an in-place form, and a general function for calls with no action.
         self.update: Any = None
         self.general: Any = None
@@ -84,7 +87,10 @@ def of_ufunc(numpys: Any, arity: Any, operation: Any, resolve: Any = None) -> Ca
     """The `Call` of a ufunc or operator that computes a row of the operation table."""
     exact, exponent = bool(operation.exact), operation.name == "power"
     types = exact_types(operation.exact)
-    return Call(numpys, arity, resolve, exact=exact, types=types, ufunc=True, exponent=exponent)
+    call = Call(numpys, arity, resolve, exact=exact, types=types, ufunc=True, exponent=exponent)
+    if operation.name in ("isnan", "isinf", "isfinite"):
+        call.constant_types = frozenset(t for t in NUMBERS if np.dtype(t).kind in "biu")
+    return call
 
 
 class Action:

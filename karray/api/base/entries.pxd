@@ -33,5 +33,5 @@ cdef class UfuncEntry(Forwarder):
     cdef public Call _cached
     cdef public object _general
 
-    cdef bint forwards(self, Py_ssize_t count, bint has_names) except -1
+    cdef bint forwards(self, Py_ssize_t count, bint has_names, double greatest) except -1
     cdef called(self, Arguments args)

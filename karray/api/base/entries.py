@@ -64,18 +64,16 @@ class Cached(Wrapper):
 
 
 class Converter(Wrapper):
-    """A conversion function that returns its argument as it is when given only a karray array."""
+    """A conversion function that returns its argument as it is when given only a `kept_type`."""
 
-    def __init__(self, general: Any) -> None:
-        self.general = general
+    def __init__(self, general: Any, kept_type: Any) -> None:
+        self.general, self.kept_type = general, kept_type
 
     def __get__(self, instance: Any, owner: Any) -> Any:
         """NumPy's versions are built-in functions, which do not bind as methods."""
         return self
 
     def called(self, args: Arguments) -> Any:
-        if args.total == args.count == 1 and handles.is_array(x := args.at(0)):
-            return x
         return args.passed_to(self.general)
 
 
@@ -103,7 +101,7 @@ class UfuncEntry(Forwarder):
     _cached: Call | None
     _general: Any
 
-    def forwards(self, count: Any, has_names: Any) -> bool:
+    def forwards(self, count: Any, has_names: Any, greatest: Any) -> bool:
         call: Call | None = self._cached
         if call is None or count != call.arity or has_names or settings.array_scalars:
             return False

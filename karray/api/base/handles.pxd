@@ -24,6 +24,7 @@ cpdef bint is_minor(Storage storage) except -1
 cpdef resident(Handle x)
 cpdef host_of(Handle x)
 cpdef whole_host(Handle x)
+cpdef bint is_free_to_write(Handle x) except -1
 cpdef before_numpy_writes(Handle x)
 cpdef writable_host(x)
 cpdef list storages_of(tuple arrays)

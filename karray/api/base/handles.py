@@ -182,12 +182,17 @@ def _secure_readers(storage: Storage) -> None:
     writes.before_write(storage)
 
 
+def is_free_to_write(x: Handle) -> bool:
+    """Whether no pending or running work can be reading an array in the CPU's memory."""
+    root: Handle = x if x.view_base is None else x.view_base
+    view: View | None = root.graph_view
+    return view is None or not (view.storage.readers or running)
+
+
 def before_numpy_writes(x: Handle) -> None:
     """Compute the pending readers of an array in the CPU's memory, so that NumPy may write it."""
-    root: Handle = root_of(x)
-    view: View | None = root.graph_view
-    if view is not None and (view.storage.readers or running):
-        _secure_readers(view.storage)
+    if not is_free_to_write(x):
+        _secure_readers(view_of(root_of(x)).storage)
 
 
 def writable_host(x: Any) -> Any:

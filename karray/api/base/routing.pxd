@@ -23,6 +23,7 @@ cdef bint _suits_numpy(Call call, double size, x, y) except -1
 cdef bint _stays_deferred(Action action, list operands) except -1
 @cython.locals(position=Py_ssize_t)
 cdef list _at_hand(Call call, tuple args, bint computes)
+cdef list _fetched(Call call, tuple args, list operands)
 cdef _answer(result, x, y)
 cdef _by_numpy(Call call, list given, tuple args, kwargs)
 cdef _handed(View view)

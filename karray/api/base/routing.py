@@ -54,6 +54,8 @@ def _suits_numpy(call: Call, size: float, x: Any, y: Any) -> bool:
     """Whether NumPy should run a call on operands at hand. `x` and `y` are the last two."""
     if size < settings.small_when_hot and size < settings.small:
         return True
+    if call.constant_types and native.number_type(shown(x)) in call.constant_types:
+        return settings.small > 0
     if not (payoff.is_medium(size) and _is_exact(call, x) and _is_exact(call, y)):
         return size < settings.small
     return payoff.is_numpys_turn(size)
@@ -98,6 +100,8 @@ def _at_hand(call: Call, args: tuple[Any, ...], computes: bool) -> list[Any] | N
 
 def _fetched(call: Call, args: tuple[Any, ...], operands: list[Any]) -> list[Any]:
     """Like `_at_hand`, for operands on the CPU, but computes whatever is pending for them."""
+    if (given := _at_hand(call, args, False)) is not None:
+        return given
     if call.arity > 1:
         folds.evaluate_together([x for x in operands if isinstance(x, View)])
     return [handles.host_of(x) if isinstance(x, Handle) else x for x in args]

@@ -6,7 +6,7 @@ from karray.dispatch.fusion cimport payoff
 from karray.settings cimport Settings
 
 cdef Settings settings
-cdef object _ndarray, _asarray, _bool, _count_nonzero, CPU
+cdef object _ndarray, _asarray, _bool, _count_nonzero, _take, _put, _searchsorted, _RAISE, _LEFT, CPU
 cdef frozenset _INTEGERS
 cdef Py_ssize_t _SAMPLE_STEP, _MOST_SAMPLES, _LONG_RUN, _LONG_RUN_IF_LARGE, _SPARSE, TIMES_SMALL
 

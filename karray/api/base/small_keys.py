@@ -14,6 +14,9 @@ from karray.launch.device import CPU
 from karray.settings import TIMES_COPIED, TIMES_SMALL, settings
 
 _ndarray, _asarray, _bool = np.ndarray, np.asarray, np.bool
+_take, _put, _searchsorted = _ndarray.take, _ndarray.put, _ndarray.searchsorted
+# NumPy is quicker if it is not given the defaults.
+_RAISE, _LEFT = "raise", "left"
 _count_nonzero = getattr(np.count_nonzero, "_implementation", np.count_nonzero)
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in "bhilqBHILQ")})
 # The step is prime, so that the samples do not line up with the rows of a mask.
@@ -165,3 +168,24 @@ def for_numpy(a: Any, key: Any, fills: Any = False) -> Any:
         return None
     is_short = native.rank_of(a) == 1 and native.size_of(shown) < settings.small
     return shown if is_short or _is_little(a, (shown,)) else None
+
+
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = _RAISE) -> Any:
+    """NumPy's method, without its fixed cost if there are only a few indices."""
+    if not (axis is None and out is None and mode is _RAISE):
+        return _take(a, indices, axis, out, mode)
+    few = native.elements_at(a, indices)
+    return _take(a, indices) if few is None else few
+
+
+def put(a: Any, indices: Any, values: Any, mode: Any = _RAISE) -> None:
+    """Like `take`, for NumPy's `put`."""
+    if not (mode is _RAISE and native.stored_at(a, indices, values)):
+        _put(a, indices, values, mode)
+
+
+def searchsorted(a: Any, v: Any, side: Any = _LEFT, sorter: Any = None) -> Any:
+    """Like `take`, for NumPy's `searchsorted` of one number."""
+    v = native.quickest_form(v, a)
+    is_plain = side is _LEFT and sorter is None
+    return _searchsorted(a, v) if is_plain else _searchsorted(a, v, side, sorter)

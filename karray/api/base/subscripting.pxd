@@ -21,6 +21,8 @@ cdef bint _assigned_sequence(Handle x, key, items, Py_ssize_t integers) except -
 @cython.locals(integers=Py_ssize_t)
 cdef bint _assigned_part(Handle x, key, value) except -1
 cdef bint _by_numpy(Handle x, key, source) except -1
+cdef _few_indices(key)
+cdef _received(Handle x, part)
 cpdef bint assigned(Handle x, key, value) except -1
 @cython.locals(integers=Py_ssize_t)
 cpdef get(Handle x, key)

@@ -134,24 +134,36 @@ def _assigned_part(x: Handle, key: Any, value: Any) -> bool:
 
 def _by_numpy(x: Handle, key: Any, source: Any) -> bool:
     handles.before_numpy_writes(x)
-    x.host_array[key] = source
+    native.store(x.host_array, key, source)
     return True
+
+
+def _few_indices(key: Any) -> Any:
+    """NumPy's array for a key, or None unless it is certain to be small work."""
+    indices = key if type(key) is _ndarray else native.host_array_of(key)
+    return indices if native.size_of(indices) < settings.small else None
 
 
 def assigned(x: Handle, key: Any, value: Any) -> bool:
     """`x[key] = value`. False if the general function must do that."""
-    if settings.small > 1 and native.fits_element(x.host_array, key, value):
-        handles.before_numpy_writes(x)
-        native.set_element(x.host_array, key, value)
-        return True
+    a = x.host_array
+    if a is not None and settings.small > 1 and handles.is_free_to_write(x):
+        if native.stored_element(a, key, value):
+            return True
+        if native.rank_of(a) == 1 and native.stored_at(a, _few_indices(key), value):
+            return True
     return _assigned_part(x, key, value)
+
+
+def _received(x: Handle, part: Any) -> Any:
+    return native.handle_of_view(x, part) if type(part) is _ndarray else handles.answer(part)
 
 
 def get(x: Handle, key: Any) -> Any:
     """`x[key]`, or None if the general function must find it."""
+    if (part := native.part_of(x.host_array, key)) is not None:
+        return _received(x, part)
     integers = _integers_in(key)
-    if integers > 0 and (element := native.element_of(x.host_array, key)) is not None:
-        return handles.answer(element)
     if x.host_array is None and handles.in_memory(x) is None:
         if (view := _part(x, key, integers)) is not None:
             return handles.showing(x, view)
@@ -162,11 +174,8 @@ def get(x: Handle, key: Any) -> Any:
     if type(a) is not _ndarray:
         return None
     if integers == _ADVANCED:
+        if native.rank_of(a) == 1 and (few := native.elements_at(a, _few_indices(key))) is not None:
+            return handles.wrap(few)
         index = small_keys.for_numpy(a, key)
         return None if index is None else handles.wrap(a[index])
-    if native.number_type(a) is _void:
-        return None
-    part = a[key]
-    return (
-        handles.wrap(part, handles.root_of(x)) if type(part) is _ndarray else handles.answer(part)
-    )
+    return None if native.number_type(a) is _void else _received(x, a[key])

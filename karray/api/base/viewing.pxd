@@ -6,11 +6,10 @@ cdef class Viewing(Handle):
     pass
 
 cdef object _ndarray, _dtype, _complex64, _complex128, _C, _ZERO, _ONE
-cdef object _reshape, _ravel, _transpose, _swapaxes, _squeeze, _diagonal, _view, _item
+cdef object _transpose, _swapaxes, _squeeze, _diagonal, _view, _item
 cdef frozenset NUMBERS
 
 cdef _side(Handle x)
 cdef _in_memory(x)
-cdef _showing(Handle x, view)
 cdef bint _is_dense(a) except -1
 cdef _retyped(a, dtype)

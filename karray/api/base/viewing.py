@@ -17,9 +17,9 @@ general = SimpleNamespace()
 """The functions that handle all other cases, which `api.ndarray` supplies."""
 
 _ndarray, _dtype, _complex64, _complex128 = np.ndarray, np.dtype, np.complex64, np.complex128
-_reshape, _ravel, _transpose, _swapaxes, _squeeze, _diagonal, _view, _item = (
+_transpose, _swapaxes, _squeeze, _diagonal, _view, _item = (
     getattr(_ndarray, name)
-    for name in ("reshape", "ravel", "transpose", "swapaxes", "squeeze", "diagonal", "view", "item")
+    for name in ("transpose", "swapaxes", "squeeze", "diagonal", "view", "item")
 )
 # NumPy is quicker if it is not given the defaults.
 _C, _ZERO, _ONE = "C", 0, 1
@@ -32,11 +32,6 @@ def _side(x: Handle) -> Any:
 def _in_memory(x: Any) -> Any:
     a = native.host_array_of(x)
     return handles.in_memory(x) if a is None and handles.is_array(x) else a
-
-
-def _showing(x: Handle, view: Any) -> Any:
-    """The array for `view`, a NumPy view of the memory of `x`."""
-    return x if view is x.host_array else handles.wrap(view, handles.root_of(x))
 
 
 def _is_dense(a: Any) -> bool:
@@ -53,8 +48,19 @@ def _retyped(a: Any, dtype: Any) -> Any:
         or (type(dtype) is type and dtype in NUMBERS)
     ):
         view = _view(a, dtype)
-        return view if native.has_plain_dtype(view) and not a.itemsize % view.itemsize else None
+        if native.has_plain_dtype(view) and not native.itemsize_of(a) % native.itemsize_of(view):
+            return view
     return None
+
+
+def has_axes(a: Any) -> bool:
+    """`numpy.iterable` of NumPy's array."""
+    return native.rank_of(a) > 0
+
+
+def is_fortran(a: Any) -> bool:
+    """`numpy.isfortran` of NumPy's array."""
+    return not native.is_c_contiguous(a) and bool(a.flags.f_contiguous)
 
 
 class Viewing(Handle):
@@ -65,7 +71,7 @@ class Viewing(Handle):
     @property
     def shape(self) -> Any:
         """The length of each axis. Assigning to it reshapes in place."""
-        return _side(self).shape
+        return native.shape_of(_side(self))
 
     @shape.setter
     def shape(self, value: Any) -> None:
@@ -83,7 +89,7 @@ class Viewing(Handle):
     @property
     def ndim(self) -> Any:
         """The number of axes."""
-        return len(_side(self).shape)
+        return native.rank_of(self.host_array) or len(_side(self).shape)
 
     @property
     def size(self) -> Any:
@@ -94,14 +100,14 @@ class Viewing(Handle):
     def T(self) -> Any:
         """A view with the axes reversed."""
         if type(a := handles.resident(self)) is _ndarray:
-            return handles.wrap(a.T, handles.root_of(self))
+            return native.handle_of_view(self, native.transposed(a))
         return general.transpose(self)
 
     @property
     def real(self) -> Any:
         """A view of the real parts. Assigning to it writes them."""
         if native.has_plain_dtype(a := _in_memory(self)):
-            return _showing(self, a.real)
+            return native.handle_of_view(self, native.real_part(a))
         return general.real(self)
 
     @real.setter
@@ -113,7 +119,7 @@ class Viewing(Handle):
         """A view of the imaginary parts, or read-only zeros. Assigning to it writes them."""
         a, kind = self.host_array, native.number_type(self.host_array)
         if type(a) is _ndarray and (kind is _complex128 or kind is _complex64):
-            return _showing(self, a.imag)
+            return native.handle_of_view(self, a.imag)
         return general.imag(self)
 
     @imag.setter
@@ -130,14 +136,14 @@ def reshape(self: Any, *shape: Any, order: Any = "C", copy: Any = None) -> Any:
         raise TypeError("reshape() needs a shape")
     lengths = shape[0] if len(shape) == 1 else shape
     if order is _C and copy is None and _is_dense(a := _in_memory(self)):
-        return _showing(self, _reshape(a, lengths))
+        return native.handle_of_view(self, native.reshaped(a, lengths))
     return general.reshape(self, lengths, order, copy=copy)
 
 
 def ravel(self: Any, order: Any = "C") -> Any:
     """The elements along one axis: a view where possible."""
     if order is _C and _is_dense(a := _in_memory(self)):
-        return _showing(self, _ravel(a))
+        return native.handle_of_view(self, native.flattened(a))
     return general.ravel(self, order)
 
 
@@ -145,21 +151,24 @@ def transpose(self: Any, *axes: Any) -> Any:
     """A view with the axes in this order, or reversed."""
     order = axes[0] if len(axes) == 1 else axes or None
     if native.has_plain_dtype(a := _in_memory(self)):
-        return _showing(self, a.T if order is None else _transpose(a, order))
+        return native.handle_of_view(
+            self, native.transposed(a) if order is None else _transpose(a, order)
+        )
     return general.transpose(self, order)
 
 
 def swapaxes(self: Any, axis1: Any, axis2: Any) -> Any:
     """A view with two axes exchanged."""
     if native.has_plain_dtype(a := _in_memory(self)):
-        return _showing(self, _swapaxes(a, axis1, axis2))
+        return native.handle_of_view(self, _swapaxes(a, axis1, axis2))
     return general.swapaxes(self, axis1, axis2)
 
 
 def squeeze(self: Any, axis: Any = None) -> Any:
     """A view without these axes of length 1, or without any."""
     if native.has_plain_dtype(a := _in_memory(self)):
-        return _showing(self, _squeeze(a) if axis is None else _squeeze(a, axis))
+        is_unchanged = axis is None and not native.has_unit_axis(a)
+        return self if is_unchanged else native.handle_of_view(self, _squeeze(a, axis))
     return general.squeeze(self, axis)
 
 
@@ -167,7 +176,9 @@ def diagonal(self: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     """A read-only view of the diagonals over two axes, which become one last axis."""
     if native.has_plain_dtype(a := _in_memory(self)):
         is_main = offset is _ZERO and axis1 is _ZERO and axis2 is _ONE
-        return _showing(self, _diagonal(a) if is_main else _diagonal(a, offset, axis1, axis2))
+        return native.handle_of_view(
+            self, native.main_diagonal(a) if is_main else _diagonal(a, offset, axis1, axis2)
+        )
     return general.diagonal(self, offset, axis1, axis2)
 
 
@@ -175,11 +186,13 @@ def view(self: Any, dtype: Any = ..., type: Any = None) -> Any:
     """The same memory as another dtype or class."""
     a = _in_memory(self)
     retyped = _retyped(a, dtype) if type is None and native.has_plain_dtype(a) else None
-    return general.view(self, dtype, type) if retyped is None else _showing(self, retyped)
+    return (
+        general.view(self, dtype, type) if retyped is None else native.handle_of_view(self, retyped)
+    )
 
 
 def item(self: Any, *args: Any) -> Any:
     """One element as Python's number, by its position in C order or by its indices."""
     if type(a := _in_memory(self)) is _ndarray and len(args) < 2:
-        return _item(a, args[0]) if args else _item(a)
+        return native.item_of(a, args[0]) if args else _item(a)
     return handles.host_of(self).item(*args)

@@ -61,7 +61,7 @@ _COPIES = {
 # general function has launched its kernel. Larger arrays gain from threads, pooled memory and
 # fusion.
 _MEDIUM = {
-    *functions("empty zeros ones full empty_like zeros_like ones_like full_like"),
+    *functions("zeros ones full zeros_like ones_like full_like"),
     *functions("arange linspace indices tri meshgrid"),
     *functions(
         "asarray asanyarray ascontiguousarray asfortranarray asarray_chkfinite astype require"
@@ -76,6 +76,8 @@ _SHORT_MEDIUM = {
 IN_MEMORY = {
     **dict.fromkeys(VIEWS, math.inf),
     **dict.fromkeys(_COPIES, TIMES_COPIED),
+    # Up to this size `malloc` reuses freed memory, so karray's pool would save no page faults.
+    **dict.fromkeys(functions("empty empty_like"), TIMES_COPIED),
     **dict.fromkeys(_MEDIUM, TIMES_SMALL),
     **dict.fromkeys(_SHORT_MEDIUM, TIMES_SHORT),
 }

@@ -10,7 +10,7 @@ from karray.settings cimport Settings
 cdef Settings settings
 cdef object _ndarray, _SMALL, _DECLINED, _NUMPYS, Array, Scalar, CPU, chosen_device
 cdef frozenset NUMBERS, _NUMPY_NUMBERS, _PLAIN
-cdef Py_ssize_t _LONGEST_SEARCHED
+cdef Py_ssize_t _LONGEST_SEARCHED, _HELD_ONCE
 
 @cython.final
 cdef class _Survey:
@@ -23,13 +23,15 @@ cdef class Threshold:
     cdef readonly double in_memory, times
 
 cdef class ShortPath(Wrapper):
-    cdef object _method, _numpys
+    cdef object _method
     cdef Threshold _threshold
     cdef frozenset _refused
     cdef readonly Py_ssize_t _positional
     cdef Py_ssize_t _written
-    cdef bint _is_bounded, _makes_arrays
+    cdef bint _is_bounded, _makes_arrays, _takes_length
 
+    cdef bint forwards(self, Py_ssize_t count, bint has_names, double greatest) except -1
+    cdef received(self, array)
     cdef called(self, Arguments args)
 
 cdef class Product(Wrapper):
@@ -52,5 +54,5 @@ cdef _received(result, Arguments args)
 cdef bint _is_small(ShortPath path, _Survey survey, Arguments args) except -1
 cdef bint _readied(target) except -1
 cpdef default_device()
-@cython.locals(is_method=bint, is_ours=bint, position=Py_ssize_t)
+@cython.locals(is_method=bint, is_new=bint, is_ours=bint, position=Py_ssize_t)
 cdef _answer(ShortPath path, Arguments args)

@@ -32,6 +32,15 @@ _LONGEST_SEARCHED = 16
 _DECLINED = object()
 
 
+def _references_if_held_once() -> int:
+    """The reference count of a function's own new object, which differs among Python's versions."""
+    new = object()
+    return native.references_to(new)
+
+
+_HELD_ONCE = _references_if_held_once()
+
+
 def elements(x: Any) -> Any:
     """An argument's number of elements, for measuring work. Lists are assumed not to be ragged."""
     kind = type(x)
@@ -201,6 +210,7 @@ class ShortPath(Wrapper):
 
     `written` is the position of an argument that the function writes to, and `takes_out` allows
     `out=`. A function that `makes_arrays` puts them on the default device, whatever it is given.
+    If it `takes_length`, a sole integer is the length of its result.
     """
 
     def __init__(
@@ -214,9 +224,10 @@ class ShortPath(Wrapper):
         written: Any = -1,
         takes_out: Any = False,
         makes_arrays: Any = False,
+        takes_length: Any = False,
     ) -> None:
-        self._numpys, self._positional, self._threshold = numpys, positional, threshold
-        self._is_bounded = is_bounded
+        self._positional, self._threshold = positional, threshold
+        self._is_bounded, self._takes_length, self.direct = is_bounded, takes_length, numpys
         self._method, self._written, self._makes_arrays = method, written, makes_arrays
         self._refused = NOT_FOR_NUMPY - {"out"} if takes_out else NOT_FOR_NUMPY
 
@@ -224,6 +235,15 @@ class ShortPath(Wrapper):
         """Put this path in front of `general`, and return the combined function."""
         self.general = general
         return self
+
+    def forwards(self, count: Any, has_names: Any, greatest: Any) -> bool:
+        if not self._takes_length or count != 1 or has_names:
+            return False
+        is_small = 0 < greatest < settings.small * self._threshold.in_memory
+        return is_small and default_device() is CPU and timing.in_numpy(self, _SMALL) is self
+
+    def received(self, array: Any) -> Any:
+        return handles.wrap(array)
 
     def called(self, args: Arguments) -> Any:
         result = _answer(self, args)
@@ -303,7 +323,7 @@ def _answer(path: ShortPath, args: Arguments) -> Any:
     out = args.option("out", None) if args.count < args.total else None
     if out is not None and not (type(out) is Array and _readied(out)):
         return _DECLINED
-    numpys = path._method if is_method and path._method is not None else path._numpys
+    numpys = path._method if is_method and path._method is not None else path.direct
     try:
         result = args.lent_to(timing.in_numpy(numpys, _SMALL))
     except (Warning, FloatingPointError):
@@ -311,6 +331,9 @@ def _answer(path: ShortPath, args: Arguments) -> Any:
         raise
     except Exception:
         return _DECLINED
+    is_new = native.references_to(result) == _HELD_ONCE and native.base_of(result) is None
+    if is_new and native.has_plain_dtype(result):
+        return handles.wrap(result)
     return _received(result, args)
 
 

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from karray.api.base import entries
+from karray.api.base import entries, small_keys, viewing
+from karray.api.base.arrays import Array
 from karray.api.host import break_even, small_calls, small_work
 from karray.api.host.break_even import Work as Work
 from karray.api.host.break_even import functions
@@ -39,6 +40,7 @@ _BOUNDED = {
 WRITERS = set(functions("copyto fill_diagonal place put put_along_axis putmask"))
 """The functions that write to their first argument."""
 _MAKERS = set(functions("empty zeros ones full arange linspace eye identity indices tri"))
+_OF_A_LENGTH = set(functions("empty zeros ones arange"))
 _CONVERTERS = set(functions("asarray asanyarray from_dlpack"))
 _IF_AT_HAND = Threshold(0, None, math.inf)
 _PRODUCTS: dict[Any, _Function] = {np.dot: np.ndarray.dot, np.matmul: np.matmul}
@@ -125,14 +127,18 @@ _METHODS: dict[Any, _Function] = {
     **{
         function: getattr(np.ndarray, function.__name__)
         for function in (
-            *functions("argmin argmax cumsum take repeat searchsorted round put nonzero trace"),
+            *functions("argmin argmax cumsum repeat round nonzero trace"),
             *functions("transpose swapaxes squeeze diagonal ravel"),
         )
     },
     **{f: operator.attrgetter(f.__name__) for f in functions("shape ndim size real imag")},
+    np.take: small_keys.take,
+    np.put: small_keys.put,
+    np.searchsorted: small_keys.searchsorted,
+    np.iterable: viewing.has_axes,
+    np.isfortran: viewing.is_fortran,
     np.reshape: lambda a, shape, order="C": a.reshape(shape, order=order),
     np.matrix_transpose: operator.attrgetter("mT"),
-    np.isfortran: operator.attrgetter("flags.fnc"),
 }
 
 
@@ -168,6 +174,7 @@ def _path(
         written=0 if writes else -1,
         takes_out=original is np.take,
         makes_arrays=original in _MAKERS,
+        takes_length=original in _OF_A_LENGTH,
     )
 
 
@@ -180,7 +187,7 @@ def quickened(
     quick = ours if path is None else path.before(ours)
     if original in _PRODUCTS:
         return small_calls.Product(quick, _PRODUCTS[original])
-    return entries.Converter(quick) if original in _CONVERTERS else quick
+    return entries.Converter(quick, Array) if original in _CONVERTERS else quick
 
 
 def quickened_method(ours: _Function, name: str, work: Work | None = None) -> _Function:
@@ -204,7 +211,9 @@ def quickened_update(ufunc: np.ufunc) -> _Function:
     if ufunc is np.power:
         # NumPy would find a negative exponent only after it had changed part of the array.
         return ufunc.at
-    return ShortPath(ufunc.at, 3, _IF_AT_HAND, written=0).before(ufunc.at)
+    path = ShortPath(ufunc.at, 3, _IF_AT_HAND, written=0).before(ufunc.at)
+    path.__name__, path.__doc__ = "at", ufunc.at.__doc__
+    return path
 
 
 def _of_own_compress(a: Any, condition: Any, axis: Any = None) -> Any:
@@ -214,7 +223,7 @@ def _of_own_compress(a: Any, condition: Any, axis: Any = None) -> Any:
 _ANY_NUMBER = np.iinfo(np.intp).max
 MEMBERS: dict[str, Any] = {
     **{
-        name: _path(getattr(np, name), getattr(np.ndarray, name), positional, True, None)
+        name: _path(getattr(np, name), _METHODS[getattr(np, name)], positional, True, None)
         for name, positional in {"repeat": _ANY_NUMBER, "put": _ANY_NUMBER, "take": 3}.items()
     },
     "compress": ShortPath(np.ndarray.compress, 3, Threshold(0, _of_own_compress, TIMES_SMALL)),

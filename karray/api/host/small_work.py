@@ -234,6 +234,10 @@ def of_trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any
     return a.size / max(shape[axis1], shape[axis2])
 
 
+def of_last_trace(x: Any, **_: Any) -> Any:
+    return of_trace(x, 0, -2, -1)
+
+
 def of_require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
     """A request for OWNDATA never goes to NumPy, which cannot tell if our array owns its memory."""
     return math.inf if "O" in {name[0].upper() for name in requirements or ()} else of_copy(a)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from karray.api.base.arrays import Array
-from karray.api.host import break_even, vendor_calls
+from karray.api.host import break_even, small_work, vendor_calls
 from karray.api.host.mirroring import composes, mirrors
 from karray.api.linalg import products
 from karray.api.manipulation import reshaping
@@ -42,7 +42,7 @@ def diagonal(x: Any, /, *, offset: int = 0) -> Array:
     return reshaping.diagonal(x, offset, -2, -1)
 
 
-@mirrors(np.linalg.trace, is_bounded=True, work=lambda x, **_: x.size / max(x.shape[-2:]))
+@mirrors(np.linalg.trace, is_bounded=True, work=small_work.of_last_trace)
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
     """The sums of the diagonals over the last two axes."""
     return products.trace(x, offset, -2, -1, dtype)

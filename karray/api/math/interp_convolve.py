@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from karray import caches
 from karray.api.base import probes, values
 from karray.api.base.arrays import Array
 from karray.api.creation import filled
@@ -92,6 +93,7 @@ def interp(
     return vendor_calls.scalar_if_0d(result.reshape(arrays[0].shape))
 
 
+@caches.memoized(256)
 def _numpy_slides(dtype: DType, taps: int) -> bool:
     """Whether NumPy's unrolled loops and BLAS apply, and we have only a slower reduction."""
     return dtype.char in "fdFD" and not products.suits_windows(CPU, dtype, taps)

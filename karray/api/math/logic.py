@@ -107,7 +107,10 @@ isneginf = _infinity_test(np.isneginf, "less")
 @composes(np.isreal, work=break_even.MEDIUM)
 def isreal(x: Any) -> Array:
     """Where the imaginary part is zero."""
-    real: Array = values.as_array(x).imag == 0
+    array = values.as_array(x)
+    if array.ndim and array.dtype.kind in "biuf":
+        return filled.full_like(array, True, bool, "A")
+    real: Array = array.imag == 0
     return real
 
 

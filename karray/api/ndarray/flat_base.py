@@ -55,7 +55,8 @@ class FlatBase:
             if (position := native.flat_position(a, key)) >= 0:
                 return handles.answer(native.flat_item(a, position))
             if (few := _few(a, key)) is not None:
-                return handles.wrap(a.flat[few])
+                found = native.elements_at(a, few)
+                return handles.wrap(a.flat[few] if found is None else found)
         return self._get(key)  # type: ignore[attr-defined]
 
     def __setitem__(self, key: Any, value: Any) -> None:

@@ -14,8 +14,9 @@ cdef class Draw(Forwarder):
     cdef object __weakref__, _quickened
     cdef bint _is_composed, _writes
     cdef Py_ssize_t _size_position
+    cdef double _most
 
-    cdef bint forwards(self, Py_ssize_t count, bint has_names) except -1
+    cdef bint forwards(self, Py_ssize_t count, bint has_names, double greatest) except -1
     cdef received(self, array)
     cdef called(self, Arguments args)
     cdef _size_in(self, tuple args, dict kwargs)

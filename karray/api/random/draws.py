@@ -108,10 +108,11 @@ class Draw(Forwarder):
         is_method = original.__name__ != original.__qualname__ and not hasattr(original, "__self__")
         self.direct, self.leading = original, int(is_method)
         self._quickened, self._writes = quickened, original.__name__ in _WRITERS
+        self._most = math.inf
         if quickened is not None:
             position = large_draws.position_of_size(original.__name__)
             self._size_position = -1 if position is None else self.leading + position
-            self.largest = math.cbrt(_MOST_LEFT) if position is None else _MOST_LEFT
+            self._most = math.cbrt(_MOST_LEFT) if position is None else _MOST_LEFT
         self._is_composed = original.__name__ in _COMPOSED
         functools.update_wrapper(self, original, updated=())
         self.__module__ = "karray.random"
@@ -125,8 +126,8 @@ class Draw(Forwarder):
     def __repr__(self) -> str:
         return f"<function {self.__qualname__}>"  # type: ignore[attr-defined]
 
-    def forwards(self, count: Any, has_names: Any) -> bool:
-        return not self._is_composed
+    def forwards(self, count: Any, has_names: Any, greatest: Any) -> bool:
+        return not self._is_composed and bool(greatest <= self._most)
 
     def received(self, array: Any) -> Any:
         caller: _Caller = _thread.caller

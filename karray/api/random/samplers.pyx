@@ -32,9 +32,7 @@ cdef extern from "samplers.h" nogil:
 
 from karray cimport native
 
-
-cdef Wide _wide(number):
-    return Wide(number >> 64, number & 0xFFFFFFFFFFFFFFFF)
+_WORD = 1 << 64
 
 
 cdef void *_data_of(line) except? NULL:
@@ -56,9 +54,12 @@ cdef class PcgSampler:
             survey_ziggurat(&self._ziggurat, <Routine>routine, self._shape)
 
     def fill(self, dict state, bint is_dxsm, line, double start, double scale):
-        cdef Pcg pcg = Pcg(_wide(state["state"]), _wide(state["inc"]), is_dxsm)
+        cdef Pcg pcg
         cdef double *out = <double *>_data_of(line)
         cdef Py_ssize_t count = len(line)
+        pcg.state.high, pcg.state.low = divmod(state["state"], _WORD)
+        pcg.increment.high, pcg.increment.low = divmod(state["inc"], _WORD)
+        pcg.is_dxsm = is_dxsm
         with nogil:
             fill_from_pcg(&pcg, self._shape, &self._ziggurat, out, count, start, scale)
         state["state"] = <object>pcg.state.high << 64 | <object>pcg.state.low

@@ -119,6 +119,18 @@ def plain_mean(x: Any, axis: Any, keepdims: Any, lost: Any = 0) -> Any:
     return afterwards("divide", total, divisor) if isinstance(total, Ours) else total / divisor
 
 
+def plain_mean_without_nans(x: Any, axis: Any, keepdims: Any) -> Any:
+    """Like `plain_mean`, leaving out NaNs. It also fails if they are all that some mean has."""
+    if type(x) is not Array or x.dtype.char not in "fd" or not values.calls_numpy(x.device):
+        return None
+    present = x == x
+    count = plain_reductions.reduced("add", present, axis, keepdims)
+    if count is None or not count.all():
+        return None
+    total = plain_reductions.reduced("add", elementwise.where(present, x, 0), axis, keepdims)
+    return None if total is None else total / count.astype(x.dtype)
+
+
 def mean_without_float64(x: Any) -> Any:
     """The mean of all of an array of integers, if its device has no float64. Otherwise None.
 

@@ -106,6 +106,10 @@ def nanmean(
     def kernel(slices: reducing.Slices) -> Array:
         return moments.mean(moments.without_nans(slices, dtype, out), dtype, out)
 
+    plain = dtype is None and out is None and where is True
+    result: Array | None = moments.plain_mean_without_nans(a, axis, keepdims) if plain else None
+    if result is not None:
+        return result
     return reducing.reduction(np.nanmean, kernel, a, axis, out, keepdims, where, dtype=dtype)
 
 

@@ -23,7 +23,6 @@ _REFUSALS = TypeError, ValueError, MemoryError, OverflowError
 # NumPy's vector loops for these dtypes beat a kernel on one thread, unless they must cast first.
 # Their bits differ from ours, so only the size may decide which one runs.
 _QUICK_IN_NUMPY = {"multiply": "FD", "square": "FD", "fmax": "fd", "fmin": "fd"}
-_TESTS_OF_FLOATS = {"isnan", "isinf", "isfinite"}
 
 
 def weak_type(operand: Any) -> Any:
@@ -49,6 +48,9 @@ def _signature(operation: Operation, operands: Sequence[Any]) -> Signature | Non
 
 def _break_even(operation: Operation, signature: Signature, views: Sequence[View]) -> float:
     """The multiple of the small size under which NumPy gets the call, whatever is pending."""
+    if operation.name == "astype":
+        # Without AVX-512, kernels too convert floats to 64-bit integers one at a time.
+        return TIMES_SHORT if views[0].dtype.kind == "f" and signature[0].char in "lqLQ" else 1
     is_quick = signature[0].char in _QUICK_IN_NUMPY.get(operation.name, "")
     return TIMES_SHORT if is_quick and all(view.dtype == signature[0] for view in views) else 1
 
@@ -76,11 +78,8 @@ def recording(
     pairs = zip(operands, signature, strict=False)
     kinds = [dtype.type if type(x) in PYTHON_NUMBERS else None for x, dtype in pairs]
     is_exact = is_exact and ir.FLOAT16 not in (*signature, *(x.dtype for x in views))
-    # For integers NumPy fills in the constant result of these tests, without reading the operand.
-    is_constant = operation.name in _TESTS_OF_FLOATS and signature[0].kind in "biu"
-    numpys = operation.ufunc if is_constant else None
     size = layout.size_of(shape) / _break_even(operation, signature, views)
-    return Action(recipe, device, size, kinds, exact=is_exact, in_memory=numpys)
+    return Action(recipe, device, size, kinds, exact=is_exact)
 
 
 def elementwise(operation: Operation, *operands: Any) -> Action | None:

@@ -203,7 +203,7 @@ class Ufunc(entries.UfuncEntry, Elementwise, Counterpart):
         self._operations, self._operation, self._numpy = operations, operations[0], original
         self.__doc__, self._cached, self.direct = original.__doc__, None, original
         # NumPy hands the general call over to `__array_ufunc__`.
-        self._at = small_table.quickened_update(original)
+        self.at = small_table.quickened_update(original)
         if self.nout == 1:
             resolve = functools.partial(actions.elementwise, operations[0])
             self._cached = call_cache.of_ufunc(original, self.nin, operations[0], resolve)
@@ -215,12 +215,6 @@ class Ufunc(entries.UfuncEntry, Elementwise, Counterpart):
     accumulate = _method("accumulate")
     reduceat = _method("reduceat", break_even.of_method(break_even.NEVER, 2))
     outer = _method("outer", lambda _, a, b, **__: break_even.of_outer(a, b))
-
-    def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
-        if b is None:
-            self._at(a, indices)
-        else:
-            self._at(a, indices, b)
 
     def _original(self, reason: str) -> np.ufunc:
         return self._numpy

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import operator
-import sys
 import weakref
 from collections.abc import Callable, Iterator
 from itertools import filterfalse, repeat
@@ -58,8 +57,8 @@ class HostBuffer:
     def is_only_holder(self) -> bool:
         """Whether `owner` is a NumPy array whose memory nothing but this buffer can reach."""
         array = self.owner
-        while type(array) is np.ndarray and native.has_exact_count(array):
-            if sys.getrefcount(array) != _HELD_ONCE or weakref.getweakrefcount(array):
+        while type(array) is np.ndarray:
+            if native.references_to(array) != _HELD_ONCE or weakref.getweakrefcount(array):
                 break
             if array.base is None:
                 return array.flags.owndata
@@ -74,7 +73,7 @@ def _references_if_held_once() -> int:
     """The reference count of an array with one holder, which differs among Python's versions."""
     holder = [np.empty(0)]
     array = holder[0]
-    return sys.getrefcount(array)
+    return native.references_to(array)
 
 
 _HELD_ONCE = _references_if_held_once()

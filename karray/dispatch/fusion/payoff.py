@@ -11,6 +11,7 @@ from typing import Any
 from karray import caches
 from karray.dispatch.fusion.stages import Stage
 from karray.dispatch.graph.storage import Node
+from karray.kernels.common.problem import Fold
 from karray.settings import TIMES_SMALL, settings
 
 # How many calls show that a size recurs. Larger medium sizes need proportionally fewer.
@@ -94,12 +95,22 @@ def _pass_cost(node: Node) -> float:
     return node.size * max([dtype.itemsize for dtype in node.signature]) / 8
 
 
+def _needs_kernel(node: Node) -> bool:
+    """Whether NumPy may not compute a node at this size, since its bits could differ."""
+    operation = node.operation
+    if isinstance(operation, Fold):
+        return operation.rounds
+    return operation.ufunc is not None and not operation.has_numpys_bits(node.signature)
+
+
 def gain_of(stage: Stage) -> float:
-    """Roughly what a stage saves, compared with one NumPy pass for each of its nodes."""
+    """Roughly what a stage saves, compared with one NumPy pass for each node that NumPy may get."""
     nodes = {work.node: None for work in stage.work}
-    share = 1 - _SHARE_SAVED_BY_THREADS * (stage.size >= _THREADED_ELEMENTS)
-    gain = -_LAUNCH_COST - share * max(map(_pass_cost, nodes))
-    for node in nodes:
+    optional, gain = [node for node in nodes if not _needs_kernel(node)], 0.0
+    if len(optional) == len(nodes):
+        share = 1 - _SHARE_SAVED_BY_THREADS * (stage.size >= _THREADED_ELEMENTS)
+        gain = -_LAUNCH_COST - share * max(map(_pass_cost, nodes))
+    for node in optional:
         if node.visits:
             # The node is being recomputed, whereas NumPy would have computed it only once.
             gain -= _pass_cost(node)
@@ -128,6 +139,9 @@ def book(size: float, gain: float) -> None:
         return
     account = _account(size)
     account.debt = max(account.debt - max(gain, 0.0), 0.0)
+    if account.calls_left > 0:
+        # NumPy has all that could fuse, so this launch says nothing about fusing.
+        return
     # Gains and losses are capped, so that no single plan decides the outcome.
     limit = float(_LAUNCHES_LOST) * _LAUNCH_COST
     account.balance = min(account.balance + max(gain, -2.0 * _LAUNCH_COST), limit)

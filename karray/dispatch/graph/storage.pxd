@@ -43,6 +43,7 @@ cdef class Storage:
     cdef public Py_ssize_t nbytes, prune_at, number
 
     cdef inline Storage _start(self, device, Py_ssize_t nbytes, buffer, Node node)
+    cpdef list outsider_list(self)
     cpdef bint is_shared(self) except -1
     cpdef watch(self)
     cpdef bint is_unwritten_since(self, watch) except -1

@@ -6,6 +6,7 @@ from karray.backends.cpu.memory cimport HostBuffer
 from karray.dispatch.fusion cimport evaluation
 from karray.dispatch.graph cimport storage as graph
 from karray.dispatch.graph.storage cimport Storage, View
+from karray.dispatch.memory cimport sharing
 
 @cython.final
 cdef class _Layout:

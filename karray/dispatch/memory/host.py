@@ -160,14 +160,15 @@ def number(view: View) -> Any:
 
 def export(view: View) -> HostArray:
     """A NumPy array over a view or its shadow. No use of the view is deferred while it lives."""
-    loan = Loan(view)
+    loan = sharing.new_loan(view)
     array: HostArray = (
         native.array_at(loan, _address(view), view.dtype, view.shape, view.strides, view.writable)
         if view.storage.device is CPU
         else shadowing.export(loan)
     )
     # Libraries set the flag that allows writes, which NumPy permits on a view of a writable array.
-    return array.view()
+    viewing: HostArray | None = native.part_of(array, ())
+    return array.view() if viewing is None else viewing
 
 
 def export_for_good(view: View) -> HostArray:

@@ -1,43 +1,37 @@
 """Memory that karray and another library both use. No read or write of it is deferred."""
 
 import functools
-import weakref
-from types import MethodType
 from typing import Any
 
-from karray import backends
+from karray import backends, native
 from karray.backends.base import Strided
+from karray.backends.cpu.flights import running
 from karray.dispatch.fusion import evaluation
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import Storage, View
 from karray.dispatch.graph.twins import Twin
-from karray.dispatch.memory.writes import before_write
+from karray.dispatch.memory import writes
 from karray.launch import shadows
-from karray.launch.device import Device, opened, with_locks
+from karray.launch.device import CPU, Device, opened, with_locks
 from karray.native import IS_COMPILED, Lock
 
 # DLPack's device types: CUDA, ROCm, CUDA's managed memory, oneAPI.
 _RUNTIMES = {2: "cuda", 10: "cuda", 13: "cuda", 14: "sycl"}
-_weak_reference = weakref.ref
 
 
-class _Entry:
-    """Stands for a loan among a storage's `outsiders`, and holds the weak reference to it.
-
-    Without a GIL, comparing weak references lets other threads change the list during `remove`.
-    """
-
-    __slots__ = ("reference",)
-
-    reference: Any
+def _secure_readers(storage: Storage) -> None:
+    writes.before_write(storage)
 
 
 class Loan:
     """Marks a view's storage as shared for as long as this object lives."""
 
-    __slots__ = ("__weakref__", "graph_view", "memory", "outer")
+    __slots__ = ("__weakref__", "_listing", "graph_view", "memory", "outer")
 
     def __init__(self, view: View) -> None:
+        self._start(view)
+
+    def _start(self, view: View) -> None:
         storage: Storage = view.storage
         self.graph_view = view
         # Only off `cpu`: the host memory that the export views and, for a twin, the loan of its
@@ -58,12 +52,18 @@ class Loan:
             lock.release()
 
     def _begin(self, storage: Storage) -> None:
-        before_write(storage)
-        storage.device.engine.faults.raise_any()
-        outsiders, entry = storage.outsider_list(), _Entry()
-        # Unlike `__del__`, a native callback cannot be cut short, or swallow Ctrl-C.
-        entry.reference = _weak_reference(self, MethodType(next, map(outsiders.remove, (entry,))))
-        outsiders.append(entry)
+        if storage.readers or storage.outsiders or running:
+            _secure_readers(storage)
+        if storage.device is not CPU:
+            storage.device.engine.faults.raise_any()
+        self._listing = native.listed_while_alive(storage.outsider_list())
+
+
+def new_loan(view: View) -> Loan:
+    """A new `Loan`. Compiled code calls this in half the time of the constructor."""
+    loan: Loan = Loan.__new__(Loan)
+    loan._start(view)
+    return loan
 
 
 def runtime_of(array: Any) -> str | None:
@@ -94,7 +94,7 @@ def borrow(array: Any, runtime: str, preferred: Device) -> View:
 def expose(view: View) -> None:
     """Mark a storage as shared for good, since nothing tells when a raw pointer is dropped."""
     with view.storage.device.lock:
-        before_write(view.storage)
+        writes.before_write(view.storage)
         if "pointer" not in view.storage.outsiders:
             view.storage.outsider_list().append("pointer")
 

@@ -14,13 +14,13 @@ cdef class _Window:
 
 @cython.final
 cdef class _Padding:
-    cdef object form, padded, watch
+    cdef object form, padded, recipe, watch
     cdef long long offset
     cdef _Window window
 
 cdef dict _known_moves
 
-cdef _remember(View x, Storage padded, _Window window)
+cdef _remember(recipe, View x, Storage padded, _Window window)
 
 @cython.final
 cdef class _Side:
@@ -30,8 +30,10 @@ cdef class RollRecipe(Recipe):
     cdef _Window _centre
     cdef object _padded_bytes, _padded_form, _shifts, _size
     cdef list _sides
+    cdef bint _is_grouped
 
     @cython.locals(on_cpu=bint, start=size_t, to=size_t, source=size_t, unit=size_t)
     cdef Storage _padded(self, View x)
+    cdef View _copied_in_pieces(self, View x)
     cdef _move(self, _Window window)
     cdef View _recorded(self, list operands)

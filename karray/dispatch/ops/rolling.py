@@ -2,8 +2,12 @@
 
 The array is copied once into a padded array whose margins repeat its opposite edges. Each roll of
 the array, or of such a roll, is then a pending copy of one window on the padded array.
+
+That takes one copy more than a lone roll needs. So if no other roll shared the last padded copy, an
+array in memory is simply copied in pieces, until its rolls are seen to come in groups again.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,12 +23,14 @@ from karray.dispatch.recording import nodes
 from karray.dispatch.recording.nodes import Recipe
 from karray.kernels.common.axes import memory_order
 from karray.launch.device import CPU
+from karray.settings import settings
 
 # Fourth-order stencils reach this far.
 _LEAST_MARGIN = 2
 _EXTENT_PER_MARGIN = 16
 # The cost of the padded copy's memory and margins, in `payoff`'s units, apart from its launch.
 _PADDING_COST = 16384
+_ALL = slice(None)
 
 
 class _Window:
@@ -43,15 +49,19 @@ _window = caches.memoized(1024)(_Window)
 
 
 class _Padding:
-    """Notes that a view's values are also a `window` on a padded storage, which is held weakly."""
+    """Notes that a view's values are also a `window` on a padded storage, which is held weakly.
 
-    __slots__ = ("form", "offset", "padded", "watch", "window")
+    After a roll that was copied in pieces, there is no window. `padded` is then that roll's result.
+    """
+
+    __slots__ = ("form", "offset", "padded", "recipe", "watch", "window")
 
     form: Any
     offset: int
     padded: Any
+    recipe: Any
     watch: object
-    window: _Window
+    window: _Window | None
 
 
 _moves: caches.Table[Any, Any] = caches.Table(4096)
@@ -59,12 +69,12 @@ _moves: caches.Table[Any, Any] = caches.Table(4096)
 _known_moves = _moves.entries
 
 
-def _remember(x: View, padded: Storage, window: _Window) -> None:
+def _remember(recipe: Any, x: View, padded: Storage, window: _Window | None) -> None:
     if not x.storage.is_shared():
         known: _Padding = _Padding.__new__(_Padding)
         known.form, known.offset, known.window = x.classify(), x.offset, window
         known.padded, known.watch = native.weak(padded), x.storage.watch()
-        x.storage.padding = known
+        known.recipe, x.storage.padding = recipe, known
 
 
 class _Side:
@@ -79,7 +89,15 @@ class _Side:
 class RollRecipe(Recipe):
     """Records a roll of views of the same form as `view`, by `shifts` that fit the `margins`."""
 
-    __slots__ = ("_centre", "_padded_bytes", "_padded_form", "_shifts", "_sides", "_size")
+    __slots__ = (
+        "_centre",
+        "_is_grouped",
+        "_padded_bytes",
+        "_padded_form",
+        "_shifts",
+        "_sides",
+        "_size",
+    )
 
     def __init__(self, view: View, shifts: Shape, margins: Shape, strides: Strides) -> None:
         device, inner = view.storage.device, view.shape
@@ -91,7 +109,7 @@ class RollRecipe(Recipe):
         self._centre: _Window = _window(inner, steps, margins, margins)
         self._padded_bytes = size * view.dtype.itemsize
         self._padded_form = graph.form_of_view(device, view.dtype, inner, steps)
-        self._sides = []
+        self._sides, self._is_grouped = [], True
         # Slower axes are copied later, which fills in the corners.
         for axis in reversed(order):
             extent, margin, step = inner[axis], margins[axis], steps[axis]
@@ -126,6 +144,23 @@ class RollRecipe(Recipe):
             payoff.book(self._size, -_PADDING_COST)
         return padded
 
+    def _copied_in_pieces(self, x: View) -> View:
+        result = graph.allocate(self.device, self.dtype, self.shape, self.strides)
+        cuts = [
+            [(slice(by, None), slice(-by)), (slice(by), slice(-by, None))] if by else [(_ALL, _ALL)]
+            for by in self._shifts
+        ]
+        for piece in itertools.product(*cuts):
+            to, source = zip(*piece, strict=True)
+            part = host.sliced(result, to)
+            if payoff.is_medium(part.size):
+                host.numpy_view(part)[...] = host.numpy_view(host.sliced(x, source))
+            else:
+                writes.move(part, host.sliced(x, source))
+        _remember(self, x, result.storage, None)
+        _remember(self, result, result.storage, None)
+        return result
+
     def _new_move(self, window: _Window) -> Any:
         corner = tuple([at - shift for at, shift in zip(window.corner, self._shifts, strict=True)])
         for at, margin in zip(corner, window.margins, strict=True):
@@ -149,15 +184,22 @@ class RollRecipe(Recipe):
         move: Any = False
         is_its_own = known is not None and known.offset == x.offset and known.form == x.classify()
         if known is not None and is_its_own and x.storage.is_unwritten_since(known.watch):
-            padded, move = native.referent(known.padded), self._move(known.window)
+            padded = native.referent(known.padded)
+            move = False if known.window is None else self._move(known.window)
+            if padded is not None:
+                recipe: RollRecipe = known.recipe
+                recipe._is_grouped = self._is_grouped = True
         if padded is None or move is False:
+            if not (self._is_grouped or payoff.is_medium(self._size)) and x.storage.node is None:
+                return self._copied_in_pieces(x)
+            self._is_grouped = self.device is not CPU or not settings.small
             padded, move = self._padded(x), self._move(self._centre)
-            _remember(x, padded, self._centre)
+            _remember(self, x, padded, self._centre)
         window: _Window = move[0]
         model: Node = move[1]
         read = graph.new_read(padded, self.dtype, window.walk, window.offset)
         result = self.result(model.reading((read,)))
-        _remember(result, padded, window)
+        _remember(self, result, padded, window)
         return result
 
 

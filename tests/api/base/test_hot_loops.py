@@ -187,3 +187,11 @@ def test_a_known_statement_runs_no_python(line, size):
     launches(line, scope, WARM if size == SIZE else 3)
     assert launches(line, scope) > 0
     assert_python_calls(line, scope, 0)
+
+
+def test_a_launch_that_numpy_could_not_replace_is_no_reason_to_stop_fusing():
+    scope = arrays(ka, 30_000)
+    line = "a[0] = b.sum() + c.sum() + xp.exp(b).sum(); kept = xp.where(b > c, b, 0); kept.sum()"
+    launches(line, scope, 300)
+    exec("kept = xp.where(b > c, b, 0)", scope)
+    assert scope["kept"].host_array is None

@@ -1,0 +1,287 @@
+# Reads, writes and views NumPy's arrays without the cost of NumPy's own parsing of arguments.
+
+cdef inline Py_ssize_t _within(index, Py_ssize_t extent) noexcept:
+    """The index made non-negative, or -1 if it is not an integer within the extent."""
+    cdef int overflow = 1
+    cdef long long place = 0
+    if type(index) is int:
+        place = PyLong_AsLongLongAndOverflow(index, &overflow)
+    elif type(index) is _int64:
+        place, overflow = INT64_VALUE(index), 0
+    if overflow or not -extent <= place < extent:
+        return -1
+    return place + extent if place < 0 else place
+
+
+cdef inline char *_element_address(array, key) noexcept:
+    cdef int rank = rank_of(array), axis
+    cdef bint is_tuple = type(key) is tuple
+    cdef Py_ssize_t place, offset = 0
+    if not rank or rank != (PyTuple_GET_SIZE(key) if is_tuple else 1):
+        return NULL
+    for axis in range(rank):
+        index = <object>PyTuple_GET_ITEM(key, axis) if is_tuple else key
+        place = _within(index, cnp.PyArray_DIM(<cnp.ndarray>array, axis))
+        if place < 0:
+            return NULL
+        offset += place * cnp.PyArray_STRIDE(<cnp.ndarray>array, axis)
+    return cnp.PyArray_BYTES(<cnp.ndarray>array) + offset
+
+
+cdef inline _number_in(cnp.ndarray array, char *address):
+    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED_RO(array):
+        return new_float64((<double *>address)[0])
+    return PyArray_Scalar(address, <cnp.dtype>cnp.PyArray_DESCR(array), <PyObject *>array)
+
+
+cdef inline bint _put_as_it_is(cnp.ndarray array, char *address, value) noexcept:
+    """Store a float64 or an int64 that needs no cast. Returns False for any other value."""
+    cdef double real = 0
+    cdef long long whole = 0
+    cdef int overflow = 1
+    if not cnp.PyArray_ISBEHAVED(array):
+        return False
+    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and _as_double(value, &real):
+        (<double *>address)[0] = real
+        return True
+    if type(value) is int:
+        whole = PyLong_AsLongLongAndOverflow(value, &overflow)
+    elif type(value) is _int64:
+        whole, overflow = INT64_VALUE(value), 0
+    if overflow or cnp.PyArray_TYPE(array) != cnp.NPY_INT64:
+        return False
+    (<cnp.int64_t *>address)[0] = whole
+    return True
+
+
+cpdef bint stored_element(array, key, value) noexcept:
+    cdef char *address = _element_address(array, key)
+    return address != NULL and _put_as_it_is(<cnp.ndarray>array, address, value)
+
+
+cpdef Py_ssize_t flat_position(array, key) except -2:
+    return _within(key, <Py_ssize_t>size_of(array))
+
+
+@cython.cdivision(True)
+cdef inline char *_flat_address(cnp.ndarray array, Py_ssize_t position) noexcept:
+    cdef char *address = cnp.PyArray_BYTES(array)
+    cdef int axis
+    if cnp.PyArray_IS_C_CONTIGUOUS(array):
+        return address + position * cnp.PyArray_ITEMSIZE(array)
+    for axis in reversed(range(cnp.PyArray_NDIM(array))):
+        address += position % cnp.PyArray_DIM(array, axis) * cnp.PyArray_STRIDE(array, axis)
+        position //= cnp.PyArray_DIM(array, axis)
+    return address
+
+
+cdef inline cnp.ndarray _containing(array, Py_ssize_t position):
+    if type(array) is not _ndarray or not 0 <= position < size_of(array):
+        raise IndexError(position)
+    return <cnp.ndarray>array
+
+
+cpdef flat_item(array, Py_ssize_t position):
+    cdef cnp.ndarray shown = _containing(array, position)
+    return _number_in(shown, _flat_address(shown, position))
+
+
+cpdef set_flat_item(array, Py_ssize_t position, value):
+    cdef cnp.ndarray shown = _containing(array, position)
+    if not _put_as_it_is(shown, _flat_address(shown, position), value):
+        array.flat[position] = value
+
+
+cpdef item_of(array, key):
+    cdef char *address = _element_address(array, key) if has_plain_dtype(array) else NULL
+    return cnp.PyArray_GETITEM(<cnp.ndarray>array, address) if address else array.item(key)
+
+
+cdef inline Py_ssize_t _positions(array, indices, Py_ssize_t *positions) noexcept:
+    """Check a few flat indices and make them non-negative. Returns their number, or 0."""
+    cdef Py_ssize_t size = <Py_ssize_t>size_of(array), count = <Py_ssize_t>size_of(indices), at
+    cdef char *start
+    cdef cnp.int64_t index
+    if rank_of(indices) != 1 or count > FEW_INDICES or not has_plain_dtype(array):
+        return 0
+    if number_type(indices) is not _int64 or not cnp.PyArray_ISBEHAVED_RO(<cnp.ndarray>indices):
+        return 0
+    start = cnp.PyArray_BYTES(<cnp.ndarray>indices)
+    for at in range(count):
+        index = (<cnp.int64_t *>(start + at * cnp.PyArray_STRIDE(<cnp.ndarray>indices, 0)))[0]
+        if not -size <= index < size:
+            return 0
+        positions[at] = index + size if index < 0 else index
+    return count
+
+
+cpdef elements_at(array, indices):
+    cdef Py_ssize_t positions[FEW_INDICES]
+    cdef cnp.npy_intp count = _positions(array, indices, positions), at
+    if not count:
+        return None
+    made = _like(array, 1, &count, NULL, NULL, 0)
+    cdef char *to = cnp.PyArray_BYTES(<cnp.ndarray>made)
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(<cnp.ndarray>made)
+    for at in range(count):
+        memcpy(to + at * size, _flat_address(<cnp.ndarray>array, positions[at]), size)
+    return made
+
+
+cpdef bint stored_at(array, indices, value) noexcept:
+    cdef Py_ssize_t positions[FEW_INDICES]
+    cdef Py_ssize_t count = _positions(array, indices, positions), at
+    cdef char *address
+    for at in range(count):
+        address = _flat_address(<cnp.ndarray>array, positions[at])
+        if not _put_as_it_is(<cnp.ndarray>array, address, value):
+            return False
+    return count > 0
+
+
+cdef inline _like(array, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides, char *data, int flags):
+    dtype = <object>cnp.PyArray_DESCR(<cnp.ndarray>array)
+    # NumPy takes over a reference to the dtype.
+    Py_INCREF(dtype)
+    return PyArray_NewFromDescr(
+        <PyTypeObject *>_ndarray, <cnp.dtype>dtype, rank, shape, strides, data, flags, NULL
+    )
+
+
+cdef inline _view(array, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides, Py_ssize_t offset):
+    cdef char *data = cnp.PyArray_BYTES(<cnp.ndarray>array) + offset
+    made = _like(array, rank, shape, strides, data, cnp.PyArray_FLAGS(<cnp.ndarray>array))
+    Py_INCREF(array)
+    PyArray_SetBaseObject(<cnp.ndarray>made, array)
+    return made
+
+
+cdef inline bint _read_bound(bound, Py_ssize_t *value) noexcept:
+    """Read a small integer. None leaves `value` as it is, and anything else gives False."""
+    cdef int overflow = 1
+    cdef long long number = 0
+    if bound is None:
+        return True
+    if type(bound) is int:
+        number = PyLong_AsLongLongAndOverflow(bound, &overflow)
+    elif type(bound) is _int64:
+        number, overflow = INT64_VALUE(bound), 0
+    value[0] = number
+    return not overflow and -_MOST_INDEX < number < _MOST_INDEX
+
+
+cdef inline Py_ssize_t _sliced(entry, Py_ssize_t extent, Py_ssize_t *start, Py_ssize_t *step) noexcept:
+    """The length of a slice, or -1 if it is empty or unusual."""
+    cdef Py_ssize_t stop, length
+    step[0] = 1
+    if not (_read_bound(<object>STEP_OF(entry), step) and 0 < abs(step[0]) <= extent):
+        return -1
+    start[0] = 0 if step[0] > 0 else extent
+    stop = extent if step[0] > 0 else -extent - 1
+    if not (_read_bound(<object>START_OF(entry), start) and _read_bound(<object>STOP_OF(entry), &stop)):
+        return -1
+    if step[0] == 1 and 0 <= start[0] < stop <= extent:
+        return stop - start[0]
+    length = PySlice_AdjustIndices(extent, start, &stop, step[0])
+    return length if length else -1
+
+
+cpdef part_of(array, key):
+    cdef cnp.npy_intp shape[MOST_AXES]
+    cdef cnp.npy_intp strides[MOST_AXES]
+    cdef bint is_tuple = type(key) is tuple
+    cdef Py_ssize_t entries = PyTuple_GET_SIZE(key) if is_tuple else 1, offset = 0
+    cdef Py_ssize_t axis, start, step, stride
+    cdef int rank = 0
+    if not (has_plain_dtype(array) and max(entries, 1) <= RANK_OF(array)):
+        return None
+    for axis in range(RANK_OF(array)):
+        shape[rank], start, step = EXTENT_OF(array, axis), 0, 1
+        stride = cnp.PyArray_STRIDE(<cnp.ndarray>array, axis)
+        if axis < entries:
+            entry = <object>PyTuple_GET_ITEM(key, axis) if is_tuple else key
+            if type(entry) is not slice:
+                if (start := _within(entry, shape[rank])) < 0:
+                    return None
+                offset += start * stride
+                continue
+            shape[rank] = _sliced(entry, shape[rank], &start, &step)
+            if shape[rank] < 0:
+                return None
+        strides[rank] = step * stride
+        offset += start * stride
+        rank += 1
+    if rank:
+        return _view(array, rank, shape, strides, offset)
+    return _number_in(<cnp.ndarray>array, cnp.PyArray_BYTES(<cnp.ndarray>array) + offset)
+
+
+cpdef store(array, key, source):
+    part = part_of(array, key) if has_plain_dtype(source) else None
+    if is_writable(part) and number_type(part) is number_type(source):
+        cnp.PyArray_CopyInto(<cnp.ndarray>part, <cnp.ndarray>source)
+    else:
+        array[key] = source
+
+
+@cython.cdivision(True)
+cpdef reshaped(array, lengths):
+    cdef cnp.npy_intp shape[MOST_AXES]
+    cdef bint is_tuple = type(lengths) is tuple
+    cdef Py_ssize_t rank = PyTuple_GET_SIZE(lengths) if is_tuple else 1, axis, unknown = -1
+    cdef Py_ssize_t left = <Py_ssize_t>size_of(array), extent
+    # With as many axes as before, NumPy may keep the strides of those of length 1.
+    if not (is_c_contiguous(array) and left > 1 and 0 < rank <= MOST_AXES and rank != RANK_OF(array)):
+        return array.reshape(lengths)
+    for axis in range(rank):
+        extent = 0
+        if not _read_bound(<object>PyTuple_GET_ITEM(lengths, axis) if is_tuple else lengths, &extent):
+            return array.reshape(lengths)
+        if extent == -1 and unknown < 0:
+            unknown = axis
+        elif extent == 1 or (extent > 1 and left % extent == 0):
+            shape[axis], left = extent, left if extent == 1 else left // extent
+        else:
+            return array.reshape(lengths)
+    if unknown >= 0:
+        shape[unknown] = left
+    elif left != 1:
+        return array.reshape(lengths)
+    cdef cnp.npy_intp strides[MOST_AXES]
+    extent = cnp.PyArray_ITEMSIZE(<cnp.ndarray>array)
+    for axis in reversed(range(rank)):
+        strides[axis], extent = extent, extent * shape[axis]
+    return _view(array, rank, shape, strides, 0)
+
+
+cpdef transposed(array):
+    cdef cnp.npy_intp shape[MOST_AXES]
+    cdef cnp.npy_intp strides[MOST_AXES]
+    cdef int rank = RANK_OF(<cnp.ndarray?>array), axis
+    for axis in range(rank):
+        shape[axis] = EXTENT_OF(array, rank - 1 - axis)
+        strides[axis] = cnp.PyArray_STRIDE(<cnp.ndarray>array, rank - 1 - axis)
+    return _view(array, rank, shape, strides, 0)
+
+
+cpdef flattened(array):
+    cdef cnp.npy_intp size = <cnp.npy_intp>size_of(array)
+    return _view(array, 1, &size, NULL, 0) if is_c_contiguous(array) else array.ravel()
+
+
+cpdef main_diagonal(array):
+    return cnp.PyArray_Diagonal(<cnp.ndarray?>array, 0, 0, 1)
+
+
+cpdef real_part(array):
+    cdef cnp.ndarray whole = <cnp.ndarray?>array
+    if cnp.PyArray_TYPE(whole) != cnp.NPY_CDOUBLE or not has_plain_dtype(array):
+        return array.real
+    Py_INCREF(_float64_dtype)
+    made = PyArray_NewFromDescr(
+        <PyTypeObject *>_ndarray, <cnp.dtype>_float64_dtype, RANK_OF(array), cnp.PyArray_DIMS(whole),
+        cnp.PyArray_STRIDES(whole), cnp.PyArray_DATA(whole), cnp.PyArray_FLAGS(whole), NULL
+    )
+    Py_INCREF(array)
+    PyArray_SetBaseObject(<cnp.ndarray>made, array)
+    return made

@@ -1,0 +1,336 @@
+"""The gates and relays that `relays.py` describes, in C."""
+
+cimport cython
+from cpython.object cimport PyTypeObject
+
+import functools
+import operator
+import typing
+
+import numpy as np
+
+cdef extern from *:
+    """
+    /* This is C, since an error that passed through Cython would gain a line in its traceback. */
+
+    #ifdef Py_GIL_DISABLED
+    #define HAS_GIL 0
+    #define LOAD_POINTER(place) _Py_atomic_load_ptr_acquire(place)
+    #define EXCHANGE_POINTER(place, value) _Py_atomic_exchange_ptr(place, value)
+    #else
+    #define HAS_GIL 1
+    #define LOAD_POINTER(place) (*(place))
+    static inline PyObject *EXCHANGE_POINTER(PyObject **place, PyObject *value) {
+        PyObject *former = *place;
+        *place = value;
+        return former;
+    }
+    #endif
+
+    #if defined(_MSC_VER) && !defined(_Thread_local)
+    #define _Thread_local __declspec(thread)
+    #endif
+
+    #define ITEMS_OF(tuple) (((PyTupleObject *)(tuple))->ob_item)
+
+    enum { KINDS_KNOWN = 1024, OF_INSTANCES = 1, DIVERTED = 2 };
+    enum { START, GATE, PLAIN, RECEIVE, WATCHERS };
+    typedef struct {
+        PyObject_HEAD
+        void *methods;
+        PyObject *inspect, *route, *known[KINDS_KNOWN];
+    } GateFields;
+    typedef struct {
+        PyObject_HEAD
+        PyObject *target, *route;
+        vectorcallfunc call;
+    } RelayFields;
+    static PyTypeObject *relay_type, *array_type;
+    /* A dead relay, whose memory is quicker to reuse than to allocate. The GIL guards it. */
+    static PyObject *spare_relay;
+    #define ON_ROUTE(relay, part) PyTuple_GET_ITEM(((RelayFields *)(relay))->route, part)
+
+    static PyObject *relay_call(PyObject *, PyObject *const *, size_t, PyObject *);
+
+    static PyObject *new_relay(PyObject *target, PyObject *route) {
+        RelayFields *made = HAS_GIL && spare_relay
+            ? (RelayFields *)PyObject_Init(EXCHANGE_POINTER(&spare_relay, NULL), relay_type)
+            : PyObject_New(RelayFields, relay_type);
+        if (!made) return NULL;
+        made->target = Py_NewRef(target), made->route = Py_NewRef(route), made->call = relay_call;
+        return (PyObject *)made;
+    }
+
+    static void discard_relay(PyObject *dead) {
+        PyObject *target = ((RelayFields *)dead)->target, *route = ((RelayFields *)dead)->route;
+        if (HAS_GIL && !spare_relay) spare_relay = dead;
+        else PyObject_Free(dead);
+        if (PyType_HasFeature(relay_type, Py_TPFLAGS_HEAPTYPE)) Py_DECREF(relay_type);
+        Py_DECREF(target);
+        Py_DECREF(route);
+    }
+
+    static inline PyObject *tagged_kind(PyObject *x) {
+        if (PyMethod_Check(x)) x = PyMethod_GET_FUNCTION(x);
+        if (PyFunction_Check(x)) return PyFunction_GET_GLOBALS(x);
+        PyTypeObject *type = Py_TYPE(x);
+        if (type == &PyCFunction_Type || type == &PyCMethod_Type) {
+            PyObject *self = ((PyCFunctionObject *)x)->m_self;
+            if (!self) return x;
+            type = Py_TYPE(x = self);
+        }
+        int is_own_kind = type == &PyModule_Type || PyType_Check(x);
+        if (is_own_kind || (type->tp_flags & Py_TPFLAGS_METHOD_DESCRIPTOR)) return x;
+        /* The tag keeps a class's instances distinct from the class itself. */
+        return (PyObject *)((size_t)type | OF_INSTANCES);
+    }
+
+    #define HELD(kind) ((PyObject *)((size_t)(kind) & ~(size_t)(OF_INSTANCES | DIVERTED)))
+    #define KIND_OF(x) Py_NewRef(HELD(tagged_kind(x)))
+    #define PLACE_OF(gate, kind) \
+        (((GateFields *)(gate))->known + ((size_t)(kind) * 0x9E3779B97F4A7C15ull >> 40) % KINDS_KNOWN)
+
+    /* A debugger that steps into the user's call must not land in the boundary's own code. */
+    static PyObject *call_untraced(PyObject *function, PyObject **args, size_t count) {
+        PyThreadState *thread = PyThreadState_Get();
+        PyThreadState_EnterTracing(thread);
+        PyObject *result = PyObject_Vectorcall(function, args, count, NULL);
+        PyThreadState_LeaveTracing(thread);
+        return result;
+    }
+
+    static PyObject *pass_gate(PyObject *gate, PyObject *x) {
+        size_t kind = (size_t)tagged_kind(x), known = (size_t)LOAD_POINTER(PLACE_OF(gate, kind));
+        if (known == kind) return Py_NewRef(x);
+        if (known == (kind | DIVERTED)) return new_relay(x, ((GateFields *)gate)->route);
+        return call_untraced(((GateFields *)gate)->inspect, &x, 1);
+    }
+
+    static void put_kind(PyObject **place, PyObject *kind) {
+        Py_XINCREF(HELD(kind));
+        PyObject *former = EXCHANGE_POINTER(place, kind);
+        Py_XDECREF(HELD(former));
+    }
+
+    static void note_kind(PyObject *gate, PyObject *x, int is_diverted) {
+        size_t kind = (size_t)tagged_kind(x);
+        put_kind(PLACE_OF(gate, kind), (PyObject *)(kind | (is_diverted ? DIVERTED : 0)));
+    }
+
+    static void forget_kinds(PyObject *gate) {
+        for (int n = 0; n < KINDS_KNOWN; n++) put_kind(((GateFields *)gate)->known + n, NULL);
+    }
+
+    /* Python calls a built-in function of one argument in a few nanoseconds. */
+    static PyMethodDef gate_definition = {"__call__", pass_gate, METH_O, NULL};
+    #define GATE_FUNCTION(gate) PyCFunction_New(&gate_definition, gate)
+
+    static PyObject *operations;
+    static _Thread_local void *relaying;
+    enum { POWER = 12, COMPARISONS, GETITEM = COMPARISONS + 6, SETITEM, DELITEM, SETATTR };
+
+    static int are_plain(PyObject *kinds, PyObject *const *items, Py_ssize_t count, int depth) {
+        for (Py_ssize_t n = 0; n < count; n++) {
+            PyObject *x = items[n];
+            if (PyLong_CheckExact(x) || PyFloat_CheckExact(x) || PyBool_Check(x)) continue;
+            if (PyTuple_CheckExact(x) && depth && PyTuple_GET_SIZE(x) < 16) {
+                if (!are_plain(kinds, ITEMS_OF(x), PyTuple_GET_SIZE(x), depth - 1)) return 0;
+            } else if (PySet_Contains(kinds, (PyObject *)Py_TYPE(x)) != 1) return PyErr_Clear(), 0;
+        }
+        return 1;
+    }
+
+    static int needs_start(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+        PyObject *kinds = ON_ROUTE(self, PLAIN);
+        if (kinds == Py_None || PyList_GET_SIZE(ON_ROUTE(self, WATCHERS))) return 1;
+        return !are_plain(kinds, args, count, 2);
+    }
+
+    /* Steals the reference to the result, so that `finish` can tell who else holds it. */
+    static PyObject *finished(PyObject *finish, PyObject *result) {
+        PyObject *box = PyList_New(result != NULL);
+        if (!box) return Py_DecRef(result), NULL;
+        if (result) PyList_SET_ITEM(box, 0, result);
+        result = call_untraced(finish, &box, 1);
+        Py_DECREF(box);
+        return result;
+    }
+
+    static PyObject *run_started(PyObject *self, PyObject *function, PyObject *args, PyObject *named) {
+        PyObject *given[] = {((RelayFields *)self)->target, function, args, named};
+        PyObject *call = call_untraced(ON_ROUTE(self, START), given, 4);
+        if (!call) return NULL;
+        PyObject *finish = Py_NewRef(PyTuple_GET_ITEM(call, 3)), *type, *error, *traceback;
+        PyObject **parts = ITEMS_OF(call);
+        void *outer = relaying;
+        relaying = PyEval_GetFrame();
+        PyObject *result = PyObject_Call(parts[0], parts[1], parts[2] == Py_None ? NULL : parts[2]);
+        relaying = outer;
+        PyErr_Fetch(&type, &error, &traceback);
+        Py_DECREF(call);
+        result = finished(finish, result);
+        Py_DECREF(finish);
+        if (!type) return result;
+        Py_XDECREF(result);
+        PyErr_Restore(type, error, traceback);
+        return NULL;
+    }
+
+    /* The arguments are as in a vectorcall. The first `skipped` of them do not cross. */
+    static inline PyObject *run_relay(PyObject *self, PyObject *function, PyObject *const *args,
+                                      size_t flagged_count, PyObject *names, int skipped) {
+        Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+        Py_ssize_t total = count + (names ? PyTuple_GET_SIZE(names) : 0);
+        if (!needs_start(self, args + skipped, total - skipped)) {
+            void **innermost = &relaying, *outer = *innermost;
+            *innermost = PyEval_GetFrame();
+            PyObject *x = PyObject_Vectorcall(function, args, flagged_count, names);
+            *innermost = outer;
+            int may_be_arrays = x && (Py_IS_TYPE(x, array_type) || PyTuple_Check(x)
+                || PyList_CheckExact(x) || PyDict_CheckExact(x));
+            return may_be_arrays ? finished(ON_ROUTE(self, RECEIVE), x) : x;
+        }
+        PyObject *positional = PyTuple_New(count), *result = NULL;
+        if (!positional) return NULL;
+        for (Py_ssize_t n = 0; n < count; n++) PyTuple_SET_ITEM(positional, n, Py_NewRef(args[n]));
+        PyObject *named = total > count ? PyDict_New() : Py_NewRef(Py_None);
+        for (Py_ssize_t n = count; named && n < total; n++)
+            if (PyDict_SetItem(named, PyTuple_GET_ITEM(names, n - count), args[n])) Py_CLEAR(named);
+        if (named) result = run_started(self, function, positional, named);
+        Py_XDECREF(named);
+        Py_DECREF(positional);
+        return result;
+    }
+
+    static PyObject *relay_call(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
+        return run_relay(self, ((RelayFields *)self)->target, args, count, names, 0);
+    }
+
+    static PyObject *relay_operation(PyObject *self, int operation, PyObject *x, PyObject *y) {
+        PyObject *args[] = {((RelayFields *)self)->target, x, y};
+        return run_relay(self, PyTuple_GET_ITEM(operations, operation), args, y ? 3 : 2, NULL, 1);
+    }
+
+    static int status_of(PyObject *result) {
+        Py_XDECREF(result);
+        return result ? 0 : -1;
+    }
+
+    /* A relay is only ever the left operand. */
+    #define EACH_OPERATOR(X) \
+        X(0, add) X(1, subtract) X(2, multiply) X(3, true_divide) X(4, floor_divide) \
+        X(5, remainder) X(6, matrix_multiply) X(7, and) X(8, or) X(9, xor) X(10, lshift) X(11, rshift)
+    #define OPERATOR(number, name) static PyObject *relay_##name(PyObject *self, PyObject *other) { \
+        return relay_operation(self, number, other, NULL); }
+    #define OPERATOR_SLOT(number, name) .nb_##name = relay_##name,
+    EACH_OPERATOR(OPERATOR)
+
+    static PyObject *relay_power(PyObject *self, PyObject *other, PyObject *modulus) {
+        return relay_operation(self, POWER, other, NULL);
+    }
+
+    static PyObject *relay_compare(PyObject *self, PyObject *other, int comparison) {
+        return relay_operation(self, COMPARISONS + comparison, other, NULL);
+    }
+
+    static PyObject *relay_getitem(PyObject *self, PyObject *key) {
+        return relay_operation(self, GETITEM, key, NULL);
+    }
+
+    static int relay_setitem(PyObject *self, PyObject *key, PyObject *value) {
+        return status_of(relay_operation(self, value ? SETITEM : DELITEM, key, value));
+    }
+
+    static int relay_setattr(PyObject *self, PyObject *name, PyObject *value) {
+        return status_of(relay_operation(self, SETATTR, name, value));
+    }
+
+    static PyObject *relay_getattr(PyObject *self, PyObject *name) {
+        PyObject *found = PyObject_GetAttr(((RelayFields *)self)->target, name);
+        if (found) Py_SETREF(found, PyObject_CallOneArg(ON_ROUTE(self, GATE), found));
+        return found;
+    }
+
+    static int complete(PyTypeObject *gate, PyTypeObject *relay, PyTypeObject *array,
+                        PyObject *given_operations) {
+        static PyNumberMethods numbers = {EACH_OPERATOR(OPERATOR_SLOT) .nb_power = relay_power};
+        static PyMappingMethods subscripts = {NULL, relay_getitem, relay_setitem};
+        if (gate->tp_basicsize != sizeof(GateFields) || relay->tp_basicsize != sizeof(RelayFields)) {
+            PyErr_SetString(PyExc_TypeError, "gates and relays do not have the expected fields");
+            return -1;
+        }
+        operations = Py_NewRef(given_operations), relay_type = relay;
+        array_type = array, relay->tp_dealloc = discard_relay;
+        relay->tp_vectorcall_offset = offsetof(RelayFields, call);
+        relay->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+        relay->tp_call = PyVectorcall_Call, relay->tp_as_number = &numbers;
+        relay->tp_as_mapping = &subscripts, relay->tp_richcompare = relay_compare;
+        relay->tp_getattro = relay_getattr, relay->tp_setattro = relay_setattr;
+        return 0;
+    }
+    """
+    void *relaying
+    object KIND_OF(object x)
+    object pass_gate(object gate, object x)
+    void note_kind(object gate, object x, bint is_diverted)
+    object new_relay(object target, object route)
+    void forget_kinds(object gate)
+    object GATE_FUNCTION(object gate)
+    int complete(
+        PyTypeObject *gate, PyTypeObject *relay, PyTypeObject *array, object operations
+    ) except -1
+
+
+cpdef kind_of(x):
+    return KIND_OF(x)
+
+
+@cython.final
+cdef class Gate:
+    def __init__(self, inspect):
+        self._inspect = inspect
+
+    @property
+    def function(self):
+        return GATE_FUNCTION(self)
+
+    def __call__(self, x):
+        return pass_gate(self, x)
+
+    def __reduce__(self):
+        return functools.partial, (typing.cast, None)
+
+    cpdef trust(self, x):
+        note_kind(self, x, False)
+
+    cpdef divert(self, x, route):
+        self._route = route
+        note_kind(self, x, True)
+
+    def forget(self):
+        forget_kinds(self)
+
+
+@cython.final
+@cython.no_gc
+cdef class Relay:
+    cdef object _target, _route
+    cdef void *_call
+
+
+cpdef relay(target, route):
+    return new_relay(target, route)
+
+
+cpdef bint is_relaying(frame) noexcept:
+    return <void *>frame == relaying
+
+
+_RELAYED = "add sub mul truediv floordiv mod matmul and or xor lshift rshift pow lt le eq ne gt ge"
+_RELAYED += " getitem setitem delitem"
+complete(
+    <PyTypeObject *>Gate,
+    <PyTypeObject *>Relay,
+    <PyTypeObject *>np.ndarray,
+    (*[getattr(operator, f"__{name}__") for name in _RELAYED.split()], setattr),
+)
