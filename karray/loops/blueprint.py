@@ -18,7 +18,9 @@ array counts as large.
 The loop returns `DONE`, the iterations that it completed; `KEPT`, the work done in those; `SPENT`,
 all the work that it did; and the end addresses `LOG` and `OUTBOX`.
 """
-OPERANDS, OPERAND_WORDS = 16, 192
+SET_APART, MOST_SET_APART = 16, 15
+"""Where the addresses of `Blueprint.set_apart` start, and their greatest number. 0 ends them."""
+OPERANDS, OPERAND_WORDS = 32, 192
 """The first word, and the number of words, for the arguments of a called routine."""
 MOST_WORDS = 4096
 
@@ -39,6 +41,8 @@ ARENA_BYTES, ARENA_PAUSE_BYTES = 2**23, 2**19
 """The arena holds the arrays that a loop creates. A pause copies out live ones, and empties it."""
 OUTBOX_BYTES = 2**20
 """The outbox holds a loop's appends to lists. Each record starts with the index of an `Append`."""
+RELEASE = -1
+"""A record that starts with this holds an item that the loop has replaced in a list."""
 SIZE_SHIFT = 56
 """A log record is an old value and its address. The address's top byte has the size modulo 8."""
 MOST_AXES = 8
@@ -54,6 +58,7 @@ Kind: TypeAlias = tuple[Any, ...]
 ("character",)                                       Its code.
 ("field", ...)                                       As a number, which the loop may change there.
 ("stream", family, method, is bound to it, offset)   A random generator's `_Stream`.
+("numbers", depth, mask of places in NUMBER_TYPES)    The address of a list that is used in place.
 ("same", number of an input), ("list",), ("assignable", step, key)
 ("sequence", is a list, length), ("constant", value), ("method",), ("object",)
 ("known", name), ("function", digest, whether its globals are the loop's)
@@ -81,7 +86,7 @@ Layout: TypeAlias = tuple[Any, ...]
 """How native code leaves a variable's value in the words, for the runtime to rebuild.
 
 ("number", place in NUMBER_TYPES, word), ("character", word), ("tuple", *layouts)
-("list", *layouts), ("constant", value), ("input", number)
+("list", *layouts), ("constant", value), ("input", number), ("row", word)
 ("array", dtype's code, rank, word)
 
 An array's words are its origin, whether it is the origin itself and not a view of it, its address,
@@ -119,6 +124,8 @@ class Blueprint(NamedTuple):
     inputs: tuple[Input, ...]
     apart: tuple[tuple[int, int], ...]
     """Pairs of inputs that must be different objects."""
+    set_apart: tuple[int, ...]
+    """The inputs that must not be a row of a list that is used in place."""
     outputs: tuple[Output, ...]
     appends: tuple[Append, ...]
     routines: tuple[tuple[int, tuple[Any, ...]], ...]

@@ -91,6 +91,8 @@ cdef class _Input:
         elif self.kind == _ARRAY:
             code, axes, self.is_writable, self.is_ours = self.expected
             self.place, self.rank, self.axes = np.dtype(code).num, len(axes), axes.encode()
+        elif self.kind == _NUMBERS:
+            self.rank, self.most = self.expected
         elif self.kind == _RANGE:
             self.most, self.least = self.expected
 
@@ -118,6 +120,9 @@ cdef class _Input:
             return self.place != 1 or self.least <= words[0] <= self.most
         if self.kind == _ARRAY:
             return self.put_array(value, words, writes)
+        if self.kind == _NUMBERS:
+            words[0] = <int64_t><PyObject *>value
+            return _fits_sample(value, self.rank, self.most)
         if self.kind == _RANGE:
             return type(value) is range and self.put_range(value, words)
         if self.kind == _OBJECT:

@@ -39,6 +39,8 @@ cdef _value_of(tuple form, int64_t *words, list inputs, dict moved):
         return tuple([_value_of(part, words, inputs, moved) for part in form[1:]])
     if kind == "list":
         return [_value_of(part, words, inputs, moved) for part in form[1:]]
+    if kind == "row":
+        return <object><PyObject *>words[<int>form[1]]
     if kind == "character":
         return PyUnicode_FromOrdinal(words[<int>form[1]])
     return inputs[form[1]] if kind == "input" else form[1]

@@ -104,11 +104,13 @@ def _may_lose_updates(site: runtime.Site, plan: Blueprint) -> bool:
     """
     forms = [x for _, (how, *call) in plan.routines if how == "call" for x in (*call[1], call[2])]
     kinds = {each.kind[0] for each in plan.inputs}
-    if "stream" in kinds and not getattr(sys, "_is_gil_enabled", lambda: True)():
-        # Native code draws without the generator's lock.
+    if kinds & {"stream", "numbers"} and not getattr(sys, "_is_gil_enabled", lambda: True)():
+        # Native code draws and uses lists without their locks.
         return True
     is_shared = any(output.name in site.record.declared for output in plan.outputs)
-    return (is_shared or bool(kinds & {"field", "stream"})) and any(rank >= 0 for _, rank in forms)
+    return (is_shared or bool(kinds & {"field", "stream", "numbers"})) and any(
+        rank >= 0 for _, rank in forms
+    )
 
 
 def _install(site: runtime.Site, plan: Blueprint) -> None:

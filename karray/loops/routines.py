@@ -10,7 +10,15 @@ import numpy as np
 from karray import system
 from karray.api.random import sampling
 from karray.loops import runtime
+from karray.loops.blueprint import NUMBER_TYPES
 from karray.tiers import interpreter
+
+_OBJECTS: dict[Any, Any] = {
+    "list": list,
+    "tuple": tuple,
+    "True": True,
+    **dict(enumerate(NUMBER_TYPES)),
+}
 
 
 def named(name: str) -> Any:
@@ -23,6 +31,8 @@ def address_of(routine: tuple[Any, ...], kept: list[Any]) -> int:
     match routine:
         case "runtime", name:
             return runtime.ROUTINES[name]
+        case "object", name:
+            return id(_OBJECTS[name])
         case "libm", name:
             return ctypes.cast(system.c_function(name), ctypes.c_void_p).value or 0
         case "distribution", name:

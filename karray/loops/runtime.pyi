@@ -42,6 +42,13 @@ class Steps:
     given: Any
     position: int
 
+TYPE_AT: int
+SIZE_AT: int
+VALUE_AT: int
+LISTED_AT: int
+TUPLED_AT: int
+
+def sample_of(value: Any) -> tuple[int, int] | None: ...
 def follow(step: str, owner: Any, key: Any) -> Any: ...
 def local_of(frame: FrameType, name: str, place: int, is_cell: bool) -> Any: ...
 def is_writable(array: Any) -> bool: ...

@@ -148,11 +148,14 @@ ctypedef int64_t (*Entry)(int64_t *words) noexcept
 
 cdef enum:
     _AXES = 8
+    # The kinds of record in the undo log, other than an element's size.
     _BLOCK = 0x7F
+    _LIST_ITEM = 0x7E
     # In the interpreter's operations: the cost of entering and leaving native code, and the longest
     # iteration that the log is likely to hold.
     _ENTRY_COST = 50
     _LONGEST_ITERATION = 400000
+    _LONGEST_UNCOUNTED = 8
     _LONGEST_PAUSE = 1 << 16
     # Above this size, native code is no quicker than NumPy working in the cache.
     _LARGEST_SMALL = 1 << 15
@@ -162,11 +165,11 @@ cdef enum:
 
 cdef enum:
     _NUMBER, _ARRAY, _RANGE, _TEXT, _CHARACTER, _SEQUENCE, _CONSTANT, _METHOD, _OBJECT, _KNOWN
-    _FUNCTION, _FIELD, _SAME, _LIST, _ASSIGNABLE, _STREAM
+    _FUNCTION, _FIELD, _SAME, _LIST, _ASSIGNABLE, _STREAM, _NUMBERS
 
 _STEPS = "local", "global", "iterable", "attribute", "item", "name", "member"
 _KINDS = "number", "array", "range", "text", "character", "sequence", "constant", "method"
-_KINDS += "object", "known", "function", "field", "same", "list", "assignable", "stream"
+_KINDS += "object", "known", "function", "field", "same", "list", "assignable", "stream", "numbers"
 
 assert blueprint.MOST_AXES == _AXES
 cdef int _LIMIT = blueprint.LIMIT, _POSITION = blueprint.POSITION, _DONE = blueprint.DONE
@@ -211,12 +214,13 @@ observed = {}
 cdef dict _observed = observed
 
 include "words.pxi"
+include "lists.pxi"
 include "undo_log.pxi"
 include "streams.pxi"
 include "inputs.pxi"
 include "outputs.pxi"
 
-ROUTINES = {"store_block": <size_t>_store_block, "call": <size_t>_call, **_DRAWING}
+ROUTINES = {"store_block": <size_t>_store_block, "call": <size_t>_call, **_DRAWING, **_OF_LISTS}
 
 
 @cython.final
@@ -251,7 +255,7 @@ cdef class Program:
     cdef Entry entry
     cdef bytes template
     cdef list inputs, outputs
-    cdef tuple apart, appends
+    cdef tuple apart, set_apart, appends
     cdef bint writes, creates, calls, needs_solitude
     cdef object kept
     cdef readonly object blueprint
@@ -263,7 +267,7 @@ cdef class Program:
         self.outputs = [_Output(each, slots) for each in plan.outputs]
         self.entry, self.template, self.kept = <Entry>entry, words[8 * _FIRST_OWN :], kept
         self.writes, self.creates, self.needs_solitude = plan.writes, plan.creates, needs_solitude
-        self.apart, self.appends = plan.apart, plan.appends
+        self.apart, self.set_apart, self.appends = plan.apart, plan.set_apart, plan.appends
         self.calls = any(routine[0] == "call" for _, routine in plan.routines)
         self.blueprint, self.statuses = plan, {}
 
@@ -282,6 +286,11 @@ cdef class Program:
         for first, second in self.apart:
             if found[first] is found[second]:
                 return None
+        words += _SET_APART
+        for first in self.set_apart:
+            words[0] = <int64_t><PyObject *>found[first]
+            words += 1
+        words[0] = 0
         return found
 
     cdef int64_t run(self, char *workspace, int64_t limit, int64_t position) except -1:
@@ -305,6 +314,10 @@ cdef class Program:
         cdef int64_t *record = <int64_t *>(<char *>words + _OUTBOX_AT)
         moved, old = {}, []
         while record < <int64_t *>words[_OUTBOX]:
+            if record[0] == _RELEASE:
+                Py_XDECREF(<PyObject *>record[1])
+                record += 2
+                continue
             target, form, length = self.appends[record[0]]
             (<list>inputs[target]).append(_value_of(form, record, inputs, moved))
             record += <int>length
@@ -334,7 +347,10 @@ cpdef obstacle():
     return None if float_errors.is_quiet() else "floating-point errors are to be raised"
 
 
-cdef bint _is_indexed(x) noexcept:
+cdef bint _is_indexed(x) except -1:
+    if _is_row(x):
+        # Counting costs a little, so a short list, or one of other things, is left alone.
+        return len(x) > _LONGEST_UNCOUNTED and (_is_row(x[0]) or _place_of(x[0]) >= 0)
     return type(x) is range or handles.is_array(x) or type(x) is _ndarray or type(x) is str
 
 
@@ -359,7 +375,7 @@ cdef bint _is_resumable(given, int depth) except -1:
         if len(given) == 3:
             return depth == 1 and _is_indexed(given[1]) and type(given[2]) is int
     elif given[0] is reversed:
-        return depth == 1 and _is_indexed(given[-1])
+        return depth == 1 and _is_indexed(given[-1]) and type(given[-1]) is not list
     elif given[0] is not zip:
         return False
     for place in range(1, len(given) - 1):
@@ -370,12 +386,18 @@ cdef bint _is_resumable(given, int depth) except -1:
 
 cdef _resumed(given, int depth, int64_t position):
     """Like `_iterable`, but without the first `position` items."""
+    if depth == 0 and type(given) is list:
+        # Unlike a slice, this sees the changes that the loop makes to the list.
+        items = iter(given)
+        items.__setstate__(position)
+        return items
     if depth == 0:
         return given[position:]
     if given[0] is reversed:
         return reversed(given[1][: len(given[1]) - position])
     if given[0] is zip:
-        return zip(*[x[position:] for x in given[1:-1]], _resumed(given[-1], depth - 1, position))
+        firsts = [_resumed(x, 0, position) for x in given[1:-1]]
+        return zip(*firsts, _resumed(given[-1], depth - 1, position))
     return enumerate(_resumed(given[1], depth - 1, position), position + sum(given[2:]))
 
 
@@ -421,7 +443,7 @@ cdef class Site:
         if _stopwatches:
             _observed.setdefault(self, self.native_turns)
             if not _is_resumable(given, self.depth):
-                self.note = "it does not run over a range, an array or a string"
+                self.note = "it does not run over a range, an array, a string or a list of numbers"
         iterable = _iterable(given, self.depth)
         if self.is_off or not _is_resumable(given, self.depth):
             return iterable

@@ -14,7 +14,7 @@ from karray.lang.frontend import source
 from karray.lang.frontend.codes import as_written
 from karray.lang.values.symbol import NUMBER_TYPES
 from karray.loops import known, streams, syntax
-from karray.loops.runtime import MISSING, follow
+from karray.loops.runtime import MISSING, follow, sample_of
 from karray.settings import settings
 
 _BYTECODE_PER_OPERATION, _NODES_PER_OPERATION = 8, 2
@@ -65,9 +65,13 @@ class Survey:
 
     def _objection_to(self, node: ast.AST) -> str | None:
         if type(node) is ast.Subscript and type(node.ctx) is ast.Store:
-            kind = type(self._fixed_value_of(node.value))
-            is_refused = kind is list or (kind is dict and type(node.slice) is not ast.Constant)
-            return f"it stores into a {kind.__name__}" if is_refused else None
+            target = self._fixed_value_of(node.value)
+            if type(target) is list and (
+                sample_of(target) is None or type(node.slice) is ast.Slice
+            ):
+                return "it stores something else than single numbers into a list"
+            is_refused = type(target) is dict and type(node.slice) is not ast.Constant
+            return "it stores into a dict" if is_refused else None
         if type(node) is not ast.Call or (callee := self._fixed_value_of(node.func)) is MISSING:
             return None
         owner = self._value_of(node.func.value) if type(node.func) is ast.Attribute else MISSING

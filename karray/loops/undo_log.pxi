@@ -83,6 +83,9 @@ cdef void _undo(int64_t *start, int64_t *end) noexcept:
             target = end - 4 - 2 * rest
             _swap(<char *>end[-3], <char *>target[0], target + 1, target + 1 + rest, rest, end[-2])
             end = <int64_t *>end[-3]
+        elif tag == _LIST_ITEM:
+            end -= 4
+            _undo_item(<PyObject *>end[0], end[1], <PyObject *>end[2])
         else:
             end -= 2
             memcpy(<void *>rest, end, tag or 8)

@@ -267,7 +267,6 @@ def test_a_compiled_loop_does_what_python_does(name):
 
 REFUSED = {
     "it calls insert": "seen = []\nfor i in range(9):\n  seen.insert(0, i)",
-    "reads a list that it appends": "x = y = [1]\nfor i in range(9):\n  x.append(y[-1] + i)",
     "keeps a list": "rows = []\nfor i in range(9):\n  row = [i]\n  rows.append(row)",
     "assigns 'step' of a Watched": """
 class Watched:
@@ -276,7 +275,6 @@ watched = Watched()
 for i in range(9):
     watched.step = i + 1
 """,
-    "it stores into a list": "seen = [0] * 9\nfor i in range(9):\n  seen[i] = i",
     "it calls sorted": "for i in range(9):\n  a[i] = sorted(b)[i]",
     "calls itself": "def f(n): return n and 1 + f(n - 1)\nfor i in range(1, 9):\n  a[i] = f(i)",
     "uses 'next' of a Counter": """

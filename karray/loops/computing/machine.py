@@ -135,6 +135,10 @@ class Lessons(NamedTuple):
     """The lines whose array expressions must be computed at once, and not lazily."""
     changing: set[tuple[int, str, Any]]
     """The attributes and items that the loop assigns, each with the `id` of its owner."""
+    in_place: set[int]
+    """The `id` of each list that the loop must use where it lies."""
+    listed: dict[str, int]
+    """For each family of such lists, a mask of the places of its types in `NUMBER_TYPES`."""
 
 
 class Machine(watch.Watch):
@@ -154,7 +158,10 @@ class Machine(watch.Watch):
         self._has_logged = False
         """Whether this iteration of the innermost loop has logged without checking for room."""
         self.appends: list[blueprint.Append] = []
-        self.creates = False
+        self.families_used: set[str] = set()
+        self.lengths_kept = self.lists_grown = 0
+        """The lists in place that inner loops run over, and the appends to such lists."""
+        self.creates = self._has_posted = False
         with self.at_start():
             self.small, self._log_start = self.given(blueprint.SMALL), self.given(blueprint.LOG)
             self._arena_start = self.given(blueprint.ARENA)
@@ -236,11 +243,9 @@ class Machine(watch.Watch):
             Memory(end, unit).store(Memory(address + offset, unit).load())
             tagged = address + (offset + (size % 8 << blueprint.SIZE_SHIFT))
             Memory(end, ir.INT64).store(tagged, 1)
-            end, self._has_logged = end + 16, True
+            end = end + 16
         self._log.set(end)
-        self.stores += 1
-        if 32 * self.stores > blueprint.LOG_SLACK_BYTES:
-            raise TooLarge
+        self._count_logged()
         Memory(address, value.dtype).store(value)
 
     @natively
@@ -252,6 +257,19 @@ class Machine(watch.Watch):
         operands = self._log.get(), self.put_operands(target), rank, itemsize
         self._log.set(self.invoke(self.routine("runtime", "store_block"), ir.INT64, *operands))
         self.stores += 1
+
+    @natively
+    def change_list(self, routine: str, failure: str, *operands: Any) -> None:
+        """Call one of the runtime's routines that change a list and log the change."""
+        end = self.invoke(self.routine("runtime", routine), ir.INT64, self._log.get(), *operands)
+        watch.notice(end == 0, failure)
+        self._log.set(end)
+        self._count_logged()
+
+    def _count_logged(self) -> None:
+        self.stores, self._has_logged = self.stores + 1, True
+        if 32 * self.stores > blueprint.LOG_SLACK_BYTES:
+            raise TooLarge
 
     @contextmanager
     def drawing(self, stream: Symbol, most_words: int | None = None) -> Iterator[None]:
@@ -281,7 +299,7 @@ class Machine(watch.Watch):
     @natively
     def post(self, nbytes: int) -> Symbol:
         """The address of a new record in the outbox."""
-        address = self._posted.get()
+        address, self._has_posted = self._posted.get(), True
         watch.notice(
             self._posted.add(nbytes) > self._outbox_start + blueprint.OUTBOX_BYTES, TOO_LONG
         )
@@ -312,7 +330,7 @@ class Machine(watch.Watch):
         self._done.add(1)
         self._sent.set(posted := self._posted.get())
         self._kept.set(spent := self._spent.get())
-        if self.appends:
+        if self._has_posted:
             self.leave_if(
                 posted > self._outbox_start + blueprint.OUTBOX_BYTES // 8, blueprint.PAUSED
             )

@@ -73,7 +73,7 @@ class LoopFrame(Frame):
         """The work charged for each iteration, keyed on the `id` of an inner loop's body."""
 
     def guard(self, **_: Any) -> contextlib.AbstractContextManager[None]:
-        """No guard is needed, since no Python container can change in a compiled loop."""
+        """No guard is needed, since tracing changes none of Python's containers."""
         return contextlib.nullcontext()
 
     def statement(self, node: ast.stmt) -> None:

@@ -17,9 +17,11 @@ from karray.loops import blueprint, known, runtime
 from karray.loops.blueprint import Kind
 from karray.loops.computing import arrays, calls
 from karray.loops.computing.machine import Memory, Restart, machine
-from karray.loops.tracing import sequences
+from karray.loops.tracing import lists, sequences
 
 _LONGEST_SEQUENCE = 64
+# Picking among more items than this takes longer than reading a list in place.
+_MOST_PICKED_FROM = 8
 # An integer that is small now is assumed to stay so, which avoids most checks for overflow.
 _INTEGER_CLASSES = (1, 2**31), (0, 2**31), (-(2**31), 2**31)
 _DTYPE_NAMES = ("builtins.bool", "builtins.int", "builtins.float", "builtins.complex")
@@ -80,6 +82,19 @@ class Outside:
         self.require(("list",))
         self._inputs.growing.add(self.number)
 
+    def prefer_in_place(self, least: int = 0) -> None:
+        """Start again and use this list where it lies, if it holds numbers and is long enough."""
+        if runtime.sample_of(self.value) is not None and len(self.value) >= least:
+            machine().lessons.in_place.add(id(self.value))
+            raise Restart
+
+    def before_indexing(self) -> None:
+        """Note that the loop reads this list or tuple at a computed index."""
+        self.prefer_in_place(0 if self._holds_lists() else _MOST_PICKED_FROM + 1)
+
+    def _holds_lists(self) -> bool:
+        return type(self.value) is list and list in map(type, self.value[:1])
+
     def _find(self, step: str, key: Any) -> Any:
         owner = self.value
         if type(owner) is list:
@@ -121,6 +136,7 @@ class Outside:
             first = self.require(("text", width), 2)
             address, length = machine().given(first), machine().given(first + 1)
             return sequences.text(address, _as_extent(length), np.dtype(f"u{width}"))
+        self.prefer_in_place((_MOST_PICKED_FROM if self._holds_lists() else _LONGEST_SEQUENCE) + 1)
         if type(value) is not list or len(value) > _LONGEST_SEQUENCE:
             raise KernelError(f"it indexes or runs over {self}")
         self.require(("sequence", True, len(value)))
@@ -147,14 +163,18 @@ class Inputs:
         self._numbers: dict[Any, int] = {}
         self._values: dict[Any, Any] = {}
         self._objects: dict[int, Outside] = {}
+        self._in_place: set[int] = set()
         self.growing: set[int] = set()
         self.lists_read: set[int] = set()
 
     def apart(self) -> tuple[tuple[int, int], ...]:
         """The pairs of inputs that must not be the same object, as changes would not be shared."""
-        if self.growing & self.lists_read:
-            raise KernelError("it reads a list that it appends to")
+        for each in self._objects.values():
+            if each.number in self.growing & self.lists_read:
+                each.prefer_in_place()
+                raise KernelError("it reads a list of other things than numbers, and appends to it")
         pairs = set(itertools.product(self.growing, self.lists_read))
+        pairs |= set(itertools.product(self._in_place, self.set_apart()))
         for field, other in itertools.product(self.found, repeat=2):
             if (
                 field.kind[0] == "field"
@@ -163,6 +183,13 @@ class Inputs:
             ):
                 pairs.add((field.parent, other.parent))
         return tuple(sorted(pairs))
+
+    def set_apart(self) -> tuple[int, ...]:
+        """The lists that are not used in place, and so must differ from those that are."""
+        found = tuple(sorted(self.growing | self.lists_read)) if self._in_place else ()
+        if len(found) > blueprint.MOST_SET_APART:
+            raise KernelError("it uses too many lists")
+        return found
 
     def field(self, place: tuple[int, str, Any], kind: type) -> Field:
         arrays.checked(np.dtype(kind))
@@ -195,6 +222,8 @@ class Inputs:
             return self._array(place, memory, varies, is_ours=memory is not value)
         if type(value) is range:
             return self._range(place, value)
+        if id(value) in machine().lessons.in_place:
+            return self._in_place_list(place, value)
         if type(value) is tuple and len(value) <= _LONGEST_SEQUENCE:
             number, _ = self.add(*place, ("sequence", False, len(value)), 0)
             return tuple(self.read((number, "item", n), x, varies) for n, x in enumerate(value))
@@ -206,6 +235,14 @@ class Inputs:
         if not found.name and type(value) not in (str, FunctionType, MethodType, ModuleType):
             self._objects[id(value)] = found
         return found
+
+    def _in_place_list(self, place: tuple[int, str, Any], value: Any) -> lists.NumberList:
+        if (sample := runtime.sample_of(value)) is None:
+            raise KernelError("another thread has changed one of its lists")
+        depth, family = sample[0], lists.family_of(sample[1])
+        number, word = self.add(*place, ("numbers", depth, lists.expect(family, sample[1])), 1)
+        self._in_place.add(number)
+        return lists.number_list(machine().given(word), depth, family)
 
     def _number(self, place: tuple[int, str, Any], value: Any, varies: bool) -> Any:
         kind, dtype = type(value), np.dtype(type(value))

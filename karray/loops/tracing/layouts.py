@@ -17,6 +17,7 @@ from karray.loops.blueprint import Layout
 from karray.loops.computing import arrays
 from karray.loops.computing.machine import machine, word
 from karray.loops.tracing.inputs import Outside
+from karray.loops.tracing.lists import NumberList
 from karray.loops.tracing.sequences import Character
 
 Write: TypeAlias = Callable[[tuple[int, ...], tuple[ir.Value, ...]], int]
@@ -39,6 +40,8 @@ def _layout_of(value: Any, place: tuple[int, ...], write: Write, exact: dict[int
         items = enumerate(arrays.items_of(value) or ())
         kind_name = "tuple" if type(value) is tuple else "list"
         return kind_name, *(_layout_of(x, (*place, n), write, exact) for n, x in items)
+    if type(value) is NumberList:
+        return "row", write(place, (word(value.address),))
     if type(value) is Character:
         return "character", write(place, (word(value.branches[0]),))
     if type(value) is Outside:

@@ -26,7 +26,8 @@ from karray.loops.computing.arrays import Array, Listed
 from karray.loops.computing.machine import natively
 from karray.loops.tracing import effects, sequences
 from karray.loops.tracing.inputs import Outside
-from karray.loops.tracing.sequences import Character
+from karray.loops.tracing.lists import NumberList
+from karray.loops.tracing.sequences import Character, Indexed
 
 _LARGEST_EXPONENT = 4096
 
@@ -118,7 +119,7 @@ def operate(name: str, *operands: Any) -> Any:
 
 
 def describe(value: Any) -> str:
-    if type(value) is Outside:
+    if type(value) in (Outside, NumberList):
         return repr(value)
     return "a number" if control.is_number(value) else f"a {type(value).__name__.lower()}"
 
@@ -142,6 +143,10 @@ def get_item(container: Any, key: Any) -> Any:
         return container.follow("item", _constant_key(key))
     if _is_a(container, list) and type(key) is int:
         return container.follow("item", key)
+    if type(container) is NumberList:
+        return container.item(key)
+    if type(container) is Outside and control.is_number(key):
+        container.before_indexing()
     if (items := sequences.known_items(container)) is not None:
         if not _is_constant(key):
             return expressions.item(items, natively(scalars.as_index)(key))
@@ -157,7 +162,11 @@ def set_item(container: Any, key: Any, value: Any) -> None:
         effects.assign(container, "item", _constant_key(key), value)
     elif isinstance(container, Array):
         natively(subscripts.put)(container, key, value)
+    elif type(container) is NumberList:
+        container.store(key, arrays.settled(value))
     else:
+        if _is_a(container, list):
+            container.prefer_in_place()
         raise KernelError(f"it stores into {describe(container)}")
 
 
@@ -176,6 +185,8 @@ def as_extent(n: Any) -> Any:
 def length_of(value: Any) -> Any:
     if isinstance(value, Array):
         return as_extent(value.shape[0])
+    if type(value) is NumberList:
+        return value.length()
     if (items := sequences.known_items(value)) is not None:
         return len(items)
     if (sequence := sequences.indexed(value)).is_iterator:
@@ -186,7 +197,8 @@ def length_of(value: Any) -> Any:
 @natively
 def unpacked(value: Any, count: int) -> tuple[Any, ...]:
     if (items := sequences.unrolled(value)) is None:
-        sequence = sequences.indexed(value)
+        is_list = type(value) is NumberList
+        sequence = Indexed(value.length(), value.item) if is_list else sequences.indexed(value)
         watch.notice(sequence.length != count, "it unpacks another number of values")
         items = tuple(map(sequence.item, range(count)))
     if len(items) != count:
@@ -225,6 +237,8 @@ def _of_number(name: str, x: Any) -> Any:
 
 
 def attribute(owner: Any, name: str) -> Any:
+    if type(owner) is NumberList and name == "append":
+        return Method(owner.append)
     if _is_a(owner, list) and name == "append":
         return Method(effects.append, owner)
     if type(owner) is Outside:

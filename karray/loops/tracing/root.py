@@ -122,7 +122,10 @@ class _RootFrame(LoopFrame):
             state.leave_if(expressions.logical_not(self.evaluate(loop)), blueprint.HANDED_OVER)
             return
         given = self.inputs.read((-1, "iterable", None), self.request.iterable)
+        kept = state.lengths_kept
         sequence = sequences.indexed(_iterable(given, self.request.depth))
+        # Unlike an inner loop, this one reads the length again before each iteration.
+        state.lengths_kept = kept
         with watch.suspended():
             place = bounded(state.given(blueprint.POSITION) + done, sequences.EXTENTS)
             state.leave_if(place >= sequence.length, blueprint.EXHAUSTED)
@@ -139,6 +142,13 @@ def _iterable(given: Any, depth: int) -> Any:
     return functions.named(given[0].name)(*given[1:-1], _iterable(given[-1], depth - 1))
 
 
+def _lists_in(given: Any, depth: int) -> set[int]:
+    """The `id` of each list of numbers that the loop itself runs over."""
+    if not depth:
+        return {id(given)} if runtime.sample_of(given) else set()
+    return _lists_in(given[-1], depth - 1).union(*(_lists_in(x, 0) for x in given[1:-1]))
+
+
 def _traced(request: Request, lessons: Lessons) -> tuple[str, Blueprint]:
     builder = Builder(
         "", index_dtype=ir.INT64, workgroup=None, workgroup_bound=1, features=_FEATURES
@@ -146,17 +156,20 @@ def _traced(request: Request, lessons: Lessons) -> tuple[str, Blueprint]:
     with builder.tracing(), watch.watching(state := Machine(lessons)), np.errstate(all="ignore"):
         frame = _RootFrame(request)
         frame.trace()
-        last = natively(state.epilogue)()
+        last, apart = natively(state.epilogue)(), frame.inputs.apart()
     if frame.inputs.has_numpys_arrays and state.handed_arrays and state.allocations:
         # The runtime creates karray's arrays, where the interpreter might have created NumPy's.
         raise KernelError(
             "it names new arrays, and works on arrays that a library has left NumPy's"
         )
+    if state.lengths_kept and state.lists_grown:
+        raise KernelError("it runs over a list, and appends to one that it reads")
     plan = Blueprint(
         b"",
         state.word_count,
         tuple(frame.inputs.found),
-        frame.inputs.apart(),
+        apart,
+        frame.inputs.set_apart(),
         frame.variables.outputs(),
         tuple(state.appends),
         tuple((word, routine) for routine, (word, _) in state.routines.items()),
@@ -169,7 +182,7 @@ def _traced(request: Request, lessons: Lessons) -> tuple[str, Blueprint]:
 
 def trace(request: Request) -> tuple[str, Blueprint]:
     """The loop's LLVM source, and its blueprint without a binary. May raise `KernelError`."""
-    lessons = Lessons(set(), set())
+    lessons = Lessons(set(), set(), _lists_in(request.iterable, request.depth), {})
     while True:
         try:
             return _traced(request, lessons)

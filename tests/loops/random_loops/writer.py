@@ -29,6 +29,7 @@ _DRAWS = """values.random() values.normal() values.integers(5) values.uniform(p,
     np.random.randn() np.random.randint(-3,n) np.random.choice(a) random.random()
     random.randint(0,n)"""
 _LINES, _GRIDS, _NUMBERS = ["a", "b", "c", "w"], ["g", "h"], ["s", "t", "v", "x", "y"]
+_LISTS = ["items", "others", "places", "rows"]
 
 
 class Writer:
@@ -37,6 +38,7 @@ class Writer:
         self.counters, self.numbers, self.held = [], list(_NUMBERS), []
         self.scope = {"np": np, "math": math, "cmath": cmath, "seed": 0}
         self.draws = _DRAWS.split() if seed % 5 == 4 else []
+        self.has_lists = seed % 8 in (1, 4)
         self.functions = []
 
     def chance(self, probability):
@@ -51,7 +53,24 @@ class Writer:
         usual = i, i, i, f"{i} - 1", f"{i} + 1", f"-{i}", "0", "-1", f"({i} * 3) % n", f"k[{i}]"
         return self.pick(*usual) if self.chance(0.95) else self.pick(f"2 * {i}", f"{i} - 14", "s")
 
+    def item(self):
+        if self.chance(0.6):
+            return f"{self.pick('items', 'items', 'others')}[{self.index()}]"
+        return self.pick(f"rows[{self.index()}][{self.index()}]", f"items[places[{self.index()}]]")
+
+    def of_lists(self):
+        return self.pick(
+            lambda: f"items.append({self.number(1)})",
+            lambda: f"others.append({self.tame()})",
+            lambda: f"places[{self.index()}] = len({self.pick('items', 'others')}) % n",
+            lambda: f"others = rows[{self.index()}]",
+            lambda: f"s = {self.pick('max', 'min', 'any')}({self.pick('items', 'rows[1]')})",
+            "items, others = others, items",
+        )
+
     def element(self):
+        if self.has_lists and self.chance(0.5):
+            return self.item()
         if self.chance(0.65):
             return f"{self.pick(*_LINES, *self.held)}[{self.index()}]"
         return self.pick("{}[{}, {}]", "{}[{}][{}]").format(
@@ -214,6 +233,8 @@ class Writer:
         )
 
     def assignment(self):
+        if self.has_lists and self.chance(0.15):
+            return self.of_lists()
         update = self.pick("=", "=", "=", "+=", "+=", "-=", "/=", "^=", "%=")
         extent, name = self.extent(), self.pick(*_NUMBERS, "u")
         line = self.pick(*_LINES)
@@ -243,6 +264,7 @@ class Writer:
         trial = {
             name: copy.copy(x) if type(x) is np.ndarray else x for name, x in self.scope.items()
         }
+        trial |= {name: copy.deepcopy(trial[name]) for name in _LISTS * self.has_lists}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
@@ -303,6 +325,7 @@ class Writer:
             )
             headers = [f"{name} in range({bounds})"] * 5 + [f"{name} in reversed(range({bounds}))"]
             headers += [f"{name}, v in enumerate(a[:-3])", f"{name}, v in zip(range({bounds}), w)"]
+            headers += [f"{name} in places", f"{name}, v in zip(k, items)"] * self.has_lists
             self.add(depth, f"for {self.pick(*headers, f'{name} in k')}:")
         self.counters.append(name)
         self.block(depth + 1, self.random.randint(1, 4 - (len(self.counters) > 1)))
@@ -339,6 +362,13 @@ class Writer:
                 f"{name} = "
                 + self.pick(*_CONSTANTS, "a[1]", "b[0]", "seed + 1", self.pick(*_LARGE))
             )
+        if self.has_lists:
+            made += [
+                "items = " + self.pick("a.tolist()", "list(b)", "[0] * n", "[0.5, 1] * 7"),
+                "rows = " + self.pick("g.tolist()", "[[0] * n for _ in k]", "[list(c)] * n"),
+                "others = " + self.pick("items", "rows[2]", "items[::-1]", "b.tolist()"),
+                "places = k.tolist()",
+            ]
         return made
 
     def helpers(self):
@@ -365,7 +395,7 @@ class Writer:
         if not self.is_in_function:
             self.loop(0)
             return "\n".join(start + self.lines) + "\n"
-        names = ", ".join([*_LINES, *_GRIDS, *_NUMBERS, "k", "n", "q"])
+        names = ", ".join([*_LINES, *_GRIDS, *_NUMBERS, "k", "n", "q", *_LISTS * self.has_lists])
         self.lines += [f"def run({names}):", "    try:"]
         self.loop(2)
         self.lines += ["    finally:", "        keep({'its ' + n: x for n, x in locals().items()})"]
