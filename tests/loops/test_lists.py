@@ -20,6 +20,11 @@ CASES = {
         95,
         "y = [0] * 100\nfor i in range(99):\n  y[i] += y[i - 1] + a[i]",
     ),
+    "each item keeps its type": (
+        12,
+        "y, z = [0.5, 1, np.int64(2), True] * 3, [0] * 12\n"
+        "for i, v in enumerate(y):\n  z[i] = v\n  x[i] = y[-i] * 2",
+    ),
     "a list of None": (9, "y = [None] * 9\nfor i in range(9):\n  y[i] = i * 1j"),
     "reading None": (4, "y = [1.0] * 4 + [None] * 9\nfor i in range(9):\n  x[i] = y[i] * 2"),
     "indices in a list": (99, "for i in range(99):\n  a[k[i + 1]] += x[k[i]]\n  k[i] = k[i] // 2"),

@@ -76,9 +76,9 @@ def watching(watch: Watch) -> Iterator[None]:
 
 
 @contextmanager
-def suspended() -> Iterator[None]:
-    """Turn off Python's semantics, for Numba's functions and karray's own."""
-    token = _SUSPENDED.set(True)
+def suspended(is_suspended: bool = True) -> Iterator[None]:
+    """Turn off Python's semantics, for Numba's functions and karray's own, or back on."""
+    token = _SUSPENDED.set(is_suspended)
     try:
         yield
     finally:

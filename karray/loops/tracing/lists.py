@@ -8,11 +8,12 @@ import numpy as np
 
 from karray.lang import ir
 from karray.lang.errors import KernelError
-from karray.lang.frontend import python_types
+from karray.lang.frontend import expressions, python_types
 from karray.lang.ir.trees import Node
 from karray.lang.values import control, watch
+from karray.lang.values.convert import cast
 from karray.lang.values.narrowing import bounded, fitted
-from karray.lang.values.symbol import NUMBER_TYPES, types_of, weakened
+from karray.lang.values.symbol import NUMBER_TYPES, select, types_of, weakened
 from karray.loops import blueprint, runtime
 from karray.loops.computing import arrays, calls, subscripts
 from karray.loops.computing.machine import Memory, Restart, machine, natively, when
@@ -57,11 +58,13 @@ def _word_at(address: Any) -> Any:
     return weakened(Memory(address, ir.INT64).load())
 
 
+@natively
 def _has_type(item: Any, name: Any) -> Any:
     """Whether the object at an address has a type, named by its place in `NUMBER_TYPES` or text."""
     return _word_at(item + runtime.TYPE_AT) == machine().routine("object", name)
 
 
+@natively
 def _value_of(item: Any, kind: type) -> Any:
     if kind is bool:
         return item == machine().routine("object", "True")
@@ -81,7 +84,7 @@ def _number_at(item: Any, kind: type, *others: type) -> Any:
         return control.choose(
             is_it, lambda: _value_of(item, kind), lambda: _number_at(item, *others)
         )
-    watch.notice(is_it ^ True, _UNEXPECTED)
+    watch.notice(expressions.logical_not(is_it), _UNEXPECTED)
     return _value_of(item, kind)
 
 
@@ -110,11 +113,13 @@ class NumberList(Node):
     def item(self, key: Any) -> Any:
         state, index = machine(), subscripts.checked_index(key, self.length())
         state.charge(_READ_WORK)
-        # A list points to its items, and a tuple holds them.
-        items = control.choose(
-            _has_type(self.address, "list"),
-            lambda: _word_at(self.address + runtime.LISTED_AT),
-            lambda: self.address + runtime.TUPLED_AT,
+        # A list points to its items, and a tuple holds them. Either has a word to read there.
+        listed, tupled = (
+            _word_at(self.address + runtime.LISTED_AT),
+            self.address + runtime.TUPLED_AT,
+        )
+        items = select(
+            cast(_has_type(self.address, "list"), ir.BOOL), cast(listed, ir.INT64), tupled
         )
         item = weakened(Memory(items, ir.INT64).load(index))
         if self._depth > 1:
@@ -126,7 +131,9 @@ class NumberList(Node):
         kinds = _types_in(state.lessons.listed.get(self._family, 0)) or [float]
         if len(kinds) > _MOST_TYPES:
             raise KernelError("its lists hold numbers of too many types")
-        return _number_at(item, *kinds)
+        # Only under Python's semantics does a number remember which of several types it has.
+        with watch.suspended(False):
+            return _number_at(item, *kinds)
 
     def store(self, key: Any, value: Any) -> None:
         self._change(natively(subscripts.checked_index)(key, self.length()), value)

@@ -74,6 +74,8 @@ def length_of_range(bounds: Range | range) -> Any:
 
 
 def indexed(value: Any) -> Indexed:
+    if hasattr(value, "prefer_in_place"):
+        value.prefer_in_place()
     value = value.as_sequence() if hasattr(value, "as_sequence") else value
     if isinstance(value, Indexed):
         return value
