@@ -40,9 +40,10 @@ _INTERPRETED = "it was interpreted, as it has not run for long enough to repay a
 class _Heat:
     """The time that an expression, in all its shapes, has lost since it last got a kernel."""
 
-    __slots__ = ("has_looked", "kernels", "lost")
+    __slots__ = ("has_looked", "kernels", "lost", "width")
 
-    def __init__(self) -> None:
+    def __init__(self, problem: Hashable = None) -> None:
+        self.width = problem.widest_item / 8 if isinstance(problem, Problem) else 1
         self.lost, self.kernels, self.has_looked = 0.0, 0, False
 
 
@@ -61,10 +62,10 @@ class Candidate:
         self.kernel: Launcher | None = None
         self._request, (algorithm, problem, _) = request, request
         self._stand_in: Launcher | None = None
-        width = problem.widest_item / 8 if isinstance(problem, Problem) else 1
-        self._loss, self._kernels_seen = _SHARE_SAVED * (LAUNCH_NS + work * width * _NS_PER_WORK), 0
         key = problem.expression if isinstance(problem, Problem) else algorithm
-        self._heat = _heats.entries.get(key) or _heats.keep(key, _Heat())
+        self._heat = heat = _heats.entries.get(key) or _heats.keep(key, _Heat(problem))
+        self._loss = _SHARE_SAVED * (LAUNCH_NS + work * heat.width * _NS_PER_WORK)
+        self._kernels_seen = 0
 
     def launcher(self) -> Launcher:
         heat, may_promote = self._heat, settings.compile == "hot"

@@ -288,12 +288,19 @@ def is_plain_copy(part: Any, source: Any) -> bool:
     return native.has_plain_dtype(part) and size < settings.small * TIMES_COPIED
 
 
+def _is_same(a: View, b: View) -> bool:
+    return a.storage is b.storage and a.offset == b.offset and a.classify() == b.classify()
+
+
 def assigned(call: Call, target: View, value: Any) -> bool:
     """Store a value through the graph. Returns False if NumPy or the general function must."""
     args = target, value
     operands = call_cache.operands_of(call, args)
     if operands is None or not target.writable:
         return False
+    # After `a[key] += b`, Python stores the updated view into itself.
+    if isinstance(operands[1], View) and _is_same(target, operands[1]):
+        return True
     action: Action | None = call_cache.action_for(call, operands, args, None)
     if action is None or (action.size < settings.small and not _stays_deferred(action, operands)):
         return False

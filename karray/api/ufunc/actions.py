@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from karray import caches
 from karray.api.base import values
 from karray.api.base.arrays import PYTHON_NUMBERS
 from karray.api.base.call_cache import REALS, Action
@@ -20,6 +21,7 @@ from karray.lang.ops.table import OPERATIONS, constant_power
 
 # A call that raises one of these gets no action. The general function then raises NumPy's error.
 _REFUSALS = TypeError, ValueError, MemoryError, OverflowError
+_WEAK = int, float, complex
 # NumPy's vector loops for these dtypes beat a kernel on one thread, unless they must cast first.
 # Their bits differ from ours, so only the size may decide which one runs.
 _QUICK_IN_NUMPY = {"multiply": "FD", "square": "FD", "fmax": "fd", "fmin": "fd"}
@@ -28,22 +30,29 @@ _QUICK_IN_NUMPY = {"multiply": "FD", "square": "FD", "fmax": "fd", "fmin": "fd"}
 def weak_type(operand: Any) -> Any:
     """An operand's dtype, or for a Python number its type, which promotes weakly."""
     kind = type(operand)
-    return kind if kind in (int, float, complex) else ir.BOOL if kind is bool else operand.dtype
+    return kind if kind in _WEAK else ir.BOOL if kind is bool else operand.dtype
 
 
 def are_plain(operands: Sequence[Any]) -> bool:
     """Whether the operands include views, and those are all numeric and on one device."""
-    views = [x for x in operands if isinstance(x, View)]
-    devices = {view.storage.device for view in views}
-    return len(devices) == 1 and all(view.dtype.names is None for view in views)
+    device = None
+    for x in operands:
+        if isinstance(x, View):
+            if x.dtype.names is not None or (device or x.storage.device) is not x.storage.device:
+                return False
+            device = x.storage.device
+    return device is not None
 
 
-def _signature(operation: Operation, operands: Sequence[Any]) -> Signature | None:
+@caches.memoized(4096)
+def _typed(operation: Operation, *types: type) -> tuple[Signature, bool] | None:
+    """The signature for operands of these scalar types, and whether it gives NumPy's bits."""
     try:
-        signature = operation.signature(*map(weak_type, operands)) if are_plain(operands) else ()
+        signature = operation.signature(*[t if t in _WEAK else np.dtype(t) for t in types])
     except _REFUSALS:
         return None
-    return signature if signature and all(map(values.is_supported, signature)) else None
+    is_supported = all(map(values.is_supported, signature))
+    return (signature, operation.has_numpys_bits(signature)) if is_supported else None
 
 
 def _break_even(operation: Operation, signature: Signature, views: Sequence[View]) -> float:
@@ -65,9 +74,10 @@ def recording(
     """The action that records an operation, or None if its result is a single number or empty."""
     views = [x for x in operands if isinstance(x, View)]
     device = views[0].storage.device
-    if any(isinstance(x, np.generic) and values.lacks(device, x.dtype) for x in operands):
-        # The general function converts such a number on the host.
-        return None
+    for x in operands:
+        if isinstance(x, np.generic) and values.lacks(device, x.dtype):
+            # The general function converts such a number on the host.
+            return None
     try:
         shape = layout.broadcast_shapes(*[view.shape for view in views])
         recipe = ElementwiseRecipe(operation, signature, operands, shape, device, strides)
@@ -77,17 +87,19 @@ def recording(
         return None
     pairs = zip(operands, signature, strict=False)
     kinds = [dtype.type if type(x) in PYTHON_NUMBERS else None for x, dtype in pairs]
-    is_exact = is_exact and ir.FLOAT16 not in (*signature, *(x.dtype for x in views))
+    is_exact = is_exact and "e" not in [x.char for x in signature] + [x.dtype.char for x in views]
     size = layout.size_of(shape) / _break_even(operation, signature, views)
     return Action(recipe, device, size, kinds, exact=is_exact)
 
 
 def elementwise(operation: Operation, *operands: Any) -> Action | None:
-    if (signature := _signature(operation, operands)) is None:
+    types = [x.dtype.type if isinstance(x, View) else type(x) for x in operands]
+    if not are_plain(operands) or (typed := _typed(operation, *types)) is None:
         return None
+    signature, is_exact = typed
     if operation.name == "power":
         return _power(operation, signature, *operands)
-    return recording(operation, signature, operands, operation.has_numpys_bits(signature))
+    return recording(operation, signature, operands, is_exact)
 
 
 def _power(operation: Operation, signature: Signature, base: Any, exponent: Any) -> Action | None:

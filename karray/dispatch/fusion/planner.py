@@ -57,6 +57,8 @@ def _after_folds(graph: dict[Storage, Node]) -> set[Storage]:
     """The reductions with several results, and the values of the same size computed from them."""
     sizes: dict[Storage, int] = {}
     for storage, node in graph.items():
+        if not (sizes or isinstance(node.operation, Fold)):
+            continue
         size = math.prod(node.shape)
         if isinstance(node.operation, Fold):
             follows = size > 1 and not node.operation.cumulative

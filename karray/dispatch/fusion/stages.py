@@ -63,7 +63,7 @@ class Stage:
         self.scalars: list[tuple[int, Source]] = []
         self._large = False
         # Arguments are counted in 8-byte words; the launch itself takes some for each axis.
-        rank = sum(extent > 1 for extent in shape)
+        rank = sum([extent > 1 for extent in shape])
         self._array_words = 2 + rank
         self._words_left = min(argument_bytes, _MOST_ARGUMENT_BYTES) // 8 - 4 * rank - 24
         self._words_at_first = self._words_left
@@ -73,9 +73,13 @@ class Stage:
 
         Storing it adds an output, and inlining it removes an input.
         """
-        arrays = {source for source in sources if type(source) is Read}
-        scalars = sum(1 + (s.dtype.kind == "c") for s in sources if type(s) is not Read)
-        return (len(arrays - self.asked) + (1 if stored else -1)) * self._array_words + scalars
+        arrays, scalars = set(), 0
+        for source in sources:
+            if type(source) is not Read:
+                scalars += 1 + (source.dtype.kind == "c")
+            elif source not in self.asked:
+                arrays.add(source)
+        return (len(arrays) + (1 if stored else -1)) * self._array_words + scalars
 
     def has_room(self, sources: Sequence[Source], stored: bool) -> bool:
         return self._words(sources, stored) <= self._words_left
@@ -115,7 +119,9 @@ class Stage:
         slot = self.buffers.setdefault((storage, dtype), len(self.bindings))
         if slot == len(self.bindings):
             self.bindings.append(storage)
-        self._large |= storage.nbytes * len(stored_dtypes(dtype)) // dtype.itemsize >= LARGE_OFFSET
+        if storage.nbytes >= LARGE_OFFSET:
+            units = storage.nbytes * len(stored_dtypes(dtype)) // dtype.itemsize
+            self._large |= units >= LARGE_OFFSET
         return slot
 
     def _access(self, read: Read) -> Access:

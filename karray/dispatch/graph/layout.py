@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from karray import caches
-from karray.kernels.common.axes import Axis, memory_order, merge
+from karray.kernels.common.axes import Axis, are_in_c_order, memory_order, merge
 
 Shape: TypeAlias = tuple[int, ...]
 Strides: TypeAlias = tuple[int, ...]
@@ -32,7 +32,8 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Strides:
     """Gapless strides, given the axes' `order` from slowest to fastest (C order by default)."""
     strides = [0] * len(shape)
     step = 1
-    for axis in reversed(range(len(shape)) if order is None else order):
+    for place in range(len(shape) - 1, -1, -1):
+        axis = place if order is None else order[place]
         strides[axis] = step
         step *= shape[axis] or 1
     return tuple(strides)
@@ -42,14 +43,15 @@ def strides_like(shape: Shape, models: Sequence[Strides]) -> Strides:
     """The strides that NumPy's `order="K"` gives a result whose operands' strides are `models`."""
     if len(shape) < 2:
         return (1,) * len(shape)
-    c_order = dense_strides(shape)
-    if all(model == c_order for model in models):
-        return c_order
-    return dense_strides(shape, memory_order(shape, models))
+    return dense_strides(
+        shape, None if are_in_c_order(shape, models) else memory_order(shape, models)
+    )
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """Like NumPy's function, but for all 64 axes that an array may have. NumPy's stops at 32."""
+    if shapes and shapes.count(shapes[0]) == len(shapes):
+        return tuple(shapes[0])
     common = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, extent in enumerate(shape, len(common) - len(shape)):

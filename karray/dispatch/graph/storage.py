@@ -80,7 +80,8 @@ class Read:
         return same_walk and (self.dtype is other.dtype or self.dtype == other.dtype)
 
     def __hash__(self) -> int:
-        return hash((self.storage, self.strides, self.offset))
+        # Reads that differ only in their strides are too rare to be worth hashing those.
+        return native.identity(self.storage) // 16 + self.offset
 
     def __repr__(self) -> str:
         walk = f"dtype={self.dtype!r}, strides={self.strides}, offset={self.offset}"

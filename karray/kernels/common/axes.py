@@ -1,6 +1,7 @@
 """Orders and merges the axes that a kernel iterates over."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -14,16 +15,27 @@ def axes_of(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[Axis
     return list(map(Axis, shape, zip(*strides, strict=True) if strides else [()] * len(shape)))
 
 
-def memory_order(shape: Sequence[int], strides: Iterable[Sequence[int]]) -> list[int]:
+def are_in_c_order(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> bool:
+    """Whether no array has a larger stride along a later axis, among those on which it moves."""
+    for each in strides:
+        earlier = math.inf
+        for axis, extent in enumerate(shape):
+            if extent != 1 and (stride := abs(each[axis])):
+                if stride > earlier:
+                    return False
+                earlier = stride
+    return True
+
+
+def memory_order(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[int]:
     """The axes from slowest to fastest, as NumPy's `order="K"` ranks them.
 
     An array has no say in the order of axes that it broadcasts. Where arrays disagree, C order
     wins.
     """
-    known = [[abs(s) * (n != 1) for s, n in zip(each, shape, strict=True)] for each in strides]
-    moving = [[*filter(None, each)] for each in known]
-    if all(each == sorted(each, reverse=True) for each in moving):
+    if are_in_c_order(shape, strides):
         return list(range(len(shape)))
+    known = [[abs(s) * (n != 1) for s, n in zip(each, shape, strict=True)] for each in strides]
     fastest_first: list[int] = []
     for axis in reversed(range(len(shape))):
         place = len(fastest_first)
