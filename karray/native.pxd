@@ -27,6 +27,7 @@ cdef extern from *:
     #endif
     #define REFERENCES_TO(x) (HAS_EXACT_COUNT(x) ? Py_REFCNT(x) : -1)
     """
+    object PyMethod_New(object function, object instance)
     int RANK_OF(object array)
     Py_ssize_t EXTENT_OF(object array, int axis)
     unsigned FLAGS_OF(object array)
@@ -186,6 +187,9 @@ cpdef offer_graph_view(Handle x, view)
 
 cdef inline size_t identity(x) noexcept:
     return <size_t><PyObject *>x
+
+cdef inline bound(function, instance):
+    return PyMethod_New(function, instance)
 
 cdef inline Py_ssize_t references_to(x) noexcept:
     return REFERENCES_TO(x)

@@ -38,6 +38,7 @@ _POINTER, _COUNT = ctypes.c_void_p, ctypes.c_int64
 _Kernel = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _COUNT, _COUNT)
 _Share = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, ctypes.c_char_p, _COUNT, _COUNT, _COUNT)
 
+bound = MethodType
 identity = id
 weak = weakref.ref
 referent = operator.call

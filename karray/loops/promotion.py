@@ -10,11 +10,10 @@ import contextlib
 import dis
 import functools
 import inspect
-import itertools
 import marshal
+import math
 import struct
 import sys
-import time
 from types import CodeType, FrameType
 from typing import Any
 
@@ -40,10 +39,10 @@ _LOOKING = 600_000
 _TIMES_TO_WAIT = 4
 # A turn that is this much slower than its estimate spends its time in kernels or libraries.
 _SLACK, _TIMES_SLOWER = 500, 12
-# An operator on small arrays takes about this many times as long as one on numbers.
-_MOST_TIMES_HEAVIER = 20
-# How many turns are timed, and the overhead of timing one.
-_TIMED_TURNS, _TIMING_NS = 4, 1_000
+# An operator on small arrays takes about 20 times as long as one on numbers, and a call of a
+# built-in function a quarter as long as most.
+_LEAST_TIMES_HEAVIER, _MOST_TIMES_HEAVIER = 0.25, 20
+_TIMED_TURNS = 8
 _MOST_PROGRAMS = 6
 _NEVER = 2**62
 
@@ -76,7 +75,6 @@ class Record:
         self.names = {node.id for node in ast.walk(self.loop) if type(node) is ast.Name}
         self.compiled = self.size = 0
         self.refusal: tuple[str, Location] | None = None
-        self.clock: list[int] = []
         self.may_be_large = self.is_timed = self.has_looked = False
 
     def locals_in(self, frame: FrameType) -> dict[str, Any]:
@@ -172,14 +170,13 @@ def _load_stored(site: runtime.Site) -> None:
 
 
 def _time_of_a_turn(site: runtime.Site) -> int | None:
-    """The time of the quickest of several turns, in operations. None until enough are timed."""
-    clock = site.record.clock
-    clock.append(time.perf_counter_ns())
-    if len(clock) <= _TIMED_TURNS:
+    """A turn's time in operations, from the quickest of several. None until those are timed."""
+    if not site.least_ns:
+        site.turns_to_time, site.least_ns = _TIMED_TURNS + 1, math.inf
         return None
-    quickest: int = min(later - earlier for earlier, later in itertools.pairwise(clock))
-    clock.clear()
-    return max(quickest - _TIMING_NS, 0) // _OPERATION_NS
+    # Threads that share a loop may leave no turn timed.
+    measured, site.least_ns = min(site.least_ns * site.turn_cost / _OPERATION_NS, _NEVER), 0
+    return int(measured)
 
 
 def _traced(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None) -> Any:
@@ -267,9 +264,9 @@ def _weigh(site: runtime.Site) -> None:
     if record.may_be_large and measured > _SLACK + _TIMES_SLOWER * site.turn_cost:
         site.note, site.due = _NOT_INTERPRETED, 2 * site.heat
         return
-    if measured > site.turn_cost and (measured < _SLACK or not record.may_be_large):
-        times = min(measured / site.turn_cost, _MOST_TIMES_HEAVIER)
-        site.weight, site.heat = int(site.weight * times), int(site.heat * times)
+    if measured < max(site.turn_cost, _SLACK) or not record.may_be_large:
+        times = min(max(measured / site.turn_cost, _LEAST_TIMES_HEAVIER), _MOST_TIMES_HEAVIER)
+        site.weight, site.heat = math.ceil(site.weight * times), int(site.heat * times)
     record.is_timed = True
 
 

@@ -32,6 +32,8 @@ class Site:
     heat: int
     due: int
     pause: int
+    turns_to_time: int
+    least_ns: float
     is_off: bool
     record: Any
     note: str | None

@@ -10,6 +10,7 @@ cimport numpy as cnp
 from cpython.complex cimport PyComplex_FromDoubles, PyComplex_ImagAsDouble, PyComplex_RealAsDouble
 from cpython.contextvars cimport PyContextVar_Reset, PyContextVar_Set
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.list cimport PyList_GET_SIZE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
@@ -24,6 +25,7 @@ from karray.settings cimport Settings
 import collections
 import contextvars
 import sys
+import time
 import types
 
 import numpy as np
@@ -115,6 +117,14 @@ cdef extern from *:
         return length < 0 ? (PyErr_Clear(), PY_SSIZE_T_MAX) : length;
     }
 
+    /* Null with no error set means that the iterator is exhausted. */
+    static inline PyObject *NEXT_OF(PyObject *iterator) {
+        PyObject *item = Py_TYPE(iterator)->tp_iternext(iterator);
+        if (!item && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_StopIteration)) PyErr_Clear();
+        return item;
+    }
+
+    #define STOLEN(x) (x)
     #define HAS_PLAIN_ATTRIBUTES(x) (Py_TYPE(x)->tp_getattro == PyObject_GenericGetAttr)
     #define SETS_PLAINLY(x) (Py_TYPE(x)->tp_setattro == PyObject_GenericSetAttr)
     #define IS_DESCRIPTOR(x) (Py_TYPE(x)->tp_descr_get != NULL)
@@ -123,6 +133,8 @@ cdef extern from *:
     int set_local(object frame, object name, Py_ssize_t place, bint is_cell, object value) except -1
     bint has_trace_function()
     Py_ssize_t length_of(object)
+    PyObject *NEXT_OF(PyObject *) except? NULL
+    object STOLEN(PyObject *)
     bint HAS_PLAIN_ATTRIBUTES(object)
     bint SETS_PLAINLY(object)
     object PyObject_Vectorcall(object, PyObject **, size_t, PyObject *)
@@ -188,7 +200,7 @@ MISSING = object()
 cdef object _missing = MISSING, _ndarray = np.ndarray, _CPU = device.CPU
 cdef object _Function = types.FunctionType, _Method = types.MethodType, _Module = types.ModuleType
 cdef object _monitor = getattr(getattr(sys, "monitoring", None), "get_tool", None)
-cdef object _is_finalizing = sys.is_finalizing
+cdef object _is_finalizing = sys.is_finalizing, _clock = time.perf_counter_ns
 cdef Settings settings = _settings.settings
 cdef list _stopwatches = timing.stopwatches
 cdef tuple _TYPES = blueprint.NUMBER_TYPES
@@ -406,17 +418,19 @@ cdef class Site:
     """One loop of the program. `for x in site[xs]` and `while -site and test` count its turns.
 
     Its `heat` is what it has cost the interpreter, inner loops included, while no compiled code
-    fitted its values.
+    fitted its values. The next `turns_to_time` turns are timed, and `least_ns` is the least that one
+    took for each operation of its estimated cost.
     """
 
     cdef readonly object source, filename
     cdef readonly int number, depth, line, last_line
     cdef readonly int64_t turn_cost, native_turns
-    cdef public int64_t weight, heat, due, pause
+    cdef public int64_t weight, heat, due, pause, turns_to_time
+    cdef public double least_ns
     cdef public bint is_off
     cdef public object record, note
     cdef readonly list programs
-    cdef int64_t _backoff, _interpreted, _worked
+    cdef int64_t _backoff, _interpreted, _worked, _turn_start
     cdef bint _fits, _is_being_promoted
 
     def __init__(self, source, filename, number, depth, line, last_line, weight):
@@ -433,8 +447,8 @@ cdef class Site:
     def __neg__(self):
         if _stopwatches:
             _observed.setdefault(self, self.native_turns)
-        if not self.is_off:
-            self.turn(None)
+        if not self.is_off and self.count():
+            self.attend(None)
         return True
 
     def __getitem__(self, given):
@@ -455,8 +469,8 @@ cdef class Site:
         self._interpreted, self._worked = _interpreted, _worked
         return steps
 
-    cdef bint turn(self, Steps steps) except -1:
-        """Called before each iteration. Returns False if native code has finished the loop."""
+    cdef inline bint count(self) noexcept:
+        """Called before each iteration. Returns whether `attend` must be called too."""
         global _interpreted, _worked
         _interpreted += self.weight
         _worked += self.weight
@@ -464,10 +478,22 @@ cdef class Site:
         self.turn_cost = max(_interpreted - self._interpreted, 1)
         if _worked - self._worked < _LONGEST_ITERATION and not self._fits:
             self.heat += self.turn_cost
-        if self.heat > self.due:
+        self._interpreted, self._worked = _interpreted, _worked
+        if self.heat > self.due or self.turns_to_time > 0:
+            return True
+        # Threads count without a lock, and so may overshoot.
+        if self.pause > 0:
+            self.pause -= 1
+            return False
+        return PyList_GET_SIZE(self.programs) > 0
+
+    cdef bint attend(self, Steps steps) except -1:
+        """Time, promote or enter the loop. Returns False if native code has finished it."""
+        if self.turns_to_time > 0:
+            self.time_turn()
+        elif self.heat > self.due:
             self.promote_alone(steps)
         try:
-            # Threads count without a lock, and so may overshoot.
             if self.pause > 0:
                 self.pause -= 1
             elif self.programs and _stopwatches:
@@ -477,6 +503,13 @@ cdef class Site:
             return True
         finally:
             self._interpreted, self._worked = _interpreted, _worked
+
+    cdef time_turn(self):
+        cdef int64_t now = _clock()
+        if self._turn_start:
+            self.least_ns = min(self.least_ns, <double>(now - self._turn_start) / self.turn_cost)
+        self.turns_to_time -= 1
+        self._turn_start = _clock() if self.turns_to_time else 0
 
     cdef promote_alone(self, Steps steps):
         """Other threads that run the same loop go on in Python meanwhile."""
@@ -572,11 +605,12 @@ cdef class Steps:
         return self
 
     def __next__(self):
-        if not (self.site.is_off or self.site.turn(self)):
+        if not self.site.is_off and self.site.count() and not self.site.attend(self):
             raise StopIteration
         if self.iterator is None:
             self.iterator = iter(_resumed(self.given, self.site.depth, self.position))
         self.position += 1
-        if (item := next(self.iterator, _missing)) is _missing:
+        cdef PyObject *item = NEXT_OF(<PyObject *>self.iterator)
+        if item == NULL:
             raise StopIteration
-        return item
+        return STOLEN(item)

@@ -1,7 +1,6 @@
 """Compiled wrappers through which Python calls karray's functions, with no frame or tuple made."""
 
 import inspect
-from types import MethodType
 from typing import Any
 
 from karray import native
@@ -20,7 +19,7 @@ class Wrapper(Forwarder):
     general: Any
 
     def __get__(self, instance: Any, owner: Any) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        return self if instance is None else native.bound(self, instance)
 
     def __reduce__(self) -> Any:
         return self.__qualname__  # type: ignore[attr-defined]

@@ -7,7 +7,6 @@ never counts as a fallback.
 import functools
 import math
 import threading
-from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -118,7 +117,7 @@ class Draw(Forwarder):
         self.__module__ = "karray.random"
 
     def __get__(self, instance: Any, owner: Any) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        return self if instance is None else native.bound(self, instance)
 
     def __reduce__(self) -> Any:
         return self.__qualname__  # type: ignore[attr-defined]
