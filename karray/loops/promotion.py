@@ -31,6 +31,8 @@ from karray.settings import settings
 _OPERATION_NS = 30
 # The costs of tracing and compiling a loop, and of first loading the front end and LLVM.
 _COMPILING, _LOADING = 1_500_000, 2_000_000
+# The cost of each line of LLVM's source. Most loops have 300 to 1,200.
+_COMPILING_A_LINE, _LARGE_COMPILE = 4_000, 6_000_000
 # A loop with more nodes of syntax than this takes longer to compile, in proportion.
 _USUAL_SIZE = 300
 # The cost of the first lookup in the disk cache, which reads the times of karray's files.
@@ -43,10 +45,13 @@ _SLACK, _TIMES_SLOWER = 500, 12
 # built-in function a quarter as long as most.
 _LEAST_TIMES_HEAVIER, _MOST_TIMES_HEAVIER = 0.25, 20
 _TIMED_TURNS = 8
+# Entering native code costs a quarter of this.
+_LEAST_RUN = 200
 _MOST_PROGRAMS = 6
 _NEVER = 2**62
 
 COMPILER_FAILED = "the compiler failed"
+_SHORT_RUNS = "each run of it is too short to repay entering native code"
 _NOT_INTERPRETED = "its time goes to kernels, libraries or inner loops, and not to the interpreter"
 
 
@@ -75,6 +80,8 @@ class Record:
         self.names = {node.id for node in ast.walk(self.loop) if type(node) is ast.Name}
         self.compiled = self.size = 0
         self.refusal: tuple[str, Location] | None = None
+        self.traced: tuple[str, Blueprint] | None = None
+        """A trace that waits until the loop has cost as much as compiling it will."""
         self.may_be_large = self.is_timed = self.has_looked = False
 
     def locals_in(self, frame: FrameType) -> dict[str, Any]:
@@ -141,7 +148,7 @@ def _compile(site: runtime.Site, source: str, plan: Blueprint) -> None:
     except Exception as error:
         _refuse_for(site, error)
         return
-    site.heat, site.pause = 0, 0
+    site.heat, site.runs, site.pause = 0, 0, 0
     site.due = _COMPILING * (settings.compile == "hot")
     if (key := site.record.key(site)) and descriptions.still_hold():
         latest = (blueprint.as_tuples(plan), *_stored(key))[:_MOST_PROGRAMS]
@@ -238,6 +245,8 @@ def _consider(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None)
     record = site.record
     if not record.is_timed:
         return _weigh(site)
+    if site.heat < _LEAST_RUN * site.runs:
+        return _leave_short_runs(site)
     cost = _COMPILING * max(record.size, _USUAL_SIZE) // _USUAL_SIZE
     cost += _LOADING * ("llvmlite.binding" not in sys.modules)
     waits = _work_left(site, steps) > _TIMES_TO_WAIT * cost
@@ -247,10 +256,16 @@ def _consider(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None)
         site.due = min(2 * site.heat, cost)
     elif background.is_busy():
         # The job in progress may be an outer loop that contains this one.
-        site.heat, site.due = 0, blueprint.WARM
+        site.heat, site.runs, site.due = 0, 0, blueprint.WARM
     else:
         _start(site, frame, steps, waits)
     return None
+
+
+def _leave_short_runs(site: runtime.Site) -> None:
+    """Start counting afresh, without the runs that would end before native code had gained."""
+    site.least_length = _LEAST_RUN // max(site.weight, site.turn_cost // 2)
+    site.note, site.heat, site.runs, site.due = _SHORT_RUNS, 0, 0, blueprint.WARM
 
 
 def _weigh(site: runtime.Site) -> None:
@@ -271,10 +286,19 @@ def _weigh(site: runtime.Site) -> None:
 
 
 def _start(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None, waits: bool) -> None:
-    if (traced := timing.timed("compiling", _traced, site, frame, steps)) is None:
+    record = site.record
+    record.traced = record.traced or timing.timed("compiling", _traced, site, frame, steps)
+    if record.traced is None:
         return
-    job = functools.partial(_compile, site, *traced)
-    site.record.compiled += 1
+    # Unrolled loops and inlined calls can make far more code than the source suggests.
+    cost = _COMPILING_A_LINE * record.traced[0].count("\n")
+    if settings.compile == "hot" and cost > max(2 * site.heat, _LARGE_COMPILE):
+        waits = _work_left(site, steps) > _TIMES_TO_WAIT * cost
+        if not waits:
+            site.due = cost
+            return
+    job, record.traced = functools.partial(_compile, site, *record.traced), None
+    record.compiled += 1
     site.due = _NEVER
     with CPU.lock:
         has_started = not waits and background.start(job)

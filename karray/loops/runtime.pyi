@@ -34,6 +34,8 @@ class Site:
     pause: int
     turns_to_time: int
     least_ns: float
+    runs: int
+    least_length: int
     is_off: bool
     record: Any
     note: str | None

@@ -112,8 +112,8 @@ cdef extern from *:
         return state->c_tracefunc || state->c_profilefunc;
     }
 
-    static Py_ssize_t length_of(PyObject *range) {
-        Py_ssize_t length = PyObject_Size(range);
+    static Py_ssize_t length_of(PyObject *sequence) {
+        Py_ssize_t length = PyObject_Size(sequence);
         return length < 0 ? (PyErr_Clear(), PY_SSIZE_T_MAX) : length;
     }
 
@@ -379,6 +379,13 @@ cdef _iterable(given, int depth):
     return given[0](*given[1:-1], _iterable(given[-1], depth - 1))
 
 
+cdef inline _last_of(given, int depth):
+    """The innermost of what `_iterable` combines. No loop over them all has more items than it."""
+    for _ in range(depth):
+        given = (<tuple>given)[1 if given[0] is enumerate else -1]
+    return given
+
+
 cdef bint _is_resumable(given, int depth) except -1:
     cdef Py_ssize_t place
     if depth == 0:
@@ -420,12 +427,15 @@ cdef class Site:
     Its `heat` is what it has cost the interpreter, inner loops included, while no compiled code
     fitted its values. The next `turns_to_time` turns are timed, and `least_ns` is the least that one
     took for each operation of its estimated cost.
+
+    `runs` counts how often the loop has started. A `for` over fewer than `least_length` items is too
+    short to enter native code, and counts only for the loops around it.
     """
 
     cdef readonly object source, filename
     cdef readonly int number, depth, line, last_line
     cdef readonly int64_t turn_cost, native_turns
-    cdef public int64_t weight, heat, due, pause, turns_to_time
+    cdef public int64_t weight, heat, due, pause, turns_to_time, runs, least_length
     cdef public double least_ns
     cdef public bint is_off
     cdef public object record, note
@@ -444,6 +454,11 @@ cdef class Site:
         place = self.number, self.depth, self.line, self.last_line, self.weight
         return Site, (self.source, self.filename, *place)
 
+    def __pos__(self):
+        self.runs += 1
+        if _stopwatches:
+            _observed.setdefault(self, self.native_turns)
+
     def __neg__(self):
         if _stopwatches:
             _observed.setdefault(self, self.native_turns)
@@ -452,18 +467,24 @@ cdef class Site:
         return True
 
     def __getitem__(self, given):
+        global _interpreted, _worked
         cdef Steps steps
         cdef Py_ssize_t length
         if _stopwatches:
             _observed.setdefault(self, self.native_turns)
             if not _is_resumable(given, self.depth):
                 self.note = "it does not run over a range, an array, a string or a list of numbers"
-        iterable = _iterable(given, self.depth)
+        iterable = _iterable(given, self.depth) if self.depth else given
         if self.is_off or not _is_resumable(given, self.depth):
             return iterable
-        if self.pause and type(given) is range and (length := length_of(given)) < self.pause:
-            self.pause -= length
-            return given
+        if self.pause or self.least_length:
+            length = length_of(_last_of(given, self.depth))
+            if length < max(self.pause, self.least_length):
+                self.pause = max(self.pause - length, 0)
+                _interpreted += length * self.weight
+                _worked += length * self.weight
+                return iterable
+        self.runs += 1
         steps = Steps.__new__(Steps)
         steps.site, steps.given, steps.iterator = self, given, iter(iterable)
         self._interpreted, self._worked = _interpreted, _worked

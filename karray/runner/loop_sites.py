@@ -2,9 +2,8 @@
 
 `for x in xs` becomes `for x in site[xs]`, and `while test` becomes `while -site and test`, since an
 operator costs less than a call. `enumerate` and `zip` would hide what they iterate over, so
-`zip(a, b)` becomes `site[zip, a, b]`, and the site makes the call. If the source shows that a
-`while` loop cannot be compiled, `-site` goes before the loop instead, only so that a profile can
-report it.
+`zip(a, b)` becomes `site[zip, a, b]`, and the site makes the call. A `while` loop is preceded by
+`+site`, which counts its runs. It gets nothing else if the source shows that it cannot be compiled.
 """
 
 import ast
@@ -59,14 +58,16 @@ def insert(tree: ast.AST, loops: list[Found]) -> None:
     for loop, depth, name, is_counted in loops:
         header = loop.iter if isinstance(loop, ast.For) else loop.test
         site = ast.copy_location(ast.Constant(name), header)
-        turn = ast.copy_location(ast.UnaryOp(ast.USub(), site), header)
         if isinstance(loop, ast.For):
             given = _uncalled(header, depth)
             loop.iter = ast.copy_location(ast.Subscript(site, given, ast.Load()), header)
-        elif is_counted:
+            continue
+        if is_counted:
+            turn = ast.copy_location(ast.UnaryOp(ast.USub(), site), header)
             loop.test = ast.copy_location(ast.BoolOp(ast.And(), [turn, header]), header)
-        elif header.lineno == loop.lineno:
-            notices[loop] = ast.copy_location(ast.Expr(turn), header)
+        if header.lineno == loop.lineno:
+            start = ast.copy_location(ast.UnaryOp(ast.UAdd(), site), header)
+            notices[loop] = ast.copy_location(ast.Expr(start), header)
     for block in list(syntax.blocks_in(tree)) if notices else ():
         block[:] = [each for old in block for each in (notices.get(old), old) if each]
 

@@ -80,6 +80,36 @@ def test_slow_turns_count_as_the_interpreters_unless_arrays_may_be_large(
     assert bool(program.sites[0].record.compiled) == is_traced
 
 
+@pytest.mark.parametrize(
+    "inner", ["for j in range(length): n += j", "j = 0\n  while j < length: j += 1"]
+)
+@pytest.mark.parametrize(("length", "is_traced"), [(2, False), (400, True)])
+def test_a_loop_whose_runs_are_all_short_is_never_traced(
+    when_hot, monkeypatch, inner, length, is_traced
+):
+    monkeypatch.setattr(blueprint, "WARM", 1000)
+    monkeypatch.setattr(promotion, "_COMPILING", 5000)
+    monkeypatch.setattr(promotion, "_LOADING", 0)
+    program = Program(f"n = 0\nfor word in ['a'] * (20_000 // length):\n  {inner}\n")
+    assert not program.differences(length=length)
+    background.wait()
+    assert bool(program.sites[1].record.compiled) == is_traced
+
+
+def test_a_trace_that_gives_much_code_waits_until_compiling_it_is_repaid(when_hot, monkeypatch):
+    monkeypatch.setattr(promotion, "_COMPILING", 0)
+    monkeypatch.setattr(promotion, "_LOADING", 0)
+    monkeypatch.setattr(promotion, "_COMPILING_A_LINE", 10**6)
+    program = Program("i = 0\nwhile i < n:\n    i += 1\n")
+    assert not program.differences(n=300_000)
+    (site,) = program.sites
+    assert site.record.traced and not site.record.compiled
+    site.heat = site.due
+    program.on_karray(n=9)
+    background.wait()
+    assert site.programs
+
+
 def test_a_while_that_cannot_be_compiled_is_not_counted_but_is_profiled(when_hot):
     program = Program("import time\nrest = [1, 2]\nwhile rest:\n    time.sleep(rest.pop() / 20)\n")
     with LineProfile() as profile:

@@ -1,7 +1,7 @@
 """Orders and merges the axes that a kernel iterates over."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 
@@ -15,7 +15,7 @@ def axes_of(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[Axis
     return list(map(Axis, shape, zip(*strides, strict=True) if strides else [()] * len(shape)))
 
 
-def are_in_c_order(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> bool:
+def are_in_c_order(shape: Sequence[int], strides: Collection[Sequence[int]]) -> bool:
     """Whether no array has a larger stride along a later axis, among those on which it moves."""
     for each in strides:
         earlier = math.inf
@@ -27,7 +27,7 @@ def are_in_c_order(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> bo
     return True
 
 
-def memory_order(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[int]:
+def memory_order(shape: Sequence[int], strides: Collection[Sequence[int]]) -> list[int]:
     """The axes from slowest to fastest, as NumPy's `order="K"` ranks them.
 
     An array has no say in the order of axes that it broadcasts. Where arrays disagree, C order

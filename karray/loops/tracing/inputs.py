@@ -39,7 +39,7 @@ class Outside:
 
     def __init__(self, inputs: "Inputs", place: tuple[int, str, Any], value: Any) -> None:
         self._inputs, self._place, self.value = inputs, place, value
-        self.name = known.name_of(value)
+        self.name, self.is_item = known.name_of(value), place[1] == "item"
         kind = ("known", self.name) if self.name else ("object",)
         self.number = inputs.add(*place, kind, 0)[0]
 
@@ -85,7 +85,7 @@ class Outside:
     def prefer_in_place(self, least: int = 0) -> None:
         """Start again and use this list where it lies, if it holds numbers and is long enough."""
         if runtime.sample_of(self.value) is not None and len(self.value) >= least:
-            machine().lessons.in_place.add(id(self.value))
+            machine().lessons.in_place.update(map(id, self._inputs.like(self)))
             raise Restart
 
     def before_indexing(self) -> None:
@@ -190,6 +190,14 @@ class Inputs:
         if len(found) > blueprint.MOST_SET_APART:
             raise KernelError("it uses too many lists")
         return found
+
+    def like(self, one: Outside) -> list[Any]:
+        """A list and, if it is an item, the others like it, which saves a restart for each."""
+        if not one.is_item:
+            return [one.value]
+        form = len(one.value), runtime.sample_of(one.value)
+        items = [x.value for x in self._objects.values() if x.is_item and type(x.value) is list]
+        return [one.value, *(x for x in items if (len(x), runtime.sample_of(x)) == form)]
 
     def field(self, place: tuple[int, str, Any], kind: type) -> Field:
         arrays.checked(np.dtype(kind))
