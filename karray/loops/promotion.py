@@ -33,6 +33,8 @@ _OPERATION_NS = 30
 _COMPILING, _LOADING = 1_500_000, 2_000_000
 # The cost of each line of LLVM's source. Most loops have 300 to 1,200.
 _COMPILING_A_LINE, _LARGE_COMPILE = 4_000, 6_000_000
+# Code that may hand most iterations back to Python must be this many times as sure to pay.
+_TIMES_IF_DOUBTFUL = 5
 # A loop with more nodes of syntax than this takes longer to compile, in proportion.
 _USUAL_SIZE = 300
 # The cost of the first lookup in the disk cache, which reads the times of karray's files.
@@ -80,7 +82,7 @@ class Record:
         self.names = {node.id for node in ast.walk(self.loop) if type(node) is ast.Name}
         self.compiled = self.size = 0
         self.refusal: tuple[str, Location] | None = None
-        self.traced: tuple[str, Blueprint] | None = None
+        self.traced: Any = None
         """A trace that waits until the loop has cost as much as compiling it will."""
         self.may_be_large = self.is_timed = self.has_looked = False
 
@@ -187,7 +189,7 @@ def _time_of_a_turn(site: runtime.Site) -> int | None:
 
 
 def _traced(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None) -> Any:
-    """Trace the loop. Returns its LLVM source and its blueprint, or None if it is refused.
+    """Trace the loop. Returns a `root.Trace`, or None if it is refused.
 
     Tracing needs the GIL, so the program waits for it. It runs on another thread all the same,
     because it treats any exception as a reason not to compile, and so would swallow one from a
@@ -241,14 +243,17 @@ def promote(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None) -
         _consider(site, frame, steps)
 
 
+def _loading() -> int:
+    return 0 if "llvmlite.binding" in sys.modules else _LOADING
+
+
 def _consider(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None) -> None:
     record = site.record
     if not record.is_timed:
         return _weigh(site)
     if site.heat < _LEAST_RUN * site.runs:
         return _leave_short_runs(site)
-    cost = _COMPILING * max(record.size, _USUAL_SIZE) // _USUAL_SIZE
-    cost += _LOADING * ("llvmlite.binding" not in sys.modules)
+    cost = _COMPILING * max(record.size, _USUAL_SIZE) // _USUAL_SIZE + _loading()
     waits = _work_left(site, steps) > _TIMES_TO_WAIT * cost
     if not record.has_looked and (waits or site.heat > min(_LOOKING, cost)):
         _load_stored(site)
@@ -290,14 +295,19 @@ def _start(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None, wa
     record.traced = record.traced or timing.timed("compiling", _traced, site, frame, steps)
     if record.traced is None:
         return
+    source, plan, may_often_leave = record.traced
     # Unrolled loops and inlined calls can make far more code than the source suggests.
-    cost = _COMPILING_A_LINE * record.traced[0].count("\n")
-    if settings.compile == "hot" and cost > max(2 * site.heat, _LARGE_COMPILE):
+    cost = _COMPILING_A_LINE * source.count("\n")
+    is_early = cost > max(2 * site.heat, _LARGE_COMPILE)
+    if may_often_leave:
+        cost = _TIMES_IF_DOUBTFUL * (max(cost, _COMPILING) + _loading())
+        is_early = cost > site.heat
+    if is_early and settings.compile == "hot":
         waits = _work_left(site, steps) > _TIMES_TO_WAIT * cost
         if not waits:
             site.due = cost
             return
-    job, record.traced = functools.partial(_compile, site, *record.traced), None
+    job, record.traced = functools.partial(_compile, site, source, plan), None
     record.compiled += 1
     site.due = _NEVER
     with CPU.lock:

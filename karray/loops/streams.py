@@ -12,8 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from karray.api.random.draws import Draw
-
 MODERN, LEGACY, PYTHON = "Generator", "RandomState", "Random"
 """The families: NumPy's two classes of generator, and the class of Python's `random` module."""
 
@@ -46,6 +44,11 @@ class Stream(NamedTuple):
     generator: Any
     bit_generator: Any
     """NumPy's bit generator, or None for the `random` module's generators."""
+
+
+def _is_draw(x: Any) -> bool:
+    """Whether `x` is karray's version of a random function. Importing that class takes 12 ms."""
+    return type(x) is getattr(sys.modules.get("karray.api.random.draws"), "Draw", None)
 
 
 def _words_at(address: int, kind: Any, count: int) -> list[int]:
@@ -128,7 +131,7 @@ def of_method(generator: Any, name: str) -> Stream | None:
     if name not in _METHODS[family] or name in getattr(generator, "__dict__", ()):
         return None
     method, original = getattr(type(generator), name), getattr(getattr(np.random, family), name)
-    if (method.direct if type(method) is Draw else method) is not original:
+    if (method.direct if _is_draw(method) else method) is not original:
         return None
     is_known = _is_among(bits, ("PCG64", "MT19937", "PCG64DXSM"))
     return Stream(family, name, generator, bits) if is_known else None
@@ -136,14 +139,15 @@ def of_method(generator: Any, name: str) -> Stream | None:
 
 def of_function(function: Any) -> Stream | None:
     """The stream of a bound method, such as a function of `numpy.random` or `random`, or None."""
-    if type(function) is Draw:
+    if _is_draw(function):
         function = function.direct
     if type(function) is BuiltinFunctionType:
         return of_method(function.__self__, function.__name__)
     if type(function) is not MethodType:
         return None
     unbound = function.__func__
-    if type(unbound) not in (FunctionType, Draw) and "cython" not in type(unbound).__name__:
+    is_function = type(unbound) is FunctionType or "cython" in type(unbound).__name__
+    if not (is_function or _is_draw(unbound)):
         return None
     stream = of_method(function.__self__, unbound.__name__)
     return stream if stream and getattr(type(stream.generator), stream.method) is unbound else None

@@ -19,6 +19,7 @@ from karray.settings import settings
 
 _BYTECODE_PER_OPERATION, _NODES_PER_OPERATION = 8, 2
 _DEEPEST_CALLS = 3
+_INDEXED = list, tuple, dict, str, range
 
 
 def _is_array(x: Any) -> bool:
@@ -63,15 +64,21 @@ class Survey:
         root = next((x.id for x in ast.walk(node) if type(x) is ast.Name), None)
         return MISSING if root in self._assigned else self._value_of(node)
 
+    def _objection_to_subscript(self, node: ast.Subscript) -> str | None:
+        if (owner := self._fixed_value_of(node.value)) is MISSING or _is_array(owner):
+            return None
+        if type(owner) not in _INDEXED:
+            return f"it indexes a {type(owner).__name__}"
+        if type(node.ctx) is not ast.Store:
+            return None
+        if type(owner) is list and (sample_of(owner) is None or type(node.slice) is ast.Slice):
+            return "it stores something else than single numbers into a list"
+        is_refused = type(owner) is dict and type(node.slice) is not ast.Constant
+        return "it stores into a dict" if is_refused else None
+
     def _objection_to(self, node: ast.AST) -> str | None:
-        if type(node) is ast.Subscript and type(node.ctx) is ast.Store:
-            target = self._fixed_value_of(node.value)
-            if type(target) is list and (
-                sample_of(target) is None or type(node.slice) is ast.Slice
-            ):
-                return "it stores something else than single numbers into a list"
-            is_refused = type(target) is dict and type(node.slice) is not ast.Constant
-            return "it stores into a dict" if is_refused else None
+        if type(node) is ast.Subscript:
+            return self._objection_to_subscript(node)
         if type(node) is not ast.Call or (callee := self._fixed_value_of(node.func)) is MISSING:
             return None
         owner = self._value_of(node.func.value) if type(node.func) is ast.Attribute else MISSING

@@ -116,6 +116,13 @@ def objection_in(loop: Loop) -> tuple[str, int] | None:
     return None
 
 
+def is_seldom_run(branch: Sequence[ast.stmt], test: ast.expr) -> bool:
+    """A guess at whether few iterations take a branch: it reports progress, or ends the loop."""
+    nodes = [node for root in (test, *branch) for node in ast.walk(root)]
+    reports = any(type(x) is ast.Mod or getattr(x, "id", None) == "print" for x in nodes)
+    return reports or type(branch[-1]) in (ast.Break, ast.Return, ast.Raise)
+
+
 def leaving(statements: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
     """The `break` statements in a loop's body that belong to that loop."""
     for statement in statements:

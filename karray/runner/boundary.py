@@ -158,7 +158,7 @@ def _inspect_returned(x: Any) -> Any:
         ownership.note_lifetime(relays.kind_of(x))
         return_gate.trust(x)
         return x
-    return for_library(x) if _is_called_back() else x
+    return x if crossing.is_plain_sequence(x) or not _is_called_back() else for_library(x)
 
 
 def before_collection(phase: Any, info: Any) -> None:

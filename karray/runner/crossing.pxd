@@ -35,6 +35,7 @@ cdef class Crossing:
     cdef _restore(self)
 
 cpdef Crossing new_crossing()
+cpdef bint is_plain_sequence(x) except -1
 cdef Py_ssize_t _references(holder, key) except -2
 @cython.locals(flags=cython.longlong)
 cdef bint _is_unshared(holder, key) except -1

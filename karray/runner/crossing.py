@@ -103,6 +103,16 @@ def may_hold_arrays(x: Any) -> bool:
     )
 
 
+def is_plain_sequence(x: Any) -> bool:
+    """Whether `x` is a short tuple or list in which nothing would be converted."""
+    if not (type(x) is tuple or type(x) is list) or len(x) > _LONGEST_SEARCHED:
+        return False
+    for item in x:  # noqa: SIM110 (a generator is slow)
+        if not _is_among(type(item), _plain):
+            return False
+    return True
+
+
 def for_library(result: Any) -> Any:
     """Convert a callback's result for the library that called it, which may keep it."""
     return new_crossing().hand_over(result)

@@ -25,6 +25,7 @@ _DISPLAYS = ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Lambda, *_COMPREHENSIONS
 _LITERALS = ast.Constant, ast.JoinedStr
 _MAKE_NUMBERS = frozenset({"len", "int", "float", "bool", "str", "ord", "chr"})
 _MAKE_CONTAINERS = frozenset({"list", "dict", "set", "tuple", "sorted", "range", "bytearray"})
+_CONTAINERS_METHODS = frozenset({"append", "insert", "pop", "extend", "get", "popleft", "remove"})
 _NOT_EVALUATED = frozenset({"annotation", "returns", "type_params"})
 # Without a bound, a long formula would take quadratic time.
 _LONGEST_PROOF = 200
@@ -193,10 +194,17 @@ class Names:
         """Whether an expression is always a number, a string or a slice, or a tuple of those."""
         return self._holds(node, scope, self._plain_parts)
 
+    def _is_containers_method(self, name: str) -> bool:
+        return name in _CONTAINERS_METHODS and name not in self.assigned
+
     def _own_parts(self, node: Any, scope: Scope) -> list[Any] | None:
         kind = type(node)
         if kind in _FUNCTIONS or kind is ast.ClassDef:
             return None if node.decorator_list or getattr(node, "bases", None) else []
+        if kind is ast.Subscript and type(node.slice) is ast.Slice:
+            return [node.value]
+        if kind is ast.Attribute and self._is_containers_method(node.attr):
+            return [node.value]
         if kind is str or kind is ast.Attribute:
             return [] if _is_neutral(node if kind is str else self.imported(node, scope)) else None
         if kind is ast.BinOp and type(node.op) is ast.Mult and type(node.left) is ast.List:

@@ -110,6 +110,15 @@ def test_a_trace_that_gives_much_code_waits_until_compiling_it_is_repaid(when_ho
     assert site.programs
 
 
+@pytest.mark.parametrize(("test", "is_compiled"), [("i % 1000 == 999", True), ("i > 9", False)])
+def test_a_loop_that_may_keep_needing_python_must_run_for_longer(when_hot, test, is_compiled):
+    program = Program(f"i, seen = 0, set()\nwhile i < n:\n  i += 1\n  if {test}: seen.add(0)\n")
+    program.on_karray(n=700_000)
+    background.wait()
+    (site,) = program.sites
+    assert (bool(site.programs), bool(site.record.traced)) == (is_compiled, not is_compiled)
+
+
 def test_a_while_that_cannot_be_compiled_is_not_counted_but_is_profiled(when_hot):
     program = Program("import time\nrest = [1, 2]\nwhile rest:\n    time.sleep(rest.pop() / 20)\n")
     with LineProfile() as profile:

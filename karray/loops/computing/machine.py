@@ -158,6 +158,8 @@ class Machine(watch.Watch):
         self._has_logged = False
         """Whether this iteration of the innermost loop has logged without checking for room."""
         self.appends: list[blueprint.Append] = []
+        self.may_often_leave = False
+        """Whether a branch that Python must run may be a usual one."""
         self.families_used: set[str] = set()
         self.lengths_kept = self.lists_grown = 0
         """The lists in place that inner loops run over, and the appends to such lists."""

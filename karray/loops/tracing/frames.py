@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -112,7 +113,11 @@ class LoopFrame(Frame):
         match node:
             case ast.If():
                 test = self.evaluate(node)
-                run = self.run if type(test) is bool else self._run_or_leave
+                run = (
+                    self.run
+                    if type(test) is bool
+                    else functools.partial(self._run_or_leave, node.test)
+                )
                 self.branch(test, lambda: run(node.body), lambda: run(node.orelse), node)
             case ast.For():
                 self._iterate(node)
@@ -214,13 +219,14 @@ class LoopFrame(Frame):
         machine().leave_if(True, blueprint.HANDED_OVER)
         self.skip()
 
-    def _run_or_leave(self, statements: Sequence[ast.stmt]) -> None:
+    def _run_or_leave(self, test: ast.expr, statements: Sequence[ast.stmt]) -> None:
         names, paths = dict(self.names), self.paths
         try:
             self.run(statements)
         except KernelError as error:
             current().location = error.location or current().location
             watch.notice(True, error.args[0])
+            machine().may_often_leave |= not loop_syntax.is_seldom_run(statements, test)
             self.restore(names)
             self.paths = paths.stopping()
 

@@ -42,6 +42,14 @@ class Request(NamedTuple):
     depth: int
 
 
+class Trace(NamedTuple):
+    source: str
+    """The loop's LLVM source."""
+    plan: Blueprint
+    """Its blueprint, without a binary."""
+    may_often_leave: bool
+
+
 class _RootFrame(LoopFrame):
     """Traces the body as an endless loop, each iteration of which first tests whether to exit."""
 
@@ -149,7 +157,7 @@ def _lists_in(given: Any, depth: int) -> set[int]:
     return _lists_in(given[-1], depth - 1).union(*(_lists_in(x, 0) for x in given[1:-1]))
 
 
-def _traced(request: Request, lessons: Lessons) -> tuple[str, Blueprint]:
+def _traced(request: Request, lessons: Lessons) -> Trace:
     builder = Builder(
         "", index_dtype=ir.INT64, workgroup=None, workgroup_bound=1, features=_FEATURES
     )
@@ -177,11 +185,12 @@ def _traced(request: Request, lessons: Lessons) -> tuple[str, Blueprint]:
         bool(state.stores),
         state.creates,
     )
-    return host.render(state.words, [*state.prologue, *builder.kernel.body], last), plan
+    source = host.render(state.words, [*state.prologue, *builder.kernel.body], last)
+    return Trace(source, plan, state.may_often_leave)
 
 
-def trace(request: Request) -> tuple[str, Blueprint]:
-    """The loop's LLVM source, and its blueprint without a binary. May raise `KernelError`."""
+def trace(request: Request) -> Trace:
+    """Raises `KernelError` if the loop cannot be compiled."""
     lessons = Lessons(set(), set(), _lists_in(request.iterable, request.depth), {})
     while True:
         try:
