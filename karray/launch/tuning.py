@@ -37,7 +37,7 @@ class Tuning:
     fast_float64: bool = False
     """Whether float32 sums and integer quotients may go through float64."""
     streaming_bytes: int = 2**62
-    """Results of at least this size are written with stores that bypass the cache."""
+    """Results of this size bypass the cache, if they and their inputs come to twice as much."""
     forward_progress: bool = False
     """Whether a workgroup may wait for one that started before it, as a look-back does.
 

@@ -31,10 +31,10 @@ BY_NUMPY_NAME = {
 __all__ = ["around", "clip", "imag", "real", "round", "where"]
 
 
-_WHERE = Call(np.where, 3, functools.partial(actions.elementwise, OPERATIONS["where"]), exact=True)
+WHERE = Call(np.where, 3, functools.partial(actions.elementwise, OPERATIONS["where"]), exact=True)
 
 
-@mirrors(np.where, cached=_WHERE)
+@mirrors(np.where, cached=WHERE)
 def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
     """`x` where `condition` holds and `y` elsewhere; without them, `nonzero(condition)`."""
     if x is NOT_GIVEN:

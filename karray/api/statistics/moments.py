@@ -12,7 +12,14 @@ from karray.api.host import break_even, errstate, vendor_calls
 from karray.api.host.mirroring import NOT_GIVEN
 from karray.api.math import elementwise
 from karray.api.statistics import plain_reductions
-from karray.api.statistics.reducing import Slices, afterwards, as_dtype_of, fold, reduction
+from karray.api.statistics.reducing import (
+    Slices,
+    afterwards,
+    as_dtype_of,
+    fold,
+    nans_zeroed,
+    reduction,
+)
 from karray.dispatch.ops import fallback
 from karray.kernels.common.problem import Fold
 from karray.lang import ir
@@ -123,11 +130,11 @@ def plain_mean_without_nans(x: Any, axis: Any, keepdims: Any) -> Any:
     """Like `plain_mean`, leaving out NaNs. It also fails if they are all that some mean has."""
     if type(x) is not Array or x.dtype.char not in "fd" or not values.calls_numpy(x.device):
         return None
-    present = x == x
+    zeroed, present = nans_zeroed(x)
     count = plain_reductions.reduced("add", present, axis, keepdims)
     if count is None or not count.all():
         return None
-    total = plain_reductions.reduced("add", elementwise.where(present, x, 0), axis, keepdims)
+    total = plain_reductions.reduced("add", zeroed, axis, keepdims)
     return None if total is None else total / count.astype(x.dtype)
 
 

@@ -34,7 +34,9 @@ _OF_SUMS = break_even.of_sums(break_even.SHORT)
 
 def _filled(a: Any, value: float, *others: Any) -> Array:
     x = values.as_array(a, values.common_device((a, *others)))
-    return elementwise.where(x == x, x, value) if x.dtype.kind in "fc" else x
+    if x.dtype.kind not in "fc":
+        return x
+    return elementwise.where(x == x, x, value) if value else reducing.nans_zeroed(x)[0]
 
 
 def _total(original: Callable[..., Any], ufunc: np.ufunc, work: Work) -> Callable[..., Array]:

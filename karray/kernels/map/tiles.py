@@ -234,6 +234,19 @@ def _capacity(problem: Problem, numbers: tuple[int, ...], limits: Limits) -> int
     return limits.local_memory_bytes // max(1, sum(dtype.itemsize for dtype in dtypes))
 
 
+def _overflows_cache(problem: Problem, tuning: Tuning) -> bool:
+    """Whether the results are too large to stay in the cache, beside what is read for them."""
+    written = math.prod(problem.shape) * sum(output.dtype.itemsize for output in problem.outputs)
+    if written < tuning.streaming_bytes:
+        return False
+    read = sum(
+        each.dtype.itemsize * math.prod(itertools.compress(problem.shape, each.strides))
+        for each in problem.reads
+        if each.buffer_slot is not None
+    )
+    return written + read >= 2 * tuning.streaming_bytes
+
+
 def _sweep(
     problem: Problem, axes: list[Axis], width: int, staged: tuple[int, ...], tuning: Tuning
 ) -> _Sweep:
@@ -242,9 +255,8 @@ def _sweep(
     if width <= _NARROW_LANES and math.prod(problem.shape) >= _MANY_ROWS * _NARROW_LANES:
         lanes = min(lanes, _NARROW_LANES)
     last = problem.outputs[-1]
-    written = math.prod(problem.shape) * sum(output.dtype.itemsize for output in problem.outputs)
     stream = (
-        written >= tuning.streaming_bytes
+        _overflows_cache(problem, tuning)
         and width * last.dtype.itemsize >= _STREAMED_ROW_BYTES
         and not any(read.buffer_slot == last.buffer_slot for read in problem.reads)
     )
