@@ -96,6 +96,7 @@ def test_a_compiled_loop_does_what_python_does(name):
 REFUSED = {
     "something else than single numbers": "y = ['a'] * 9\nfor i in range(9):\n  y[i] = 1",
     "puts something else than a number": "for i in range(9):\n  grid[i] = grid[i - 1]",
+    "it uses a longlong": "y = [np.longlong(1)] * 99\nfor i in range(98):\n  y[i] = y[i + 1]",
     "reads a list of other things": "y = [a]\nfor i in range(9):\n  y.append(y[-1] + 1)",
     "runs over a list, and appends": (
         "for i in range(3):\n  for v in k:\n    if len(k) < 110: k.append(v)"

@@ -43,6 +43,14 @@ def checked(dtype: ir.DType) -> ir.DType:
     return np.dtype(np.dtype(dtype.str).char)
 
 
+def dtype_of_number(kind: type) -> ir.DType:
+    """As `checked`, but also refuses a type such as `longlong`, which would come back as int64."""
+    dtype = np.dtype(kind)
+    if checked(dtype).char != dtype.char:
+        raise KernelError(f"it uses a {kind.__name__}")
+    return checked(dtype)
+
+
 def is_one(extent: Any) -> bool:
     """Whether an extent is known at compile time to be 1. Only such an extent is broadcast."""
     return type(extent) is int and extent == 1

@@ -253,9 +253,7 @@ class Inputs:
         return lists.number_list(machine().given(word), depth, family)
 
     def _number(self, place: tuple[int, str, Any], value: Any, varies: bool) -> Any:
-        kind, dtype = type(value), np.dtype(type(value))
-        if arrays.checked(dtype).char != dtype.char:
-            raise KernelError(f"it uses a {kind.__name__}")
+        kind, dtype = type(value), arrays.dtype_of_number(type(value))
         classes = [*_INTEGER_CLASSES * (not varies), limits(ir.INT64)] if kind is int else [(0, 0)]
         bounds = next((c for c in classes if kind is not int or c[0] <= value <= c[1]), None)
         if bounds is None:

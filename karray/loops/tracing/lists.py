@@ -73,9 +73,7 @@ def _value_of(item: Any, kind: type) -> Any:
         watch.notice(value == -(2**63), watch.OVERFLOW)
         return value
     # Python's floats and complex numbers, and NumPy's scalars, hold their value in the same place.
-    return calls.number_of_type(
-        kind, Memory(item + runtime.VALUE_AT, arrays.checked(np.dtype(kind)))
-    )
+    return calls.number_of_type(kind, Memory(item + runtime.VALUE_AT, arrays.dtype_of_number(kind)))
 
 
 def _number_at(item: Any, kind: type, *others: type) -> Any:
@@ -150,7 +148,7 @@ class NumberList(Node):
     @natively
     def _put(self, index: Any, number: Any) -> None:
         state, (kind,) = machine(), types_of(number)
-        place, dtype = NUMBER_TYPES.index(kind), arrays.checked(np.dtype(kind))
+        place, dtype = NUMBER_TYPES.index(kind), arrays.dtype_of_number(kind)
         if self._family in ("numbers", family_of(1 << place)):
             expect(self._family, 1 << place)
         address = state.address_of(blueprint.OPERANDS)
