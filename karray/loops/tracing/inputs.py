@@ -266,7 +266,8 @@ class Inputs:
         self, place: tuple[int, str, Any], array: Any, varies: bool, is_ours: bool
     ) -> arrays.View:
         dtype, rank = arrays.checked(array.dtype), array.ndim
-        if not (rank and array.flags.aligned and dtype.char == array.dtype.char):
+        arrays.dtype_of_number(array.dtype.type)
+        if not (rank and array.flags.aligned):
             raise KernelError("it uses an array that has no axes, or is not aligned")
         axes = "".join(
             "1" if n == 1 and rank > 1 and not varies else "u" if s == dtype.itemsize else "s"
