@@ -22,7 +22,7 @@ cdef extern from *:
     #define IS_LIST(x) PyList_CheckExact(x)
     #define IS_COMMON(x) (PyFloat_CheckExact(x) || PyLong_CheckExact(x) || PyBool_Check(x))
     #define IS_LONE_FLOAT(x) (PyFloat_CheckExact(x) && Py_REFCNT(x) == 1)
-    #define BITS_OF(x) ((int64_t *)&((PyFloatObject *)(x))->ob_fval)
+    #define VALUE_OF(x) (&((PyFloatObject *)(x))->ob_fval)
     #define OFFSET_OF_TYPE offsetof(PyObject, ob_type)
     #define OFFSET_OF_SIZE offsetof(PyVarObject, ob_size)
     #define OFFSET_OF_LISTED offsetof(PyListObject, ob_item)
@@ -34,7 +34,7 @@ cdef extern from *:
     bint IS_LIST(PyObject *)
     bint IS_COMMON(PyObject *)
     bint IS_LONE_FLOAT(PyObject *)
-    int64_t *BITS_OF(PyObject *)
+    double *VALUE_OF(PyObject *)
     Py_ssize_t Py_SIZE(PyObject *)
     size_t OFFSET_OF_TYPE, OFFSET_OF_SIZE, OFFSET_OF_LISTED, OFFSET_OF_TUPLED, OFFSET_OF_VALUE
 
@@ -126,8 +126,9 @@ cdef int64_t *_list_store(
     record[0], record[1] = _RELEASE, 0
     if place == 2 and IS_LONE_FLOAT(slot[0]):
         # Nothing else can see this float, so it is overwritten like an array's element.
-        log[0], log[1] = BITS_OF(slot[0])[0], <int64_t>BITS_OF(slot[0])
-        BITS_OF(slot[0])[0] = number[0]
+        memcpy(log, VALUE_OF(slot[0]), 8)
+        log[1] = <int64_t>VALUE_OF(slot[0])
+        memcpy(VALUE_OF(slot[0]), number, 8)
         return log + 2
     if not (IS_COMMON(slot[0]) or <object>slot[0] is None or _place_of(<object>slot[0]) >= 0):
         return NULL

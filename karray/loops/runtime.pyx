@@ -405,13 +405,11 @@ cdef bint _is_resumable(given, int depth) except -1:
 
 cdef _resumed(given, int depth, int64_t position):
     """Like `_iterable`, but without the first `position` items."""
-    if depth == 0 and type(given) is list:
-        # Unlike a slice, this sees the changes that the loop makes to the list.
+    if depth == 0:
+        # Unlike a slice, this sees the changes that the loop makes to a list's or array's length.
         items = iter(given)
         items.__setstate__(position)
         return items
-    if depth == 0:
-        return given[position:]
     if given[0] is reversed:
         return reversed(given[1][: len(given[1]) - position])
     if given[0] is zip:

@@ -35,6 +35,11 @@ for i in range(9):
         40,
         "h = np.uint32(7)\nfor x in k.astype('u4'):\n  h = (h * np.uint32(16777619)) ^ x",
     ),
+    "the loop's own array is resized": (
+        25,
+        "x, s = a.copy(), 0\nfor i, v in enumerate(x):\n"
+        "  if i == 20: x.resize(30, refcheck=False)\n  s += v",
+    ),
     "a bad index after a write": (39, "for i in range(50):\n  b[i % 40] = i\n  a[i + 1] = b[-i]"),
     "an error in a function": (
         5,

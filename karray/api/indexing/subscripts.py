@@ -1,15 +1,13 @@
 """The general functions for `x[key]` and `x[key] = value`, used when no fast path applies."""
 
-import itertools
 import math
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from karray.api.base import scalars, values
-from karray.api.base.arrays import NUMBERS, Array, Ours, Scalar, wrap
+from karray.api.base.arrays import NUMBERS, Array, Ours, Scalar
 from karray.api.host import mirroring
 from karray.api.indexing import fields, masking, selection
 from karray.api.ufunc import dtypes
@@ -22,7 +20,6 @@ from karray.dispatch.memory import host, writes
 from karray.dispatch.ops import masks
 from karray.lang.ir import DType
 from karray.launch.device import CPU
-from karray.settings import settings
 
 
 def _is_element(x: Array, key: tuple[Any, ...]) -> bool:
@@ -72,22 +69,6 @@ def _is_often_read(storage: Storage) -> bool:
         return True
     node.visits += 1
     return planner.history(storage, node)[0]
-
-
-def iterate(x: Array) -> Iterator[Any]:
-    if not (shape := x.shape):
-        raise TypeError("iteration over a 0-d array")
-    a = values.resident(x)
-    if a is None and shape[0] > 2 and values.is_small(x.device, x.size // shape[0]):
-        # A launch for each of many small rows would cost more than one for all.
-        a = values.whole_host(x)
-    if x.dtype.names and len(shape) == 1 and x.device is CPU and not settings.array_scalars:
-        return iter(host.export(values.view_of(x)))
-    if a is None or a.dtype.names:
-        return map(x.__getitem__, range(shape[0]))
-    if a.ndim == 1:
-        return map(wrap, a) if settings.array_scalars else iter(a)
-    return map(wrap, a, itertools.repeat(values.root_of(x)))
 
 
 def _for_numpy(entries: tuple[Any, ...]) -> tuple[Any, ...]:

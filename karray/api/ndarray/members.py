@@ -15,7 +15,7 @@ from karray.api.base import pickles, values
 from karray.api.base.arrays import Array, Ours, Scalar, wrap
 from karray.api.indexing import subscripts
 from karray.api.manipulation import reshaping
-from karray.api.ndarray import attributes, exchange, flat_base, subclasses
+from karray.api.ndarray import attributes, exchange, flat_base, iteration, subclasses
 from karray.api.ndarray.flat import flatiter
 from karray.api.statistics import reductions
 from karray.api.ufunc import dtypes, ufuncs
@@ -44,7 +44,7 @@ class OfArrays:
         return bool(reductions.any(self == value))
 
     def __iter__(self: Array) -> Iterator[Array]:
-        return subscripts.iterate(self)
+        return iteration.iterate(self)
 
     def __repr__(self: Array) -> str:
         text = repr(values.host_of(self))

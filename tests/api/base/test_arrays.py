@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pytest
 
 import karray as ka
 
@@ -42,6 +43,27 @@ def test_iteration(agree):
         9 in i, 7 in i, v[1] in v, 300 in u
         sorted(k), max(v), sum(k)
     """)
+
+
+def test_an_iterator_can_be_measured_and_copied(agree):
+    agree("""
+        [(next(it), it.__length_hint__(), list(copy.copy(it)), list(it)) for it in [iter(k)]]
+        [(list(it), it.__length_hint__(), list(copy.copy(it))) for it in [iter(a + 1)]]
+    """)
+
+
+@pytest.mark.filterwarnings("ignore:Setting the shape:DeprecationWarning")
+@pytest.mark.parametrize("change", ["x.shape = 3, 4", "x.resize(5, refcheck=False)", "x += 100"])
+def test_iteration_sees_what_the_loop_does_to_the_array(device, change):
+    def items(xp):
+        names, seen = {"x": xp.arange(12.0)}, []
+        for item in names["x"]:
+            seen.append(item.tolist())
+            if len(seen) == 2:
+                exec(change, names)
+        return seen
+
+    assert items(ka) == items(np)
 
 
 def test_copies_and_pickles(agree):
