@@ -17,7 +17,7 @@ cdef extern from *:
     static inline int IS_PLAIN(PyObject *array) {
         int number = PyArray_TYPE(AS_ARRAY(array));
         int is_known = (number >= 0 && number <= NPY_CDOUBLE) || number == NPY_HALF;
-        return is_known && number != NPY_LONGDOUBLE && PyArray_ISNOTSWAPPED(AS_ARRAY(array));
+        return is_known && number != NPY_LONGDOUBLE && PyArray_ISNBO(PyArray_DESCR(AS_ARRAY(array))->byteorder);
     }
 
     #ifdef Py_GIL_DISABLED
