@@ -28,7 +28,7 @@ from bench.measure import (
     positive,
     statement,
 )
-from bench.sweep_calls import GROUPS, WRITTEN, inputs
+from bench.sweep_calls import GROUPS, NUMPYS_OWN, WRITTEN, inputs
 from karray.settings import settings
 from tools.numpy_table import places
 
@@ -79,13 +79,16 @@ def _input(name: str, size: int) -> Any:
     return inputs(size)[name](np.random.default_rng(zlib.crc32(name.encode())))
 
 
+def _copy(xp: Any, name: str, x: Any) -> Any:
+    return x if type(x) is int else (np if name in NUMPYS_OWN else xp).array(x)
+
+
 def _namespaces(text: str, size: int) -> list[dict[str, Any]]:
     """NumPy's and karray's, each with its own copy of the inputs."""
     names = {node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)}
     given = {name: _input(name, size) for name in sorted(names & inputs(size).keys())}
     spaces = [
-        {"xp": xp} | {name: x if type(x) is int else xp.array(x) for name, x in given.items()}
-        for xp in (np, ka)
+        {"xp": xp} | {name: _copy(xp, name, x) for name, x in given.items()} for xp in (np, ka)
     ]
     if "special" in names:
         spaces[0]["special"] = importlib.import_module("scipy.special")

@@ -8,8 +8,10 @@ import numpy as np
 
 import karray as ka
 
-WRITTEN = ("w", "W")
+WRITTEN = ("w", "W", "own_w")
 """A statement that names one of these inputs writes to it."""
+NUMPYS_OWN = ("own", "own_w", "Own")
+"""These inputs stay NumPy's arrays, as those that a library keeps do."""
 
 
 def inputs(n: int) -> dict[str, Callable[[np.random.Generator], Any]]:
@@ -27,8 +29,8 @@ def inputs(n: int) -> dict[str, Callable[[np.random.Generator], Any]]:
     return {
         "n": lambda _: n,
         "k": lambda _: k,
-        **dict.fromkeys(("a", "b", "w"), floats(n)),
-        **dict.fromkeys(("A", "B", "W"), floats(k, k)),
+        **dict.fromkeys(("a", "b", "w", "own", "own_w"), floats(n)),
+        **dict.fromkeys(("A", "B", "W", "Own"), floats(k, k)),
         **dict.fromkeys(("P", "Q"), floats(third, 3)),
         **dict.fromkeys(("u", "v"), floats(k)),  # A row of A.
         **dict.fromkeys(("f", "g"), lambda rng: floats(n)(rng).astype("f4")),
@@ -68,6 +70,11 @@ xp.geomspace(1, 9, n); xp.eye(k); xp.identity(k); xp.tri(k); xp.tril(A); xp.triu
 xp.diag(v); xp.diag(A); xp.diagflat(v); xp.vander(v); xp.vander(P[:, 0], 3)
 xp.meshgrid(u, v); xp.mgrid[:k, :k]; xp.ogrid[:n, :3]; xp.indices((k, k))
 xp.fromfunction(lambda r, c: r + c, (k, k)); xp.r_[a, 0, b]; xp.c_[a, b]
+"""
+_MIXED = """
+own + a; a * own; own < a; own @ a; Own @ v; xp.dot(own, a); xp.add(own, own); xp.exp(own)
+xp.where(mask, a, own); xp.sum(own); own[picks]; own[mask]; w += own; w[:] = own
+own_w += a; own_w -= a * b; own_w[:] = a; xp.multiply(a, b, out=own_w)
 """
 _MANIPULATION = """
 xp.reshape(a, (-1, 1)); xp.ravel(A); xp.ravel(A.T); xp.squeeze(A[None]); xp.expand_dims(a, 0)
@@ -239,6 +246,7 @@ GROUPS = {
     "indexing": _split(_INDEXING),
     "methods": _split(_METHODS),
     "ufuncs": [_IN_DOMAIN.get(text, text) for text in _ufunc_calls()],
+    "mixed": _split(_MIXED),
     "math": _split(_MATH),
     "special": list(_special_calls()),
     "statistics": _split(_STATISTICS),

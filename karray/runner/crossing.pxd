@@ -2,7 +2,6 @@ cimport cython
 
 from karray cimport native
 from karray.api.base cimport handles
-from karray.api.host cimport small_calls
 from karray.dispatch.graph.storage cimport View
 from karray.dispatch.memory cimport host
 

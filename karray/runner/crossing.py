@@ -10,7 +10,6 @@ import numpy as np
 from karray import native
 from karray.api.base import handles, values
 from karray.api.base.arrays import DTYPES, NUMBERS
-from karray.api.host import small_calls
 from karray.dispatch.graph.storage import View
 from karray.dispatch.memory import host, shadowing
 from karray.interop import originals
@@ -287,7 +286,7 @@ class Crossing:
             self._back(container, key, depth + 1)
 
     def _receive(self, holder: Any, key: Any) -> None:
-        if _is_unshared(holder, key) and small_calls.default_device() is CPU:
+        if _is_unshared(holder, key) and handles.default_device() is CPU:
             holder[key] = handles.wrap(holder[key])
             return
         array = holder[key]
@@ -309,7 +308,7 @@ class Crossing:
         # Kernels do not write to an array that overlaps itself.
         if handles.view_of(shared).writable == is_writable:
             holder[key] = array = None
-            holder[key] = values.placed(shared, small_calls.default_device())
+            holder[key] = values.placed(shared, handles.default_device())
 
     def _release(self) -> None:
         self._arguments = None

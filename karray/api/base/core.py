@@ -6,20 +6,21 @@ Calls that the cache does not handle go to the general functions, which `api.nda
 import operator
 from typing import Any
 
+import numpy as np
+
 from karray import native
 from karray.api.base import call_cache, handles, routing, subscripting
 from karray.api.base.call_cache import Call
 from karray.api.base.viewing import Viewing
 from karray.api.base.viewing import general as general
+from karray.dispatch.memory import host
 from karray.lang.ops.table import OPERATIONS
-from karray.launch import timing
 from karray.native import Handle
-from karray.settings import settings
 
 OPERATORS: dict[Call, str] = {}
 """The name of the ufunc behind each operator."""
 
-_product = operator.matmul
+_product, _numpys_matmul = operator.matmul, np.matmul
 _BUFFER_FORMAT = 0x4
 # NumPy swallows any error from a buffer request, even Ctrl-C, and then asks for `__array_struct__`.
 # So an error other than a refusal is kept here for that property to raise again.
@@ -80,17 +81,22 @@ def _in_place(call: Call, x: Handle, y: Any) -> Any:
 
 
 def _matmul(x: Any, y: Any) -> Any:
-    """NumPy computes small products, and products with a vector, which have no tiles to reuse."""
-    if isinstance(x, Handle) and isinstance(y, Handle) and numpy_multiplies(x, y):
-        return handles.answer(timing.in_numpy(_product)(handles.resident(x), handles.resident(y)))
-    return general.matmul(x, y)
+    result = routing.product(_product, x, y)
+    return general.matmul(x, y) if result is None else result
 
 
-def numpy_multiplies(x: Handle, y: Handle) -> bool:
-    a, b = handles.resident(x), handles.resident(y)
-    ranks = native.rank_of(a) * native.rank_of(b)
-    largest = max(native.size_of(a), native.size_of(b)) if ranks > 2 else 0
-    return ranks > 0 and largest < settings.small
+def _ufunc_result(ufunc: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The result of a call of NumPy's ufunc, or None if the general function must take it."""
+    call: Call | None = general.ufuncs.get(ufunc)
+    if call is None:
+        is_product = ufunc is _numpys_matmul and not kwargs
+        return routing.product(ufunc, inputs[0], inputs[1]) if is_product else None
+    if not kwargs:
+        return routing.served(call, inputs, None)
+    outs = kwargs.get("out")
+    if len(kwargs) > 1 or type(outs) is not tuple or len(inputs) != call.arity:
+        return None
+    return outs[0] if routing.updated(call, inputs[0], inputs[-1], outs[0]) else None
 
 
 def _number(x: Handle) -> Any:
@@ -290,14 +296,15 @@ class Base(Viewing):
         raise ValueError("cannot delete array elements")
 
     def __array_ufunc__(self, ufunc: Any, method: Any, /, *inputs: Any, **kwargs: Any) -> Any:
-        """NumPy calls this for operators on its own scalars too, as in `x[0] * x`."""
-        call = general.ufuncs.get(ufunc) if method == "__call__" and not kwargs else None
-        result = None if call is None else routing.served(call, inputs, None)
+        """NumPy calls this for operators on its own arrays and scalars too, as in `x[0] * x`."""
+        result = _ufunc_result(ufunc, inputs, kwargs) if method == "__call__" else None
         return general.ufunc(self, ufunc, method, *inputs, **kwargs) if result is None else result
 
     def _export(self, typed: Any) -> Any:
         _interruptions.clear()
         try:
+            if native.has_plain_dtype(self.host_array):
+                return host.export(handles.view_of(self))
             return general.buffer(self, typed)
         except (BufferError, TypeError, MemoryError):
             raise

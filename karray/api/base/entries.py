@@ -117,10 +117,8 @@ class UfuncEntry(Forwarder):
             pass
         elif (out := args.at(call.arity)) is None:
             result = routing.served(call, args.positional()[: call.arity], None)
-        elif handles.is_array(out):
-            result = (
-                out if routing.updated(call, args.at(0), args.at(call.arity - 1), out) else None
-            )
+        elif routing.updated(call, args.at(0), args.at(call.arity - 1), out):
+            result = out
         return args.passed_to(self._general) if result is None else result
 
 

@@ -7,11 +7,12 @@ from karray.settings cimport Settings
 
 cdef Settings settings
 cdef bint IS_COMPILED
-cdef object _ndarray, _array, _scalar, CPU
+cdef object _ndarray, _array, _scalar, CPU, chosen_device
 cdef list running
 
 cpdef bint is_array(x) noexcept
 cpdef bint is_scalar(x) noexcept
+cpdef default_device()
 cpdef root_of(Handle x)
 cpdef wrap(value, base=*)
 cpdef answer(result, bint is_deferred=*)

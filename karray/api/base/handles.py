@@ -12,7 +12,8 @@ from karray.backends.cpu.flights import running
 from karray.dispatch.fusion import evaluation
 from karray.dispatch.graph.storage import Storage, View
 from karray.dispatch.memory import host, writes
-from karray.launch.device import CPU
+from karray.launch.device import CPU, resolve
+from karray.launch.device import _chosen as chosen_device
 from karray.native import IS_COMPILED, Handle
 from karray.settings import settings
 
@@ -40,6 +41,12 @@ def is_array(x: Any) -> bool:
 
 def is_scalar(x: Any) -> bool:
     return type(x) is _scalar
+
+
+def default_device() -> Any:
+    """The device that new arrays go to. In the usual case this calls no Python code."""
+    is_usual = native.context_value(chosen_device) is None and settings.device == "cpu"
+    return CPU if is_usual else resolve(None)
 
 
 def root_of(x: Handle) -> Any:

@@ -33,8 +33,12 @@ cdef _through_graph(Call call, tuple args, kwargs)
 @cython.locals(last=Py_ssize_t)
 cpdef served(Call call, tuple args, kwargs)
 cpdef applied(Call call, x, y)
-cdef _update(Call call, a, b, Handle out)
-cpdef bint updated(Call call, x, y, Handle out) except -1
+cdef bint _is_on_cpu(x, y, out) except -1
+cdef _resident(x)
+@cython.locals(is_numpys=bint, largest=double, ranks=int)
+cpdef product(numpys, x, y)
+cdef _update(Call call, a, b, out)
+cpdef bint updated(Call call, x, y, out) except -1
 cpdef bint numpy_assigns(memory, part) except -1
 cpdef bint is_plain_copy(part, source) except -1
 cpdef bint assigned(Call call, View target, value) except -1

@@ -47,7 +47,7 @@ def _is_exact(call: Call, x: Any) -> bool:
     if isinstance(x, Handle):
         handle: Handle = x
         return native.number_type(handle.host_array) in call.exact_types
-    return type(x) in call.exact_types
+    return native.number_type(x) in call.exact_types
 
 
 def _suits_numpy(call: Call, size: float, x: Any, y: Any) -> bool:
@@ -58,7 +58,8 @@ def _suits_numpy(call: Call, size: float, x: Any, y: Any) -> bool:
         return settings.small > 0
     if not (payoff.is_medium(size) and _is_exact(call, x) and _is_exact(call, y)):
         return size < settings.small
-    return payoff.is_numpys_turn(size)
+    # A read of NumPy's own memory cannot be deferred, so it has nothing to fuse with.
+    return type(x) is _ndarray or type(y) is _ndarray or payoff.is_numpys_turn(size)
 
 
 def _stays_deferred(action: Action, operands: list[Any]) -> bool:
@@ -94,8 +95,9 @@ def _at_hand(call: Call, args: tuple[Any, ...], computes: bool) -> list[Any] | N
     if has_ours:
         return given
     # With no karray operand the default device decides, unless the result is NumPy's scalar.
-    are_numbers = not (native.rank_of(given[0]) or native.rank_of(given[-1]))
-    return given if call.is_ufunc and are_numbers and not settings.array_scalars else None
+    if native.rank_of(given[0]) or native.rank_of(given[-1]):
+        return given if call.is_ufunc and handles.default_device() is CPU else None
+    return given if call.is_ufunc and not settings.array_scalars else None
 
 
 def _fetched(call: Call, args: tuple[Any, ...], operands: list[Any]) -> list[Any]:
@@ -218,25 +220,54 @@ def recorded(call: Call, args: tuple[Any, ...], kwargs: Any = None) -> View | No
     return action.recipe.record(operands)
 
 
-def _update(call: Call, a: Any, b: Any, out: Handle) -> None:
+def _is_on_cpu(x: Any, y: Any, out: Any) -> bool:
+    """Whether a call whose arrays are all at hand belongs to the CPU."""
+    has_ours = handles.is_array(out) or handles.is_array(x) or handles.is_array(y)
+    return has_ours or handles.default_device() is CPU
+
+
+def _resident(x: Any) -> Any:
+    """An array as NumPy should get it, after any minor work, or None if it is not at hand."""
+    if handles.is_array(x):
+        return handles.resident(x)
+    return x if native.has_plain_dtype(x) else None
+
+
+def product(numpys: Any, x: Any, y: Any) -> Any:
+    """NumPy's result for a product of arrays, or None if the general function must take it.
+
+    NumPy gets small products, and products with a vector, which have no tiles to reuse.
+    """
+    a, b = _resident(x), _resident(y)
+    ranks = native.rank_of(a) * native.rank_of(b)
+    largest = max(native.size_of(a), native.size_of(b)) if ranks > 2 else 0
+    is_numpys = ranks > 0 and largest < settings.small and _is_on_cpu(x, y, None)
+    return handles.answer(timing.in_numpy(numpys)(a, b)) if is_numpys else None
+
+
+def _update(call: Call, a: Any, b: Any, out: Any) -> None:
     """Have NumPy compute a call into `out`, which is in memory."""
-    handles.before_numpy_writes(out)
+    if type(out) is not _ndarray:
+        handles.before_numpy_writes(out)
+        out = native.host_array_of(out)
     if call.update is not None:
         timing.in_numpy(call.update, _SMALL)(
             a, b if call.has_exponent else native.quickest_form(b, a)
         )
     elif call.arity == 1:
-        _numpys(call)(a, out=out.host_array)
+        _numpys(call)(a, out=out)
     else:
-        _numpys(call)(a, b, out=out.host_array)
+        _numpys(call)(a, b, out=out)
 
 
-def updated(call: Call, x: Any, y: Any, out: Handle) -> bool:
+def updated(call: Call, x: Any, y: Any, out: Any) -> bool:
     """Put a ufunc's result in `out`. False if the general function must do that."""
+    if not (handles.is_array(out) or native.has_plain_dtype(out)):
+        return False
     # NumPy would find a negative exponent in an array only after writing the powers before it.
     is_safe = not call.has_exponent or type(y) in NUMBERS
     memory, a, b = shown(out), shown(x), shown(y)
-    if is_safe and memory is not None and a is not None and b is not None:
+    if is_safe and not (memory is None or a is None or b is None) and _is_on_cpu(x, y, out):
         # With nothing to fuse, a launch gains nothing on a medium array either.
         size = native.size_of(memory)
         if size < settings.small or (
@@ -244,6 +275,8 @@ def updated(call: Call, x: Any, y: Any, out: Handle) -> bool:
         ):
             _update(call, a, b, out)
             return True
+    if type(out) is _ndarray:
+        return False
     args = (x,) if call.arity == 1 else (x, y)
     operands, target = call_cache.operands_of(call, args), handles.view_of(out)
     if operands is None:

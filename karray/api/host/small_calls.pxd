@@ -1,14 +1,14 @@
 cimport cython
 
 from karray cimport native
-from karray.api.base cimport core, handles
+from karray.api.base cimport handles, routing
 from karray.api.base.entries cimport Wrapper
 from karray.launch cimport timing
 from karray.native cimport Arguments
 from karray.settings cimport Settings
 
 cdef Settings settings
-cdef object _ndarray, _SMALL, _DECLINED, _NUMPYS, Array, Scalar, CPU, chosen_device
+cdef object _ndarray, _SMALL, _DECLINED, _NUMPYS, Array, Scalar, CPU
 cdef frozenset NUMBERS, _NUMPY_NUMBERS, _PLAIN
 cdef Py_ssize_t _LONGEST_SEARCHED, _HELD_ONCE
 
@@ -53,6 +53,5 @@ cdef _received(result, Arguments args)
 @cython.locals(is_at_hand=bint, limit=double)
 cdef bint _is_small(ShortPath path, _Survey survey, Arguments args) except -1
 cdef bint _readied(target) except -1
-cpdef default_device()
 @cython.locals(is_method=bint, is_new=bint, is_ours=bint, position=Py_ssize_t)
 cdef _answer(ShortPath path, Arguments args)

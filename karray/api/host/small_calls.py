@@ -9,12 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from karray import native
-from karray.api.base import core, handles
+from karray.api.base import handles, routing
 from karray.api.base.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar
 from karray.api.base.entries import Wrapper
 from karray.launch import timing
-from karray.launch.device import CPU, resolve
-from karray.launch.device import _chosen as chosen_device
+from karray.launch.device import CPU
 from karray.native import Arguments
 from karray.settings import settings
 
@@ -240,7 +239,9 @@ class ShortPath(Wrapper):
         if not self._takes_length or count != 1 or has_names:
             return False
         is_small = 0 < greatest < settings.small * self._threshold.in_memory
-        return is_small and default_device() is CPU and timing.in_numpy(self, _SMALL) is self
+        return (
+            is_small and handles.default_device() is CPU and timing.in_numpy(self, _SMALL) is self
+        )
 
     def received(self, array: Any) -> Any:
         return handles.wrap(array)
@@ -288,12 +289,6 @@ def _readied(target: Any) -> bool:
     return True
 
 
-def default_device() -> Any:
-    """The device that new arrays go to. In the usual case this calls no Python code."""
-    is_usual = native.context_value(chosen_device) is None and settings.device == "cpu"
-    return CPU if is_usual else resolve(None)
-
-
 def _answer(path: ShortPath, args: Arguments) -> Any:
     if not (path._written < args.count <= path._positional and settings.small):
         return _DECLINED
@@ -312,7 +307,7 @@ def _answer(path: ShortPath, args: Arguments) -> Any:
         return _DECLINED
     # The default device decides, unless the call certainly works on a karray array.
     is_ours = not path._makes_arrays and args.count > 0 and type(args.at(0)) is Array
-    if not (is_ours or default_device() is CPU):
+    if not (is_ours or handles.default_device() is CPU):
         return _DECLINED
     if survey.pending is not None:
         handles.finish(tuple(survey.pending))
@@ -338,18 +333,16 @@ def _answer(path: ShortPath, args: Arguments) -> Any:
 
 
 class Product(Wrapper):
-    """Gives NumPy small products, and products with a vector, which have no tiles to reuse."""
+    """A function such as `dot`, whose calls try `routing.product` first."""
 
     def __init__(self, general: Any, numpys: Any) -> None:
         self.general, self._numpys = general, numpys
 
     def called(self, args: Arguments) -> Any:
+        result = None
         if args.total == args.count == 2:
-            x, y = args.at(0), args.at(1)
-            if type(x) is Array and type(y) is Array and core.numpy_multiplies(x, y):
-                a, b = native.host_array_of(x), native.host_array_of(y)
-                return handles.answer(timing.in_numpy(self._numpys)(a, b))
-        return args.passed_to(self.general)
+            result = routing.product(self._numpys, args.at(0), args.at(1))
+        return args.passed_to(self.general) if result is None else result
 
 
 native.recycle_instances(_Survey)

@@ -13,7 +13,6 @@ import numpy as np
 
 from karray import native
 from karray.api.base import handles
-from karray.api.host import small_calls
 from karray.api.random import device_draws, large_draws
 from karray.launch.device import CPU
 from karray.native import Arguments, Forwarder
@@ -94,7 +93,7 @@ def _with_arrays(function: Any, writes: bool, args: tuple[Any, ...], kwargs: dic
             return x
         if type(x) is _ndarray and x.dtype.hasobject:
             return result
-    return _new(result, CPU if has_ours else small_calls.default_device())
+    return _new(result, CPU if has_ours else handles.default_device())
 
 
 class Draw(Forwarder):
@@ -132,7 +131,7 @@ class Draw(Forwarder):
         caller: _Caller = _thread.caller
         if self.leading and caller.is_drawing:
             return array
-        return _new(array, small_calls.default_device())
+        return _new(array, handles.default_device())
 
     def called(self, args: Arguments) -> Any:
         if not self.leading:
@@ -159,7 +158,7 @@ class Draw(Forwarder):
         if _has_arrays(args) or (kwargs and _has_arrays(kwargs.values())):
             return _with_arrays(self.direct, self._writes, args, kwargs or {})
         result = self.direct(*args, **kwargs) if kwargs else self.direct(*args)
-        return _new(result, small_calls.default_device()) if type(result) is _ndarray else result
+        return _new(result, handles.default_device()) if type(result) is _ndarray else result
 
 
 native.forward_calls(Draw, binds=True)

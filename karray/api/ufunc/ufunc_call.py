@@ -18,6 +18,7 @@ from karray.dispatch.memory import host, writes
 from karray.dispatch.ops import fallback
 from karray.lang import ir
 from karray.lang.ops.table import OPERATIONS
+from karray.launch.device import CPU
 
 _TYPING = frozenset({"dtype", "casting", "signature"})
 
@@ -114,6 +115,18 @@ class Call:
                     f"non-broadcastable output operand with shape {spell_shape(out.shape)} "
                     f"doesn't match the broadcast shape {spell_shape(self.shape)}"
                 )
+        self._targets = [self._target(out) for out in self.outs]
+
+    def _target(self, out: Any) -> Any:
+        """The array that gets the results for `out`: ours, if kernels can write NumPy's memory."""
+        if type(out) is not np.ndarray or self.device is not CPU or not host.is_addressable(out):
+            return out
+        shared = values.sharing(out)
+        if not values.view_of(shared).writable:
+            return out
+        # An update needs no temporary if it reads and writes through one array.
+        self.inputs = [shared if x is out else x for x in self.inputs]
+        return shared
 
     def select(self, chosen: recording.Operand, other: Any, dtype: ir.DType) -> View:
         """`chosen` where the mask is true, and elsewhere `other`, a result of `values.numeric`."""
@@ -137,10 +150,12 @@ class Call:
             if isinstance(where, View):
                 # Copy the mask, since it may also be the first output.
                 where = recording.release(recording.copy(where))
-        finished = [
-            self._fresh(view) if out is None else deliver(view, out, where)
-            for view, out in zip(results, self.outs, strict=True)
-        ]
+        finished = list(self.outs)
+        for place, (view, target) in enumerate(zip(results, self._targets, strict=True)):
+            if target is None:
+                finished[place] = self._fresh(view)
+            else:
+                deliver(view, target, where)
         return finished[0] if len(finished) == 1 else tuple(finished)
 
     def _fresh(self, view: View) -> Array:

@@ -1,11 +1,13 @@
 """Functions that take floats apart and put them together exactly, as `frexp` and `ldexp` do."""
 
+from typing import Any
+
 import numpy as np
 
 from karray.lang import ir
 from karray.lang.math.real import copysign, exponent_of, isfinite, isinf, nextafter, scale, trunc
 from karray.lang.values.convert import cast
-from karray.lang.values.symbol import Symbol, constant, select
+from karray.lang.values.symbol import Symbol, constant, from_bits, select, to_bits
 
 # Any float overflows or underflows well within this shift, and adding its exponent cannot wrap.
 _LARGEST_SHIFT = 2**16
@@ -25,7 +27,11 @@ def exponent(x: Symbol) -> Symbol:
 
 
 def significand(x: Symbol) -> Symbol:
-    return scale(x, -exponent(x))
+    """`x` with the exponent of 0.5, unless it is zero, infinite or NaN."""
+    limits: Any = np.finfo(x.dtype)
+    normal = select(abs(x) < limits.smallest_normal, x * 2.0**limits.nmant, x)
+    field, of_half = (2 * limits.maxexp - 1) << limits.nmant, (limits.maxexp - 2) << limits.nmant
+    return select(isfinite(x) & (x != 0), from_bits(to_bits(normal) & ~field | of_half), x)
 
 
 def ldexp(x: Symbol, shift: Symbol) -> Symbol:
