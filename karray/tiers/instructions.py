@@ -33,7 +33,7 @@ from karray.tiers.loops import Loop
 from karray.tiers.parts import ScatterPart
 from karray.tiers.values import NONE, Value, constant, in_order
 
-_ASTYPE = OPERATIONS["astype"]
+_ASTYPE, _REMAINDER = OPERATIONS["astype"], OPERATIONS["remainder"]
 
 
 class NeedsKernelError(Exception):
@@ -109,6 +109,8 @@ class _Writer:
         if type(operation) is Operation and operation.widens_halves(signature):
             wide = tuple([ir.FLOAT32 if dtype == ir.FLOAT16 else dtype for dtype in signature])
             return self.cast(self.apply(operation, wide, operands), signature[-1])
+        if operation is _REMAINDER and signature[-1].kind in "iu" and operands[1].is_uniform:
+            return self._remainder(*operands)
         is_listed = OPERATIONS.get(operation.name) is operation
         if is_listed and (value := chains.operation(operation.name, signature, operands)):
             return value
@@ -119,6 +121,13 @@ class _Writer:
     def _named(self, name: str, *operands: Value) -> Any:
         operation = OPERATIONS[name]
         return self.apply(operation, operation.signature(*[x.dtype for x in operands]), operands)
+
+    def _remainder(self, x: Value, divisor: Value) -> Any:
+        """NumPy has a vector loop for a quotient by one integer, but none for its remainder."""
+        whole = self._named("multiply", self._named("floor_divide", x, divisor), divisor)
+        # A remainder by zero is zero.
+        mask = self._named("negative", self.cast(self.cast(divisor, ir.BOOL), x.dtype))
+        return self._named("bitwise_and", self._named("subtract", x, whole), mask)
 
     def _folded(self, name: str, elements: list[Any]) -> Any:
         """A short reduction, with its elements grouped as in `unrolled.operation`."""

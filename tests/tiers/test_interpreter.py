@@ -139,3 +139,13 @@ def test_a_store_skips_what_lies_outside_its_mask(shape):
         return a, b
 
     interpreted(results, sample(shape), sample(shape, seed=1), mask.reshape(shape))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "i4", "u4", "i8", "u8"])
+def test_remainders_by_one_integer(dtype):
+    limits = np.iinfo(dtype)
+    a = np.random.default_rng(0).integers(limits.min, limits.max, 300, dtype, endpoint=True)
+    a[:3] = limits.min, limits.max, 0
+    divisors = [0, 1, 4, 7, limits.max, *([-1, -7, limits.min] if limits.min else [])]
+    with np.errstate(all="ignore"):
+        interpreted(lambda xp, x: tuple(x % a.dtype.type(each) for each in divisors), a)

@@ -18,6 +18,7 @@ from karray.api.statistics import reducing, reductions
 from karray.api.ufunc import dtypes
 from karray.api.ufunc.ufunc_call import broadcast_shape, checked_out, deliver, spell_shape
 from karray.api.ufunc.ufuncs import UFUNCS
+from karray.dispatch.fusion import payoff
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.layout import Shape
 from karray.dispatch.ops import products, vendor
@@ -41,6 +42,8 @@ __all__ = [
 # Starting a row costs NumPy as much as `_STEPS_PER_ROW` multiplications. Kernels pay from
 # `_BREAK_EVEN_STEPS` times the small size.
 _STEPS_PER_ROW, _BREAK_EVEN_STEPS = 64, 32
+# A sum of so few integer products, as of a pixel's channels, fuses with its operands.
+_MOST_WEIGHTS = 4
 
 
 def suits_blas(x: Any) -> bool:
@@ -77,6 +80,9 @@ def _suits_numpy(a: Array, b: Array) -> bool:
     dtype = np.promote_types(a.dtype, b.dtype)
     if _are_small(a, b) or dtype.kind == "b" or vendor.offers("matmul", CPU, dtype):
         return True
+    has_weights = any(x.ndim == 1 and x.size <= _MOST_WEIGHTS for x in (a, b))
+    if dtype.kind in "iu" and has_weights and not payoff.is_medium(max(a.size, b.size)):
+        return False
     return min(a.ndim, b.ndim) < 2 or not suits_tiles(a.shape[-2], a.shape[-1], b.shape[-1])
 
 

@@ -137,3 +137,13 @@ def test_a_sparse_mask_costs_no_launch_and_sums_in_pairs_whatever_is_pending(con
     ka.add(x, 1, out=x, where=mask)
     assert_same(out, np.where(flags, a + a, a))
     assert_same(doubled, a * 2)
+
+
+def test_a_large_product_with_a_few_integer_weights_fuses(configure):
+    configure(small=8)
+    pixels, weights = np.arange(3000).reshape(-1, 20, 3).astype("u1"), np.array([299, 587, 114])
+    x, w = ka.array(pixels), ka.array(weights)
+    with ka.profile() as profile:
+        grey = np.asarray(x.astype(int) @ w // 1000)
+    np.testing.assert_array_equal(grey, pixels.astype(int) @ weights // 1000, strict=True)
+    assert len(profile.launches) == 1
