@@ -123,7 +123,7 @@ def _start_elsewhere(
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function as the user's code would."""
-    return gate(function)(*args, **kwargs)
+    return gate[function](*args, **kwargs)
 
 
 def _behind_gate(x: Any) -> Any:
@@ -154,11 +154,13 @@ def _is_called_back() -> bool:
 
 
 def _inspect_returned(x: Any) -> Any:
+    if crossing.is_plain_sequence(x):
+        return x
     if not may_hold_arrays(x):
         ownership.note_lifetime(relays.kind_of(x))
         return_gate.trust(x)
         return x
-    return x if crossing.is_plain_sequence(x) or not _is_called_back() else for_library(x)
+    return for_library(x) if _is_called_back() else x
 
 
 def before_collection(phase: Any, info: Any) -> None:
@@ -173,7 +175,7 @@ gate = relays.Gate(_inspect)
 return_gate = relays.Gate(_inspect_returned)
 export_gate = relays.Gate(for_library)
 """The gate for the result of `__array__`, which must be NumPy's array whoever the caller is."""
-_TO_LIBRARIES = Route(_start, gate.function, PLAIN, _received, stopwatches)
+_TO_LIBRARIES = Route(_start, gate, PLAIN, _received, stopwatches)
 _OF_PARTIALS = _TO_LIBRARIES._replace(plain=None)
 _TO_EXECUTORS = _TO_LIBRARIES._replace(start=_start_elsewhere, receive=_unchanged)
 _TO_APPLIERS = _TO_EXECUTORS._replace(start=_start_applying, plain=None)

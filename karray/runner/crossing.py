@@ -106,8 +106,8 @@ def is_plain_sequence(x: Any) -> bool:
     """Whether `x` is a short tuple or list in which nothing would be converted."""
     if not (type(x) is tuple or type(x) is list) or len(x) > _LONGEST_SEARCHED:
         return False
-    for item in x:  # noqa: SIM110 (a generator is slow)
-        if not _is_among(type(item), _plain):
+    for item in x:
+        if not (type(item) is int or type(item) is float or _is_among(type(item), _plain)):
             return False
     return True
 

@@ -199,10 +199,15 @@ class Names:
 
     def _own_parts(self, node: Any, scope: Scope) -> list[Any] | None:
         kind = type(node)
-        if kind in _FUNCTIONS or kind is ast.ClassDef:
-            return None if node.decorator_list or getattr(node, "bases", None) else []
+        if kind in _FUNCTIONS:
+            return None if node.decorator_list else []
+        if kind is ast.ClassDef:
+            return [] if self.is_own_class(node, scope) else None
+        if kind is ast.Call and self.is_own_class(node.func, scope):
+            return []
         if kind is ast.Subscript and type(node.slice) is ast.Slice:
-            return [node.value]
+            # A slice of the program's own class may be anything.
+            return None if "__getitem__" in self.methods else [node.value]
         if kind is ast.Attribute and self._is_containers_method(node.attr):
             return [node.value]
         if kind is str or kind is ast.Attribute:
@@ -211,6 +216,16 @@ class Names:
             return []
         is_display = kind in _DISPLAYS or kind in _LITERALS
         return [] if is_display or self._calls_builtin(node, scope, _MAKE_CONTAINERS) else None
+
+    def _bases(self, node: Any, scope: Scope) -> list[Any] | None:
+        if type(node) is not ast.ClassDef:
+            return [] if node == "builtins.object" else None
+        has_new = any(getattr(each, "name", None) == "__new__" for each in node.body)
+        return None if has_new or node.decorator_list or node.keywords else node.bases
+
+    def is_own_class(self, node: ast.AST, scope: Scope) -> bool:
+        """Whether a value is always a class with only the program's code, which makes instances."""
+        return self._holds(node, scope, self._bases)
 
     def is_own(self, node: ast.expr, scope: Scope) -> bool:
         """Whether a value is always the program's, Python's or karray's, never a library's."""
@@ -236,6 +251,23 @@ class Names:
             return None
         found, scope = self._bindings(node.id, scope)
         return scope.outer if found == [_SELF] else None
+
+    def inherits(self, owner: Scope, method: str) -> bool:
+        """Whether each base of a class has this method from one of the program's classes."""
+
+        def bases(node: Any, _: Scope) -> list[Any] | None:
+            if type(node) is not ast.ClassDef:
+                return None
+            defines = any(type(x) is ast.FunctionDef and x.name == method for x in node.body)
+            return [] if defines else node.bases or None
+
+        assert owner.outer is not None
+        return self._holds(owner.node, owner.outer, bases)
+
+    def is_own_self(self, node: ast.expr, scope: Scope) -> bool:
+        """Whether this name is the first parameter of a method of a class that `is_own_class`."""
+        owner: Any = self.class_of_self(node, scope)
+        return owner is not None and self.is_own_class(owner.node, owner.outer)
 
 
 def _is_neutral(dotted: str | None) -> bool:

@@ -5,8 +5,8 @@ In a compiled package, `relays.pyx` replaces this module. The docstrings here de
 
 import functools
 import operator
+import pkgutil
 import sys
-import typing
 from collections.abc import Callable
 from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -34,22 +34,21 @@ def kind_of(x: Any) -> Any:
 
 
 class Gate:
-    """A filter, called as `function`, that returns trusted objects and passes others to `inspect`.
+    """A filter: `gate[x]` returns a trusted object, and passes any other to `inspect`.
 
     `trust` and `divert` apply to all objects of one `kind_of`. They only fill a cache, which this
     version leaves empty.
     """
 
     def __init__(self, inspect: Callable[[Any], Any]) -> None:
-        self.function = self
         self._inspect = inspect
 
-    def __call__(self, x: Any, /) -> Any:
+    def __getitem__(self, x: Any) -> Any:
         return self._inspect(x)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Code that holds a gate can be pickled, and then runs without karray."""
-        return functools.partial, (typing.cast, None)
+        """Code that holds a gate can be pickled, and then runs without karray: `s_[x]` is `x`."""
+        return pkgutil.resolve_name, ("numpy:s_",)
 
     def trust(self, x: Any) -> None:
         pass
@@ -113,7 +112,7 @@ class Relay:
     def __getattribute__(self, name: str) -> Any:
         target, route = object.__getattribute__(self, "_fields")
         try:
-            return route.gate(getattr(target, name))
+            return route.gate[getattr(target, name)]
         except BaseException as error:
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             raise

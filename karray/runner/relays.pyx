@@ -3,9 +3,8 @@
 cimport cython
 from cpython.object cimport PyTypeObject
 
-import functools
 import operator
-import typing
+import pkgutil
 
 import numpy as np
 
@@ -120,10 +119,6 @@ cdef extern from *:
     static void forget_kinds(PyObject *gate) {
         for (int n = 0; n < KINDS_KNOWN; n++) put_kind(((GateFields *)gate)->known + n, NULL);
     }
-
-    /* Python calls a built-in function of one argument in a few nanoseconds. */
-    static PyMethodDef gate_definition = {"__call__", pass_gate, METH_O, NULL};
-    #define GATE_FUNCTION(gate) PyCFunction_New(&gate_definition, gate)
 
     static PyObject *operations;
     static _Thread_local void *relaying;
@@ -247,7 +242,7 @@ cdef extern from *:
 
     static PyObject *relay_getattr(PyObject *self, PyObject *name) {
         PyObject *found = PyObject_GetAttr(((RelayFields *)self)->target, name);
-        if (found) Py_SETREF(found, PyObject_CallOneArg(ON_ROUTE(self, GATE), found));
+        if (found) Py_SETREF(found, pass_gate(ON_ROUTE(self, GATE), found));
         return found;
     }
 
@@ -255,11 +250,13 @@ cdef extern from *:
                         PyObject *given_operations) {
         static PyNumberMethods numbers = {EACH_OPERATOR(OPERATOR_SLOT) .nb_power = relay_power};
         static PyMappingMethods subscripts = {NULL, relay_getitem, relay_setitem};
+        static PyMappingMethods passing = {NULL, pass_gate, NULL};
         if (gate->tp_basicsize != sizeof(GateFields) || relay->tp_basicsize != sizeof(RelayFields)) {
             PyErr_SetString(PyExc_TypeError, "gates and relays do not have the expected fields");
             return -1;
         }
         operations = Py_NewRef(given_operations), relay_type = relay;
+        gate->tp_as_mapping = &passing;
         array_type = array, relay->tp_dealloc = discard_relay;
         relay->tp_vectorcall_offset = offsetof(RelayFields, call);
         relay->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
@@ -271,11 +268,9 @@ cdef extern from *:
     """
     void *relaying
     object KIND_OF(object x)
-    object pass_gate(object gate, object x)
     void note_kind(object gate, object x, bint is_diverted)
     object new_relay(object target, object route)
     void forget_kinds(object gate)
-    object GATE_FUNCTION(object gate)
     int complete(
         PyTypeObject *gate, PyTypeObject *relay, PyTypeObject *array, object operations
     ) except -1
@@ -290,15 +285,8 @@ cdef class Gate:
     def __init__(self, inspect):
         self._inspect = inspect
 
-    @property
-    def function(self):
-        return GATE_FUNCTION(self)
-
-    def __call__(self, x):
-        return pass_gate(self, x)
-
     def __reduce__(self):
-        return functools.partial, (typing.cast, None)
+        return pkgutil.resolve_name, ("numpy:s_",)
 
     cpdef trust(self, x):
         note_kind(self, x, False)

@@ -1,8 +1,9 @@
 """Recompiles the user's code with gates, which notice when an operation reaches a library.
 
-`f(x)` becomes `gate(f)(x)`, and `data[key]` becomes `gate(data)[key]`. The gate returns most
+`f(x)` becomes `gate[f](x)`, and `data[key]` becomes `gate[data][key]`. The gate returns most
 objects unchanged, and returns a relay in place of a library's object. The gate is a constant of the
-code object, so the program gains no name, and every instruction keeps its line number.
+code object, so the program gains no name, and every instruction keeps its line number. A subscript
+costs less than a call, and profilers do not see it.
 """
 
 import ast
@@ -26,12 +27,9 @@ _Versions: TypeAlias = tuple[CodeType, CodeType]
 
 # Rewriting a shorter source takes less time than opening the disk cache.
 _LEAST_CACHED = 2000
-_GATE, _RETURN, _EXPORT = (f"karray's gate {n}\0" for n in range(3))
-_GATES = {
-    _GATE: boundary.gate.function,
-    _RETURN: boundary.return_gate.function,
-    _EXPORT: boundary.export_gate.function,
-}
+# Each placeholder is a set, since Python would fold a constant subscript of a string.
+_GATE, _RETURN, _EXPORT = (frozenset({f"karray's gate {n}\0"}) for n in range(3))
+_GATES = {_GATE: boundary.gate, _RETURN: boundary.return_gate, _EXPORT: boundary.export_gate}
 _NO_WARNINGS = "ignore", None, (SyntaxWarning, DeprecationWarning), None, 0
 _BY_EQUALITY: dict[type, ast.cmpop] = {ast.Is: ast.Eq(), ast.IsNot: ast.NotEq()}
 
@@ -42,25 +40,20 @@ def _last_line(node: Any) -> int:
     return (type(inner) is ast.Attribute and inner.end_lineno) or int(node.lineno)
 
 
-def _gated(node: ast.expr, gate: str = _GATE) -> ast.expr:
-    """Wrap an expression in a call of a gate, adding no line events for a debugger or tracer.
+def _gated(node: ast.expr, gate: Any) -> ast.expr:
+    """Pass an expression through a gate, adding no line events for a debugger or tracer.
 
-    The callee is a conditional expression, since Python warns about calling a bare constant.
+    The gate is a conditional expression, since Python warns about subscripting a bare constant.
     """
     first = {"lineno": node.lineno, "end_lineno": node.lineno, "col_offset": 0, "end_col_offset": 0}
-    constant = ast.Constant(gate, None, **first)
-    callee = ast.IfExp(constant, constant, constant, **first)
+    constant, true = ast.Constant(gate, None, **first), ast.Constant(1, None, **first)
     last = first | dict.fromkeys(("lineno", "end_lineno"), _last_line(node))
-    call = ast.Call(callee, [node], [], **last)
+    passed = ast.Subscript(ast.IfExp(true, constant, constant, **first), node, ast.Load(), **last)
     # An enclosing call starts at the line of its callee.
-    return (
-        call
-        if last == first
-        else ast.IfExp(ast.Constant(1, None, **first), call, constant, **first)
-    )
+    return passed if last == first else ast.IfExp(true, passed, constant, **first)
 
 
-def _insert(gate: str, places: list[sites.Site]) -> None:
+def _insert(gate: frozenset[str], places: list[sites.Site]) -> None:
     for holder, place in places:
         if type(place) is int:
             holder[place] = _gated(holder[place], gate)
@@ -79,7 +72,7 @@ def equate_types(node: ast.Compare) -> None:
 def _linked(
     code: CodeType, written: CodeType, as_callback: CodeType | None, loops: loop_sites.Sites
 ) -> CodeType:
-    """Replace placeholder strings by gates and sites, and give each function its other versions."""
+    """Replace placeholders by gates and sites, and give each function its other versions."""
     others = [inner_codes(each) for each in (written, as_callback or written)]
     inner = iter(zip(*others, strict=True))
     constants = []
@@ -88,7 +81,9 @@ def _linked(
             original, callback = next(inner)
             constant = _linked(constant, original, callback if as_callback else None, loops)
         elif type(constant) is str:
-            constant = _GATES.get(constant) or loops.linked(constant)
+            constant = loops.linked(constant)
+        elif type(constant) is frozenset:
+            constant = _GATES.get(constant, constant)
         constants.append(constant)
     is_function = as_callback is not None and as_callback.co_code != code.co_code
     armed = _linked(as_callback, written, None, loops) if as_callback and is_function else None

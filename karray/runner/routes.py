@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from karray.runner.relays import Gate
+
 
 class Route(NamedTuple):
     """The order of the fields matters, since C reads them by position."""
@@ -13,8 +15,8 @@ class Route(NamedTuple):
     It returns the function, arguments and keywords to use, and a function `finish`. `finish` takes
     a list that holds the result, or is empty after an error, and returns the converted result.
     """
-    gate: Callable[[Any], Any]
-    """Applied to each attribute that is read from the target."""
+    gate: Gate
+    """Each attribute that is read from the target passes through this."""
     plain: set[type] | None
     """A call whose arguments all have these types skips `start`."""
     receive: Callable[[list[Any]], Any]

@@ -52,7 +52,8 @@ def _call(node: ast.Call, scope: Scope, names: Names) -> list[Site]:
     is_super = name_of(getattr(callee.value, "func", None)) == "super"
     is_method = callee.attr in names.methods or callee.attr in _COMMON_METHODS
     if is_method and not (is_super or callee.attr in names.assigned):
-        return [] if names.is_own(callee.value, scope) else [(callee, "value")]
+        is_own = names.is_own(callee.value, scope) or (owner and names.inherits(owner, callee.attr))
+        return [] if is_own else [(callee, "value")]
     return [(node, "func")]
 
 
@@ -105,8 +106,7 @@ def crossing(node: Any, parent: Any, scope: Scope, names: Names) -> list[Site]:
     if kind is ast.Subscript and _may_cross(node, parent, scope, names):
         return [(node, "value")]
     if kind is ast.Attribute and type(node.ctx) is ast.Store and type(parent) is not ast.AugAssign:
-        owner: Any = names.class_of_self(node.value, scope)
-        is_own = (owner and not owner.node.bases) or names.is_own(node.value, scope)
+        is_own = names.is_own_self(node.value, scope) or names.is_own(node.value, scope)
         return [] if is_own or _stores_plain(node, parent, scope, names) else [(node, "value")]
     if kind is ast.BinOp or (kind is ast.Compare and _is_rich_comparison(node)):
         return [(node, "left")] if _meets_library(node, scope, names) else []
