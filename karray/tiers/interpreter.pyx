@@ -60,8 +60,7 @@ cdef enum:
     _MOST_ARGUMENTS = 24
     _LAUNCH_WORDS = 7
     _LINE_BYTES = 64
-    # Runs up to the first size are copied inline, in moves of the second. That beats a call.
-    _LONG_RUN_BYTES = 256
+    # The size of the moves that copy and fill short runs inline.
     _MOVE_BYTES = 16
 
 END, LOAD, SCALAR, CONSTANT, UFUNC, PART, CHAIN, NARROW, STORE, STORE_WHERE = range(_STORE_WHERE + 1)
@@ -153,24 +152,38 @@ cdef inline void _fill(char *to, const char *element, Py_ssize_t nbytes, Py_ssiz
     memcpy(to + nbytes - _MOVE_BYTES, pattern, _MOVE_BYTES)
 
 
-cdef inline void _move(char *to, const char *source, Py_ssize_t nbytes) noexcept nogil:
-    """Copy `nbytes`, at least `_MOVE_BYTES`. The two runs must be disjoint or identical."""
-    cdef Py_ssize_t done = 0
-    if nbytes > _LONG_RUN_BYTES:
-        memmove(to, source, nbytes)
-        return
-    while done + _MOVE_BYTES < nbytes:
-        memmove(to + done, source + done, _MOVE_BYTES)
-        done += _MOVE_BYTES
-    memmove(to + nbytes - _MOVE_BYTES, source + nbytes - _MOVE_BYTES, _MOVE_BYTES)
+cdef inline void _move_halves(Span to, Span source, Py_ssize_t nbytes, Py_ssize_t rows, Py_ssize_t half) noexcept nogil:
+    """Copy each row as its first and its last `half` bytes, which may overlap."""
+    cdef Py_ssize_t move, done, last = nbytes - half
+    for _ in range(rows):
+        for move in range(half // _MOVE_BYTES):
+            done = move * _MOVE_BYTES
+            memmove(to.start + done, source.start + done, _MOVE_BYTES)
+            memmove(to.start + last + done, source.start + last + done, _MOVE_BYTES)
+        to.start += to.pitch
+        source.start += source.pitch
+
+
+cdef inline void _move(Span to, Span source, Py_ssize_t nbytes, Py_ssize_t rows) noexcept nogil:
+    """Copy rows of `nbytes`, at least `_MOVE_BYTES`. The two sides must be disjoint or identical."""
+    cdef Py_ssize_t row
+    # With a constant size, a short row takes neither a call nor a loop.
+    if nbytes <= 2 * _MOVE_BYTES:
+        _move_halves(to, source, nbytes, rows, _MOVE_BYTES)
+    elif nbytes <= 4 * _MOVE_BYTES:
+        _move_halves(to, source, nbytes, rows, 2 * _MOVE_BYTES)
+    elif nbytes <= 8 * _MOVE_BYTES:
+        _move_halves(to, source, nbytes, rows, 4 * _MOVE_BYTES)
+    else:
+        for row in range(rows):
+            memmove(to.start + row * to.pitch, source.start + row * source.pitch, nbytes)
 
 
 cdef void _copy(Span to, Span source, Py_ssize_t count, Py_ssize_t rows, Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t row, nbytes = count * size
     cdef bint is_run = to.step == size and nbytes >= _MOVE_BYTES
     if is_run and source.step == size:
-        for row in range(rows):
-            _move(to.start + row * to.pitch, source.start + row * source.pitch, nbytes)
+        _move(to, source, nbytes, rows)
     elif is_run and source.step == 0:
         for row in range(rows):
             _fill(to.start + row * to.pitch, source.start + row * source.pitch, nbytes, size)

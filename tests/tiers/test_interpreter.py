@@ -51,6 +51,15 @@ def test_elements_of_every_size_are_moved_and_selected(dtype):
     interpreted(results, a, b, sample(a.shape, bool), np.arange(-20, 40, 3))
 
 
+@pytest.mark.parametrize("width", [15, 16, 17, 32, 33, 63, 64, 65, 128, 129])
+def test_short_rows_of_any_length_are_copied_whole(width):
+    def results(xp, a, b, c):
+        c[:, :, 1:] = a[:, None] - b
+        return c
+
+    interpreted(results, *(sample(s, "u1") for s in ((50, width), (7, width), (50, 7, width + 1))))
+
+
 def test_a_store_comes_after_all_that_reads_its_target():
     def results(xp, a, b):
         before, doubled = a.copy(), a * 2
