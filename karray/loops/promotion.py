@@ -167,6 +167,7 @@ def _first_look(site: runtime.Site, frame: FrameType) -> None:
     if objection := survey.objection():
         return _refuse(site, objection[0], Location(site.filename, objection[1]))
     site.weight += survey.weight_of_calls()
+    site.runs_to_end = syntax.runs_to_end(record.loop)
     record.size, record.may_be_large = survey.size(), survey.may_work_on_large_arrays()
     return None
 
@@ -215,12 +216,8 @@ def _traced(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None) -
 
 
 def _work_left(site: runtime.Site, steps: runtime.Steps | None) -> int:
-    """The cost of the remaining turns, or 0 unless this is a `range` loop without a `break`."""
-    if (
-        steps is None
-        or type(steps.given) is not range
-        or any(syntax.leaving(site.record.loop.body))
-    ):
+    """The cost of the remaining turns, or 0 unless this is a `range` loop that runs to its end."""
+    if steps is None or type(steps.given) is not range or not site.runs_to_end:
         return 0
     return len(steps.given[steps.position :][:_NEVER]) * site.turn_cost
 

@@ -37,6 +37,7 @@ class Site:
     runs: int
     least_length: int
     is_off: bool
+    runs_to_end: bool
     record: Any
     note: str | None
     programs: list[Program]

@@ -427,7 +427,8 @@ cdef class Site:
     took for each operation of its estimated cost.
 
     `runs` counts how often the loop has started. A `for` over fewer than `least_length` items is too
-    short to enter native code, and counts only for the loops around it.
+    short to enter native code, and counts only for the loops around it. If the loop `runs_to_end`, a
+    run during which nothing can fall due is counted whole, and Python iterates it directly.
     """
 
     cdef readonly object source, filename
@@ -435,7 +436,7 @@ cdef class Site:
     cdef readonly int64_t turn_cost, native_turns
     cdef public int64_t weight, heat, due, pause, turns_to_time, runs, least_length
     cdef public double least_ns
-    cdef public bint is_off
+    cdef public bint is_off, runs_to_end
     cdef public object record, note
     cdef readonly list programs
     cdef int64_t _backoff, _interpreted, _worked, _turn_start
@@ -475,10 +476,9 @@ cdef class Site:
         iterable = _iterable(given, self.depth) if self.depth else given
         if self.is_off or not _is_resumable(given, self.depth):
             return iterable
-        if self.pause or self.least_length:
+        if self.pause or self.least_length or self.runs_to_end:
             length = length_of(_last_of(given, self.depth))
-            if length < max(self.pause, self.least_length):
-                self.pause = max(self.pause - length, 0)
+            if self.counted_whole(length):
                 _interpreted += length * self.weight
                 _worked += length * self.weight
                 return iterable
@@ -487,6 +487,22 @@ cdef class Site:
         steps.site, steps.given, steps.iterator = self, given, iter(iterable)
         self._interpreted, self._worked = _interpreted, _worked
         return steps
+
+    cdef inline bint counted_whole(self, Py_ssize_t length) noexcept:
+        """Account for a run of `length` turns at once, unless one of them may need `attend`."""
+        if length < max(self.pause, self.least_length):
+            self.pause = max(self.pause - length, 0)
+            return True
+        # The cost of inner loops is not known beforehand.
+        if not (self.runs_to_end and self.turn_cost == self.weight) or self.turns_to_time > 0:
+            return False
+        # Native code that is being compiled may arrive during a long run.
+        cdef int64_t most = min(self.due - self.heat, _LONGEST_ITERATION)
+        if PyList_GET_SIZE(self.programs) or <double>length * self.weight > most:
+            return False
+        self.heat += length * self.weight
+        self.runs += 1
+        return True
 
     cdef inline bint count(self) noexcept:
         """Called before each iteration. Returns whether `attend` must be called too."""

@@ -134,6 +134,11 @@ def leaving(statements: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
             yield from leaving(statement.orelse)
 
 
+def runs_to_end(loop: Loop) -> bool:
+    """Whether only an exception can end a loop early."""
+    return not any(leaving(loop.body)) and ast.Return not in map(type, ast.walk(loop))
+
+
 def _names(nodes: Iterator[ast.AST], context: type) -> set[str]:
     return {x.id for x in nodes if type(x) is ast.Name and type(x.ctx) is context}
 

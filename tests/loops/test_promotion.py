@@ -96,6 +96,25 @@ def test_a_loop_whose_runs_are_all_short_is_never_traced(
     assert bool(program.sites[1].record.compiled) == is_traced
 
 
+@pytest.mark.parametrize(
+    ("leaving", "turns_counted"),
+    [("pass", 1000), ("if i == 9: break", 10), ("if i == 9: return", 10)],
+)
+def test_a_run_is_counted_whole_only_if_it_must_reach_its_end(
+    when_hot, monkeypatch, leaving, turns_counted
+):
+    monkeypatch.setattr(blueprint, "WARM", 1000)
+    source = f"def f(n=0):\n  for i in range(1000):\n    n += i\n    {leaving}\n"
+    program, names = Program(source + "[f() for _ in range(150)]\nkeep(f)"), {}
+    program.on_karray(keep=lambda f: names.update(f=f))
+    site = program.sites[0]
+    site.due, before = 10 * site.heat + 10**5, site.heat
+    assert (type(site[range(1000)]) is range) == (leaving == "pass")
+    site.heat = before
+    names["f"]()
+    assert site.heat - before == turns_counted * site.weight
+
+
 def test_a_trace_that_gives_much_code_waits_until_compiling_it_is_repaid(when_hot, monkeypatch):
     monkeypatch.setattr(promotion, "_COMPILING", 0)
     monkeypatch.setattr(promotion, "_LOADING", 0)
