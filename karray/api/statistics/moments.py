@@ -17,7 +17,7 @@ from karray.api.statistics.reducing import (
     afterwards,
     as_dtype_of,
     fold,
-    nans_zeroed,
+    nans_replaced,
     reduction,
 )
 from karray.dispatch.ops import fallback
@@ -130,7 +130,7 @@ def plain_mean_without_nans(x: Any, axis: Any, keepdims: Any) -> Any:
     """Like `plain_mean`, leaving out NaNs. It also fails if they are all that some mean has."""
     if type(x) is not Array or x.dtype.char not in "fd" or not values.calls_numpy(x.device):
         return None
-    zeroed, present = nans_zeroed(x)
+    zeroed, present = nans_replaced(x, 0)
     count = plain_reductions.reduced("add", present, axis, keepdims)
     if count is None or not count.all():
         return None

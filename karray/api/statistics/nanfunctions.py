@@ -10,7 +10,6 @@ from karray.api.base.arrays import Array
 from karray.api.host import break_even
 from karray.api.host.mirroring import NOT_GIVEN, composes
 from karray.api.host.small_table import Work
-from karray.api.math import elementwise
 from karray.api.statistics import cumulative, moments, reducing, reductions, ufunc_methods
 from karray.dispatch.ops import fallback
 
@@ -36,7 +35,7 @@ def _filled(a: Any, value: float, *others: Any) -> Array:
     x = values.as_array(a, values.common_device((a, *others)))
     if x.dtype.kind not in "fc":
         return x
-    return elementwise.where(x == x, x, value) if value else reducing.nans_zeroed(x)[0]
+    return reducing.nans_replaced(x, value)[0]
 
 
 def _total(original: Callable[..., Any], ufunc: np.ufunc, work: Work) -> Callable[..., Array]:

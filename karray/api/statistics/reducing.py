@@ -69,18 +69,18 @@ def fold(how: Fold, x: Array, result: ir.DType | None = None) -> Array:
     return values.result_of(errstate.require_finite(folded) if how.rounds else folded)
 
 
-def nans_zeroed(x: Array) -> tuple[Array, Array]:
-    """A float array with 0 for each NaN, and the mask of its other elements, for a sum to read.
+def nans_replaced(x: Array, value: Any) -> tuple[Array, Array]:
+    """A float array with `value` for each NaN, and the mask of its other elements, to be folded.
 
-    A kernel computes that sum, so they stay pending even at a size whose calls NumPy is getting.
+    They fuse into the fold, so they stay pending even at a size whose calls NumPy is getting.
     """
     if type(x) is Array and not values.is_small(x.device, x.size):
         present = routing.recorded(ufuncs.CACHED[np.equal], (x, x))
         mask = None if present is None else values.result_of(present)
-        if mask is not None and (zeroed := routing.recorded(elementwise.WHERE, (mask, x, 0))):
-            return values.result_of(zeroed), mask
+        if mask is not None and (filled := routing.recorded(elementwise.WHERE, (mask, x, value))):
+            return values.result_of(filled), mask
     mask = x == x
-    return elementwise.where(mask, x, 0), mask
+    return elementwise.where(mask, x, value), mask
 
 
 def afterwards(name: str, reduced: Array, *others: Any) -> Array:

@@ -15,7 +15,7 @@ cdef class _Books:
 cdef Settings settings
 cdef _Books _books
 cdef dict _by_size
-cdef long long TIMES_SMALL, _LAUNCH_COST, _THREADED_ELEMENTS, _LEAST_SHARE
+cdef long long TIMES_SMALL, _LAUNCH_COST, _THREADED_COST, _LEAST_SHARE
 
 cdef _Account _account(double size)
 cpdef bint is_medium(double size) except -1

@@ -27,8 +27,17 @@ _PLAN_COST, _PLANNED_NODE_COST = 1_200_000, 100_000
 _FIRST_CREDIT, _TIMES_THE_DEBT = 12_000_000, 5
 # NumPy's loops for these operations take as long as this many of its cheapest passes.
 _PASSES = {"where": 4, "divide": 2, "sqrt": 3}
-# From this size on, threads save a share of a pass. For 1-byte elements a launch costs more.
-_THREADED_ELEMENTS, _SHARE_SAVED_BY_THREADS = 98304, 0.3
+# For these kinds of dtype NumPy takes one element at a time, at this cost whatever its width.
+_SCALAR_LOOPS = {
+    **dict.fromkeys(("logical_and", "logical_or", "logical_xor", "logical_not"), ("fc", 5)),
+    **dict.fromkeys(("equal", "not_equal", "isfinite", "isinf", "isnan"), ("c", 4)),
+    **dict.fromkeys(("less", "less_equal", "greater", "greater_equal"), ("c", 30)),
+    **dict.fromkeys(("sign", "copysign"), ("f", 3)),
+    **dict.fromkeys(("fabs", "remainder", "fmod"), ("fiu", 9)),
+    **dict.fromkeys(("gcd", "lcm"), ("iu", 50)),
+}
+# From this cost on, threads save a share of a pass.
+_THREADED_COST, _SHARE_SAVED_BY_THREADS = 98304, 0.3
 _LAUNCHES_LOST, _CALLS_AFTER_LOSING = 64, 4096
 
 
@@ -95,6 +104,12 @@ def _pass_cost(node: Node) -> float:
     return node.size * max([dtype.itemsize for dtype in node.signature]) / 8
 
 
+def _numpys_cost(node: Node) -> float:
+    kinds, each = _SCALAR_LOOPS.get(node.operation.name, ("", 0))
+    scalar = node.size * each if node.signature[0].kind in kinds else 0
+    return max(scalar, _PASSES.get(node.operation.name, 1) * _pass_cost(node))
+
+
 def _needs_kernel(node: Node) -> bool:
     """Whether NumPy may not compute a node at this size, since its bits could differ."""
     operation = node.operation
@@ -108,14 +123,14 @@ def gain_of(stage: Stage) -> float:
     nodes = {work.node: None for work in stage.work}
     optional, gain = [node for node in nodes if not _needs_kernel(node)], 0.0
     if len(optional) == len(nodes):
-        share = 1 - _SHARE_SAVED_BY_THREADS * (stage.size >= _THREADED_ELEMENTS)
-        gain = -_LAUNCH_COST - share * max(map(_pass_cost, nodes))
+        widest = max(map(_pass_cost, nodes))
+        gain = -_LAUNCH_COST - widest * (1 - _SHARE_SAVED_BY_THREADS * (widest >= _THREADED_COST))
     for node in optional:
         if node.visits:
             # The node is being recomputed, whereas NumPy would have computed it only once.
             gain -= _pass_cost(node)
         else:
-            gain += _PASSES.get(node.operation.name, 1) * _pass_cost(node) - _RECORDING_COST
+            gain += _numpys_cost(node) - _RECORDING_COST
     return gain
 
 

@@ -160,6 +160,22 @@ def test_a_loop_with_nothing_to_fuse_goes_back_to_numpy():
     assert launches(STATEMENTS[1], scope) == 1
 
 
+@pytest.mark.parametrize(
+    ("call", "dtype", "size", "is_fused"),
+    [
+        ("negative(b)", "f8", 100_000, True),
+        ("negative(b)", "f4", 100_000, False),
+        ("negative(b)", "f4", 200_000, True),
+        ("logical_or(b, c)", "f8", 30_000, True),
+        ("logical_or(b, c)", "i8", 30_000, False),
+    ],
+)
+def test_a_lone_operation_stays_in_kernels_if_threads_or_vectors_gain(call, dtype, size, is_fused):
+    scope = {"xp": ka, "b": ka.array(sample(size, dtype)), "c": ka.array(sample(size, dtype, 1))}
+    launches(f"xp.evaluate(xp.{call})", scope, 1500)
+    assert launches(f"xp.evaluate(xp.{call})", scope) == is_fused
+
+
 def test_sizes_that_keep_changing_never_reach_a_kernel():
     scope = arrays(ka)
     sweep = "for n in range(3000, 3100): a[:n] = b[:n] * c[:n] - 1"
