@@ -98,6 +98,8 @@ cdef class Arguments:
     cdef Py_ssize_t _lent_count
     cdef Py_ssize_t count, total
     cdef tuple names
+    cdef list pending
+    cdef double largest
 
     cdef option(self, name, default)
     cdef tuple positional(self)
@@ -117,6 +119,7 @@ cdef class Arguments:
         return True
 
     cdef inline void take_back(self) noexcept:
+        self.largest, self.pending = 0, None
         while self._lent_count:
             self._lent_count -= 1
             Py_XDECREF(self._lent[self._lent_count])
@@ -148,6 +151,9 @@ cpdef transposed(array)
 cpdef flattened(array)
 cpdef main_diagonal(array)
 cpdef real_part(array)
+cpdef empty_floats(Py_ssize_t length)
+cpdef retyped(array, dtype)
+cpdef sorted_position(array, value)
 cpdef item_of(array, key)
 cpdef Py_ssize_t itemsize_of(array) except -1
 cpdef shape_of(x)

@@ -92,14 +92,17 @@ class Arguments:
     """A call's arguments: `count` positional ones, then those with `names`, `total` in all.
 
     In C they stay where the caller put them, so that passing them on needs no tuple or dict.
+    Whoever lends replacements notes the size of the `largest` array, and those that are `pending`.
     """
 
-    __slots__ = ("_given", "_lent", "count", "names", "total")
+    __slots__ = ("_given", "_lent", "count", "largest", "names", "pending", "total")
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._given, self.names = (*args, *kwargs.values()), tuple(kwargs)
         self.count, self.total = len(args), len(self._given)
         self._lent: list[Any] = []
+        self.largest: float = 0
+        self.pending: list[Any] | None = None
 
     def at(self, position: int) -> Any:
         return self._given[position]
@@ -124,6 +127,7 @@ class Arguments:
 
     def take_back(self) -> None:
         self._lent.clear()
+        self.largest, self.pending = 0, None
 
     def lent_to(self, function: Any) -> Any:
         return function(*self._lent[: self.count], **self._by_name(self._lent))
@@ -310,6 +314,18 @@ def main_diagonal(array: Any) -> Any:
 
 def real_part(array: Any) -> Any:
     return array.real
+
+
+def empty_floats(length: int) -> Any:
+    return np.empty(length)
+
+
+def retyped(array: Any, dtype: Any) -> Any:
+    return array.view(np.dtype(dtype))
+
+
+def sorted_position(array: Any, value: Any) -> Any:
+    return array.searchsorted(value)
 
 
 def flat_position(array: Any, key: Any) -> int:

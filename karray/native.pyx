@@ -13,7 +13,7 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.weakref cimport PyWeakref_NewRef
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memcpy, memmove
 
 import struct
 import threading
@@ -354,6 +354,8 @@ cdef class Key:
 @cython.final
 @cython.no_gc
 @cython.freelist(4)
+@cython.no_gc
+@cython.freelist(8)
 cdef class IdentityMap:
     """The first few pairs are searched in order, which is quicker than making a dict."""
 

@@ -1,5 +1,31 @@
 # Reads, writes and views NumPy's arrays without the cost of NumPy's own parsing of arguments.
 
+cdef extern from *:
+    """
+    #define SORTED_POSITION(array, value) \\
+        PyArray_Return((PyArrayObject *)PyArray_SearchSorted(array, value, NPY_SEARCHLEFT, NULL))
+
+    static inline PyObject *DTYPE_FROM(PyObject *given) {
+        PyArray_Descr *made = NULL;
+        return PyArray_DescrConverter(given, &made) ? (PyObject *)made : NULL;
+    }
+
+    static Py_NO_INLINE void copy_line(char *to, Py_ssize_t step, const char *source,
+                                       Py_ssize_t source_step, Py_ssize_t count) {
+        for (; count % 4; count--, to += step, source += source_step) memcpy(to, source, 8);
+        for (; count; count -= 4, to += 4 * step, source += 4 * source_step)
+            for (int n = 0; n < 4; n++) memcpy(to + n * step, source + n * source_step, 8);
+    }
+    """
+    void copy_line(char *to, Py_ssize_t step, const char *source, Py_ssize_t source_step, Py_ssize_t count)
+    object SORTED_POSITION(cnp.ndarray array, object value)
+    object DTYPE_FROM(object given)
+    int PyArray_FailUnlessWriteable(cnp.ndarray array, const char *name) except -1
+
+cdef enum:
+    _BRIEF_BYTES = 1 << 18
+
+
 cdef inline Py_ssize_t _within(index, Py_ssize_t extent) noexcept:
     """The index made non-negative, or -1 if it is not an integer within the extent."""
     cdef int overflow = 1
@@ -120,7 +146,7 @@ cpdef elements_at(array, indices):
     cdef cnp.npy_intp count = _positions(array, indices, positions), at
     if not count:
         return None
-    made = _like(array, 1, &count, NULL, NULL, 0)
+    made = _new_array(_dtype_of(array), 1, &count, NULL, NULL, 0)
     cdef char *to = cnp.PyArray_BYTES(<cnp.ndarray>made)
     cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(<cnp.ndarray>made)
     for at in range(count):
@@ -139,8 +165,11 @@ cpdef bint stored_at(array, indices, value) noexcept:
     return count > 0
 
 
-cdef inline _like(array, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides, char *data, int flags):
-    dtype = <object>cnp.PyArray_DESCR(<cnp.ndarray>array)
+cdef inline _dtype_of(array):
+    return <object>cnp.PyArray_DESCR(<cnp.ndarray>array)
+
+
+cdef inline _new_array(dtype, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides, char *data, int flags):
     # NumPy takes over a reference to the dtype.
     Py_INCREF(dtype)
     return PyArray_NewFromDescr(
@@ -148,12 +177,20 @@ cdef inline _like(array, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides, c
     )
 
 
-cdef inline _view(array, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides, Py_ssize_t offset):
+cdef inline _typed_view(array, dtype, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides, Py_ssize_t offset):
     cdef char *data = cnp.PyArray_BYTES(<cnp.ndarray>array) + offset
-    made = _like(array, rank, shape, strides, data, cnp.PyArray_FLAGS(<cnp.ndarray>array))
+    made = _new_array(dtype, rank, shape, strides, data, cnp.PyArray_FLAGS(<cnp.ndarray>array))
     Py_INCREF(array)
     PyArray_SetBaseObject(<cnp.ndarray>made, array)
     return made
+
+
+cdef inline _view(array, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides, Py_ssize_t offset):
+    return _typed_view(array, _dtype_of(array), rank, shape, strides, offset)
+
+
+cdef inline _view_as(cnp.ndarray array, dtype):
+    return _typed_view(array, dtype, RANK_OF(array), cnp.PyArray_DIMS(array), cnp.PyArray_STRIDES(array), 0)
 
 
 cdef inline bint _read_bound(bound, Py_ssize_t *value) noexcept:
@@ -216,12 +253,51 @@ cpdef part_of(array, key):
     return _number_in(<cnp.ndarray>array, cnp.PyArray_BYTES(<cnp.ndarray>array) + offset)
 
 
+cdef inline bint _lie_apart(char *one, Py_ssize_t reach, char *other, Py_ssize_t other_reach) noexcept:
+    """Whether two lines of 8-byte elements share no byte. A reach is the last element's offset."""
+    if one + max(reach, 0) + 8 <= other + min(other_reach, 0):
+        return True
+    return other + max(other_reach, 0) + 8 <= one + min(reach, 0)
+
+
+cdef inline bint _copied_briefly(cnp.ndarray part, cnp.ndarray source) noexcept:
+    """Copy one run or one line, if that is too brief for other threads to want the GIL."""
+    cdef char *to = cnp.PyArray_BYTES(part)
+    cdef char *start = cnp.PyArray_BYTES(source)
+    cdef Py_ssize_t nbytes = cnp.PyArray_NBYTES(part), count, step, source_step
+    if not (0 < nbytes <= _BRIEF_BYTES and cnp.PyArray_SAMESHAPE(part, source)):
+        return False
+    if is_c_contiguous(part) and is_c_contiguous(source):
+        memmove(to, start, nbytes)
+        return True
+    if RANK_OF(part) != 1 or cnp.PyArray_ITEMSIZE(part) != 8:
+        return False
+    count, step, source_step = EXTENT_OF(part, 0), cnp.PyArray_STRIDE(part, 0), cnp.PyArray_STRIDE(source, 0)
+    # NumPy chooses the order for a target that overlaps itself.
+    if abs(step) < 8 or not _lie_apart(to, (count - 1) * step, start, (count - 1) * source_step):
+        return False
+    copy_line(to, step, start, source_step, count)
+    return True
+
+
 cpdef store(array, key, source):
-    part = part_of(array, key) if has_plain_dtype(source) else None
-    if is_writable(part) and number_type(part) is number_type(source):
-        cnp.PyArray_CopyInto(<cnp.ndarray>part, <cnp.ndarray>source)
-    else:
+    cdef bint is_plain = has_plain_dtype(array) and has_plain_dtype(source)
+    part = None if not is_plain else array if key is ... else part_of(array, key)
+    if not (is_writable(part) and number_type(part) is number_type(source)):
         array[key] = source
+        return
+    # A result of `broadcast_arrays` is writable, but NumPy warns of the write.
+    PyArray_FailUnlessWriteable(<cnp.ndarray>part, "assignment destination")
+    if not _copied_briefly(<cnp.ndarray>part, <cnp.ndarray>source):
+        cnp.PyArray_CopyInto(<cnp.ndarray>part, <cnp.ndarray>source)
+
+
+cpdef empty_floats(Py_ssize_t length):
+    return _new_array(_float64_dtype, 1, <cnp.npy_intp *>&length, NULL, NULL, 0)
+
+
+cpdef sorted_position(array, value):
+    return SORTED_POSITION(<cnp.ndarray?>array, value)
 
 
 @cython.cdivision(True)
@@ -277,11 +353,12 @@ cpdef real_part(array):
     cdef cnp.ndarray whole = <cnp.ndarray?>array
     if cnp.PyArray_TYPE(whole) != cnp.NPY_CDOUBLE or not has_plain_dtype(array):
         return array.real
-    Py_INCREF(_float64_dtype)
-    made = PyArray_NewFromDescr(
-        <PyTypeObject *>_ndarray, <cnp.dtype>_float64_dtype, RANK_OF(array), cnp.PyArray_DIMS(whole),
-        cnp.PyArray_STRIDES(whole), cnp.PyArray_DATA(whole), cnp.PyArray_FLAGS(whole), NULL
-    )
-    Py_INCREF(array)
-    PyArray_SetBaseObject(<cnp.ndarray>made, array)
-    return made
+    return _view_as(whole, _float64_dtype)
+
+
+cpdef retyped(array, dtype):
+    cdef cnp.dtype wanted = <cnp.dtype>DTYPE_FROM(dtype)
+    cdef bint is_number = cnp.PyTypeNum_ISNUMBER(wanted.type_num) and has_plain_dtype(array)
+    if is_number and wanted.itemsize == cnp.PyArray_ITEMSIZE(<cnp.ndarray>array):
+        return _view_as(<cnp.ndarray>array, wanted)
+    return array.view(wanted)

@@ -95,6 +95,53 @@ def test_a_store_overlaps_broadcasts_and_fails_as_numpys_does(source, is_writabl
     assert found[0] == found[1]
 
 
+@pytest.mark.parametrize("dtype", ["f8", "i2", "c16"])
+def test_a_store_of_a_run_or_a_line_is_numpys_however_they_overlap(dtype):
+    lines = [
+        np.s_[start : start + count * step : step]
+        for start, step, count in itertools.product((20, 21, 27), (1, 2, -1, -3), (1, 4, 6))
+    ]
+    for to, source in itertools.product(lines, repeat=2):
+        ours, theirs = sample(60, dtype), sample(60, dtype)
+        found = outcome(native.store, ours[to], ..., ours[source])
+        assert found == outcome(theirs.__setitem__, to, theirs[source])
+        assert ours.tolist() == theirs.tolist()
+
+
+def test_a_store_into_broadcast_arrays_warns():
+    target = np.broadcast_arrays(np.zeros((1, 3)), np.zeros((2, 3)))[0]
+    with pytest.warns(DeprecationWarning, match="overlapping"):
+        native.store(target, 0, np.ones(3))
+    assert target.tolist() == [[1, 1, 1]] * 2
+
+
+def test_a_view_as_another_dtype_is_numpys():
+    dtypes = "i8", ">f8", "u1", "?", "c8", "f4", "M8[s]", "O", "2f4", "f4,f4", "nonsense", float
+    for a, dtype in itertools.product(layouts(), dtypes):
+        assert outcome(native.retyped, a, dtype) == outcome(a.view, dtype), dtype
+
+
+def test_a_search_is_numpys():
+    values = 0.5, np.nan, 2, [0.1, 7], np.array(0.3), "x", None
+    for a, value in itertools.product((np.arange(5.0), np.arange(5)[::2], np.ones((2, 2))), values):
+        found = [
+            outcome(search, a, value) for search in (native.sorted_position, type(a).searchsorted)
+        ]
+        if type(found[1][0]) is dict:
+            assert native.sorted_position(a, value).tolist() == a.searchsorted(value).tolist()
+        else:
+            assert found[0] == found[1]
+
+
+def test_an_empty_array_is_like_numpys():
+    ours, theirs = ka.empty(7).host_array, np.empty(7)
+    assert (ours.shape, ours.dtype, ours.flags.num) == (
+        theirs.shape,
+        theirs.dtype,
+        theirs.flags.num,
+    )
+
+
 def test_a_number_meets_a_float_array_as_a_reused_array():
     spare = native.quickest_form(2.5, np.ones(3))
     assert spare == 2.5 and native.quickest_form(4, np.ones(3)) == 4 and spare == 2.5

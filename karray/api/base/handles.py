@@ -45,8 +45,9 @@ def is_scalar(x: Any) -> bool:
 
 def default_device() -> Any:
     """The device that new arrays go to. In the usual case this calls no Python code."""
-    is_usual = native.context_value(chosen_device) is None and settings.device == "cpu"
-    return CPU if is_usual else resolve(None)
+    if (chosen := native.context_value(chosen_device)) is not None:
+        return chosen
+    return CPU if settings.device == "cpu" else resolve(None)
 
 
 def root_of(x: Handle) -> Any:

@@ -188,4 +188,4 @@ def searchsorted(a: Any, v: Any, side: Any = _LEFT, sorter: Any = None) -> Any:
     """Like `take`, for NumPy's `searchsorted` of one number."""
     v = native.quickest_form(v, a)
     is_plain = side is _LEFT and sorter is None
-    return _searchsorted(a, v) if is_plain else _searchsorted(a, v, side, sorter)
+    return native.sorted_position(a, v) if is_plain else _searchsorted(a, v, side, sorter)

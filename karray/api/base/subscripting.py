@@ -114,11 +114,14 @@ def _assigned_part(x: Handle, key: Any, value: Any) -> bool:
     elif source is not None and routing.numpy_assigns(a, a):
         return _by_numpy(x, key, source)
     else:
-        part = a[key]
+        if (part := native.part_of(a, key)) is None:
+            part = a[key]
         if source is not None and (
             routing.numpy_assigns(a, part) or routing.is_plain_copy(part, source)
         ):
-            return _by_numpy(x, key, source)
+            handles.before_numpy_writes(x)
+            native.store(part, ..., source)
+            return True
         target = host.view_within(handles.view_of(x), part)
     if target is None:
         return False

@@ -5,7 +5,7 @@ from karray.native cimport Handle
 cdef class Viewing(Handle):
     pass
 
-cdef object _ndarray, _dtype, _complex64, _complex128, _C, _ZERO, _ONE
+cdef object _ndarray, _dtype, _complex64, _complex128, _C, _ZERO, _ONE, _BACKWARDS, _COLUMNS_BACKWARDS
 cdef object _transpose, _swapaxes, _squeeze, _diagonal, _view, _item
 cdef frozenset NUMBERS
 

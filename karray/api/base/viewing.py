@@ -23,6 +23,7 @@ _transpose, _swapaxes, _squeeze, _diagonal, _view, _item = (
 )
 # NumPy is quicker if it is not given the defaults.
 _C, _ZERO, _ONE = "C", 0, 1
+_BACKWARDS, _COLUMNS_BACKWARDS = np.s_[::-1], np.s_[:, ::-1]
 
 
 def _side(x: Handle) -> Any:
@@ -47,7 +48,7 @@ def _retyped(a: Any, dtype: Any) -> Any:
         or isinstance(dtype, _dtype)
         or (type(dtype) is type and dtype in NUMBERS)
     ):
-        view = _view(a, dtype)
+        view = native.retyped(a, dtype)
         if native.has_plain_dtype(view) and not native.itemsize_of(a) % native.itemsize_of(view):
             return view
     return None
@@ -56,6 +57,16 @@ def _retyped(a: Any, dtype: Any) -> Any:
 def has_axes(a: Any) -> bool:
     """`numpy.iterable` of NumPy's array."""
     return native.rank_of(a) > 0
+
+
+def flipped_rows(a: Any) -> Any:
+    """`numpy.flipud` of NumPy's array."""
+    return a[_BACKWARDS]
+
+
+def flipped_columns(a: Any) -> Any:
+    """`numpy.fliplr` of NumPy's array."""
+    return a[_COLUMNS_BACKWARDS]
 
 
 def is_fortran(a: Any) -> bool:

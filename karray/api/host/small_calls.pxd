@@ -13,22 +13,17 @@ cdef frozenset NUMBERS, _NUMPY_NUMBERS, _PLAIN
 cdef Py_ssize_t _LONGEST_SEARCHED, _HELD_ONCE
 
 @cython.final
-cdef class _Survey:
-    cdef list pending
-    cdef double largest
-
-@cython.final
 cdef class Threshold:
     cdef readonly object measure
     cdef readonly double in_memory, times
 
 cdef class ShortPath(Wrapper):
-    cdef object _method
+    cdef object _method, _numpys
     cdef Threshold _threshold
     cdef frozenset _refused
     cdef readonly Py_ssize_t _positional
     cdef Py_ssize_t _written
-    cdef bint _is_bounded, _makes_arrays, _takes_length
+    cdef bint _is_bounded, _makes_arrays
 
     cdef bint forwards(self, Py_ssize_t count, bint has_names, double greatest) except -1
     cdef received(self, array)
@@ -42,16 +37,16 @@ cdef class Product(Wrapper):
 cpdef elements(x)
 cdef bint _is_data(items) except -1
 @cython.locals(size=double)
-cdef _shown(x, _Survey survey)
+cdef _shown(x, Arguments args)
 @cython.locals(position=Py_ssize_t)
-cdef _lent(items, _Survey survey)
+cdef _lent(items, Arguments args)
 cdef _holder(result, base, x)
 cdef _joined(result, first, second)
 cdef _received_each(results, Arguments args)
 @cython.locals(position=Py_ssize_t)
 cdef _received(result, Arguments args)
 @cython.locals(is_at_hand=bint, limit=double)
-cdef bint _is_small(ShortPath path, _Survey survey, Arguments args) except -1
+cdef bint _is_small(ShortPath path, Arguments args) except -1
 cdef bint _readied(target) except -1
 @cython.locals(is_method=bint, is_new=bint, is_ours=bint, position=Py_ssize_t)
 cdef _answer(ShortPath path, Arguments args)

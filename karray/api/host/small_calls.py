@@ -50,15 +50,6 @@ def elements(x: Any) -> Any:
     return len(x) and len(x) * elements(x[0]) if kind is list or kind is tuple else 1
 
 
-class _Survey:
-    """The size of a call's largest array, and those of its arrays that are pending."""
-
-    __slots__ = ("largest", "pending")
-
-    largest: float
-    pending: list[Any] | None
-
-
 def _is_data(items: Any) -> bool:
     if len(items) <= _LONGEST_SEARCHED:
         return False
@@ -68,37 +59,37 @@ def _is_data(items: Any) -> bool:
     return type(first) in NUMBERS
 
 
-def _shown(x: Any, survey: _Survey) -> Any:
+def _shown(x: Any, args: Arguments) -> Any:
     """An argument as NumPy should get it, or `_DECLINED`. A pending CPU array is left as it is."""
     kind = type(x)
     if kind is Array or (kind is Scalar and settings.array_scalars):
         if (a := native.host_array_of(x)) is None and (a := handles.resident(x)) is None:
-            survey.largest = max(survey.largest, float(x.size))
-            survey.pending = [*(survey.pending or ()), x]
+            args.largest = max(args.largest, float(x.size))
+            args.pending = [*(args.pending or ()), x]
             return x if handles.view_of(x).storage.device is CPU else _DECLINED
         size = native.size_of(a)
-        survey.largest = max(survey.largest, size)
+        args.largest = max(args.largest, size)
         # A structured result would be declined, so do not spend long on computing one.
         return a if size < settings.small or native.has_plain_dtype(a) else _DECLINED
     if kind is int or kind is float or kind in _PLAIN:
         return x
     if kind is tuple or kind is list:
         if not _is_data(x):
-            return _lent(x, survey)
-        survey.largest = max(survey.largest, float(elements(x)))
+            return _lent(x, args)
+        args.largest = max(args.largest, float(elements(x)))
         return x
     if kind is _ndarray and native.has_plain_dtype(x):
-        survey.largest = max(survey.largest, native.size_of(x))
+        args.largest = max(args.largest, native.size_of(x))
         return x
     return _DECLINED
 
 
-def _lent(items: Any, survey: _Survey) -> Any:
+def _lent(items: Any, args: Arguments) -> Any:
     """Apply `_shown` to each item of a list or tuple, which is copied only if an item changes."""
     lent = items
     for position in range(len(items)):
         x = items[position]
-        if (shown := _shown(x, survey)) is x:
+        if (shown := _shown(x, args)) is x:
             continue
         if shown is _DECLINED:
             return shown
@@ -209,7 +200,7 @@ class ShortPath(Wrapper):
 
     `written` is the position of an argument that the function writes to, and `takes_out` allows
     `out=`. A function that `makes_arrays` puts them on the default device, whatever it is given.
-    If it `takes_length`, a sole integer is the length of its result.
+    If a sole integer is the length of its result, `of_length` is the equivalent for that call.
     """
 
     def __init__(
@@ -223,10 +214,10 @@ class ShortPath(Wrapper):
         written: Any = -1,
         takes_out: Any = False,
         makes_arrays: Any = False,
-        takes_length: Any = False,
+        of_length: Any = None,
     ) -> None:
         self._positional, self._threshold = positional, threshold
-        self._is_bounded, self._takes_length, self.direct = is_bounded, takes_length, numpys
+        self._is_bounded, self._numpys, self.direct = is_bounded, numpys, of_length
         self._method, self._written, self._makes_arrays = method, written, makes_arrays
         self._refused = NOT_FOR_NUMPY - {"out"} if takes_out else NOT_FOR_NUMPY
 
@@ -236,7 +227,7 @@ class ShortPath(Wrapper):
         return self
 
     def forwards(self, count: Any, has_names: Any, greatest: Any) -> bool:
-        if not self._takes_length or count != 1 or has_names:
+        if self.direct is None or count != 1 or has_names:
             return False
         is_small = 0 < greatest < settings.small * self._threshold.in_memory
         return (
@@ -262,13 +253,13 @@ class BuiltinPath(ShortPath):
         return self
 
 
-def _is_small(path: ShortPath, survey: _Survey, args: Arguments) -> bool:
+def _is_small(path: ShortPath, args: Arguments) -> bool:
     threshold: Threshold = path._threshold
-    is_at_hand = survey.pending is None
+    is_at_hand = args.pending is None
     limit: float = settings.small * (threshold.in_memory if is_at_hand else threshold.times)
     if threshold.measure is None or not limit:
-        return survey.largest < limit
-    if path._is_bounded and is_at_hand and survey.largest < limit:
+        return args.largest < limit
+    if path._is_bounded and is_at_hand and args.largest < limit:
         return True
     try:
         return float(args.lent_to(threshold.measure)) < limit
@@ -295,22 +286,20 @@ def _answer(path: ShortPath, args: Arguments) -> Any:
     for name in args.names:
         if name in path._refused:
             return _DECLINED
-    survey: _Survey = _Survey.__new__(_Survey)
-    survey.largest, survey.pending = 0, None
     is_method = False
     for position in range(args.total):
-        shown = _shown(args.at(position), survey)
+        shown = _shown(args.at(position), args)
         if shown is _DECLINED or not args.lend(shown):
             return _DECLINED
         is_method = is_method or (position == 0 < args.count and type(shown) is _ndarray)
-    if not _is_small(path, survey, args):
+    if not _is_small(path, args):
         return _DECLINED
     # The default device decides, unless the call certainly works on a karray array.
     is_ours = not path._makes_arrays and args.count > 0 and type(args.at(0)) is Array
     if not (is_ours or handles.default_device() is CPU):
         return _DECLINED
-    if survey.pending is not None:
-        handles.finish(tuple(survey.pending))
+    if args.pending is not None:
+        handles.finish(tuple(args.pending))
         args.take_back()
         return _answer(path, args)
     if path._written >= 0 and not _readied(args.at(path._written)):
@@ -318,7 +307,7 @@ def _answer(path: ShortPath, args: Arguments) -> Any:
     out = args.option("out", None) if args.count < args.total else None
     if out is not None and not (type(out) is Array and _readied(out)):
         return _DECLINED
-    numpys = path._method if is_method and path._method is not None else path.direct
+    numpys = path._method if is_method and path._method is not None else path._numpys
     try:
         result = args.lent_to(timing.in_numpy(numpys, _SMALL))
     except (Warning, FloatingPointError):
@@ -345,7 +334,6 @@ class Product(Wrapper):
         return args.passed_to(self.general) if result is None else result
 
 
-native.recycle_instances(_Survey)
 native.forward_calls(ShortPath, binds=True)
 native.forward_calls(BuiltinPath)
 native.forward_calls(Product, binds=True)

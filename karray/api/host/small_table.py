@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from karray import native
 from karray.api.base import entries, small_keys, viewing
 from karray.api.base.arrays import Array
 from karray.api.host import break_even, small_calls, small_work
@@ -40,7 +41,7 @@ _BOUNDED = {
 WRITERS = set(functions("copyto fill_diagonal place put put_along_axis putmask"))
 """The functions that write to their first argument."""
 _MAKERS = set(functions("empty zeros ones full arange linspace eye identity indices tri"))
-_OF_A_LENGTH = set(functions("empty zeros ones arange"))
+_OF_A_LENGTH = {np.empty: native.empty_floats, **{f: f for f in functions("zeros ones arange")}}
 _CONVERTERS = set(functions("asarray asanyarray from_dlpack"))
 _IF_AT_HAND = Threshold(0, None, math.inf)
 _PRODUCTS: dict[Any, _Function] = {np.dot: np.ndarray.dot, np.matmul: np.matmul}
@@ -136,6 +137,8 @@ _METHODS: dict[Any, _Function] = {
     np.put: small_keys.put,
     np.searchsorted: small_keys.searchsorted,
     np.iterable: viewing.has_axes,
+    np.flipud: viewing.flipped_rows,
+    np.fliplr: viewing.flipped_columns,
     np.isfortran: viewing.is_fortran,
     np.reshape: lambda a, shape, order="C": a.reshape(shape, order=order),
     np.matrix_transpose: operator.attrgetter("mT"),
@@ -174,7 +177,7 @@ def _path(
         written=0 if writes else -1,
         takes_out=original is np.take,
         makes_arrays=original in _MAKERS,
-        takes_length=original in _OF_A_LENGTH,
+        of_length=_OF_A_LENGTH.get(original),
     )
 
 
