@@ -118,7 +118,15 @@ def for_library(result: Any) -> Any:
 
 
 class Crossing:
-    __slots__ = ("_arguments", "_exchanges", "_given", "_holders", "_lent", "_timing")
+    __slots__ = (
+        "_arguments",
+        "_exchanges",
+        "_given",
+        "_has_shadows",
+        "_holders",
+        "_lent",
+        "_timing",
+    )
 
     def _begin(self) -> None:
         # Each original's replacement, and each replacement's original.
@@ -128,6 +136,7 @@ class Crossing:
         self._arguments: Any = None
         self._holders: Any = None
         self._timing: tuple[Any, ...] = ()
+        self._has_shadows = False
 
     def start(self, function: Any, args: tuple[Any, ...], kwargs: Any) -> tuple[Any, ...]:
         """Convert a call's arguments. See `Route.start`."""
@@ -226,6 +235,7 @@ class Crossing:
             view: View = handles.view_of(x)
             if view.storage.node is not None:
                 timing.explain("a library needed the values")
+            self._has_shadows |= view.storage.device is not CPU
             return host.export(view)
         if kind is _ndarray:
             return x
@@ -321,6 +331,8 @@ class Crossing:
 
     def _restore(self) -> None:
         self._release()
+        if not self._has_shadows:
+            return
         for x in self._given.values():
             if handles.is_array(x):
                 view: View = handles.view_of(x)

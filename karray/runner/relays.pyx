@@ -98,11 +98,18 @@ cdef extern from *:
         return result;
     }
 
-    static PyObject *pass_gate(PyObject *gate, PyObject *x) {
-        size_t kind = (size_t)tagged_kind(x), known = (size_t)LOAD_POINTER(PLACE_OF(gate, kind));
-        if (known == kind) return Py_NewRef(x);
-        if (known == (kind | DIVERTED)) return new_relay(x, ((GateFields *)gate)->route);
+    static Py_NO_INLINE PyObject *pass_untrusted(PyObject *gate, PyObject *x, int is_diverted) {
+        if (is_diverted) return new_relay(x, ((GateFields *)gate)->route);
         return call_untraced(((GateFields *)gate)->inspect, &x, 1);
+    }
+
+    /* Most objects are instances, so that kind is tried before the object's own is worked out. */
+    static PyObject *pass_gate(PyObject *gate, PyObject *x) {
+        size_t kind = (size_t)Py_TYPE(x) | OF_INSTANCES;
+        if ((size_t)LOAD_POINTER(PLACE_OF(gate, kind)) == kind) return Py_NewRef(x);
+        kind = (size_t)tagged_kind(x);
+        size_t known = (size_t)LOAD_POINTER(PLACE_OF(gate, kind));
+        return known == kind ? Py_NewRef(x) : pass_untrusted(gate, x, known == (kind | DIVERTED));
     }
 
     static void put_kind(PyObject **place, PyObject *kind) {
@@ -113,6 +120,11 @@ cdef extern from *:
 
     static void note_kind(PyObject *gate, PyObject *x, int is_diverted) {
         size_t kind = (size_t)tagged_kind(x);
+        /* A method of a function, such as `f.__sizeof__`, must not stand for all functions. */
+        PyTypeObject *type = (PyTypeObject *)HELD(kind);
+        int is_callable = type == &PyFunction_Type || type == &PyMethod_Type
+            || type == &PyCFunction_Type || type == &PyCMethod_Type;
+        if (is_callable && (kind & OF_INSTANCES)) return;
         put_kind(PLACE_OF(gate, kind), (PyObject *)(kind | (is_diverted ? DIVERTED : 0)));
     }
 

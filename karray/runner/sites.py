@@ -58,7 +58,7 @@ def _call(node: ast.Call, scope: Scope, names: Names) -> list[Site]:
 
 
 def _stores_plain(node: ast.expr, parent: Any, scope: Scope, names: Names) -> bool:
-    return type(parent) in (ast.Assign, ast.AugAssign) and names.is_plain(parent.value, scope)
+    return type(parent) is ast.Assign and names.is_plain(parent.value, scope)
 
 
 def _selects_many(key: ast.expr) -> bool:
@@ -73,6 +73,9 @@ def _may_cross(node: ast.Subscript, parent: Any, scope: Scope, names: Names) -> 
         return False
     if not names.is_plain(node.slice, scope):
         return True
+    if type(parent) is ast.AugAssign and type(node.ctx) is ast.Store:
+        # What is stored is the result of the item's own operator.
+        return _selects_many(node.slice)
     if type(node.ctx) is ast.Store:
         return not _stores_plain(node, parent, scope, names)
     # No array goes to the library. The result is worth converting if it may be a large array.

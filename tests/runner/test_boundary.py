@@ -119,6 +119,17 @@ def test_a_class_with_no_hash_is_called_and_crosses(python):
     assert python(*RUN, "s.py", s=script) == (0, "karray 2.0\n" + "None " * 5, "")
 
 
+def test_a_method_of_a_function_does_not_vouch_for_other_functions(python):
+    script = """
+        import numpy as np, strict_library as library
+        def call(function, *args):
+            return function(*args)
+        call(call.__sizeof__)
+        print(call(library.total, np.ones(2)))
+    """
+    assert python(*RUN, "s.py", s=script) == (0, "2.0\n", "")
+
+
 def test_the_users_part_of_a_librarys_subclass_keeps_karrays_arrays(python):
     script = """
         import numpy as np

@@ -134,3 +134,6 @@ def in_bytes(view: View) -> Strided:
     return Strided(
         view.storage.buffer, view.dtype, view.shape, strides, view.offset * size, view.writable
     )
+
+
+native.recycle_instances(Loan)
