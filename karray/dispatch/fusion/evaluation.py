@@ -72,6 +72,14 @@ def _roots(storages: list[Storage], allocates: Any = True) -> list[Storage]:
     )
 
 
+def _run(roots: list[Any]) -> None:
+    plan: Plan = Plan(roots)
+    while (storage := plan.soon_needed()) is not None:
+        roots = [*roots, storage]
+        plan = Plan(roots)
+    plan.run()
+
+
 def evaluate(*storages: Storage) -> None:
     """Compute the storages that are pending. The device may still be working on return."""
     if len(storages) == 1:
@@ -80,14 +88,14 @@ def evaluate(*storages: Storage) -> None:
     for device, group in _by_device(storages).items():
         with device.lock:
             if roots := _roots(group):
-                Plan(roots).run()
+                _run(roots)
 
 
 def _compute(storage: Storage) -> None:
     node = storage.node
     if node is not None and (node.pinned or not _left_untouched(storage, node)):
         least_shared = _SHARED_PASS_BYTES
-        Plan(_with_siblings([storage]) if node.pinned >= least_shared else [storage]).run()
+        _run(_with_siblings([storage]) if node.pinned >= least_shared else [storage])
 
 
 def evaluate_one(storage: Storage) -> None:

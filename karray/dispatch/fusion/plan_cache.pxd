@@ -11,6 +11,8 @@ cdef list running
 cdef object CPU
 cdef Py_ssize_t _NO_STORAGE
 
+cdef _note_repeat(Node node, Step step)
+
 @cython.final
 cdef class Plan:
     cdef native.DeviceFields _device
@@ -32,6 +34,7 @@ cdef class Plan:
     @cython.locals(number=Py_ssize_t)
     cpdef list last_reads(self, Storage target)
     cpdef list last_tables(self)
+    cpdef soon_needed(self)
     @cython.locals(largest=double, gain=double, number=Py_ssize_t)
     cpdef run(self, then=*)
     @cython.locals(number=Py_ssize_t)

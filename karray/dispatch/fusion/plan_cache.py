@@ -25,6 +25,12 @@ _STORAGES_PER_ENTRY = 40
 _NO_STORAGE = -1
 
 
+def _note_repeat(node: Node | None, step: Step) -> None:
+    if node is not None and (report := node.on_repeat) is not None and 2 * step.size >= node.size:
+        node.on_repeat = None
+        report()
+
+
 class Plan:
     """The steps that compute pending storages of one device, with their storages and scalars.
 
@@ -183,6 +189,13 @@ class Plan:
         step: Step = self._steps[-1]
         return [self._storages[number] for number in step.tables]
 
+    def soon_needed(self) -> Any:
+        """A storage that this plan would not store, but probably should (see `reuse`), or None."""
+        if not self._steps:
+            return None
+        step: Step = self._steps[-1]
+        return None if step.reuse is None else step.reuse.expected(self._storages)
+
     def run(self, then: Change | None = None) -> None:
         """Run the steps. A storage stays pending until computed, so a failure can be retried.
 
@@ -198,6 +211,8 @@ class Plan:
             # Drop the storages that no later step reads, so that their memory can be reused.
             for number in step.last_uses:
                 self._storages[number] = None
+            if step.reuse is not None:
+                step.reuse.watch(self._storages)
         if self._device is CPU:
             payoff.book(largest, gain)
 
@@ -207,6 +222,7 @@ class Plan:
         slot: Slot
         for number in step.fresh:
             storage = storages[number]
+            _note_repeat(storage.node, step)
             buffer = step.allocator.allocate(storage.nbytes)
             # An array may already view the buffer, if a signal handler has computed the storage.
             if storage.buffer is None:
@@ -224,6 +240,7 @@ class Plan:
         for number in step.inlined:
             storage = storages[number]
             if (node := storage.node) is not None:
+                _note_repeat(node, step)
                 node.visits += 1
                 node.spent += step.size
         return bindings

@@ -19,5 +19,6 @@ cdef class Step:
     cdef public bint overwrites, is_stoppable
     cdef readonly list template, buffers, offsets, numbers, encoded, fresh, inlined, tables, inputs
     cdef public list last_uses
+    cdef public object reuse
 
     cpdef Launcher launcher_for_now(self, engine)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from karray.dispatch.fusion import payoff, planner
+from karray.dispatch.fusion import payoff, planner, reuse
 from karray.dispatch.fusion.stages import Stage
 from karray.dispatch.graph.storage import Read, Storage
 from karray.kernels.common.durations import work_of
@@ -79,6 +79,7 @@ class Step:
                 offset = x.offset - origins[numbers[x.storage]]
                 self.inputs.append((numbers[x.storage], Read(None, x.dtype, x.strides, offset)))
         self.last_uses: list[int] = []
+        self.reuse: Any = None
 
     def launcher_for_now(self, engine: Any) -> Launcher:
         """The launcher for this run, when the step has no permanent `launcher` yet."""
@@ -121,6 +122,9 @@ def planned(
     last.overwrites = output is not None
     # A tally can be interrupted, since no array views its counts until they are complete.
     last.is_stoppable = output is None or stages[-1].fold == TALLY
+    # A GPU takes longer to store a value than to compute it again.
+    if output is None and not roots[0].device.tuning.cooperative:
+        last.reuse = reuse.of_step(last.inlined, last.size, storages)
     needed_later = last.uses()
     for step in reversed(steps[:-1]):
         step.last_uses = list(step.uses() - needed_later)

@@ -22,7 +22,7 @@ cdef class Read:
 
 @cython.final
 cdef class Node:
-    cdef public object operation, domain, shape, strides
+    cdef public object operation, domain, shape, strides, on_repeat
     cdef public long long form
     cdef public tuple signature, sources
     cdef public double size, widest, spent

@@ -107,6 +107,7 @@ class Node:
     __slots__ = (
         "domain",
         "form",
+        "on_repeat",
         "operation",
         "own_weight",
         "pinned",
@@ -149,6 +150,8 @@ class Node:
         # How many plans have computed the node without storing it, and over how many elements.
         self.visits = 0
         self.spent: float = 0.0
+        # If not None, this is called when a plan next computes most of the node's elements.
+        self.on_repeat: Any = None
         self.form = 0
 
     def reading(self, sources: tuple[Source, ...]) -> Node:
@@ -157,7 +160,7 @@ class Node:
         node.operation, node.signature, node.sources = self.operation, self.signature, sources
         node.domain, node.shape, node.strides = self.domain, self.shape, self.strides
         node.size, node.widest = self.size, self.size
-        node.own_weight, node.form = self.own_weight, self.form
+        node.own_weight, node.form, node.on_repeat = self.own_weight, self.form, None
         node.weight, node.pinned, node.urgent, node.visits, node.spent = 0, 0, False, 0, 0.0
         return node
 
