@@ -120,11 +120,10 @@ cdef extern from *:
 
     static void note_kind(PyObject *gate, PyObject *x, int is_diverted) {
         size_t kind = (size_t)tagged_kind(x);
-        /* A method of a function, such as `f.__sizeof__`, must not stand for all functions. */
+        /* A method of a method, such as `x.f.__sizeof__`, must not stand for all methods. */
         PyTypeObject *type = (PyTypeObject *)HELD(kind);
-        int is_callable = type == &PyFunction_Type || type == &PyMethod_Type
-            || type == &PyCFunction_Type || type == &PyCMethod_Type;
-        if (is_callable && (kind & OF_INSTANCES)) return;
+        int is_method = type == &PyMethod_Type || type == &PyCFunction_Type || type == &PyCMethod_Type;
+        if (is_method && (kind & OF_INSTANCES)) return;
         put_kind(PLACE_OF(gate, kind), (PyObject *)(kind | (is_diverted ? DIVERTED : 0)));
     }
 

@@ -119,13 +119,14 @@ def test_a_class_with_no_hash_is_called_and_crosses(python):
     assert python(*RUN, "s.py", s=script) == (0, "karray 2.0\n" + "None " * 5, "")
 
 
-def test_a_method_of_a_function_does_not_vouch_for_other_functions(python):
+def test_a_method_of_a_method_does_not_vouch_for_other_methods(python):
     script = """
-        import numpy as np, strict_library as library
+        import types, numpy as np, strict_library as library
         def call(function, *args):
             return function(*args)
-        call(call.__sizeof__)
-        print(call(library.total, np.ones(2)))
+        method = types.MethodType(library.total, [])
+        call(method.__sizeof__)
+        print(call(method, np.ones(2)))
     """
     assert python(*RUN, "s.py", s=script) == (0, "2.0\n", "")
 
