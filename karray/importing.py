@@ -21,7 +21,7 @@ from importlib.machinery import (
 from importlib.util import MAGIC_NUMBER, cache_from_source
 from types import CodeType, ModuleType
 
-from karray import collecting
+from karray import collecting, openblas
 
 _HEADER_BYTES = 16
 
@@ -87,6 +87,7 @@ def load_core(name: str) -> None:
     if PathFinder in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder())
     with collecting.paused():
+        openblas.load_numpy()
         importlib.import_module(name)
 
 

@@ -144,3 +144,25 @@ def test_kernels_use_as_many_threads_as_the_limit_allows():
     command, environment = [sys.executable, "-c", KERNELS], os.environ | {"KARRAY_NUM_THREADS": "4"}
     printed = subprocess.check_output(command, env=environment, text=True, timeout=120)
     assert printed.split() == ["2", "4", "1", "3", "4"]
+
+
+@pytest.mark.parametrize(("given", "seen"), [(None, "20 None"), ("26", "26 26")])
+def test_openblas_spins_briefly_unless_the_user_has_chosen(monkeypatch, given, seen):
+    script = """if True:
+        import os, subprocess, sys
+        name = "OPENBLAS_THREAD_TIMEOUT"
+        def show():
+            code = f"import os; print(os.getenv('{name}'), end=' ')"
+            subprocess.run([sys.executable, "-c", code], check=True)
+        class Watcher:
+            def find_spec(self, module, *_):
+                if module == "numpy":
+                    show()
+        sys.meta_path.insert(0, Watcher())
+        import karray
+        show()
+    """
+    monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT", raising=False)
+    if given:
+        monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", given)
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == seen
