@@ -354,8 +354,6 @@ cdef class Key:
 @cython.final
 @cython.no_gc
 @cython.freelist(4)
-@cython.no_gc
-@cython.freelist(8)
 cdef class IdentityMap:
     """The first few pairs are searched in order, which is quicker than making a dict."""
 

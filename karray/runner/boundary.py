@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any, cast
 
 import numpy as np
@@ -157,8 +157,10 @@ def _inspect_returned(x: Any) -> Any:
     if crossing.is_plain_sequence(x):
         return x
     if not may_hold_arrays(x):
-        ownership.note_lifetime(relays.kind_of(x))
-        return_gate.trust(x)
+        # A built-in method has the kind of its object, which may be a container.
+        if not isinstance(x, BuiltinFunctionType):
+            ownership.note_lifetime(relays.kind_of(x))
+            return_gate.trust(x)
         return x
     return for_library(x) if _is_called_back() else x
 

@@ -26,6 +26,7 @@ _LITERALS = ast.Constant, ast.JoinedStr
 _MAKE_NUMBERS = frozenset({"len", "int", "float", "bool", "str", "ord", "chr"})
 _MAKE_CONTAINERS = frozenset({"list", "dict", "set", "tuple", "sorted", "range", "bytearray"})
 _CONTAINERS_METHODS = frozenset({"append", "insert", "pop", "extend", "get", "popleft", "remove"})
+_DELEGATING = "__getattr__", "__getattribute__"
 _NOT_EVALUATED = frozenset({"annotation", "returns", "type_params"})
 # Without a bound, a long formula would take quadratic time.
 _LONGEST_PROOF = 200
@@ -55,6 +56,12 @@ class Names:
         self._unpacked: dict[ast.expr, ast.expr] = {}
         self._has_star = False
         self._survey(tree)
+        self._has_mixed_bases = any(
+            type(node) is ast.ClassDef
+            and len(node.bases) > 1
+            and not self.is_own_class(node, scope)
+            for node, _, scope in self.nodes
+        )
 
     def _survey(self, tree: ast.AST) -> None:
         """Walk the tree with a stack, since generated formulas can be too deep for recursion."""
@@ -195,7 +202,9 @@ class Names:
         return self._holds(node, scope, self._plain_parts)
 
     def _is_containers_method(self, name: str) -> bool:
-        return name in _CONTAINERS_METHODS and name not in self.assigned
+        """Whether an attribute of one of the program's objects can only be Python's own method."""
+        is_redefined = name in self.assigned or not self.methods.isdisjoint((name, *_DELEGATING))
+        return name in _CONTAINERS_METHODS and not is_redefined
 
     def _own_parts(self, node: Any, scope: Scope) -> list[Any] | None:
         kind = type(node)
@@ -246,28 +255,14 @@ class Names:
         return [node.value] if kind in (ast.Attribute, ast.Subscript) else []
 
     def class_of_self(self, node: ast.expr, scope: Scope) -> Scope | None:
-        """The class in which this name is the first parameter of a method."""
-        if type(node) is not ast.Name:
+        """The class in which this name is the first parameter of a method.
+
+        Returns None if the source has a class that may put a library's members before that class's.
+        """
+        if type(node) is not ast.Name or self._has_mixed_bases:
             return None
         found, scope = self._bindings(node.id, scope)
         return scope.outer if found == [_SELF] else None
-
-    def inherits(self, owner: Scope, method: str) -> bool:
-        """Whether each base of a class has this method from one of the program's classes."""
-
-        def bases(node: Any, _: Scope) -> list[Any] | None:
-            if type(node) is not ast.ClassDef:
-                return None
-            defines = any(type(x) is ast.FunctionDef and x.name == method for x in node.body)
-            return [] if defines else node.bases or None
-
-        assert owner.outer is not None
-        return self._holds(owner.node, owner.outer, bases)
-
-    def is_own_self(self, node: ast.expr, scope: Scope) -> bool:
-        """Whether this name is the first parameter of a method of a class that `is_own_class`."""
-        owner: Any = self.class_of_self(node, scope)
-        return owner is not None and self.is_own_class(owner.node, owner.outer)
 
 
 def _is_neutral(dotted: str | None) -> bool:

@@ -52,13 +52,12 @@ def _call(node: ast.Call, scope: Scope, names: Names) -> list[Site]:
     is_super = name_of(getattr(callee.value, "func", None)) == "super"
     is_method = callee.attr in names.methods or callee.attr in _COMMON_METHODS
     if is_method and not (is_super or callee.attr in names.assigned):
-        is_own = names.is_own(callee.value, scope) or (owner and names.inherits(owner, callee.attr))
-        return [] if is_own else [(callee, "value")]
+        return [] if names.is_own(callee.value, scope) else [(callee, "value")]
     return [(node, "func")]
 
 
 def _stores_plain(node: ast.expr, parent: Any, scope: Scope, names: Names) -> bool:
-    return type(parent) is ast.Assign and names.is_plain(parent.value, scope)
+    return type(parent) in (ast.Assign, ast.AugAssign) and names.is_plain(parent.value, scope)
 
 
 def _selects_many(key: ast.expr) -> bool:
@@ -73,9 +72,6 @@ def _may_cross(node: ast.Subscript, parent: Any, scope: Scope, names: Names) -> 
         return False
     if not names.is_plain(node.slice, scope):
         return True
-    if type(parent) is ast.AugAssign and type(node.ctx) is ast.Store:
-        # What is stored is the result of the item's own operator.
-        return _selects_many(node.slice)
     if type(node.ctx) is ast.Store:
         return not _stores_plain(node, parent, scope, names)
     # No array goes to the library. The result is worth converting if it may be a large array.
@@ -109,7 +105,8 @@ def crossing(node: Any, parent: Any, scope: Scope, names: Names) -> list[Site]:
     if kind is ast.Subscript and _may_cross(node, parent, scope, names):
         return [(node, "value")]
     if kind is ast.Attribute and type(node.ctx) is ast.Store and type(parent) is not ast.AugAssign:
-        is_own = names.is_own_self(node.value, scope) or names.is_own(node.value, scope)
+        owner: Any = names.class_of_self(node.value, scope)
+        is_own = (owner and not owner.node.bases) or names.is_own(node.value, scope)
         return [] if is_own or _stores_plain(node, parent, scope, names) else [(node, "value")]
     if kind is ast.BinOp or (kind is ast.Compare and _is_rich_comparison(node)):
         return [(node, "left")] if _meets_library(node, scope, names) else []

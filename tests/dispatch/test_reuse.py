@@ -50,6 +50,18 @@ def test_a_sum_keeps_its_bits_once_its_operand_is_stored():
     assert len(sums) == 1
 
 
+def test_a_value_that_is_no_longer_needed_ceases_to_be_stored():
+    u, stored = ka.array(sample(SIZE)), []
+    for turn in range(60):
+        v = step(u)
+        v.max()
+        stored.append(is_stored(v))
+        if turn < 3:
+            ka.evaluate(v)
+    assert stored[3]
+    assert not any(stored[40:])
+
+
 @pytest.mark.parametrize(
     ("value", "afterwards"),
     [

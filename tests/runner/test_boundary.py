@@ -131,6 +131,38 @@ def test_a_method_of_a_method_does_not_vouch_for_other_methods(python):
     assert python(*RUN, "s.py", s=script) == (0, "2.0\n", "")
 
 
+def test_arrays_cross_through_the_programs_own_objects(python):
+    script = """
+        import numpy as np, strict_library as library
+        class Trainer:
+            def total(self, x): raise NotImplementedError
+            def train(self, x): return self.total(x)
+        class Mixed(library.Totals, Trainer): pass
+        totals = library.Totals()
+        totals["x"] += np.ones(3)
+        print(Mixed().train(np.ones(2)), totals.last)
+    """
+    assert python(*RUN, "s.py", s=script) == (0, "2.0 3.0\n", "")
+    script = """
+        import numpy as np, strict_library as library
+        class Wrapper:
+            def __getattr__(self, name): return library.total
+        wrapper = Wrapper()
+        add = wrapper.append
+        print(add(np.ones(2)))
+    """
+    assert python(*RUN, "s.py", s=script) == (0, "2.0\n", "")
+
+
+def test_a_callback_that_returned_a_lists_method_still_converts_lists(python):
+    script = """
+        import numpy as np, strict_library as library
+        library.Totals.result_of(lambda: [].append)
+        print(library.call(lambda: [np.ones(2)]))
+    """
+    assert python(*RUN, "s.py", s=script) == (0, "2.0\n", "")
+
+
 def test_the_users_part_of_a_librarys_subclass_keeps_karrays_arrays(python):
     script = """
         import numpy as np

@@ -15,6 +15,9 @@ from karray.kernels.common.problem import CHEAP
 LEAST_SIZE = 2**18
 """On fewer elements, the second computation costs little more than keeping count."""
 _LEAST_REPEATS = 2
+# Once a value is stored, nothing shows whether it is still needed. So the counts are cleared after
+# this many stores, and after twice as many each later time.
+_FIRST_TERM = 32
 
 
 class Reuse:
@@ -23,6 +26,7 @@ class Reuse:
     def __init__(self, watched: list[int]) -> None:
         self._watched, self._runs = watched, 0
         self._repeats: collections.Counter[int] = collections.Counter()
+        self._term = self._stores_left = _FIRST_TERM
 
     def watch(self, storages: Sequence[Any]) -> None:
         """After a run, have each unstored value that the program keeps report a second use."""
@@ -34,9 +38,14 @@ class Reuse:
 
     def expected(self, storages: Sequence[Any]) -> Any:
         """The storage nearest the roots that most runs have computed again, or None."""
+        if self._stores_left <= 0:
+            self._repeats.clear()
+            self._runs, self._term = 0, 2 * self._term
+            self._stores_left = self._term
         least = max(_LEAST_REPEATS, self._runs / 2)
         for number in self._watched:
             if self._repeats[number] >= least and storages[number].is_live:
+                self._stores_left -= 1
                 return storages[number]
         return None
 
@@ -44,6 +53,8 @@ class Reuse:
 def _is_worth_watching(storage: Storage, size: float) -> bool:
     node = storage.node
     if node is None or not LEAST_SIZE <= node.size <= size:
+        return False
+    if storage.nbytes > storage.device.engine.backend.memory_bytes // 2:
         return False
     # A value far larger than its inputs is quicker to compute again than to read.
     return node.weight > 2 * CHEAP and storage.nbytes <= 2 * node.pinned

@@ -148,3 +148,18 @@ class Store:
 
     def apply(self):
         return strict(self.step(self.data))
+
+
+class Totals:
+    def __getitem__(self, key):
+        return 0.0
+
+    def __setitem__(self, key, x):
+        self.last = total(x)
+
+    def total(self, x):
+        return total(x)
+
+    @staticmethod
+    def result_of(function):
+        return function()
