@@ -198,7 +198,7 @@ def test_a_signal_handler_can_use_the_workers_at_every_point_of_their_job(tmp_pa
             points.break_in(job, point, job)
         print(threading.active_count(), len(sums) > 1.5 * total, set(sums) == {2**19})
     """
-    assert python(program, tmp_path) == ["3 True True"]
+    assert python(program, tmp_path, KARRAY_SMALL="0") == ["3 True True"]
 
 
 def test_the_interpreter_exits_with_work_pending_queued_and_running(device, tmp_path):
