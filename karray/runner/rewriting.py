@@ -7,12 +7,13 @@ costs less than a call, and profilers do not see it.
 """
 
 import ast
+import collections
 import functools
 import marshal
 import os
 import sys
 import warnings
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from types import CodeType
 from typing import Any, TypeAlias, cast
 
@@ -69,16 +70,28 @@ def equate_types(node: ast.Compare) -> None:
         node.ops[0] = _BY_EQUALITY.get(type(node.ops[0]), node.ops[0])
 
 
+def _counterparts(code: CodeType, version: CodeType) -> Iterator[CodeType]:
+    """For each code object within `code`, the same one in another version, or else itself.
+
+    Python drops some of those that are unreachable, and which ones depends on the gates and sites.
+    """
+    by_place = collections.defaultdict(list)
+    for each in reversed(inner_codes(version)):
+        by_place[each.co_name, each.co_firstlineno].append(each)
+    for each in inner_codes(code):
+        found = by_place[each.co_name, each.co_firstlineno]
+        yield found.pop() if found else each
+
+
 def _linked(
     code: CodeType, written: CodeType, as_callback: CodeType | None, loops: loop_sites.Sites
 ) -> CodeType:
     """Replace placeholders by gates and sites, and give each function its other versions."""
-    others = [inner_codes(each) for each in (written, as_callback or written)]
-    inner = iter(zip(*others, strict=True))
+    originals, callbacks = (_counterparts(code, each) for each in (written, as_callback or written))
     constants = []
     for constant in code.co_consts:
         if type(constant) is CodeType:
-            original, callback = next(inner)
+            original, callback = next(originals), next(callbacks)
             constant = _linked(constant, original, callback if as_callback else None, loops)
         elif type(constant) is str:
             constant = loops.linked(constant)

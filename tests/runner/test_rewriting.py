@@ -84,6 +84,20 @@ def test_only_what_may_reach_a_library_is_checked(source, count):
     assert gates_in(source) == count
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if False: print([i for i in x])\n return g(x)",
+        "return 3 or sum(i for i in x)",
+        "if x:\n  while True: return g(x)\n  g = lambda: 0\n return (lambda: 3)()",
+    ],
+)
+def test_unreachable_functions_do_not_upset_the_rewriting(body):
+    scope = {}
+    exec(rewriting.of_source(f"def f(g, x):\n {body}", "<test>"), scope)
+    assert scope["f"](sum, [1, 2]) == 3
+
+
 def test_a_tracer_sees_the_same_lines():
     def lines(code):
         seen, scope, earlier = [], {}, sys.gettrace()
