@@ -88,7 +88,7 @@ def test_only_what_may_reach_a_library_is_checked(source, count):
     "body",
     [
         "if False: print([i for i in x])\n return g(x)",
-        "return 3 or sum(i for i in x)",
+        "if g: return 3 or sum(i for i in x)\n return x[1] * x[0]",
         "if x:\n  while True: return g(x)\n  g = lambda: 0\n return (lambda: 3)()",
     ],
 )
