@@ -716,13 +716,9 @@ cpdef array_at(owner, size_t address, dtype, tuple shape, tuple steps, bint writ
         raise ValueError(f"an array has at most {<int>MOST_AXES} dimensions, not {rank}")
     for axis in range(rank):
         extents[axis], strides[axis] = shape[axis], <cnp.npy_intp>steps[axis] * itemsize
-    # NumPy takes over a reference to the dtype, and one to the base.
-    Py_INCREF(dtype)
     cdef int flags = cnp.NPY_ARRAY_WRITEABLE if writable else 0
-    array = PyArray_NewFromDescr(
-        <PyTypeObject *>_ndarray, <cnp.dtype>dtype, rank, extents, strides, <void *>address,
-        flags, NULL
-    )
+    array = _new_array(dtype, rank, extents, strides, <char *>address, flags)
+    # NumPy takes over a reference to the base.
     Py_INCREF(owner)
     PyArray_SetBaseObject(<cnp.ndarray>array, owner)
     return array

@@ -16,7 +16,6 @@ cdef class Crossing:
     cdef native.IdentityMap _lent, _given
     cdef list _exchanges
     cdef tuple _timing
-    cdef bint _has_shadows
     cdef object _arguments, _holders
 
     cdef _begin(self)

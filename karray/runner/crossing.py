@@ -118,15 +118,7 @@ def for_library(result: Any) -> Any:
 
 
 class Crossing:
-    __slots__ = (
-        "_arguments",
-        "_exchanges",
-        "_given",
-        "_has_shadows",
-        "_holders",
-        "_lent",
-        "_timing",
-    )
+    __slots__ = ("_arguments", "_exchanges", "_given", "_holders", "_lent", "_timing")
 
     def _begin(self) -> None:
         # Each original's replacement, and each replacement's original.
@@ -136,7 +128,6 @@ class Crossing:
         self._arguments: Any = None
         self._holders: Any = None
         self._timing: tuple[Any, ...] = ()
-        self._has_shadows = False
 
     def start(self, function: Any, args: tuple[Any, ...], kwargs: Any) -> tuple[Any, ...]:
         """Convert a call's arguments. See `Route.start`."""
@@ -235,7 +226,6 @@ class Crossing:
             view: View = handles.view_of(x)
             if view.storage.node is not None:
                 timing.explain("a library needed the values")
-            self._has_shadows |= view.storage.device is not CPU
             return host.export(view)
         if kind is _ndarray:
             return x
@@ -331,8 +321,6 @@ class Crossing:
 
     def _restore(self) -> None:
         self._release()
-        if not self._has_shadows:
-            return
         for x in self._given.values():
             if handles.is_array(x):
                 view: View = handles.view_of(x)

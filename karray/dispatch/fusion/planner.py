@@ -175,11 +175,15 @@ def history(storage: Storage, node: Node) -> tuple[bool, bool]:
     return float(node.visits) * _LAUNCH_ELEMENTS >= size, node.spent >= size * rounds
 
 
+def has_room_for(storage: Storage) -> bool:
+    """Whether a value may be stored only to save computing it again."""
+    return bool(storage.nbytes <= storage.device.engine.backend.memory_bytes // 2)
+
+
 def _worth_storing(
     storage: Storage, node: Node, cost: int, asked: list[tuple[Stage, Read]], is_carried: bool
 ) -> bool:
-    if storage.nbytes > storage.device.engine.backend.memory_bytes // 2:
-        # Recomputing the value is slow, but the device has no room to store it.
+    if not has_room_for(storage):
         return False
     size, work = math.prod(node.shape), sum([stage.size for stage, _ in asked])
     often_launched, often_computed = history(storage, node)

@@ -9,6 +9,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from karray.dispatch.fusion import planner
 from karray.dispatch.graph.storage import Storage
 from karray.kernels.common.problem import CHEAP
 
@@ -52,9 +53,7 @@ class Reuse:
 
 def _is_worth_watching(storage: Storage, size: float) -> bool:
     node = storage.node
-    if node is None or not LEAST_SIZE <= node.size <= size:
-        return False
-    if storage.nbytes > storage.device.engine.backend.memory_bytes // 2:
+    if node is None or not (LEAST_SIZE <= node.size <= size and planner.has_room_for(storage)):
         return False
     # A value far larger than its inputs is quicker to compute again than to read.
     return node.weight > 2 * CHEAP and storage.nbytes <= 2 * node.pinned
