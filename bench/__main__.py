@@ -204,6 +204,8 @@ def compare(
 
 
 def main() -> None:
+    # SciPy reads this as it is imported, which opening a device or a peer may do.
+    os.environ["SCIPY_ARRAY_API"] = "1"
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--device", default="cpu", type=ka.Device)
     parser.add_argument("--megabytes", type=positive, default=128, help="of each large array")
@@ -226,7 +228,6 @@ def main() -> None:
     compile_at_once()
     # Off `cpu`, a full reduction would otherwise wait for the device to deliver its number.
     kept_scalars, settings.array_scalars = settings.array_scalars, options.device != "cpu"
-    os.environ["SCIPY_ARRAY_API"] = "1"  # Before any peer imports SciPy.
     ours, peers = Karray(options.device), peers_of(options.device)
     elements = options.megabytes * 2**20 // np.dtype(options.dtype).itemsize
     print(f"{options.device}: {options.device.name}; NumPy {np.__version__}")

@@ -165,7 +165,8 @@ def routines(elements: int) -> list[Case]:
         Case("sort rows", lambda xp, a: xp.sort(a), (table,), True),
         Case("argsort, stable", lambda xp, a: xp.argsort(a, stable=True), (quarter,), True),
         Case("mask", lambda xp, a: a[a > 1], (line,)),
-        Case("mask, sparse", lambda xp, a: a[a > 1.49], (line,)),
+        # The bound is exact in float32, so that the check in float64 selects the same elements.
+        Case("mask, sparse", lambda xp, a: a[a > 763 / 512], (line,)),
         Case("mask assign", lambda xp, a: _assigned(a, a > 1, 0), (line,)),
         Case("nonzero", lambda xp, a: xp.nonzero(a > 1)[0], (line,)),
         Case("gather", lambda xp, a, i: a[i], (line, picks)),
