@@ -76,8 +76,8 @@ class Record:
     """What is known of a site that has become warm."""
 
     def __init__(self, site: runtime.Site, code: CodeType) -> None:
-        tree = site.source()
-        self.loop, self.declared = syntax.loops_in(tree)[site.number], syntax.declared_in(tree)
+        loops, self.declared = site.source.contents
+        self.loop = loops[site.number]
         self.places = _places_of_locals(code)
         self.names = {node.id for node in ast.walk(self.loop) if type(node) is ast.Name}
         self.compiled = self.size = 0

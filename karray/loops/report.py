@@ -30,7 +30,7 @@ def _remark(site: runtime.Site, name: Callable[[str, int], str]) -> str:
     if site.record and site.record.refusal:
         reason, location = site.record.refusal
         return f"not compiled, because of {name(*location)}: {reason}"
-    if objection := syntax.objection_in(syntax.loops_in(site.source())[site.number]):
+    if objection := syntax.objection_in(site.source.contents[0][site.number]):
         return f"not compiled, because of {name(site.filename, objection[1])}: {objection[0]}"
     return f"not compiled: {site.note or _TOO_SHORT}"
 

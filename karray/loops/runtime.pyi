@@ -1,9 +1,8 @@
-import ast
-from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 from karray.loops.blueprint import Blueprint
+from karray.loops.syntax import Source
 
 MISSING: object
 ROUTINES: dict[str, int]
@@ -20,7 +19,7 @@ class Program:
     ) -> None: ...
 
 class Site:
-    source: Callable[[], ast.AST]
+    source: Source
     filename: str
     number: int
     depth: int
@@ -41,7 +40,7 @@ class Site:
     record: Any
     note: str | None
     programs: list[Program]
-    def __init__(self, source: Callable[[], ast.AST], filename: str, *place: int) -> None: ...
+    def __init__(self, source: Source, filename: str, *place: int) -> None: ...
 
 class Steps:
     given: Any

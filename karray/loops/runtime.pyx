@@ -420,7 +420,7 @@ cdef _resumed(given, int depth, int64_t position):
 
 @cython.final
 cdef class Site:
-    """One loop of the program. `for x in site[xs]` and `while -site and test` count its turns.
+    """One loop of the program. `runner/loop_sites.py` shows the forms that count its turns.
 
     Its `heat` is what it has cost the interpreter, inner loops included, while no compiled code
     fitted its values. The next `turns_to_time` turns are timed, and `least_ns` is the least that one
@@ -443,7 +443,7 @@ cdef class Site:
     cdef bint _fits, _is_being_promoted
 
     def __init__(self, source, filename, number, depth, line, last_line, weight):
-        """`source` returns a syntax tree, and `number` is this loop's index among its loops."""
+        """`number` is this loop's index among those of its `syntax.Source`."""
         self.source, self.filename, self.number, self.depth = source, filename, number, depth
         self.line, self.last_line, self.weight = line, last_line, weight
         self.programs, self.due = [], -1
@@ -453,17 +453,32 @@ cdef class Site:
         place = self.number, self.depth, self.line, self.last_line, self.weight
         return Site, (self.source, self.filename, *place)
 
-    def __pos__(self):
-        self.runs += 1
+    cdef inline observe(self):
         if _stopwatches:
             _observed.setdefault(self, self.native_turns)
 
-    def __neg__(self):
-        if _stopwatches:
-            _observed.setdefault(self, self.native_turns)
+    cdef inline turn(self):
+        self.observe()
         if not self.is_off and self.count():
             self.attend(None)
+
+    def __pos__(self):
+        self.runs += 1
+        self.observe()
+
+    def __neg__(self):
+        self.turn()
         return True
+
+    def __iter__(self):
+        self.runs += 1
+        return self
+
+    def __next__(self):
+        self.turn()
+        if self.is_off:
+            raise StopIteration
+        return ()
 
     def __getitem__(self, given):
         global _interpreted, _worked

@@ -1,12 +1,13 @@
 """What a loop's source alone shows: its place, its cost, and whether it cannot be compiled."""
 
 import ast
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 Loop: TypeAlias = ast.For | ast.While
 
-_BLOCKS = "body", "handlers", "cases", "orelse", "finalbody"
+BLOCKS = "body", "handlers", "cases", "orelse", "finalbody"
 # The cost of each kind of node, in the interpreter's operations of about 30 ns.
 _WEIGHTS = {ast.Subscript: 3, ast.Slice: 8, ast.Call: 6, ast.BinOp: 1, ast.Compare: 1}
 _WEIGHTS |= {ast.AugAssign: 1, ast.For: 4}
@@ -19,14 +20,14 @@ _CHANGE_CONTAINERS = {"extend", "insert", "pop", "popleft", "remove", "setdefaul
 
 def _statements_in(root: ast.AST) -> Iterator[ast.AST]:
     yield root
-    for field in _BLOCKS:
+    for field in BLOCKS:
         if type(block := getattr(root, field, None)) is list:
             for statement in block:
                 yield from _statements_in(statement)
 
 
 def blocks_in(root: ast.AST) -> Iterator[list[ast.stmt]]:
-    blocks = (getattr(node, field, None) for node in _statements_in(root) for field in _BLOCKS)
+    blocks = (getattr(node, field, None) for node in _statements_in(root) for field in BLOCKS)
     return (block for block in blocks if type(block) is list)
 
 
@@ -41,6 +42,22 @@ def declared_in(root: ast.AST) -> set[str]:
     return {name for statement in found for name in statement.names}
 
 
+class Source:
+    """A module or a cell, which is parsed once, when one of its loops first needs that."""
+
+    def __init__(self, parse: Callable[[], ast.AST]) -> None:
+        self._parse = parse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Source, (self._parse,)
+
+    @functools.cached_property
+    def contents(self) -> tuple[list[Loop], set[str]]:
+        """Its `loops_in` and its `declared_in`."""
+        tree = self._parse()
+        return loops_in(tree), declared_in(tree)
+
+
 def header_of(loop: Loop) -> ast.stmt:
     """The statement that starts each iteration: the test, or the assignment of the next item."""
     if isinstance(loop, ast.While):
@@ -51,7 +68,7 @@ def header_of(loop: Loop) -> ast.stmt:
 def _own_expressions(statement: ast.stmt) -> Iterator[ast.AST]:
     """A statement's nodes, without those of the statements nested in it."""
     for field, value in ast.iter_fields(statement):
-        if field not in _BLOCKS and field != "annotation":
+        if field not in BLOCKS and field != "annotation":
             for child in value if type(value) is list else [value]:
                 if isinstance(child, ast.AST):
                     yield from ast.walk(child)

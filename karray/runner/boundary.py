@@ -16,6 +16,7 @@ from karray.runner.ownership import Owner
 from karray.runner.routes import Route
 
 _EXECUTOR, _OPTIONAL, _LIBRARY = Owner.EXECUTOR, Owner.OPTIONAL, Owner.LIBRARY
+_TRUSTED = Owner.USER, Owner.PYTHON, Owner.ADAPTED
 _partial, _setattr = functools.partial, setattr
 # These NumPy types follow the dispatch protocols, so they hand karray's arrays back to karray.
 _DISPATCHING = frozenset({np.ndarray, np.ufunc, type(np.sum), *np.sctypeDict.values()})
@@ -36,8 +37,8 @@ def _owner_of_kind(kind: Any) -> Owner:
     if type(kind) is type and kind in _DISPATCHING:
         return Owner.ADAPTED
     owner, users = ownership.of_class(kind)
-    if users and (owner is _LIBRARY or owner is _OPTIONAL):
-        # The library's methods may call the user's.
+    if users and owner not in _TRUSTED:
+        # The library's methods may call the user's, and the user's may call the library's.
         callbacks.arm_class(kind)
     return owner
 
@@ -174,6 +175,7 @@ def before_collection(phase: Any, info: Any) -> None:
 
 
 gate = relays.Gate(_inspect)
+trusted = relays.Trusted(gate)
 return_gate = relays.Gate(_inspect_returned)
 export_gate = relays.Gate(for_library)
 """The gate for the result of `__array__`, which must be NumPy's array whoever the caller is."""

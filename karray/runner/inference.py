@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 from typing import Any, TypeAlias
@@ -19,18 +20,28 @@ Binding: TypeAlias = ast.AST | str | None
 
 _Parts: TypeAlias = Callable[[Any, "Scope"], list[Any] | None]
 
-_FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
-_COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
-_DISPLAYS = ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Lambda, *_COMPREHENSIONS
+FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
+COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
+_DISPLAYS = ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Lambda, *COMPREHENSIONS
 _LITERALS = ast.Constant, ast.JoinedStr
 _MAKE_NUMBERS = frozenset({"len", "int", "float", "bool", "str", "ord", "chr"})
+_KEEP_NUMBERS = frozenset({"abs", "min", "max", "round", "pow"})
+_NUMBERS_OF_MODULES = {f"math.{name}" for name in vars(math) if not name.endswith("prod")}
+_NUMBERS_OF_MODULES |= {"random.random", "random.randint", "random.randrange"}
 _MAKE_CONTAINERS = frozenset({"list", "dict", "set", "tuple", "sorted", "range", "bytearray"})
 _CONTAINERS_METHODS = frozenset({"append", "insert", "pop", "extend", "get", "popleft", "remove"})
 _DELEGATING = "__getattr__", "__getattribute__"
 _NOT_EVALUATED = frozenset({"annotation", "returns", "type_params"})
 # Without a bound, a long formula would take quadratic time.
 _LONGEST_PROOF = 200
-_NUMBER, _SELF = ast.Constant(0), ast.AST()
+_SELF = ast.AST()
+
+
+class _Item(ast.AST):
+    """What a loop assigns: an item of `iterable`, or with `is_first` the first part of one."""
+
+    def __init__(self, iterable: ast.expr, is_first: bool = False) -> None:
+        self.iterable, self.is_first = iterable, is_first
 
 
 class Scope:
@@ -51,17 +62,14 @@ class Names:
         self.methods: set[str] = set()
         self.assigned: set[str] = set()
         """The attributes that the program assigns, which may hold a library's functions."""
+        self.volatile: set[str] = set()
+        """The variables that may be deleted, or assigned from another scope."""
         self._top, self._elsewhere = Scope(tree, None), elsewhere
         self._declared: set[str] = set()
-        self._unpacked: dict[ast.expr, ast.expr] = {}
+        self._unpacked: dict[ast.expr, ast.AST] = {}
         self._has_star = False
         self._survey(tree)
-        self._has_mixed_bases = any(
-            type(node) is ast.ClassDef
-            and len(node.bases) > 1
-            and not self.is_own_class(node, scope)
-            for node, _, scope in self.nodes
-        )
+        self.volatile |= self._declared
 
     def _survey(self, tree: ast.AST) -> None:
         """Walk the tree with a stack, since generated formulas can be too deep for recursion."""
@@ -71,6 +79,8 @@ class Names:
             if type(node) is ast.Name:
                 if type(node.ctx) is ast.Store:
                     self._assign(node, parent, scope)
+                elif type(node.ctx) is ast.Del:
+                    self.volatile.add(node.id)
                 continue
             self.nodes.append(entry)
             inner = self._note(node, scope)
@@ -89,10 +99,8 @@ class Names:
         elif kind is ast.AugAssign:
             value = ast.BinOp(name, parent.op, parent.value)
         elif kind in (ast.For, ast.comprehension):
-            loop = parent.iter
-            is_range = type(loop) is ast.Call and getattr(loop.func, "id", None) == "range"
-            value = _NUMBER if is_range else None
-        while kind is ast.NamedExpr and isinstance(scope.node, _COMPREHENSIONS) and scope.outer:
+            value = _Item(parent.iter)
+        while kind is ast.NamedExpr and isinstance(scope.node, COMPREHENSIONS) and scope.outer:
             scope = scope.outer
         scope.bindings[name.id].append(value)
         if type(scope.node) is ast.ClassDef:
@@ -101,7 +109,7 @@ class Names:
     def _note(self, node: Any, scope: Scope) -> Scope:
         """Record what a node binds, and return the scope of its body."""
         kind = type(node)
-        if kind in _FUNCTIONS or kind is ast.ClassDef:
+        if kind in FUNCTIONS or kind is ast.ClassDef:
             scope.bindings[node.name].append(node)
             if type(scope.node) is ast.ClassDef:
                 self.methods.add(node.name)
@@ -109,6 +117,8 @@ class Names:
             sides = node.targets[0].elts, node.value.elts
             if ast.Starred not in map(type, sides[0] + sides[1]):
                 self._unpacked.update(zip(*sides, strict=False))
+        elif kind in (ast.For, ast.comprehension) and getattr(node.target, "elts", None):
+            self._unpacked[node.target.elts[0]] = _Item(node.iter, is_first=True)
         elif kind is ast.Attribute and type(node.ctx) is ast.Store:
             self.assigned.add(node.attr)
         elif kind is ast.keyword and node.arg and type(node.value) in (ast.Name, ast.Attribute):
@@ -126,9 +136,10 @@ class Names:
             self._declared.update(node.names)
         elif kind in (ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping):
             scope.bindings[node.rest if kind is ast.MatchMapping else node.name].append(None)
-        if kind in _FUNCTIONS or kind is ast.Lambda:
+            self.volatile.update([node.name] if kind is ast.ExceptHandler else ())
+        if kind in FUNCTIONS or kind is ast.Lambda:
             return _function_scope(node, scope)
-        return Scope(node, scope) if kind is ast.ClassDef or kind in _COMPREHENSIONS else scope
+        return Scope(node, scope) if kind is ast.ClassDef or kind in COMPREHENSIONS else scope
 
     def _bindings(self, name: str, scope: Scope) -> tuple[list[Binding], Scope]:
         found: Scope | None = scope
@@ -178,22 +189,41 @@ class Names:
         first, *others = self._bindings(node.id, scope)[0]
         return first + path if type(first) is str and others.count(first) == len(others) else None
 
-    def _calls_builtin(self, node: Any, scope: Scope, names: frozenset[str]) -> bool:
+    def _calls_builtin(self, node: Any, scope: Scope, names: Container[str]) -> bool:
         if type(node) is not ast.Call or type(node.func) is not ast.Name:
             return False
         return (
             node.func.id in names and self.imported(node.func, scope) == f"builtins.{node.func.id}"
         )
 
+    def _range_parts(self, node: Any, scope: Scope) -> list[Any] | None:
+        if self._calls_builtin(node, scope, {"reversed"}):
+            return node.args  # type: ignore[no-any-return]
+        return [] if self._calls_builtin(node, scope, {"range"}) else None
+
+    def _is_count(self, node: Any, scope: Scope) -> bool:
+        """Whether a binding is an integer that a loop takes from a `range` or from `enumerate`."""
+        if type(node) is not _Item:
+            return False
+        if node.is_first:
+            return self._calls_builtin(node.iterable, scope, {"enumerate"})
+        return self._holds(node.iterable, scope, self._range_parts)
+
     def _plain_parts(self, node: Any, scope: Scope) -> list[Any] | None:
         kind = type(node)
+        if kind is ast.IfExp:
+            return [node.body, node.orelse]
+        if self._calls_builtin(node, scope, _KEEP_NUMBERS) and not node.keywords:
+            return node.args  # type: ignore[no-any-return]
+        if kind is ast.Call and self.imported(node.func, scope) in _NUMBERS_OF_MODULES:
+            return []
         if kind is ast.BinOp:
             return [node.left, node.right]
         if kind is ast.UnaryOp:
             return [node.operand]
         if kind is ast.Tuple:
             return node.elts  # type: ignore[no-any-return]
-        if kind is ast.Slice:
+        if kind is ast.Slice or self._is_count(node, scope):
             return []
         return [] if kind in _LITERALS or self._calls_builtin(node, scope, _MAKE_NUMBERS) else None
 
@@ -208,7 +238,7 @@ class Names:
 
     def _own_parts(self, node: Any, scope: Scope) -> list[Any] | None:
         kind = type(node)
-        if kind in _FUNCTIONS:
+        if kind in FUNCTIONS:
             return None if node.decorator_list else []
         if kind is ast.ClassDef:
             return [] if self.is_own_class(node, scope) else None
@@ -223,7 +253,7 @@ class Names:
             return [] if _is_neutral(node if kind is str else self.imported(node, scope)) else None
         if kind is ast.BinOp and type(node.op) is ast.Mult and type(node.left) is ast.List:
             return []
-        is_display = kind in _DISPLAYS or kind in _LITERALS
+        is_display = kind in _DISPLAYS or kind in _LITERALS or self._is_count(node, scope)
         return [] if is_display or self._calls_builtin(node, scope, _MAKE_CONTAINERS) else None
 
     def _bases(self, node: Any, scope: Scope) -> list[Any] | None:
@@ -252,17 +282,27 @@ class Names:
             return [node.left, node.right]
         if kind is ast.Call:
             return [node.func]
+        if kind is _Item:
+            return [] if self._is_count(node, scope) else [None]
         return [node.value] if kind in (ast.Attribute, ast.Subscript) else []
 
     def class_of_self(self, node: ast.expr, scope: Scope) -> Scope | None:
-        """The class in which this name is the first parameter of a method.
+        """The class of the method in which this is `self`, the first parameter, or its `super`.
 
-        Returns None if the source has a class that may put a library's members before that class's.
+        Returns None if a decorator or an assignment may hide the method from `callbacks.arm_class`.
         """
-        if type(node) is not ast.Name or self._has_mixed_bases:
+        if self._calls_builtin(node, scope, {"super"}):
+            given: Any = node
+            node = given.args[-1] if given.args else ast.Name("self")
+        if type(node) is not ast.Name:
             return None
         found, scope = self._bindings(node.id, scope)
-        return scope.outer if found == [_SELF] else None
+        if found != [_SELF] or (owner := scope.outer) is None or type(scope.node) not in FUNCTIONS:
+            return None
+        method: Any = scope.node
+        decorators = [self.imported(each, owner) for each in method.decorator_list]
+        is_bare = not decorators and owner.bindings[method.name] == [method]
+        return owner if is_bare or decorators == ["builtins.property"] else None
 
 
 def _is_neutral(dotted: str | None) -> bool:

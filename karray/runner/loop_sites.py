@@ -4,6 +4,15 @@
 operator costs less than a call. `enumerate` and `zip` would hide what they iterate over, so
 `zip(a, b)` becomes `site[zip, a, b]`, and the site makes the call. A `while` loop is preceded by
 `+site`, which counts its runs. It gets nothing else if the source shows that it cannot be compiled.
+
+An innermost `while` loop is short enough for those operators to show in its time. So it gets a copy
+of itself, which takes over when the site has given it up:
+
+    for () in site:
+        if not test: break
+        body
+    else:
+        while test: body
 """
 
 import ast
@@ -53,8 +62,23 @@ def _uncalled(node: Any, depth: int) -> ast.expr:
     return ast.copy_location(ast.Tuple(parts, ast.Load()), node)
 
 
+def _with_way_out(loop: ast.While, site: ast.expr) -> ast.stmt:
+    """The counted form of a `while` loop, which goes on as it was written once its site stops."""
+    fails = ast.UnaryOp(ast.Not(), loop.test)
+    leave, nothing = ast.Break(), ast.Tuple([], ast.Store())
+    for node in (fails, leave, nothing):
+        ast.copy_location(node, loop.test)
+    ending = ast.copy_location(ast.If(fails, [leave], []), loop)
+    return ast.copy_location(ast.For(nothing, site, [ending, *loop.body], [loop]), loop)
+
+
+def _may_be_repeated(loop: ast.While) -> bool:
+    """Copying outer loops would double the code at each level, and save little of their time."""
+    return not (loop.orelse or syntax.declared_in(loop)) and syntax.loops_in(loop) == [loop]
+
+
 def insert(tree: ast.AST, loops: list[Found]) -> None:
-    notices: dict[ast.stmt, ast.stmt] = {}
+    replaced: dict[ast.stmt, list[ast.stmt]] = {}
     for loop, depth, name, is_counted in loops:
         header = loop.iter if isinstance(loop, ast.For) else loop.test
         site = ast.copy_location(ast.Constant(name), header)
@@ -62,21 +86,24 @@ def insert(tree: ast.AST, loops: list[Found]) -> None:
             given = _uncalled(header, depth)
             loop.iter = ast.copy_location(ast.Subscript(site, given, ast.Load()), header)
             continue
+        if is_counted and header.end_lineno == loop.lineno and _may_be_repeated(loop):
+            replaced[loop] = [_with_way_out(loop, site)]
+            continue
         if is_counted:
             turn = ast.copy_location(ast.UnaryOp(ast.USub(), site), header)
             loop.test = ast.copy_location(ast.BoolOp(ast.And(), [turn, header]), header)
         if header.lineno == loop.lineno:
             start = ast.copy_location(ast.UnaryOp(ast.UAdd(), site), header)
-            notices[loop] = ast.copy_location(ast.Expr(start), header)
-    for block in list(syntax.blocks_in(tree)) if notices else ():
-        block[:] = [each for old in block for each in (notices.get(old), old) if each]
+            replaced[loop] = [ast.copy_location(ast.Expr(start), header), loop]
+    for block in list(syntax.blocks_in(tree)) if replaced else ():
+        block[:] = [each for old in block for each in replaced.get(old, [old])]
 
 
 class Sites:
     """The loop sites of one source, shared by all versions of its code."""
 
     def __init__(self, source: Callable[[], ast.AST], filename: str) -> None:
-        self._source, self._filename = source, filename
+        self._source, self._filename = syntax.Source(source), filename
         self._made: dict[str, Any] = {}
 
     def linked(self, constant: str) -> Any:

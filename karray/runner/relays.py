@@ -60,6 +60,20 @@ class Gate:
         pass
 
 
+class Trusted:
+    """The objects that a gate returns unchanged, as a container."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+
+    def __contains__(self, x: Any) -> bool:
+        return self._gate[x] is x
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickled code trusts nothing, and so keeps to its gates."""
+        return tuple, ()
+
+
 _CALLING = compile("('' if 1 else '')()", "", "eval")
 
 

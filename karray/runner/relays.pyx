@@ -1,7 +1,7 @@
 """The gates and relays that `relays.py` describes, in C."""
 
 cimport cython
-from cpython.object cimport PyTypeObject
+from cpython.object cimport PyObject, PyTypeObject
 
 import operator
 import pkgutil
@@ -86,8 +86,9 @@ cdef extern from *:
 
     #define HELD(kind) ((PyObject *)((size_t)(kind) & ~(size_t)(OF_INSTANCES | DIVERTED)))
     #define KIND_OF(x) Py_NewRef(HELD(tagged_kind(x)))
-    #define PLACE_OF(gate, kind) \
-        (((GateFields *)(gate))->known + ((size_t)(kind) * 0x9E3779B97F4A7C15ull >> 40) % KINDS_KNOWN)
+    /* A kind has two places. With one, two kinds of a hot loop would now and then evict each other. */
+    #define PLACE_OF(gate, kind, way) (((GateFields *)(gate))->known \
+        + ((size_t)(kind) * 0x9E3779B97F4A7C15ull >> (40 + 12 * (way))) % KINDS_KNOWN)
 
     /* A debugger that steps into the user's call must not land in the boundary's own code. */
     static PyObject *call_untraced(PyObject *function, PyObject **args, size_t count) {
@@ -106,16 +107,11 @@ cdef extern from *:
     /* Most objects are instances, so that kind is tried before the object's own is worked out. */
     static PyObject *pass_gate(PyObject *gate, PyObject *x) {
         size_t kind = (size_t)Py_TYPE(x) | OF_INSTANCES;
-        if ((size_t)LOAD_POINTER(PLACE_OF(gate, kind)) == kind) return Py_NewRef(x);
+        if ((size_t)LOAD_POINTER(PLACE_OF(gate, kind, 0)) == kind) return Py_NewRef(x);
         kind = (size_t)tagged_kind(x);
-        size_t known = (size_t)LOAD_POINTER(PLACE_OF(gate, kind));
+        size_t known = (size_t)LOAD_POINTER(PLACE_OF(gate, kind, 0));
+        if ((known & ~(size_t)DIVERTED) != kind) known = (size_t)LOAD_POINTER(PLACE_OF(gate, kind, 1));
         return known == kind ? Py_NewRef(x) : pass_untrusted(gate, x, known == (kind | DIVERTED));
-    }
-
-    static void put_kind(PyObject **place, PyObject *kind) {
-        Py_XINCREF(HELD(kind));
-        PyObject *former = EXCHANGE_POINTER(place, kind);
-        Py_XDECREF(HELD(former));
     }
 
     static void note_kind(PyObject *gate, PyObject *x, int is_diverted) {
@@ -124,11 +120,20 @@ cdef extern from *:
         PyTypeObject *type = (PyTypeObject *)HELD(kind);
         int is_method = type == &PyMethod_Type || type == &PyCFunction_Type || type == &PyCMethod_Type;
         if (is_method && (kind & OF_INSTANCES)) return;
-        put_kind(PLACE_OF(gate, kind), (PyObject *)(kind | (is_diverted ? DIVERTED : 0)));
+        PyObject **first = PLACE_OF(gate, kind, 0);
+        Py_INCREF(HELD(kind));
+        PyObject *former = EXCHANGE_POINTER(first, (PyObject *)(kind | (is_diverted ? DIVERTED : 0)));
+        size_t evicted = (size_t)former & ~(size_t)DIVERTED;
+        if (former && evicted != kind && PLACE_OF(gate, evicted, 1) != first)
+            former = EXCHANGE_POINTER(PLACE_OF(gate, evicted, 1), former);
+        Py_XDECREF(HELD(former));
     }
 
     static void forget_kinds(PyObject *gate) {
-        for (int n = 0; n < KINDS_KNOWN; n++) put_kind(((GateFields *)gate)->known + n, NULL);
+        for (int n = 0; n < KINDS_KNOWN; n++) {
+            PyObject *former = EXCHANGE_POINTER(((GateFields *)gate)->known + n, NULL);
+            Py_XDECREF(HELD(former));
+        }
     }
 
     static PyObject *operations;
@@ -279,6 +284,7 @@ cdef extern from *:
     """
     void *relaying
     object KIND_OF(object x)
+    object pass_gate(PyObject *gate, object x)
     void note_kind(object gate, object x, bint is_diverted)
     object new_relay(object target, object route)
     void forget_kinds(object gate)
@@ -308,6 +314,20 @@ cdef class Gate:
 
     def forget(self):
         forget_kinds(self)
+
+
+@cython.final
+cdef class Trusted:
+    cdef Gate _gate
+
+    def __init__(self, gate):
+        self._gate = gate
+
+    def __contains__(self, x):
+        return pass_gate(<PyObject *>self._gate, x) is x
+
+    def __reduce__(self):
+        return tuple, ()
 
 
 @cython.final

@@ -10,6 +10,7 @@ import ast
 import collections
 import functools
 import marshal
+import operator
 import os
 import sys
 import warnings
@@ -19,9 +20,11 @@ from typing import Any, TypeAlias, cast
 
 from karray.backends import diskcache
 from karray.lang.frontend.codes import REWRITTEN, inner_codes
+from karray.loops import syntax
 from karray.native import IS_COMPILED
 from karray.runner import boundary, loop_sites, sites
 from karray.runner.inference import Names
+from karray.runner.unswitching import Unswitcher
 
 _Source: TypeAlias = Callable[[], ast.AST]
 _Versions: TypeAlias = tuple[CodeType, CodeType]
@@ -29,8 +32,10 @@ _Versions: TypeAlias = tuple[CodeType, CodeType]
 # Rewriting a shorter source takes less time than opening the disk cache.
 _LEAST_CACHED = 2000
 # Each placeholder is a set, since Python would fold a constant subscript of a string.
-_GATE, _RETURN, _EXPORT = (frozenset({f"karray's gate {n}\0"}) for n in range(3))
+_GATE, _RETURN, _EXPORT, _TRUSTED = (frozenset({f"karray's gate {n}\0"}) for n in range(4))
+_GATES: dict[frozenset[str], Any]
 _GATES = {_GATE: boundary.gate, _RETURN: boundary.return_gate, _EXPORT: boundary.export_gate}
+_GATES |= {_TRUSTED: boundary.trusted}
 _NO_WARNINGS = "ignore", None, (SyntaxWarning, DeprecationWarning), None, 0
 _BY_EQUALITY: dict[type, ast.cmpop] = {ast.Is: ast.Eq(), ast.IsNot: ast.NotEq()}
 
@@ -54,12 +59,29 @@ def _gated(node: ast.expr, gate: Any) -> ast.expr:
     return passed if last == first else ast.IfExp(true, passed, constant, **first)
 
 
-def _insert(gate: frozenset[str], places: list[sites.Site]) -> None:
+def _insert(gate: frozenset[str], places: list[sites.Site]) -> list[Any]:
+    made = []
     for holder, place in places:
-        if type(place) is int:
-            holder[place] = _gated(holder[place], gate)
-        else:
-            setattr(holder, place, _gated(getattr(holder, place), gate))
+        made.append(_gated(holder[place] if type(place) is int else getattr(holder, place), gate))
+        (operator.setitem if type(place) is int else setattr)(holder, place, made[-1])
+    return made
+
+
+def _on_variables(gates: list[Any]) -> list[Any]:
+    return [gate for gate in gates if type(getattr(gate, "slice", None)) is ast.Name]
+
+
+def _announce(tree: ast.AST, classes: set[ast.AST]) -> None:
+    """Pass each of these classes through the gate once it is defined, so that it may be armed."""
+    for block in list(syntax.blocks_in(tree)) if classes else ():
+        for place, node in reversed(list(enumerate(block))):
+            if node in classes and isinstance(node, ast.ClassDef):
+                line = {"lineno": node.lineno, "end_lineno": node.lineno, "col_offset": 0}
+                name = ast.Name(node.name, ast.Load(), **line)
+                # A notebook may display the value of an expression, and this one's is None.
+                passed = ast.Tuple([_gated(name, _GATE), ast.Constant(None)], ast.Load())
+                notice = ast.Expr(ast.Subscript(passed, ast.Constant(1), ast.Load()), **line)
+                block.insert(place + 1, ast.fix_missing_locations(notice))
 
 
 def equate_types(node: ast.Compare) -> None:
@@ -104,24 +126,38 @@ def _linked(
 
 
 def _versions(tree: Any, options: tuple[Any, ...], cell: Container[str] | None) -> _Versions:
-    """Compile a tree twice: with gates on calls, and also on returns. This changes the tree."""
+    """Compile a tree twice: as it usually runs, and armed. This changes the tree."""
     names = Names(tree, cell)
+    consumed: set[ast.AST] = set()
+    mixed: set[ast.AST] = set()
     calls: list[sites.Site] = []
-    yields, exports, returns = calls.copy(), calls.copy(), calls.copy()
+    yields, exports, returns, selves = (calls.copy() for _ in range(4))
     for node, parent, scope in names.nodes:
-        calls += sites.crossing(node, parent, scope, names)
+        for site in sites.crossing(node, parent, scope, names):
+            (selves if sites.waits_for_arming(site, scope, names) else calls).append(site)
         yields += sites.yielded(node, parent, scope, names)
         must_export = getattr(scope.node, "name", None) == "__array__" and type(node) is ast.Return
         (exports if must_export else returns).extend(sites.returned(node, scope, names))
         if type(node) is ast.Compare:
             equate_types(node)
+        elif sites.is_consumed(node, parent, scope, names):
+            consumed.add(node)
+        elif sites.may_mix(node, scope, names):
+            mixed.add(node)
     loops = loop_sites.survey(tree)
-    for gate, places in ((_GATE, calls), (_RETURN, yields), (_EXPORT, exports)):
-        _insert(gate, places)
+    gates = _insert(_GATE, calls)
+    _insert(_RETURN, yields)
+    _insert(_EXPORT, exports)
+    _announce(tree, mixed)
     loop_sites.insert(tree, loops)
-    code = compile(tree, *options)
-    _insert(_RETURN, returns)
-    return code, compile(tree, *options) if returns else code
+
+    def compiled() -> Any:
+        unswitcher = Unswitcher(_on_variables(gates), _TRUSTED, names.volatile, consumed)
+        return compile(unswitcher.unswitched(tree, cell is not None), *options)
+
+    code = compiled()
+    gates += _insert(_GATE, selves)
+    return code, compiled() if _insert(_RETURN, returns) or selves else code
 
 
 def _rewritten(written: CodeType, make: Callable[[], _Versions], source: _Source) -> CodeType:

@@ -18,6 +18,7 @@ _USED_ARGUMENT = {
 }
 """Functions that call one of their arguments or store into it, and that argument's position."""
 _TAKE_A_KEY = frozenset({"builtins.sorted", "builtins.min", "builtins.max"})
+_CONSUMING = _TAKE_A_KEY | {f"builtins.{x.__name__}" for x in (sum, any, all, list, tuple, set)}
 _DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 
 
@@ -37,19 +38,24 @@ def _called_by_python(node: ast.Call, scope: Scope, names: Names) -> list[Site]:
     return []
 
 
+def _is_super(node: Any) -> bool:
+    return type(node) is ast.Call and name_of(node.func) == "super"
+
+
 def _call(node: ast.Call, scope: Scope, names: Names) -> list[Site]:
     callee = node.func
     if names.is_own(callee, scope):
         return []
     if type(callee) is not ast.Attribute or names.imported(callee, scope):
         return [(node, "func")]
-    if (owner := names.class_of_self(callee.value, scope)) and callee.attr in owner.bindings:
+    is_super = _is_super(callee.value)
+    owner = None if is_super else names.class_of_self(callee.value, scope)
+    if owner and callee.attr in owner.bindings:
         found: list[Any] = owner.bindings[callee.attr]
         is_method = all(type(x) in _DEFINITIONS and not x.decorator_list for x in found)
-        return [] if is_method else [(node, "func")]
+        return [(callee, "value")] if is_method else [(node, "func")]
     # Gating the receiver saves making a bound method. An attribute that is not known to be a method
     # may hold any function, so it must be gated itself.
-    is_super = name_of(getattr(callee.value, "func", None)) == "super"
     is_method = callee.attr in names.methods or callee.attr in _COMMON_METHODS
     if is_method and not (is_super or callee.attr in names.assigned):
         return [] if names.is_own(callee.value, scope) else [(callee, "value")]
@@ -105,12 +111,48 @@ def crossing(node: Any, parent: Any, scope: Scope, names: Names) -> list[Site]:
     if kind is ast.Subscript and _may_cross(node, parent, scope, names):
         return [(node, "value")]
     if kind is ast.Attribute and type(node.ctx) is ast.Store and type(parent) is not ast.AugAssign:
-        owner: Any = names.class_of_self(node.value, scope)
-        is_own = (owner and not owner.node.bases) or names.is_own(node.value, scope)
+        is_own = names.is_own(node.value, scope)
         return [] if is_own or _stores_plain(node, parent, scope, names) else [(node, "value")]
     if kind is ast.BinOp or (kind is ast.Compare and _is_rich_comparison(node)):
         return [(node, "left")] if _meets_library(node, scope, names) else []
     return []
+
+
+def waits_for_arming(site: Site, scope: Scope, names: Names) -> bool:
+    """Whether a gate is on a method's `self`, and matters only if a library's class is mixed in.
+
+    Such a subclass arms the methods of its bases, which gives them these gates.
+    """
+    node, place = site
+    if place == "func" and _is_super(getattr(node := node.func, "value", node)):
+        if name_of(node) not in names.methods or name_of(node) in names.assigned:
+            return False
+    elif place != "value":
+        return False
+    if (owner := names.class_of_self(node.value, scope)) is None:
+        return False
+    kind: Any = owner.node
+    if not (kind.bases or kind.keywords) or names.is_own_class(kind, owner.outer or owner):
+        return True
+    # Whatever a class's bases are, it has its own methods.
+    is_call = place == "value" and type(node) is ast.Attribute and type(node.ctx) is ast.Load
+    return is_call and node.attr in owner.bindings
+
+
+def may_mix(node: Any, scope: Scope, names: Names) -> bool:
+    """Whether a statement may define a class with both the program's bases and a library's."""
+    if type(node) is not ast.ClassDef:
+        return False
+    has_several = len(node.bases) > 1 or ast.Starred in map(type, node.bases)
+    return has_several and not names.is_own_class(node, scope)
+
+
+def is_consumed(node: Any, parent: Any, scope: Scope, names: Names) -> bool:
+    """Whether a node is a generator expression that a built-in function runs at once."""
+    is_argument = type(node) is ast.GeneratorExp and type(parent) is ast.Call
+    if not (is_argument and parent.args == [node]):
+        return False
+    return names.imported(parent.func, scope) in _CONSUMING
 
 
 def returned(node: Any, scope: Scope, names: Names) -> list[Site]:

@@ -146,6 +146,24 @@ def test_a_while_that_cannot_be_compiled_is_not_counted_but_is_profiled(when_hot
     assert str(profile).endswith(":4: it calls pop")
 
 
+@pytest.mark.parametrize("ending", ["pass", "if i == n - 5: break", "if i % 2: continue"])
+def test_a_while_goes_on_uncounted_from_the_turn_at_which_it_is_refused(when_hot, ending):
+    program = Program(
+        f"""
+        def is_under(n): tests[0] += 1; return i < n
+        i, tests, seen = 0, [0], {{}}
+        while is_under(n):
+            i += 1
+            seen[i % 3] = i
+            {ending}
+            seen[3] = i
+        """
+    )
+    assert not program.differences(n=100_000)
+    (site,) = program.sites
+    assert site.is_off and not any(True for _ in site)
+
+
 def test_a_fault_of_the_compiler_leaves_the_loop_to_python(no_disk_cache, monkeypatch):
     monkeypatch.setattr(promotion.jit, "compile_loop", lambda source: 1 / 0)
     program = Program(COUNT)
@@ -347,7 +365,8 @@ def test_a_site_is_pickled_with_its_source():
     (site,) = Program(COUNT).sites
     copy = pickle.loads(pickle.dumps(site))
     assert type(copy) is runtime.Site
-    assert (copy.line, copy.weight, type(copy.source())) == (2, site.weight, type(site.source()))
+    assert (copy.line, copy.weight) == (2, site.weight)
+    assert ast.dump(copy.source.contents[0][0]) == ast.dump(site.source.contents[0][0])
 
 
 def test_the_next_process_needs_neither_llvm_nor_the_tracer_until_a_function_is_edited(tmp_path):

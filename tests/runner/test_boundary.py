@@ -236,3 +236,39 @@ def test_what_a_script_stores_loads_without_karray(python):
     for place in ("cpu", "cpu@nvidia"):
         assert python(*RUN, "--device", place, "s.py") == (0, "", "")
         assert python("reader.py") == expected and expected[0] == 0
+
+
+@pytest.mark.parametrize(
+    "subclass",
+    ["class Both(library.Store, Mixin): pass", "Both = type('Both', (library.Store, Mixin), {})"],
+)
+def test_a_mixin_converts_once_another_module_joins_it_to_a_librarys_class(subclass, python):
+    mixin = """
+        class Base:
+            def dot(self, x): return 0
+        class Mixin(Base):
+            def step(self, x):
+                self.data = x + 1
+                return self.dot(x * 2) * self.data
+    """
+    script = f"""
+        import numpy as np, strict_library as library
+        from mixin import Mixin
+        print(Mixin().step(np.ones(2)))
+        {subclass}
+        print(Both(np.ones(2)).apply())
+    """
+    assert python(*RUN, "s.py", s=script, mixin=mixin) == (0, "[0. 0.]\n[16. 16.]\n", "")
+
+
+def test_a_mixin_converts_even_if_only_the_library_makes_its_instances(python):
+    script = """
+        import numpy as np, strict_library as library
+        class Mixin:
+            def step(self, x):
+                self.data = np.ones(2) + x
+                return self.data
+        class Both(Mixin, library.Store): pass
+        print(library.apply_subclass())
+    """
+    assert python(*RUN, "s.py", s=script) == (0, "[2. 2.]\n", "")

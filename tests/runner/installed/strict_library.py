@@ -150,6 +150,10 @@ class Store:
         return strict(self.step(self.data))
 
 
+def apply_subclass():
+    return Store.__subclasses__()[0](np.ones(2)).apply()
+
+
 class Totals:
     def __getitem__(self, key):
         return 0.0
