@@ -24,6 +24,7 @@ DECLARATIONS = sorted(Path("karray").rglob("*.pxd"))
 TRANSLATED = Path("build/free_threaded" if IS_FREE_THREADED else "build")
 # On Windows, the two share their headers, which do not tell them apart.
 MACROS = [("Py_GIL_DISABLED", "1")] if IS_FREE_THREADED else []
+MACROS += [(f"NPY_{x}", "NPY_2_0_API_VERSION") for x in ("NO_DEPRECATED_API", "TARGET_VERSION")]
 DIRECTIVES = {
     "language_level": 3,
     "nonecheck": True,
@@ -105,7 +106,7 @@ def extension(declarations: Path) -> Extension:
         ".".join(declarations.with_suffix("").parts),
         [str(declarations.with_suffix(".pyx" if has_own_source else ".py"))],
         include_dirs=[numpy.get_include(), str(declarations.parent)],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), *MACROS],
+        define_macros=MACROS,
     )
 
 

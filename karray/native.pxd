@@ -83,6 +83,16 @@ cdef class IdentityMap:
     cpdef list identities(self)
     cpdef clear(self)
 
+@cython.final
+cdef class InnerLoops:
+    cdef object _ufunc
+    cdef list _loops
+    cdef int _arity
+
+    cdef _loop(self, int kind)
+    cpdef apply(self, x, y, out)
+    cpdef reduce(self, array, bint from_zero)
+
 cdef class DeviceFields:
     cdef public object engine
     cdef public Lock lock
@@ -141,6 +151,8 @@ cpdef bint has_same_items(items, list others) noexcept
 cpdef tuple replaced(tuple items, Py_ssize_t position, item, bint is_fresh)
 cpdef bint is_temporary(x) noexcept
 cpdef Py_ssize_t extent_of(array, int axis) except -1
+cpdef bint is_element(array, key) noexcept
+cpdef ascends_strictly(line, order)
 cpdef bint stored_element(array, key, value) noexcept
 cpdef part_of(array, key)
 cpdef store(array, key, source)

@@ -63,6 +63,25 @@ class Key(list[int]):
         return tuple(self)
 
 
+class InnerLoops:
+    """Calls the inner loops of a ufunc that has one result, in half the time that NumPy takes.
+
+    A method returns None, having changed nothing, if NumPy must make the call. That is so after a
+    floating-point error, for operands that need broadcasting or most casts, and always without C.
+    """
+
+    def __init__(self, ufunc: Any) -> None:
+        pass
+
+    def apply(self, x: Any, y: Any, out: Any) -> Any:
+        """`ufunc(x, y, out)`. A ufunc of one operand ignores `y`, and `out` may be None."""
+        return None
+
+    def reduce(self, array: Any, from_zero: bool) -> Any:
+        """`ufunc.reduce(array, None, array.dtype)`, from 0 or else from the first element."""
+        return None
+
+
 class IdentityMap:
     """Maps objects to values by identity. It does not keep those objects alive."""
 
@@ -266,6 +285,17 @@ def is_writable(x: Any) -> bool:
 def is_c_contiguous(x: Any) -> bool:
     """Whether this is a C-contiguous NumPy array."""
     return type(x) is _ndarray and x.flags.c_contiguous
+
+
+def is_element(array: Any, key: Any) -> bool:
+    """Whether C can see at once that a key selects one number of an array."""
+    return False
+
+
+def ascends_strictly(line: Any, order: Any) -> bool:
+    """Whether each float64 of `line[order]` is less than the next. `order` is from `argsort`."""
+    ordered = line[order]
+    return bool((ordered[:-1] < ordered[1:]).all())
 
 
 def stored_element(array: Any, key: Any, value: Any) -> bool:

@@ -213,7 +213,7 @@ IS_COMPILED = True
 
 _ndarray = np.ndarray
 _discard_handle = DISCARD_HANDLE
-cdef object _float64 = np.float64, _int64 = np.int64
+cdef object _float64 = np.float64, _int64 = np.int64, _true = np.True_, _false = np.False_
 cdef object _spare_constant = np.zeros(()), _float64_dtype = np.dtype(np.float64)
 cdef frozenset _NUMBERS = frozenset(
     {bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
@@ -602,6 +602,7 @@ cpdef Py_ssize_t extent_of(array, int axis) except -1:
 
 
 include "native_indexing.pxi"
+include "native_ufuncs.pxi"
 
 
 cpdef double share_of_changes(mask, Py_ssize_t step) except -1:

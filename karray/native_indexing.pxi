@@ -57,11 +57,13 @@ cdef inline char *_element_address(array, key) noexcept:
 cdef inline _number_in(cnp.ndarray array, char *address):
     if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED_RO(array):
         return new_float64((<double *>address)[0])
+    if cnp.PyArray_TYPE(array) == cnp.NPY_BOOL:
+        return _true if address[0] else _false
     return PyArray_Scalar(address, <cnp.dtype>cnp.PyArray_DESCR(array), <PyObject *>array)
 
 
 cdef inline bint _put_as_it_is(cnp.ndarray array, char *address, value) noexcept:
-    """Store a float64 or an int64 that needs no cast. Returns False for any other value."""
+    """Store a float64, an int64 or a bool that needs no cast. Returns False for any other value."""
     cdef double real = 0
     cdef long long whole = 0
     cdef int overflow = 1
@@ -69,6 +71,9 @@ cdef inline bint _put_as_it_is(cnp.ndarray array, char *address, value) noexcept
         return False
     if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and _as_double(value, &real):
         (<double *>address)[0] = real
+        return True
+    if type(value) is bool and cnp.PyArray_TYPE(array) == cnp.NPY_BOOL:
+        address[0] = value is True
         return True
     if type(value) is int:
         whole = PyLong_AsLongLongAndOverflow(value, &overflow)
@@ -78,6 +83,10 @@ cdef inline bint _put_as_it_is(cnp.ndarray array, char *address, value) noexcept
         return False
     (<cnp.int64_t *>address)[0] = whole
     return True
+
+
+cpdef bint is_element(array, key) noexcept:
+    return has_plain_dtype(array) and _element_address(array, key) != NULL
 
 
 cpdef bint stored_element(array, key, value) noexcept:
@@ -290,6 +299,19 @@ cpdef store(array, key, source):
     PyArray_FailUnlessWriteable(<cnp.ndarray>part, "assignment destination")
     if not _copied_briefly(<cnp.ndarray>part, <cnp.ndarray>source):
         cnp.PyArray_CopyInto(<cnp.ndarray>part, <cnp.ndarray>source)
+
+
+cpdef ascends_strictly(line, order):
+    cdef char *start = cnp.PyArray_BYTES(<cnp.ndarray>line)
+    cdef cnp.npy_intp *places = <cnp.npy_intp *>cnp.PyArray_DATA(<cnp.ndarray>order)
+    cdef Py_ssize_t stride = cnp.PyArray_STRIDE(<cnp.ndarray>line, 0), at
+    cdef double former = 0, value = 0
+    for at in range(EXTENT_OF(order, 0)):
+        memcpy(&value, start + places[at] * stride, sizeof(double))
+        if at and not former < value:
+            return False
+        former = value
+    return True
 
 
 cpdef empty_floats(Py_ssize_t length):

@@ -95,17 +95,14 @@ def _stays_users(function: Any, args: tuple[Any, ...]) -> bool:
 
 
 def _start(target: Any, function: Any, args: tuple[Any, ...], kwargs: Any) -> tuple[Any, ...]:
-    if (function is _setattr or isinstance(function, type)) and _stays_users(function, args):
+    is_class = issubclass(type(function), type)
+    if (function is _setattr or is_class) and _stays_users(function, args):
         return function, args, kwargs, _unchanged
     if function is target:
         while type(function) is _partial and not _has_placeholder(function.args):
             args, kwargs = (*function.args, *args), {**function.keywords, **(kwargs or {})}
             function = function.func
     return crossing.new_crossing().start(function, args, kwargs)
-
-
-def _received(box: list[Any]) -> Any:
-    return crossing.new_crossing()(box)
 
 
 def _unchanged(box: list[Any]) -> Any:
@@ -179,7 +176,7 @@ trusted = relays.Trusted(gate)
 return_gate = relays.Gate(_inspect_returned)
 export_gate = relays.Gate(for_library)
 """The gate for the result of `__array__`, which must be NumPy's array whoever the caller is."""
-_TO_LIBRARIES = Route(_start, gate, PLAIN, _received, stopwatches)
+_TO_LIBRARIES = Route(_start, gate, PLAIN, crossing.received, stopwatches)
 _OF_PARTIALS = _TO_LIBRARIES._replace(plain=None)
 _TO_EXECUTORS = _TO_LIBRARIES._replace(start=_start_elsewhere, receive=_unchanged)
 _TO_APPLIERS = _TO_EXECUTORS._replace(start=_start_applying, plain=None)

@@ -30,14 +30,22 @@ def is_function(x: Any) -> bool:
     return type(type(x)) is type and type(x) in _CALLABLES
 
 
+def arm_if_users(function: FunctionType) -> bool:
+    """Arm a function if the runner has rewritten it, and return whether it has."""
+    versions = versions_of(function.__code__)
+    if versions and versions[1]:
+        function.__code__ = versions[1]
+    return versions is not None
+
+
 def arm(function: Any) -> None:
     while type(function) is not FunctionType and is_function(function):
         function = getattr(function, _WRAPPERS[type(function)])
     if type(function) is not FunctionType:
         kind: Any = type(function)
         arm_class(kind)
-    elif (versions := versions_of(function.__code__)) and versions[1]:
-        function.__code__ = versions[1]
+    else:
+        arm_if_users(function)
 
 
 @caches.by_identity(4096)

@@ -5,10 +5,10 @@ from karray.api.base cimport handles
 from karray.dispatch.graph.storage cimport View
 from karray.dispatch.memory cimport host
 
-cdef object _ndarray, _reference_count, _weak_references, CPU, NUMBERS, _plain
+cdef object FunctionType, _ndarray, _reference_count, _weak_references, CPU, NUMBERS, _plain
 cdef dict _lent_within
 cdef Py_ssize_t _HELD_ONCE
-cdef int _DEEPEST, _DENSE, _OWNED_ALIGNED_WRITABLE
+cdef int _DEEPEST, _DENSE, _OWNED, _ALIGNED_WRITABLE
 cdef list stopwatches
 
 @cython.final
@@ -37,7 +37,8 @@ cpdef Crossing new_crossing()
 cpdef bint is_plain_sequence(x) except -1
 cdef Py_ssize_t _references(holder, key) except -2
 @cython.locals(flags=cython.longlong)
-cdef bint _is_unshared(holder, key) except -1
+cdef bint _is_unshared(holder, key, int views) except -1
+cdef bint _took_new_array(holder, key) except -1
 cdef bint _is_among(kind, kinds) except -1
 cdef bint _is_rebuildable(kind) except -1
 cdef _rebuilt(kind, list items)

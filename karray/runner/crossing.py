@@ -2,7 +2,7 @@
 
 import sys
 import weakref
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from karray.runner import callbacks, containers
 
 _ndarray, _reference_count, _weak_references = np.ndarray, sys.getrefcount, weakref.getweakrefcount
 # Bits of `flags.num`.
-_DENSE, _OWNED_ALIGNED_WRITABLE = 0x3, 0x504
+_DENSE, _OWNED, _ALIGNED_WRITABLE = 0x3, 0x4, 0x500
 _DEEPEST = 8
 # A longer container is not searched, unless it has an array at one of its ends.
 _LONGEST_SEARCHED = 64
@@ -41,15 +41,18 @@ def _references(holder: Any, key: Any) -> Any:
 _HELD_ONCE = _references([object()], 0)
 
 
-def _is_unshared(holder: Any, key: Any) -> bool:
+def _is_unshared(holder: Any, key: Any, views: Any) -> bool:
     """Whether an array is like a result of NumPy's own: new, and reachable from nowhere else."""
-    if _references(holder, key) != _HELD_ONCE:
+    if _references(holder, key) != _HELD_ONCE + views:
         return False
     array = holder[key]
     if not native.has_plain_dtype(array) or _weak_references(array):
         return False
     flags = native.flags_of(array)
-    return bool(flags & _OWNED_ALIGNED_WRITABLE == _OWNED_ALIGNED_WRITABLE and flags & _DENSE)
+    if not (flags & _ALIGNED_WRITABLE == _ALIGNED_WRITABLE and flags & _DENSE):
+        return False
+    # A library often returns a new array reshaped, so that only this view refers to its owner.
+    return bool(flags & _OWNED) or _is_unshared([native.base_of(array)], 0, 1)
 
 
 def _is_among(kind: Any, kinds: Any) -> bool:
@@ -110,6 +113,19 @@ def is_plain_sequence(x: Any) -> bool:
         if not (type(item) is int or type(item) is float or _is_among(type(item), _plain)):
             return False
     return True
+
+
+def _took_new_array(holder: Any, key: Any) -> bool:
+    """Convert `holder[key]` if it is a new array that karray can take over, which is usual."""
+    if _is_unshared(holder, key, 0) and handles.default_device() is CPU:
+        holder[key] = handles.wrap(holder[key])
+        return True
+    return False
+
+
+def received(box: list[Any]) -> Any:
+    """Convert the result of a call whose arguments needed no conversion. See `Route.receive`."""
+    return box[0] if _took_new_array(box, 0) else new_crossing()(box)
 
 
 def for_library(result: Any) -> Any:
@@ -239,6 +255,8 @@ class Crossing:
                 if items[position] is not x[position]:
                     return _rebuilt(kind, items)
             return x
+        if kind is FunctionType and callbacks.arm_if_users(x):
+            return x
         if (numpys := originals.of(x)) is not x:
             return numpys
         if callbacks.is_function(x):
@@ -257,7 +275,7 @@ class Crossing:
         A container that the library kept is skipped.
         """
         kind = type(holder[key])
-        if kind is not _ndarray and _is_among(kind, NUMBERS):
+        if kind is not _ndarray and (holder[key] is None or _is_among(kind, NUMBERS)):
             return
         if (given := self._given.get(holder[key])) is not None:
             holder[key] = given
@@ -286,8 +304,7 @@ class Crossing:
             self._back(container, key, depth + 1)
 
     def _receive(self, holder: Any, key: Any) -> None:
-        if _is_unshared(holder, key) and handles.default_device() is CPU:
-            holder[key] = handles.wrap(holder[key])
+        if _took_new_array(holder, key):
             return
         array = holder[key]
         # Where `longdouble` is as narrow as float64, their dtypes are equal but their types differ.

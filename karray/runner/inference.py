@@ -29,6 +29,11 @@ _KEEP_NUMBERS = frozenset({"abs", "min", "max", "round", "pow"})
 _NUMBERS_OF_MODULES = {f"math.{name}" for name in vars(math) if not name.endswith("prod")}
 _NUMBERS_OF_MODULES |= {"random.random", "random.randint", "random.randrange"}
 _MAKE_CONTAINERS = frozenset({"list", "dict", "set", "tuple", "sorted", "range", "bytearray"})
+_SEARCHES = "match", "search", "fullmatch"
+_MAKE_SEALED = {f"re.{name}" for name in ("compile", *_SEARCHES)}
+_MAKE_SEALED |= {f"collections.{name}" for name in ("deque", "defaultdict", "Counter")}
+_MAKE_SEALED |= {f"numpy.{x}" for x in ("zeros", "ones", "empty", "full", "arange", "array", "eye")}
+_MAKE_SEALED |= {"numpy.random.default_rng", "random.Random", "io.StringIO"}
 _CONTAINERS_METHODS = frozenset({"append", "insert", "pop", "extend", "get", "popleft", "remove"})
 _DELEGATING = "__getattr__", "__getattribute__"
 _NOT_EVALUATED = frozenset({"annotation", "returns", "type_params"})
@@ -236,13 +241,28 @@ class Names:
         is_redefined = name in self.assigned or not self.methods.isdisjoint((name, *_DELEGATING))
         return name in _CONTAINERS_METHODS and not is_redefined
 
+    def _sealed_parts(self, node: Any, scope: Scope) -> list[Any] | None:
+        if type(node) is not ast.Call:
+            return [] if type(node) is ast.Constant else None
+        if self.imported(node.func, scope) in _MAKE_SEALED:
+            names = {each.arg for each in node.keywords}
+            return [] if names.isdisjoint(("like", "subok", None)) else None
+        is_search = type(node.func) is ast.Attribute and node.func.attr in _SEARCHES
+        return [node.func.value] if is_search else None  # type: ignore[attr-defined]
+
+    def is_sealed(self, node: ast.expr, scope: Scope) -> bool:
+        """Whether a value is always of a known type of Python's or karray's, with fixed methods."""
+        return self._holds(node, scope, self._sealed_parts)
+
     def _own_parts(self, node: Any, scope: Scope) -> list[Any] | None:
         kind = type(node)
         if kind in FUNCTIONS:
             return None if node.decorator_list else []
         if kind is ast.ClassDef:
             return [] if self.is_own_class(node, scope) else None
-        if kind is ast.Call and self.is_own_class(node.func, scope):
+        if kind is ast.Call and (
+            self.is_own_class(node.func, scope) or self.is_sealed(node, scope)
+        ):
             return []
         if kind is ast.Subscript and type(node.slice) is ast.Slice:
             # A slice of the program's own class may be anything.

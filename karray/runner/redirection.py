@@ -37,6 +37,10 @@ def _import(
     return as_numpy.facade(module) if is_users else module
 
 
+# Warnings skip the frames of such a file, so one that a module gives points at its importer.
+_import.__code__ = _import.__code__.replace(co_filename="<karray's importlib._bootstrap>")
+
+
 class _InChild:
     """Installs the runner in a spawned process when unpickled, before the script is imported."""
 

@@ -48,6 +48,8 @@ def _call(node: ast.Call, scope: Scope, names: Names) -> list[Site]:
         return []
     if type(callee) is not ast.Attribute or names.imported(callee, scope):
         return [(node, "func")]
+    if callee.attr not in names.assigned and names.is_sealed(callee.value, scope):
+        return []
     is_super = _is_super(callee.value)
     owner = None if is_super else names.class_of_self(callee.value, scope)
     if owner and callee.attr in owner.bindings:

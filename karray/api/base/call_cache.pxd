@@ -11,7 +11,9 @@ cdef class Call:
     cdef readonly Py_ssize_t arity
     cdef readonly bint is_exact, is_ufunc, has_exponent
     cdef readonly frozenset exact_types
-    cdef public frozenset constant_types
+    cdef public frozenset constant_types, reduced_types
+    cdef public native.InnerLoops loops
+    cdef public bint sums
 
 @cython.final
 cdef class Action:

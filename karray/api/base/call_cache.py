@@ -16,6 +16,7 @@ from karray.api.base.handles import NUMBERS
 from karray.dispatch.graph.storage import View
 from karray.dispatch.recording.nodes import Recipe
 from karray.launch.device import CPU
+from karray.native import InnerLoops
 
 REALS = NUMBERS - {complex, np.complex64, np.complex128, np.float16}
 """The types in which most exact operations give NumPy's bits."""
@@ -45,8 +46,11 @@ class Call:
         "has_exponent",
         "is_exact",
         "is_ufunc",
+        "loops",
         "numpys",
+        "reduced_types",
         "resolve",
+        "sums",
         "update",
     )
 
@@ -70,6 +74,10 @@ class Call:
         # An operator also has an in-place form, and a general function for calls with no action.
         self.update: Any = None
         self.general: Any = None
+        # A quicker way to the same results as `numpys`, for a ufunc or its whole reduction.
+        self.loops: InnerLoops | None = None
+        self.reduced_types: frozenset[type] = frozenset()
+        self.sums = False
 
 
 def exact_types(kinds: str) -> frozenset[type]:
@@ -88,6 +96,8 @@ def of_ufunc(numpys: Any, arity: Any, operation: Any, resolve: Any = None) -> Ca
     exact, exponent = bool(operation.exact), operation.name == "power"
     types = exact_types(operation.exact)
     call = Call(numpys, arity, resolve, exact=exact, types=types, ufunc=True, exponent=exponent)
+    # NumPy's `**` turns some powers into other ufuncs, and an integer power's loop can raise.
+    call.loops = None if exponent else InnerLoops(operation.ufunc)
     if operation.name in ("isnan", "isinf", "isfinite"):
         call.constant_types = frozenset(t for t in NUMBERS if np.dtype(t).kind in "biu")
     return call

@@ -57,6 +57,7 @@ _INVERT = _operator("invert", "invert", 1)
 _POW = _operator("power", "pow")
 _SQUARE = Call(operator.pow, 2, exact=True, ufunc=True, exponent=True)
 _SQUARE.update, OPERATORS[_SQUARE] = operator.ipow, "power"
+_SQUARE.loops = native.InnerLoops(np.square)
 
 
 def _power(exponent: Any) -> Call:
@@ -88,9 +89,10 @@ def _matmul(x: Any, y: Any) -> Any:
 def _ufunc_result(ufunc: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The result of a call of NumPy's ufunc, or None if the general function must take it."""
     call: Call | None = general.ufuncs.get(ufunc)
+    if call is None and (kwargs or ufunc is _numpys_matmul):
+        return None if kwargs else routing.product(ufunc, inputs[0], inputs[1])
     if call is None:
-        is_product = ufunc is _numpys_matmul and not kwargs
-        return routing.product(ufunc, inputs[0], inputs[1]) if is_product else None
+        return routing.foreign(ufunc, inputs)
     if not kwargs:
         return routing.served(call, inputs, None)
     outs = kwargs.get("out")

@@ -13,10 +13,11 @@ from karray.native cimport Handle
 from karray.settings cimport Settings
 
 cdef Settings settings
-cdef object _ndarray, _float64, _void, _SMALL, CPU
+cdef object _ndarray, _bool, _float64, _void, _SMALL, CPU
 cdef frozenset NUMBERS
 
-cdef _numpys(Call call)
+@cython.locals(is_plain=bint, loops=native.InnerLoops)
+cdef _computed(Call call, a, b, out)
 cpdef shown(x)
 cdef bint _is_exact(Call call, x) except -1
 cdef bint _suits_numpy(Call call, double size, x, y) except -1
@@ -32,6 +33,8 @@ cdef _in_memory(Action action, x)
 cdef _through_graph(Call call, tuple args, kwargs)
 @cython.locals(last=Py_ssize_t)
 cpdef served(Call call, tuple args, kwargs)
+@cython.locals(given=list)
+cpdef foreign(ufunc, tuple inputs)
 cpdef applied(Call call, x, y)
 cdef bint _is_on_cpu(x, y, out) except -1
 cdef _resident(x)

@@ -16,6 +16,7 @@ from karray.api.base.handles import NUMBERS
 from karray.dispatch.fusion import evaluation, payoff
 from karray.dispatch.graph.storage import View
 from karray.dispatch.memory import host, writes
+from karray.dispatch.ops.fallback import is_watched as _is_watched
 from karray.dispatch.recording import folds, nodes
 from karray.dispatch.recording.nodes import Recipe
 from karray.launch import timing
@@ -23,12 +24,30 @@ from karray.launch.device import CPU
 from karray.native import Handle
 from karray.settings import TIMES_COPIED, settings
 
-_ndarray, _float64, _void = np.ndarray, np.float64, np.void
+_ndarray, _bool, _float64, _void = np.ndarray, np.bool, np.float64, np.void
 _SMALL = timing.SMALL
 
 
-def _numpys(call: Call) -> Any:
-    return timing.in_numpy(call.numpys, _SMALL)
+def _computed(call: Call, a: Any, b: Any, out: Any) -> Any:
+    """NumPy's result for one or two operands. An operator's `out` is its first operand."""
+    numpys = call.numpys if out is None or call.update is None else call.update
+    timed, loops = timing.in_numpy(numpys, _SMALL), call.loops
+    if loops is not None and timed is numpys:
+        if call.is_ufunc:
+            # Into `out`, the loop gets other strides than NumPy's, which must not change a bit.
+            is_plain = out is None or native.number_type(out) in call.exact_types
+            is_plain = is_plain and not (call.has_exponent and native.number_type(a) is _bool)
+            result = loops.apply(a, b, out) if is_plain else None
+        else:
+            is_plain = native.number_type(a) in call.reduced_types
+            result = loops.reduce(a, call.sums) if is_plain else None
+        if result is not None:
+            return result
+    if call.arity == 1:
+        return timed(a) if out is None else timed(a, out=out)
+    if type(a) is not type(b) and call.is_exact and not call.has_exponent:
+        a, b = native.quickest_form(a, b), native.quickest_form(b, a)
+    return timed(a, b) if out is None or call.update is not None else timed(a, b, out=out)
 
 
 def shown(x: Any) -> Any:
@@ -116,10 +135,11 @@ def _answer(result: Any, x: Any, y: Any) -> Any:
 
 
 def _by_numpy(call: Call, given: list[Any], args: tuple[Any, ...], kwargs: Any) -> Any:
-    if kwargs:
-        result = _numpys(call)(*given, **kwargs)
+    if kwargs or not len(given) == call.arity <= 2:
+        numpys = timing.in_numpy(call.numpys, _SMALL)
+        result = numpys(*given, **kwargs) if kwargs else numpys(*given)
     else:
-        result = _numpys(call)(given[0]) if len(given) == 1 else _numpys(call)(*given)
+        result = _computed(call, given[0], given[-1], None)
     return _answer(result, args[0], args[-1])
 
 
@@ -183,14 +203,10 @@ def applied(call: Call, x: Any, y: Any) -> Any:
     b = a if call.arity == 1 or a is None else shown(y)
     if b is None or not _suits_numpy(call, native.joint_size(a, b), x, y):
         return _through_graph(call, (x,) if call.arity == 1 else (x, y), None)
-    if call.arity == 1:
-        return _answer(_numpys(call)(a), x, y)
-    if type(a) is complex and type(b) is not _ndarray:
+    if type(a) is complex and type(b) is not _ndarray and call.arity == 2:
         # Python's complex would treat a float64 as a float, and compute the result itself.
         return None
-    if type(a) is not type(b) and call.is_exact and not call.has_exponent:
-        a, b = native.quickest_form(a, b), native.quickest_form(b, a)
-    return _answer(_numpys(call)(a, b), x, y)
+    return _answer(_computed(call, a, b, None), x, y)
 
 
 def served(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
@@ -207,6 +223,21 @@ def served(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
         if _suits_numpy(call, size, args[max(last - 1, 0)], args[last]):
             return _by_numpy(call, given, args, kwargs)
     return _through_graph(call, args, kwargs)
+
+
+def foreign(ufunc: Any, inputs: tuple[Any, ...]) -> Any:
+    """The result of a small call of a ufunc that has no `Call`, such as SciPy's, or else None."""
+    given = [handles.resident(x) if handles.is_array(x) else shown(x) for x in inputs]
+    for a in given:
+        if not (native.has_plain_dtype(a) or type(a) in NUMBERS):
+            return None
+    if settings.array_scalars or not native.broadcast_size(given) < settings.small:
+        return None
+    has_axes = native.rank_of(given[0]) or native.rank_of(given[-1])
+    if not has_axes or ufunc.nout != 1 or ufunc.signature is not None or _is_watched():
+        return None
+    result = ufunc(*given)
+    return handles.wrap(result) if native.has_plain_dtype(result) else result
 
 
 def recorded(call: Call, args: tuple[Any, ...], kwargs: Any = None) -> View | None:
@@ -250,14 +281,7 @@ def _update(call: Call, a: Any, b: Any, out: Any) -> None:
     if type(out) is not _ndarray:
         handles.before_numpy_writes(out)
         out = native.host_array_of(out)
-    if call.update is not None:
-        timing.in_numpy(call.update, _SMALL)(
-            a, b if call.has_exponent else native.quickest_form(b, a)
-        )
-    elif call.arity == 1:
-        _numpys(call)(a, out=out)
-    else:
-        _numpys(call)(a, b, out=out)
+    _computed(call, a, b, out)
 
 
 def updated(call: Call, x: Any, y: Any, out: Any) -> bool:

@@ -153,6 +153,9 @@ def assigned(x: Handle, key: Any, value: Any) -> bool:
     if a is not None and settings.small > 1 and handles.is_free_to_write(x):
         if native.stored_element(a, key, value):
             return True
+        if native.is_element(a, key) and type(value) in NUMBERS:
+            a[key] = value
+            return True
         if native.rank_of(a) == 1 and native.stored_at(a, _few_indices(key), value):
             return True
     return _assigned_part(x, key, value)

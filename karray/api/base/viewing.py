@@ -1,4 +1,4 @@
-"""The attributes and methods of arrays that read no more than one element.
+"""The attributes and methods of arrays that make views, or hand Python the elements.
 
 For a numeric array in the CPU's memory they call NumPy directly, which is quicker than any check.
 """
@@ -33,6 +33,11 @@ def _side(x: Handle) -> Any:
 def _in_memory(x: Any) -> Any:
     a = native.host_array_of(x)
     return handles.in_memory(x) if a is None and handles.is_array(x) else a
+
+
+def _values(x: Any) -> Any:
+    a = native.host_array_of(x)
+    return handles.host_of(x) if a is None else a
 
 
 def _is_dense(a: Any) -> bool:
@@ -200,6 +205,16 @@ def view(self: Any, dtype: Any = ..., type: Any = None) -> Any:
     return (
         general.view(self, dtype, type) if retyped is None else native.handle_of_view(self, retyped)
     )
+
+
+def tolist(self: Any) -> Any:
+    """The elements as nested lists of Python's numbers."""
+    return _values(self).tolist()
+
+
+def tobytes(self: Any, order: Any = "C") -> Any:
+    """A copy of the elements' bytes."""
+    return _values(self).tobytes() if order is _C else _values(self).tobytes(order)
 
 
 def item(self: Any, *args: Any) -> Any:

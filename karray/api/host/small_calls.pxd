@@ -29,6 +29,9 @@ cdef class ShortPath(Wrapper):
     cdef received(self, array)
     cdef called(self, Arguments args)
 
+cdef class FallbackPath(ShortPath):
+    cdef called(self, Arguments args)
+
 cdef class Product(Wrapper):
     cdef object _numpys
 

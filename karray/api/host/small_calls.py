@@ -12,6 +12,7 @@ from karray import native
 from karray.api.base import handles, routing
 from karray.api.base.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar
 from karray.api.base.entries import Wrapper
+from karray.dispatch.ops.fallback import is_watched as _is_watched
 from karray.launch import timing
 from karray.launch.device import CPU
 from karray.native import Arguments
@@ -246,6 +247,13 @@ class ShortPath(Wrapper):
         return args.passed_to(self.general)
 
 
+class FallbackPath(ShortPath):
+    """The short path of a function that has no kernel. A call that must be counted avoids it."""
+
+    def called(self, args: Arguments) -> Any:
+        return args.passed_to(self.general) if _is_watched() else ShortPath.called(self, args)
+
+
 class BuiltinPath(ShortPath):
     """The short path of a built-in function, which does not bind as a method."""
 
@@ -335,5 +343,6 @@ class Product(Wrapper):
 
 
 native.forward_calls(ShortPath, binds=True)
+native.forward_calls(FallbackPath, binds=True)
 native.forward_calls(BuiltinPath)
 native.forward_calls(Product, binds=True)

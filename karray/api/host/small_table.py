@@ -38,6 +38,11 @@ _BOUNDED = {
     *functions("norm solve inv det slogdet cholesky eigh eigvalsh eig eigvals", np.linalg),
     *functions("qr svd pinv lstsq matrix_power", np.linalg),
 }
+# Likewise, but these have no kernel.
+_BOUNDED_FALLBACKS = {
+    *functions("poly polyadd polyder polydiv polyfit polyint polymul polysub roots"),
+    *functions("i0 packbits unpackbits sort_complex unwrap"),
+}
 WRITERS = set(functions("copyto fill_diagonal place put put_along_axis putmask"))
 """The functions that write to their first argument."""
 _MAKERS = set(functions("empty zeros ones full arange linspace eye identity indices tri"))
@@ -163,6 +168,8 @@ def _path(
     work: Work | None,
     method: Any = None,
 ) -> ShortPath | None:
+    if original in _BOUNDED_FALLBACKS:
+        return small_calls.FallbackPath(numpys, positional, Threshold(0, None, 1))
     writes = original in WRITERS
     is_bounded = (is_bounded or writes or original in _BOUNDED) and original not in _GROWING
     measure = _GROWING.get(original) or _SPARING.get(original)

@@ -19,7 +19,7 @@ from karray.api.ufunc import dtypes, ufuncs
 
 _Method: TypeAlias = Callable[..., Any]
 
-_VIEWING = "reshape ravel transpose swapaxes squeeze diagonal view item"
+_VIEWING = "reshape ravel transpose swapaxes squeeze diagonal view item tolist tobytes"
 
 
 def _named(module: ModuleType, names: str) -> dict[str, _Method]:
@@ -89,8 +89,7 @@ def _install() -> None:
         },
         **{name: _cached(plain_reductions.of_function(name), name, f) for name, f in folds.items()},
         **{name: _on_host(name) for name in ("byteswap", "getfield", "setfield")},
-        **{name: _same_of_value(name) for name in ("tolist", "tobytes", "tofile")},
-        **{name: _same_of_value(name) for name in ("dump", "dumps")},
+        **{name: _same_of_value(name) for name in ("tofile", "dump", "dumps")},
         **{name: property(read) for name, read in _named(attributes, "base ctypes data").items()},
         **{
             name: _described(method, name, method.__doc__ or "")

@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,7 @@ from karray.api.ufunc.ufuncs import UFUNCS, Ufunc
 from karray.backends.base import NoFloat64Error
 from karray.dispatch.graph.storage import View
 from karray.lang.ops.table import OPERATIONS
+from karray.settings import settings
 
 # NumPy's `**` has exact paths for these Python exponents, in every inexact dtype.
 _POWERS = {(int, 2): "square", (int, -1): "reciprocal", (float, 0.5): "sqrt"}
@@ -147,6 +149,14 @@ def _method(ufunc: Ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str
     return getattr(ufunc_methods, method)(ufunc._numpy, *inputs, **options)
 
 
+def _are_small(inputs: tuple[Any, ...]) -> bool:
+    """Whether SciPy computes a call of its own ufunc, as NumPy computes a small call of its."""
+    if settings.array_scalars or not _OPERANDS.issuperset(map(type, inputs)):
+        return False
+    size = math.prod(np.broadcast_shapes(*[getattr(x, "shape", ()) for x in inputs]))
+    return values.is_small(values.common_device(inputs), size)
+
+
 def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     if overrides.claimants(overrides.UFUNCS, inputs, kwargs):
         return overrides.ufunc_turns(x, ufunc, method, inputs, kwargs)
@@ -156,7 +166,10 @@ def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: 
     if "where" in kwargs:
         # NumPy drops `out=None`, which says that unset results are intended, so restore it.
         kwargs.setdefault("out", (None,) * ufunc.nout)
-    if called and (kernel := ours or special.counterpart(ufunc) or gufuncs.OURS.get(ufunc)):
+    of_scipy = special.counterpart(ufunc) if called else None
+    if of_scipy and not kwargs and _are_small(inputs):
+        return mirroring.by_numpy(ufunc, *inputs)
+    if called and (kernel := ours or of_scipy or gufuncs.OURS.get(ufunc)):
         return kernel(*inputs, **kwargs)
     name = ufunc.__name__ if called else f"{ufunc.__name__}.{method}"
     written = inputs[0] if method == "at" else None

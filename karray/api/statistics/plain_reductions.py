@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from karray import native
 from karray.api.base import call_cache, routing, values
 from karray.api.base.arrays import Array
 from karray.api.base.call_cache import Action, Call
@@ -47,6 +48,10 @@ _SCANS = {"cumsum": "add", "cumprod": "multiply"}
 
 _UFUNCS_OF = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
 _UFUNCS_OF |= {"any": "logical_or", "all": "logical_and"}
+_WIDE = frozenset({np.float32, np.float64, np.complex128, np.int64})
+_KEPT_TYPES: dict[str, Any] = dict.fromkeys(("sum", "min", "max"), _WIDE)
+_KEPT_TYPES |= dict.fromkeys(("any", "all"), frozenset({np.bool}))
+"""For some reductions, the usual types of elements that are reduced with no cast."""
 
 
 def _has_long_rows(view: View) -> bool:
@@ -171,7 +176,11 @@ def of_function(name: str) -> Call:
     fold = _UFUNCS_OF.get(name, name)
     resolve = functools.partial(_action, fold) if fold in _NUMPYS or fold in _SCANS else None
     allows = _is_axis if name in _SCANS else _are_axes
-    return Call(numpys or small_table.count_nonzero, 1, resolve, allows=allows)
+    call = Call(numpys or small_table.count_nonzero, 1, resolve, allows=allows)
+    if name in _KEPT_TYPES:
+        call.loops, call.sums = native.InnerLoops(getattr(np, fold)), name == "sum"
+        call.reduced_types = _KEPT_TYPES[name]
+    return call
 
 
 def _of_reduce(name: str) -> Call:

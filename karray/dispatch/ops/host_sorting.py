@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from karray import native
 from karray.backends.cpu.threads import run_together, thread_count
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.layout import Shape
@@ -44,6 +45,7 @@ _SHARE = 2**16
 # Below this size, choosing a method would cost more than it could save.
 _TINY = 32
 _SAMPLES = 64
+_FLOAT64 = np.dtype(np.float64)
 # The number of float16 NaN patterns of each sign.
 _HALF_NANS = 2**10 - 1
 
@@ -221,6 +223,11 @@ def argsort(source: HostArray, axis: int, descending: bool, stable: bool) -> Hos
     keys = _mirrored(source) if descending else source
     if keys.size < _TINY:
         return keys.argsort(axis, stable=stable)
+    if keys.size < _PACKED_ARGSORT and keys.ndim == 1 and keys.dtype is _FLOAT64:
+        # With no equal keys there is only one order, which the unstable sort finds sooner.
+        order = keys.argsort(axis)
+        is_settled = not stable or native.ascends_strictly(keys, order)
+        return order if is_settled else keys.argsort(axis, stable=True)
     rows, threads = keys.swapaxes(axis, -1), _threads_for(keys.size)
     stable = (
         stable or rows.shape[-1] >= _LONG_ROW or (keys.dtype.kind != "f" and _takes_radix(rows))
