@@ -92,6 +92,7 @@ cdef class InnerLoops:
     cdef _loop(self, int kind)
     cpdef apply(self, x, y, out)
     cpdef reduce(self, array, bint from_zero)
+    cpdef multiply(self, x, y)
 
 cdef class DeviceFields:
     cdef public object engine
@@ -163,6 +164,7 @@ cpdef transposed(array)
 cpdef flattened(array)
 cpdef main_diagonal(array)
 cpdef real_part(array)
+cpdef array_of_numbers(items)
 cpdef empty_floats(Py_ssize_t length)
 cpdef retyped(array, dtype)
 cpdef sorted_position(array, value)

@@ -81,6 +81,10 @@ class InnerLoops:
         """`ufunc.reduce(array, None, array.dtype)`, from 0 or else from the first element."""
         return None
 
+    def multiply(self, x: Any, y: Any) -> Any:
+        """`x @ y` for small float64 matrices and vectors. The ufunc must be `matmul`."""
+        return None
+
 
 class IdentityMap:
     """Maps objects to values by identity. It does not keep those objects alive."""
@@ -285,6 +289,11 @@ def is_writable(x: Any) -> bool:
 def is_c_contiguous(x: Any) -> bool:
     """Whether this is a C-contiguous NumPy array."""
     return type(x) is _ndarray and x.flags.c_contiguous
+
+
+def array_of_numbers(items: Any) -> Any:
+    """`numpy.array(items)` for a few floats or integers in lists, if C is quicker. Else None."""
+    return None
 
 
 def is_element(array: Any, key: Any) -> bool:

@@ -11,6 +11,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.sequence cimport PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE
 from cpython.weakref cimport PyWeakref_NewRef
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
 from libc.string cimport memcmp, memcpy, memmove
@@ -215,6 +216,7 @@ _ndarray = np.ndarray
 _discard_handle = DISCARD_HANDLE
 cdef object _float64 = np.float64, _int64 = np.int64, _true = np.True_, _false = np.False_
 cdef object _spare_constant = np.zeros(()), _float64_dtype = np.dtype(np.float64)
+cdef object _int64_dtype = np.dtype(np.int64)
 cdef frozenset _NUMBERS = frozenset(
     {bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
 )

@@ -24,6 +24,7 @@ cdef extern from *:
 
 cdef enum:
     _BRIEF_BYTES = 1 << 18
+    _MOST_LISTED = 256
 
 
 cdef inline Py_ssize_t _within(index, Py_ssize_t extent) noexcept:
@@ -312,6 +313,54 @@ cpdef ascends_strictly(line, order):
             return False
         former = value
     return True
+
+
+cdef inline bint _is_sequence(x) noexcept:
+    # Without a GIL, another thread could change a list while its items are read.
+    return type(x) is tuple or (HAS_GIL and type(x) is list)
+
+
+cdef int _read_numbers(items, cnp.npy_intp *shape, int rank, double **end) noexcept:
+    """Append the numbers at `end`. Returns 1 if all are integers, 2 if any is a float, else 0."""
+    cdef Py_ssize_t at
+    cdef int kind = 1, own
+    if not _is_sequence(items) or PySequence_Fast_GET_SIZE(items) != shape[0]:
+        return 0
+    for at in range(shape[0]):
+        item = <object>PySequence_Fast_GET_ITEM(items, at)
+        if rank > 1:
+            own = _read_numbers(item, shape + 1, rank - 1, end)
+        else:
+            own = _as_double(item, end[0]) * (1 if type(item) is int else 2)
+            end[0] += 1
+        if not own:
+            return 0
+        kind = max(kind, own)
+    return kind
+
+
+cpdef array_of_numbers(items):
+    cdef cnp.npy_intp shape[3]
+    cdef double numbers[_MOST_LISTED]
+    cdef double *end = numbers
+    cdef Py_ssize_t size = 1, at
+    cdef int rank = 0, kind
+    first = items
+    while rank < 3 and _is_sequence(first):
+        shape[rank] = PySequence_Fast_GET_SIZE(first)
+        if not 0 < shape[rank] <= _MOST_LISTED // size:
+            return None
+        first, size, rank = <object>PySequence_Fast_GET_ITEM(first, 0), size * shape[rank], rank + 1
+    if not (rank and (kind := _read_numbers(items, shape, rank, &end))):
+        return None
+    made = _new_array(_float64_dtype if kind == 2 else _int64_dtype, rank, shape, NULL, NULL, 0)
+    cdef char *data = cnp.PyArray_BYTES(<cnp.ndarray>made)
+    if kind == 2:
+        memcpy(data, numbers, size * sizeof(double))
+    else:
+        for at in range(size):
+            (<cnp.int64_t *>data)[at] = <cnp.int64_t>numbers[at]
+    return made
 
 
 cpdef empty_floats(Py_ssize_t length):

@@ -34,6 +34,8 @@ cdef enum:
     _BRIEF = 500
     # NumPy reduces more elements than this in several calls of the loop.
     _MOST_REDUCED = 8192
+    # A product of so few multiplications is too brief for other threads to want the GIL.
+    _MOST_MULTIPLIED = 8192
     # Python's numbers, which take the type of the other operand if they can.
     _WEAK_INT = -1
     _WEAK_FLOAT = -2
@@ -247,3 +249,40 @@ cdef class InnerLoops:
         if loop.run(data, extent.size - skipped, strides):
             return None
         return _number_in(<cnp.ndarray>array, <char *>total)
+
+    cpdef multiply(self, x, y):
+        cdef cnp.npy_intp shape[2]
+        cdef cnp.npy_intp of_x[4]
+        cdef cnp.npy_intp of_y[4]
+        if not (_read_matrix(x, 1, of_x) and _read_matrix(y, 0, of_y) and of_x[1] == of_y[0]):
+            return None
+        cdef _Loop loop = <_Loop>self._loop(cnp.NPY_DOUBLE)
+        cdef bint has_rows = RANK_OF(x) == 2, has_columns = RANK_OF(y) == 2
+        if loop.function == NULL or of_x[0] * of_x[1] * of_y[1] > _MOST_MULTIPLIED:
+            return None
+        shape[0], shape[has_rows] = of_x[0], of_y[1]
+        made = _new_array(_float64_dtype, has_rows + has_columns, shape, NULL, NULL, 0)
+        cdef char *data[3]
+        cdef cnp.npy_intp counts[4]
+        cdef cnp.npy_intp strides[9]
+        data[:] = [cnp.PyArray_BYTES(x), cnp.PyArray_BYTES(y), cnp.PyArray_BYTES(made)]
+        counts[:] = [1, of_x[0], of_x[1], of_y[1]]
+        strides[:] = [0, 0, 0, of_x[2], of_x[3], of_y[2], of_y[3], 8 * of_y[1] * (of_x[0] > 1), 8 * (of_y[1] > 1)]
+        PyUFunc_getfperr()
+        loop.function(data, counts, strides, loop.data)
+        if PyUFunc_getfperr():
+            return None
+        return made if has_rows or has_columns else new_float64((<double *>data[2])[0])
+
+
+cdef inline bint _read_matrix(x, int vector_axis, cnp.npy_intp *words) noexcept:
+    """Put a float64 matrix's two extents and strides in `words`. A vector lies along one axis."""
+    cdef int rank = rank_of(x), axis
+    if not (0 < rank <= 2 and _dtype_of(x) is _float64_dtype and cnp.PyArray_ISALIGNED(<cnp.ndarray>x)):
+        return False
+    words[0], words[1], words[2], words[3] = 1, 1, 0, 0
+    for axis in range(rank):
+        words[axis if rank == 2 else vector_axis] = EXTENT_OF(x, axis)
+        # NumPy gives an axis of length 1 no stride, and the loop picks its routine by the strides.
+        words[2 + (axis if rank == 2 else vector_axis)] = cnp.PyArray_STRIDE(<cnp.ndarray>x, axis) * (EXTENT_OF(x, axis) != 1)
+    return 0 < words[0] <= _BRIEF and 0 < words[1] <= _BRIEF

@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import sysconfig
 import warnings
 
 import numpy as np
@@ -13,6 +14,7 @@ from karray.api.ufunc.ufuncs import CACHED
 
 pytestmark = pytest.mark.skipif(not native.IS_COMPILED, reason="only C calls the loops directly")
 
+HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 UFUNCS = sorted((x for x in CACHED if x is not np.power), key=lambda x: x.__name__)
 NUMBERS = 2, -3, 0.3, 1e-50, 1e50, 2**53 + 1, True, np.float64(1.7), np.int64(3), np.float32(0.1)
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-320, 1e308, 1e-30, -700.0, -800.0]
@@ -138,3 +140,35 @@ def test_operators_give_what_numpys_do(code, configure):
         function, line = getattr(operator, name), values(code, (9,))
         ours = ka.array(other) if type(other) is np.ndarray else other
         assert outcome(function, ka.array(line), ours) == outcome(function, line, other), name
+
+
+def test_a_small_product_has_numpys_bits():
+    loops = native.InnerLoops(np.matmul)
+
+    def operands(rows, columns, seed):
+        whole = values("d", (2 * rows, 2 * columns), seed) - 4
+        part = whole[:rows, :columns]
+        return part, part.copy(), part.copy("F"), whole[::2, ::2], part[::-1], part[:, ::-1]
+
+    for n, k, m in itertools.product((1, 2, 3, 8, 17), repeat=3):
+        lefts, rights = operands(n, k, 0), operands(k, m, 1)
+        rows, columns = [x[0] for x in lefts], [y[:, 0] for y in rights]
+        pairs = itertools.product((*lefts, *rows), (*rights, *columns))
+        for x, y in (*pairs, *((x, x.T) for x in lefts), *((x.T, x) for x in lefts)):
+            found, expected = loops.multiply(x, y), x @ y
+            assert shown(found) == shown(expected), (x.shape, x.strides, y.shape, y.strides)
+    assert loops.multiply(np.ones((2, 3)), np.ones(2)) is None
+    assert loops.multiply(np.full(2, 1e200), np.full(2, 1e200)) is None
+
+
+LISTS = [[1, 2], (1.5, 2), [[1, 2], (3, -0.0)], [[[np.float64(1)], [2**52]]]]
+OTHERS = [[], [[]], [1, True], [[1], [2, 3]], [[1], 2], [1, [2]], [2**53 + 1], [1j], ["1"]]
+OTHERS += [[np.float32(1)], [[[[1]]]], [1.0] * 257, 1.0, range(2)]
+
+
+@pytest.mark.parametrize("items", LISTS + OTHERS)
+def test_a_list_of_numbers_becomes_the_array_that_numpy_makes(items):
+    made = native.array_of_numbers(items)
+    is_taken = any(items is x for x in LISTS) and (HAS_GIL or type(items) is tuple)
+    assert (made is not None) == is_taken
+    assert made is None or shown(made) == shown(np.array(items))

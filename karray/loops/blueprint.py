@@ -35,6 +35,8 @@ BUDGET = 2**24
 An iteration that would take the total to twice this is left to Python. Its inner loops are then
 compiled, and those can pause.
 """
+CALL_WORK = 200
+"""The work that is charged for a call through Python's API."""
 LOG_BYTES, LOG_SLACK_BYTES = 2**20, 2**18
 """The undo log's size, and slack for element stores, which check for room once per iteration."""
 ARENA_BYTES, ARENA_PAUSE_BYTES = 2**23, 2**19

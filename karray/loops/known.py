@@ -13,9 +13,31 @@ from karray.api.ufunc import ufuncs
 from karray.backends import diskcache
 from karray.lang.frontend import source
 from karray.lang.frontend.codes import as_written
+from karray.lang.values.symbol import NUMBER_TYPES
 
 _MODULES = {"karray": "numpy", "karray.linalg": "numpy.linalg"}
 _MODULES |= {name: name for name in ("builtins", "math", "cmath")}
+
+
+_OF_NUMPY = """
+    all amax amin any arange argmax argmin around array asarray clip copy count_nonzero cross cumsum
+    dot empty empty_like eye flip full full_like identity inner interp linalg.norm matmul max mean
+    min nonzero ones ones_like outer prod ravel reshape round searchsorted std sum trace transpose
+    var where zeros zeros_like
+"""
+_OF_PYTHON = """
+    abs all any bool complex divmod enumerate float int len max min pow range reversed round sum zip
+"""
+_CALLED = {f"numpy.{name}" for name in _OF_NUMPY.split()}
+_CALLED |= {f"builtins.{name}" for name in _OF_PYTHON.split()}
+
+
+def can_be_called(name: str) -> bool:
+    """Whether `tracing/functions.py`, which takes long to import, has a function of this name."""
+    module, _, own = name.partition(".")
+    found = vars(np).get(own) if module == "numpy" else None
+    is_number = isinstance(found, type) and found in NUMBER_TYPES
+    return name in _CALLED or module in ("math", "cmath") or is_number or type(found) is np.ufunc
 
 
 def name_of(value: Any) -> str | None:

@@ -14,6 +14,7 @@ import marshal
 import math
 import struct
 import sys
+import time
 from types import CodeType, FrameType
 from typing import Any
 
@@ -25,7 +26,7 @@ from karray.launch import background, descriptions, timing
 from karray.launch.device import CPU
 from karray.loops import blueprint, routines, runtime, syntax
 from karray.loops.blueprint import Blueprint
-from karray.loops.survey import Survey
+from karray.loops.survey import DEEPEST_CALLS, Survey
 from karray.settings import settings
 
 _OPERATION_NS = 30
@@ -84,6 +85,7 @@ class Record:
         self.refusal: tuple[str, Location] | None = None
         self.traced: Any = None
         """A trace that waits until the loop has cost as much as compiling it will."""
+        self.warm_at = time.perf_counter_ns()
         self.may_be_large = self.is_timed = self.has_looked = False
 
     def locals_in(self, frame: FrameType) -> dict[str, Any]:
@@ -157,15 +159,21 @@ def _compile(site: runtime.Site, source: str, plan: Blueprint) -> None:
         diskcache.write(key, marshal.dumps(latest))
 
 
+def _survey(site: runtime.Site, frame: FrameType) -> Survey:
+    loop = site.record.loop
+    names = collections.ChainMap(site.record.locals_in(frame), frame.f_globals, frame.f_builtins)
+    statements = [syntax.header_of(loop), *loop.body]
+    return Survey(statements, site.filename, lambda name: names.get(name, runtime.MISSING))
+
+
 def _first_look(site: runtime.Site, frame: FrameType) -> None:
     record = site.record = Record(site, frame.f_code)
     site.due, site.note = site.heat, None
     if not frame.f_code.co_flags & inspect.CO_OPTIMIZED and frame.f_locals is not frame.f_globals:
         return _refuse(site, "it is in the body of a class, or runs under `exec`")
-    names = collections.ChainMap(record.locals_in(frame), frame.f_globals, frame.f_builtins)
-    survey = Survey(record.loop, lambda name: names.get(name, runtime.MISSING))
+    survey = _survey(site, frame)
     if objection := survey.objection():
-        return _refuse(site, objection[0], Location(site.filename, objection[1]))
+        return _refuse(site, *objection)
     site.weight += survey.weight_of_calls()
     site.runs_to_end = syntax.runs_to_end(record.loop)
     record.size, record.may_be_large = survey.size(), survey.may_work_on_large_arrays()
@@ -189,6 +197,10 @@ def _time_of_a_turn(site: runtime.Site) -> int | None:
     return int(measured)
 
 
+def _time_since_warm(site: runtime.Site) -> int:
+    return int(time.perf_counter_ns() - site.record.warm_at) // _OPERATION_NS
+
+
 def _traced(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None) -> Any:
     """Trace the loop. Returns a `root.Trace`, or None if it is refused.
 
@@ -196,13 +208,15 @@ def _traced(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None) -
     because it treats any exception as a reason not to compile, and so would swallow one from a
     signal handler.
     """
-    record, traced = site.record, []
+    record, survey, traced = site.record, _survey(site, frame), []
     values = record.locals_in(frame)
     cells = frozenset(name for name in values if record.places[name][1])
     given = values, cells, frame.f_globals, frame.f_builtins, steps and steps.given, site.depth
 
     def trace() -> None:
         try:
+            if objection := survey.objection(DEEPEST_CALLS):
+                raise KernelError(*objection)
             from karray.loops.tracing import root
 
             traced.append(root.trace(root.Request(record.loop, site.filename, *given)))
@@ -250,6 +264,9 @@ def _consider(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None)
         return _weigh(site)
     if site.heat < _LEAST_RUN * site.runs:
         return _leave_short_runs(site)
+    # The heat is an estimate, which counts branches that are never taken.
+    if site.heat > (most := blueprint.WARM + _time_since_warm(site)):
+        site.heat, site.runs = most, site.runs * most // site.heat
     cost = _COMPILING * max(record.size, _USUAL_SIZE) // _USUAL_SIZE + _loading()
     waits = _work_left(site, steps) > _TIMES_TO_WAIT * cost
     if not record.has_looked and (waits or site.heat > min(_LOOKING, cost)):

@@ -14,6 +14,7 @@ from cpython.list cimport PyList_GET_SIZE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memcpy
@@ -190,7 +191,7 @@ cdef int _ARENA = blueprint.ARENA, _SMALL = blueprint.SMALL, _SIZE_SHIFT = bluep
 cdef int _OUTBOX = blueprint.OUTBOX
 cdef int _PAUSED = blueprint.PAUSED, _EXHAUSTED = blueprint.EXHAUSTED
 cdef int _FIRST_OWN = blueprint.OPERANDS + blueprint.OPERAND_WORDS
-cdef int64_t _BUDGET = blueprint.BUDGET
+cdef int64_t _BUDGET = blueprint.BUDGET, _CALL_WORK = blueprint.CALL_WORK
 cdef size_t _LOG_AT = 8 * blueprint.MOST_WORDS
 cdef size_t _ARENA_AT = _LOG_AT + blueprint.LOG_BYTES + blueprint.LOG_SLACK_BYTES
 cdef size_t _OUTBOX_AT = _ARENA_AT + blueprint.ARENA_BYTES
@@ -462,8 +463,12 @@ cdef class Site:
         if not self.is_off and self.count():
             self.attend(None)
 
-    def __pos__(self):
+    cdef inline void begin_run(self) noexcept:
         self.runs += 1
+        self._interpreted, self._worked = _interpreted, _worked
+
+    def __pos__(self):
+        self.begin_run()
         self.observe()
 
     def __neg__(self):
@@ -471,7 +476,7 @@ cdef class Site:
         return True
 
     def __iter__(self):
-        self.runs += 1
+        self.begin_run()
         return self
 
     def __next__(self):
@@ -497,10 +502,9 @@ cdef class Site:
                 _interpreted += length * self.weight
                 _worked += length * self.weight
                 return iterable
-        self.runs += 1
+        self.begin_run()
         steps = Steps.__new__(Steps)
         steps.site, steps.given, steps.iterator = self, given, iter(iterable)
-        self._interpreted, self._worked = _interpreted, _worked
         return steps
 
     cdef inline bint counted_whole(self, Py_ssize_t length) noexcept:
@@ -627,6 +631,7 @@ cdef class Site:
         self._fits = True
         if program.needs_solitude and not other_threads.are_absent():
             return -1
+        cdef int64_t calls = _calls
         status = program.run(workspace, _BUDGET // self.weight + 1, position)
         if words[_DONE]:
             if steps is not None:
@@ -634,7 +639,7 @@ cdef class Site:
             old = program.publish(frame, words, inputs)
         kept = words[_DONE] * self.weight + words[_KEPT]
         _worked += kept
-        gain[0] += kept - (words[_SPENT] - words[_KEPT]) // 32
+        gain[0] += max(kept - (_calls - calls) * _CALL_WORK, 0) - (words[_SPENT] - words[_KEPT]) // 32
         self.native_turns += words[_DONE]
         if _stopwatches:
             program.statuses[status] = program.statuses.get(status, 0) + 1

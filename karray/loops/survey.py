@@ -1,6 +1,7 @@
 """A quick look at the values that a warm loop uses, which avoids most traces that would fail."""
 
 import ast
+import collections
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from karray.api.base import handles
+from karray.lang.errors import Location
 from karray.lang.frontend import source
 from karray.lang.frontend.codes import as_written
 from karray.lang.values.symbol import NUMBER_TYPES
@@ -18,7 +20,7 @@ from karray.loops.runtime import MISSING, follow, sample_of
 from karray.settings import settings
 
 _BYTECODE_PER_OPERATION, _NODES_PER_OPERATION = 8, 2
-_DEEPEST_CALLS = 3
+DEEPEST_CALLS = 3
 _INDEXED = list, tuple, dict, str, range
 
 
@@ -46,11 +48,15 @@ def _holds_large(value: Any) -> bool:
 
 
 class Survey:
-    """The survey of one loop. `lookup` gives a name's current value, or `MISSING`."""
+    """The survey of a loop's statements, or of those of a function that it calls.
 
-    def __init__(self, loop: syntax.Loop, lookup: Callable[[str], Any]) -> None:
-        self._lookup = lookup
-        self._statements = [syntax.header_of(loop), *loop.body]
+    `lookup` gives a name's current value, or `MISSING`.
+    """
+
+    def __init__(
+        self, statements: list[ast.stmt], filename: str, lookup: Callable[[str], Any]
+    ) -> None:
+        self._statements, self._filename, self._lookup = statements, filename, lookup
         self._nodes = [node for statement in self._statements for node in ast.walk(statement)]
         stored = (x for x in self._nodes if type(x) is ast.Name and type(x.ctx) is ast.Store)
         self._assigned = {name.id for name in stored}
@@ -85,23 +91,51 @@ class Survey:
         is_method = _is_array(owner) or type(owner) in NUMBER_TYPES
         is_outer = known.name_of(owner) and getattr(node.func, "attr", None) == "outer"
         is_method |= type(owner) is list and getattr(node.func, "attr", None) == "append"
-        if is_method or is_outer or known.name_of(callee) or _function_of(callee):
+        if is_method or is_outer or _function_of(callee):
             return None
+        if name := known.name_of(callee):
+            is_known = known.can_be_called(name)
+            return None if is_known else f"it calls {name.removeprefix('builtins.')}"
         is_draw = streams.of_function(callee) is not None
         return None if is_draw else f"it calls {ast.unparse(node.func)}"
 
-    def objection(self) -> tuple[str, int] | None:
-        """A reason why every iteration would go back to Python, with its line, or None."""
+    def _of_call(self, node: Any) -> "Survey | None":
+        """The survey of the statements that a call of the program's own function always runs."""
+        callee = self._fixed_value_of(node.func) if type(node) is ast.Call else None
+        if not (function := _function_of(callee)):
+            return None
+        code = as_written(function.__code__)
+        if (tree := source.definition_of(code)) is None:
+            return None
+        given = [callee.__self__] if type(callee) is MethodType else []
+        if ast.Starred not in map(type, node.args):
+            given += map(self._fixed_value_of, node.args)
+        own = dict.fromkeys((*code.co_varnames, *code.co_cellvars, *code.co_freevars), MISSING)
+        own |= zip(code.co_varnames[: code.co_argcount], given, strict=False)
+        names = collections.ChainMap(own, function.__globals__, function.__builtins__)
+        survey = Survey(tree.body, code.co_filename, lambda name: names.get(name, MISSING))
+        survey._statements = syntax.up_to_a_return(tree.body)
+        return survey
+
+    def objection(self, depth: int = 0) -> tuple[str, Location] | None:
+        """A reason why every iteration would go back to Python, with its place, or None.
+
+        Calls are followed to this `depth`, which means reading the functions' source.
+        """
         for statement in syntax.unconditional(self._statements):
             own = filter(None, map(self._objection_to, syntax.evaluated_by(statement)))
             if reason := syntax.objection(statement) or next(own, None):
-                return reason, statement.lineno
+                return reason, Location(self._filename, statement.lineno)
+            called = map(self._of_call, syntax.evaluated_by(statement) if depth else ())
+            for survey in filter(None, called):
+                if found := survey.objection(depth - 1):
+                    return found
         return None
 
     def _called(self) -> Iterator[Any]:
         """The program's functions that the loop calls, once per call site, and their arrays."""
         found = [self._value_of(x.func) for x in self._nodes if type(x) is ast.Call]
-        for _ in range(_DEEPEST_CALLS):
+        for _ in range(DEEPEST_CALLS):
             callers, found = found, []
             for caller in callers:
                 if function := _function_of(caller):

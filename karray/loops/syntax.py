@@ -125,6 +125,14 @@ def unconditional(statements: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
             yield from unconditional(statement.body)
 
 
+def up_to_a_return(statements: list[ast.stmt]) -> list[ast.stmt]:
+    """A function's statements, up to and including the first in which it may return."""
+    for count, statement in enumerate(statements, 1):
+        if ast.Return in map(type, _statements_in(statement)):
+            return statements[:count]
+    return statements
+
+
 def objection_in(loop: Loop) -> tuple[str, int] | None:
     """Why no iteration can be compiled for any values, with the line, or None."""
     for statement in unconditional([header_of(loop), *loop.body]):

@@ -68,26 +68,35 @@ cdef class Call:
     """
 
     cdef object function
-    cdef tuple operands, result, constants
+    cdef tuple constants
+    cdef bytes forms
+    cdef Py_ssize_t count
 
     def __init__(self, function, operands, result, constants):
-        self.function, self.operands = function, operands
-        self.result, self.constants = result, constants
+        self.function, self.constants, self.count = function, constants, len(operands)
+        self.forms = np.array([*operands, result], np.int8).tobytes()
 
     cdef bint apply(self, int64_t *first) except -1:
         cdef int64_t *words = first
+        cdef signed char *forms = <signed char *><char *>self.forms
         cdef int place, rank, axis
+        cdef Py_ssize_t at, total = self.count + len(self.constants)
         cdef cnp.ndarray array
-        given = []
-        for place, rank in self.operands:
-            if rank < 0:
-                given.append(<object><PyObject *>words[0] if place < 0 else _number_at(place, words))
+        given = PyTuple_New(total)
+        for at in range(total):
+            if at >= self.count:
+                operand = self.constants[at - self.count]
+            elif (rank := forms[2 * at + 1]) < 0:
+                place = forms[2 * at]
+                operand = <object><PyObject *>words[0] if place < 0 else _number_at(place, words)
                 words += 2
             else:
-                given.append(_array_at(_DTYPES[place], rank, words, False))
+                operand = _array_at(_DTYPES[forms[2 * at]], rank, words, False)
                 words += 1 + 2 * rank
-        result = self.function(*given, *self.constants)
-        place, rank = self.result
+            Py_INCREF(operand)
+            PyTuple_SET_ITEM(given, at, operand)
+        result = PyObject_Vectorcall(self.function, PySequence_Fast_ITEMS(given), total, NULL)
+        place, rank = forms[2 * self.count], forms[2 * self.count + 1]
         if rank < 0:
             return _put_number(place, result, first)
         if type(result) is not _ndarray:
@@ -104,8 +113,14 @@ cdef class Call:
         return True
 
 
+cdef int64_t _calls = 0
+"""How many calls native code has made. They take as long as they would in Python."""
+
+
 cdef int64_t _call(PyObject *call, int64_t *words) noexcept:
     """Make a call. If it fails this returns 0, and Python repeats it and raises the error."""
+    global _calls
+    _calls += 1
     try:
         return (<Call>call).apply(words)
     except Exception:

@@ -212,7 +212,8 @@ class Crossing:
         if (lent := self._lent.get(x)) is not None:
             return lent
         if not is_array and _is_among(kind, containers.KINDS):
-            self._exchange_within(x, depth)
+            if not is_plain_sequence(x):
+                self._exchange_within(x, depth)
             return x
         lent = self._counterpart(x, depth)
         if lent is not x or kind is _ndarray:

@@ -140,10 +140,19 @@ cdef extern from *:
     static _Thread_local void *relaying;
     enum { POWER = 12, COMPARISONS, GETITEM = COMPARISONS + 6, SETITEM, DELITEM, SETATTR };
 
+    /* Only the GIL keeps other threads from changing the list meanwhile. */
+    static int is_short_list_of_numbers(PyObject *x) {
+        if (!(HAS_GIL && PyList_CheckExact(x) && PyList_GET_SIZE(x) < 16)) return 0;
+        for (Py_ssize_t n = 0; n < PyList_GET_SIZE(x); n++)
+            if (!PyLong_CheckExact(PyList_GET_ITEM(x, n)) && !PyFloat_Check(PyList_GET_ITEM(x, n))) return 0;
+        return 1;
+    }
+
     static int are_plain(PyObject *kinds, PyObject *const *items, Py_ssize_t count, int depth) {
         for (Py_ssize_t n = 0; n < count; n++) {
             PyObject *x = items[n];
             if (PyLong_CheckExact(x) || PyFloat_CheckExact(x) || PyBool_Check(x)) continue;
+            if (is_short_list_of_numbers(x)) continue;
             if (PyTuple_CheckExact(x) && depth && PyTuple_GET_SIZE(x) < 16) {
                 if (!are_plain(kinds, ITEMS_OF(x), PyTuple_GET_SIZE(x), depth - 1)) return 0;
             } else if (PySet_Contains(kinds, (PyObject *)Py_TYPE(x)) != 1) return PyErr_Clear(), 0;

@@ -1,7 +1,9 @@
 """When a loop is compiled, and how its native code lives beside the rest of Python."""
 
 import ast
+import builtins
 import gc
+import math
 import pickle
 import signal
 import sys
@@ -14,8 +16,10 @@ import pytest
 
 import karray as ka
 from bench.compiled_loops import QUICK
+from karray.lang.errors import KernelError
 from karray.launch import background
-from karray.loops import blueprint, promotion, runtime
+from karray.loops import blueprint, known, promotion, runtime
+from karray.loops.tracing import functions, inlining, root
 from karray.runner import loop_sites
 from karray.runner.line_profile import LineProfile
 from tests.loops.running import Program
@@ -30,6 +34,7 @@ def when_hot(configure, no_disk_cache, monkeypatch):
     configure(compile="hot")
     # How long turns take depends on the machine's load.
     monkeypatch.setattr(promotion, "_time_of_a_turn", lambda site: site.turn_cost)
+    monkeypatch.setattr(promotion, "_time_since_warm", lambda site: site.heat)
 
 
 def test_a_short_loop_is_not_looked_at(when_hot):
@@ -162,6 +167,56 @@ def test_a_while_goes_on_uncounted_from_the_turn_at_which_it_is_refused(when_hot
     assert not program.differences(n=100_000)
     (site,) = program.sites
     assert site.is_off and not any(True for _ in site)
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("return np.linalg.inv(m)", "it calls numpy.linalg.inv"),
+        ("return isinstance(m, int)", "it calls isinstance"),
+        ("table[m.size] = 0", "it stores into a dict"),
+        ("return self.inner(table)", "it stores into a dict"),
+        ("if m.size: return 1\n    return sorted(m)", None),
+        ("if not m.size: print(m)", None),
+    ],
+)
+def test_a_function_that_cannot_be_compiled_is_found_without_a_trace(
+    no_disk_cache, monkeypatch, body, reason
+):
+    traces = []
+    monkeypatch.setattr(root, "trace", lambda request: traces.append(request) or 1 / 0)
+    program = Program(
+        f"class A:\n  def inner(self, d): d[len(d)] = 0\n  def f(self, m):\n    {body}\n"
+        "a, m, table = A(), np.eye(2), {}\nfor i in range(3): a.f(m)\n"
+    )
+    assert not program.differences()
+    assert (program.refusals == [reason], len(traces)) == (bool(reason), not reason)
+
+
+def test_the_first_look_knows_which_functions_the_tracer_has():
+    modules = {"builtins": builtins, "math": math, "numpy": np, "numpy.linalg": np.linalg}
+    for name in (f"{module}.{own}" for module, found in modules.items() for own in dir(found)):
+        try:
+            is_traced = bool(name in inlining._OF_ITERABLES or functions.named(name))
+        except KernelError:
+            is_traced = False
+        assert known.can_be_called(name) == is_traced, name
+
+
+def test_a_loop_is_no_hotter_than_the_time_that_has_passed(when_hot, monkeypatch):
+    monkeypatch.setattr(promotion, "_time_since_warm", lambda site: 0)
+    program = Program("i = 0\nwhile i < n:\n    i += 1\n")
+    assert not program.differences(n=2_000_000)
+    assert not program.sites[0].record.compiled
+
+
+def test_a_while_is_not_charged_for_what_runs_between_its_runs(when_hot):
+    program = Program(
+        "for i in range(99):\n  for j in range(50): k = j\n  while k < 51:\n    k += 1\n"
+    )
+    program.on_karray()
+    site = program.sites[2]
+    assert site.heat == 99 * 3 * site.weight
 
 
 def test_a_fault_of_the_compiler_leaves_the_loop_to_python(no_disk_cache, monkeypatch):

@@ -272,3 +272,16 @@ def test_a_mixin_converts_even_if_only_the_library_makes_its_instances(python):
         print(library.apply_subclass())
     """
     assert python(*RUN, "s.py", s=script) == (0, "[2. 2.]\n", "")
+
+
+def test_a_reshaped_result_is_taken_over_only_if_the_library_keeps_no_part_of_it(python):
+    script = """
+        import numpy as np, strict_library as library
+        for keeps in (False, True):
+            x = library.reshaped(keeps)
+            before = x + 1
+            for kept in library.kept:
+                library.fill(library.the_kept(), 5)
+            print(before.sum(), x.sum(), x.base is None)
+    """
+    assert python(*RUN, "s.py", s=script) == (0, "8.0 4.0 True\n8.0 20.0 False\n", "")

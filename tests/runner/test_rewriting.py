@@ -83,6 +83,11 @@ def gates_in(source):
         ("def f(a):\n d = {}\n for d in a: d.get(1)", 1),
         ("def f(a):\n d = {}\n with a as d: d.get(1)", 1),
         ("import numpy as np\nnp.random.RandomState(1)", 1),
+        ("import numpy as np\na = np.zeros(9)\ndef f(k, x): a[k] = x; a.put(k, x)", 0),
+        ("import numpy as np\ndef f(k, x):\n a = np.zeros(9, like=x)\n a[k] = x", 1),
+        ("import re\np = re.compile('')\ndef f(s):\n m = p.match(s)\n return m.group(s)", 0),
+        ("import re\ndef f(p, s):\n m = p.match(s)\n return m.group(s)", 2),
+        ("import collections as c\nq = c.Counter()\nq.f = id\nq.f(q)", 1),
     ],
 )
 def test_only_what_may_reach_a_library_is_checked(source, count):
@@ -227,3 +232,10 @@ def test_numba_and_kernels_compile_the_programs_functions(python):
     """
     result = python(*RUN, "s.py", s=script, helper="def double(v): return 2 * v")
     assert result == (0, "42.0 [12. 12. 12. 12.] True []\n", "")
+
+
+def test_a_modules_warning_points_at_its_importer(python):
+    old = "import warnings\nwarnings.warn('old', DeprecationWarning, stacklevel=2)"
+    expected = python("s.py", s="import old", old=old)
+    assert "s.py:1: DeprecationWarning" in expected[2]
+    assert python(*RUN, "s.py") == expected

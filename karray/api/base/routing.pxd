@@ -14,6 +14,8 @@ from karray.settings cimport Settings
 
 cdef Settings settings
 cdef object _ndarray, _bool, _float64, _void, _SMALL, CPU
+cdef object _dot
+cdef native.InnerLoops _MATMUL
 cdef frozenset NUMBERS
 
 @cython.locals(is_plain=bint, loops=native.InnerLoops)
@@ -38,7 +40,7 @@ cpdef foreign(ufunc, tuple inputs)
 cpdef applied(Call call, x, y)
 cdef bint _is_on_cpu(x, y, out) except -1
 cdef _resident(x)
-@cython.locals(is_numpys=bint, largest=double, ranks=int)
+@cython.locals(largest=double, ranks=int)
 cpdef product(numpys, x, y)
 cdef _update(Call call, a, b, out)
 cpdef bint updated(Call call, x, y, out) except -1

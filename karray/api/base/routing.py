@@ -26,6 +26,7 @@ from karray.settings import TIMES_COPIED, settings
 
 _ndarray, _bool, _float64, _void = np.ndarray, np.bool, np.float64, np.void
 _SMALL = timing.SMALL
+_dot, _MATMUL = np.ndarray.dot, native.InnerLoops(np.matmul)
 
 
 def _computed(call: Call, a: Any, b: Any, out: Any) -> Any:
@@ -272,8 +273,12 @@ def product(numpys: Any, x: Any, y: Any) -> Any:
     a, b = _resident(x), _resident(y)
     ranks = native.rank_of(a) * native.rank_of(b)
     largest = max(native.size_of(a), native.size_of(b)) if ranks > 2 else 0
-    is_numpys = ranks > 0 and largest < settings.small and _is_on_cpu(x, y, None)
-    return handles.answer(timing.in_numpy(numpys)(a, b)) if is_numpys else None
+    if not (ranks > 0 and largest < settings.small and _is_on_cpu(x, y, None)):
+        return None
+    # `dot` chooses among the routines of BLAS in its own way.
+    timed = timing.in_numpy(numpys)
+    result = _MATMUL.multiply(a, b) if timed is numpys and numpys is not _dot else None
+    return handles.answer(timed(a, b) if result is None else result)
 
 
 def _update(call: Call, a: Any, b: Any, out: Any) -> None:

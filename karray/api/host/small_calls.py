@@ -201,7 +201,8 @@ class ShortPath(Wrapper):
 
     `written` is the position of an argument that the function writes to, and `takes_out` allows
     `out=`. A function that `makes_arrays` puts them on the default device, whatever it is given.
-    If a sole integer is the length of its result, `of_length` is the equivalent for that call.
+    If a sole integer is the length of its result, `of_length` is the equivalent for that call. A
+    function that `takes_lists` only turns a sole list of numbers into an array.
     """
 
     def __init__(
@@ -216,10 +217,12 @@ class ShortPath(Wrapper):
         takes_out: Any = False,
         makes_arrays: Any = False,
         of_length: Any = None,
+        takes_lists: Any = False,
     ) -> None:
         self._positional, self._threshold = positional, threshold
         self._is_bounded, self._numpys, self.direct = is_bounded, numpys, of_length
         self._method, self._written, self._makes_arrays = method, written, makes_arrays
+        self._takes_lists = takes_lists
         self._refused = NOT_FOR_NUMPY - {"out"} if takes_out else NOT_FOR_NUMPY
 
     def before(self, general: Any) -> _Function:
@@ -294,6 +297,10 @@ def _answer(path: ShortPath, args: Arguments) -> Any:
     for name in args.names:
         if name in path._refused:
             return _DECLINED
+    if path._takes_lists and args.total == 1 and handles.default_device() is CPU:
+        made = native.array_of_numbers(args.at(0))
+        if made is not None and native.size_of(made) < settings.small:
+            return handles.wrap(made)
     is_method = False
     for position in range(args.total):
         shown = _shown(args.at(position), args)

@@ -185,6 +185,7 @@ def _path(
         takes_out=original is np.take,
         makes_arrays=original in _MAKERS,
         of_length=_OF_A_LENGTH.get(original),
+        takes_lists=original in (np.array, np.asarray),
     )
 
 

@@ -97,7 +97,7 @@ def through_python(
     first = state.address_of(blueprint.OPERANDS)
     succeeded = state.invoke(state.routine("runtime", "call"), ir.INT64, call, first)
     watch.notice(succeeded == 0, f"{name} raised an error, or gave a result of another kind")
-    state.charge(200)
+    state.charge(blueprint.CALL_WORK)
     if result is None:
         return number_of_type(type(example), Memory(first, np.dtype(type(example))))
     return result

@@ -43,6 +43,12 @@ def made(kind=None):
     return arrays[0] if kind is None else kind(*arrays)
 
 
+def reshaped(keeps):
+    owner = np.ones(4)
+    kept[:] = [owner] * keeps
+    return owner.reshape(2, 2)
+
+
 def as_list(*items):
     return list(items)
 
