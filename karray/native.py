@@ -296,6 +296,11 @@ def array_of_numbers(items: Any) -> Any:
     return None
 
 
+def lacks_ties(line: Any) -> bool:
+    """Whether a line of float64 has no NaN and no -0.0."""
+    return not (np.isnan(line) | ((line == 0) & np.signbit(line))).any()
+
+
 def is_element(array: Any, key: Any) -> bool:
     """Whether C can see at once that a key selects one number of an array."""
     return False

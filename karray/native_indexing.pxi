@@ -302,6 +302,17 @@ cpdef store(array, key, source):
         cnp.PyArray_CopyInto(<cnp.ndarray>part, <cnp.ndarray>source)
 
 
+cpdef lacks_ties(line):
+    cdef char *start = cnp.PyArray_BYTES(<cnp.ndarray?>line)
+    cdef Py_ssize_t stride = cnp.PyArray_STRIDE(<cnp.ndarray>line, 0), at
+    cdef cnp.uint64_t bits = 0, sign = <cnp.uint64_t>1 << 63, infinity = <cnp.uint64_t>0x7FF << 52
+    cdef bint has_ties = False
+    for at in range(EXTENT_OF(line, 0)):
+        memcpy(&bits, start + at * stride, sizeof(bits))
+        has_ties |= (bits == sign) | (bits & ~sign > infinity)
+    return not has_ties
+
+
 cpdef ascends_strictly(line, order):
     cdef char *start = cnp.PyArray_BYTES(<cnp.ndarray>line)
     cdef cnp.npy_intp *places = <cnp.npy_intp *>cnp.PyArray_DATA(<cnp.ndarray>order)

@@ -30,7 +30,7 @@ class _EitherArray(abc.ABCMeta):
         return Array(*args, **kwargs)
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return cls.__subclasscheck__(type(instance))
+        return type(instance) is Array or issubclass(type(instance), numpy.ndarray)
 
     def __subclasscheck__(cls, subclass: type) -> bool:
         return subclass is not Scalar and issubclass(subclass, Array)

@@ -1,6 +1,7 @@
 """A quick look at the values that a warm loop uses, which avoids most traces that would fail."""
 
 import ast
+import builtins
 import collections
 import itertools
 import math
@@ -112,7 +113,7 @@ class Survey:
             given += map(self._fixed_value_of, node.args)
         own = dict.fromkeys((*code.co_varnames, *code.co_cellvars, *code.co_freevars), MISSING)
         own |= zip(code.co_varnames[: code.co_argcount], given, strict=False)
-        names = collections.ChainMap(own, function.__globals__, function.__builtins__)
+        names = collections.ChainMap(own, function.__globals__, vars(builtins))
         survey = Survey(tree.body, code.co_filename, lambda name: names.get(name, MISSING))
         survey._statements = syntax.up_to_a_return(tree.body)
         return survey

@@ -238,6 +238,22 @@ def test_the_interpreter_exits_with_work_pending_queued_and_running(device, tmp_
     assert python(program, tmp_path, device) == ["40.0", "finalised"]
 
 
+def test_a_finaliser_can_take_new_memory_as_the_interpreter_exits(tmp_path):
+    program = """
+        class Last:
+            def __del__(self, evaluate=ka.evaluate, write=os.write):
+                evaluate(self.pending)
+                write(1, b"finalised")
+
+        x = ka.array(np.zeros(2**20))
+        ka.evaluate(kept := x * 2)
+        sys.modules["last"] = Last()
+        sys.modules["last"].pending = x * 2
+        os.kept = kept
+    """
+    assert python(program, tmp_path, "cpu") == ["finalised"]
+
+
 def test_no_finaliser_needs_its_modules_names_as_the_interpreter_exits(device, tmp_path):
     """Python clears the names of modules that are still held, and arrays can outlive those."""
     program = """

@@ -187,7 +187,7 @@ def test_a_function_that_cannot_be_compiled_is_found_without_a_trace(
     monkeypatch.setattr(root, "trace", lambda request: traces.append(request) or 1 / 0)
     program = Program(
         f"class A:\n  def inner(self, d): d[len(d)] = 0\n  def f(self, m):\n    {body}\n"
-        "a, m, table = A(), np.eye(2), {}\nfor i in range(3): a.f(m)\n"
+        "a, m, table = A(), np.linalg.inv(np.eye(2)), {}\nfor i in range(3): a.f(m)\n"
     )
     assert not program.differences()
     assert (program.refusals == [reason], len(traces)) == (bool(reason), not reason)

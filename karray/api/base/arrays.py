@@ -74,23 +74,6 @@ class Array(Base, metaclass=ArrayType):
         return _ndarray if can_export(self) else type(self)
 
     @property
-    def itemsize(self) -> int:
-        """The bytes in one element."""
-        return self.dtype.itemsize
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes in all the elements."""
-        return self.size * self.itemsize
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        """The bytes from one element to the next, along each axis."""
-        if self.graph_view is None:
-            return tuple(self.host_array.strides)
-        return tuple(stride * self.itemsize for stride in self.graph_view.strides)
-
-    @property
     def device(self) -> Device:
         """Where the array lives and its kernels run."""
         return CPU if self.graph_view is None else self.graph_view.storage.device

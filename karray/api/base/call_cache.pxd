@@ -26,7 +26,7 @@ cdef class Action:
 cdef dict _first_levels
 cdef frozenset NUMBERS
 
-cdef _options_key(Call call, tuple args, kwargs)
+cdef _options_key(Call call, tuple args, dict kwargs)
 cpdef first_level(Call call, tuple args, kwargs)
 cdef _exponent_form(exponent)
 @cython.locals(position=Py_ssize_t)

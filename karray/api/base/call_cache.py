@@ -142,6 +142,14 @@ _first_levels = _actions.entries
 
 def _options_key(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
     """The key for a call's options, or None if one is not plain. Types tell `True` from 1."""
+    if len(args) + (len(kwargs) if kwargs else 0) == call.arity + 1:
+        # One axis or one type is usual, and its key is quicker to make without a list.
+        name, option = None, args[-1]
+        if kwargs:
+            for name in kwargs:
+                option = kwargs[name]
+        if type(option) is int or type(option) is type:
+            return call, name, option
     key: list[Any] = [call, *kwargs] if kwargs else [call]
     for option in (*args[call.arity :], *kwargs.values()) if kwargs else args[call.arity :]:
         kind = type(option)

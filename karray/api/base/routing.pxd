@@ -14,7 +14,7 @@ from karray.settings cimport Settings
 
 cdef Settings settings
 cdef object _ndarray, _bool, _float64, _void, _SMALL, CPU
-cdef object _dot
+cdef object _asarray, _dot
 cdef native.InnerLoops _MATMUL
 cdef frozenset NUMBERS
 
@@ -32,6 +32,10 @@ cdef _by_numpy(Call call, list given, tuple args, kwargs)
 cdef _handed(View view)
 cdef _untied(Recipe recipe, list operands)
 cdef _in_memory(Action action, x)
+cdef _of_list(x)
+cdef bint _is_list(x) except -1
+@cython.locals(has_lists=bint, has_ours=bint, position=Py_ssize_t)
+cdef tuple _without_lists(tuple args, Py_ssize_t count)
 cdef _through_graph(Call call, tuple args, kwargs)
 @cython.locals(last=Py_ssize_t)
 cpdef served(Call call, tuple args, kwargs)

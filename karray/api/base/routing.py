@@ -26,7 +26,7 @@ from karray.settings import TIMES_COPIED, settings
 
 _ndarray, _bool, _float64, _void = np.ndarray, np.bool, np.float64, np.void
 _SMALL = timing.SMALL
-_dot, _MATMUL = np.ndarray.dot, native.InnerLoops(np.matmul)
+_asarray, _dot, _MATMUL = np.asarray, np.ndarray.dot, native.InnerLoops(np.matmul)
 
 
 def _computed(call: Call, a: Any, b: Any, out: Any) -> Any:
@@ -171,11 +171,49 @@ def _in_memory(action: Action, x: Any) -> Any:
     return None if a is None else timing.in_numpy(action.in_memory)(a)
 
 
+def _of_list(x: Any) -> Any:
+    """NumPy's array for a list or tuple of numbers, or None for anything else."""
+    if (a := native.array_of_numbers(x)) is not None or not _is_list(x):
+        return a
+    first = x[0][0] if x and _is_list(x[0]) and x[0] else x[0] if x else None
+    a = _asarray(x) if type(first) in NUMBERS else None
+    return a if native.has_plain_dtype(a) else None
+
+
+def _is_list(x: Any) -> bool:
+    return (type(x) is list or type(x) is tuple) and settings.small > 0
+
+
+def _without_lists(args: tuple[Any, ...], count: Any) -> tuple[Any, ...] | None:
+    """The arguments with arrays for the lists among the first `count`, for a call on the CPU."""
+    has_lists = has_ours = False
+    for position in range(count):
+        if handles.is_array(x := args[position]):
+            has_ours = True
+            if native.host_array_of(x) is None and handles.view_of(x).storage.device is not CPU:
+                return None
+        elif _is_list(x):
+            has_lists = True
+        elif not (type(x) in NUMBERS or native.has_plain_dtype(x)):
+            return None
+    if not (has_lists and (has_ours or handles.default_device() is CPU)):
+        return None
+    converted = args
+    for position in range(count):
+        if _is_list(args[position]):
+            if (a := _of_list(args[position])) is None:
+                return None
+            converted = native.replaced(converted, position, handles.wrap(a), converted is not args)
+    return converted
+
+
 def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
     operands = None if call.resolve is None else call_cache.operands_of(call, args)
     action: Action | None = None
     if operands is not None:
         action = call_cache.action_for(call, operands, args, kwargs)
+    elif (converted := _without_lists(args, call.arity)) is not None:
+        return served(call, converted, kwargs)
     if action is None or operands is None:
         given = _at_hand(call, args, True)
         is_small = given is not None and native.broadcast_size(given) < settings.small
@@ -212,7 +250,9 @@ def applied(call: Call, x: Any, y: Any) -> Any:
 
 def served(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
     """The call's result, or None if the general function must take it."""
-    if len(args) < call.arity or not (call.is_ufunc or call.arity > 1 or handles.is_array(args[0])):
+    if len(args) < call.arity:
+        return None
+    if not (call.is_ufunc or call.arity > 1 or handles.is_array(args[0]) or _is_list(args[0])):
         return None
     if len(args) > call.arity or kwargs:
         if call_cache.first_level(call, args, kwargs) is None:
@@ -262,7 +302,7 @@ def _resident(x: Any) -> Any:
     """An array as NumPy should get it, after any minor work, or None if it is not at hand."""
     if handles.is_array(x):
         return handles.resident(x)
-    return x if native.has_plain_dtype(x) else None
+    return x if native.has_plain_dtype(x) else native.array_of_numbers(x)
 
 
 def product(numpys: Any, x: Any, y: Any) -> Any:
@@ -295,6 +335,8 @@ def updated(call: Call, x: Any, y: Any, out: Any) -> bool:
         return False
     # NumPy would find a negative exponent in an array only after writing the powers before it.
     is_safe = not call.has_exponent or type(y) in NUMBERS
+    if x is out and _is_list(y) and (both := _without_lists((x, y), 2)) is not None:
+        y = both[1]
     memory, a, b = shown(out), shown(x), shown(y)
     if is_safe and not (memory is None or a is None or b is None) and _is_on_cpu(x, y, out):
         # With nothing to fuse, a launch gains nothing on a medium array either.

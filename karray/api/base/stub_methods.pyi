@@ -278,6 +278,15 @@ class Base(OfArrays, Handle):
     def size(self) -> int:
         """The number of elements."""
     @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all the elements."""
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes from one element to the next, along each axis."""
+    @property
     def base(self) -> Any:
         """The array that this is a view of, or None."""
     @property

@@ -23,6 +23,8 @@ cdef bint _assigned_part(Handle x, key, value) except -1
 cdef bint _by_numpy(Handle x, key, source) except -1
 cdef _few_indices(key)
 cdef _received(Handle x, part)
+@cython.locals(is_aligned=bint, offset=size_t, size=size_t)
+cdef _of_structures(Handle x, key, Py_ssize_t integers)
 cpdef bint assigned(Handle x, key, value) except -1
 @cython.locals(integers=Py_ssize_t)
 cpdef get(Handle x, key)

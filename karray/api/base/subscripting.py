@@ -165,6 +165,21 @@ def _received(x: Handle, part: Any) -> Any:
     return native.handle_of_view(x, part) if type(part) is _ndarray else handles.answer(part)
 
 
+def _of_structures(x: Handle, key: Any, integers: Any) -> Any:
+    """An element or an aligned field of numbers of a structured array in memory, or else None."""
+    a = x.host_array
+    if not (native.rank_of(a) and native.size_of(a)) or settings.array_scalars:
+        return None
+    if integers >= 0:
+        # As in NumPy, a structured element is a view.
+        return host.export(handles.view_of(x))[key] if integers == native.rank_of(a) else None
+    if not native.has_plain_dtype(field := a[key]):
+        return None
+    size, offset = native.itemsize_of(field), native.address_of(field) - native.address_of(a)
+    is_aligned = not (offset % size or native.itemsize_of(a) % size)
+    return native.handle_of_view(x, field) if is_aligned else None
+
+
 def get(x: Handle, key: Any) -> Any:
     """`x[key]`, or None if the general function must find it."""
     if (part := native.part_of(x.host_array, key)) is not None:
@@ -179,6 +194,8 @@ def get(x: Handle, key: Any) -> Any:
     a = x.host_array
     if type(a) is not _ndarray:
         return None
+    if native.number_type(a) is _void and (type(key) is str or integers >= 0):
+        return _of_structures(x, key, integers)
     if integers == _ADVANCED:
         if native.rank_of(a) == 1 and (few := native.elements_at(a, _few_indices(key))) is not None:
             return handles.wrap(few)

@@ -113,6 +113,23 @@ class Viewing(Handle):
         return _side(self).size
 
     @property
+    def itemsize(self) -> Any:
+        """The bytes in one element."""
+        return _side(self).dtype.itemsize
+
+    @property
+    def nbytes(self) -> Any:
+        """The bytes in all the elements."""
+        return _side(self).size * _side(self).dtype.itemsize
+
+    @property
+    def strides(self) -> Any:
+        """The bytes from one element to the next, along each axis."""
+        if (view := self.graph_view) is None:
+            return self.host_array.strides
+        return tuple([stride * view.dtype.itemsize for stride in view.strides])
+
+    @property
     def T(self) -> Any:
         """A view with the axes reversed."""
         if type(a := handles.resident(self)) is _ndarray:

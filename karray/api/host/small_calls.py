@@ -295,7 +295,8 @@ def _answer(path: ShortPath, args: Arguments) -> Any:
     if not (path._written < args.count <= path._positional and settings.small):
         return _DECLINED
     for name in args.names:
-        if name in path._refused:
+        # A result that is sure to be a copy shares no memory.
+        if name in path._refused and not (name == "copy" and args.option(name, None) is True):
             return _DECLINED
     if path._takes_lists and args.total == 1 and handles.default_device() is CPU:
         made = native.array_of_numbers(args.at(0))

@@ -43,6 +43,8 @@ _BOUNDED_FALLBACKS = {
     *functions("poly polyadd polyder polydiv polyfit polyint polymul polysub roots"),
     *functions("i0 packbits unpackbits sort_complex unwrap"),
 }
+_PURE_MODULES = "numpy.polynomial.", "numpy.lib.scimath"
+_WINDOWS = set(functions("bartlett blackman hamming hanning kaiser"))
 WRITERS = set(functions("copyto fill_diagonal place put put_along_axis putmask"))
 """The functions that write to their first argument."""
 _MAKERS = set(functions("empty zeros ones full arange linspace eye identity indices tri"))
@@ -168,8 +170,12 @@ def _path(
     work: Work | None,
     method: Any = None,
 ) -> ShortPath | None:
-    if original in _BOUNDED_FALLBACKS:
+    module = getattr(original, "__module__", None) or ""
+    if original in _BOUNDED_FALLBACKS or module.startswith(_PURE_MODULES):
         return small_calls.FallbackPath(numpys, positional, Threshold(0, None, 1))
+    if original in _WINDOWS:
+        threshold = Threshold(0, small_work.of_shape, 1)
+        return small_calls.FallbackPath(numpys, positional, threshold, is_bounded=False)
     writes = original in WRITERS
     is_bounded = (is_bounded or writes or original in _BOUNDED) and original not in _GROWING
     measure = _GROWING.get(original) or _SPARING.get(original)

@@ -55,7 +55,8 @@ def of_identity(n: Any, dtype: Any = None) -> Any:
 
 
 def of_diag(v: Any, k: Any = 0) -> Any:
-    return (len(v) + abs(k)) ** 2 if v.ndim == 1 else 0
+    is_line = v.ndim == 1 if hasattr(v, "ndim") else type(v[0]) in NUMBERS
+    return (len(v) + abs(k)) ** 2 if is_line else 0
 
 
 def of_diagonal(a: Any, *_: Any, **__: Any) -> Any:

@@ -105,7 +105,11 @@ def _widened_by_high(*types: Any) -> DType | None:
     return None if dtype == np.result_type(*firsts) else dtype
 
 
-@mirrors(np.clip, cached=Call(np.clip, 3, actions.clip))
+def _small_clip(a: Any, low: Any, high: Any) -> Any:
+    return a.clip(low, high) if type(a) is np.ndarray else np.clip(a, low, high)
+
+
+@mirrors(np.clip, cached=Call(_small_clip, 3, actions.clip))
 def clip(
     a: Any,
     min: Any = None,

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from itertools import filterfalse, repeat
@@ -156,7 +157,9 @@ class _Pool:
             # A system that overcommits would grant the memory, and kill the process on its use.
             raise MemoryError(f"the machine has {PHYSICAL_BYTES:,} bytes")
         block = _Block(nbytes, create)
-        self._read_limits()
+        # A finaliser may compute an array as Python exits, when nothing can be imported.
+        if not sys.is_finalizing():
+            self._read_limits()
         self.trim()
         return self._lease(block, nbytes)
 

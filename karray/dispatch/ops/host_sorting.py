@@ -115,8 +115,18 @@ def _pooled_like(a: HostArray) -> HostArray:
     return numpy_view(allocate(CPU, a.dtype, a.shape, strides))
 
 
+def _is_plain_line(a: HostArray) -> bool:
+    """Whether an array is a short line in which equal elements cannot be told apart."""
+    return a.dtype is _FLOAT64 and a.ndim == 1 and a.size < _SHARE and native.lacks_ties(a)
+
+
 def sort(source: HostArray, target: HostArray, axis: int, descending: bool) -> None:
     """Sort stably into `target`: either `source` itself, or other memory of its shape and dtype."""
+    if not descending and _is_plain_line(source):
+        if source is not target:
+            target[...] = source
+        target.sort(axis)
+        return
     kind = source.dtype.kind
     checked = kind in "fc" and source.size >= _CHECKED_SORT
     if source is target and (descending or checked or _threads_for(source.size) > 1):
