@@ -1,5 +1,6 @@
 """Prints the times of some loops, which `bench.boundary` compares with and without the runner."""
 
+import collections
 import json
 import math
 import sys
@@ -103,6 +104,46 @@ def integers_beyond_64_bits(state=1):
         state = (state * 2862933555777941757 + i) % 2**80
 
 
+def attributes_of_objects():
+    counters = [Counter() for _ in range(100)]
+    for i in range(STEPS // 100):
+        for counter in counters:
+            counter.total = counter.total + i
+            counter.add(1)
+
+
+def a_search_with_a_queue(side=60):
+    is_seen, queue = np.zeros((side, side), bool), collections.deque([(0, 0)])
+    while queue:
+        i, j = queue.popleft()
+        for place in ((i + 1) % side, j), (i, (j + 1) % side):
+            if not is_seen[place]:
+                is_seen[place] = True
+                queue.append(place)
+
+
+def a_kalman_filter():
+    step, sensor = np.array([[1, 0.1], [0, 1]]), np.array([[1.0, 0]])
+    state, spread = np.zeros((2, 1)), np.eye(2)
+    for reading in range(STEPS // 100):
+        state, spread = step @ state, step @ spread @ step.T + 0.01 * np.eye(2)
+        gain = spread @ sensor.T @ np.linalg.inv(sensor @ spread @ sensor.T + 1)
+        state, spread = state + gain @ (reading - sensor @ state), spread - gain @ sensor @ spread
+
+
+def tiny_arrays_in_a_dict():
+    values = collections.defaultdict(lambda: np.zeros(4))
+    for i in range(STEPS // 20):
+        weights = np.exp(values[i % 9] - values[i % 9].max())
+        values[i % 7] += 0.1 * weights / weights.sum() * [1, 0, -1, 0]
+
+
+def library_ufuncs_on_tiny_arrays():
+    a = np.ones(10)
+    for _ in range(STEPS // 10):
+        special.erf(a)
+
+
 def _seconds(loop):
     start = time.perf_counter()
     loop()
@@ -116,6 +157,8 @@ if __name__ == "__main__":
         *(library_calls_on_numbers, library_calls_on_tiny_arrays),
         *(short_inner_loops, a_tight_while_loop),
         *(elements_and_random_draws, elements_and_a_dict, integers_beyond_64_bits),
+        *(attributes_of_objects, a_search_with_a_queue, a_kalman_filter, tiny_arrays_in_a_dict),
+        library_ufuncs_on_tiny_arrays,
     )
     repeats = range(int(sys.argv[1]))
     print(json.dumps({loop.__name__: min(_seconds(loop) for _ in repeats) for loop in loops}))
