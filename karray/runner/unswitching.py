@@ -21,6 +21,7 @@ from karray.runner.summaries import Summaries, Summary, blocks_of
 # A test costs as much as this many gates.
 _TEST = 2
 _MOST_LINES = 150
+_EVALUATED_FIRST = "generators", "iter", "test", "func", "left", "operand", "value"
 
 
 def _names_in(target: Any) -> Iterator[str]:
@@ -48,8 +49,14 @@ def _bound_in_body(node: Any) -> list[str]:
 
 def _starts_on_its_line(node: Any) -> bool:
     """If not, a tracer would see the line of a test before it as one more step."""
-    first = getattr(node, "iter", None) or getattr(node, "test", getattr(node, "value", None))
-    return isinstance(first, ast.expr) and first.lineno == node.lineno
+    line = node.lineno
+    while field := next((each for each in _EVALUATED_FIRST if getattr(node, each, None)), None):
+        node = node.generators[0].iter if field == "generators" else getattr(node, field)
+        if not isinstance(node, ast.expr) or node.lineno != line:
+            return False
+        if node.end_lineno == line:
+            return True
+    return False
 
 
 class _Place(NamedTuple):

@@ -90,6 +90,7 @@ def test_indices_go_where_the_array_is(array_scalars):
 
 
 @pytest.mark.parametrize("k", [0.5, -0.5, 1.5, -1.5])
+@pytest.mark.filterwarnings("ignore:Cannot convert float safely:DeprecationWarning")
 def test_a_fractional_diagonal_is_left_to_numpy(device, configure, k):
     configure(fallback="allow")
     host = np.arange(20).reshape(4, 5)

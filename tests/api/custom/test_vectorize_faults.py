@@ -180,6 +180,7 @@ def test_paths_not_taken_and_numpys_scalars_do_not_fault(device, function):
         (lambda x: (-max(x, 0), max(x, 0) // 2), [1.5, -1.5]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Bitwise inversion '~' on bool:DeprecationWarning")
 def test_kernels_compute_as_python_does(device, function, values):
     otypes = "d" * len(function(values[0]))
     assert not reasons(function, values, otypes=otypes)
