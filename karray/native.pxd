@@ -154,7 +154,7 @@ cpdef bint is_temporary(x) noexcept
 cpdef Py_ssize_t extent_of(array, int axis) except -1
 cpdef bint is_element(array, key) noexcept
 cpdef ascends_strictly(line, order)
-cpdef lacks_ties(line)
+cpdef has_no_nan_or_minus_zero(line)
 cpdef bint stored_element(array, key, value) noexcept
 cpdef part_of(array, key)
 cpdef store(array, key, source)

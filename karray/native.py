@@ -296,8 +296,8 @@ def array_of_numbers(items: Any) -> Any:
     return None
 
 
-def lacks_ties(line: Any) -> bool:
-    """Whether a line of float64 has no NaN and no -0.0."""
+def has_no_nan_or_minus_zero(line: Any) -> bool:
+    """`line` must be a float64 array with one axis."""
     return not (np.isnan(line) | ((line == 0) & np.signbit(line))).any()
 
 
@@ -307,7 +307,7 @@ def is_element(array: Any, key: Any) -> bool:
 
 
 def ascends_strictly(line: Any, order: Any) -> bool:
-    """Whether each float64 of `line[order]` is less than the next. `order` is from `argsort`."""
+    """Whether `line[order]` has no ties. `line` must be of float64, and `order` its `argsort`."""
     ordered = line[order]
     return bool((ordered[:-1] < ordered[1:]).all())
 

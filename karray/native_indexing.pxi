@@ -302,7 +302,7 @@ cpdef store(array, key, source):
         cnp.PyArray_CopyInto(<cnp.ndarray>part, <cnp.ndarray>source)
 
 
-cpdef lacks_ties(line):
+cpdef has_no_nan_or_minus_zero(line):
     cdef char *start = cnp.PyArray_BYTES(<cnp.ndarray?>line)
     cdef Py_ssize_t stride = cnp.PyArray_STRIDE(<cnp.ndarray>line, 0), at
     cdef cnp.uint64_t bits = 0, sign = <cnp.uint64_t>1 << 63, infinity = <cnp.uint64_t>0x7FF << 52

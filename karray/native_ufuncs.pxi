@@ -173,6 +173,27 @@ cdef class _Loop:
         return PyUFunc_getfperr()
 
 
+cdef bint _ran_into(out, _Loop loop, char **data, cnp.npy_intp *strides, int arity, Extent *extent) noexcept:
+    """The results wait in a buffer, so operands may overlap `out`, and an error changes nothing."""
+    cdef Operand target
+    cdef double results[2 * _BRIEF]
+    cdef cnp.npy_intp itemsize = strides[arity]
+    if extent.size > _BRIEF or not is_writable(out) or FLAGS_OF(out) & _WARNS_ON_WRITE:
+        return False
+    if not _read_array(<cnp.ndarray>out, &target, extent) or target.type != loop.result:
+        return False
+    if target.stride != itemsize and not itemsize == 8 <= abs(target.stride):
+        return False
+    data[arity] = <char *>results
+    if loop.run(data, extent.size, strides):
+        return False
+    if target.stride == itemsize:
+        memcpy(target.data, results, extent.size * itemsize)
+    else:
+        copy_line(target.data, target.stride, <char *>results, 8, extent.size)
+    return True
+
+
 @cython.final
 cdef class InnerLoops:
     def __init__(self, ufunc):
@@ -184,48 +205,34 @@ cdef class InnerLoops:
         return found
 
     cpdef apply(self, x, y, out):
-        cdef Operand operands[3]
+        cdef Operand operands[2]
         cdef Extent extent
         cdef double buffers[2][_BRIEF]
-        cdef double results[2 * _BRIEF]
         cdef char *data[3]
         cdef cnp.npy_intp strides[3]
-        cdef int last = self._arity - 1, at
+        cdef int arity = self._arity, kind, errors, at
         extent.rank = 0
-        if not _read_operand(x, operands, &extent) or (last and not _read_operand(y, operands + 1, &extent)):
+        if not _read_operand(x, operands, &extent) or (arity == 2 and not _read_operand(y, operands + 1, &extent)):
             return None
-        if not extent.rank or (at := _common_type(operands, operands + last)) < 0:
+        if not extent.rank or (kind := _common_type(operands, operands + arity - 1)) < 0:
             return None
-        cdef _Loop loop = <_Loop>self._loop(at)
+        cdef _Loop loop = <_Loop>self._loop(kind)
         if loop.function == NULL:
             return None
-        for at in range(self._arity):
+        for at in range(arity):
             if operands[at].type != loop.given and not _cast(operands + at, loop.given, extent.size, buffers[at]):
                 return None
             data[at], strides[at] = operands[at].data, operands[at].stride
         dtype = <object>PyTuple_GET_ITEM(_DTYPES, loop.result)
-        cdef cnp.npy_intp itemsize = (<cnp.dtype>dtype).itemsize
-        strides[last + 1] = itemsize
-        if out is None:
-            out = _new_array(dtype, extent.rank, extent.shape, NULL, NULL, extent.order == cnp.NPY_ARRAY_F_CONTIGUOUS)
-            data[last + 1] = cnp.PyArray_BYTES(<cnp.ndarray>out)
-            if (at := loop.run(data, extent.size, strides)) == NPY_FPE_UNDERFLOW:
-                # This error is common and usually ignored, so the result is not computed again.
-                PyUFunc_GiveFloatingpointErrors(NAME_OF(self._ufunc), at)
-            return None if at & ~NPY_FPE_UNDERFLOW else out
-        # The results wait in a buffer, so operands may overlap `out`, and an error leaves it as it was.
-        if extent.size > _BRIEF or not (is_writable(out) and _read_array(<cnp.ndarray>out, operands + 2, &extent)):
-            return None
-        if operands[2].type != loop.result or (operands[2].stride != itemsize and itemsize != 8):
-            return None
-        data[last + 1] = <char *>results
-        if abs(operands[2].stride) < itemsize or FLAGS_OF(out) & _WARNS_ON_WRITE or loop.run(data, extent.size, strides):
-            return None
-        if operands[2].stride == itemsize:
-            memcpy(operands[2].data, results, extent.size * itemsize)
-        else:
-            copy_line(operands[2].data, operands[2].stride, <char *>results, 8, extent.size)
-        return out
+        strides[arity] = (<cnp.dtype>dtype).itemsize
+        if out is not None:
+            return out if _ran_into(out, loop, data, strides, arity, &extent) else None
+        made = _new_array(dtype, extent.rank, extent.shape, NULL, NULL, extent.order == cnp.NPY_ARRAY_F_CONTIGUOUS)
+        data[arity] = cnp.PyArray_BYTES(<cnp.ndarray>made)
+        if (errors := loop.run(data, extent.size, strides)) == NPY_FPE_UNDERFLOW:
+            # This error is common and usually ignored, so the result is not computed again.
+            PyUFunc_GiveFloatingpointErrors(NAME_OF(self._ufunc), errors)
+        return None if errors & ~NPY_FPE_UNDERFLOW else made
 
     cpdef reduce(self, array, bint from_zero):
         cdef Operand operand

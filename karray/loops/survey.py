@@ -55,8 +55,13 @@ class Survey:
     """
 
     def __init__(
-        self, statements: list[ast.stmt], filename: str, lookup: Callable[[str], Any]
+        self,
+        statements: list[ast.stmt],
+        filename: str,
+        lookup: Callable[[str], Any],
+        is_called: bool = False,
     ) -> None:
+        self._is_called = is_called
         self._statements, self._filename, self._lookup = statements, filename, lookup
         self._nodes = [node for statement in self._statements for node in ast.walk(statement)]
         stored = (x for x in self._nodes if type(x) is ast.Name and type(x.ctx) is ast.Store)
@@ -80,7 +85,9 @@ class Survey:
             return None
         if type(owner) is list and (sample_of(owner) is None or type(node.slice) is ast.Slice):
             return "it stores something else than single numbers into a list"
-        is_refused = type(owner) is dict and type(node.slice) is not ast.Constant
+        # A function's variable may hold a constant that its caller gave.
+        may_be_constant = ast.Name if self._is_called else ast.Constant
+        is_refused = type(owner) is dict and type(node.slice) not in (ast.Constant, may_be_constant)
         return "it stores into a dict" if is_refused else None
 
     def _objection_to(self, node: ast.AST) -> str | None:
@@ -101,7 +108,7 @@ class Survey:
         return None if is_draw else f"it calls {ast.unparse(node.func)}"
 
     def _of_call(self, node: Any) -> "Survey | None":
-        """The survey of the statements that a call of the program's own function always runs."""
+        """The survey of the function that a node calls, if that is the program's own."""
         callee = self._fixed_value_of(node.func) if type(node) is ast.Call else None
         if not (function := _function_of(callee)):
             return None
@@ -114,20 +121,20 @@ class Survey:
         own = dict.fromkeys((*code.co_varnames, *code.co_cellvars, *code.co_freevars), MISSING)
         own |= zip(code.co_varnames[: code.co_argcount], given, strict=False)
         names = collections.ChainMap(own, function.__globals__, vars(builtins))
-        survey = Survey(tree.body, code.co_filename, lambda name: names.get(name, MISSING))
-        survey._statements = syntax.up_to_a_return(tree.body)
-        return survey
+        return Survey(tree.body, code.co_filename, lambda name: names.get(name, MISSING), True)
 
     def objection(self, depth: int = 0) -> tuple[str, Location] | None:
         """A reason why every iteration would go back to Python, with its place, or None.
 
         Calls are followed to this `depth`, which means reading the functions' source.
         """
-        for statement in syntax.unconditional(self._statements):
-            own = filter(None, map(self._objection_to, syntax.evaluated_by(statement)))
+        certain = syntax.always_traced if self._is_called else syntax.unconditional
+        for statement in certain(self._statements):
+            nodes = syntax.always_evaluated(statement)
+            own = filter(None, map(self._objection_to, nodes))
             if reason := syntax.objection(statement) or next(own, None):
                 return reason, Location(self._filename, statement.lineno)
-            called = map(self._of_call, syntax.evaluated_by(statement) if depth else ())
+            called = map(self._of_call, nodes if depth else ())
             for survey in filter(None, called):
                 if found := survey.objection(depth - 1):
                     return found

@@ -125,12 +125,23 @@ def unconditional(statements: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
             yield from unconditional(statement.body)
 
 
-def up_to_a_return(statements: list[ast.stmt]) -> list[ast.stmt]:
-    """A function's statements, up to and including the first in which it may return."""
-    for count, statement in enumerate(statements, 1):
+def always_traced(statements: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    """Like `unconditional`, without those that a constant may skip, as a call's arguments can."""
+    for statement in statements:
+        yield statement
+        if type(statement) is ast.For and type(statement.iter) is ast.Call:
+            yield from always_traced(statement.body)
         if ast.Return in map(type, _statements_in(statement)):
-            return statements[:count]
-    return statements
+            return
+
+
+def always_evaluated(statement: ast.stmt) -> list[ast.AST]:
+    """Like `evaluated_by`, without the operands that a constant may skip."""
+    nodes = list(evaluated_by(statement))
+    choices: list[Any] = [(x.body, x.orelse) for x in nodes if type(x) is ast.IfExp]
+    choices += [x.values[1:] for x in nodes if type(x) is ast.BoolOp]
+    skipped = {node for parts in choices for part in parts for node in ast.walk(part)}
+    return [node for node in nodes if node not in skipped]
 
 
 def objection_in(loop: Loop) -> tuple[str, int] | None:

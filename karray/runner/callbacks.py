@@ -46,6 +46,9 @@ def arm(function: Any) -> None:
         arm_class(kind)
     else:
         arm_if_users(function)
+        wrapped = vars(function).get("__wrapped__")
+        if type(wrapped) is FunctionType:
+            arm_if_users(wrapped)
 
 
 @caches.by_identity(4096)

@@ -35,6 +35,7 @@ _MAKE_SEALED |= {f"collections.{name}" for name in ("deque", "defaultdict", "Cou
 _MAKE_SEALED |= {f"numpy.{x}" for x in ("zeros", "ones", "empty", "full", "arange", "array", "eye")}
 _MAKE_SEALED |= {"numpy.random.default_rng", "random.Random", "io.StringIO"}
 _CONTAINERS_METHODS = frozenset({"append", "insert", "pop", "extend", "get", "popleft", "remove"})
+_KEEP_METHODS = frozenset({"staticmethod", "classmethod", "abstractmethod"})
 _DELEGATING = "__getattr__", "__getattribute__"
 _NOT_EVALUATED = frozenset({"annotation", "returns", "type_params"})
 # Without a bound, a long formula would take quadratic time.
@@ -106,6 +107,7 @@ class Names:
         elif kind in (ast.For, ast.comprehension):
             value = _Item(parent.iter)
         while kind is ast.NamedExpr and isinstance(scope.node, COMPREHENSIONS) and scope.outer:
+            self.volatile.add(name.id)
             scope = scope.outer
         scope.bindings[name.id].append(value)
         if type(scope.node) is ast.ClassDef:
@@ -118,6 +120,9 @@ class Names:
             scope.bindings[node.name].append(node)
             if type(scope.node) is ast.ClassDef:
                 self.methods.add(node.name)
+                # Most decorators may put anything in a method's place.
+                if not _KEEP_METHODS.issuperset(getattr(x, "id", 0) for x in node.decorator_list):
+                    self.assigned.add(node.name)
         elif kind is ast.Assign and type(node.targets[0]) is type(node.value) is ast.Tuple:
             sides = node.targets[0].elts, node.value.elts
             if ast.Starred not in map(type, sides[0] + sides[1]):
@@ -243,7 +248,7 @@ class Names:
 
     def _sealed_parts(self, node: Any, scope: Scope) -> list[Any] | None:
         if type(node) is not ast.Call:
-            return [] if type(node) is ast.Constant else None
+            return None
         if self.imported(node.func, scope) in _MAKE_SEALED:
             names = {each.arg for each in node.keywords}
             return [] if names.isdisjoint(("like", "subok", None)) else None
@@ -306,23 +311,27 @@ class Names:
             return [] if self._is_count(node, scope) else [None]
         return [node.value] if kind in (ast.Attribute, ast.Subscript) else []
 
-    def class_of_self(self, node: ast.expr, scope: Scope) -> Scope | None:
-        """The class of the method in which this is `self`, the first parameter, or its `super`.
-
-        Returns None if a decorator or an assignment may hide the method from `callbacks.arm_class`.
-        """
+    def class_of_self(self, node: Any, scope: Scope) -> Scope | None:
+        """The class of the method in which this is `self`, the first parameter, or its `super`."""
         if self._calls_builtin(node, scope, {"super"}):
-            given: Any = node
-            node = given.args[-1] if given.args else ast.Name("self")
+            node = node.args[-1] if node.args else ast.Name("self")
         if type(node) is not ast.Name:
             return None
         found, scope = self._bindings(node.id, scope)
-        if found != [_SELF] or (owner := scope.outer) is None or type(scope.node) not in FUNCTIONS:
-            return None
+        return scope.outer if found == [_SELF] else None
+
+    def can_be_armed(self, scope: Scope, owner: Scope) -> bool:
+        """Whether a scope is a method of `owner` that nothing hides from `callbacks.arm_class`."""
         method: Any = scope.node
-        decorators = [self.imported(each, owner) for each in method.decorator_list]
-        is_bare = not decorators and owner.bindings[method.name] == [method]
-        return owner if is_bare or decorators == ["builtins.property"] else None
+        kind: Any = owner.node
+        if scope.outer is not owner or type(method) not in FUNCTIONS:
+            return False
+        of_class = {self.imported(getattr(x, "func", x), owner) for x in kind.decorator_list}
+        if not of_class <= {"dataclasses.dataclass"}:
+            return False
+        if decorators := [self.imported(each, owner) for each in method.decorator_list]:
+            return decorators == ["builtins.property"]
+        return method.name not in self.assigned and owner.bindings[method.name] == [method]
 
 
 def _is_neutral(dotted: str | None) -> bool:

@@ -74,6 +74,9 @@ def _with_way_out(loop: ast.While, site: ast.expr) -> ast.stmt:
 
 def _may_be_repeated(loop: ast.While) -> bool:
     """Copying outer loops would double the code at each level, and save little of their time."""
+    # A tracer would see other lines unless the test has a line to itself.
+    if loop.test.end_lineno != loop.lineno or loop.body[0].lineno == loop.lineno:
+        return False
     return not (loop.orelse or syntax.declared_in(loop)) and syntax.loops_in(loop) == [loop]
 
 
@@ -86,7 +89,7 @@ def insert(tree: ast.AST, loops: list[Found]) -> None:
             given = _uncalled(header, depth)
             loop.iter = ast.copy_location(ast.Subscript(site, given, ast.Load()), header)
             continue
-        if is_counted and header.end_lineno == loop.lineno and _may_be_repeated(loop):
+        if is_counted and _may_be_repeated(loop):
             replaced[loop] = [_with_way_out(loop, site)]
             continue
         if is_counted:

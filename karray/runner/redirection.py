@@ -31,8 +31,7 @@ def _import(
         # Python's own import leaves no frame in a traceback.
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
         raise
-    # Compiled code passes an empty list, and then takes the module from `sys.modules` itself.
-    if level or (fromlist == [] and locals is globals) or name.partition(".")[0] != "numpy":
+    if level or name.partition(".")[0] != "numpy":
         return module
     is_users = ownership.of_scope(globals or sys._getframe(1).f_globals) is Owner.USER
     return as_numpy.facade(module) if is_users else module

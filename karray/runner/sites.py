@@ -120,25 +120,33 @@ def crossing(node: Any, parent: Any, scope: Scope, names: Names) -> list[Site]:
     return []
 
 
+def _member_of_self(site: Site, names: Names) -> ast.Attribute | None:
+    """The attribute whose owner a gate checks, or the method that it checks of a `super()`."""
+    node, place = site
+    if place == "value":
+        return node if type(node) is ast.Attribute else None
+    if place != "func" or type(node.func) is not ast.Attribute or not _is_super(node.func.value):
+        return None
+    is_method = node.func.attr in names.methods and node.func.attr not in names.assigned
+    return node.func if is_method else None
+
+
 def waits_for_arming(site: Site, scope: Scope, names: Names) -> bool:
     """Whether a gate is on a method's `self`, and matters only if a library's class is mixed in.
 
     Such a subclass arms the methods of its bases, which gives them these gates.
     """
-    node, place = site
-    if place == "func" and _is_super(getattr(node := node.func, "value", node)):
-        if name_of(node) not in names.methods or name_of(node) in names.assigned:
-            return False
-    elif place != "value":
+    if (member := _member_of_self(site, names)) is None:
         return False
-    if (owner := names.class_of_self(node.value, scope)) is None:
+    owner = names.class_of_self(member.value, scope)
+    if owner is None or not names.can_be_armed(scope, owner):
         return False
     kind: Any = owner.node
     if not (kind.bases or kind.keywords) or names.is_own_class(kind, owner.outer or owner):
         return True
     # Whatever a class's bases are, it has its own methods.
-    is_call = place == "value" and type(node) is ast.Attribute and type(node.ctx) is ast.Load
-    return is_call and node.attr in owner.bindings
+    is_call = type(member.ctx) is ast.Load and not _is_super(member.value)
+    return is_call and member.attr in owner.bindings
 
 
 def may_mix(node: Any, scope: Scope, names: Names) -> bool:

@@ -178,6 +178,9 @@ def test_a_while_goes_on_uncounted_from_the_turn_at_which_it_is_refused(when_hot
         ("return self.inner(table)", "it stores into a dict"),
         ("if m.size: return 1\n    return sorted(m)", None),
         ("if not m.size: print(m)", None),
+        ("return m if self else sorted(m)", None),
+        ("for hook in (): print(m)", None),
+        ("key = 'a'; table[key] = 1", None),
     ],
 )
 def test_a_function_that_cannot_be_compiled_is_found_without_a_trace(

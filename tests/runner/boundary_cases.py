@@ -47,6 +47,39 @@ def case_every_way_to_name_a_function():
     return holder.run(x), holder.function(x), alias(x), [alias][0](x), partial(), partial(x)
 
 
+def case_methods_of_a_mixin():
+    def wrapped(function):
+        return lambda *args: function(*args)
+
+    class Mixin:
+        def in_a_generator(self, x):
+            return next(self.dot(each) for each in [x])
+
+        def replaced(self, x):
+            return self.dot(x)
+
+        @wrapped
+        def decorated(self, x):
+            return self.dot(x)
+
+    class Parent:
+        @staticmethod
+        @library.checked
+        def same(x):
+            return x
+
+    class Child(Parent):
+        def both(self, x):
+            return super().same(x), self.same(x)
+
+    class Mixed(Mixin, library.Store):
+        pass
+
+    Mixin.replaced = wrapped(Mixin.replaced)
+    x, mixed = ramp(), Mixed(ramp())
+    return mixed.in_a_generator(x), mixed.replaced(x), mixed.decorated(x), Child().both(x)
+
+
 def case_functions_that_python_calls():
     arrays, total = [ramp(), -ramp(), ramp() * 2], library.total
     with concurrent.futures.ThreadPoolExecutor(2) as pool:

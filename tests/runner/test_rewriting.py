@@ -87,6 +87,7 @@ def gates_in(source):
         ("import numpy as np\ndef f(k, x):\n a = np.zeros(9, like=x)\n a[k] = x", 1),
         ("import re\np = re.compile('')\ndef f(s):\n m = p.match(s)\n return m.group(s)", 0),
         ("import re\ndef f(p, s):\n m = p.match(s)\n return m.group(s)", 2),
+        ("model = None\ndef f(x): return model.predict(x)", 1),
         ("import collections as c\nq = c.Counter()\nq.f = id\nq.f(q)", 1),
     ],
 )

@@ -76,11 +76,19 @@ KEPT = [
     "for k in keys: g = (a[j] for j in keys)\na = b\nt = sum(g)",
     "for k in keys: g = lambda: a[k]\na = b\nt = g()",
     "t = [a[k] for k in keys for a in (b,)]",
+    "c = a\ng = ((c := x) for x in (a, b))\nfor _ in g: t += c[t % 2]",
     "if t: c = a\nfor k in keys[:0]: t += c[k]",
     "for c in (): pass\nfor k in keys[:0]: t += c[k]",
     "del a\nfor k in keys[:0]: t += a[k]",
     "try: 1 / t\nexcept Exception as a: pass\nfor k in keys[:0]: t += a[k]",
     "for k in keys:\n global late\n late = a[k] + b[k]\n t += late",
+]
+
+
+ODD_LAYOUTS = [
+    "t = 0\nwhile t < 3: t += 1",
+    "for x in a, b:\n d = {\n  1: x[t], 2: x[t], 3: x[t]}",
+    "d = [\n a[k] for k in\n keys]",
 ]
 
 
@@ -111,6 +119,11 @@ def test_another_cell_may_assign_a_cells_globals(gate):
     assert scope["t"][0] == 4
 
 
+def test_a_long_chain_of_branches_keeps_its_gates(gate):
+    branches = "".join(f"elif t == {n}: t = a[t]\n" for n in range(1, 600))
+    assert function_of(f"if t: pass\n{branches}else: t = a[t]")(Foreign([7]), None) == 7
+
+
 def test_the_code_does_not_double_with_each_level_of_loops(gate):
     def size(depth):
         lines = [f"{' ' * n}for a{n + 1} in a{n}[t]:" for n in range(depth)]
@@ -120,7 +133,9 @@ def test_the_code_does_not_double_with_each_level_of_loops(gate):
     assert size(12) < 6 * size(6)
 
 
-@pytest.mark.parametrize("body", [*HOISTED, "while (t\n < 3):\n t += a[t]", "while 1:\n break"])
+@pytest.mark.parametrize(
+    "body", [*HOISTED, "while (t\n < 3):\n t += a[t]", "while 1:\n break", *ODD_LAYOUTS]
+)
 @pytest.mark.parametrize("when", ["needed", "hot"])
 def test_a_tracer_sees_the_same_lines(configure, body, when):
     configure(compile=when)

@@ -1,7 +1,7 @@
 cimport cython
 
 from karray cimport native
-from karray.api.base cimport call_cache, handles
+from karray.api.base cimport call_cache, handles, list_operands
 from karray.api.base.call_cache cimport Action, Call
 from karray.dispatch.fusion cimport evaluation, payoff
 from karray.dispatch.graph.storage cimport View
@@ -9,16 +9,17 @@ from karray.dispatch.memory cimport host, writes
 from karray.dispatch.recording cimport nodes
 from karray.dispatch.recording.nodes cimport Recipe
 from karray.launch cimport timing
-from karray.native cimport Handle
+from karray.native cimport Handle, InnerLoops
 from karray.settings cimport Settings
 
 cdef Settings settings
 cdef object _ndarray, _bool, _float64, _void, _SMALL, CPU
-cdef object _asarray, _dot
+cdef object _dot
 cdef native.InnerLoops _MATMUL
 cdef frozenset NUMBERS
 
-@cython.locals(is_plain=bint, loops=native.InnerLoops)
+@cython.locals(exact=frozenset)
+cdef _by_inner_loop(Call call, InnerLoops loops, a, b, out)
 cdef _computed(Call call, a, b, out)
 cpdef shown(x)
 cdef bint _is_exact(Call call, x) except -1
@@ -32,10 +33,6 @@ cdef _by_numpy(Call call, list given, tuple args, kwargs)
 cdef _handed(View view)
 cdef _untied(Recipe recipe, list operands)
 cdef _in_memory(Action action, x)
-cdef _of_list(x)
-cdef bint _is_list(x) except -1
-@cython.locals(has_lists=bint, has_ours=bint, position=Py_ssize_t)
-cdef tuple _without_lists(tuple args, Py_ssize_t count)
 cdef _through_graph(Call call, tuple args, kwargs)
 @cython.locals(last=Py_ssize_t)
 cpdef served(Call call, tuple args, kwargs)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from karray import native
-from karray.api.base import call_cache, handles
+from karray.api.base import call_cache, handles, list_operands
 from karray.api.base.call_cache import Action, Call
 from karray.api.base.handles import NUMBERS
 from karray.dispatch.fusion import evaluation, payoff
@@ -21,27 +21,36 @@ from karray.dispatch.recording import folds, nodes
 from karray.dispatch.recording.nodes import Recipe
 from karray.launch import timing
 from karray.launch.device import CPU
-from karray.native import Handle
+from karray.native import Handle, InnerLoops
 from karray.settings import TIMES_COPIED, settings
 
 _ndarray, _bool, _float64, _void = np.ndarray, np.bool, np.float64, np.void
 _SMALL = timing.SMALL
-_asarray, _dot, _MATMUL = np.asarray, np.ndarray.dot, native.InnerLoops(np.matmul)
+_dot, _MATMUL = np.ndarray.dot, native.InnerLoops(np.matmul)
+
+
+def _by_inner_loop(call: Call, loops: InnerLoops, a: Any, b: Any, out: Any) -> Any:
+    """What `_computed` returns, or None if NumPy must make the call."""
+    kind = native.number_type(a)
+    if not call.is_ufunc:
+        return loops.reduce(a, call.sums) if kind in call.reduced_types else None
+    if call.has_exponent and kind is _bool:
+        # The loops of `a ** 2` are those of `square`, which NumPy does not use for bools.
+        return None
+    if out is not None:
+        # The loop then gets other strides than NumPy's, on which only exact results do not depend.
+        exact = call.exact_types
+        if not (kind in exact and native.number_type(b) in exact):
+            return None
+    return loops.apply(a, b, out)
 
 
 def _computed(call: Call, a: Any, b: Any, out: Any) -> Any:
     """NumPy's result for one or two operands. An operator's `out` is its first operand."""
     numpys = call.numpys if out is None or call.update is None else call.update
-    timed, loops = timing.in_numpy(numpys, _SMALL), call.loops
-    if loops is not None and timed is numpys:
-        if call.is_ufunc:
-            # Into `out`, the loop gets other strides than NumPy's, which must not change a bit.
-            is_plain = out is None or native.number_type(out) in call.exact_types
-            is_plain = is_plain and not (call.has_exponent and native.number_type(a) is _bool)
-            result = loops.apply(a, b, out) if is_plain else None
-        else:
-            is_plain = native.number_type(a) in call.reduced_types
-            result = loops.reduce(a, call.sums) if is_plain else None
+    timed = timing.in_numpy(numpys, _SMALL)
+    if call.loops is not None and timed is numpys:
+        result = _by_inner_loop(call, call.loops, a, b, out)
         if result is not None:
             return result
     if call.arity == 1:
@@ -171,49 +180,13 @@ def _in_memory(action: Action, x: Any) -> Any:
     return None if a is None else timing.in_numpy(action.in_memory)(a)
 
 
-def _of_list(x: Any) -> Any:
-    """NumPy's array for a list or tuple of numbers, or None for anything else."""
-    if (a := native.array_of_numbers(x)) is not None or not _is_list(x):
-        return a
-    first = x[0][0] if x and _is_list(x[0]) and x[0] else x[0] if x else None
-    a = _asarray(x) if type(first) in NUMBERS else None
-    return a if native.has_plain_dtype(a) else None
-
-
-def _is_list(x: Any) -> bool:
-    return (type(x) is list or type(x) is tuple) and settings.small > 0
-
-
-def _without_lists(args: tuple[Any, ...], count: Any) -> tuple[Any, ...] | None:
-    """The arguments with arrays for the lists among the first `count`, for a call on the CPU."""
-    has_lists = has_ours = False
-    for position in range(count):
-        if handles.is_array(x := args[position]):
-            has_ours = True
-            if native.host_array_of(x) is None and handles.view_of(x).storage.device is not CPU:
-                return None
-        elif _is_list(x):
-            has_lists = True
-        elif not (type(x) in NUMBERS or native.has_plain_dtype(x)):
-            return None
-    if not (has_lists and (has_ours or handles.default_device() is CPU)):
-        return None
-    converted = args
-    for position in range(count):
-        if _is_list(args[position]):
-            if (a := _of_list(args[position])) is None:
-                return None
-            converted = native.replaced(converted, position, handles.wrap(a), converted is not args)
-    return converted
-
-
 def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
     operands = None if call.resolve is None else call_cache.operands_of(call, args)
     action: Action | None = None
     if operands is not None:
         action = call_cache.action_for(call, operands, args, kwargs)
-    elif (converted := _without_lists(args, call.arity)) is not None:
-        return served(call, converted, kwargs)
+    elif (with_arrays := list_operands.converted(args, call.arity)) is not None:
+        return served(call, with_arrays, kwargs)
     if action is None or operands is None:
         given = _at_hand(call, args, True)
         is_small = given is not None and native.broadcast_size(given) < settings.small
@@ -252,7 +225,12 @@ def served(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
     """The call's result, or None if the general function must take it."""
     if len(args) < call.arity:
         return None
-    if not (call.is_ufunc or call.arity > 1 or handles.is_array(args[0]) or _is_list(args[0])):
+    if not (
+        call.is_ufunc
+        or call.arity > 1
+        or handles.is_array(args[0])
+        or list_operands.is_list(args[0])
+    ):
         return None
     if len(args) > call.arity or kwargs:
         if call_cache.first_level(call, args, kwargs) is None:
@@ -268,14 +246,14 @@ def served(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
 
 def foreign(ufunc: Any, inputs: tuple[Any, ...]) -> Any:
     """The result of a small call of a ufunc that has no `Call`, such as SciPy's, or else None."""
+    if settings.array_scalars or ufunc.nout != 1 or ufunc.signature is not None or _is_watched():
+        return None
     given = [handles.resident(x) if handles.is_array(x) else shown(x) for x in inputs]
     for a in given:
         if not (native.has_plain_dtype(a) or type(a) in NUMBERS):
             return None
-    if settings.array_scalars or not native.broadcast_size(given) < settings.small:
-        return None
     has_axes = native.rank_of(given[0]) or native.rank_of(given[-1])
-    if not has_axes or ufunc.nout != 1 or ufunc.signature is not None or _is_watched():
+    if not (has_axes and native.broadcast_size(given) < settings.small):
         return None
     result = ufunc(*given)
     return handles.wrap(result) if native.has_plain_dtype(result) else result
@@ -335,7 +313,11 @@ def updated(call: Call, x: Any, y: Any, out: Any) -> bool:
         return False
     # NumPy would find a negative exponent in an array only after writing the powers before it.
     is_safe = not call.has_exponent or type(y) in NUMBERS
-    if x is out and _is_list(y) and (both := _without_lists((x, y), 2)) is not None:
+    if (
+        x is out
+        and list_operands.is_list(y)
+        and (both := list_operands.converted((x, y), 2)) is not None
+    ):
         y = both[1]
     memory, a, b = shown(out), shown(x), shown(y)
     if is_safe and not (memory is None or a is None or b is None) and _is_on_cpu(x, y, out):

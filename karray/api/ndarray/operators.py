@@ -149,12 +149,12 @@ def _method(ufunc: Ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str
     return getattr(ufunc_methods, method)(ufunc._numpy, *inputs, **options)
 
 
-def _are_small(inputs: tuple[Any, ...]) -> bool:
+def _is_small(inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether SciPy computes a call of its own ufunc, as NumPy computes a small call of its."""
-    if settings.array_scalars or not _OPERANDS.issuperset(map(type, inputs)):
-        return False
-    size = math.prod(np.broadcast_shapes(*[getattr(x, "shape", ()) for x in inputs]))
-    return values.is_small(values.common_device(inputs), size)
+    operands = [*inputs, *kwargs.get("out", ()), kwargs.get("where", True)]
+    shapes = [x.shape if isinstance(x, Ours) else np.shape(x) for x in operands]
+    size = math.prod(np.broadcast_shapes(*shapes))
+    return values.is_small(values.common_device(operands), size) and not settings.array_scalars
 
 
 def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -167,8 +167,8 @@ def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: 
         # NumPy drops `out=None`, which says that unset results are intended, so restore it.
         kwargs.setdefault("out", (None,) * ufunc.nout)
     of_scipy = special.counterpart(ufunc) if called else None
-    if of_scipy and not kwargs and _are_small(inputs):
-        return mirroring.by_numpy(ufunc, *inputs)
+    if of_scipy and _is_small(inputs, kwargs):
+        return mirroring.by_numpy(ufunc, *inputs, **kwargs)
     if called and (kernel := ours or of_scipy or gufuncs.OURS.get(ufunc)):
         return kernel(*inputs, **kwargs)
     name = ufunc.__name__ if called else f"{ufunc.__name__}.{method}"

@@ -117,7 +117,12 @@ def _pooled_like(a: HostArray) -> HostArray:
 
 def _is_plain_line(a: HostArray) -> bool:
     """Whether an array is a short line in which equal elements cannot be told apart."""
-    return a.dtype is _FLOAT64 and a.ndim == 1 and a.size < _SHARE and native.lacks_ties(a)
+    return (
+        a.dtype is _FLOAT64
+        and a.ndim == 1
+        and a.size < _SHARE
+        and native.has_no_nan_or_minus_zero(a)
+    )
 
 
 def sort(source: HostArray, target: HostArray, axis: int, descending: bool) -> None:

@@ -115,8 +115,17 @@ def test_scipy_computes_a_small_call_of_its_own_whatever_is_pending_or_watching(
     pending = (ka.ones((30_000, 1)) * ka.array(x))[0]
     with ka.profile():
         watched = special.erf(ka.array(x))
-    for found in (special.erf(ka.array(x)), special.erf(pending), watched):
+    out = ka.empty(200)
+    assert special.erf(ka.array(x), out=out) is out
+    for found in (special.erf(ka.array(x)), special.erf(pending), watched, out):
         assert found.tobytes() == special.erf(x).tobytes()
+    assert special.xlogy(x.tolist(), ka.array(x + 4)).tobytes() == special.xlogy(x, x + 4).tobytes()
+
+
+def test_an_inexact_loop_gets_the_strides_of_its_output():
+    z = np.arange(1, 9) / 7 + 1j * np.arange(2, 10) / 3
+    found, expected = (xp.abs(xp.array(z), out=xp.zeros(8)[::-1]) for xp in (ka, np))
+    assert found.tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize("size", [40, 300, 1000])
