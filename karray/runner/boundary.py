@@ -11,7 +11,14 @@ import numpy as np
 from karray import caches, native
 from karray.launch.timing import stopwatches
 from karray.runner import callbacks, crossing, ownership, pickling, relays
-from karray.runner.crossing import ALWAYS_PLAIN, PLAIN, for_library, may_hold_arrays
+from karray.runner.crossing import (
+    ALWAYS_PLAIN,
+    PLAIN,
+    for_library,
+    lent_at_once,
+    may_hold_arrays,
+    received,
+)
 from karray.runner.ownership import Owner
 from karray.runner.routes import Route
 
@@ -176,9 +183,11 @@ trusted = relays.Trusted(gate)
 return_gate = relays.Gate(_inspect_returned)
 export_gate = relays.Gate(for_library)
 """The gate for the result of `__array__`, which must be NumPy's array whoever the caller is."""
-_TO_LIBRARIES = Route(_start, gate, PLAIN, crossing.received, stopwatches)
+_TO_LIBRARIES = Route(_start, gate, PLAIN, lent_at_once, received, stopwatches)
 _OF_PARTIALS = _TO_LIBRARIES._replace(plain=None)
-_TO_EXECUTORS = _TO_LIBRARIES._replace(start=_start_elsewhere, receive=_unchanged)
+_TO_EXECUTORS = _TO_LIBRARIES._replace(
+    start=_start_elsewhere, lend=lambda x: None, receive=_unchanged
+)
 _TO_APPLIERS = _TO_EXECUTORS._replace(start=_start_applying, plain=None)
 _FORGETTING: tuple[Any, ...] = (
     *(gate.forget, return_gate.forget, _known_owners.clear, ownership.short_lived.clear),

@@ -26,6 +26,7 @@ cdef class Crossing:
     @cython.locals(position=Py_ssize_t)
     cdef tuple _out_each(self, tuple given)
     cdef _out(self, x, int depth)
+    cdef _note_lent(self, x, lent)
     cdef _exchange_within(self, container, int depth)
     cdef _counterpart(self, x, int depth)
     cdef _back(self, holder, key, int depth)
@@ -34,6 +35,9 @@ cdef class Crossing:
     cdef _restore(self)
 
 cpdef Crossing new_crossing()
+@cython.locals(crossing=Crossing, position=Py_ssize_t)
+cpdef received(list box)
+cpdef lent_at_once(x)
 cpdef bint is_plain_sequence(x) except -1
 cdef Py_ssize_t _references(holder, key) except -2
 @cython.locals(flags=cython.longlong)

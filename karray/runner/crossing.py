@@ -124,8 +124,22 @@ def _took_new_array(holder: Any, key: Any) -> bool:
 
 
 def received(box: list[Any]) -> Any:
-    """Convert the result of a call whose arguments needed no conversion. See `Route.receive`."""
-    return box[0] if _took_new_array(box, 0) else new_crossing()(box)
+    """See `Route.receive`."""
+    if _took_new_array(box, 0):
+        return box[0]
+    crossing = new_crossing()
+    for position in range(1, len(box), 2):
+        if type(box[position + 1]) is _ndarray:
+            crossing._note_lent(box[position], box[position + 1])
+    return crossing(box)
+
+
+def lent_at_once(x: Any) -> Any:
+    """See `Route.lend`. An array on the CPU is shared, so nothing need be copied back."""
+    if not handles.is_array(x):
+        return x if type(x) is _ndarray else None
+    view: View = handles.view_of(x)
+    return host.export(view) if view.storage.device is CPU else None
 
 
 def for_library(result: Any) -> Any:
@@ -217,11 +231,14 @@ class Crossing:
             return x
         lent = self._counterpart(x, depth)
         if lent is not x or kind is _ndarray:
-            self._lent.put(x, lent)
-            self._given.put(lent, x)
+            self._note_lent(x, lent)
             if depth and lent is not x:
                 _lent_within[native.identity(x)] = lent
         return lent
+
+    def _note_lent(self, x: Any, lent: Any) -> None:
+        self._lent.put(x, lent)
+        self._given.put(lent, x)
 
     def _exchange_within(self, container: Any, depth: Any) -> None:
         self._lent.put(container, container)
@@ -285,8 +302,7 @@ class Crossing:
             array = None if _references(holder, key) == _HELD_ONCE else holder[key]
             self._receive(holder, key)
             if array is not None:
-                self._lent.put(holder[key], array)
-                self._given.put(array, holder[key])
+                self._note_lent(holder[key], array)
         elif kind is list or kind is dict:
             if depth < _DEEPEST and _references(holder, key) == _HELD_ONCE:
                 self._back_within(holder[key], depth)

@@ -32,8 +32,8 @@ cdef extern from *:
 
     #define ITEMS_OF(tuple) (((PyTupleObject *)(tuple))->ob_item)
 
-    enum { KINDS_KNOWN = 1024, OF_INSTANCES = 1, DIVERTED = 2 };
-    enum { START, GATE, PLAIN, RECEIVE, WATCHERS };
+    enum { KINDS_KNOWN = 1024, MOST_LENT = 12, OF_INSTANCES = 1, DIVERTED = 2 };
+    enum { START, GATE, PLAIN, LEND, RECEIVE, WATCHERS };
     typedef struct {
         PyObject_HEAD
         void *methods;
@@ -160,20 +160,42 @@ cdef extern from *:
         return 1;
     }
 
-    static int needs_start(PyObject *self, PyObject *const *args, Py_ssize_t count) {
-        PyObject *kinds = ON_ROUTE(self, PLAIN);
-        if (kinds == Py_None || PyList_GET_SIZE(ON_ROUTE(self, WATCHERS))) return 1;
-        return !are_plain(kinds, args, count, 2);
-    }
-
-    /* Steals the reference to the result, so that `finish` can tell who else holds it. */
-    static PyObject *finished(PyObject *finish, PyObject *result) {
-        PyObject *box = PyList_New(result != NULL);
+    /* Steals the reference to the result, so that `finish` can tell who else holds it. The first
+       `count` arguments and what was lent for them follow it in the box. */
+    static PyObject *finished(PyObject *finish, PyObject *result, PyObject *const *args,
+                              PyObject **lent, Py_ssize_t count) {
+        PyObject *box = PyList_New(result ? 1 + 2 * count : 0);
         if (!box) return Py_DecRef(result), NULL;
         if (result) PyList_SET_ITEM(box, 0, result);
+        for (Py_ssize_t n = 0; result && n < count; n++) {
+            PyList_SET_ITEM(box, 1 + 2 * n, Py_NewRef(args[n]));
+            PyList_SET_ITEM(box, 2 + 2 * n, Py_NewRef(lent[n]));
+        }
         result = call_untraced(finish, &box, 1);
         Py_DECREF(box);
         return result;
+    }
+
+    /* Returns how many of the arguments it could replace without `start`. -1 means an error. */
+    static Py_ssize_t lend_each(PyObject *self, PyObject *function, PyObject *const *args,
+                                Py_ssize_t total, int skipped, PyObject **lent) {
+        for (Py_ssize_t n = 0; n < total; n++) {
+            Py_ssize_t first = skipped;
+            if (n < skipped || are_plain(ON_ROUTE(self, PLAIN), args + n, 1, 2)) {
+                lent[n] = Py_NewRef(args[n]);
+                continue;
+            }
+            /* Only `start` can tell whether these run a library's code or the user's. */
+            if (PyType_Check(function) || function == PyTuple_GET_ITEM(operations, SETATTR)) return n;
+            while (args[first] != args[n]) first++;
+            lent[n] = first < n ? Py_NewRef(lent[first]) : call_untraced(ON_ROUTE(self, LEND), (PyObject **)args + n, 1);
+            if (lent[n] == Py_None) return Py_DecRef(Py_None), n;
+            if (!lent[n]) {
+                for (; n; n--) Py_DECREF(lent[n - 1]);
+                return -1;
+            }
+        }
+        return total;
     }
 
     static PyObject *run_started(PyObject *self, PyObject *function, PyObject *args, PyObject *named) {
@@ -188,7 +210,7 @@ cdef extern from *:
         relaying = outer;
         PyErr_Fetch(&type, &error, &traceback);
         Py_DECREF(call);
-        result = finished(finish, result);
+        result = finished(finish, result, NULL, NULL, 0);
         Py_DECREF(finish);
         if (!type) return result;
         Py_XDECREF(result);
@@ -201,14 +223,19 @@ cdef extern from *:
                                       size_t flagged_count, PyObject *names, int skipped) {
         Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
         Py_ssize_t total = count + (names ? PyTuple_GET_SIZE(names) : 0);
-        if (!needs_start(self, args + skipped, total - skipped)) {
-            void **innermost = &relaying, *outer = *innermost;
-            *innermost = PyEval_GetFrame();
-            PyObject *x = PyObject_Vectorcall(function, args, flagged_count, names);
-            *innermost = outer;
-            int may_be_arrays = x && (Py_IS_TYPE(x, array_type) || PyTuple_Check(x)
-                || PyList_CheckExact(x) || PyDict_CheckExact(x));
-            return may_be_arrays ? finished(ON_ROUTE(self, RECEIVE), x) : x;
+        if (total <= MOST_LENT && ON_ROUTE(self, PLAIN) != Py_None && !PyList_GET_SIZE(ON_ROUTE(self, WATCHERS))) {
+            PyObject *lent[MOST_LENT], *x = NULL;
+            Py_ssize_t done = lend_each(self, function, args, total, skipped, lent);
+            if (done == total) {
+                void **innermost = &relaying, *outer = *innermost;
+                *innermost = PyEval_GetFrame();
+                x = PyObject_Vectorcall(function, lent, count, names);
+                *innermost = outer;
+                if (x && (Py_IS_TYPE(x, array_type) || PyTuple_Check(x) || PyList_CheckExact(x) || PyDict_CheckExact(x)))
+                    x = finished(ON_ROUTE(self, RECEIVE), x, args + skipped, lent + skipped, total - skipped);
+            }
+            for (Py_ssize_t n = 0; n < done; n++) Py_DECREF(lent[n]);
+            if (done == total || done < 0) return x;
         }
         PyObject *positional = PyTuple_New(count), *result = NULL;
         if (!positional) return NULL;

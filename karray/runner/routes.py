@@ -18,11 +18,13 @@ class Route(NamedTuple):
     gate: Gate
     """Each attribute that is read from the target passes through this."""
     plain: set[type] | None
-    """A call whose arguments all have these types skips `start`."""
+    """A call skips `start` if each argument has one of these types, or `lend` replaces it."""
+    lend: Callable[[Any], Any]
+    """The replacement for an argument that needs no more attention after the call, or else None."""
     receive: Callable[[list[Any]], Any]
-    """The `finish` of a call that skips `start`.
+    """The `finish` of a call that skips `start`. It changes only arrays, tuples, lists and dicts.
 
-    It changes only arrays, tuples, lists and dicts.
+    In its list, the result is followed by each argument and what was passed for it.
     """
     watchers: list[Any]
     """While this list is not empty, no call skips `start`."""
