@@ -483,7 +483,7 @@ cdef _forwarding_call(Forwarder self, PyObject **args, size_t flagged_count, PyO
     while at < total and _is_number(<object>args[at], &greatest):
         at += 1
     if at == total and self.forwards(count, total > count, greatest):
-        result = PyObject_Vectorcall(self.direct, args, count, names if total > count else NULL)
+        result = PyObject_Vectorcall(self.direct, args, flagged_count, names if total > count else NULL)
         return self.received(result) if type(result) is _ndarray else result
     cdef bint has_spare = HAS_GIL and _spare_arguments._given == NULL and args != NULL
     cdef Arguments given = _spare_arguments if has_spare else Arguments.__new__(Arguments)

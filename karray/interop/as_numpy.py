@@ -86,7 +86,13 @@ def facade(real: types.ModuleType) -> types.ModuleType:
     def __getattr__(name: str) -> Any:
         if name == "__all__" and not hasattr(real, name):
             return [each for each in vars(real) if not each.startswith("_")]
-        return scope.setdefault(name, _member(real, name))
+        found = scope.setdefault(name, _member(real, name))
+        if real.__name__ == "numpy.random" and not name.startswith("_"):
+            # Loops call these, and Python finds a name sooner in a module with no `__getattr__`.
+            for other in vars(real).keys() - scope.keys():
+                scope.setdefault(other, _member(real, other))
+            scope.pop("__getattr__", None)
+        return found
 
     scope.update({name: getattr(real, name) for name in scope})
     scope.update(__getattr__=__getattr__, __dir__=lambda: dir(real))

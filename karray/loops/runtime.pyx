@@ -360,11 +360,13 @@ cpdef obstacle():
     return None if float_errors.is_quiet() else "floating-point errors are to be raised"
 
 
-cdef bint _is_indexed(x) except -1:
+cdef inline bint _is_indexed(x) except -1:
+    if type(x) is range:
+        return True
     if _is_row(x):
         # Counting costs a little, so a short list, or one of other things, is left alone.
         return len(x) > _LONGEST_UNCOUNTED and (_is_row(x[0]) or _place_of(x[0]) >= 0)
-    return type(x) is range or handles.is_array(x) or type(x) is _ndarray or type(x) is str
+    return handles.is_array(x) or type(x) is _ndarray or type(x) is str
 
 
 cdef _iterable(given, int depth):
@@ -494,7 +496,7 @@ cdef class Site:
             if not _is_resumable(given, self.depth):
                 self.note = "it does not run over a range, an array, a string or a list of numbers"
         iterable = _iterable(given, self.depth) if self.depth else given
-        if self.is_off or not _is_resumable(given, self.depth):
+        if self.is_off or not (_is_resumable(given, self.depth) if self.depth else _is_indexed(given)):
             return iterable
         if self.pause or self.least_length or self.runs_to_end:
             length = length_of(_last_of(given, self.depth))

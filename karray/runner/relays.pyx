@@ -225,17 +225,18 @@ cdef extern from *:
         Py_ssize_t total = count + (names ? PyTuple_GET_SIZE(names) : 0);
         if (total <= MOST_LENT && ON_ROUTE(self, PLAIN) != Py_None && !PyList_GET_SIZE(ON_ROUTE(self, WATCHERS))) {
             PyObject *lent[MOST_LENT], *x = NULL;
-            Py_ssize_t done = lend_each(self, function, args, total, skipped, lent);
-            if (done == total) {
+            int is_plain = are_plain(ON_ROUTE(self, PLAIN), args + skipped, total - skipped, 2);
+            Py_ssize_t done = is_plain ? 0 : lend_each(self, function, args, total, skipped, lent);
+            if (is_plain || done == total) {
                 void **innermost = &relaying, *outer = *innermost;
                 *innermost = PyEval_GetFrame();
-                x = PyObject_Vectorcall(function, lent, count, names);
+                x = PyObject_Vectorcall(function, is_plain ? args : lent, count, names);
                 *innermost = outer;
                 if (x && (Py_IS_TYPE(x, array_type) || PyTuple_Check(x) || PyList_CheckExact(x) || PyDict_CheckExact(x)))
-                    x = finished(ON_ROUTE(self, RECEIVE), x, args + skipped, lent + skipped, total - skipped);
+                    x = finished(ON_ROUTE(self, RECEIVE), x, args + skipped, lent + skipped, is_plain ? 0 : total - skipped);
             }
             for (Py_ssize_t n = 0; n < done; n++) Py_DECREF(lent[n]);
-            if (done == total || done < 0) return x;
+            if (is_plain || done == total || done < 0) return x;
         }
         PyObject *positional = PyTuple_New(count), *result = NULL;
         if (!positional) return NULL;
