@@ -491,10 +491,9 @@ cdef class Site:
         global _interpreted, _worked
         cdef Steps steps
         cdef Py_ssize_t length
-        if _stopwatches:
-            _observed.setdefault(self, self.native_turns)
-            if not _is_resumable(given, self.depth):
-                self.note = "it does not run over a range, an array, a string or a list of numbers"
+        self.observe()
+        if _stopwatches and not _is_resumable(given, self.depth):
+            self.note = "it does not run over a range, an array, a string or a list of numbers"
         iterable = _iterable(given, self.depth) if self.depth else given
         if self.is_off or not (_is_resumable(given, self.depth) if self.depth else _is_indexed(given)):
             return iterable

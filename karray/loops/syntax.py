@@ -18,17 +18,19 @@ _EXPRESSIONS |= {ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast
 _CHANGE_CONTAINERS = {"extend", "insert", "pop", "popleft", "remove", "setdefault"}
 
 
+def blocks_of(node: ast.AST) -> list[tuple[str, list[Any]]]:
+    return [(field, x) for field in BLOCKS if type(x := getattr(node, field, None)) is list]
+
+
 def _statements_in(root: ast.AST) -> Iterator[ast.AST]:
     yield root
-    for field in BLOCKS:
-        if type(block := getattr(root, field, None)) is list:
-            for statement in block:
-                yield from _statements_in(statement)
+    for _, block in blocks_of(root):
+        for statement in block:
+            yield from _statements_in(statement)
 
 
 def blocks_in(root: ast.AST) -> Iterator[list[ast.stmt]]:
-    blocks = (getattr(node, field, None) for node in _statements_in(root) for field in BLOCKS)
-    return (block for block in blocks if type(block) is list)
+    return (block for node in _statements_in(root) for _, block in blocks_of(node))
 
 
 def loops_in(root: ast.AST) -> list[Loop]:

@@ -5,7 +5,7 @@ import collections
 from collections.abc import Collection, Container, Iterable
 from typing import Any, TypeAlias
 
-from karray.loops.syntax import BLOCKS, Loop
+from karray.loops.syntax import BLOCKS, Loop, blocks_of
 from karray.runner.inference import COMPREHENSIONS, FUNCTIONS
 
 _Holders: TypeAlias = dict[ast.AST, tuple[ast.AST, str, int | None]]
@@ -16,10 +16,6 @@ _UNREPEATABLE |= {ast.Import, ast.ImportFrom}
 _CAPTURING = {ast.MatchAs: "name", ast.MatchStar: "name", ast.MatchMapping: "rest"}
 # Guesses at how many turns a loop takes, and how often a branch is taken.
 _TURNS, _TAKEN = 6, 0.5
-
-
-def blocks_of(node: ast.AST) -> list[tuple[str, list[Any]]]:
-    return [(field, x) for field in BLOCKS if type(x := getattr(node, field, None)) is list]
 
 
 def _clone(node: Any) -> Any:

@@ -15,9 +15,9 @@ import enum
 from collections.abc import Collection, Container, Iterator
 from typing import Any, NamedTuple
 
-from karray.loops.syntax import Loop
+from karray.loops.syntax import Loop, blocks_of
 from karray.runner.inference import FUNCTIONS
-from karray.runner.summaries import Summaries, Summary, blocks_of
+from karray.runner.summaries import Summaries, Summary
 
 # A test costs as much as this many gates.
 _TEST = 2

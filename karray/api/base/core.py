@@ -89,9 +89,11 @@ def _matmul(x: Any, y: Any) -> Any:
 def _ufunc_result(ufunc: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The result of a call of NumPy's ufunc, or None if the general function must take it."""
     call: Call | None = general.ufuncs.get(ufunc)
-    if call is None and (kwargs or ufunc is _numpys_matmul):
-        return None if kwargs else routing.product(ufunc, inputs[0], inputs[1])
     if call is None:
+        if kwargs:
+            return None
+        if ufunc is _numpys_matmul:
+            return routing.product(ufunc, inputs[0], inputs[1])
         return routing.foreign(ufunc, inputs)
     if not kwargs:
         return routing.served(call, inputs, None)

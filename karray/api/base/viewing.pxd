@@ -11,6 +11,5 @@ cdef frozenset NUMBERS
 
 cdef _side(Handle x)
 cdef _in_memory(x)
-cdef _values(x)
 cdef bint _is_dense(a) except -1
 cdef _retyped(a, dtype)

@@ -35,11 +35,6 @@ def _in_memory(x: Any) -> Any:
     return handles.in_memory(x) if a is None and handles.is_array(x) else a
 
 
-def _values(x: Any) -> Any:
-    a = native.host_array_of(x)
-    return handles.host_of(x) if a is None else a
-
-
 def _is_dense(a: Any) -> bool:
     return native.is_c_contiguous(a) and native.has_plain_dtype(a)
 
@@ -226,12 +221,13 @@ def view(self: Any, dtype: Any = ..., type: Any = None) -> Any:
 
 def tolist(self: Any) -> Any:
     """The elements as nested lists of Python's numbers."""
-    return _values(self).tolist()
+    return handles.host_of(self).tolist()
 
 
 def tobytes(self: Any, order: Any = "C") -> Any:
     """A copy of the elements' bytes."""
-    return _values(self).tobytes() if order is _C else _values(self).tobytes(order)
+    a = handles.host_of(self)
+    return a.tobytes() if order is _C else a.tobytes(order)
 
 
 def item(self: Any, *args: Any) -> Any:
