@@ -3,6 +3,8 @@
 All of them compute in the precision of their operand, since some GPUs have no float64.
 """
 
+import math
+
 import numpy as np
 
 from karray.lang import ir
@@ -54,6 +56,8 @@ __all__ = [
     "tanh",
 ]
 
+# An infinity with the sign of the host's NaN, which is negative on x86 and positive on Arm.
+_LOST_ANGLE = math.copysign(math.inf, math.inf * 0)
 # NumPy computes integer powers by multiplication if the exponent is smaller than this.
 _MULTIPLIED_BELOW = 100
 _UNDEFINED = complex(np.nan, np.nan)
@@ -115,7 +119,11 @@ def power(base: Symbol, exponent: Symbol) -> Symbol:
     if (exponent.imag == 0) & (abs(count) < _MULTIPLIED_BELOW) & (count == trunc(count)):
         result = _integer_power(base, cast(count, ir.INT32))
     else:
-        result = exp(_multiply_as_c(exponent, log(base)))
+        product = _multiply_as_c(exponent, log(base))
+        # `exp` takes the sign of a zero from an angle that is NaN or infinite, and a GPU's NaN may
+        # not have the sign that NumPy's has.
+        angle = select(isnan(product.imag), _LOST_ANGLE, product.imag)
+        result = exp(make_complex(product.real, angle))
     of_zero = select(count > 0, 0, constant(_UNDEFINED, base.dtype))
     return select((base == 0) & (exponent != 0), of_zero, result)
 
