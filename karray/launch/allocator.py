@@ -61,9 +61,18 @@ class Allocator:
         self._free_unused()
         return attempt(*given)
 
-    def _free_unused(self) -> None:
-        gc.collect()
+    def free_idle(self) -> None:
+        """Free the device's memory that no array uses.
+
+        That includes the buffers kept for launches. They are small, but a pool that has cut one
+        out of a large block cannot free that block.
+        """
+        self._unused = None
         board.free(self.backend)
         self.backend.free_idle()
+
+    def _free_unused(self) -> None:
+        gc.collect()
+        self.free_idle()
         # The device may take its memory from the host's, so the host's pool is emptied too.
         memory.pool.idle.clear()

@@ -145,13 +145,18 @@ def idle_bytes(device):
 
 
 def test_clearing_frees_idle_memory_and_leaves_arrays_as_they_are(device):
-    a = sample(50_000)
+    ka.clear_caches()
+    # CuPy's pool cannot free the rest of a block that it has split for an array that still lives.
+    held_by_others = idle_bytes(device) if str(device).startswith("cuda") else 0
+    a = sample(50_000 + held_by_others)
     x = ka.array(a)
     pending = x + 1
     ka.evaluate(x + 2)
-    assert idle_bytes(device) >= a.nbytes
+    assert idle_bytes(device) >= held_by_others + a.nbytes
+    # A reduction's scratch memory may be cut from the block that has just become idle.
+    float(x.sum())
     ka.clear_caches()
-    assert not idle_bytes(device)
+    assert idle_bytes(device) <= held_by_others
     assert_same(pending, a + 1)
 
 

@@ -128,7 +128,7 @@ def clear_caches(*, disk: bool = False) -> None:
         # A forked child cannot reach its parent's GPU.
         with device.lock, contextlib.suppress(DeviceUnavailableError):
             device.engine.synchronize()
-            device.engine.backend.free_idle()
+            device.engine.allocator.free_idle()
     caches.clear()
     native.forget_keys()
     if disk:
