@@ -250,6 +250,8 @@ class Renderer:
                 return "{} ? {} : {}".format(*operands)
             case "cast":
                 return f"({of}){operands[0]}"
+            case "ctpop":
+                return f"({of}){dialect.bit_counts[dtype.itemsize]}({operands[0]})"
             case "bitcast":
                 return dialect.bitcasts[dtype.name].format(operands[0])
         suffix = dialect.float32_suffix * (dtype == ir.FLOAT32)

@@ -33,6 +33,8 @@ class Dialect:
     subgroups: Mapping[str, str]
     bitcasts: Mapping[str, str]
     """The expressions that reinterpret bits, keyed on the dtype of the result."""
+    bit_counts: Mapping[int, str]
+    """The functions that count set bits, keyed on the element size."""
     rounded: Mapping[tuple[str, str], str]
     """Special spellings of the float primitives that round at most once, by name and dtype."""
     float32_suffix: str
@@ -122,6 +124,7 @@ mem_fence(CLK_GLOBAL_MEM_FENCE);
         "int32": "as_int({})",
         "int64": "as_long({})",
     },
+    bit_counts=dict.fromkeys((1, 2, 4, 8), "popcount"),
     rounded={
         (name, dtype): f"EXACT({name}, __builtin_{name}{suffix})({', '.join(['{}'] * arity)})"
         for name, arity in _EXACT_FUNCTIONS.items()
@@ -190,6 +193,7 @@ __launch_bounds__({bound})
         "int32": "__float_as_int({})",
         "int64": "__double_as_longlong({})",
     },
+    bit_counts=dict.fromkeys((1, 2, 4), "__popc") | {8: "__popcll"},
     rounded={
         (name, dtype): f"__{prefix}{name}_rn({{}}, {{}})"
         for name in ("add", "sub", "mul")

@@ -31,6 +31,7 @@ PRIMITIVES = {
     "div rem": "integers truncate; the divisor must not be 0, nor -1 with the least dividend",
     "and or xor not": "on bool and integers",
     "shl shr": "the count must be less than the width",
+    "ctpop": "how many bits of an unsigned integer are set",
     "lt le eq ne select": "NaN compares as in C",
     "cast": "a float must fit the integer type it is cast to",
     "bitcast": "between types of one size",

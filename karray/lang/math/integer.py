@@ -200,10 +200,4 @@ def lcm(a: Symbol, b: Symbol) -> Symbol:
 
 
 def bitwise_count(x: Symbol) -> Symbol:
-    """Count bits in pairs, nibbles and bytes. A product then sums the bytes into the highest."""
-    bits = _magnitude(x)
-    ones = np.iinfo(bits.dtype).max
-    bits = bits - ((bits >> 1) & (ones // 3))
-    bits = (bits & (ones // 5)) + ((bits >> 2) & (ones // 5))
-    bits = (bits + (bits >> 4)) & (ones // 17)
-    return (bits * (ones // 255)) >> (8 * x.dtype.itemsize - 8)
+    return primitive("ctpop", _magnitude(x))

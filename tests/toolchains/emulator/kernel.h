@@ -25,6 +25,14 @@ template <class To, class From> static inline To emulator_bits(From x) {
 #define __longlong_as_double emulator_bits<double, long long>
 #define __double_as_longlong emulator_bits<long long, double>
 
+// The compiler's builtin may call libgcc, which kernels are not linked with.
+static inline int __popcll(unsigned long long bits) {
+    int count = 0;
+    for (; bits; bits >>= 1) count += bits & 1;
+    return count;
+}
+static inline int __popc(unsigned bits) { return __popcll(bits); }
+
 #ifdef EMULATE_HIP
 #define __shfl(value, lane) emulator_shuffle(__LINE__, value, lane)
 #else
