@@ -22,6 +22,7 @@ _EARNING_WORK, _LAUNCH_WORK = 2**35, 2**20
 _MOST_READS = 16
 
 _patterns: caches.Table[Hashable, set[Hashable]] = caches.Table(4096)
+_verdicts: caches.Table[Hashable, bool] = caches.Table(4096)
 
 
 def without_repeats(problem: Problem) -> tuple[Problem, list[int]]:
@@ -68,6 +69,19 @@ def without_repeats(problem: Problem) -> tuple[Problem, list[int]]:
     return changed._replace(slots=len(slots)), slots
 
 
+def _shares_kernel(engine: Engine, problem: Problem) -> bool:
+    """Whether other patterns of the expression have taken its kernels. Its shape plays no part."""
+    own = engine, problem.expression
+    if (shares := _verdicts.entries.get(own)) is not None:
+        return shares
+    general = without_repeats(problem)[0]
+    key = engine, general.expression
+    patterns = _patterns.entries.get(key) or _patterns.keep(key, set())
+    if len(patterns) < _OWN_KERNELS:
+        patterns.add(own)
+    return _verdicts.keep(own, own not in patterns and len(general.reads) <= _MOST_READS)
+
+
 class Sharer:
     """Runs a problem on the shared kernel until it has done enough work to get its own."""
 
@@ -75,13 +89,9 @@ class Sharer:
         self.kernel: Launcher | None = None
         self._engine, self._request, self._work, self._spent = engine, request, work, 0
         algorithm, problem, stoppable = request
-        general, slots = without_repeats(problem)
-        key = engine, general.expression
-        patterns = _patterns.entries.get(key) or _patterns.keep(key, set())
-        if len(patterns) < _OWN_KERNELS:
-            patterns.add(problem.expression)
         self._shared: Launcher | None = None
-        if problem.expression not in patterns and len(general.reads) <= _MOST_READS:
+        if _shares_kernel(engine, problem):
+            general, slots = without_repeats(problem)
             steps, scratch_bytes = engine.steps(algorithm, general)
             slots += range(problem.slots, problem.slots + len(scratch_bytes))
             self._shared = engine.launcher_of(
