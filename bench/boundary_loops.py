@@ -139,9 +139,10 @@ def tiny_arrays_in_a_dict():
 
 
 def library_ufuncs_on_tiny_arrays():
-    a = np.ones(10)
-    for _ in range(STEPS // 10):
-        special.erf(a)
+    a, found = np.ones(10), {}
+    # The store into a dict keeps the loop from being compiled.
+    for i in range(STEPS // 10):
+        found[i & 7] = special.erf(a)
 
 
 def _seconds(loop):

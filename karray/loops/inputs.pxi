@@ -74,7 +74,7 @@ def local_of(frame, name, place, is_cell):
 cdef class _Input:
     cdef int parent, step, kind, word, place, rank
     cdef Py_ssize_t slot
-    cdef bint is_cell, is_writable, is_ours, may_be_assigned
+    cdef bint is_cell, is_writable, is_ours, is_scipys, may_be_assigned
     cdef int64_t least, most
     cdef bytes axes
     cdef object key, expected, seen
@@ -95,6 +95,8 @@ cdef class _Input:
             self.rank, self.most = self.expected
         elif self.kind == _RANGE:
             self.most, self.least = self.expected
+        elif self.kind == _KNOWN:
+            self.is_scipys = self.expected[0].startswith(_known().SCIPYS)
 
     cdef find(self, frame, list earlier, iterable):
         if self.step == _LOCAL:
@@ -131,7 +133,7 @@ cdef class _Input:
             if value is not self.seen and _known().name_of(value) != self.expected[0]:
                 return False
             self.seen = value
-            return value is not _missing
+            return value is not _missing and not (self.is_scipys and _known().scipy_warns())
         if self.kind == _FUNCTION:
             return type(value) is _Function and self.is_function(value)
         if self.kind == _SAME:

@@ -31,6 +31,22 @@ _OF_PYTHON = """
 _CALLED = {f"numpy.{name}" for name in _OF_NUMPY.split()}
 _CALLED |= {f"builtins.{name}" for name in _OF_PYTHON.split()}
 
+SCIPYS = "scipy.special."
+# Some of SciPy's other ufuncs warn whatever its settings, which would run Python code within an
+# iteration.
+_OF_SCIPY = """
+    beta betaln binom boxcox cbrt dawsn ellipe ellipk entr erf erfc erfcx erfi exp1 exp10 exp2 expi
+    expit expm1 exprel gamma gammainc gammaincc gammaln gammasgn huber i0 i0e i1 i1e iv ive j0 j1 jv
+    k0 k0e k1 k1e kl_div kv kve log1p log_expit log_ndtr loggamma logit ndtr ndtri poch psi rel_entr
+    rgamma voigt_profile wofz xlog1py xlogy y0 y1 yv
+"""
+_CALLED |= {SCIPYS + name for name in _OF_SCIPY.split()}
+
+
+def scipy_warns() -> bool:
+    """Whether the program has asked SciPy's special functions to warn of their errors."""
+    return "warn" in sys.modules["scipy.special"].geterr().values()
+
 
 def can_be_called(name: str) -> bool:
     """Whether `tracing/functions.py`, which takes long to import, has a function of this name."""
@@ -47,7 +63,10 @@ def name_of(value: Any) -> str | None:
         return name_of(value._numpy)
     if kind is np.ufunc:
         name = value.__name__
-        return f"numpy.{name}" if vars(np).get(name) is value else None
+        if vars(np).get(name) is value:
+            return f"numpy.{name}"
+        special = getattr(sys.modules.get("scipy.special"), "__dict__", {})
+        return SCIPYS + name if special.get(name) is value else None
     if issubclass(kind, np.dtype):
         return f"dtype.{value.char}" if value.isnative and value.isbuiltin else None
     if kind is type:

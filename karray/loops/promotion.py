@@ -98,7 +98,9 @@ class Record:
             return None
         scopes = sorted((name, self.places[name][1]) for name in self.names & self.places.keys())
         text = f"{site.filename!r} {scopes} {ast.dump(self.loop, include_attributes=True)}"
-        return diskcache.key_of(f"{fingerprint} {jit.identity()} {__debug__}", text)
+        # SciPy's releases differ in the dtypes that their ufuncs have loops for.
+        scipy = getattr(sys.modules.get("scipy"), "__version__", None)
+        return diskcache.key_of(f"{fingerprint} {jit.identity()} {__debug__} {scipy}", text)
 
 
 def _stored(key: str | None) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from karray import system
 from karray.api.random import sampling
-from karray.loops import runtime
+from karray.loops import known, runtime
 from karray.loops.blueprint import NUMBER_TYPES
 from karray.tiers import interpreter
 
@@ -22,8 +22,14 @@ _OBJECTS: dict[Any, Any] = {
 
 
 def named(name: str) -> Any:
+    """The object that a dotted name stands for. Any submodule in it must have been imported."""
     module, *attributes = name.split(".")
     return functools.reduce(getattr, attributes, importlib.import_module(module))
+
+
+def name_of_ufunc(ufunc: np.ufunc) -> str:
+    name = known.name_of(ufunc) or ""
+    return name if name.startswith(known.SCIPYS) else f"numpy._core.umath.{ufunc.__name__}"
 
 
 def address_of(routine: tuple[Any, ...], kept: list[Any]) -> int:
@@ -38,7 +44,7 @@ def address_of(routine: tuple[Any, ...], kept: list[Any]) -> int:
         case "distribution", name:
             return sampling.routine_address(name)
         case "ufunc", name, types, is_data:
-            ufunc: np.ufunc = named(f"numpy._core.umath.{name}")
+            ufunc: np.ufunc = named(name)
             function, data = interpreter.ufunc_loop(ufunc, ufunc.types.index(types))
             return data if is_data else function
         case "call", name, operands, result, constants:

@@ -9,7 +9,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.complex cimport PyComplex_FromDoubles, PyComplex_ImagAsDouble, PyComplex_RealAsDouble
 from cpython.contextvars cimport PyContextVar_Reset, PyContextVar_Set
-from cpython.exc cimport PyErr_CheckSignals
+from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear, PyErr_Occurred
 from cpython.list cimport PyList_GET_SIZE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject, PyTypeObject
@@ -233,7 +233,8 @@ include "streams.pxi"
 include "inputs.pxi"
 include "outputs.pxi"
 
-ROUTINES = {"store_block": <size_t>_store_block, "call": <size_t>_call, **_DRAWING, **_OF_LISTS}
+ROUTINES = {"store_block": <size_t>_store_block, "call": <size_t>_call, "raised": <size_t>_raised}
+ROUTINES |= _DRAWING | _OF_LISTS
 
 
 @cython.final

@@ -125,3 +125,11 @@ cdef int64_t _call(PyObject *call, int64_t *words) noexcept:
         return (<Call>call).apply(words)
     except Exception:
         return 0
+
+
+cdef int64_t _raised() noexcept:
+    """Whether an inner loop has set an exception. It is dropped, as Python will repeat the call."""
+    if PyErr_Occurred() == NULL:
+        return 0
+    PyErr_Clear()
+    return 1

@@ -13,6 +13,7 @@ import weakref
 
 import numpy as np
 import pytest
+from scipy import special
 
 import karray as ka
 from bench.compiled_loops import QUICK
@@ -198,6 +199,7 @@ def test_a_function_that_cannot_be_compiled_is_found_without_a_trace(
 
 def test_the_first_look_knows_which_functions_the_tracer_has():
     modules = {"builtins": builtins, "math": math, "numpy": np, "numpy.linalg": np.linalg}
+    modules["scipy.special"] = special
     for name in (f"{module}.{own}" for module, found in modules.items() for own in dir(found)):
         try:
             is_traced = bool(name in inlining._OF_ITERABLES or functions.named(name))

@@ -11,7 +11,7 @@ from karray.lang.errors import KernelError
 from karray.lang.values import watch
 from karray.lang.values.convert import cast
 from karray.lang.values.symbol import NUMBER_TYPES, Symbol, types_of, weakened
-from karray.loops import blueprint, routines
+from karray.loops import blueprint, known, routines
 from karray.loops.computing import arrays
 from karray.loops.computing.arrays import Array, Shape, View
 from karray.loops.computing.machine import Memory, machine
@@ -118,12 +118,15 @@ def inner_loop(
 ) -> None:
     codes = "".join(arrays.checked(dtype).char for dtype in signature)
     types = f"{codes[:-1]}->{codes[-1]}"
-    if types not in ufunc.types:
-        raise KernelError(f"numpy.{ufunc.__name__} has no loop for {types}")
-    state = machine()
-    function, data = (state.routine("ufunc", ufunc.__name__, types, x) for x in (False, True))
+    state, name = machine(), routines.name_of_ufunc(ufunc)
+    if types not in ufunc.types or not routines.address_of(("ufunc", name, types, False), []):
+        raise KernelError(f"{ufunc.__name__} has no loop for {types}")
+    function, data = (state.routine("ufunc", name, types, x) for x in (False, True))
     parts = zip((addresses, counts, strides), (0, _COUNTS, _STRIDES), strict=True)
     state.invoke(function, None, *[state.put_operands(*part) for part in parts], data)
+    if name.startswith(known.SCIPYS):
+        raised = state.invoke(state.routine("runtime", "raised"), ir.INT64)
+        watch.notice(raised != 0, f"{name} raised an error")
     state.charge(24)
 
 

@@ -13,6 +13,7 @@ from karray.lang.values import control, watch
 from karray.lang.values.convert import cast
 from karray.lang.values.narrowing import fitted
 from karray.lang.values.symbol import Symbol, is_python, select, types_of
+from karray.loops import known, routines
 from karray.loops.computing import arrays, calls, scalars
 from karray.loops.computing.arrays import Array, View
 from karray.loops.computing.machine import is_same, machine
@@ -67,11 +68,12 @@ def with_dtype(x: Any) -> Any:
 def apply(ufunc: np.ufunc, *operands: Any) -> Any:
     """Apply a ufunc. It is inlined if the table has NumPy's bits, and else calls NumPy's loop."""
     if len(operands) != ufunc.nin or ufunc.nout != 1 or ufunc.signature:
-        raise KernelError(f"it calls numpy.{ufunc.__name__} in a way that is not compiled")
+        raise KernelError(f"it calls {ufunc.__name__} in a way that is not compiled")
     signature = signature_of(lambda *types: ufunc.resolve_dtypes((*types, None)), operands)
     given = list(map(_as_operand, operands, signature))
     shapes = [x.shape for x in given if isinstance(x, Array)]
-    operation = OPERATIONS.get(ufunc.__name__)
+    name = routines.name_of_ufunc(ufunc)
+    operation = None if name.startswith(known.SCIPYS) else OPERATIONS.get(ufunc.__name__)
     if operation and operation.has_numpys_bits(signature) and operation.is_defined(signature):
         if not shapes:
             return operation.evaluate(signature, given)
@@ -84,7 +86,7 @@ def apply(ufunc: np.ufunc, *operands: Any) -> Any:
     # NumPy's loop for integer powers can raise a Python exception.
     if any(len(shape) > 1 for shape in shapes) or (ufunc is np.power and signature[0].kind in "iu"):
         shape = arrays.broadcast(*shapes) if shapes else ()
-        return calls.through_python(f"numpy._core.umath.{ufunc.__name__}", *given, shape=shape)
+        return calls.through_python(name, *given, shape=shape)
     return calls.elementwise(ufunc, signature, given)
 
 

@@ -22,7 +22,7 @@ from karray.lang.values.symbol import (
     weakened,
 )
 from karray.lang.vectorize import python_numbers
-from karray.loops import routines
+from karray.loops import known, routines
 from karray.loops.computing import calls, composed, creation, elementwise, reductions, scalars
 from karray.loops.computing.machine import natively
 from karray.loops.tracing import operations, sequences
@@ -150,6 +150,10 @@ def named(name: str) -> _Function:
         return _numeric(_of_numbers, name)
     if module == "numpy" and own in _OF_ARRAYS:
         return natively(_OF_ARRAYS[own])
+    if name.startswith(known.SCIPYS) and known.can_be_called(name):
+        if known.scipy_warns():
+            raise KernelError("SciPy's special functions are set to warn")
+        return functools.partial(_ufunc, routines.named(name))
     found = vars(np).get(own) if module == "numpy" else None
     if isinstance(found, np.ufunc):
         return functools.partial(_ufunc, found)
