@@ -10,7 +10,7 @@ from typing import Any
 
 from karray import caches
 from karray.dispatch.fusion.stages import Stage
-from karray.dispatch.graph.storage import Node
+from karray.dispatch.graph.storage import Node, Read
 from karray.kernels.common.problem import Fold
 from karray.settings import TIMES_SMALL, settings
 
@@ -36,6 +36,9 @@ _SCALAR_LOOPS = {
     **dict.fromkeys(("fabs", "remainder", "fmod"), ("fiu", 9)),
     **dict.fromkeys(("gcd", "lcm"), ("iu", 50)),
 }
+# The interpreter first copies such elements together, which NumPy's loops do not. That costs this
+# much for each, and a kernel gains little since it waits for the same cache lines as NumPy.
+_LINE_BYTES, _SCATTERED_COST = 64, 2
 # From this cost on, threads save a share of a pass.
 _THREADED_COST, _SHARE_SAVED_BY_THREADS = 98304, 0.3
 _LAUNCHES_LOST, _CALLS_AFTER_LOSING = 64, 4096
@@ -118,6 +121,12 @@ def _needs_kernel(node: Node) -> bool:
     return operation.ufunc is not None and not operation.has_numpys_bits(node.signature)
 
 
+def _is_scattered(access: Read) -> bool:
+    """Whether each element that is read or written lies in a cache line of its own."""
+    steps = [abs(stride) for stride in access.strides if stride]
+    return bool(steps) and min(steps) * access.dtype.itemsize >= _LINE_BYTES
+
+
 def gain_of(stage: Stage) -> float:
     """Roughly what a stage saves, compared with one NumPy pass for each node that NumPy may get."""
     nodes = {work.node: None for work in stage.work}
@@ -125,6 +134,8 @@ def gain_of(stage: Stage) -> float:
     if len(optional) == len(nodes):
         widest = max(map(_pass_cost, nodes))
         gain = -_LAUNCH_COST - widest * (1 - _SHARE_SAVED_BY_THREADS * (widest >= _THREADED_COST))
+        scattered = sum(map(_is_scattered, (*stage.inputs, *stage.outputs)))
+        gain -= _SCATTERED_COST * scattered * stage.size
     for node in optional:
         if node.visits:
             # The node is being recomputed, whereas NumPy would have computed it only once.

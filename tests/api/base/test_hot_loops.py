@@ -176,6 +176,14 @@ def test_a_lone_operation_stays_in_kernels_if_threads_or_vectors_gain(call, dtyp
     assert launches(f"xp.evaluate(xp.{call})", scope) == is_fused
 
 
+@pytest.mark.parametrize(("width", "is_fused"), [(2, True), (16, False)])
+def test_columns_that_lie_a_cache_line_apart_go_back_to_numpy(width, is_fused):
+    scope = arrays(ka, (12_000, width))
+    line = "a[:, 0] = 0.5 * (b[:, 0] + b[:, 1]) - c[:, 0] * c[:, 1]"
+    assert launches(line, scope, WARM)
+    assert launches(line, scope) == is_fused
+
+
 def test_sizes_that_keep_changing_never_reach_a_kernel():
     scope = arrays(ka)
     sweep = "for n in range(3000, 3100): a[:n] = b[:n] * c[:n] - 1"
