@@ -12,6 +12,7 @@ cdef extern from *:
     #define FLAGS_OF(array) ((unsigned)PyArray_FLAGS(AS_ARRAY(array)))
     #define BASE_OF(array) PyArray_BASE(AS_ARRAY(array))
     #define ELEMENT_TYPE(array) ((PyObject *)PyArray_DESCR(AS_ARRAY(array))->typeobj)
+    #define DTYPE_OF(array) ((PyObject *)PyArray_DESCR(AS_ARRAY(array)))
     #define DISCARDS(x) ((void *)Py_TYPE(x)->tp_dealloc)
 
     static inline int IS_PLAIN(PyObject *array) {
@@ -33,6 +34,7 @@ cdef extern from *:
     unsigned FLAGS_OF(object array)
     PyObject *BASE_OF(object array)
     PyObject *ELEMENT_TYPE(object array)
+    PyObject *DTYPE_OF(object array)
     void *DISCARDS(object x)
     bint IS_PLAIN(object array)
     Py_ssize_t REFERENCES_TO(object x)
@@ -43,7 +45,7 @@ cdef object _ndarray
 cdef void *_discard_handle
 
 cdef enum:
-    MOST_LENT = 12
+    MOST_LENT = 64
     FIRST_PAIRS = 8
 
 @cython.final
@@ -149,6 +151,7 @@ cpdef weak(x)
 cpdef referent(reference)
 cpdef context_value(variable)
 cpdef bint has_same_items(items, list others) noexcept
+cpdef call_with(function, first, tuple options, tuple names)
 cpdef tuple replaced(tuple items, Py_ssize_t position, item, bint is_fresh)
 cpdef bint is_temporary(x) noexcept
 cpdef Py_ssize_t extent_of(array, int axis) except -1
@@ -158,15 +161,18 @@ cpdef has_no_nan_or_minus_zero(line)
 cpdef bint stored_element(array, key, value) noexcept
 cpdef part_of(array, key)
 cpdef store(array, key, source)
-cpdef elements_at(array, indices)
-cpdef bint stored_at(array, indices, value) noexcept
+cpdef elements_at(array, indices, bint is_key=*)
+cpdef bint stored_at(array, indices, value, bint is_key=*) noexcept
 cpdef reshaped(array, lengths)
 cpdef transposed(array)
 cpdef flattened(array)
 cpdef main_diagonal(array)
 cpdef real_part(array)
-cpdef array_of_numbers(items)
-cpdef empty_floats(Py_ssize_t length)
+cpdef usual_dtype(given)
+cpdef array_of_numbers(items, dtype=*)
+cpdef filled(shape, dtype, value, double limit)
+cpdef integers(start, stop, double limit)
+cpdef converted(array, dtype)
 cpdef retyped(array, dtype)
 cpdef sorted_position(array, value)
 cpdef item_of(array, key)
@@ -224,6 +230,18 @@ cdef inline double size_of(x) noexcept:
     for axis in range(rank_of(x)):
         size *= EXTENT_OF(x, axis)
     return size
+
+cdef inline count_of(x):
+    cdef Py_ssize_t count = 1
+    cdef int axis
+    if type(x) is not _ndarray:
+        return x.size
+    for axis in range(RANK_OF(x)):
+        count *= EXTENT_OF(x, axis)
+    return count
+
+cdef inline dtype_of(x):
+    return <object>DTYPE_OF(x) if type(x) is _ndarray else x.dtype
 
 cdef inline bint has_unit_axis(x) noexcept:
     cdef int axis

@@ -31,7 +31,7 @@ IS_COMPILED = False
 
 _ndarray = np.ndarray
 _PLAIN_CODES = "?bhilqBHILQefdFD"
-_MOST_LENT = 12
+_MOST_LENT = 64
 _IS_FREE_THREADED = "free-threading" in sys.version
 _pointer_at = ctypes.c_size_t.from_address
 _POINTER, _COUNT = ctypes.c_void_p, ctypes.c_int64
@@ -189,6 +189,12 @@ def forward_calls(kind: type, binds: bool = False) -> None:
     """Enable vectorcall for a `Forwarder` class, and calls as a method too if it `binds`."""
 
 
+def call_with(function: Any, first: Any, options: tuple[Any, ...], names: tuple[str, ...]) -> Any:
+    """Call a function on `first` and then the options, of which the last have `names`."""
+    count = len(options) - len(names)
+    return function(first, *options[:count], **dict(zip(names, options[count:], strict=True)))
+
+
 def replaced(items: tuple[Any, ...], position: int, item: Any, is_fresh: bool) -> tuple[Any, ...]:
     """The tuple with one item replaced. If it `is_fresh` from here, it may change in place."""
     return (*items[:position], item, *items[position + 1 :])
@@ -244,6 +250,14 @@ def size_of(x: Any) -> float:
     return x.size if type(x) is _ndarray else 1
 
 
+def count_of(x: Any) -> Any:
+    return x.size
+
+
+def dtype_of(x: Any) -> Any:
+    return x.dtype
+
+
 def has_unit_axis(array: Any) -> bool:
     return 1 in array.shape
 
@@ -291,8 +305,37 @@ def is_c_contiguous(x: Any) -> bool:
     return type(x) is _ndarray and x.flags.c_contiguous
 
 
-def array_of_numbers(items: Any) -> Any:
-    """`numpy.array(items)` for a few floats or integers in lists, if C is quicker. Else None."""
+def usual_dtype(given: Any) -> Any:
+    """`numpy.dtype(given)` if that is of numbers and C recognises its spelling, else None."""
+    return None
+
+
+def array_of_numbers(items: Any, dtype: Any = None) -> Any:
+    """`numpy.array(items, dtype)` for lists of a few numbers or tiny arrays, if C is quicker.
+
+    Otherwise it is None. The arrays may be karray's.
+    """
+    return None
+
+
+def filled(shape: Any, dtype: Any, value: Any, limit: float) -> Any:
+    """An array of under `limit` elements if C is quicker, else None.
+
+    Each is `value`, or is unset if that is None. False stands for a zero of any dtype.
+    """
+    return None
+
+
+def integers(start: Any, stop: Any, limit: float) -> Any:
+    """Like `filled`, for `numpy.arange(start, stop)`."""
+    return None
+
+
+def converted(array: Any, dtype: Any) -> Any:
+    """A copy of a C-contiguous array, as `dtype` unless that is None.
+
+    It is None instead if NumPy would warn, or would be as quick.
+    """
     return None
 
 
@@ -313,7 +356,7 @@ def ascends_strictly(line: Any, order: Any) -> bool:
 
 
 def stored_element(array: Any, key: Any, value: Any) -> bool:
-    """Do `array[key] = value` if that stores one number, and C can with no error and no cast."""
+    """Do `array[key] = value` if that stores one number, and C can with no error or warning."""
     return False
 
 
@@ -321,18 +364,21 @@ def item_of(array: Any, key: Any) -> Any:
     return array.item(key)
 
 
-def elements_at(array: Any, indices: Any) -> Any:
-    """`array.take(indices)` if they are a few valid indices and C is quicker, else None."""
+def elements_at(array: Any, indices: Any, is_key: bool = False) -> Any:
+    """`array.take(indices)` if they are a few valid indices and C is quicker, else None.
+
+    With `is_key` it is `array[indices]` of an array with one axis, so bools are a mask.
+    """
     return None
 
 
-def stored_at(array: Any, indices: Any, value: Any) -> bool:
+def stored_at(array: Any, indices: Any, value: Any, is_key: bool = False) -> bool:
     """Like `stored_element`, for `array.put(indices, value)` with a few indices and one number."""
     return False
 
 
 def part_of(array: Any, key: Any) -> Any:
-    """`array[key]` if the key has only integers and slices and C is quicker, else None."""
+    """`array[key]` if the key is a basic one and C is quicker, else None."""
     return None
 
 
@@ -358,10 +404,6 @@ def main_diagonal(array: Any) -> Any:
 
 def real_part(array: Any) -> Any:
     return array.real
-
-
-def empty_floats(length: int) -> Any:
-    return np.empty(length)
 
 
 def retyped(array: Any, dtype: Any) -> Any:

@@ -14,7 +14,7 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.sequence cimport PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE
 from cpython.weakref cimport PyWeakref_NewRef
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
-from libc.string cimport memcmp, memcpy, memmove
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 import struct
 import threading
@@ -430,6 +430,11 @@ cdef class Arguments:
         return options
 
     cdef passed_to(self, function):
+        cdef Forwarder inner
+        if self._lent_count == 0 and isinstance(function, Forwarder):
+            inner = <Forwarder>function
+            if inner.direct is None and inner.kept_type is None:
+                return inner.called(self)
         return PyObject_Vectorcall(function, self._given, self.count, _names_of(self))
 
     cdef lent_to(self, function):
@@ -480,11 +485,12 @@ cdef _forwarding_call(Forwarder self, PyObject **args, size_t flagged_count, PyO
     cdef double greatest = 0
     if total == count == 1 and type(<object>args[0]) is self.kept_type:
         return <object>args[0]
-    while at < total and _is_number(<object>args[at], &greatest):
-        at += 1
-    if at == total and self.forwards(count, total > count, greatest):
-        result = PyObject_Vectorcall(self.direct, args, flagged_count, names if total > count else NULL)
-        return self.received(result) if type(result) is _ndarray else result
+    if self.direct is not None:
+        while at < total and _is_number(<object>args[at], &greatest):
+            at += 1
+        if at == total and self.forwards(count, total > count, greatest):
+            result = PyObject_Vectorcall(self.direct, args, flagged_count, names if total > count else NULL)
+            return self.received(result) if type(result) is _ndarray else result
     cdef bint has_spare = HAS_GIL and _spare_arguments._given == NULL and args != NULL
     cdef Arguments given = _spare_arguments if has_spare else Arguments.__new__(Arguments)
     given._given, given.count, given.total = args, count, total
@@ -511,6 +517,17 @@ def forward_calls(kind, bint binds=False):
     if not issubclass(kind, Forwarder):
         raise TypeError(f"{kind!r} is no forwarder")
     use_vectorcall(<PyTypeObject *>kind, offset, binds)
+
+
+cpdef call_with(function, first, tuple options, tuple names):
+    cdef PyObject *given[MOST_LENT]
+    cdef Py_ssize_t count = len(options), at
+    if not len(names) <= count < MOST_LENT:
+        raise IndexError(count)
+    given[0] = <PyObject *>first
+    for at in range(count):
+        given[1 + at] = PyTuple_GET_ITEM(options, at)
+    return PyObject_Vectorcall(function, given, 1 + count - len(names), <PyObject *>names if names else NULL)
 
 
 cpdef tuple replaced(tuple items, Py_ssize_t position, item, bint is_fresh):
@@ -605,6 +622,7 @@ cpdef Py_ssize_t extent_of(array, int axis) except -1:
 
 include "native_indexing.pxi"
 include "native_ufuncs.pxi"
+include "native_making.pxi"
 
 
 cpdef double share_of_changes(mask, Py_ssize_t step) except -1:
@@ -913,6 +931,8 @@ def intercept(kind, holds, handler):
 # Python's code calls the functions that `native.pxd` inlines through these wrappers.
 globals().update(
     base_of=lambda x: base_of(x),
+    count_of=lambda x: count_of(x),
+    dtype_of=lambda x: dtype_of(x),
     flags_of=lambda x: flags_of(x),
     has_plain_dtype=lambda x: has_plain_dtype(x),
     host_array_of=lambda x: host_array_of(x),

@@ -20,11 +20,11 @@ cdef extern from *:
     void copy_line(char *to, Py_ssize_t step, const char *source, Py_ssize_t source_step, Py_ssize_t count)
     object SORTED_POSITION(cnp.ndarray array, object value)
     object DTYPE_FROM(object given)
+    int PyArray_FillWithScalar(cnp.ndarray array, object value) except -1
     int PyArray_FailUnlessWriteable(cnp.ndarray array, const char *name) except -1
 
 cdef enum:
     _BRIEF_BYTES = 1 << 18
-    _MOST_LISTED = 256
 
 
 cdef inline Py_ssize_t _within(index, Py_ssize_t extent) noexcept:
@@ -63,27 +63,60 @@ cdef inline _number_in(cnp.ndarray array, char *address):
     return PyArray_Scalar(address, <cnp.dtype>cnp.PyArray_DESCR(array), <PyObject *>array)
 
 
-cdef inline bint _put_as_it_is(cnp.ndarray array, char *address, value) noexcept:
-    """Store a float64, an int64 or a bool that needs no cast. Returns False for any other value."""
+cdef inline bint _put_integer(int kind, Py_ssize_t itemsize, char *address, long long whole) noexcept:
+    cdef bint is_unsigned = cnp.PyTypeNum_ISUNSIGNED(kind)
+    cdef long long end = <long long>1 << (8 * itemsize - 1 + is_unsigned) if itemsize < 8 else 0
+    if (is_unsigned and whole < 0) or (end and not -end <= whole < end):
+        return False
+    if itemsize == 8:
+        (<cnp.uint64_t *>address)[0] = <cnp.uint64_t>whole
+    elif itemsize == 4:
+        (<cnp.uint32_t *>address)[0] = <cnp.uint32_t>whole
+    elif itemsize == 2:
+        (<cnp.uint16_t *>address)[0] = <cnp.uint16_t>whole
+    else:
+        (<cnp.uint8_t *>address)[0] = <cnp.uint8_t>whole
+    return True
+
+
+cdef inline bint _put_number(int kind, Py_ssize_t itemsize, char *address, value) noexcept:
+    """Write a bool, an integer or a float as this type, if its kind and its range allow."""
     cdef double real = 0
     cdef long long whole = 0
-    cdef int overflow = 1
+    cdef int overflow = 0
+    if type(value) is float or type(value) is _float64:
+        real = <double>value if type(value) is float else DOUBLE_VALUE(value)
+    else:
+        if type(value) is int:
+            whole = PyLong_AsLongLongAndOverflow(value, &overflow)
+        elif type(value) is _int64:
+            whole = INT64_VALUE(value)
+        elif type(value) is bool or value is _true or value is _false:
+            whole = value is True or value is _true
+            if kind == cnp.NPY_BOOL:
+                address[0] = <char>whole
+                return True
+        else:
+            return False
+        if cnp.PyTypeNum_ISINTEGER(kind):
+            return not overflow and _put_integer(kind, itemsize, address, whole)
+        real = <double>whole
+        if overflow or not abs(real) < 2.0**53:
+            return False
+    if kind == cnp.NPY_DOUBLE:
+        (<double *>address)[0] = real
+    elif kind == cnp.NPY_FLOAT and (real == 0 or FLT_MIN <= abs(real) <= FLT_MAX):
+        (<float *>address)[0] = <float>real
+    else:
+        return False
+    return True
+
+
+cdef inline bint _put_as_it_is(cnp.ndarray array, char *address, value) noexcept:
+    """Store a number for which NumPy would give no error or warning. False for any other value."""
     if not cnp.PyArray_ISBEHAVED(array):
         return False
-    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and _as_double(value, &real):
-        (<double *>address)[0] = real
-        return True
-    if type(value) is bool and cnp.PyArray_TYPE(array) == cnp.NPY_BOOL:
-        address[0] = value is True
-        return True
-    if type(value) is int:
-        whole = PyLong_AsLongLongAndOverflow(value, &overflow)
-    elif type(value) is _int64:
-        whole, overflow = INT64_VALUE(value), 0
-    if overflow or cnp.PyArray_TYPE(array) != cnp.NPY_INT64:
-        return False
-    (<cnp.int64_t *>address)[0] = whole
-    return True
+    return _put_number(cnp.PyArray_TYPE(array), cnp.PyArray_ITEMSIZE(array), address, value)
 
 
 cpdef bint is_element(array, key) noexcept:
@@ -133,30 +166,36 @@ cpdef item_of(array, key):
     return cnp.PyArray_GETITEM(<cnp.ndarray>array, address) if address else array.item(key)
 
 
-cdef inline Py_ssize_t _positions(array, indices, Py_ssize_t *positions) noexcept:
-    """Check a few flat indices and make them non-negative. Returns their number, or 0."""
+cdef inline Py_ssize_t _positions(array, indices, bint is_key, Py_ssize_t *positions) noexcept:
+    """Check a few flat indices and make them non-negative. Returns their number, or -1."""
     cdef Py_ssize_t size = <Py_ssize_t>size_of(array), count = <Py_ssize_t>size_of(indices), at
     cdef char *start
     cdef cnp.int64_t index
-    if rank_of(indices) != 1 or count > FEW_INDICES or not has_plain_dtype(array):
-        return 0
+    if rank_of(indices) != 1 or not 0 < count <= FEW_INDICES or not has_plain_dtype(array):
+        return -1
+    if is_key and count == size and cnp.PyArray_TYPE(<cnp.ndarray>indices) == cnp.NPY_BOOL:
+        count = 0
+        for at in range(size):
+            positions[count] = at
+            count += _flat_address(<cnp.ndarray>indices, at)[0] != 0
+        return count
     if number_type(indices) is not _int64 or not cnp.PyArray_ISBEHAVED_RO(<cnp.ndarray>indices):
-        return 0
+        return -1
     start = cnp.PyArray_BYTES(<cnp.ndarray>indices)
     for at in range(count):
         index = (<cnp.int64_t *>(start + at * cnp.PyArray_STRIDE(<cnp.ndarray>indices, 0)))[0]
         if not -size <= index < size:
-            return 0
+            return -1
         positions[at] = index + size if index < 0 else index
     return count
 
 
-cpdef elements_at(array, indices):
+cpdef elements_at(array, indices, bint is_key=False):
     cdef Py_ssize_t positions[FEW_INDICES]
-    cdef cnp.npy_intp count = _positions(array, indices, positions), at
-    if not count:
+    cdef cnp.npy_intp count = _positions(array, indices, is_key, positions), at
+    if count < 0:
         return None
-    made = _new_array(_dtype_of(array), 1, &count, NULL, NULL, 0)
+    made = _new_array(dtype_of(array), 1, &count, NULL, NULL, 0)
     cdef char *to = cnp.PyArray_BYTES(<cnp.ndarray>made)
     cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(<cnp.ndarray>made)
     for at in range(count):
@@ -164,19 +203,15 @@ cpdef elements_at(array, indices):
     return made
 
 
-cpdef bint stored_at(array, indices, value) noexcept:
+cpdef bint stored_at(array, indices, value, bint is_key=False) noexcept:
     cdef Py_ssize_t positions[FEW_INDICES]
-    cdef Py_ssize_t count = _positions(array, indices, positions), at
+    cdef Py_ssize_t count = _positions(array, indices, is_key, positions), at
     cdef char *address
     for at in range(count):
         address = _flat_address(<cnp.ndarray>array, positions[at])
         if not _put_as_it_is(<cnp.ndarray>array, address, value):
             return False
     return count > 0
-
-
-cdef inline _dtype_of(array):
-    return <object>cnp.PyArray_DESCR(<cnp.ndarray>array)
 
 
 cdef inline _new_array(dtype, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides, char *data, int flags):
@@ -196,7 +231,7 @@ cdef inline _typed_view(array, dtype, int rank, cnp.npy_intp *shape, cnp.npy_int
 
 
 cdef inline _view(array, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides, Py_ssize_t offset):
-    return _typed_view(array, _dtype_of(array), rank, shape, strides, offset)
+    return _typed_view(array, dtype_of(array), rank, shape, strides, offset)
 
 
 cdef inline _view_as(cnp.ndarray array, dtype):
@@ -233,32 +268,51 @@ cdef inline Py_ssize_t _sliced(entry, Py_ssize_t extent, Py_ssize_t *start, Py_s
     return length if length else -1
 
 
+cdef inline Py_ssize_t _axes_taken_after(key, Py_ssize_t position) noexcept:
+    cdef Py_ssize_t count = 0, at
+    for at in range(position + 1, PyTuple_GET_SIZE(key) if type(key) is tuple else 0):
+        count += PyTuple_GET_ITEM(key, at) != <PyObject *>None
+    return count
+
+
 cpdef part_of(array, key):
     cdef cnp.npy_intp shape[MOST_AXES]
     cdef cnp.npy_intp strides[MOST_AXES]
     cdef bint is_tuple = type(key) is tuple
-    cdef Py_ssize_t entries = PyTuple_GET_SIZE(key) if is_tuple else 1, offset = 0
-    cdef Py_ssize_t axis, start, step, stride
+    cdef Py_ssize_t entries = PyTuple_GET_SIZE(key) if is_tuple else 1, offset = 0, at = 0
+    # The axes before `whole_until` are those of an ellipsis, if the key has had one.
+    cdef Py_ssize_t axis = 0, whole_until = -1, start, step, stride
     cdef int rank = 0
-    if not (has_plain_dtype(array) and max(entries, 1) <= RANK_OF(array)):
+    if not (has_plain_dtype(array) and 0 < RANK_OF(array) <= MOST_AXES - entries):
         return None
-    for axis in range(RANK_OF(array)):
-        shape[rank], start, step = EXTENT_OF(array, axis), 0, 1
-        stride = cnp.PyArray_STRIDE(<cnp.ndarray>array, axis)
-        if axis < entries:
-            entry = <object>PyTuple_GET_ITEM(key, axis) if is_tuple else key
-            if type(entry) is not slice:
-                if (start := _within(entry, shape[rank])) < 0:
-                    return None
-                offset += start * stride
-                continue
-            shape[rank] = _sliced(entry, shape[rank], &start, &step)
-            if shape[rank] < 0:
+    while at < entries or axis < RANK_OF(array):
+        if at == entries or axis < whole_until:
+            shape[rank], strides[rank] = EXTENT_OF(array, axis), cnp.PyArray_STRIDE(<cnp.ndarray>array, axis)
+            axis, rank = axis + 1, rank + 1
+            continue
+        entry = <object>PyTuple_GET_ITEM(key, at) if is_tuple else key
+        if entry is None:
+            shape[rank], strides[rank] = 1, 0
+            rank += 1
+        elif entry is ...:
+            if whole_until >= 0 or (whole_until := RANK_OF(array) - _axes_taken_after(key, at)) < axis:
                 return None
-        strides[rank] = step * stride
-        offset += start * stride
-        rank += 1
-    if rank:
+        elif axis == RANK_OF(array):
+            return None
+        else:
+            stride = cnp.PyArray_STRIDE(<cnp.ndarray>array, axis)
+            if type(entry) is slice:
+                shape[rank] = _sliced(entry, EXTENT_OF(array, axis), &start, &step)
+                if shape[rank] < 0:
+                    return None
+                strides[rank] = step * stride
+                rank += 1
+            elif (start := _within(entry, EXTENT_OF(array, axis))) < 0:
+                return None
+            offset += start * stride
+            axis += 1
+        at += 1
+    if rank or whole_until >= 0:
         return _view(array, rank, shape, strides, offset)
     return _number_in(<cnp.ndarray>array, cnp.PyArray_BYTES(<cnp.ndarray>array) + offset)
 
@@ -291,14 +345,25 @@ cdef inline bint _copied_briefly(cnp.ndarray part, cnp.ndarray source) noexcept:
 
 
 cpdef store(array, key, source):
-    cdef bint is_plain = has_plain_dtype(array) and has_plain_dtype(source)
-    part = None if not is_plain else array if key is ... else part_of(array, key)
-    if not (is_writable(part) and number_type(part) is number_type(source)):
+    cdef double trial = 0
+    cdef bint is_array = type(source) is _ndarray, fits = False
+    part = array if key is ... else part_of(array, key)
+    if has_plain_dtype(part) and is_writable(part):
+        if is_array:
+            if number_type(part) is not number_type(source):
+                cast = converted(source, dtype_of(part))
+                source = source if cast is None else cast
+            fits = has_plain_dtype(source) and number_type(part) is number_type(source)
+        else:
+            fits = _put_as_it_is(<cnp.ndarray>part, <char *>&trial, source)
+    if not fits:
         array[key] = source
         return
     # A result of `broadcast_arrays` is writable, but NumPy warns of the write.
     PyArray_FailUnlessWriteable(<cnp.ndarray>part, "assignment destination")
-    if not _copied_briefly(<cnp.ndarray>part, <cnp.ndarray>source):
+    if not is_array:
+        PyArray_FillWithScalar(<cnp.ndarray>part, source)
+    elif not _copied_briefly(<cnp.ndarray>part, <cnp.ndarray>source):
         cnp.PyArray_CopyInto(<cnp.ndarray>part, <cnp.ndarray>source)
 
 
@@ -324,58 +389,6 @@ cpdef ascends_strictly(line, order):
             return False
         former = value
     return True
-
-
-cdef inline bint _is_sequence(x) noexcept:
-    # Without a GIL, another thread could change a list while its items are read.
-    return type(x) is tuple or (HAS_GIL and type(x) is list)
-
-
-cdef int _read_numbers(items, cnp.npy_intp *shape, int rank, double **end) noexcept:
-    """Append the numbers at `end`. Returns 1 if all are integers, 2 if any is a float, else 0."""
-    cdef Py_ssize_t at
-    cdef int kind = 1, own
-    if not _is_sequence(items) or PySequence_Fast_GET_SIZE(items) != shape[0]:
-        return 0
-    for at in range(shape[0]):
-        item = <object>PySequence_Fast_GET_ITEM(items, at)
-        if rank > 1:
-            own = _read_numbers(item, shape + 1, rank - 1, end)
-        else:
-            own = _as_double(item, end[0]) * (1 if type(item) is int else 2)
-            end[0] += 1
-        if not own:
-            return 0
-        kind = max(kind, own)
-    return kind
-
-
-cpdef array_of_numbers(items):
-    cdef cnp.npy_intp shape[3]
-    cdef double numbers[_MOST_LISTED]
-    cdef double *end = numbers
-    cdef Py_ssize_t size = 1, at
-    cdef int rank = 0, kind
-    first = items
-    while rank < 3 and _is_sequence(first):
-        shape[rank] = PySequence_Fast_GET_SIZE(first)
-        if not 0 < shape[rank] <= _MOST_LISTED // size:
-            return None
-        first, size, rank = <object>PySequence_Fast_GET_ITEM(first, 0), size * shape[rank], rank + 1
-    if not (rank and (kind := _read_numbers(items, shape, rank, &end))):
-        return None
-    made = _new_array(_float64_dtype if kind == 2 else _int64_dtype, rank, shape, NULL, NULL, 0)
-    cdef char *data = cnp.PyArray_BYTES(<cnp.ndarray>made)
-    if kind == 2:
-        memcpy(data, numbers, size * sizeof(double))
-    else:
-        for at in range(size):
-            (<cnp.int64_t *>data)[at] = <cnp.int64_t>numbers[at]
-    return made
-
-
-cpdef empty_floats(Py_ssize_t length):
-    return _new_array(_float64_dtype, 1, <cnp.npy_intp *>&length, NULL, NULL, 0)
 
 
 cpdef sorted_position(array, value):

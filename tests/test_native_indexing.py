@@ -76,6 +76,24 @@ def test_a_few_indices_pick_and_store_as_in_numpy(dtype, indices):
     assert list(results(ka)) == list(results(np))
 
 
+@pytest.mark.parametrize("flags", [[0, 1, 1, 0], [0] * 4, [1] * 4, [1, 0], [1] * 5])
+def test_a_short_mask_selects_but_take_reads_it_as_indices(flags):
+    def results(xp):
+        a, mask = xp.array(sample(8))[::-2], xp.array(flags * 2, bool)[::2]
+        for line in "a[mask]", "a.take(mask)", "a.put(mask, 7)":
+            yield outcome(lambda: repr(eval(line, {"a": a, "mask": mask})))  # noqa: B023
+        yield outcome(a.__setitem__, mask, 3)
+        yield a.tolist()
+
+    assert list(results(ka)) == list(results(np))
+
+
+def test_a_mask_is_read_before_a_store_overwrites_it():
+    a = ka.array([False, False, True])
+    a[a[::-1]] = True
+    assert a.tolist() == [True, False, True]
+
+
 def test_indices_are_read_before_a_store_overwrites_them():
     a = ka.array([1, 2, 0, 0])
     a[a[:2]] = 3

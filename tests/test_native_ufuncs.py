@@ -159,16 +159,3 @@ def test_a_small_product_has_numpys_bits():
             assert shown(found) == shown(expected), (x.shape, x.strides, y.shape, y.strides)
     assert loops.multiply(np.ones((2, 3)), np.ones(2)) is None
     assert loops.multiply(np.full(2, 1e200), np.full(2, 1e200)) is None
-
-
-LISTS = [[1, 2], (1.5, 2), [[1, 2], (3, -0.0)], [[[np.float64(1)], [2**52]]]]
-OTHERS = [[], [[]], [1, True], [[1], [2, 3]], [[1], 2], [1, [2]], [2**53 + 1], [1j], ["1"]]
-OTHERS += [[np.float32(1)], [[[[1]]]], [1.0] * 257, 1.0, range(2)]
-
-
-@pytest.mark.parametrize("items", LISTS + OTHERS)
-def test_a_list_of_numbers_becomes_the_array_that_numpy_makes(items):
-    made = native.array_of_numbers(items)
-    is_taken = any(items is x for x in LISTS) and (HAS_GIL or type(items) is tuple)
-    assert (made is not None) == is_taken
-    assert made is None or shown(made) == shown(np.array(items))

@@ -4,6 +4,7 @@ from karray cimport native
 from karray.api.base cimport float_errors, handles
 from karray.dispatch.graph.storage cimport View
 from karray.dispatch.recording.nodes cimport Recipe
+from karray.native cimport Arguments
 
 @cython.final
 cdef class Call:
@@ -14,6 +15,9 @@ cdef class Call:
     cdef public frozenset constant_types, reduced_types
     cdef public native.InnerLoops loops
     cdef public bint sums
+    cdef tuple options, names
+    cdef dict variants
+    cdef object variant_table
 
 @cython.final
 cdef class Action:
@@ -25,13 +29,17 @@ cdef class Action:
 
 cdef dict _first_levels
 cdef frozenset NUMBERS
+cdef object _dtype, _int64, _FALSE, _TRUE, _NOT_PLAIN
 
-cdef _options_key(Call call, tuple args, dict kwargs)
-cpdef first_level(Call call, tuple args, kwargs)
+cdef _option_key(option)
+cdef _variant(Call call, Arguments args)
+@cython.locals(position=Py_ssize_t)
+cdef Call with_options(Call call, Arguments args)
 cdef _exponent_form(exponent)
 @cython.locals(position=Py_ssize_t)
 cpdef list operands_of(Call call, tuple args)
+cdef _resolved(Call call, list operands)
 @cython.locals(position=Py_ssize_t, last=Py_ssize_t)
-cpdef Action action_for(Call call, list operands, tuple args, kwargs)
+cpdef Action action_for(Call call, list operands)
 @cython.locals(position=Py_ssize_t)
 cpdef bint convert_numbers(Action action, list operands) except -1

@@ -1,8 +1,9 @@
 """The call cache, which remembers how to handle a call that is like an earlier one.
 
-A call's key is its function, its options and the forms of its operands. The cache holds an `Action`
-for each key. On a miss, the function's own `resolve` checks the call and returns the action. A call
-that has no action, such as one that raises, goes to the general Python function.
+A call's key is a `Call`, which is its function with its options, and the forms of its operands. The
+cache holds an `Action` for each key. On a miss, the function's own `resolve` checks the call and
+returns the action. A call that has no action, such as one that raises, goes to the general Python
+function.
 """
 
 from math import inf
@@ -16,12 +17,14 @@ from karray.api.base.handles import NUMBERS
 from karray.dispatch.graph.storage import View
 from karray.dispatch.recording.nodes import Recipe
 from karray.launch.device import CPU
-from karray.native import InnerLoops
+from karray.native import Arguments, InnerLoops
 
 REALS = NUMBERS - {complex, np.complex64, np.complex128, np.float16}
 """The types in which most exact operations give NumPy's bits."""
 
-_PLAIN_OPTIONS = frozenset({type(None), bool, int, np.int64, str, type})
+_dtype, _int64 = np.dtype, np.int64
+# Keys for the bools, which would otherwise equal 0 and 1.
+_FALSE, _TRUE, _NOT_PLAIN = object(), object(), object()
 # NumPy's functions differ in how they round a larger integer to a float.
 _LARGEST_INTEGER = 2**53
 _LARGEST_FIXED_EXPONENT = 16.5
@@ -33,8 +36,10 @@ class Call:
 
     `numpys` is NumPy's version of it. `resolve` takes the same arguments, with views in place of
     arrays, and returns an `Action`. `allows` takes only the options, and says whether they can be
-    cached. An `exact` function gives NumPy's bits on `types`, so either library may compute it at
-    any size.
+    cached. Only a function of one operand has it. An `exact` function gives NumPy's bits on
+    `types`, so either library may compute it at any size.
+
+    `with_options` gives the `Call` that has its `options` bound. The last of them have `names`.
     """
 
     __slots__ = (
@@ -47,11 +52,15 @@ class Call:
         "is_exact",
         "is_ufunc",
         "loops",
+        "names",
         "numpys",
+        "options",
         "reduced_types",
         "resolve",
         "sums",
         "update",
+        "variant_table",
+        "variants",
     )
 
     def __init__(
@@ -78,6 +87,56 @@ class Call:
         self.loops: InnerLoops | None = None
         self.reduced_types: frozenset[type] = frozenset()
         self.sums = False
+        self.options: tuple[Any, ...] = ()
+        self.names: tuple[str, ...] = ()
+        # Nested dicts, with a level for each option and one for the names. False is a refusal.
+        self.variant_table: Any = None if allows is None else caches.Table(1024)
+        self.variants: Any = None if allows is None else self.variant_table.entries
+
+
+def _option_key(option: Any) -> Any:
+    """A key that only equal options of one type share, or `_NOT_PLAIN`."""
+    kind = type(option)
+    if kind is int or kind is type or kind is str or option is None:
+        return option
+    if kind is bool:
+        return _TRUE if option else _FALSE
+    if kind is tuple:
+        for axis in option:
+            if type(axis) is not int:
+                return _NOT_PLAIN
+    elif kind is not _int64:
+        return kind if issubclass(kind, _dtype) and option.isbuiltin == 1 else _NOT_PLAIN
+    return kind, option
+
+
+def _variant(call: Call, args: Arguments) -> Any:
+    positional, named = args.positional()[1:], args.named() or {}
+    try:
+        if not call.allows(*positional, **named):
+            return False
+    except (TypeError, ValueError):
+        return False
+    made = Call(call.numpys, 1, call.resolve, exact=call.is_exact, types=call.exact_types)
+    made.options, made.names = (*positional, *named.values()), args.names
+    return made
+
+
+def with_options(call: Call, args: Arguments) -> Call | None:
+    """The `Call` for the arguments after the first, or None if they cannot be cached."""
+    if call.variants is None or not args.count:
+        return None
+    level: dict[Any, Any] = call.variants
+    for position in range(1, args.total):
+        if (key := _option_key(args.at(position))) is _NOT_PLAIN:
+            return None
+        if (below := level.get(key)) is None:
+            call.variant_table.grow()
+            below = level[key] = {}
+        level = below
+    if (found := level.get(args.names)) is None:
+        found = level[args.names] = _variant(call, args)
+    return None if found is False else found
 
 
 def exact_types(kinds: str) -> frozenset[type]:
@@ -140,47 +199,6 @@ _actions: caches.Table[Any, Any] = caches.Table(8192)
 _first_levels = _actions.entries
 
 
-def _options_key(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
-    """The key for a call's options, or None if one is not plain. Types tell `True` from 1."""
-    if len(args) + (len(kwargs) if kwargs else 0) == call.arity + 1:
-        # One axis or one type is usual, and its key is quicker to make without a list.
-        name, option = None, args[-1]
-        if kwargs:
-            for name in kwargs:
-                option = kwargs[name]
-        if type(option) is int or type(option) is type:
-            return call, name, option
-    key: list[Any] = [call, *kwargs] if kwargs else [call]
-    for option in (*args[call.arity :], *kwargs.values()) if kwargs else args[call.arity :]:
-        kind = type(option)
-        if kind is tuple:
-            for axis in option:
-                if type(axis) is not int:
-                    return None
-        elif kind not in _PLAIN_OPTIONS and not (
-            issubclass(kind, np.dtype) and option.isbuiltin == 1
-        ):
-            return None
-        key.append(kind)
-        key.append(option)
-    return tuple(key)
-
-
-def first_level(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
-    """The dict of actions for a call with these options, or None if they cannot be cached."""
-    key = call if len(args) == call.arity and not kwargs else _options_key(call, args, kwargs)
-    level = _first_levels.get(key)
-    if level is None and key is not None:
-        try:
-            is_allowed = key is call or (
-                call.allows is not None and call.allows(*args[call.arity :], **(kwargs or {}))
-            )
-        except (TypeError, ValueError):
-            is_allowed = False
-        level = _actions.keep(key, {} if is_allowed else False)
-    return None if level is False else level
-
-
 def _exponent_form(exponent: Any) -> Any:
     """An exponent's key. It includes the value if that is, or may round to, a compiled-in one.
 
@@ -212,12 +230,16 @@ def operands_of(call: Call, args: tuple[Any, ...]) -> list[Any] | None:
     return operands
 
 
-def action_for(
-    call: Call, operands: list[Any], args: tuple[Any, ...], kwargs: Any
-) -> Action | None:
-    level: dict[Any, Any] | None = first_level(call, args, kwargs)
+def _resolved(call: Call, operands: list[Any]) -> Any:
+    if call.options:
+        return native.call_with(call.resolve, operands[0], call.options, call.names)
+    return call.resolve(*operands)
+
+
+def action_for(call: Call, operands: list[Any]) -> Action | None:
+    level: dict[Any, Any] | None = _first_levels.get(call)
     if level is None:
-        return None
+        level = _actions.keep(call, {})
     view: View
     form: Any
     found: Any
@@ -233,7 +255,7 @@ def action_for(
         if found is None:
             found = {}
             if position == last:
-                found = call.resolve(*operands, *args[call.arity :], **(kwargs or {})) or False
+                found = _resolved(call, operands) or False
             _actions.grow()
             level[form] = found
         if position < last:

@@ -96,7 +96,7 @@ def _ufunc_result(ufunc: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -
             return routing.product(ufunc, inputs[0], inputs[1])
         return routing.foreign(ufunc, inputs)
     if not kwargs:
-        return routing.served(call, inputs, None)
+        return routing.served(call, inputs) if len(inputs) == call.arity else None
     outs = kwargs.get("out")
     if len(kwargs) > 1 or type(outs) is not tuple or len(inputs) != call.arity:
         return None

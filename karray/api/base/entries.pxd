@@ -1,7 +1,7 @@
 cimport cython
 
 from karray cimport native
-from karray.api.base cimport handles, routing
+from karray.api.base cimport call_cache, handles, routing
 from karray.api.base.call_cache cimport Call
 from karray.launch cimport timing
 from karray.native cimport Arguments, Forwarder
@@ -20,6 +20,9 @@ cdef _served(Call call, Arguments args)
 cdef class Cached(Wrapper):
     cdef Call _call
 
+    cdef called(self, Arguments args)
+
+cdef class _Binder(Forwarder):
     cdef called(self, Arguments args)
 
 cdef class Converter(Wrapper):

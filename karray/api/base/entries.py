@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from karray import native
-from karray.api.base import handles, routing
+from karray.api.base import call_cache, handles, routing
 from karray.api.base.call_cache import Call
 from karray.launch import timing
 from karray.native import Arguments, Forwarder
@@ -44,11 +44,11 @@ class Wrapper(Forwarder):
 
 
 def _served(call: Call, args: Arguments) -> Any:
-    if args.total == args.count == call.arity <= 2:
-        x, y = args.at(0), args.at(args.count - 1)
+    if call.arity <= 2:
+        x, y = args.at(0), args.at(call.arity - 1)
         if handles.is_array(x) or handles.is_array(y):
             return routing.applied(call, x, y)
-    return routing.served(call, args.positional(), args.named())
+    return routing.served(call, args.positional()[: call.arity])
 
 
 class Cached(Wrapper):
@@ -58,8 +58,20 @@ class Cached(Wrapper):
         self._call, self.general = call, general
 
     def called(self, args: Arguments) -> Any:
-        result = _served(self._call, args)
+        call: Call | None = self._call
+        if not args.total == args.count == self._call.arity:
+            call = call_cache.with_options(self._call, args)
+        result = None if call is None else _served(call, args)
         return args.passed_to(self.general) if result is None else result
+
+
+class _Binder(Forwarder):
+    def called(self, args: Arguments) -> Any:
+        return args.at(0) if args.total == 1 else call_cache.with_options(args.at(0), args)
+
+
+with_options = _Binder()
+"""`with_options(call, *options, **named)` is `call_cache.with_options` for Python's callers."""
 
 
 class Converter(Wrapper):
@@ -116,12 +128,13 @@ class UfuncEntry(Forwarder):
         elif args.count < args.total and args.names[0] != "out":
             pass
         elif (out := args.at(call.arity)) is None:
-            result = routing.served(call, args.positional()[: call.arity], None)
+            result = _served(call, args)
         elif routing.updated(call, args.at(0), args.at(call.arity - 1), out):
             result = out
         return args.passed_to(self._general) if result is None else result
 
 
 native.forward_calls(Cached, binds=True)
+native.forward_calls(_Binder)
 native.forward_calls(Converter)
 native.forward_calls(Evaluator, binds=True)

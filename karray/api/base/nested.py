@@ -4,11 +4,12 @@ from collections.abc import Callable, Container, Sequence
 from types import FunctionType
 from typing import Any
 
-from karray.api.base.arrays import NUMBERS, PYTHON_NUMBERS, Array
+from karray.api.base import handles
+from karray.api.base.handles import NUMBERS, PYTHON_NUMBERS
 
 CONTAINERS = frozenset({tuple, list, dict})
 
-_PLAIN = PYTHON_NUMBERS | {type(None), str, type, FunctionType}
+_PLAIN = PYTHON_NUMBERS | {type(None), str, bytes, range, type, FunctionType}
 # A longer list that starts with a number is not searched. NumPy can still convert arrays in it.
 _LONGEST_SEARCHED = 256
 
@@ -24,9 +25,9 @@ def arrays_of_call(args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
     """Like `arrays_in`, but quick for the usual call that has only arrays and plain options."""
     found = []
     for x in (*args, *kwargs.values()) if kwargs else args:
-        if (kind := type(x)) is Array:
+        if handles.is_array(x):
             found.append(x)
-        elif kind not in _PLAIN and not (kind is tuple and _PLAIN.issuperset(map(type, x))):
+        elif type(x) not in _PLAIN and not (type(x) is tuple and _PLAIN.issuperset(map(type, x))):
             found += arrays_in(x)
     return found
 

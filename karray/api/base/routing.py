@@ -53,6 +53,8 @@ def _computed(call: Call, a: Any, b: Any, out: Any) -> Any:
         result = _by_inner_loop(call, call.loops, a, b, out)
         if result is not None:
             return result
+    if call.options:
+        return native.call_with(timed, a, call.options, call.names)
     if call.arity == 1:
         return timed(a) if out is None else timed(a, out=out)
     if type(a) is not type(b) and call.is_exact and not call.has_exponent:
@@ -144,10 +146,9 @@ def _answer(result: Any, x: Any, y: Any) -> Any:
     return handles.answer(result, not is_array and (handles.is_scalar(x) or handles.is_scalar(y)))
 
 
-def _by_numpy(call: Call, given: list[Any], args: tuple[Any, ...], kwargs: Any) -> Any:
-    if kwargs or not len(given) == call.arity <= 2:
-        numpys = timing.in_numpy(call.numpys, _SMALL)
-        result = numpys(*given, **kwargs) if kwargs else numpys(*given)
+def _by_numpy(call: Call, given: list[Any], args: tuple[Any, ...]) -> Any:
+    if call.arity > 2:
+        result = timing.in_numpy(call.numpys, _SMALL)(*given)
     else:
         result = _computed(call, given[0], given[-1], None)
     return _answer(result, args[0], args[-1])
@@ -180,17 +181,17 @@ def _in_memory(action: Action, x: Any) -> Any:
     return None if a is None else timing.in_numpy(action.in_memory)(a)
 
 
-def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
+def _through_graph(call: Call, args: tuple[Any, ...]) -> Any:
     operands = None if call.resolve is None else call_cache.operands_of(call, args)
     action: Action | None = None
     if operands is not None:
-        action = call_cache.action_for(call, operands, args, kwargs)
+        action = call_cache.action_for(call, operands)
     elif (with_arrays := list_operands.converted(args, call.arity)) is not None:
-        return served(call, with_arrays, kwargs)
+        return served(call, with_arrays)
     if action is None or operands is None:
         given = _at_hand(call, args, True)
         is_small = given is not None and native.broadcast_size(given) < settings.small
-        return _by_numpy(call, given, args, kwargs) if is_small else None  # type: ignore[arg-type]
+        return _by_numpy(call, given, args) if is_small else None  # type: ignore[arg-type]
     recipe: Recipe = action.recipe  # type: ignore[assignment]
     if action.size < settings.small:
         waits = _stays_deferred(action, operands)
@@ -198,7 +199,7 @@ def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
         if waits and action.has_ties and (number := _untied(recipe, operands)) is not None:
             return number
         if action.has_ties or not (waits and call_cache.convert_numbers(action, operands)):
-            return _by_numpy(call, _fetched(call, args, operands), args, kwargs)
+            return _by_numpy(call, _fetched(call, args, operands), args)
     elif action.in_memory is not None and (found := _in_memory(action, args[0])) is not None:
         return handles.answer(found)
     elif not call_cache.convert_numbers(action, operands):
@@ -207,24 +208,22 @@ def _through_graph(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
 
 
 def applied(call: Call, x: Any, y: Any) -> Any:
-    """Like `served`, for one or two operands and no options. At least one is a karray array.
+    """Like `served`, for one or two operands. At least one is a karray array.
 
     `y` is the last operand, so a unary call passes the same one twice.
     """
     a = shown(x)
     b = a if call.arity == 1 or a is None else shown(y)
     if b is None or not _suits_numpy(call, native.joint_size(a, b), x, y):
-        return _through_graph(call, (x,) if call.arity == 1 else (x, y), None)
+        return _through_graph(call, (x,) if call.arity == 1 else (x, y))
     if type(a) is complex and type(b) is not _ndarray and call.arity == 2:
         # Python's complex would treat a float64 as a float, and compute the result itself.
         return None
     return _answer(_computed(call, a, b, None), x, y)
 
 
-def served(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
-    """The call's result, or None if the general function must take it."""
-    if len(args) < call.arity:
-        return None
+def served(call: Call, args: tuple[Any, ...]) -> Any:
+    """The call's result on these operands, or None if the general function must take it."""
     if not (
         call.is_ufunc
         or call.arity > 1
@@ -232,16 +231,13 @@ def served(call: Call, args: tuple[Any, ...], kwargs: Any) -> Any:
         or list_operands.is_list(args[0])
     ):
         return None
-    if len(args) > call.arity or kwargs:
-        if call_cache.first_level(call, args, kwargs) is None:
-            return None
-    elif call.arity <= 2 and (handles.is_array(args[0]) or handles.is_array(args[-1])):
+    if call.arity <= 2 and (handles.is_array(args[0]) or handles.is_array(args[-1])):
         return applied(call, args[0], args[-1])
     if (given := _at_hand(call, args, False)) is not None:
         size, last = native.broadcast_size(given), call.arity - 1
         if _suits_numpy(call, size, args[max(last - 1, 0)], args[last]):
-            return _by_numpy(call, given, args, kwargs)
-    return _through_graph(call, args, kwargs)
+            return _by_numpy(call, given, args)
+    return _through_graph(call, args)
 
 
 def foreign(ufunc: Any, inputs: tuple[Any, ...]) -> Any:
@@ -259,12 +255,12 @@ def foreign(ufunc: Any, inputs: tuple[Any, ...]) -> Any:
     return handles.wrap(result) if native.has_plain_dtype(result) else result
 
 
-def recorded(call: Call, args: tuple[Any, ...], kwargs: Any = None) -> View | None:
+def recorded(call: Call, args: tuple[Any, ...]) -> View | None:
     """The pending result, however small it is; or None if the call has no action."""
     operands = call_cache.operands_of(call, args)
     if operands is None:
         return None
-    action: Action | None = call_cache.action_for(call, operands, args, kwargs)
+    action: Action | None = call_cache.action_for(call, operands)
     if action is None or action.recipe is None or not call_cache.convert_numbers(action, operands):
         return None
     return action.recipe.record(operands)
@@ -334,7 +330,7 @@ def updated(call: Call, x: Any, y: Any, out: Any) -> bool:
     operands, target = call_cache.operands_of(call, args), handles.view_of(out)
     if operands is None:
         return False
-    action: Action | None = call_cache.action_for(call, operands, args, None)
+    action: Action | None = call_cache.action_for(call, operands)
     recipe: Recipe | None = None if action is None else action.recipe
     if action is None or recipe is None or not target.writable:
         return False
@@ -387,7 +383,7 @@ def assigned(call: Call, target: View, value: Any) -> bool:
     # After `a[key] += b`, Python stores the updated view into itself.
     if isinstance(operands[1], View) and _is_same(target, operands[1]):
         return True
-    action: Action | None = call_cache.action_for(call, operands, args, None)
+    action: Action | None = call_cache.action_for(call, operands)
     if action is None or (action.size < settings.small and not _stays_deferred(action, operands)):
         return False
     if not call_cache.convert_numbers(action, operands):

@@ -17,6 +17,9 @@ cdef Py_ssize_t _integers_in(key) except -3
 cdef View _part(Handle x, key, Py_ssize_t integers)
 cdef View _element_off_cpu(Handle x, key, Py_ssize_t integers)
 cdef bint _is_soon_computed(Handle x) except -1
+cdef _selected(a, key)
+cdef _as_array(items, dtype)
+cdef bint _into_part(Handle x, part, source) except -1
 cdef bint _assigned_sequence(Handle x, key, items, Py_ssize_t integers) except -1
 @cython.locals(integers=Py_ssize_t)
 cdef bint _assigned_part(Handle x, key, value) except -1

@@ -75,20 +75,30 @@ def _is_soon_computed(x: Handle) -> bool:
     return is_on_cpu and view.storage.nbytes <= _SOON_COMPUTED_BYTES
 
 
+def _selected(a: Any, key: Any) -> Any:
+    part = native.part_of(a, key)
+    return a[key] if part is None else part
+
+
+def _as_array(items: Any, dtype: Any) -> Any:
+    made = native.array_of_numbers(items, dtype)
+    return _asarray(items, dtype) if made is None else made
+
+
 def _assigned_sequence(x: Handle, key: Any, items: Any, integers: Any) -> bool:
     """Store a list or tuple. It is converted first, so a bad item leaves the target unchanged."""
     a = x.host_array
     if integers == _ADVANCED:
         index = small_keys.for_numpy(a, key)
-        return index is not None and _by_numpy(x, index, _asarray(items, a.dtype))
+        return index is not None and _by_numpy(x, index, _as_array(items, native.dtype_of(a)))
     if integers == native.rank_of(a) or not settings.small:
         return False
-    part, source = a[key], _asarray(items, a.dtype)
+    part, source = _selected(a, key), _as_array(items, native.dtype_of(a))
     # A nested sequence, unlike an array, may not have more axes than the target.
     if native.rank_of(source) > native.rank_of(part):
         return False
     is_whole = native.size_of(source) == native.size_of(part)
-    return (is_whole or routing.numpy_assigns(a, part)) and _by_numpy(x, key, source)
+    return (is_whole or routing.numpy_assigns(a, part)) and _into_part(x, part, source)
 
 
 def _assigned_part(x: Handle, key: Any, value: Any) -> bool:
@@ -114,14 +124,11 @@ def _assigned_part(x: Handle, key: Any, value: Any) -> bool:
     elif source is not None and routing.numpy_assigns(a, a):
         return _by_numpy(x, key, source)
     else:
-        if (part := native.part_of(a, key)) is None:
-            part = a[key]
+        part = _selected(a, key)
         if source is not None and (
             routing.numpy_assigns(a, part) or routing.is_plain_copy(part, source)
         ):
-            handles.before_numpy_writes(x)
-            native.store(part, ..., source)
-            return True
+            return _into_part(x, part, source)
         target = host.view_within(handles.view_of(x), part)
     if target is None:
         return False
@@ -141,6 +148,12 @@ def _by_numpy(x: Handle, key: Any, source: Any) -> bool:
     return True
 
 
+def _into_part(x: Handle, part: Any, source: Any) -> bool:
+    handles.before_numpy_writes(x)
+    native.store(part, ..., source)
+    return True
+
+
 def _few_indices(key: Any) -> Any:
     """NumPy's array for a key, or None unless it is certain to be small work."""
     indices = key if type(key) is _ndarray else native.host_array_of(key)
@@ -156,7 +169,7 @@ def assigned(x: Handle, key: Any, value: Any) -> bool:
         if native.is_element(a, key) and type(value) in NUMBERS:
             a[key] = value
             return True
-        if native.rank_of(a) == 1 and native.stored_at(a, _few_indices(key), value):
+        if native.rank_of(a) == 1 and native.stored_at(a, _few_indices(key), value, True):
             return True
     return _assigned_part(x, key, value)
 
@@ -197,7 +210,8 @@ def get(x: Handle, key: Any) -> Any:
     if native.number_type(a) is _void and (type(key) is str or integers >= 0):
         return _of_structures(x, key, integers)
     if integers == _ADVANCED:
-        if native.rank_of(a) == 1 and (few := native.elements_at(a, _few_indices(key))) is not None:
+        few = native.elements_at(a, _few_indices(key), True) if native.rank_of(a) == 1 else None
+        if few is not None:
             return handles.wrap(few)
         index = small_keys.for_numpy(a, key)
         return None if index is None else handles.wrap(a[index])

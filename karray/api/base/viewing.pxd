@@ -10,6 +10,7 @@ cdef object _transpose, _swapaxes, _squeeze, _diagonal, _view, _item
 cdef frozenset NUMBERS
 
 cdef _side(Handle x)
+cdef _itemsize(side)
 cdef _in_memory(x)
 cdef bint _is_dense(a) except -1
 cdef _retyped(a, dtype)

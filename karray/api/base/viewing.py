@@ -27,7 +27,11 @@ _BACKWARDS, _COLUMNS_BACKWARDS = np.s_[::-1], np.s_[:, ::-1]
 
 
 def _side(x: Handle) -> Any:
-    return x.host_array if x.graph_view is None else x.graph_view
+    return x.graph_view if (a := x.host_array) is None else a
+
+
+def _itemsize(side: Any) -> Any:
+    return native.itemsize_of(side) if type(side) is _ndarray else side.dtype.itemsize
 
 
 def _in_memory(x: Any) -> Any:
@@ -91,7 +95,7 @@ class Viewing(Handle):
     @property
     def dtype(self) -> Any:
         """The elements' type, a `numpy.dtype`. Assigning to it reinterprets their bytes."""
-        return _side(self).dtype
+        return native.dtype_of(_side(self))
 
     @dtype.setter
     def dtype(self, value: Any) -> None:
@@ -105,17 +109,17 @@ class Viewing(Handle):
     @property
     def size(self) -> Any:
         """The number of elements."""
-        return _side(self).size
+        return native.count_of(_side(self))
 
     @property
     def itemsize(self) -> Any:
         """The bytes in one element."""
-        return _side(self).dtype.itemsize
+        return _itemsize(_side(self))
 
     @property
     def nbytes(self) -> Any:
         """The bytes in all the elements."""
-        return _side(self).size * _side(self).dtype.itemsize
+        return native.count_of(_side(self)) * _itemsize(_side(self))
 
     @property
     def strides(self) -> Any:

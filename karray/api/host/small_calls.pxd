@@ -23,10 +23,8 @@ cdef class ShortPath(Wrapper):
     cdef frozenset _refused
     cdef readonly Py_ssize_t _positional
     cdef Py_ssize_t _written
-    cdef bint _is_bounded, _makes_arrays, _takes_lists
+    cdef bint _is_bounded, _makes_arrays
 
-    cdef bint forwards(self, Py_ssize_t count, bint has_names, double greatest) except -1
-    cdef received(self, array)
     cdef called(self, Arguments args)
 
 cdef class FallbackPath(ShortPath):

@@ -63,6 +63,8 @@ def _is_data(items: Any) -> bool:
 def _shown(x: Any, args: Arguments) -> Any:
     """An argument as NumPy should get it, or `_DECLINED`. A pending CPU array is left as it is."""
     kind = type(x)
+    if kind is int or kind is float:
+        return x
     if kind is Array or (kind is Scalar and settings.array_scalars):
         if (a := native.host_array_of(x)) is None and (a := handles.resident(x)) is None:
             args.largest = max(args.largest, float(x.size))
@@ -72,8 +74,6 @@ def _shown(x: Any, args: Arguments) -> Any:
         args.largest = max(args.largest, size)
         # A structured result would be declined, so do not spend long on computing one.
         return a if size < settings.small or native.has_plain_dtype(a) else _DECLINED
-    if kind is int or kind is float or kind in _PLAIN:
-        return x
     if kind is tuple or kind is list:
         if not _is_data(x):
             return _lent(x, args)
@@ -82,14 +82,13 @@ def _shown(x: Any, args: Arguments) -> Any:
     if kind is _ndarray and native.has_plain_dtype(x):
         args.largest = max(args.largest, native.size_of(x))
         return x
-    return _DECLINED
+    return x if kind is type or kind in _PLAIN else _DECLINED
 
 
 def _lent(items: Any, args: Arguments) -> Any:
     """Apply `_shown` to each item of a list or tuple, which is copied only if an item changes."""
     lent = items
-    for position in range(len(items)):
-        x = items[position]
+    for position, x in enumerate(items):
         if (shown := _shown(x, args)) is x:
             continue
         if shown is _DECLINED:
@@ -150,7 +149,7 @@ def _received(result: Any, args: Arguments) -> Any:
     if kind is not _ndarray:
         if result is None or kind is int or kind is bool or kind is float:
             return result
-        if kind in _NUMPY_NUMBERS:
+        if kind is not tuple and kind in _NUMPY_NUMBERS:
             return handles.answer(result)
         if isinstance(result, (tuple, list)):
             return _received_each(result, args)
@@ -201,8 +200,6 @@ class ShortPath(Wrapper):
 
     `written` is the position of an argument that the function writes to, and `takes_out` allows
     `out=`. A function that `makes_arrays` puts them on the default device, whatever it is given.
-    If a sole integer is the length of its result, `of_length` is the equivalent for that call. A
-    function that `takes_lists` only turns a sole list of numbers into an array.
     """
 
     def __init__(
@@ -216,30 +213,16 @@ class ShortPath(Wrapper):
         written: Any = -1,
         takes_out: Any = False,
         makes_arrays: Any = False,
-        of_length: Any = None,
-        takes_lists: Any = False,
     ) -> None:
         self._positional, self._threshold = positional, threshold
-        self._is_bounded, self._numpys, self.direct = is_bounded, numpys, of_length
+        self._is_bounded, self._numpys = is_bounded, numpys
         self._method, self._written, self._makes_arrays = method, written, makes_arrays
-        self._takes_lists = takes_lists
         self._refused = NOT_FOR_NUMPY - {"out"} if takes_out else NOT_FOR_NUMPY
 
     def before(self, general: Any) -> _Function:
         """Put this path in front of `general`, and return the combined function."""
         self.general = general
         return self
-
-    def forwards(self, count: Any, has_names: Any, greatest: Any) -> bool:
-        if self.direct is None or count != 1 or has_names:
-            return False
-        is_small = 0 < greatest < settings.small * self._threshold.in_memory
-        return (
-            is_small and handles.default_device() is CPU and timing.in_numpy(self, _SMALL) is self
-        )
-
-    def received(self, array: Any) -> Any:
-        return handles.wrap(array)
 
     def called(self, args: Arguments) -> Any:
         result = _answer(self, args)
@@ -298,10 +281,6 @@ def _answer(path: ShortPath, args: Arguments) -> Any:
         # A result that is sure to be a copy shares no memory.
         if name in path._refused and not (name == "copy" and args.option(name, None) is True):
             return _DECLINED
-    if path._takes_lists and args.total == 1 and handles.default_device() is CPU:
-        made = native.array_of_numbers(args.at(0))
-        if made is not None and native.size_of(made) < settings.small:
-            return handles.wrap(made)
     is_method = False
     for position in range(args.total):
         shown = _shown(args.at(position), args)

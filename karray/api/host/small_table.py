@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from karray import native
 from karray.api.base import entries, small_keys, viewing
 from karray.api.base.arrays import Array
-from karray.api.host import break_even, small_calls, small_work
+from karray.api.host import break_even, equivalents, makers, small_calls, small_work
 from karray.api.host.break_even import Work as Work
 from karray.api.host.break_even import functions
 from karray.api.host.small_calls import ShortPath, Threshold
-from karray.settings import TIMES_SMALL, settings
+from karray.dispatch.ops import host_sorting
+from karray.settings import TIMES_SMALL
 
 _Function: TypeAlias = Callable[..., Any]
 
@@ -48,8 +48,9 @@ _WINDOWS = set(functions("bartlett blackman hamming hanning kaiser"))
 WRITERS = set(functions("copyto fill_diagonal place put put_along_axis putmask"))
 """The functions that write to their first argument."""
 _MAKERS = set(functions("empty zeros ones full arange linspace eye identity indices tri"))
-_OF_A_LENGTH = {np.empty: native.empty_floats, **{f: f for f in functions("zeros ones arange")}}
-_CONVERTERS = set(functions("asarray asanyarray from_dlpack"))
+_FILL_VALUES = {np.empty: None, np.zeros: False, np.ones: True}
+_KEEPING_ARRAYS = set(functions("asarray asanyarray from_dlpack"))
+_COPYING = set(functions("array asarray asanyarray ascontiguousarray"))
 _IF_AT_HAND = Threshold(0, None, math.inf)
 _PRODUCTS: dict[Any, _Function] = {np.dot: np.ndarray.dot, np.matmul: np.matmul}
 
@@ -87,50 +88,11 @@ _SPARING: dict[Any, Work] = {
 }
 
 
-def _reducing(ufunc: Any, names: str, dtype: Any = None) -> _Function:
-    """The ufunc's `reduce`, for a function that takes the options with these `names`."""
-    allowed = frozenset(names.split())
-
-    def reduce(a: Any, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
-        if not options:
-            return ufunc.reduce(a, axis, dtype, None, keepdims)
-        if not allowed.issuperset(options):
-            raise TypeError("the general function must look at these options")
-        return ufunc.reduce(a, axis, options.pop("dtype", dtype), None, keepdims, **options)
-
-    return reduce
-
-
-_add = _reducing(np.add, "dtype initial where")
-
-
-def _sum(a: Any, axis: Any = None, **options: Any) -> Any:
-    if options and small_work.is_masked_whole(a, axis, options) and a.size >= settings.small:
-        # With a mask NumPy adds sequentially, and its error grows. Selecting first makes it
-        # pairwise.
-        a = a[options.pop("where")]
-    return _add(a, axis, **options) if options else np.add.reduce(a, axis)
-
-
-_count_nonzero = getattr(np.count_nonzero, "_implementation", np.count_nonzero)
-
-
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    """Like NumPy's, but the result always has a dtype, and is never a Python int."""
-    count = _count_nonzero(a, axis, keepdims=True) if keepdims else _count_nonzero(a, axis)
-    return np.intp(count) if type(count) is int else count
-
-
-# These call the ufunc directly, since NumPy's wrappers cost about as much as the short path.
-REDUCTIONS: dict[Any, _Function] = {
-    np.sum: _sum,
-    np.prod: _reducing(np.multiply, "dtype initial where"),
-    np.min: _reducing(np.minimum, "initial where"),
-    np.max: _reducing(np.maximum, "initial where"),
-    np.any: _reducing(np.logical_or, "where", bool),
-    np.all: _reducing(np.logical_and, "where", bool),
+_EQUIVALENTS = {
+    **equivalents.REDUCTIONS,
+    np.count_nonzero: equivalents.count_nonzero,
+    np.full: equivalents.full,
 }
-_EQUIVALENTS: dict[Any, _Function] = {**REDUCTIONS, np.count_nonzero: count_nonzero}
 _METHODS: dict[Any, _Function] = {
     **{
         function: getattr(np.ndarray, function.__name__)
@@ -140,6 +102,9 @@ _METHODS: dict[Any, _Function] = {
         )
     },
     **{f: operator.attrgetter(f.__name__) for f in functions("shape ndim size real imag")},
+    np.copy: equivalents.copy_in_layout,
+    np.zeros_like: equivalents.filling_like(np.zeros_like, False),
+    np.ones_like: equivalents.filling_like(np.ones_like, True),
     np.take: small_keys.take,
     np.put: small_keys.put,
     np.searchsorted: small_keys.searchsorted,
@@ -190,8 +155,6 @@ def _path(
         written=0 if writes else -1,
         takes_out=original is np.take,
         makes_arrays=original in _MAKERS,
-        of_length=_OF_A_LENGTH.get(original),
-        takes_lists=original in (np.array, np.asarray),
     )
 
 
@@ -204,7 +167,14 @@ def quickened(
     quick = ours if path is None else path.before(ours)
     if original in _PRODUCTS:
         return small_calls.Product(quick, _PRODUCTS[original])
-    return entries.Converter(quick, Array) if original in _CONVERTERS else quick
+    if original in _FILL_VALUES:
+        return makers.Filler(quick, _FILL_VALUES[original], break_even.IN_MEMORY[original])
+    if original is np.arange:
+        return makers.Ranger(quick, None)
+    kept_type = Array if original in _KEEPING_ARRAYS else None
+    if original in _COPYING:
+        return makers.Copier(quick, kept_type, original is not np.array)
+    return quick if kept_type is None else entries.Converter(quick, kept_type)
 
 
 def quickened_method(ours: _Function, name: str, work: Work | None = None) -> _Function:
@@ -244,7 +214,8 @@ MEMBERS: dict[str, Any] = {
         for name, positional in {"repeat": _ANY_NUMBER, "put": _ANY_NUMBER, "take": 3}.items()
     },
     "compress": ShortPath(np.ndarray.compress, 3, Threshold(0, _of_own_compress, TIMES_SMALL)),
-    "flatten": ShortPath(np.ndarray.flatten, 2, Threshold(0, small_work.of_flatten, TIMES_SMALL)),
+    "flatten": ShortPath(equivalents.flatten, 2, Threshold(0, small_work.of_flatten, TIMES_SMALL)),
     "fill": ShortPath(np.ndarray.fill, 2, Threshold(0, None, 1), written=0),
+    "sort": ShortPath(host_sorting.sort_in_place, 2, Threshold(0, None, 1), written=0),
 }
 """The short paths of the methods of arrays, by name."""

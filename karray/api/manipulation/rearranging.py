@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from karray import caches
-from karray.api.base import routing, values
+from karray.api.base import entries, routing, values
 from karray.api.base.arrays import Array, wrap
 from karray.api.base.call_cache import Action, Call
 from karray.api.creation import filled, matrices
@@ -86,7 +86,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     if axis is None:
         return roll(x.ravel(), shift, 0).reshape(x.shape)
     totals, axes = _totals(x.ndim, shift, axis), tuple(range(x.ndim))
-    if view := routing.recorded(_ROLL, (x, totals, axes)):
+    if view := routing.recorded(entries.with_options(_ROLL, totals, axes), (x,)):
         return values.from_view(recording.release(view))
     result: Array = filled.empty_like(x, device=x.device)
     for to, source in _blocks(x.shape, totals, axes):

@@ -12,7 +12,7 @@ from karray.api.base import values
 from karray.api.base.arrays import NUMBERS, Array, Scalar, wrap
 from karray.api.base.call_cache import Action, Call
 from karray.api.base.values import NoKernel
-from karray.api.host import break_even
+from karray.api.host import break_even, equivalents
 from karray.api.host.mirroring import NOT_GIVEN, mirrors
 from karray.api.ufunc import actions, dtypes, ufunc_call, ufuncs
 from karray.api.ufunc.ufuncs import UFUNCS
@@ -105,11 +105,7 @@ def _widened_by_high(*types: Any) -> DType | None:
     return None if dtype == np.result_type(*firsts) else dtype
 
 
-def _small_clip(a: Any, low: Any, high: Any) -> Any:
-    return a.clip(low, high) if type(a) is np.ndarray else np.clip(a, low, high)
-
-
-@mirrors(np.clip, cached=Call(_small_clip, 3, actions.clip))
+@mirrors(np.clip, cached=Call(equivalents.clip, 3, actions.clip))
 def clip(
     a: Any,
     min: Any = None,

@@ -18,13 +18,15 @@ cdef class Draw(Forwarder):
     cdef bint forwards(self, Py_ssize_t count, bint has_names, double greatest) except -1
     cdef received(self, array)
     cdef called(self, Arguments args)
-    cdef _size_in(self, tuple args, dict kwargs)
-    cdef _drawn(self, tuple args, dict kwargs)
+    cdef _size_in(self, Arguments args)
+    cdef _drawn(self, Arguments args)
 
 cdef object _ndarray, _thread, _MOST_LEFT, CPU
 
 cdef bint _is_large(size) except -1
-cdef bint _has_arrays(items) except -1
+@cython.locals(position=Py_ssize_t)
+cdef bint _has_arrays(Arguments args) except -1
 cdef _new(result, device)
 cdef _lent(x, bint writes)
-cdef _with_arrays(function, bint writes, tuple args, dict kwargs)
+@cython.locals(position=Py_ssize_t, has_ours=bint)
+cdef _with_arrays(function, bint writes, Arguments args)

@@ -56,8 +56,9 @@ def _is_large(size: Any) -> bool:
     return bool(count > _MOST_LEFT)
 
 
-def _has_arrays(items: Any) -> bool:
-    for x in items:  # noqa: SIM110 (a generator is slow)
+def _has_arrays(args: Arguments) -> bool:
+    for position in range(args.total):
+        x = args.at(position)
         if type(x) is _ndarray or handles.is_array(x) or handles.is_scalar(x):
             return True
     return False
@@ -75,20 +76,24 @@ def _lent(x: Any, writes: bool) -> Any:
     return handles.host_of(x) if handles.is_scalar(x) else x
 
 
-def _with_arrays(function: Any, writes: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    given, has_ours = (*args, *kwargs.values()), False
-    for x in given:
+def _with_arrays(function: Any, writes: bool, args: Arguments) -> Any:
+    has_ours = False
+    for position in range(args.total):
         # A scalar is a number like any other, and does not choose the device.
-        if handles.is_array(x):
+        if handles.is_array(x := args.at(position)):
             has_ours = True
             if native.host_array_of(x) is None and x.device is not CPU:
-                return device_draws.with_arrays(function, args, kwargs)
-    options = {name: _lent(x, writes) for name, x in kwargs.items()}
-    result = function(*[_lent(x, writes) for x in args], **options)
+                return device_draws.with_arrays(function, args.positional(), args.named() or {})
+    for position in range(args.total):
+        if not args.lend(_lent(args.at(position), writes)):
+            # NumPy refuses so many arguments.
+            return args.passed_to(function)
+    result = args.lent_to(function)
     if type(result) is not _ndarray:
         return result
     # The caller's `out`, or an element of the caller's object array, is returned as it is.
-    for x in given:
+    for position in range(args.total):
+        x = args.at(position)
         if result is x or result is native.host_array_of(x):
             return x
         if type(x) is _ndarray and x.dtype.hasobject:
@@ -128,36 +133,37 @@ class Draw(Forwarder):
         return not self._is_composed and bool(greatest <= self._most)
 
     def received(self, array: Any) -> Any:
-        caller: _Caller = _thread.caller
-        if self.leading and caller.is_drawing:
-            return array
+        if self.leading:
+            caller: _Caller = _thread.caller
+            if caller.is_drawing:
+                return array
         return _new(array, handles.default_device())
 
     def called(self, args: Arguments) -> Any:
         if not self.leading:
-            return self._drawn(args.positional(), args.named())
+            return self._drawn(args)
         caller: _Caller = _thread.caller
         if caller.is_drawing:
             return args.passed_to(self.direct)
         try:
             caller.is_drawing = True
-            return self._drawn(args.positional(), args.named())
+            return self._drawn(args)
         finally:
             caller.is_drawing = False
 
-    def _size_in(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    def _size_in(self, args: Arguments) -> Any:
         if self._size_position < 0:
-            return args
-        if self._size_position < len(args):
-            return args[self._size_position]
-        return kwargs.get("size") if kwargs else None
+            return args.positional()
+        if self._size_position < args.count:
+            return args.at(self._size_position)
+        return args.option("size", None)
 
-    def _drawn(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
-        if self._quickened is not None and _is_large(self._size_in(args, kwargs)):
-            return _with_arrays(self._quickened, self._writes, args, kwargs or {})
-        if _has_arrays(args) or (kwargs and _has_arrays(kwargs.values())):
-            return _with_arrays(self.direct, self._writes, args, kwargs or {})
-        result = self.direct(*args, **kwargs) if kwargs else self.direct(*args)
+    def _drawn(self, args: Arguments) -> Any:
+        if self._quickened is not None and _is_large(self._size_in(args)):
+            return _with_arrays(self._quickened, self._writes, args)
+        if _has_arrays(args):
+            return _with_arrays(self.direct, self._writes, args)
+        result = args.passed_to(self.direct)
         return _new(result, handles.default_device()) if type(result) is _ndarray else result
 
 

@@ -20,7 +20,8 @@ def taking_seeds(original: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = nested.map_nested(values.for_numpy, (args, kwargs))
+        if nested.arrays_of_call(args, kwargs):
+            args, kwargs = nested.map_nested(values.for_numpy, (args, kwargs))
         return original(*args, **kwargs)
 
     call.__module__ = "karray.random"

@@ -9,7 +9,7 @@ import numpy as np
 from karray.api.base import values
 from karray.api.base.arrays import Array, wrap
 from karray.api.base.call_cache import Call
-from karray.api.host import break_even, mirroring, vendor_calls
+from karray.api.host import break_even, equivalents, mirroring, vendor_calls
 from karray.api.host.mirroring import by_numpy, composes, mirrors
 from karray.api.indexing import gathering
 from karray.api.ufunc import dtypes
@@ -62,15 +62,7 @@ def _takes_plainly(axis: Any = -1, kind: Any = None, *, stable: Any = None) -> b
     return type(axis) is int and (kind, stable) in ((None, None), (None, True), ("stable", None))
 
 
-def _small_sort(a: Any, axis: int = -1, *_: Any, **__: Any) -> Any:
-    return host_sorting.sorted_copy(a, axis, False)
-
-
-def _small_argsort(a: Any, axis: int = -1, *_: Any, **__: Any) -> Any:
-    return host_sorting.argsort(a, axis, False, True)
-
-
-@mirrors(np.sort, cached=Call(_small_sort, 1, allows=_takes_plainly))
+@mirrors(np.sort, cached=Call(equivalents.sort, 1, allows=_takes_plainly))
 def sort(
     a: Any,
     axis: Any = -1,
@@ -98,7 +90,7 @@ def sort(
     return _laid_out(view, strides)
 
 
-@mirrors(np.argsort, cached=Call(_small_argsort, 1, allows=_takes_plainly))
+@mirrors(np.argsort, cached=Call(equivalents.argsort, 1, allows=_takes_plainly))
 def argsort(
     a: Any,
     axis: Any = -1,

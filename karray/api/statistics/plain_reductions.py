@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from karray import native
-from karray.api.base import call_cache, routing, values
+from karray.api.base import call_cache, entries, routing, values
 from karray.api.base.arrays import Array
 from karray.api.base.call_cache import Action, Call
-from karray.api.host import small_table
+from karray.api.host import equivalents
 from karray.api.ufunc import ufuncs
 from karray.dispatch.graph import layout
 from karray.dispatch.graph.storage import View
@@ -40,7 +40,7 @@ _NUMPYS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name).reduce for name in NAMES},
     "argmax": np.ndarray.argmax,
     "argmin": np.ndarray.argmin,
-    "count_nonzero": small_table.count_nonzero,
+    "count_nonzero": equivalents.count_nonzero,
 }
 """NumPy's version of each reduction. It takes an array, its axes and `keepdims=`."""
 _FOLDS = {"logical_or": "maximum", "logical_and": "minimum", "count_nonzero": "add"}
@@ -172,11 +172,11 @@ def _is_axis(axis: Any = None) -> bool:
 def of_function(name: str) -> Call:
     """The `Call` of a NumPy reduction or scan. One with no action handles only small calls."""
     function = getattr(np, name)
-    numpys = small_table.REDUCTIONS.get(function) or getattr(np.ndarray, name, None)
+    numpys = equivalents.REDUCTIONS.get(function) or getattr(np.ndarray, name, None)
     fold = _UFUNCS_OF.get(name, name)
     resolve = functools.partial(_action, fold) if fold in _NUMPYS or fold in _SCANS else None
     allows = _is_axis if name in _SCANS else _are_axes
-    call = Call(numpys or small_table.count_nonzero, 1, resolve, allows=allows)
+    call = Call(numpys or equivalents.count_nonzero, 1, resolve, allows=allows)
     if name in _KEPT_TYPES:
         call.loops, call.sums = native.InnerLoops(getattr(np, fold)), name == "sum"
         call.reduced_types = _KEPT_TYPES[name]
@@ -201,13 +201,14 @@ def reduced(name: str, x: Any, axis: Any, keepdims: Any) -> Any:
     """
     if type(x) is not Array or x.device is not CPU or x.size < settings.small:
         return recorded(name, x, axis, keepdims)
-    options = None if keepdims is False else {"keepdims": keepdims}
-    return routing.served(_REDUCE[name], (x, axis), options)
+    call = entries.with_options(_REDUCE[name], axis, keepdims=keepdims)
+    return None if call is None else routing.served(call, (x,))
 
 
 def recorded(name: str, x: Any, axis: Any, keepdims: Any) -> Array | None:
     """Like `reduced`, but the result is always pending."""
     if type(x) is not Array or values.is_small(x.device, x.size):
         return None
-    view = routing.recorded(_REDUCE[name], (x, axis), {"keepdims": keepdims})
+    call = entries.with_options(_REDUCE[name], axis, keepdims=keepdims)
+    view = None if call is None else routing.recorded(call, (x,))
     return None if view is None else values.result_of(view)

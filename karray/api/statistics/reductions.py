@@ -7,7 +7,7 @@ import numpy as np
 
 from karray.api.base import inspection
 from karray.api.base.arrays import Array
-from karray.api.host import break_even, small_table
+from karray.api.host import break_even, equivalents
 from karray.api.host.mirroring import NOT_GIVEN, mirrors
 from karray.api.statistics import moments, plain_reductions, ufunc_methods
 from karray.api.statistics.reducing import Slices, fold, reduction
@@ -142,7 +142,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     def kernel(slices: Slices) -> Array:
         return slices._replace(x=slices.x.astype(bool, copy=False)).fold("add", ir.INT64)
 
-    return reduction(small_table.count_nonzero, kernel, a, axis, None, keepdims)
+    return reduction(equivalents.count_nonzero, kernel, a, axis, None, keepdims)
 
 
 @mirrors(np.mean, work=break_even.of_sums(moments.work))

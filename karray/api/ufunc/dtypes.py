@@ -8,7 +8,7 @@ import numpy as np
 from karray.api.base import call_cache, values
 from karray.api.base.arrays import Array, Ours, wrap
 from karray.api.base.values import NoKernel
-from karray.api.host import errstate, mirroring
+from karray.api.host import equivalents, errstate, mirroring
 from karray.api.host.mirroring import mirrors
 from karray.api.ufunc import actions
 from karray.dispatch import recording
@@ -176,9 +176,9 @@ def _copy_action(view: View, order: str = "C") -> call_cache.Action | None:
 
 
 CASTS = {
-    "astype": call_cache.Call(np.ndarray.astype, 1, _cast_action, allows=_is_plain_cast),
+    "astype": call_cache.Call(equivalents.astype, 1, _cast_action, allows=_is_plain_cast),
     "copy": call_cache.Call(
-        np.ndarray.copy,
+        equivalents.copy,
         1,
         _copy_action,
         allows=lambda order: order in _ORDERS,

@@ -103,7 +103,8 @@ def _method(name: str, work: small_table.Work | None = None) -> Callable[..., An
 
     def method(self: "Ufunc", array: Any, *args: Any, **kwargs: Any) -> Any:
         cached = REDUCTIONS.get(self._numpy) if name == "reduce" else None
-        result = None if cached is None else routing.served(cached, (array, *args), kwargs)
+        cached = cached and entries.with_options(cached, *args, **kwargs)
+        result = None if cached is None else routing.served(cached, (array,))
         return call(self._numpy, array, *args, **kwargs) if result is None else result
 
     method.__name__, method.__doc__ = name, getattr(np.ufunc, name).__doc__

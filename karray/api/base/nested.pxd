@@ -1,0 +1,10 @@
+cimport cython
+
+from karray.api.base cimport handles
+
+cdef frozenset NUMBERS, _PLAIN
+cdef Py_ssize_t _LONGEST_SEARCHED
+
+cdef bint _is_searched(value, kinds) except -1
+@cython.locals(found=list, rest=list)
+cpdef list arrays_in(value)
