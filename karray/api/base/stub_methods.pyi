@@ -3,7 +3,7 @@
 from typing import Any
 
 from karray.api.base.arrays import Array
-from karray.api.ndarray.attributes import Flags
+from karray.api.ndarray.flags import Flags
 from karray.api.ndarray.members import OfArrays
 from karray.lang.ir import DType
 from karray.native import Handle

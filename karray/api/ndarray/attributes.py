@@ -53,53 +53,6 @@ def base(x: Array) -> Any:
     return host.lender(x.graph_view) if "lender" in x.graph_view.storage.outsiders else None
 
 
-class Flags:
-    """An array's memory layout, and whether it can be written."""
-
-    __slots__ = ("_array",)
-    _array: Array
-
-    def __init__(self, array: Array) -> None:
-        object.__setattr__(self, "_array", array)
-
-    def _of_outline(self) -> Any:
-        return host.outline(values.view_of(self._array)).flags
-
-    @property
-    def c_contiguous(self) -> bool:
-        return bool(self._of_layout().c_contiguous)
-
-    @property
-    def f_contiguous(self) -> bool:
-        return bool(self._of_layout().f_contiguous)
-
-    def _of_layout(self) -> Any:
-        a = self._array.host_array
-        return self._of_outline() if a is None else a.flags
-
-    def __getattr__(self, name: str) -> Any:
-        return base(self._array) is None if name == "owndata" else getattr(self._of_outline(), name)
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.owndata if key in ("O", "OWNDATA") else self._of_outline()[key]
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name != "writeable":
-            raise AttributeError(f"only the flag 'writeable' can be set, not {name!r}")
-        setflags(self._array, write=bool(value))
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if key not in ("W", "WRITEABLE"):
-            raise KeyError(f"only the flag WRITEABLE can be set, not {key!r}")
-        self.writeable = value
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Flags | type(self._of_outline())) and repr(self) == repr(other)
-
-    def __repr__(self) -> str:
-        return repr(self._of_outline()).replace("OWNDATA : False", f"OWNDATA : {self.owndata}")
-
-
 def _as_writable(view: View) -> View | None:
     """A writable view of a read-only NumPy array, such as pandas gives, if NumPy allows one."""
     if view.storage.device is not CPU or view.storage.node is not None:

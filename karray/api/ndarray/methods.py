@@ -12,7 +12,7 @@ from karray.api.indexing import gathering, subscripts
 from karray.api.linalg import products
 from karray.api.manipulation import reshaping
 from karray.api.math import elementwise
-from karray.api.ndarray import attributes, exchange, members, operators, protocols, resizing
+from karray.api.ndarray import attributes, exchange, flags, members, operators, protocols, resizing
 from karray.api.sorting import searching, sorting
 from karray.api.statistics import cumulative, plain_reductions, reductions
 from karray.api.ufunc import dtypes, ufuncs
@@ -104,7 +104,7 @@ def _install() -> None:
         "fill": subscripts.fill,
         "sort": sorting.sort_in_place,
         "argsort": sorting.argsort,
-        "flags": property(attributes.Flags),
+        "flags": property(flags.flags_of),
         "__complex__": lambda self: complex(_as_number(self)),
         "__str__": _of_value(str),
         "__format__": _of_value(format),

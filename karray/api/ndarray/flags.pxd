@@ -1,0 +1,15 @@
+cimport cython
+
+from karray cimport native
+from karray.api.base cimport handles
+from karray.dispatch.graph.storage cimport View
+from karray.native cimport Handle
+
+cdef unsigned _C_CONTIGUOUS, _F_CONTIGUOUS
+cdef dict _ATTRIBUTES
+
+cdef bint _has_layout(Handle x, unsigned bit) except -1
+
+@cython.final
+cdef class Flags:
+    cdef Handle _array
