@@ -91,7 +91,7 @@ class Call:
         self.names: tuple[str, ...] = ()
         # Nested dicts, with a level for each option and one for the names. False is a refusal.
         self.variant_table: Any = None if allows is None else caches.Table(1024)
-        self.variants: Any = None if allows is None else self.variant_table.entries
+        self.variants: Any = getattr(self.variant_table, "entries", None)
 
 
 def _option_key(option: Any) -> Any:

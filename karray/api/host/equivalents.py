@@ -13,7 +13,8 @@ from karray.settings import settings
 _ndarray, _intp = np.ndarray, np.intp
 _astype, _clip, _copy, _flatten = _ndarray.astype, _ndarray.clip, _ndarray.copy, _ndarray.flatten
 _count_nonzero = getattr(np.count_nonzero, "_implementation", np.count_nonzero)
-_add_reduce, _sorted_copy, _argsort = np.add.reduce, host_sorting.sorted_copy, host_sorting.argsort
+_add_reduce: Any = np.add.reduce
+_sorted_copy, _argsort = host_sorting.sorted_copy, host_sorting.argsort
 
 
 def _keeps_c_order(order: Any) -> bool:

@@ -8,6 +8,7 @@ from karray.native cimport Handle
 cdef unsigned _C_CONTIGUOUS, _F_CONTIGUOUS
 cdef dict _ATTRIBUTES
 
+@cython.locals(bits=cython.uint)
 cdef bint _has_layout(Handle x, unsigned bit) except -1
 
 @cython.final

@@ -25,7 +25,8 @@ def _of_outline(x: Any) -> Any:
 
 def _has_layout(x: Handle, bit: Any) -> bool:
     a = x.host_array
-    return (native.flags_of(a) if native.rank_of(a) else int(_of_outline(x).num)) & bit != 0
+    bits = native.flags_of(a) if native.rank_of(a) else _of_outline(x).num
+    return bool(bits & bit)
 
 
 class Flags:

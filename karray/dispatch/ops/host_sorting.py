@@ -47,7 +47,8 @@ _TINY = 32
 _SAMPLES = 64
 _FLOAT64 = np.dtype(np.float64)
 # NumPy is quicker if it is given no keywords.
-_sort, _argsort, _STABLE = np.ndarray.sort, np.ndarray.argsort, "stable"
+_STABLE: Any = "stable"
+_sort, _argsort = np.ndarray.sort, np.ndarray.argsort
 # The number of float16 NaN patterns of each sign.
 _HALF_NANS = 2**10 - 1
 
