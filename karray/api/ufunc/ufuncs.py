@@ -81,6 +81,15 @@ def _record_power(
     return recording.apply(OPERATIONS["power"], signature, [base, exponent], shape, device)
 
 
+def _may_be_of_integers(operands: list[Any], options: dict[str, Any]) -> bool:
+    """Whether a power may be computed in a type that refuses a negative exponent."""
+    base, exponent = operands
+    is_chosen = options.get("dtype") is not None or "signature" in options
+    return np.result_type(exponent).kind == "i" and (
+        is_chosen or np.result_type(base).kind in "biu"
+    )
+
+
 def _ours_if_possible(array: Any, *others: Any) -> Any:
     """Convert to a karray array, so that NumPy hands the ufunc's method to `__array_ufunc__`."""
     try:
@@ -283,9 +292,11 @@ class Ufunc(entries.UfuncEntry, Elementwise, Counterpart):
         if call.mask is not None:
             options["where"] = values.for_numpy(call.mask)
         written = any(out is not None for out in call.outs)
-        if written and self.__name__ == "power" and np.result_type(operands[1]).kind == "i":
+        if written and self.__name__ == "power" and _may_be_of_integers(operands, options):
             # A trial run, since NumPy finds a negative exponent only after writing earlier powers.
-            self._numpy(*operands, out=None, **options)
+            (out,) = call.outs
+            with np.errstate(all="ignore"):
+                self._numpy(*operands, out=np.empty(out.shape, out.dtype), **options)
         if "signature" in options:
             self._signature(call)  # Checks that kernels support its dtypes.
         targets: Any = ... if call.wants_arrays else tuple(map(values.writable_host, call.outs))

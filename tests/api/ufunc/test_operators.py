@@ -1,6 +1,9 @@
 """Operators, promotion and the arguments of elementwise functions."""
 
 import numpy as np
+import pytest
+
+import karray as ka
 
 
 def test_operators(agree):
@@ -52,6 +55,17 @@ def test_python_numbers_are_weak(agree):
         xp.sqrt(4), xp.less(1, 2**70), xp.add(True, True)
         xp.add(1, 2, out=u, casting="unsafe"), xp.add(1, 2, dtype="u1"), xp.add(2**70, 1.0)
     """)
+
+
+@pytest.mark.parametrize("regime", ["small"], indirect=True)
+def test_a_small_power_in_place_warns_and_fails_as_in_numpy(regime):
+    x = ka.array([1e30, 2.0])
+    with pytest.warns(RuntimeWarning, match="overflow") as caught:
+        x **= [30, -2]
+    assert len(caught) == 1 and x.tolist() == [np.inf, 0.25]
+    x = ka.array([3, 2], "u1")
+    with pytest.raises(TypeError, match="Cannot cast"):
+        x **= [30, -2]
 
 
 def test_out_dtype_and_casting(agree):
