@@ -406,6 +406,14 @@ cdef bint _is_resumable(given, int depth) except -1:
     return _is_resumable(given[-1], depth - 1)
 
 
+cdef Py_ssize_t _reversed_length(given, int depth) except -2:
+    """The length of the sequence that a resumable iterable reverses, or -1 if there is none."""
+    if depth == 0:
+        return -1
+    given = <tuple>_last_of(given, depth - 1)
+    return length_of(given[1]) if given[0] is reversed else -1
+
+
 cdef _resumed(given, int depth, int64_t position):
     """Like `_iterable`, but without the first `position` items."""
     if depth == 0:
@@ -414,7 +422,11 @@ cdef _resumed(given, int depth, int64_t position):
         items.__setstate__(position)
         return items
     if given[0] is reversed:
-        return reversed(given[1][: len(given[1]) - position])
+        if type(given[1]) is range:
+            return reversed(given[1][: len(given[1]) - position])
+        items = reversed(given[1])
+        items.__setstate__(len(given[1]) - 1 - position)
+        return items
     if given[0] is zip:
         firsts = [_resumed(x, 0, position) for x in given[1:-1]]
         return zip(*firsts, _resumed(given[-1], depth - 1, position))
@@ -506,6 +518,7 @@ cdef class Site:
         self.begin_run()
         steps = Steps.__new__(Steps)
         steps.site, steps.given, steps.iterator = self, given, iter(iterable)
+        steps.reversed_length = _reversed_length(given, self.depth)
         return steps
 
     cdef inline bint counted_whole(self, Py_ssize_t length) noexcept:
@@ -619,6 +632,9 @@ cdef class Site:
         cdef int64_t status, position = 0 if steps is None else steps.position
         frame = <object>PyEval_GetFrame()
         _interpreted += _ENTRY_COST
+        # Native code would count back from the array's present end, and Python from its first.
+        if steps is not None and steps.reversed_length != _reversed_length(steps.given, self.depth):
+            return -1
         for program in self.programs:
             try:
                 inputs = program.gather(frame, None if steps is None else steps.given, words)
@@ -654,6 +670,7 @@ cdef class Steps:
 
     cdef Site site
     cdef object iterator
+    cdef Py_ssize_t reversed_length
     cdef readonly object given
     cdef readonly int64_t position
 

@@ -40,6 +40,20 @@ for i in range(9):
         "x, s = a.copy(), 0\nfor i, v in enumerate(x):\n"
         "  if i == 20: x.resize(30, refcheck=False)\n  s += v",
     ),
+    **{
+        f"a reversed array {how}": (
+            10,
+            f"x, s = a.copy(), 0\nfor i, v in enumerate(reversed(x)):\n"
+            f"  if i == {turn}: x.resize({shape}, refcheck=False)\n  s = s * 0.5 + v",
+        )
+        for how, turn, shape in [
+            ("grows", 10, 60),
+            ("shrinks", 20, 30),
+            ("shrinks past the position", 10, 5),
+            ("is reshaped", 35, (10, 4)),
+            ("gains an axis", 10, (40, 1)),
+        ]
+    },
     "a bad index after a write": (39, "for i in range(50):\n  b[i % 40] = i\n  a[i + 1] = b[-i]"),
     "an error in a function": (
         5,

@@ -2,7 +2,6 @@
 
 import importlib
 import numbers
-from collections.abc import Iterator
 from types import GenericAlias, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -77,10 +76,6 @@ class Array(Base, metaclass=ArrayType):
     def device(self) -> Device:
         """Where the array lives and its kernels run."""
         return CPU if self.graph_view is None else self.graph_view.storage.device
-
-    def __reversed__(self) -> Iterator["Array"]:
-        """Python's default would mistake a kernel's late `IndexError` for the end of the array."""
-        return map(self.__getitem__, reversed(range(len(self))))
 
     __hash__: Any = None
 

@@ -1,4 +1,4 @@
-"""Iteration over an array's first axis."""
+"""Iteration over an array's first axis, in either direction."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,38 +13,41 @@ from karray.settings import settings
 class Items:
     """Indexes the array at each step, as NumPy does, since the loop may change its shape."""
 
-    def __init__(self, array: Any) -> None:
-        self._array, self._position = array, 0
+    def __init__(self, array: Any, position: Any, step: Any) -> None:
+        self._array, self._position, self._step = array, position, step
 
     def __iter__(self) -> Any:
         return self
 
     def __next__(self) -> Any:
-        array = self._array
+        array, position = self._array, self._position
         a = native.host_array_of(array) if handles.is_array(array) else None
         if native.has_plain_dtype(a) and native.rank_of(a) == 1:
-            if self._position < native.size_of(a):
-                self._position += 1
-                return handles.answer(native.flat_item(a, self._position - 1))
-        elif self._position < len(array if a is None else a):
-            key: Any = self._position
-            self._position += 1
+            if 0 <= position < native.size_of(a):
+                self._position += self._step
+                return handles.answer(native.flat_item(a, position))
+        elif 0 <= position < len(array if a is None else a):
+            key: Any = position
+            self._position += self._step
             row = native.part_of(a, key)
             return array[key] if row is None else native.handle_of_view(array, row)
         self._array = ()
         raise StopIteration
 
     def __length_hint__(self) -> Any:
-        return max(len(self._array) - self._position, 0)
+        length, position = len(self._array), self._position
+        if not 0 <= position < length:
+            return 0
+        return length - position if self._step > 0 else position + 1
 
     def __reduce__(self) -> Any:
-        return iter, (self._array,), self._position
+        return iter if self._step > 0 else reversed, (self._array,), self._position
 
     def __setstate__(self, position: Any) -> None:
         self._position = position
 
 
-def iterate(x: Any) -> Iterator[Any]:
+def iterate(x: Any, is_reversed: bool = False) -> Iterator[Any]:
     if not (shape := x.shape):
         raise TypeError("iteration over a 0-d array")
     is_pending = values.resident(x) is None
@@ -52,5 +55,6 @@ def iterate(x: Any) -> Iterator[Any]:
         # A launch for each of many small rows would cost more than one for all.
         values.whole_host(x)
     if x.dtype.names and len(shape) == 1 and x.device is CPU and not settings.array_scalars:
-        return iter(host.export(values.view_of(x)))
-    return Items(x)
+        records = host.export(values.view_of(x))
+        return reversed(records) if is_reversed else iter(records)
+    return Items(x, shape[0] - 1, -1) if is_reversed else Items(x, 0, 1)

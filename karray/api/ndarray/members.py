@@ -46,6 +46,10 @@ class OfArrays:
     def __iter__(self: Array) -> Iterator[Array]:
         return iteration.iterate(self)
 
+    def __reversed__(self: Array) -> Iterator[Array]:
+        """Python's default would mistake a kernel's late `IndexError` for the end of the array."""
+        return iteration.iterate(self, is_reversed=True)
+
     def __repr__(self: Array) -> str:
         text = repr(values.host_of(self))
         return text if self.device is CPU else f"{text.removesuffix(')')}, device='{self.device}')"

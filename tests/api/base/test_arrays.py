@@ -49,15 +49,17 @@ def test_an_iterator_can_be_measured_and_copied(agree):
     agree("""
         [(next(it), it.__length_hint__(), list(copy.copy(it)), list(it)) for it in [iter(k)]]
         [(list(it), it.__length_hint__(), list(copy.copy(it))) for it in [iter(a + 1)]]
+        [(next(it), it.__length_hint__(), list(copy.copy(it)), list(it)) for it in [reversed(k)]]
     """)
 
 
 @pytest.mark.filterwarnings("ignore:Setting the shape:DeprecationWarning")
 @pytest.mark.parametrize("change", ["x.shape = 3, 4", "x.resize(5, refcheck=False)", "x += 100"])
-def test_iteration_sees_what_the_loop_does_to_the_array(device, change):
+@pytest.mark.parametrize("order", [iter, reversed])
+def test_iteration_sees_what_the_loop_does_to_the_array(device, change, order):
     def items(xp):
         names, seen = {"x": xp.arange(12.0)}, []
-        for item in names["x"]:
+        for item in order(names["x"]):
             seen.append(item.tolist())
             if len(seen) == 2:
                 exec(change, names)
