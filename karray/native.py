@@ -506,7 +506,7 @@ def array_at(
     }
     array = np.asarray(SimpleNamespace(owner=owner, __array_interface__=described))
     if array.dtype is not dtype:
-        array.dtype = dtype  # type: ignore[misc]
+        array = array.view(dtype)
     return array
 
 

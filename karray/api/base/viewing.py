@@ -73,11 +73,6 @@ def flipped_columns(a: Any) -> Any:
     return a[_COLUMNS_BACKWARDS]
 
 
-def is_fortran(a: Any) -> bool:
-    """`numpy.isfortran` of NumPy's array."""
-    return not native.is_c_contiguous(a) and bool(a.flags.f_contiguous)
-
-
 class Viewing(Handle):
     """An array's shape, dtype and views."""
 

@@ -88,7 +88,7 @@ _SPARING: dict[Any, Work] = {
 }
 
 
-_EQUIVALENTS = {
+_EQUIVALENTS: dict[Any, _Function] = {
     **equivalents.REDUCTIONS,
     np.count_nonzero: equivalents.count_nonzero,
     np.full: equivalents.full,
@@ -111,7 +111,6 @@ _METHODS: dict[Any, _Function] = {
     np.iterable: viewing.has_axes,
     np.flipud: viewing.flipped_rows,
     np.fliplr: viewing.flipped_columns,
-    np.isfortran: viewing.is_fortran,
     np.reshape: lambda a, shape, order="C": a.reshape(shape, order=order),
     np.matrix_transpose: operator.attrgetter("mT"),
 }

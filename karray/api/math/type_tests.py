@@ -49,7 +49,7 @@ iterable = _of_kind(np.iterable)
 @mirrors(np.isfortran)
 def isfortran(a: Any) -> bool:
     """Whether an array is dense in Fortran order, and not in C order too."""
-    return bool(a.flags.fnc)
+    return bool(np.isfortran(a))
 
 
 @mirrors(np.min_scalar_type)

@@ -166,6 +166,10 @@ def resize(x: Array, new_shape: tuple[Any, ...], refcheck: bool, is_referenced: 
     """The general form of `resizing.resize`, which moves the array to other memory."""
     if new_shape in ((), (None,)):
         return
+    if type(x) is not Scalar and not x.flags.writeable:
+        # From version 2.6 on, NumPy refuses a read-only array. This gives that error.
+        (probe := np.empty(0)).flags.writeable = False
+        probe.resize(0, refcheck=False)
     shape = filled.checked_shape(new_shape[0] if len(new_shape) == 1 else new_shape)
     if type(x) is Scalar:
         # NumPy resizes a temporary copy.

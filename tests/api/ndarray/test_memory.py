@@ -23,10 +23,23 @@ def test_flags_and_base(agree):
         r = v[1]; r.resize(3, refcheck=False); r
         r = a * 2; r.resize(4, 3); s = v * 2; s.resize((2, 3), refcheck=False); r, s
         q = F + 1; q.resize(5, refcheck=False); q
-        q = a + 1; q.setflags(write=False); q.resize(5, refcheck=False); q.flags.writeable, q
         r = a + 1; d = r.diagonal(); d.base is r, d.flags.owndata, d.flags.writeable, d
         """
     )
+
+
+def test_a_read_only_array_is_resized_if_numpy_allows_it(regime):
+    def outcome(xp):
+        x = xp.arange(4.0) + 1
+        x.setflags(write=False)
+        try:
+            x.resize(5, refcheck=False)
+        except ValueError as error:
+            return str(error), x.tolist()
+        # NumPy does not zero what it adds to a read-only array.
+        return x.flags.writeable, x.size, x[:4].tolist()
+
+    assert outcome(ka) == outcome(np)
 
 
 def test_views_keep_their_memory_when_their_base_is_resized(regime):
