@@ -1,17 +1,18 @@
 """`vectorize`: a scalar Python function as an elementwise operation."""
 
+import dis
 import functools
 import inspect
 import math
 from collections.abc import Hashable
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
-from karray import caches
+from karray import caches, native
 from karray.api.base import values
-from karray.api.base.arrays import Array, Ours, Scalar
+from karray.api.base.arrays import Array, Ours, Scalar, wrap
 from karray.api.base.values import NoKernel
 from karray.api.host import errstate, mirroring
 from karray.api.ufunc import ufunc_call
@@ -23,12 +24,15 @@ from karray.lang.frontend import captures, numba_typing, shared_integers, source
 from karray.lang.values import watch
 from karray.lang.vectorize import vectorized
 from karray.lang.vectorize.vectorized import Call, Compiled
+from karray.launch import timing
 from karray.launch.device import Device
 
 __all__ = ["vectorize"]
 
 # Every operand is an argument of the fused kernel, and devices limit the number of arguments.
 _MOST_NUMBERS = 48
+# Python calls a short function this many times in the time that it takes to record one kernel.
+_FEW_ELEMENTS = 128
 _WEAK = (int, float, complex)
 _AS_PYTHONS = tuple(map(np.dtype, _WEAK))
 
@@ -85,6 +89,11 @@ def _compiled(call: Call) -> Compiled | KernelError:
         return KernelError(f"tracing it raised {error!r}")
 
 
+@caches.memoized(256)
+def _has_loop(code: CodeType) -> bool:
+    return any("JUMP_BACKWARD" in each.opname for each in dis.get_instructions(code))
+
+
 class vectorize:
     """Compile a Python function of numbers into an elementwise function of arrays.
 
@@ -136,7 +145,7 @@ class vectorize:
         checked = np.vectorize(abs, otypes, doc, excluded, cache, signature)
         self.otypes, self.excluded = checked.otypes, checked.excluded
         self.cache, self.signature = cache, signature
-        self.pyfunc, self._doc = pyfunc, doc
+        self.pyfunc, self._doc, self._numpys = pyfunc, doc, checked
         if pyfunc is not None:
             self._wrap(pyfunc)
 
@@ -173,6 +182,8 @@ class vectorize:
         if self.pyfunc is None:
             self._wrap(*args, **kwargs)
             return self
+        if not kwargs and (shown := self._few_elements(args)):
+            return self._by_numpy(shown)
         given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         elements = tuple(key for key in given if key not in self.excluded)
         if not elements:
@@ -182,6 +193,25 @@ class vectorize:
         except NoKernel as missing:
             reason = str(missing)
         return self._on_host(reason, args, kwargs, {key: given[key] for key in elements})
+
+    def _few_elements(self, args: tuple[Any, ...]) -> list[Any] | None:
+        """The operands as NumPy should get them, if it would be quicker than a kernel."""
+        if self.excluded or self.signature is not None:
+            return None
+        shown = values.small_operands(args)
+        if not (shown and 0 < native.broadcast_size(shown) < _FEW_ELEMENTS):
+            return None
+        function = self.pyfunc
+        if type(function) is FunctionType:
+            # A loop may do any amount of work for each element.
+            return None if _has_loop(function.__code__) else shown
+        return None if numba_typing.of(function) else shown
+
+    def _by_numpy(self, operands: list[Any]) -> Any:
+        numpys = self._numpys
+        numpys.pyfunc, numpys.otypes, numpys.cache = self.pyfunc, self.otypes, self.cache
+        result = timing.in_numpy(numpys, timing.SMALL)(*operands)
+        return tuple(map(_received, result)) if type(result) is tuple else _received(result)
 
     def _record(self, given: dict[Any, Any], count: int, elements: tuple[Hashable, ...]) -> Any:
         if self.signature is not None:
@@ -313,6 +343,10 @@ class vectorize:
             {},
             name=self.__name__,
         )
+
+
+def _received(result: Any) -> Any:
+    return wrap(result) if native.has_plain_dtype(result) else result
 
 
 def _typed(function: Any, elements: dict[Any, Any]) -> Any:

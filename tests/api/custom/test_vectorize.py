@@ -229,3 +229,46 @@ def test_array_functions_mean_what_numpys_mean_on_numbers(device):
         result = ka.vectorize(bounded)(ka.array(N))
     assert not profile.fallbacks
     assert_same(result, np.where(N > 30, N.clip(40, 50), np.where(N > 9, N, 0)))
+
+
+def test_numpy_gets_a_few_elements_unless_the_function_has_a_loop(configure):
+    def digits(n):
+        count = 1
+        while n >= 10:
+            n, count = n // 10, count + 1
+        return count
+
+    def parts(x, y):
+        return x * y if x > 1 else 0.0, x > y
+
+    configure(small=1000)
+    for function, shapes, is_numpys in [
+        (parts, [(5,), (3, 1)], True),
+        (parts, [(50,), (3, 1)], False),
+        (digits, [(5,)], False),
+    ]:
+        operands = [sample(shape) * 30 for shape in shapes]
+        with ka.profile() as profile:
+            found = ka.vectorize(function)(*map(ka.array, operands))
+            results = found if type(found) is tuple else (found,)
+            ka.evaluate(*results)
+        assert_same(found, np.vectorize(function)(*operands))
+        assert {type(x) for x in results} == {ka.Array}
+        assert bool(profile.launches) != is_numpys
+
+
+def test_a_few_elements_follow_the_options_and_raise_once(configure):
+    configure(small=1000)
+    seen = []
+
+    def inverse(x):
+        seen.append(x)
+        return 1 / x
+
+    function = ka.vectorize(inverse, otypes="f")
+    assert function(ka.array([2])).dtype == np.float32
+    function.otypes = "d"
+    assert function(ka.array([4])).dtype == np.float64
+    with pytest.raises(ZeroDivisionError):
+        function(ka.array([1, 0]))
+    assert seen == [2, 4, 1, 0]
