@@ -638,6 +638,13 @@ def export_buffers(kind: type) -> None:
     """Give a class the buffer protocol, through its `_export`. `__buffer__` needs Python 3.12."""
 
 
+def outrank_scalars(kind: type) -> None:
+    """Have `float64` and `int64` leave `+ - * /` and comparisons to a `kind` on their right.
+
+    They would otherwise reach it through a ufunc and `__array_ufunc__`, in three times as long.
+    """
+
+
 def intercept(kind: Any, holds: Callable[[Any], bool], handler: Callable[..., Any]) -> None:
     """Send calls of `kind`'s instances to `handler` if `holds` is true of any argument.
 

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
+from karray import native
+from karray.api.base.arrays import Array
 from karray.interop import as_numpy, hooks
 from karray.launch.device import Device, DeviceLike
 from karray.runner import boundary, loading, ownership, pickling
@@ -75,6 +77,7 @@ def _redirect() -> None:
     builtins.__import__, settings.shadows = _import, True
     gc.callbacks.append(boundary.before_collection)
     _dispatch_on_arrays()
+    native.outrank_scalars(Array)
     loading.install()
     pickling.install()
     hooks.once_imported("multiprocessing.spawn", _redirect_spawned)

@@ -236,3 +236,33 @@ def test_a_file_that_an_older_object_holds_is_flushed(python):
         textwrap.TextWrapper.kept.write("flushed")
     """
     assert python(*RUN, "script.py", script=script)[:2] == (0, "flushed")
+
+
+def test_numpys_scalars_keep_their_meaning_on_the_left_of_any_operand(python):
+    script = """
+        import operator, warnings
+        import numpy as np
+
+        class Refusing:
+            __array_ufunc__ = None
+            __add__ = __radd__ = __mul__ = __rmul__ = __gt__ = lambda self, other: "mine"
+
+        class Float(np.float64):
+            pass
+
+        arrays = [np.arange(3).astype(code) for code in "?Bqfd"]
+        arrays += np.ones(()), np.ones(50000)[::2] * 3, np.ones(2, "f8,f8"), np.array(["a"])
+        others = 2, 2.5, np.float32(2), np.int64(3), Float(2), [1, 2], Refusing(), None
+        for name in "add sub mul truediv lt le eq ne gt ge iadd".split():
+            for x in np.float64(1.5), np.int64(2), Float(1):
+                for y in *arrays, *others:
+                    for pair in (x, y), (y, x):
+                        with warnings.catch_warnings(record=True, action="always") as caught:
+                            try:
+                                print(name, repr(getattr(operator, name)(*pair)))
+                            except TypeError:
+                                print(name, "refused")
+                        print([str(each.message) for each in caught])
+    """
+    given = {"script": script, "variables": {"KARRAY_SMALL": "1000"}}
+    assert python(*RUN, "script.py", **given) == (0, python("script.py", **given)[1], "")
