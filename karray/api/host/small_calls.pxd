@@ -2,7 +2,7 @@ cimport cython
 
 from karray cimport native
 from karray.api.base cimport handles, routing
-from karray.api.base.entries cimport Wrapper
+from karray.api.base.entries cimport UfuncEntry, Wrapper
 from karray.launch cimport timing
 from karray.native cimport Arguments
 from karray.settings cimport Settings

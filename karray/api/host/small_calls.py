@@ -11,7 +11,7 @@ import numpy as np
 from karray import native
 from karray.api.base import handles, routing
 from karray.api.base.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar
-from karray.api.base.entries import Wrapper
+from karray.api.base.entries import UfuncEntry, Wrapper
 from karray.dispatch.ops.fallback import is_watched as _is_watched
 from karray.launch import timing
 from karray.launch.device import CPU
@@ -82,7 +82,9 @@ def _shown(x: Any, args: Arguments) -> Any:
     if kind is _ndarray and native.has_plain_dtype(x):
         args.largest = max(args.largest, native.size_of(x))
         return x
-    return x if kind is type or kind in _PLAIN else _DECLINED
+    if kind is type or kind in _PLAIN:
+        return x
+    return x.direct if isinstance(x, UfuncEntry) else _DECLINED
 
 
 def _lent(items: Any, args: Arguments) -> Any:

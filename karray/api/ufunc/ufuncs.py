@@ -101,21 +101,22 @@ def _ours_if_possible(array: Any, *others: Any) -> Any:
 def _method(name: str, work: small_table.Work | None = None) -> Callable[..., Any]:
     """Make a ufunc method. It goes through NumPy's method, which parses the arguments."""
 
-    def general(ufunc: np.ufunc, array: Any, *args: Any, **kwargs: Any) -> Any:
+    def general(self: "Ufunc", array: Any, *args: Any, **kwargs: Any) -> Any:
         ours = _ours_if_possible(array, *args, *kwargs.values())
-        result = getattr(ufunc, name)(ours, *args, **kwargs)
+        result = getattr(self._numpy, name)(ours, *args, **kwargs)
         if kwargs.get("out") is ... and type(result) in (Scalar, *NUMBERS):
             return values.mutable(values.as_array(result, values.common_device((ours,))))
         return scalars.handed(result, (array, *args))
 
     call = small_table.quickened_method(general, name, work)
 
-    def method(self: "Ufunc", array: Any, *args: Any, **kwargs: Any) -> Any:
-        cached = REDUCTIONS.get(self._numpy) if name == "reduce" else None
+    def reduce(self: "Ufunc", array: Any, *args: Any, **kwargs: Any) -> Any:
+        cached = REDUCTIONS.get(self._numpy)
         cached = cached and entries.with_options(cached, *args, **kwargs)
         result = None if cached is None else routing.served(cached, (array,))
-        return call(self._numpy, array, *args, **kwargs) if result is None else result
+        return call(self, array, *args, **kwargs) if result is None else result
 
+    method = reduce if name == "reduce" else call
     method.__name__, method.__doc__ = name, getattr(np.ufunc, name).__doc__
     return method
 
