@@ -201,15 +201,15 @@ class vectorize:
         shown = values.small_operands(args)
         if not (shown and 0 < native.broadcast_size(shown) < _FEW_ELEMENTS):
             return None
-        function = self.pyfunc
-        if type(function) is FunctionType:
+        if type(self.pyfunc) in (FunctionType, MethodType) and hasattr(self.pyfunc, "__code__"):
             # A loop may do any amount of work for each element.
-            return None if _has_loop(function.__code__) else shown
-        return None if numba_typing.of(function) else shown
+            return None if _has_loop(self.pyfunc.__code__) else shown
+        return None if numba_typing.of(self.pyfunc) else shown
 
     def _by_numpy(self, operands: list[Any]) -> Any:
         numpys = self._numpys
         numpys.pyfunc, numpys.otypes, numpys.cache = self.pyfunc, self.otypes, self.cache
+        numpys.excluded = self.excluded
         result = timing.in_numpy(numpys, timing.SMALL)(*operands)
         return tuple(map(_received, result)) if type(result) is tuple else _received(result)
 
