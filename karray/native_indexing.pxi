@@ -195,7 +195,7 @@ cpdef elements_at(array, indices, bint is_key=False):
     cdef cnp.npy_intp count = _positions(array, indices, is_key, positions), at
     if count < 0:
         return None
-    made = _new_array(dtype_of(array), 1, &count, NULL, NULL, 0)
+    made = _new_array(<object>DTYPE_OF(array), 1, &count, NULL, NULL, 0)
     cdef char *to = cnp.PyArray_BYTES(<cnp.ndarray>made)
     cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(<cnp.ndarray>made)
     for at in range(count):
@@ -231,7 +231,7 @@ cdef inline _typed_view(array, dtype, int rank, cnp.npy_intp *shape, cnp.npy_int
 
 
 cdef inline _view(array, int rank, cnp.npy_intp *shape, cnp.npy_intp *strides, Py_ssize_t offset):
-    return _typed_view(array, dtype_of(array), rank, shape, strides, offset)
+    return _typed_view(array, <object>DTYPE_OF(array), rank, shape, strides, offset)
 
 
 cdef inline _view_as(cnp.ndarray array, dtype):
@@ -351,7 +351,7 @@ cpdef store(array, key, source):
     if has_plain_dtype(part) and is_writable(part):
         if is_array:
             if number_type(part) is not number_type(source):
-                cast = converted(source, dtype_of(part))
+                cast = converted(source, <object>DTYPE_OF(part))
                 source = source if cast is None else cast
             fits = has_plain_dtype(source) and number_type(part) is number_type(source)
         else:

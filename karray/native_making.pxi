@@ -67,7 +67,7 @@ cdef inline _as_numpys(x):
 
 cdef char *_put_array(array, cnp.npy_intp *shape, int rank, cnp.dtype dtype, char *to) noexcept:
     cdef Py_ssize_t size = <Py_ssize_t>size_of(array), itemsize = dtype.itemsize, at
-    if rank_of(array) != rank or dtype_of(array) is not dtype:
+    if rank_of(array) != rank or <object>DTYPE_OF(array) is not dtype:
         return NULL
     if memcmp(cnp.PyArray_DIMS(<cnp.ndarray>array), shape, rank * sizeof(cnp.npy_intp)):
         return NULL
@@ -187,7 +187,7 @@ cpdef converted(array, dtype):
     cdef cnp.npy_intp nbytes = size * cnp.PyArray_ITEMSIZE(<cnp.ndarray>array)
     cdef char *source = cnp.PyArray_BYTES(<cnp.ndarray>array)
     cdef char flags[_MOST_CAST]
-    dtype = dtype_of(array) if dtype is None else usual_dtype(dtype)
+    dtype = <object>DTYPE_OF(array) if dtype is None else usual_dtype(dtype)
     if dtype is None or not 0 < nbytes <= _BRIEF_BYTES:
         return None
     cdef int kind = cnp.PyArray_TYPE(<cnp.ndarray>array), target = (<cnp.dtype>dtype).type_num

@@ -285,7 +285,7 @@ cdef class InnerLoops:
 cdef inline bint _read_matrix(x, int vector_axis, cnp.npy_intp *words) noexcept:
     """Put a float64 matrix's two extents and strides in `words`. A vector lies along one axis."""
     cdef int rank = rank_of(x), axis
-    if not (0 < rank <= 2 and dtype_of(x) is _float64_dtype and cnp.PyArray_ISALIGNED(<cnp.ndarray>x)):
+    if not (0 < rank <= 2 and <object>DTYPE_OF(x) is _float64_dtype and cnp.PyArray_ISALIGNED(<cnp.ndarray>x)):
         return False
     words[0], words[1], words[2], words[3] = 1, 1, 0, 0
     for axis in range(rank):
