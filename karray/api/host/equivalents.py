@@ -69,12 +69,18 @@ def clip(a: Any, low: Any, high: Any) -> Any:
 
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     """A stable sort, whatever the options."""
-    return _sorted_copy(a, axis)
+    return _sorted_copy(a, axis, False)
 
 
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     """Like `sort`."""
-    return _argsort(a, axis)
+    return _argsort(a, axis, False, True)
+
+
+def sort_in_place(a: Any, axis: Any = -1) -> None:
+    if not native.has_plain_dtype(a):
+        raise TypeError("the general function must sort structures")
+    host_sorting.sort(a, a, axis, False)
 
 
 def _reducing(ufunc: Any, names: str, dtype: Any = None) -> Callable[..., Any]:
