@@ -81,6 +81,15 @@ def _record_power(
     return recording.apply(OPERATIONS["power"], signature, [base, exponent], shape, device)
 
 
+def _may_be_of_integers(operands: list[Any], options: dict[str, Any]) -> bool:
+    """Whether a power may be computed in a type that refuses a negative exponent."""
+    base, exponent = operands
+    is_chosen = options.get("dtype") is not None or "signature" in options
+    return np.result_type(exponent).kind == "i" and (
+        is_chosen or np.result_type(base).kind in "biu"
+    )
+
+
 def _ours_if_possible(array: Any, *others: Any) -> Any:
     """Convert to a karray array, so that NumPy hands the ufunc's method to `__array_ufunc__`."""
     try:
@@ -92,20 +101,22 @@ def _ours_if_possible(array: Any, *others: Any) -> Any:
 def _method(name: str, work: small_table.Work | None = None) -> Callable[..., Any]:
     """Make a ufunc method. It goes through NumPy's method, which parses the arguments."""
 
-    def general(ufunc: np.ufunc, array: Any, *args: Any, **kwargs: Any) -> Any:
+    def general(self: "Ufunc", array: Any, *args: Any, **kwargs: Any) -> Any:
         ours = _ours_if_possible(array, *args, *kwargs.values())
-        result = getattr(ufunc, name)(ours, *args, **kwargs)
+        result = getattr(self._numpy, name)(ours, *args, **kwargs)
         if kwargs.get("out") is ... and type(result) in (Scalar, *NUMBERS):
             return values.mutable(values.as_array(result, values.common_device((ours,))))
         return scalars.handed(result, (array, *args))
 
     call = small_table.quickened_method(general, name, work)
 
-    def method(self: "Ufunc", array: Any, *args: Any, **kwargs: Any) -> Any:
-        cached = REDUCTIONS.get(self._numpy) if name == "reduce" else None
-        result = None if cached is None else routing.served(cached, (array, *args), kwargs)
-        return call(self._numpy, array, *args, **kwargs) if result is None else result
+    def reduce(self: "Ufunc", array: Any, *args: Any, **kwargs: Any) -> Any:
+        cached = REDUCTIONS.get(self._numpy)
+        cached = cached and entries.with_options(cached, *args, **kwargs)
+        result = None if cached is None else routing.served(cached, (array,))
+        return call(self, array, *args, **kwargs) if result is None else result
 
+    method = reduce if name == "reduce" else call
     method.__name__, method.__doc__ = name, getattr(np.ufunc, name).__doc__
     return method
 
@@ -282,9 +293,11 @@ class Ufunc(entries.UfuncEntry, Elementwise, Counterpart):
         if call.mask is not None:
             options["where"] = values.for_numpy(call.mask)
         written = any(out is not None for out in call.outs)
-        if written and self.__name__ == "power" and np.result_type(operands[1]).kind == "i":
+        if written and self.__name__ == "power" and _may_be_of_integers(operands, options):
             # A trial run, since NumPy finds a negative exponent only after writing earlier powers.
-            self._numpy(*operands, out=None, **options)
+            (out,) = call.outs
+            with np.errstate(all="ignore"):
+                self._numpy(*operands, out=np.empty(out.shape, out.dtype), **options)
         if "signature" in options:
             self._signature(call)  # Checks that kernels support its dtypes.
         targets: Any = ... if call.wants_arrays else tuple(map(values.writable_host, call.outs))
