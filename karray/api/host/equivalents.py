@@ -69,18 +69,12 @@ def clip(a: Any, low: Any, high: Any) -> Any:
 
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     """A stable sort, whatever the options."""
-    return _sorted_copy(a, axis, False)
+    return _sorted_copy(a, axis)
 
 
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     """Like `sort`."""
-    return _argsort(a, axis, False, True)
-
-
-def sort_in_place(a: Any, axis: Any = -1) -> None:
-    if not native.has_plain_dtype(a):
-        raise TypeError("the general function must sort structures")
-    host_sorting.sort(a, a, axis, False)
+    return _argsort(a, axis)
 
 
 def _reducing(ufunc: Any, names: str, dtype: Any = None) -> Callable[..., Any]:

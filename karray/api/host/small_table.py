@@ -14,6 +14,7 @@ from karray.api.host import break_even, equivalents, makers, small_calls, small_
 from karray.api.host.break_even import Work as Work
 from karray.api.host.break_even import functions
 from karray.api.host.small_calls import ShortPath, Threshold
+from karray.dispatch.ops import host_sorting
 from karray.settings import TIMES_SMALL
 
 _Function: TypeAlias = Callable[..., Any]
@@ -214,6 +215,6 @@ MEMBERS: dict[str, Any] = {
     "compress": ShortPath(np.ndarray.compress, 3, Threshold(0, _of_own_compress, TIMES_SMALL)),
     "flatten": ShortPath(equivalents.flatten, 2, Threshold(0, small_work.of_flatten, TIMES_SMALL)),
     "fill": ShortPath(np.ndarray.fill, 2, Threshold(0, None, 1), written=0),
-    "sort": ShortPath(equivalents.sort_in_place, 2, Threshold(0, None, 1), written=0),
+    "sort": ShortPath(host_sorting.sort_in_place, 2, Threshold(0, None, 1), written=0),
 }
 """The short paths of the methods of arrays, by name."""

@@ -46,6 +46,9 @@ _SHARE = 2**16
 _TINY = 32
 _SAMPLES = 64
 _FLOAT64 = np.dtype(np.float64)
+# NumPy is quicker if it is given no keywords.
+_STABLE: Any = "stable"
+_sort, _argsort = np.ndarray.sort, np.ndarray.argsort
 # The number of float16 NaN patterns of each sign.
 _HALF_NANS = 2**10 - 1
 
@@ -117,20 +120,27 @@ def _pooled_like(a: HostArray) -> HostArray:
 
 def _is_plain_line(a: HostArray) -> bool:
     """Whether an array is a short line in which equal elements cannot be told apart."""
-    return (
-        a.dtype is _FLOAT64
-        and a.ndim == 1
-        and a.size < _SHARE
-        and native.has_no_nan_or_minus_zero(a)
-    )
+    is_line = native.dtype_of(a) is _FLOAT64 and native.rank_of(a) == 1
+    return is_line and native.size_of(a) < _SHARE and bool(native.has_no_nan_or_minus_zero(a))
 
 
-def sort(source: HostArray, target: HostArray, axis: int, descending: bool) -> None:
+def _sorted_at_once(source: Any, target: Any, axis: Any) -> bool:
+    """Like an ascending `sort`, if one call of NumPy's can do that quickly. False otherwise."""
+    is_plain = _is_plain_line(source)
+    if not (is_plain or native.size_of(source) < _TINY):
+        return False
+    if source is not target:
+        native.store(target, ..., source)
+    if is_plain:
+        _sort(target, axis)
+    else:
+        _sort(target, axis, _STABLE)
+    return True
+
+
+def sort(source: HostArray, target: HostArray, axis: Any, descending: bool) -> None:
     """Sort stably into `target`: either `source` itself, or other memory of its shape and dtype."""
-    if not descending and _is_plain_line(source):
-        if source is not target:
-            target[...] = source
-        target.sort(axis)
+    if not descending and _sorted_at_once(source, target, axis):
         return
     kind = source.dtype.kind
     checked = kind in "fc" and source.size >= _CHECKED_SORT
@@ -160,12 +170,15 @@ def sort(source: HostArray, target: HostArray, axis: int, descending: bool) -> N
         rows[test(rows)] = elements
 
 
-def sorted_copy(source: HostArray, axis: int, descending: bool) -> HostArray:
-    if source.size < _TINY and not descending:
-        target = source.copy("K")
-        target.sort(axis, stable=True)
-    else:
-        sort(source, target := np.empty_like(source), axis, descending)
+def sort_in_place(a: HostArray, axis: Any = -1) -> None:
+    if not native.has_plain_dtype(a):
+        raise TypeError("only numbers are sorted here")
+    sort(a, a, axis, False)
+
+
+def sorted_copy(source: HostArray, axis: Any = -1, descending: bool = False) -> HostArray:
+    target: HostArray = np.empty_like(source)
+    sort(source, target, axis, descending)
     return target
 
 
@@ -233,11 +246,14 @@ def _can_pack(rows: HostArray) -> bool:
     return is_long and rows.itemsize > 2 and rows.dtype.kind in "iuf"
 
 
-def argsort(source: HostArray, axis: int, descending: bool, stable: bool) -> HostArray:
+def argsort(
+    source: HostArray, axis: Any = -1, descending: bool = False, stable: bool = True
+) -> HostArray:
     """Argsort with NumPy. Long rows are always sorted stably, as they are by the kernels."""
     keys = _mirrored(source) if descending else source
-    if keys.size < _TINY:
-        return keys.argsort(axis, stable=stable)
+    if native.size_of(keys) < _TINY:
+        order: HostArray = _argsort(keys, axis, _STABLE if stable else None)
+        return order
     if keys.size < _PACKED_ARGSORT and keys.ndim == 1 and keys.dtype is _FLOAT64:
         # With no equal keys there is only one order, which the unstable sort finds sooner.
         order = keys.argsort(axis)
