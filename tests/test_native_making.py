@@ -139,3 +139,9 @@ def test_new_arrays_go_to_the_default_device():
     with ka.default_device("cpu@nvidia") as device:
         made = ka.zeros((2, 2)), ka.ones(2, int), ka.arange(1, 3), ka.array([1], float)
     assert {each.device for each in made} == {device}
+
+
+@pytest.mark.parametrize("rest", [(0,), (3,), (3, 1), (10**7,)])
+def test_a_range_cannot_start_at_none(rest):
+    assert outcome(ka.arange, None, *rest) is outcome(np.arange, None, *rest) is TypeError
+    assert ka.arange(stop=3).tolist() == [0, 1, 2]

@@ -11,7 +11,7 @@ from karray.api.base.arrays import Array, wrap
 from karray.api.base.values import NoKernel
 from karray.api.creation import conversion
 from karray.api.creation.filled import check_room, checked_shape
-from karray.api.host.mirroring import mirrors
+from karray.api.host.mirroring import NOT_GIVEN, mirrors
 from karray.api.manipulation import reshaping
 from karray.api.math import elementwise
 from karray.api.ufunc import dtypes
@@ -32,7 +32,7 @@ def _positions(shape: Shape, weights: Strides, dtype: ir.DType, device: Device) 
 
 @mirrors(np.arange)
 def arange(
-    start: Any = None,
+    start: Any = NOT_GIVEN,
     stop: Any = None,
     step: Any = 1,
     dtype: Any = None,
@@ -42,9 +42,11 @@ def arange(
     """Numbers from `start` in steps of `step`, stopping short of `stop`."""
     if stop is None:
         start, stop = 0, start
-    if stop is None:
+    if stop is None or stop is NOT_GIVEN:
         raise TypeError("arange() requires stop to be specified.")
-    bounds = (0 if start is None else start, stop, 1 if step is None else step)
+    if start is None:
+        raise TypeError("arange() cannot start at None")
+    bounds = (0 if start is NOT_GIVEN else start, stop, 1 if step is None else step)
     start, stop, step = map(values.for_numpy, bounds)
     natural = np.result_type(np.intp, *(np.asarray(x).dtype for x in (start, stop, step)))
     result, target = values.supported(natural if dtype is None else dtype), resolve(device)
