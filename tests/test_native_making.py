@@ -145,3 +145,19 @@ def test_new_arrays_go_to_the_default_device():
 def test_a_range_cannot_start_at_none(rest):
     assert outcome(ka.arange, None, *rest) is outcome(np.arange, None, *rest) is TypeError
     assert ka.arange(stop=3).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("length", [1, 300, 2000])
+@pytest.mark.parametrize(("number", "code"), [(300, "b"), (-1, "B"), (np.nan, "i"), (1j, "d")])
+def test_a_0d_array_in_a_list_is_cast_as_an_array(length, number, code):
+    def items(xp):
+        return [1] * length + [xp.array(number)]
+
+    def stored(xp, key):
+        a = xp.zeros(length + 1, code)
+        a[key] = items(xp)
+        return a
+
+    for key in np.s_[:], np.arange(length + 1), np.ones(length + 1, bool):
+        assert outcome(stored, ka, key) == outcome(stored, np, key)
+    assert outcome(ka.array, items(ka), code) == outcome(np.array, items(np), code)

@@ -14,11 +14,13 @@ _PLAIN = PYTHON_NUMBERS | {type(None), str, bytes, range, type, FunctionType}
 _LONGEST_SEARCHED = 256
 
 
-def _is_searched(value: Any, kinds: Container[type]) -> bool:
+def _is_searched(value: Any, kinds: Container[type], is_thorough: bool = False) -> bool:
     kind = type(value)
     if kind not in kinds:
         return issubclass(kind, tuple) and hasattr(kind, "_make")
-    return kind is dict or len(value) <= _LONGEST_SEARCHED or type(value[0]) not in NUMBERS
+    if is_thorough or kind is dict:
+        return True
+    return len(value) <= _LONGEST_SEARCHED or type(value[0]) not in NUMBERS
 
 
 def arrays_of_call(args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
@@ -62,14 +64,36 @@ def map_nested(
     return result if mapping.has_converted else value
 
 
+def _for_numpy(x: Any) -> Any:
+    return handles.host_of(x) if handles.is_array(x) or handles.is_scalar(x) else x
+
+
+def read_by(reader: Callable[[Any, Any], Any], items: Any, option: Any) -> Any:
+    """`reader(items, option)`, in which NumPy converts lists that may hold karray's 0-d arrays.
+
+    NumPy casts its own 0-d arrays, but takes ours for Python's numbers, which must fit the dtype.
+    A search costs more than the conversion, so it is made only after an error.
+    """
+    try:
+        return reader(items, option)
+    except (TypeError, ValueError, OverflowError):
+        mapping = _Mapping(_for_numpy, CONTAINERS, True)
+        lent = mapping.visit(items) if isinstance(items, (list, tuple)) else items
+        if not mapping.has_converted:
+            raise
+    return reader(lent, option)
+
+
 class _Mapping:
-    def __init__(self, convert: Callable[[Any], Any], kinds: Container[type]) -> None:
-        self._convert, self._kinds = convert, kinds
+    def __init__(
+        self, convert: Callable[[Any], Any], kinds: Container[type], is_thorough: bool = False
+    ) -> None:
+        self._convert, self._kinds, self._is_thorough = convert, kinds, is_thorough
         self._copies: dict[int, Any] = {}
         self.has_converted = False
 
     def visit(self, value: Any) -> Any:
-        if not _is_searched(value, self._kinds):
+        if not _is_searched(value, self._kinds, self._is_thorough):
             result = self._convert(value)
             self.has_converted |= result is not value
             return result

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from karray import native
-from karray.api.base import handles, routing, small_keys
+from karray.api.base import handles, nested, routing, small_keys
 from karray.api.base.call_cache import Call
 from karray.api.base.handles import NUMBERS
 from karray.dispatch.graph import layout
@@ -82,7 +82,7 @@ def _selected(a: Any, key: Any) -> Any:
 
 def _as_array(items: Any, dtype: Any) -> Any:
     made = native.array_of_numbers(items, dtype)
-    return _asarray(items, dtype) if made is None else made
+    return nested.read_by(_asarray, items, dtype) if made is None else made
 
 
 def _assigned_sequence(x: Handle, key: Any, items: Any, integers: Any) -> bool:

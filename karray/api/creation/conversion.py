@@ -1,5 +1,6 @@
 """Makes arrays from existing data: lists, numbers, buffers and other arrays."""
 
+import functools
 from typing import Any, cast
 
 import numpy as np
@@ -63,7 +64,8 @@ def asarray(
             stacked = _stacked(a, None if dtype is None else values.supported(dtype))
             return _from_array(stacked, None, "F" if order in ("F", "f") else "C", target, None)
         a = nested.map_nested(values.for_numpy, a) if _holds_arrays(a) else a
-    data = np.asarray(a, dtype, order, copy=False if copy is False else None)
+    convert = functools.partial(np.asarray, order=order, copy=False if copy is False else None)
+    data = nested.read_by(convert, a, dtype)
     if data.dtype.type is np.record:
         data = data.view((np.void, data.dtype))
     is_fresh = type(a) in _NEVER_SHARED

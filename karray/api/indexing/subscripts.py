@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from karray.api.base import scalars, values
+from karray.api.base import nested, scalars, values
 from karray.api.base.arrays import NUMBERS, Array, Ours, Scalar
 from karray.api.host import mirroring
 from karray.api.indexing import fields, masking, selection
@@ -145,8 +145,9 @@ def assign(x: Array, key: Any, value: Any) -> None:
         fields.assign(x, key, value)
         return
     entries = tuple(selection.entries_of(key, x.device))
+    write = _scatter if any(map(selection.is_array, entries)) else _store
     try:
-        (_scatter if any(map(selection.is_array, entries)) else _store)(x, entries, value)
+        nested.read_by(lambda items, at: write(x, at, items), value, entries)
     except values.NoKernel as missing:
         reason = str(missing)
     else:
