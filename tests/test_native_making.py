@@ -161,3 +161,31 @@ def test_a_0d_array_in_a_list_is_cast_as_an_array(length, number, code):
     for key in np.s_[:], np.arange(length + 1), np.ones(length + 1, bool):
         assert outcome(stored, ka, key) == outcome(stored, np, key)
     assert outcome(ka.array, items(ka), code) == outcome(np.array, items(np), code)
+
+
+@pytest.mark.parametrize("dtype", [">f8", "g", "i4,f8", "U9"])
+@pytest.mark.parametrize("length", [2, 2000])
+def test_a_result_of_an_unusual_dtype_warns_only_once(dtype, length):
+    for call in (
+        lambda xp: xp.full(length, 1j, dtype),
+        lambda xp: xp.array([xp.ones(length, complex)], dtype),
+        lambda xp: xp.array(np.ones(length, complex), dtype),
+        lambda xp: xp.array([1] * length + [xp.array(1j)], dtype),
+        lambda xp: xp.concatenate([xp.ones(length, complex)], dtype=dtype, casting="unsafe"),
+    ):
+        assert outcome(call, ka) == outcome(call, np)
+
+
+def test_a_tuple_or_scalar_of_an_unusual_dtype_warns_only_once():
+    for call in (
+        lambda xp: xp.linspace(0, 1j, 3, retstep=True, dtype="g")[0],
+        lambda xp: xp.sum(xp.ones(3, complex), dtype="g"),
+    ):
+        assert outcome(call, ka) == outcome(call, np)
+
+
+def test_a_small_result_of_an_unusual_dtype_counts_as_a_fallback():
+    with ka.profile() as profile:
+        assert type(ka.full(2, 1, ">f8")) is np.ndarray
+        assert type(ka.full(2, 1, "i4,f8")) is ka.Array
+    assert len(profile.fallbacks) == 1

@@ -8,7 +8,7 @@ import numpy as np
 from karray.api.base import nested, values
 from karray.api.base.arrays import NUMBERS, Array, Ours, wrap
 from karray.api.base.values import NoKernel
-from karray.api.host.mirroring import mirrors
+from karray.api.host.mirroring import fall_back, mirrors
 from karray.api.manipulation import reshaping
 from karray.api.ufunc import dtypes
 from karray.dispatch.graph.layout import Shape
@@ -77,7 +77,14 @@ def asarray(
         if not data.dtype.isnative or _is_storable(data.dtype):
             return cast(Array, data)
     if not _is_storable(data.dtype):
-        values.supported(data.dtype.newbyteorder("=") if dtype is None else data.dtype)
+        try:
+            values.supported(data.dtype.newbyteorder("=") if dtype is None else data.dtype)
+        except NoKernel as missing:
+            is_new = is_fresh or (type(a) is np.ndarray and a.dtype != data.dtype)
+            if data.dtype.hasobject or not is_new:
+                raise
+            # A second conversion would repeat the warnings of the first.
+            return cast(Array, fall_back(lambda _: data, str(missing), (a,), {}, name="asarray"))
     if copy is False:
         raise ValueError(f"{target} cannot use this array's memory as it is, and copy=False")
     is_numpys = values.is_small(target, data.size) or (is_fresh and values.calls_numpy(target))

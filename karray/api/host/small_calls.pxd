@@ -43,9 +43,10 @@ cdef _shown(x, Arguments args)
 cdef _lent(items, Arguments args)
 cdef _holder(result, base, x)
 cdef _joined(result, first, second)
-cdef _received_each(results, Arguments args)
+cdef _of_other_dtype(ShortPath path, result, Arguments args)
+cdef _received_each(ShortPath path, results, Arguments args)
 @cython.locals(position=Py_ssize_t)
-cdef _received(result, Arguments args)
+cdef _received(ShortPath path, result, Arguments args)
 @cython.locals(is_at_hand=bint, limit=double)
 cdef bint _is_small(ShortPath path, Arguments args) except -1
 cdef bint _readied(target) except -1

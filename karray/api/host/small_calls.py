@@ -9,10 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from karray import native
-from karray.api.base import handles, routing
+from karray.api.base import handles, routing, values
 from karray.api.base.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar
 from karray.api.base.entries import UfuncEntry, Wrapper
+from karray.dispatch.ops.fallback import announce
 from karray.dispatch.ops.fallback import is_watched as _is_watched
+from karray.lang.values.records import is_structure
 from karray.launch import timing
 from karray.launch.device import CPU
 from karray.native import Arguments
@@ -72,7 +74,7 @@ def _shown(x: Any, args: Arguments) -> Any:
             return x if handles.view_of(x).storage.device is CPU else _DECLINED
         size = native.size_of(a)
         args.largest = max(args.largest, size)
-        # A structured result would be declined, so do not spend long on computing one.
+        # A structured result may be declined, so do not spend long on computing one.
         return a if size < settings.small or native.has_plain_dtype(a) else _DECLINED
     if kind is tuple or kind is list:
         if not _is_data(x):
@@ -130,7 +132,7 @@ def _joined(result: Any, first: Any, second: Any) -> Any:
     return second if native.host_array_of(second) is result else _DECLINED
 
 
-def _received_each(results: Any, args: Arguments) -> Any:
+def _received_each(path: Any, results: Any, args: Arguments) -> Any:
     for result in results:
         if type(result) is not int:
             break
@@ -138,14 +140,26 @@ def _received_each(results: Any, args: Arguments) -> Any:
         return results
     items = []
     for result in results:
-        if (item := _received(result, args)) is _DECLINED:
+        if (item := _received(path, result, args)) is _DECLINED:
             return item
         items.append(item)
     kind = type(results)
     return tuple(items) if kind is tuple else getattr(results, "_make", kind)(items)
 
 
-def _received(result: Any, args: Arguments) -> Any:
+def _of_other_dtype(path: Any, result: Any, args: Arguments) -> Any:
+    """Take a new result that is not of plain numbers. A second call would repeat its warnings."""
+    # Objects may be the lent arrays, and a structured scalar may be a view of one.
+    if result.dtype.hasobject or isinstance(result, np.void):
+        return _DECLINED
+    if values.is_supported(result.dtype) or is_structure(result.dtype):
+        return values.from_numpy(result, CPU)
+    name = getattr(path._numpys, "__name__", "a call")
+    announce(name, f"kernels do not compute in {result.dtype}", int(args.largest))
+    return result
+
+
+def _received(path: Any, result: Any, args: Arguments) -> Any:
     """NumPy's result converted to karray's types, or `_DECLINED`."""
     kind = type(result)
     if kind is not _ndarray:
@@ -154,18 +168,20 @@ def _received(result: Any, args: Arguments) -> Any:
         if kind is not tuple and kind in _NUMPY_NUMBERS:
             return handles.answer(result)
         if isinstance(result, (tuple, list)):
-            return _received_each(result, args)
-        return _DECLINED if kind not in _PLAIN and issubclass(kind, _NUMPYS) else result
-    if not native.has_plain_dtype(result):
-        return _DECLINED
+            return _received_each(path, result, args)
+        if kind in _PLAIN or not issubclass(kind, _NUMPYS):
+            return result
+        return _DECLINED if issubclass(kind, _ndarray) else _of_other_dtype(path, result, args)
     base, holder = native.base_of(result), None
     for position in range(args.total):
         holder = _joined(result, holder, _holder(result, base, args.at(position)))
-    if holder is _DECLINED or native.host_array_of(holder) is result:
-        return holder
     if holder is None and base is not None:
         is_own = type(base) is _ndarray and native.base_of(base) is None
-        return handles.wrap(result) if is_own else _DECLINED
+        holder = None if is_own else _DECLINED
+    if not native.has_plain_dtype(result):
+        return _of_other_dtype(path, result, args) if holder is None else _DECLINED
+    if holder is _DECLINED or native.host_array_of(holder) is result:
+        return holder
     return handles.wrap(result, holder)
 
 
@@ -315,7 +331,7 @@ def _answer(path: ShortPath, args: Arguments) -> Any:
     is_new = native.references_to(result) == _HELD_ONCE and native.base_of(result) is None
     if is_new and native.has_plain_dtype(result):
         return handles.wrap(result)
-    return _received(result, args)
+    return _received(path, result, args)
 
 
 class Product(Wrapper):
