@@ -189,3 +189,8 @@ def test_a_small_result_of_an_unusual_dtype_counts_as_a_fallback():
         assert type(ka.full(2, 1, ">f8")) is np.ndarray
         assert type(ka.full(2, 1, "i4,f8")) is ka.Array
     assert len(profile.fallbacks) == 1
+
+
+def test_a_ufunc_that_is_only_data_stays_karrays():
+    assert ka.take([ka.add, ka.subtract], 0) is ka.add
+    assert ka.sum([ka.add]) is ka.add

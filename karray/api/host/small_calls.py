@@ -84,9 +84,7 @@ def _shown(x: Any, args: Arguments) -> Any:
     if kind is _ndarray and native.has_plain_dtype(x):
         args.largest = max(args.largest, native.size_of(x))
         return x
-    if kind is type or kind in _PLAIN:
-        return x
-    return x.direct if isinstance(x, UfuncEntry) else _DECLINED
+    return x if kind is type or kind in _PLAIN else _DECLINED
 
 
 def _lent(items: Any, args: Arguments) -> Any:
@@ -301,7 +299,10 @@ def _answer(path: ShortPath, args: Arguments) -> Any:
             return _DECLINED
     is_method = False
     for position in range(args.total):
-        shown = _shown(args.at(position), args)
+        shown = _shown(x := args.at(position), args)
+        if shown is _DECLINED and position == 0 and isinstance(x, UfuncEntry):
+            # A ufunc is the owner of a method here. Anywhere else it is data, and must stay ours.
+            shown = x.direct
         if shown is _DECLINED or not args.lend(shown):
             return _DECLINED
         is_method = is_method or (position == 0 < args.count and type(shown) is _ndarray)
