@@ -36,6 +36,12 @@ class Flags:
 
     _array: Any
 
+    def __init__(self, array: Any) -> None:
+        # Compiled code would read the fields of a missing array without a check.
+        if not isinstance(array, Handle):
+            raise TypeError("only an array has flags")
+        self._array = array
+
     @property
     def c_contiguous(self) -> bool:
         return _has_layout(self._array, _C_CONTIGUOUS)

@@ -167,3 +167,11 @@ def test_a_flat_iterator_comes_only_from_an_array(configure):
     records = ka.zeros(3, [("a", "i4"), ("b", "f4")])
     records.flat[1]["b"] = 77
     assert records["b"].tolist() == [0, 77, 0]
+
+
+@pytest.mark.parametrize("given", [(), (None,)])
+def test_flags_cannot_be_made_without_an_array(given):
+    x = ka.ones((2, 3)).T
+    assert type(x.flags)(x) == x.flags
+    with pytest.raises(TypeError):
+        type(x.flags)(*given)
