@@ -44,7 +44,8 @@ class Items:
         return iter if self._step > 0 else reversed, (self._array,), self._position
 
     def __setstate__(self, position: Any) -> None:
-        self._position = position
+        is_forward = self._step > 0
+        self._position = max(position, 0) if is_forward else min(position, len(self._array) - 1)
 
 
 def iterate(x: Any, is_reversed: bool = False) -> Iterator[Any]:

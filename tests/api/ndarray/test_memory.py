@@ -175,3 +175,12 @@ def test_flags_cannot_be_made_without_an_array(given):
     assert type(x.flags)(x) == x.flags
     with pytest.raises(TypeError):
         type(x.flags)(*given)
+
+
+@pytest.mark.parametrize("start", [iter, reversed])
+@pytest.mark.parametrize("position", [-2, -1, 1, 9])
+def test_an_iterators_position_is_clamped_as_in_python(start, position):
+    ours, theirs = start(ka.arange(4)), start(np.arange(4))
+    ours.__setstate__(position)
+    theirs.__setstate__(position)
+    assert list(ours) == list(theirs)
