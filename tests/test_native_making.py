@@ -194,3 +194,27 @@ def test_a_small_result_of_an_unusual_dtype_counts_as_a_fallback():
 def test_a_ufunc_that_is_only_data_stays_karrays():
     assert ka.take([ka.add, ka.subtract], 0) is ka.add
     assert ka.sum([ka.add]) is ka.add
+
+
+def endless_lists():
+    first, last, deep = [], [1], [1]
+    first.append(first)
+    last.append(last)
+    for _ in range(200_000):
+        deep = [deep]
+    return first, last, deep
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda xp, x: xp.array(x),
+        lambda xp, x: xp.sum(x),
+        lambda xp, x: xp.unwrap(x),
+        lambda xp, x: xp.concatenate([xp.ones(2), x]),
+        lambda xp, x: xp.ones(2).__setitem__(..., x),
+    ],
+)
+def test_a_list_without_a_bottom_is_refused(call):
+    for x in endless_lists():
+        assert outcome(call, ka, x) is outcome(call, np, x) is ValueError

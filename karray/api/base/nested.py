@@ -12,6 +12,8 @@ CONTAINERS = frozenset({tuple, list, dict})
 _PLAIN = PYTHON_NUMBERS | {type(None), str, bytes, range, type, FunctionType}
 # A longer list that starts with a number is not searched. NumPy can still convert arrays in it.
 _LONGEST_SEARCHED = 256
+# Compiled code has no recursion limit. NumPy's arrays have at most half as many axes as this.
+DEEPEST = 128
 
 
 def _is_searched(value: Any, kinds: Container[type], is_thorough: bool = False) -> bool:
@@ -92,8 +94,8 @@ class _Mapping:
         self._copies: dict[int, Any] = {}
         self.has_converted = False
 
-    def visit(self, value: Any) -> Any:
-        if not _is_searched(value, self._kinds, self._is_thorough):
+    def visit(self, value: Any, depth: Any = 0) -> Any:
+        if depth > DEEPEST or not _is_searched(value, self._kinds, self._is_thorough):
             result = self._convert(value)
             self.has_converted |= result is not value
             return result
@@ -104,7 +106,7 @@ class _Mapping:
             # A cycle leads back to this copy before it is filled.
             self._copies[id(value)] = kind()
         old = list(value.values() if kind is dict else value)
-        new = [self.visit(item) for item in old]
+        new = [self.visit(item, depth + 1) for item in old]
         if all(a is b for a, b in zip(old, new, strict=True)):
             self._copies[id(value)] = value
         elif kind is dict:

@@ -147,7 +147,9 @@ def _holds_arrays(items: Any) -> bool:
 
     NumPy converts any missed ones, but slowly.
     """
-    while type(items) in (list, tuple) and items:
+    for _ in range(nested.DEEPEST):
+        if type(items) not in (list, tuple) or not items:
+            break
         items = items[0]
     return isinstance(items, Ours)
 

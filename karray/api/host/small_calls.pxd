@@ -10,7 +10,7 @@ from karray.settings cimport Settings
 cdef Settings settings
 cdef object _ndarray, _SMALL, _DECLINED, _NUMPYS, Array, Scalar, CPU
 cdef frozenset NUMBERS, _NUMPY_NUMBERS, _PLAIN
-cdef Py_ssize_t _LONGEST_SEARCHED, _HELD_ONCE
+cdef Py_ssize_t _LONGEST_SEARCHED, _DEEPEST, _HELD_ONCE
 
 @cython.final
 cdef class Threshold:
@@ -38,9 +38,9 @@ cdef class Product(Wrapper):
 cpdef elements(x)
 cdef bint _is_data(items) except -1
 @cython.locals(size=double)
-cdef _shown(x, Arguments args)
+cdef _shown(x, Arguments args, Py_ssize_t depth)
 @cython.locals(position=Py_ssize_t)
-cdef _lent(items, Arguments args)
+cdef _lent(items, Arguments args, Py_ssize_t depth)
 cdef _holder(result, base, x)
 cdef _joined(result, first, second)
 cdef _of_other_dtype(ShortPath path, result, Arguments args)

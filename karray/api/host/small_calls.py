@@ -31,6 +31,8 @@ _NUMPY_NUMBERS = NUMBERS - PYTHON_NUMBERS
 _PLAIN = NUMBERS | {type(None), type(...), str, type, slice, np.ufunc, *map(type, DTYPES)}
 # A longer list that starts with a number is not searched. NumPy can still convert arrays in it.
 _LONGEST_SEARCHED = 16
+# Compiled code has no recursion limit, and a list may contain itself.
+_DEEPEST = 64
 _DECLINED = object()
 
 
@@ -62,7 +64,7 @@ def _is_data(items: Any) -> bool:
     return type(first) in NUMBERS
 
 
-def _shown(x: Any, args: Arguments) -> Any:
+def _shown(x: Any, args: Arguments, depth: Any) -> Any:
     """An argument as NumPy should get it, or `_DECLINED`. A pending CPU array is left as it is."""
     kind = type(x)
     if kind is int or kind is float:
@@ -78,7 +80,7 @@ def _shown(x: Any, args: Arguments) -> Any:
         return a if size < settings.small or native.has_plain_dtype(a) else _DECLINED
     if kind is tuple or kind is list:
         if not _is_data(x):
-            return _lent(x, args)
+            return _lent(x, args, depth + 1) if depth < _DEEPEST else _DECLINED
         args.largest = max(args.largest, float(elements(x)))
         return x
     if kind is _ndarray and native.has_plain_dtype(x):
@@ -87,11 +89,11 @@ def _shown(x: Any, args: Arguments) -> Any:
     return x if kind is type or kind in _PLAIN else _DECLINED
 
 
-def _lent(items: Any, args: Arguments) -> Any:
+def _lent(items: Any, args: Arguments, depth: Any) -> Any:
     """Apply `_shown` to each item of a list or tuple, which is copied only if an item changes."""
     lent = items
     for position, x in enumerate(items):
-        if (shown := _shown(x, args)) is x:
+        if (shown := _shown(x, args, depth)) is x:
             continue
         if shown is _DECLINED:
             return shown
@@ -299,7 +301,7 @@ def _answer(path: ShortPath, args: Arguments) -> Any:
             return _DECLINED
     is_method = False
     for position in range(args.total):
-        shown = _shown(x := args.at(position), args)
+        shown = _shown(x := args.at(position), args, 0)
         if shown is _DECLINED and position == 0 and isinstance(x, UfuncEntry):
             # A ufunc is the owner of a method here. Anywhere else it is data, and must stay ours.
             shown = x.direct
