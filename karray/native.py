@@ -645,6 +645,14 @@ def outrank_scalars(kind: type) -> None:
     """
 
 
+def outrank_ufunc(ufunc: Any, handler: Callable[..., Any]) -> None:
+    """Offer `handler(ufunc, inputs)` the plain calls on the kind that `outrank_scalars` was given.
+
+    It returns None to decline. All ufuncs share one handler, which `__array_ufunc__` would also
+    reach, in three times as long.
+    """
+
+
 def intercept(kind: Any, holds: Callable[[Any], bool], handler: Callable[..., Any]) -> None:
     """Send calls of `kind`'s instances to `handler` if `holds` is true of any argument.
 

@@ -623,7 +623,7 @@ cpdef Py_ssize_t extent_of(array, int axis) except -1:
 include "native_indexing.pxi"
 include "native_ufuncs.pxi"
 include "native_making.pxi"
-include "native_scalars.pxi"
+include "native_overrides.pxi"
 
 
 cpdef double share_of_changes(mask, Py_ssize_t step) except -1:

@@ -13,12 +13,15 @@ cdef extern from *:
     #define NAME_OF(ufunc) (((PyUFuncObject *)(ufunc))->name)
     #define DOUBLE_VALUE(number) PyArrayScalar_VAL(number, Double)
 
+    #define RAISE_ANY() (PyErr_Occurred() ? -1 : 0)
+
     static int import_ufuncs(void) { import_umath1(-1); return 0; }
     """
     void *LOOP_OF(object ufunc, int number)
     void *DATA_OF(object ufunc, int number)
     const char *NAME_OF(object ufunc)
     double DOUBLE_VALUE(object number)
+    int RAISE_ANY() except -1
     int import_ufuncs() except -1
     int PyUFunc_getfperr()
     int PyUFunc_GiveFloatingpointErrors(const char *name, int errors) except -1
@@ -229,7 +232,10 @@ cdef class InnerLoops:
             return out if _ran_into(out, loop, data, strides, arity, &extent) else None
         made = _new_array(dtype, extent.rank, extent.shape, NULL, NULL, extent.order == cnp.NPY_ARRAY_F_CONTIGUOUS)
         data[arity] = cnp.PyArray_BYTES(<cnp.ndarray>made)
-        if (errors := loop.run(data, extent.size, strides)) == NPY_FPE_UNDERFLOW:
+        errors = loop.run(data, extent.size, strides)
+        # SciPy's loops can be set to raise.
+        RAISE_ANY()
+        if errors == NPY_FPE_UNDERFLOW:
             # This error is common and usually ignored, so the result is not computed again.
             PyUFunc_GiveFloatingpointErrors(NAME_OF(self._ufunc), errors)
         return None if errors & ~NPY_FPE_UNDERFLOW else made

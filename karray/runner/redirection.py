@@ -9,7 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from karray import native
+from karray.api.base import routing
 from karray.api.base.arrays import Array
 from karray.interop import as_numpy, hooks
 from karray.launch.device import Device, DeviceLike
@@ -72,6 +75,12 @@ def _dispatch_on_arrays() -> None:
     tools._find_impl = find_impl
 
 
+def _adopt_special_functions() -> None:
+    for found in vars(sys.modules["scipy.special"]).values():
+        if type(found) is np.ufunc and found is not getattr(np, found.__name__, None):
+            routing.adopt(found)
+
+
 @functools.cache
 def _redirect() -> None:
     builtins.__import__, settings.shadows = _import, True
@@ -80,6 +89,7 @@ def _redirect() -> None:
     native.outrank_scalars(Array)
     loading.install()
     pickling.install()
+    hooks.once_imported("scipy.special", _adopt_special_functions)
     hooks.once_imported("multiprocessing.spawn", _redirect_spawned)
     hooks.once_imported("multiprocessing.forkserver", _stop_preloading)
 

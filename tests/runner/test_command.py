@@ -266,3 +266,39 @@ def test_numpys_scalars_keep_their_meaning_on_the_left_of_any_operand(python):
     """
     given = {"script": script, "variables": {"KARRAY_SMALL": "1000"}}
     assert python(*RUN, "script.py", **given) == (0, python("script.py", **given)[1], "")
+
+
+def test_scipys_ufuncs_keep_their_bits_and_errors_on_small_arrays(python):
+    script = """
+        import sys, warnings
+        import numpy as np
+        from scipy import special
+
+        class Claiming:
+            def __array_ufunc__(self, *given, **options):
+                return "mine"
+
+        line = np.array([0.3, -1.0, 0.0, 2.0, 710.0, np.nan])
+        arrays = line, line[::-2], line.reshape(2, 3).T, line.astype("f"), line[:0], line + 1j
+        arrays += np.arange(-2, 4), line > 0, np.ones(()), np.linspace(-9, 9, 600)
+        for name in "erf expit gammaln log1p psi erfinv spence xlogy eval_hermite airy".split():
+            ufunc = getattr(special, name)
+            for how in "ignore", "warn", "raise":
+                for x in arrays:
+                    for first in [(3,), (x,), (Claiming(),)] if ufunc.nin == 2 else [()]:
+                        caught = warnings.catch_warnings(record=True, action="always")
+                        with caught as warned, special.errstate(all=how):
+                            try:
+                                found = np.asarray(ufunc(*first, x))
+                                print(name, found.dtype, found.strides, found.tolist())
+                            except (TypeError, special.SpecialFunctionError) as error:
+                                print(name, type(error))
+                        print([str(each.message) for each in warned])
+        out = np.zeros(6)
+        print(special.erf(line, out) is special.erf(line, out=out) is out)
+        print(type(special.erf(line)).__module__, file=sys.stderr)
+    """
+    given = {"script": script, "variables": {"KARRAY_SMALL": "1000", "KARRAY_FALLBACK": "allow"}}
+    status, printed, kind = python(*RUN, "script.py", **given)
+    assert (status, printed) == (0, python("script.py", **given)[1])
+    assert kind.startswith("karray")

@@ -17,6 +17,8 @@ cdef object _ndarray, _bool, _float64, _void, _SMALL, CPU
 cdef object _dot
 cdef native.InnerLoops _MATMUL
 cdef frozenset NUMBERS
+cdef dict _foreign_loops
+cdef list active, stopwatches
 
 @cython.locals(exact=frozenset)
 cdef _by_inner_loop(Call call, InnerLoops loops, a, b, out)
@@ -36,6 +38,8 @@ cdef _in_memory(Action action, x)
 cdef _through_graph(Call call, tuple args)
 @cython.locals(last=Py_ssize_t)
 cpdef served(Call call, tuple args)
+cpdef bint is_watched() except -1
+cdef bint _is_plain(ufunc) except -1
 @cython.locals(given=list)
 cpdef foreign(ufunc, tuple inputs)
 cpdef applied(Call call, x, y)

@@ -16,17 +16,19 @@ from karray.api.base.handles import NUMBERS
 from karray.dispatch.fusion import evaluation, payoff
 from karray.dispatch.graph.storage import View
 from karray.dispatch.memory import host, writes
-from karray.dispatch.ops.fallback import is_watched as _is_watched
 from karray.dispatch.recording import folds, nodes
 from karray.dispatch.recording.nodes import Recipe
 from karray.launch import timing
 from karray.launch.device import CPU
+from karray.launch.events import active
+from karray.launch.timing import stopwatches
 from karray.native import Handle, InnerLoops
 from karray.settings import TIMES_COPIED, settings
 
 _ndarray, _bool, _float64, _void = np.ndarray, np.bool, np.float64, np.void
 _SMALL = timing.SMALL
 _dot, _MATMUL = np.ndarray.dot, native.InnerLoops(np.matmul)
+_foreign_loops: dict[Any, InnerLoops] = {}
 
 
 def _by_inner_loop(call: Call, loops: InnerLoops, a: Any, b: Any, out: Any) -> Any:
@@ -240,9 +242,19 @@ def served(call: Call, args: tuple[Any, ...]) -> Any:
     return _through_graph(call, args)
 
 
+def is_watched() -> bool:
+    """Whether anything would notice a fallback that is too small for a warning."""
+    return bool(active) or bool(stopwatches) or settings.fallback == "error"
+
+
+def _is_plain(ufunc: Any) -> bool:
+    return ufunc.nout == 1 and ufunc.signature is None
+
+
 def foreign(ufunc: Any, inputs: tuple[Any, ...]) -> Any:
     """The result of a small call of a ufunc that has no `Call`, such as SciPy's, or else None."""
-    if settings.array_scalars or ufunc.nout != 1 or ufunc.signature is not None or _is_watched():
+    loops: InnerLoops | None = _foreign_loops.get(ufunc)
+    if settings.array_scalars or is_watched() or not (loops is not None or _is_plain(ufunc)):
         return None
     given = [handles.resident(x) if handles.is_array(x) else shown(x) for x in inputs]
     for a in given:
@@ -251,8 +263,19 @@ def foreign(ufunc: Any, inputs: tuple[Any, ...]) -> Any:
     has_axes = native.rank_of(given[0]) or native.rank_of(given[-1])
     if not (has_axes and native.broadcast_size(given) < settings.small):
         return None
-    result = ufunc(*given)
+    result = None if loops is None else loops.apply(given[0], None, None)
+    if result is None:
+        result = ufunc(*given)
     return handles.wrap(result) if native.has_plain_dtype(result) else result
+
+
+def adopt(ufunc: Any) -> None:
+    """Have one of SciPy's ufuncs bring its small calls to `foreign` directly."""
+    if _is_plain(ufunc):
+        native.outrank_ufunc(ufunc, foreign)
+        # With several operands, SciPy has loops for mixed types, which `InnerLoops` would miss.
+        if ufunc.nin == 1:
+            _foreign_loops[ufunc] = InnerLoops(ufunc)
 
 
 def recorded(call: Call, args: tuple[Any, ...]) -> View | None:

@@ -13,7 +13,6 @@ from karray.api.base import handles, routing, values
 from karray.api.base.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar
 from karray.api.base.entries import UfuncEntry, Wrapper
 from karray.dispatch.ops.fallback import announce
-from karray.dispatch.ops.fallback import is_watched as _is_watched
 from karray.lang.values.records import is_structure
 from karray.launch import timing
 from karray.launch.device import CPU
@@ -255,7 +254,9 @@ class FallbackPath(ShortPath):
     """The short path of a function that has no kernel. A call that must be counted avoids it."""
 
     def called(self, args: Arguments) -> Any:
-        return args.passed_to(self.general) if _is_watched() else ShortPath.called(self, args)
+        return (
+            args.passed_to(self.general) if routing.is_watched() else ShortPath.called(self, args)
+        )
 
 
 class BuiltinPath(ShortPath):

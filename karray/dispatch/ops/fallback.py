@@ -39,11 +39,6 @@ class FallbackError(NotImplementedError):
     """
 
 
-def is_watched() -> bool:
-    """Whether anything would notice a fallback that is too small for a warning."""
-    return bool(events.active or timing.stopwatches) or settings.fallback == "error"
-
-
 def announce(name: str, reason: str, elements: int) -> None:
     """Count a fallback that is about to happen, or refuse it."""
     if settings.fallback == "error":

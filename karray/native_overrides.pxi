@@ -1,4 +1,4 @@
-# Makes the operators of NumPy's usual scalars give way to an array on their right.
+# Takes calls of NumPy's scalars and of libraries' ufuncs to an array without `__array_ufunc__`.
 
 cdef extern from *:
     """
@@ -38,9 +38,41 @@ cdef extern from *:
         REPLACE_OPERATORS(floats)
         REPLACE_OPERATORS(integers)
     }
+
+    #define ENTRY_OF(ufunc) (((PyUFuncObject *)(ufunc))->vectorcall)
+    static vectorcallfunc numpys_entry;
+    static PyObject *on_arrays;
+
+    static PyObject *offering_entry(PyObject *ufunc, PyObject *const *args, size_t flagged, PyObject *names) {
+        Py_ssize_t count = PyVectorcall_NARGS(flagged), n = 0;
+        while (n < count && !Py_IS_TYPE(args[n], outranking)) n++;
+        if (n < count && !names && count == ((PyUFuncObject *)ufunc)->nin) {
+            PyObject *given[] = {ufunc, PyTuple_New(count)};
+            if (!given[1]) return NULL;
+            for (n = 0; n < count; n++) PyTuple_SET_ITEM(given[1], n, Py_NewRef(args[n]));
+            PyObject *result = PyObject_Vectorcall(on_arrays, given, 2, NULL);
+            Py_DECREF(given[1]);
+            if (result != Py_None) return result;
+            Py_DECREF(result);
+        }
+        return numpys_entry(ufunc, args, flagged, names);
+    }
+
+    static void offer_calls(PyObject *ufunc, PyObject *ordinary, PyObject *handler) {
+        if (!on_arrays) on_arrays = Py_NewRef(handler), numpys_entry = ENTRY_OF(ordinary);
+        /* Another library may have replaced this ufunc's entry. */
+        if (ENTRY_OF(ufunc) == numpys_entry) ENTRY_OF(ufunc) = offering_entry;
+    }
     """
     void yield_to(PyTypeObject *array, PyTypeObject *floats, PyTypeObject *integers)
+    void offer_calls(object ufunc, object ordinary, object handler)
 
 
 def outrank_scalars(kind):
     yield_to(<PyTypeObject *>kind, <PyTypeObject *>_float64, <PyTypeObject *>_int64)
+
+
+def outrank_ufunc(ufunc, handler):
+    if type(ufunc) is not np.ufunc:
+        raise TypeError(f"{ufunc!r} is not a ufunc")
+    offer_calls(ufunc, np.add, handler)
