@@ -42,7 +42,7 @@ def grind(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("group", ["maps", "reductions", "scans", "operators", "products"])
+@pytest.mark.parametrize("group", ["maps", "reductions", "scans", "operators", "products", "sorts"])
 def test_the_schedules_match_numpy_and_are_clean(grind, group):
     progress, log = grind(group)
     assert not log, f"{progress[-1]}\n{log}"

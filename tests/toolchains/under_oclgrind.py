@@ -268,7 +268,26 @@ LARGE_MAPS = {
         lambda xp, a, v: xp.convolve(a, v, "same"), 2300, 131, kernels="slide_staged"
     ),
 }
+
+
+def _weighted_counts():
+    """Bins of nine bits take two passes of the tile's sort."""
+    bins, weights = sample(2300, np.uint16) % 300, whole_numbers((2300,), np.float64)
+    profile = compare(lambda xp, i, w: xp.bincount(i, w), bins.astype(int), weights)
+    assert "tally_weights" in [launch.name for launch in profile.launches]
+
+
+SORTS = {
+    "a ragged second tile": _case(
+        lambda xp, a: xp.argsort(a, stable=True),
+        4200,
+        dtype=np.int16,
+        kernels="sort_count_bytes" + " sort_move_onesweep" * 2,
+    ),
+    "weighted counts": _weighted_counts,
+}
 GROUPS = {
+    "sorts": SORTS,
     "maps": MAPS | LARGE_MAPS,
     "reductions": REDUCTIONS,
     "scans": SCANS,

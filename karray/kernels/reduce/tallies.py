@@ -17,13 +17,13 @@ from karray.kernels.common.axes import axes_of
 from karray.kernels.common.fused import Fused, Operand, bind, scale_of, vector_lanes
 from karray.kernels.common.lines import Line
 from karray.kernels.common.problem import Fold, Problem
-from karray.kernels.common.tile_sort import BYTES_PER_ITEM, MOST_KEYS, PER_ITEM, SortedTile
+from karray.kernels.common.tile_sort import DIGITS, Tile, workgroup_for
 from karray.kernels.reduce.splitting import ALONE
 from karray.lang import ir
 from karray.lang.intrinsics import collectives
 from karray.lang.values import memory
 from karray.lang.values.convert import as_index, cast
-from karray.lang.values.symbol import select
+from karray.lang.values.symbol import primitive, select
 from karray.launch.arguments import BufferSlot, Size
 from karray.launch.engine import Request, Schedule
 from karray.launch.geometry import ceil_div, fit_workgroup, local_room, power_of_two_below
@@ -44,6 +44,9 @@ _ELEMENTS_PER_TOTAL, _SHORT_PART = 128, 2**14
 # Each part costs a row, so the parts fill the device at most once, and at least an eighth of it.
 _GROUPS_PER_PART = 4
 _WHOLE_TILES, _BANKS = 2048, 32
+# With weights, a tile has this many entries for each item. An entry has its bin from this bit up,
+# and its position in the bits below.
+_PER_ITEM, _BIN_SHIFT = 8, 16
 
 
 def _capacity(weights: ir.DType | None, limits: Limits, tuning: Tuning) -> int:
@@ -51,7 +54,7 @@ def _capacity(weights: ir.DType | None, limits: Limits, tuning: Tuning) -> int:
     room = local_room(limits, tuning)
     if weights is None:
         return room // ir.UINT32.itemsize
-    return min(room * 3 // 8 // weights.itemsize, MOST_KEYS)
+    return min(room * 3 // 8 // weights.itemsize, 2**15)
 
 
 def suits(size: int, width: int, weights: ir.DType | None, limits: Limits, tuning: Tuning) -> bool:
@@ -142,6 +145,25 @@ def _run_on(earlier: tuple[Any, Any], later: tuple[Any, Any]) -> tuple[Any, Any]
     return later[0], select(earlier[0] == later[0], earlier[1] + later[1], later[1])
 
 
+def _entry(tile: Tile, place: Any) -> tuple[Any, Any]:
+    """The bin at a place in the tile, and the position at which it was entered."""
+    entry = as_index(tile.words[place])
+    return entry >> _BIN_SHIFT, entry & (2**_BIN_SHIFT - 1)
+
+
+@lang.function
+def _sort_entries(tile: Tile, bits: Any) -> None:
+    """Sort the entries in `tile.words` by their bins, which have `bits` bits."""
+    memory.barrier()
+    for shift in range(_BIN_SHIFT, _BIN_SHIFT + bits, 8):
+        entries = [as_index(tile.words[position]) for position in tile.positions]
+        memory.barrier()
+        places = tile.sort([primitive("shr", entry, shift) & (DIGITS - 1) for entry in entries])[0]
+        for place, entry in zip(places, entries, strict=True):
+            tile.words[place] = entry
+        memory.barrier()
+
+
 @lang.function
 def tally_weights(updates: Line, rows: _Rows, bits: Any, capacity: int) -> None:
     """Sum the weights of each bin.
@@ -150,7 +172,7 @@ def tally_weights(updates: Line, rows: _Rows, bits: Any, capacity: int) -> None:
     bin, and a scan sums each run of equal bins. That takes the same time for any distribution.
     """
     (part,), item, size = lang.group_index(), lang.local_linear_index(), lang.group_size()
-    tile, zero = SortedTile(), rows.totals.dtype.type(0)
+    tile, zero = Tile(_PER_ITEM), rows.totals.dtype.type(0)
     weights, totals = memory.local_array(tile.length, zero), memory.local_array(capacity, zero)
     for column in range(item, rows.width, size):
         totals[column] = zero
@@ -158,20 +180,21 @@ def tally_weights(updates: Line, rows: _Rows, bits: Any, capacity: int) -> None:
     for first in range(start, stop, tile.length):
         count = min(stop - first, tile.length)
         for position in range(count + item, tile.length, size):
-            tile.enter(position, 0)
+            tile.words[position] = position
             weights[position] = zero
 
         def enter(place: Any, values: list[Any], first: Any = first) -> None:
             for n, (found, weight) in enumerate(values):
-                tile.enter(place - first + n, rows.clamped(found))
-                weights[place - first + n] = weight
+                position = place - first + n
+                tile.words[position] = rows.clamped(found) << _BIN_SHIFT | position
+                weights[position] = weight
 
         updates.visit(first, first + count, enter)
-        tile.sort(bits)
-        own = [tile.entry(item * PER_ITEM + n) for n in range(PER_ITEM)]
+        _sort_entries(tile, bits)
+        own = [_entry(tile, item * _PER_ITEM + n) for n in range(_PER_ITEM)]
         sums = list(itertools.accumulate([(key, weights[at]) for key, at in own], _run_on))
         before = collectives.group_scan(_run_on, sums[-1], (as_index(-1), zero), False)
-        beyond = tile.key((item + 1) * PER_ITEM) if item < size - 1 else -1
+        beyond = _entry(tile, (item + 1) * _PER_ITEM)[0] if item < size - 1 else -1
         for run, following in zip(sums, [*[key for key, _ in own[1:]], beyond], strict=True):
             if run[0] != following:
                 totals[run[0]] += _run_on(before, run)[1]
@@ -191,9 +214,9 @@ def _schedule_groups(problem: Problem, limits: Limits, tuning: Tuning) -> Schedu
     if problem.dtype_of(problem.results[0]).names:
         capacity, itemsize = _capacity(output.dtype, limits, tuning), output.dtype.itemsize
         room = local_room(limits, tuning) - capacity * itemsize
-        item_bytes = BYTES_PER_ITEM + (PER_ITEM + 1) * itemsize
-        size = fit_workgroup(item_bytes, limits, replace(tuning, local_memory_bytes=room))
-        line = line._replace(pack=min(line.pack, PER_ITEM))
+        item_bytes = (_PER_ITEM + 1) * itemsize + 8
+        size = workgroup_for(item_bytes, limits, replace(tuning, local_memory_bytes=room))
+        line = line._replace(pack=min(line.pack, _PER_ITEM))
         kernel, more = tally_weights, (Size((width - 1).bit_length()), capacity)
     else:
         kernel, size = tally_group, fit_workgroup(1, limits, tuning)

@@ -20,7 +20,6 @@ from karray.kernels.common.lines import Line
 from karray.kernels.common.lookups import Lookup, Table
 from karray.kernels.common.packs import aligned, pack_length
 from karray.kernels.common.problem import Problem
-from karray.kernels.common.tile_sort import Banked
 from karray.lang import ir
 from karray.lang.intrinsics import collectives
 from karray.lang.intrinsics.items import unravel
@@ -132,10 +131,27 @@ class _Tile(NamedTuple):
     places: Any
 
 
+class _Banked:
+    """A local array with one element of padding after every `run`.
+
+    Items that each step through a run of their own then have no bank conflicts.
+    """
+
+    def __init__(self, run: int, like: Any) -> None:
+        self._shift = run.bit_length() - 1
+        self._array = memory.local_array((run + 1) * lang.group_size(), like)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._array[index + (index >> self._shift)]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._array[index + (index >> self._shift)] = value
+
+
 @lang.function
 def _move_listed(tile: _Tile, rows: Any, share: Any, shares: Any, in_flight: int) -> None:
     """List the true positions, and then share the elements of their rows among the items."""
-    item, size, kept = lang.local_linear_index(), lang.group_size(), Banked(_WORD, np.uint16(0))
+    item, size, kept = lang.local_linear_index(), lang.group_size(), _Banked(_WORD, np.uint16(0))
     word, place = tile.words[item], tile.places[item]
     while word != 0:
         kept[place] = item * _WORD + _ones(~word & (word - 1))

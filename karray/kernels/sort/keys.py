@@ -117,6 +117,10 @@ class Rows(NamedTuple):
             self.order[start + column] = origin
 
     @property
+    def itemsize(self) -> int:
+        return int(self.source.pointer.dtype.itemsize * self.source.words)
+
+    @property
     def blank_key(self) -> tuple[Any, ...]:
         return (self.source.pointer.dtype.type(0),) * self.source.words
 

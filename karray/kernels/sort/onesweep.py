@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from karray import lang
-from karray.kernels.common.tile_sort import PER_ITEM
+from karray.kernels.common.tile_sort import DIGITS
 from karray.kernels.sort.keys import Sort
-from karray.kernels.sort.radix_gpu import move_tiles
-from karray.kernels.sort.radix_pass import DIGITS, Part, Pass, Route, differences, nonzero_bytes
+from karray.kernels.sort.radix_gpu import COUNTED_AT_ONCE, move_tile, per_item
+from karray.kernels.sort.radix_pass import Part, Pass, Route, differences, nonzero_bytes
 from karray.lang import ir
 from karray.lang.intrinsics import coherence
 from karray.lang.values import memory
@@ -32,7 +32,9 @@ _MARK_SHIFT = 30
 LONGEST_ROW = 2**_MARK_SHIFT - 1
 _TILE_ALONE, _UP_TO_TILE = 1, 2
 # Each part's counts are read again by a single workgroup, so the parts are few and long.
-_GROUPS_PER_PART, _LEAST_TILES_PER_PART = 8, 8
+_GROUPS_PER_PART, _LEAST_TILES_PER_PART = 8, 4
+# Dozens of tiles start while one load is under way, so a look-back loads this many notes together.
+_WINDOW = 8
 
 
 class Ledger(NamedTuple):
@@ -73,8 +75,8 @@ def sort_count_bytes(sweep: Pass, ledger: Ledger) -> None:
         varying[0] = 1
     memory.barrier()
     model, seen = rows.key_at(part.start), rows.blank_key
-    for first in range(part.first + item, part.stop, size * PER_ITEM):
-        places = [first + n * size for n in range(PER_ITEM)]
+    for first in range(part.first + item, part.stop, size * COUNTED_AT_ONCE):
+        places = [first + n * size for n in range(COUNTED_AT_ONCE)]
         keys = [rows.key_at(np.minimum(place, part.stop - 1)) for place in places]
         seen = functools.reduce(lambda bits, key: differences(bits, key, model), keys, seen)
         for byte in range(key_bytes):
@@ -106,17 +108,24 @@ def _look_back(
     # the notes need no clearing between them.
     final = select(route.to_spare, as_index(_UP_TO_TILE + 1), _UP_TO_TILE)
     if tile.number == 0:
-        for task in range(tile.row * ledger.parts, (tile.row + 1) * ledger.parts):
-            before += as_index(ledger.below[ledger.cell(task, sweep.byte, digit)])
+        last = (tile.row + 1) * ledger.parts - 1
+        for first in range(tile.row * ledger.parts, last + 1, _WINDOW):
+            for task in [first + n for n in range(_WINDOW)]:
+                below = ledger.below[ledger.cell(np.minimum(task, last), sweep.byte, digit)]
+                before += select(task <= last, as_index(below), 0)
     else:
         coherence.store(ledger.notes, own, _TILE_ALONE << _MARK_SHIFT | count)
-        earlier, mark = own - DIGITS, as_index(0)
-        while mark != final:
-            note = coherence.load(ledger.notes, earlier)
-            mark = as_index(note >> _MARK_SHIFT)
-            if (mark == _TILE_ALONE) | (mark == final):
-                before += as_index(note & LONGEST_ROW)
-                earlier -= DIGITS
+        earlier, oldest, is_done = own - DIGITS, own - tile.number * DIGITS, cast(False, ir.BOOL)
+        while not is_done:
+            window = [np.maximum(earlier - n * DIGITS, oldest) for n in range(_WINDOW)]
+            goes_on = cast(True, ir.BOOL)
+            for note in [coherence.load(ledger.notes, place) for place in window]:
+                mark = as_index(note >> _MARK_SHIFT)
+                ends = goes_on & (mark == final)
+                goes_on &= mark == _TILE_ALONE
+                before += select(goes_on | ends, as_index(note & LONGEST_ROW), 0)
+                earlier -= select(goes_on, as_index(DIGITS), 0)
+                is_done |= ends
     coherence.store(ledger.notes, own, final << _MARK_SHIFT | (before + count))
     return tile.start + before
 
@@ -138,12 +147,14 @@ def sort_move_onesweep(sweep: Pass, ledger: Ledger) -> None:
         lang.atomic_or(varying, 0, seen)
     memory.barrier()
     route = sweep.route(varying[0])
-    move_tiles(sweep, route, tile, functools.partial(_look_back, sweep, ledger, route, tile))
+    if route.runs:
+        claim = functools.partial(_look_back, sweep, ledger, route, tile)
+        move_tile(sweep, route, tile, tile.first, claim)
 
 
 def schedule_passes(sort: Sort, sweep: Pass, slot: int, size: int, tuning: Tuning) -> Schedule:
     """The launches of the sort. Its scratch buffers take the slots from `slot` on."""
-    tile = size * PER_ITEM
+    tile = size * per_item(sort.itemsize)
     tiles = ceil_div(sort.length, tile)
     wanted = ceil_div(tuning.saturating_groups, _GROUPS_PER_PART * sort.rows)
     span = tile * max(_LEAST_TILES_PER_PART, ceil_div(tiles, wanted))

@@ -13,7 +13,7 @@ from typing import Any
 
 from karray.backends.base import Limits
 from karray.kernels.common.problem import Access, Fold, Problem
-from karray.kernels.common.tile_sort import PER_ITEM
+from karray.kernels.common.tile_sort import DIGITS, workgroup_for
 from karray.kernels.reduce.grouping import grouped
 from karray.kernels.reduce.splitting import ALONE
 from karray.kernels.scan import schedule_scan
@@ -21,15 +21,16 @@ from karray.kernels.sort import onesweep
 from karray.kernels.sort.keys import Elements, Sort
 from karray.kernels.sort.radix_cpu import PART_LENGTH, sort_count_serial, sort_move_serial
 from karray.kernels.sort.radix_gpu import (
-    LOCAL_BYTES_PER_ITEM,
+    TABLE_BYTES_PER_ITEM,
+    per_item,
     sort_count_group,
     sort_move_group,
 )
-from karray.kernels.sort.radix_pass import DIGITS, Pass, Tables
+from karray.kernels.sort.radix_pass import Pass, Tables
 from karray.lang import ir
 from karray.launch.arguments import BufferSlot
 from karray.launch.engine import Request, Schedule
-from karray.launch.geometry import ceil_div, fit_workgroup
+from karray.launch.geometry import ceil_div
 from karray.launch.tuning import Tuning
 
 
@@ -54,7 +55,7 @@ def _counting_each_pass(
 ) -> Schedule:
     count, move, unit = sort_count_serial, sort_move_serial, PART_LENGTH
     if tuning.cooperative:
-        count, move, unit = sort_count_group, sort_move_group, size * PER_ITEM
+        count, move, unit = sort_count_group, sort_move_group, size * per_item(sort.itemsize)
     span = unit * ceil_div(sort.length, unit * ceil_div(tuning.saturating_groups, sort.rows))
     parts, column = ceil_div(sort.length, span), sweep.columns.dtype
     varying = BufferSlot(slot, ir.UINT32, True)
@@ -72,7 +73,7 @@ def _counting_each_pass(
 
 
 def schedule_radix(sort: Sort, limits: Limits, tuning: Tuning) -> Schedule:
-    size = fit_workgroup(LOCAL_BYTES_PER_ITEM, limits, tuning) if tuning.cooperative else 1
+    size = workgroup_for(TABLE_BYTES_PER_ITEM, limits, tuning) if tuning.cooperative else 1
     column = ir.INT32 if sort.length < 2**31 else ir.INT64
     spare = Elements(BufferSlot(sort.slots, sort.word, True), sort.words)
     sweep = Pass(sort.bind(), spare, BufferSlot(sort.slots + 1, column, True))

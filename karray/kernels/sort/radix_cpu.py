@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from karray import lang
-from karray.kernels.sort.radix_pass import DIGITS, Pass, Route, Tables, differences, nonzero_bytes
+from karray.kernels.common.tile_sort import DIGITS
+from karray.kernels.sort.radix_pass import Pass, Route, Tables, differences, nonzero_bytes
 from karray.lang.values import memory
 from karray.lang.values.convert import as_index
 
@@ -63,7 +64,7 @@ def sort_move_serial(sweep: Pass, tables: Tables) -> None:
             count = min(_BLOCK, part.stop - first)
             for n, _ in lang.simd(count, _LANES):
                 (element,) = sweep.read(route, [first + n])
-                block[n] = element, sweep.column(route, part, first + n)
+                block[n] = element, sweep.columns_at(route, part, [first + n])[0]
                 digits[n] = sweep.digit(rows.ordering.key(element))
             for n in range(count):
                 own = as_index(digits[n])
@@ -79,6 +80,9 @@ def sort_move_serial(sweep: Pass, tables: Tables) -> None:
 @lang.function
 def _flush(sweep: Pass, route: Route, queues: Any, digit: Any, first: Any, count: Any) -> None:
     for n, _ in lang.simd(count, _LANES):
-        sweep.write(route, first + n, *queues[digit * _QUEUE + n])
+        element, column = queues[digit * _QUEUE + n]
+        sweep.write(route, [first + n], [element])
+        if sweep.rows.indexed:
+            sweep.write_columns(route, [first + n], [column])
         # Prefetch the next flush's lines. Without this, a pass over 2**21 float64 is twice as slow.
         sweep.prefetch(route, first + n + _QUEUE + _LANES // 2)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from karray import lang
-from karray.kernels.common.tile_sort import BYTES_PER_ITEM, PER_ITEM, SortedTile
+from karray.kernels.common.tile_sort import DIGITS, Tile
 from karray.kernels.sort.keys import Words
 from karray.kernels.sort.radix_pass import (
-    DIGITS,
     Part,
     Pass,
     Route,
@@ -22,8 +21,15 @@ from karray.lang.values import memory
 from karray.lang.values.convert import as_index, cast
 from karray.lang.values.symbol import select
 
-LOCAL_BYTES_PER_ITEM = BYTES_PER_ITEM + 16
-"""An item's share of the sorted tile, and of the tables that have an entry for each digit."""
+TABLE_BYTES_PER_ITEM = 16
+"""An item's share of the tables that have an entry for each digit."""
+COUNTED_AT_ONCE = 8
+"""How many elements an item loads together when it only counts them."""
+
+
+def per_item(itemsize: int) -> int:
+    """How many of a tile's elements an item holds in its registers."""
+    return 16 if itemsize <= 8 else 8
 
 
 def _tile_keys(sweep: Pass, route: Route, part: Part, places: Sequence[Any]) -> list[Words]:
@@ -43,8 +49,8 @@ def sort_count_group(sweep: Pass, tables: Tables) -> None:
         varying[0] = 0
     memory.barrier()
     model, seen = rows.key_at(part.start), rows.blank_key
-    for first in range(part.first + item, part.stop if route.runs else 0, size * PER_ITEM):
-        places = [first + n * size for n in range(PER_ITEM)]
+    for first in range(part.first + item, part.stop if route.runs else 0, size * COUNTED_AT_ONCE):
+        places = [first + n * size for n in range(COUNTED_AT_ONCE)]
         for place, key in zip(places, _tile_keys(sweep, route, part, places), strict=True):
             seen = differences(seen, key, model)
             if place < part.stop:
@@ -59,44 +65,39 @@ def sort_count_group(sweep: Pass, tables: Tables) -> None:
 
 
 @lang.function
-def move_tiles(sweep: Pass, route: Route, part: Part, claim: Callable[[Any, Any], Any]) -> None:
-    """Move a part's elements to their destinations, tile by tile.
+def move_tile(
+    sweep: Pass, route: Route, part: Part, first: Any, claim: Callable[[Any, Any], Any]
+) -> None:
+    """Move the elements of a part's tile, which begins at `first`, to their destinations.
 
-    `claim(digit, count)` gives the destination of the first of a tile's elements with that digit. A
-    tile's positions are first sorted by their digits in local memory, so that neighbouring items
-    write to neighbouring addresses.
+    `claim(digit, count)` gives the destination of the first of the tile's elements with that digit.
+    The tile is sorted by its digits, so that neighbouring items write to neighbouring addresses.
     """
-    item, size, tile = lang.local_linear_index(), lang.group_size(), SortedTile()
-    # Where each digit's run begins and ends in the sorted tile, and how far it has to move.
-    begins, ends = (memory.local_array(DIGITS, np.uint16(0)) for _ in range(2))
+    rows, tile = sweep.rows, Tile(per_item(sweep.rows.itemsize))
+    count = min(part.stop - first, tile.length)
+    # How far each digit's run has to move from its place in the sorted tile.
     offsets = memory.local_array(DIGITS, as_index(0))
-    numbers = [item + n * size for n in range(PER_ITEM)]
-    for first in range(part.first, part.stop if route.runs else 0, tile.length):
-        count = min(part.stop - first, tile.length)
-        keys = _tile_keys(sweep, route, part, [first + number for number in numbers])
-        for number, key in zip(numbers, keys, strict=True):
-            # Padding gets the highest digit, so the stable sort leaves it at the end.
-            tile.enter(number, select(number < count, sweep.digit(key), DIGITS - 1))
-        for digit in range(item, DIGITS, size):
-            begins[digit] = ends[digit] = 0
-        tile.sort(8)
-        for n in range(item, count, size):
-            own, following = tile.key(n), tile.key(min(n + 1, count - 1))
-            if own != following:
-                begins[following] = n + 1
-            if own != following or n == count - 1:
-                ends[own] = n + 1
-        memory.barrier()
-        for digit in range(item, DIGITS, size):
-            begin = as_index(begins[digit])
-            offsets[digit] = claim(digit, as_index(ends[digit]) - begin) - begin
-        memory.barrier()
-        for n in range(item, count, size):
-            own, position = tile.entry(n)
-            (element,) = sweep.read(route, [first + position])
-            column = sweep.column(route, part, first + position)
-            sweep.write(route, offsets[own] + n, element, column)
-        memory.barrier()
+    elements = sweep.read(route, [first + np.minimum(at, count - 1) for at in tile.positions])
+    # Padding gets the highest digit, so the stable sort leaves it at the end.
+    places, begins, counts = tile.sort(
+        [
+            select(position < count, sweep.digit(rows.ordering.key(element)), DIGITS - 1)
+            for position, element in zip(tile.positions, elements, strict=True)
+        ]
+    )
+    for digit, begin, length in zip(tile.digits, begins, counts, strict=True):
+        offsets[digit] = claim(digit, length) - begin
+    arrived = [*zip(*[tile.permute(x, places) for x in zip(*elements, strict=True)], strict=True)]
+    targets = [
+        offsets[sweep.digit(rows.ordering.key(element))] + place
+        for element, place in zip(arrived, tile.places, strict=True)
+    ]
+    sweep.write(route, targets, arrived, [place < count for place in tile.places])
+    if rows.indexed:
+        # Written as above, these would be kept in registers throughout: 105 in place of 77.
+        origins = [np.minimum(first + at, part.stop - 1) for at in tile.positions]
+        columns = tile.permute(sweep.columns_at(route, part, origins), places)
+        sweep.write_columns(route, targets, columns, [place < count for place in tile.places])
 
 
 @lang.function
@@ -105,10 +106,13 @@ def sort_move_group(sweep: Pass, tables: Tables) -> None:
     free = memory.local_array(DIGITS, as_index(0))
     for digit in range(lang.local_linear_index(), DIGITS if route.runs else 0, lang.group_size()):
         free[digit] = tables.first_place(sweep, part, digit)
+    memory.barrier()
 
     def claim(digit: Any, count: Any) -> Any:
         place = free[digit]
         free[digit] = place + count
         return place
 
-    move_tiles(sweep, route, part, claim)
+    length = per_item(sweep.rows.itemsize) * lang.group_size()
+    for first in range(part.first, part.stop if route.runs else 0, length):
+        move_tile(sweep, route, part, first, claim)

@@ -1,12 +1,13 @@
 """One pass of a radix sort as its kernels see it: its digits, its tables and its buffers."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from karray import lang
+from karray.kernels.common.tile_sort import DIGITS
 from karray.kernels.sort.keys import Elements, Rows, Words
 from karray.lang import ir
 from karray.lang.intrinsics.items import unravel
@@ -14,8 +15,6 @@ from karray.lang.values.arrays import KernelArray
 from karray.lang.values.convert import as_index, cast
 from karray.lang.values.symbol import primitive, select
 from karray.launch.arguments import Size
-
-DIGITS = 256
 
 
 class Part(NamedTuple):
@@ -37,6 +36,13 @@ class Route(NamedTuple):
     runs: Any
     to_spare: Any
     is_last: Any
+
+
+@lang.function
+def _write_each(write: Callable[[Any, Any], None], places: Any, values: Any, wanted: Any) -> None:
+    for place, value, is_wanted in zip(places, values, wanted, strict=True):
+        if is_wanted:
+            write(place, value)
 
 
 class Pass(NamedTuple):
@@ -93,23 +99,26 @@ class Pass(NamedTuple):
         return self.rows.number * self.rows.length * as_index(second)
 
     @lang.function
-    def column(self, route: Route, part: Part, place: Any) -> Any:
-        """The original column of the element that is now at `place`, if the sort is indexed."""
+    def columns_at(self, route: Route, part: Part, places: Sequence[Any]) -> list[Any]:
+        """The original columns of the elements that are now at `places`, if the sort is indexed."""
         if (self.byte > 0) & (self.rows.indexed != 0):
-            return self.columns[self._half(~route.to_spare) + place]
-        return cast(place - part.start, self.columns.dtype)
+            return [self.columns[self._half(~route.to_spare) + place] for place in places]
+        return [cast(place - part.start, self.columns.dtype) for place in places]
 
     @lang.function
-    def write(self, route: Route, place: Any, element: Words, column: Any) -> None:
+    def write(self, route: Route, places: Any, elements: Any, wanted: Any = (True,)) -> None:
         if route.to_spare:
-            self.spare.write(place, element)
+            _write_each(self.spare.write, places, elements, wanted)
         else:
-            self.rows.result.write(place, element)
-        if self.rows.indexed:
-            if route.is_last:
-                self.rows.order[place] = column
-            else:
-                self.columns[self._half(route.to_spare) + place] = column
+            _write_each(self.rows.result.write, places, elements, wanted)
+
+    @lang.function
+    def write_columns(self, route: Route, places: Any, columns: Any, wanted: Any = (True,)) -> None:
+        if route.is_last:
+            _write_each(self.rows.order.__setitem__, places, columns, wanted)
+        else:
+            places = [self._half(route.to_spare) + place for place in places]
+            _write_each(self.columns.__setitem__, places, columns, wanted)
 
     @lang.function
     def prefetch(self, route: Route, place: Any) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 
 from karray import lang
 from karray.backends.base import Limits
+from karray.kernels.common.tile_sort import DIGITS
 from karray.kernels.sort.keys import Ordering
-from karray.kernels.sort.radix_pass import DIGITS
 from karray.lang import ir
 from karray.lang.intrinsics.items import unravel
 from karray.lang.values import memory

@@ -126,6 +126,13 @@ def local_array(length: int, like: Any) -> Records:
     return _scratch("local", length, like)
 
 
+def local_pointer(length: int, dtype: ir.DType) -> Pointer:
+    """Like `local_array`, for scalars that items also update atomically."""
+    pointer = Pointer(dtype, "local", length)
+    current().kernel.scratch.append(pointer.buffer)
+    return pointer
+
+
 def barrier() -> None:
     """Wait until every item of the workgroup is here and its local writes are visible."""
     current().append(ir.Barrier())
