@@ -114,3 +114,15 @@ def test_outputs_that_share_a_value_have_the_bits_of_those_that_do_not(imitated)
     shared = np.array(fused.sum(1))
     ka.evaluate(stored)
     assert_same(stored.sum(1), shared)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "u1"])
+@pytest.mark.parametrize("length", [128, 131])
+@pytest.mark.parametrize("part", [np.s_[:-1], np.s_[1:], np.s_[:0:-1]], ids=str)
+def test_rows_are_written_in_packs_however_they_are_aligned(imitated, dtype, length, part):
+    def shifted(xp, a, out):
+        out[:, part] = a[:, :-1] - a[:, :-1].min(1, keepdims=True)
+        return out
+
+    a, out = (sample((19, length), dtype, seed) for seed in range(2))
+    assert [launch.name for launch in compare(shifted, a, out).launches] == ["rows_in_teams"]

@@ -10,7 +10,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from karray import lang
-from karray.kernels.common.fused import Fused, Operand, bind, scale_of, stride_classes, vector_lanes
+from karray.kernels.common.fused import (
+    Fused,
+    Operand,
+    bind,
+    scale_of,
+    store,
+    stride_classes,
+    vector_lanes,
+)
+from karray.kernels.common.packs import aligned, pack_length
 from karray.kernels.common.problem import CHEAP, Apply, Problem, Reduced
 from karray.kernels.monoids.siblings import Siblings, siblings_of
 from karray.kernels.reduce import reducers, splitting
@@ -20,6 +29,7 @@ from karray.kernels.reduce.splitting import Walk, sizes
 from karray.lang import ir
 from karray.lang.intrinsics.items import unravel
 from karray.lang.values import memory
+from karray.lang.values.convert import as_index
 from karray.launch.arguments import Size
 from karray.launch.engine import Request, Schedule
 from karray.launch.geometry import ceil_div
@@ -57,6 +67,7 @@ class Program(NamedTuple):
     outputs: tuple[Operand, ...]
     vary: tuple[bool, ...]
     length: Any
+    pack: int
 
     def reduce(self, row: Any, fold: Any) -> dict[int, Any]:
         """Run each pass with `fold(source, monoid, division)`, and return the terms now known."""
@@ -74,12 +85,29 @@ class Program(NamedTuple):
             known.update({number: Operand(copy, 0, along) for number, copy in copies.items()})
         return known
 
+    def _ending(self, known: dict[int, Any], varying: bool) -> tuple[Fused, list[Operand]]:
+        """The outputs that vary along the row, or the others, and the expression for them."""
+        chosen = [n for n, varies in enumerate(self.vary) if varies == varying]
+        fused = restricted(self.fused, [self.fused.results[n] for n in chosen], known)
+        return fused, [self.outputs[n] for n in chosen]
+
     def write(self, known: dict[int, Any], varying: bool, position: Any, *streaming: Any) -> None:
-        each = zip(self.fused.results, self.outputs, self.vary, strict=True)
-        if chosen := [(result, output) for result, output, varies in each if varies == varying]:
-            values = restricted(self.fused, [n for n, _ in chosen], known).evaluate(position)
-            for (_, output), value in zip(chosen, values, strict=True):
-                output.write(position, value, *streaming)
+        if varying in self.vary:
+            fused, outputs = self._ending(known, varying)
+            store(outputs, position, fused.evaluate(position), *streaming)
+
+    @lang.function
+    def write_along(self, known: Any, row: Any, item: Any, items: Any, length: Any) -> None:
+        """Write one of a GPU's `items` shares of a row, in packs if the row is aligned for them."""
+        (fused, outputs), pack, done = self._ending(known, True), self.pack, as_index(0)
+        if pack > 1 and aligned([*fused.reads, *outputs], (*row, 0), pack):
+            done = length & -pack
+            for first in range(item * pack, done, items * pack):
+                results = zip(*fused.evaluate_pack((*row, first), pack), strict=True)
+                for output, values in zip(outputs, results, strict=True):
+                    output.write_pack((*row, first), values)
+        for column in range(done + item, length, items):
+            self.write(known, True, (*row, column))
 
 
 @lang.function
@@ -122,8 +150,7 @@ def rows_in_teams(program: Program, kept: Any, teams: Teams) -> None:
     if flat < rows and item == 0:
         program.write(known, False, (*row, 0))
     if any(program.vary):
-        for column in range(item, length, teams.size):
-            program.write(known, True, (*row, column))
+        program.write_along(known, row, item, teams.size, length)
 
 
 def _depths(problem: Problem) -> list[int]:
@@ -190,9 +217,9 @@ def schedule_rows(problem: Problem, walk: Walk, workgroup: int, tuning: Tuning) 
     terms = tuple(None if type(term) is Reduced else term for term in fused.terms)
     numbered = any(reduced.fold.is_numbered for reduced in everything)
     numbering = Operand(None, 0, stride_classes(walk.axes, -1)) if numbered else None
-    program = Program(
-        fused._replace(terms=terms), numbering, tuple(passes), outputs, vary, Size(walk.length)
-    )
+    pack = pack_length(problem, walk.folded[-1], tuning) if tuning.cooperative else 1
+    given = numbering, tuple(passes), outputs, vary, Size(walk.length), pack
+    program = Program(fused._replace(terms=terms), *given)
     kept_axes, scale = sizes(walk.kept), scale_of(problem)
     if tuning.cooperative:
         teams = reducers.teams_for(walk.length, packs, workgroup, passes[0].monoid)

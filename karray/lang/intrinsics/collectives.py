@@ -117,16 +117,16 @@ def team_reduce(op: Operator, value: Any, team: Any) -> Any:
         value = op(*((other, value) if lane & distance else (value, other)))
         distance *= 2
     shared = local_array(current().kernel.workgroup_bound, value)
-    if lane == 0:
-        shared[own] = value
-    barrier()
     count = unravel(team, (None, width))[0]
     if count > 1:
+        if lane == 0:
+            shared[own] = value
+        barrier()
         first = own & -count
         value = shared[first]
         for subgroup in range(first + 1, first + count):
             value = op(value, shared[subgroup])
-    barrier()  # In a loop, the next call overwrites the array.
+        barrier()  # In a loop, the next call overwrites the array.
     return value
 
 
