@@ -45,6 +45,10 @@ def _update_from_columns(a, b):
     return a
 
 
+def _squared_distances(a, b):
+    return ((a[..., None, :] - b) ** 2).sum(-1)
+
+
 def _minus(a, b):
     return a - b
 
@@ -71,6 +75,8 @@ CASES = {
         "f4",
         (1100, 4),
     ),
+    "distances": (_INTERLEAVED, _squared_distances, "i4", (7, 3), (1103, 3)),
+    "distances, in planes": (_INTERLEAVED, _squared_distances, "i4", (2, 21, 2), (2, 1, 1030, 2)),
     "columns, in place": (_INTERLEAVED, _update_from_columns, "f4", 1101, (1101, 3)),
 }
 

@@ -5,6 +5,7 @@ workgroup first copies the contiguous range that holds all of them into local me
 """
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 from karray import lang
@@ -26,7 +27,7 @@ from karray.launch.tuning import Tuning
 
 # The most elements of a range that one item copies. This is also the longest stride allowed.
 _COPIED = 16
-_MOST_RESULTS = 4
+_MOST_RESULTS, _MOST_ROWS = 4, 16
 
 
 class _Family(NamedTuple):
@@ -65,9 +66,21 @@ class _Family(NamedTuple):
         return {number: functools.partial(read, number) for number in self.numbers}
 
 
+class _Rows(NamedTuple):
+    """Each workgroup takes `together` of the `number` rows along the last axis but one."""
+
+    number: Any
+    together: Any
+
+
 @lang.function
-def map_interleaved(fused: Fused, outputs: Any, length: Any, families: Any, count: int) -> None:
-    """Each item computes `count` results, which lie one workgroup's size apart."""
+def map_interleaved(
+    fused: Fused, outputs: Any, length: Any, families: Any, count: int, rows: _Rows | None
+) -> None:
+    """Each item computes `count` results in a row, which lie one workgroup's size apart.
+
+    If `rows` is given, all rows read the same interleaved elements, as in a table of distances.
+    """
     (*outer, group), size, reads = lang.group_index(), lang.group_size(), fused.reads
     left, staged = group * size * count, {}
     width = min(size * count, length - left)
@@ -78,16 +91,24 @@ def map_interleaved(fused: Fused, outputs: Any, length: Any, families: Any, coun
     if own < width:
         columns = [own + ahead for ahead in range(0, size * count, size)]
         # Past the end, an item reads its first column again, so that no load waits on a branch.
-        loaded = [
-            [
-                staged[n](column) if n in staged else operand.read((*outer, left + column))
-                for n, operand in enumerate(reads)
+        sources = [select(column < width, column, own) for column in columns]
+        held = [{n: read(source) for n, read in staged.items()} for source in sources]
+
+        def write_row(row: Any) -> None:
+            loaded = [
+                [kept[n] if n in kept else x.read((*row, left + at)) for n, x in enumerate(reads)]
+                for at, kept in zip(sources, held, strict=True)
             ]
-            for column in [select(each < width, each, own) for each in columns]
-        ]
-        for column, results in zip(columns, [*map(fused.compute, loaded)], strict=True):
-            if column < width:
-                store(outputs, (*outer, left + column), results)
+            for column, results in zip(columns, [*map(fused.compute, loaded)], strict=True):
+                write = functools.partial(store, outputs, (*row, left + column), results)
+                choose(column < width, write, lambda: None)
+
+        if rows is None:
+            write_row(outer)
+        else:
+            first = outer[-1] * rows.together
+            for number in range(first, min(first + rows.together, rows.number)):
+                write_row((*outer[:-1], number))
 
 
 def _families(problem: Problem, axes: list[Axis]) -> list[_Family]:
@@ -119,7 +140,12 @@ def interleaved(
     size = fit_workgroup(item_bytes, limits, tuning)
     if length < size * count:
         return None
-    arguments = *bind(problem, axes), Size(length), tuple(families), count
+    rows = None
+    if outer and not any(axes[-2].strides[family.numbers[0]] for family in families):
+        groups = math.prod(outer) * ceil_div(length, size * count)
+        together = max(1, min(_MOST_ROWS, groups // tuning.saturating_groups))
+        rows, outer[-1] = _Rows(Size(outer[-1]), Size(together)), ceil_div(outer[-1], together)
+    arguments = *bind(problem, axes), Size(length), tuple(families), count, rows
     shape = (*outer, ceil_div(length, size * count) * size)
     options: dict[str, Any] = {"workgroup": (size,), "masked": False}
     return Request(map_interleaved, arguments, shape, **scale_of(problem), **options)
