@@ -231,9 +231,13 @@ def last_occurrences(keys: View, count: int) -> View:
         if is_sparse or not has_atomics(dtype, device):
             return _ends_of_sorted_runs(keys)
         numbers = recording.positions(shape, layout.dense_strides(shape), device)
-        # Only the entries that the keys name are touched, so few keys cost little.
-        latest = allocate(device, dtype, (count,), (1,))
-        scatter(latest, keys, dtype.type(0))
+        if count > _MOST_ENTRIES_PER_KEY * keys.size:
+            # Only the entries that the keys name are touched, so few keys cost little.
+            latest = allocate(device, dtype, (count,), (1,))
+            scatter(latest, keys, dtype.type(0))
+        else:
+            latest = recording.convert(dtype.type(0), dtype, (count,), device, (1,))
+            evaluate(latest.storage)
         scatter(latest, keys, numbers, how="max")
         found = gather(latest, keys, layout.dense_strides(shape))
         signature = _INDEX, _INDEX, ir.BOOL
