@@ -94,6 +94,8 @@ class CudaBackend(Backend):
             self.family, self.dlpack_device = "nvidia", (DLPACK_CUDA, index)
             architecture = self._architecture(10 * device["major"] + device["minor"])
             target = [f"--gpu-architecture={architecture}", *_NVRTC_OPTIONS]
+            # This leaves out declarations that no kernel uses, and a tenth of the time to compile.
+            target += ["--minimal"] * (nvrtc.getVersion() >= (12, 4))
         self._options = (*target, f"-DSUBGROUP_WIDTH={device['warpSize']}")
         self.limits = Limits(
             device["maxThreadsPerBlock"],
