@@ -83,6 +83,12 @@ def name_of(value: Any) -> str | None:
     return None
 
 
+def path_of(ufunc: np.ufunc) -> str:
+    """The dotted name under which a ufunc of NumPy's or SciPy's can be imported."""
+    name = name_of(ufunc) or ""
+    return name if name.startswith(SCIPYS) else f"numpy._core.umath.{ufunc.__name__}"
+
+
 @caches.memoized(1024)
 def _digest(code: CodeType, filename: str) -> bytes:
     # Later versions of marshal's format depend on reference counts, and so are not repeatable.

@@ -9,7 +9,7 @@ import numpy as np
 
 from karray import system
 from karray.api.random import sampling
-from karray.loops import known, runtime
+from karray.loops import runtime
 from karray.loops.blueprint import NUMBER_TYPES
 from karray.tiers import interpreter
 
@@ -25,11 +25,6 @@ def named(name: str) -> Any:
     """The object that a dotted name stands for. Any submodule in it must have been imported."""
     module, *attributes = name.split(".")
     return functools.reduce(getattr, attributes, importlib.import_module(module))
-
-
-def name_of_ufunc(ufunc: np.ufunc) -> str:
-    name = known.name_of(ufunc) or ""
-    return name if name.startswith(known.SCIPYS) else f"numpy._core.umath.{ufunc.__name__}"
 
 
 def address_of(routine: tuple[Any, ...], kept: list[Any]) -> int:

@@ -118,7 +118,7 @@ def inner_loop(
 ) -> None:
     codes = "".join(arrays.checked(dtype).char for dtype in signature)
     types = f"{codes[:-1]}->{codes[-1]}"
-    state, name = machine(), routines.name_of_ufunc(ufunc)
+    state, name = machine(), known.path_of(ufunc)
     if types not in ufunc.types or not routines.address_of(("ufunc", name, types, False), []):
         raise KernelError(f"{ufunc.__name__} has no loop for {types}")
     function, data = (state.routine("ufunc", name, types, x) for x in (False, True))

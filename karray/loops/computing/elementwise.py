@@ -13,7 +13,7 @@ from karray.lang.values import control, watch
 from karray.lang.values.convert import cast
 from karray.lang.values.narrowing import fitted
 from karray.lang.values.symbol import Symbol, is_python, select, types_of
-from karray.loops import known, routines
+from karray.loops import known
 from karray.loops.computing import arrays, calls, scalars
 from karray.loops.computing.arrays import Array, View
 from karray.loops.computing.machine import is_same, machine
@@ -72,7 +72,7 @@ def apply(ufunc: np.ufunc, *operands: Any) -> Any:
     signature = signature_of(lambda *types: ufunc.resolve_dtypes((*types, None)), operands)
     given = list(map(_as_operand, operands, signature))
     shapes = [x.shape for x in given if isinstance(x, Array)]
-    name = routines.name_of_ufunc(ufunc)
+    name = known.path_of(ufunc)
     operation = None if name.startswith(known.SCIPYS) else OPERATIONS.get(ufunc.__name__)
     if operation and operation.has_numpys_bits(signature) and operation.is_defined(signature):
         if not shapes:
