@@ -148,7 +148,8 @@ def test_clearing_frees_idle_memory_and_leaves_arrays_as_they_are(device):
     ka.clear_caches()
     # CuPy's pool cannot free the rest of a block that it has split for an array that still lives.
     held_by_others = idle_bytes(device) if str(device).startswith("cuda") else 0
-    a = sample(50_000 + held_by_others)
+    # This fits in no such rest, and is too large for `cuda` to keep outside the pool.
+    a = sample(200_000 + held_by_others // 8)
     x = ka.array(a)
     pending = x + 1
     ka.evaluate(x + 2)
