@@ -33,8 +33,11 @@ LONGEST_ROW = 2**_MARK_SHIFT - 1
 _TILE_ALONE, _UP_TO_TILE = 1, 2
 # Each part's counts are read again by a single workgroup, so the parts are few and long.
 _GROUPS_PER_PART, _LEAST_TILES_PER_PART = 8, 4
-# Dozens of tiles start while one load is under way, so a look-back loads this many notes together.
-_WINDOW = 8
+# A look-back loads this many notes together. On an H200, a sort of 2**27 float32 took 3.3 ms with
+# 1, 3.1 with 2 or 3, and 3.9 with 8.
+_WINDOW = 2
+# All tiles wait for a row's first, which therefore loads this many parts' counts together.
+_PARTS_AHEAD = 8
 
 
 class Ledger(NamedTuple):
@@ -109,8 +112,8 @@ def _look_back(
     final = select(route.to_spare, as_index(_UP_TO_TILE + 1), _UP_TO_TILE)
     if tile.number == 0:
         last = (tile.row + 1) * ledger.parts - 1
-        for first in range(tile.row * ledger.parts, last + 1, _WINDOW):
-            for task in [first + n for n in range(_WINDOW)]:
+        for first in range(tile.row * ledger.parts, last + 1, _PARTS_AHEAD):
+            for task in [first + n for n in range(_PARTS_AHEAD)]:
                 below = ledger.below[ledger.cell(np.minimum(task, last), sweep.byte, digit)]
                 before += select(task <= last, as_index(below), 0)
     else:
