@@ -52,7 +52,8 @@ class Tile:
         self.digits = [item * (DIGITS // size) + n for n in range(DIGITS // size)]
         self._teams, self._own_counters = size // width, team * DIGITS
         # The counters and the elements that are being moved take turns in this array.
-        self.words = memory.local_pointer(max(self._teams * DIGITS, self.length), ir.UINT32)
+        words = max(self._teams * DIGITS, self.length)
+        self.words = memory.scratch_pointer("local", words, ir.UINT32)
 
     def sort(self, digits: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
         """Find the sorted order of the elements, given the digit of each of this item's.

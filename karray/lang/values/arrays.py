@@ -11,7 +11,7 @@ from karray.lang import ir
 from karray.lang.errors import KernelError, Location
 from karray.lang.ir.builder import current
 from karray.lang.values.convert import as_index, cast, holds
-from karray.lang.values.memory import Pointer
+from karray.lang.values.memory import Pointer, scratch_pointer
 from karray.lang.values.symbol import Symbol, constant, select, wrap
 from karray.lang.values.varying import Varying
 
@@ -199,8 +199,7 @@ def _scratch(space: ir.Space, shape: Any, dtype: Any) -> KernelArray:
             f"a private array may take {PRIVATE_BYTES} bytes, not {length * dtype.itemsize}; "
             "pass an array with a row for each item"
         )
-    pointer = Pointer(dtype, space, length)
-    current().kernel.scratch.append(pointer.buffer)
+    pointer = scratch_pointer(space, length, dtype)
     return KernelArray.dense(pointer, extents)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from karray.lang import ir
 from karray.lang.errors import KernelError
 from karray.lang.ir.builder import current
-from karray.lang.ir.trees import leaves, map_branches
+from karray.lang.ir.trees import map_branches
 from karray.lang.values.convert import cast, from_stored, stored_dtypes, to_stored
 from karray.lang.values.records import Record, field_bytes
 from karray.lang.values.symbol import Symbol, common_dtype, wrap
@@ -106,14 +106,20 @@ def _map_elements(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     return map_branches(lambda *branches: _map_elements(function, *branches), tree, *others)
 
 
+def scratch_pointer(space: ir.Space, length: int, dtype: ir.DType) -> Pointer:
+    """Uninitialised elements in local or private memory, which the kernel then declares."""
+    pointer = Pointer(dtype, space, length)
+    current().kernel.scratch.append(pointer.buffer)
+    return pointer
+
+
 def _scratch(space: ir.Space, length: int, like: Any) -> Records:
     def pointer_for(element: Any) -> Pointer:
         structured = isinstance(element, Record | np.void)
-        return Pointer(element.dtype if structured else common_dtype(element), space, length)
+        dtype = element.dtype if structured else common_dtype(element)
+        return scratch_pointer(space, length, dtype)
 
-    pointers = _map_elements(pointer_for, like)
-    current().kernel.scratch.extend(pointer.buffer for pointer in leaves(pointers))
-    return Records(pointers)
+    return Records(_map_elements(pointer_for, like))
 
 
 def private_array(length: int, like: Any) -> Records:
@@ -124,13 +130,6 @@ def private_array(length: int, like: Any) -> Records:
 def local_array(length: int, like: Any) -> Records:
     """An uninitialised array shared by the workgroup, of values with the types of `like`."""
     return _scratch("local", length, like)
-
-
-def local_pointer(length: int, dtype: ir.DType) -> Pointer:
-    """Like `local_array`, for scalars that items also update atomically."""
-    pointer = Pointer(dtype, "local", length)
-    current().kernel.scratch.append(pointer.buffer)
-    return pointer
 
 
 def barrier() -> None:
