@@ -4,6 +4,7 @@ cimport cython
 cdef class Gate:
     cdef object _inspect, _route
     cdef void *_known[1024]
+    cdef void *_relays[256]
 
     cpdef trust(self, x)
     cpdef divert(self, x, route)

@@ -32,13 +32,17 @@ cdef extern from *:
 
     #define ITEMS_OF(tuple) (((PyTupleObject *)(tuple))->ob_item)
 
-    enum { KINDS_KNOWN = 1024, MOST_LENT = 12, OF_INSTANCES = 1, DIVERTED = 2 };
+    enum { KINDS_KNOWN = 1024, RELAYS_KEPT = 256, MOST_LENT = 12, OF_INSTANCES = 1, DIVERTED = 2 };
     enum { START, GATE, PLAIN, LEND, RECEIVE, WATCHERS };
     typedef struct {
         PyObject_HEAD
         void *methods;
-        PyObject *inspect, *route, *known[KINDS_KNOWN];
+        PyObject *inspect, *route, *known[KINDS_KNOWN], *relays[RELAYS_KEPT];
     } GateFields;
+    typedef struct {
+        PyObject_HEAD
+        PyObject *gate;
+    } TrustedFields;
     typedef struct {
         PyObject_HEAD
         PyObject *target, *route;
@@ -86,12 +90,12 @@ cdef extern from *:
 
     #define HELD(kind) ((PyObject *)((size_t)(kind) & ~(size_t)(OF_INSTANCES | DIVERTED)))
     #define KIND_OF(x) Py_NewRef(HELD(tagged_kind(x)))
+    #define HASH_OF(x, way) ((size_t)(x) * 0x9E3779B97F4A7C15ull >> (40 + 12 * (way)))
     /* A kind has two places. With one, two kinds of a hot loop would now and then evict each other. */
-    #define PLACE_OF(gate, kind, way) (((GateFields *)(gate))->known \
-        + ((size_t)(kind) * 0x9E3779B97F4A7C15ull >> (40 + 12 * (way))) % KINDS_KNOWN)
+    #define PLACE_OF(gate, kind, way) (((GateFields *)(gate))->known + HASH_OF(kind, way) % KINDS_KNOWN)
 
     /* A debugger that steps into the user's call must not land in the boundary's own code. */
-    static PyObject *call_untraced(PyObject *function, PyObject **args, size_t count) {
+    static Py_NO_INLINE PyObject *call_untraced(PyObject *function, PyObject **args, size_t count) {
         PyThreadState *thread = PyThreadState_Get();
         PyThreadState_EnterTracing(thread);
         PyObject *result = PyObject_Vectorcall(function, args, count, NULL);
@@ -99,19 +103,50 @@ cdef extern from *:
         return result;
     }
 
-    static Py_NO_INLINE PyObject *pass_untrusted(PyObject *gate, PyObject *x, int is_diverted) {
-        if (is_diverted) return new_relay(x, ((GateFields *)gate)->route);
-        return call_untraced(((GateFields *)gate)->inspect, &x, 1);
+    /* Whether keeping an object keeps nothing alive but a module, or a kind that is kept anyway. */
+    static inline int is_lasting(PyObject *x, size_t kind) {
+        if (PyFunction_Check(x)) {
+            /* Only code at the top level of a module has its name as its qualified name. */
+            PyCodeObject *code = (PyCodeObject *)PyFunction_GET_CODE(x);
+            return code->co_name == code->co_qualname;
+        }
+        return (PyObject *)kind == x || (PyCFunction_CheckExact(x) && PyModule_CheckExact(HELD(kind)));
+    }
+
+    /* Making and freeing a relay would add a fifth to the time of a short function. */
+    static Py_NO_INLINE PyObject *relay_for(GateFields *gate, PyObject *x, size_t kind) {
+        PyObject **kept = gate->relays + HASH_OF(x, 0) % RELAYS_KEPT;
+        if (HAS_GIL && *kept && ((RelayFields *)*kept)->target == x) return Py_NewRef(*kept);
+        PyObject *made = new_relay(x, gate->route);
+        if (HAS_GIL && made && is_lasting(x, kind)) Py_XSETREF(*kept, Py_NewRef(made));
+        return made;
     }
 
     /* Most objects are instances, so that kind is tried before the object's own is worked out. */
-    static PyObject *pass_gate(PyObject *gate, PyObject *x) {
+    static inline int is_trusted_instance(PyObject *gate, PyObject *x) {
         size_t kind = (size_t)Py_TYPE(x) | OF_INSTANCES;
-        if ((size_t)LOAD_POINTER(PLACE_OF(gate, kind, 0)) == kind) return Py_NewRef(x);
-        kind = (size_t)tagged_kind(x);
+        return (size_t)LOAD_POINTER(PLACE_OF(gate, kind, 0)) == kind;
+    }
+
+    static PyObject *pass_gate(PyObject *gate, PyObject *x) {
+        if (is_trusted_instance(gate, x)) return Py_NewRef(x);
+        size_t kind = (size_t)tagged_kind(x);
         size_t known = (size_t)LOAD_POINTER(PLACE_OF(gate, kind, 0));
         if ((known & ~(size_t)DIVERTED) != kind) known = (size_t)LOAD_POINTER(PLACE_OF(gate, kind, 1));
-        return known == kind ? Py_NewRef(x) : pass_untrusted(gate, x, known == (kind | DIVERTED));
+        if (known == kind) return Py_NewRef(x);
+        if (known == (kind | DIVERTED)) return relay_for((GateFields *)gate, x, kind);
+        return call_untraced(((GateFields *)gate)->inspect, &x, 1);
+    }
+
+    static Py_NO_INLINE int passes_unchanged(PyObject *gate, PyObject *x) {
+        PyObject *passed = pass_gate(gate, x);
+        Py_XDECREF(passed);
+        return passed ? passed == x : -1;
+    }
+
+    static int is_trusted(PyObject *trusted, PyObject *x) {
+        PyObject *gate = ((TrustedFields *)trusted)->gate;
+        return is_trusted_instance(gate, x) ? 1 : passes_unchanged(gate, x);
     }
 
     static void note_kind(PyObject *gate, PyObject *x, int is_diverted) {
@@ -134,6 +169,7 @@ cdef extern from *:
             PyObject *former = EXCHANGE_POINTER(((GateFields *)gate)->known + n, NULL);
             Py_XDECREF(HELD(former));
         }
+        for (int n = 0; n < RELAYS_KEPT; n++) Py_CLEAR(((GateFields *)gate)->relays[n]);
     }
 
     static PyObject *operations;
@@ -148,16 +184,23 @@ cdef extern from *:
         return 1;
     }
 
-    static int are_plain(PyObject *kinds, PyObject *const *items, Py_ssize_t count, int depth) {
+    static Py_NO_INLINE int is_plain_object(PyObject *kinds, PyObject *x, int depth);
+
+    static inline int are_plain(PyObject *kinds, PyObject *const *items, Py_ssize_t count, int depth) {
         for (Py_ssize_t n = 0; n < count; n++) {
             PyObject *x = items[n];
-            if (PyLong_CheckExact(x) || PyFloat_CheckExact(x) || PyBool_Check(x)) continue;
-            if (is_short_list_of_numbers(x)) continue;
-            if (PyTuple_CheckExact(x) && depth && PyTuple_GET_SIZE(x) < 16) {
-                if (!are_plain(kinds, ITEMS_OF(x), PyTuple_GET_SIZE(x), depth - 1)) return 0;
-            } else if (PySet_Contains(kinds, (PyObject *)Py_TYPE(x)) != 1) return PyErr_Clear(), 0;
+            int is_number = PyLong_CheckExact(x) || PyFloat_CheckExact(x) || PyBool_Check(x);
+            if (!is_number && !is_plain_object(kinds, x, depth)) return 0;
         }
         return 1;
+    }
+
+    static int is_plain_object(PyObject *kinds, PyObject *x, int depth) {
+        if (is_short_list_of_numbers(x)) return 1;
+        if (PyTuple_CheckExact(x) && depth && PyTuple_GET_SIZE(x) < 16)
+            return are_plain(kinds, ITEMS_OF(x), PyTuple_GET_SIZE(x), depth - 1);
+        int is_found = PySet_Contains(kinds, (PyObject *)Py_TYPE(x));
+        return is_found < 0 ? (PyErr_Clear(), 0) : is_found;
     }
 
     /* Steals the reference to the result, so that `finish` can tell who else holds it. The first
@@ -218,6 +261,19 @@ cdef extern from *:
         return NULL;
     }
 
+    /* A callback tells from its caller's frame that a Python function has called it. Compiled code
+       has no frame, so the user's frame is marked instead. */
+    static inline PyObject *call_library(PyObject *function, PyObject *const *args, size_t count,
+                                         PyObject *names) {
+        if (PyFunction_Check(function))
+            return ((PyFunctionObject *)function)->vectorcall(function, args, count, names);
+        void **innermost = &relaying, *outer = *innermost;
+        *innermost = PyEval_GetFrame();
+        PyObject *result = PyObject_Vectorcall(function, args, count, names);
+        *innermost = outer;
+        return result;
+    }
+
     /* The arguments are as in a vectorcall. The first `skipped` of them do not cross. */
     static inline PyObject *run_relay(PyObject *self, PyObject *function, PyObject *const *args,
                                       size_t flagged_count, PyObject *names, int skipped) {
@@ -228,10 +284,7 @@ cdef extern from *:
             int is_plain = are_plain(ON_ROUTE(self, PLAIN), args + skipped, total - skipped, 2);
             Py_ssize_t done = is_plain ? 0 : lend_each(self, function, args, total, skipped, lent);
             if (is_plain || done == total) {
-                void **innermost = &relaying, *outer = *innermost;
-                *innermost = PyEval_GetFrame();
-                x = PyObject_Vectorcall(function, is_plain ? args : lent, count, names);
-                *innermost = outer;
+                x = call_library(function, is_plain ? args : lent, count, names);
                 if (x && (Py_IS_TYPE(x, array_type) || PyTuple_Check(x) || PyList_CheckExact(x) || PyDict_CheckExact(x)))
                     x = finished(ON_ROUTE(self, RECEIVE), x, args + skipped, lent + skipped, is_plain ? 0 : total - skipped);
             }
@@ -299,17 +352,19 @@ cdef extern from *:
         return found;
     }
 
-    static int complete(PyTypeObject *gate, PyTypeObject *relay, PyTypeObject *array,
-                        PyObject *given_operations) {
+    static int complete(PyTypeObject *gate, PyTypeObject *trusted, PyTypeObject *relay,
+                        PyTypeObject *array, PyObject *given_operations) {
         static PyNumberMethods numbers = {EACH_OPERATOR(OPERATOR_SLOT) .nb_power = relay_power};
         static PyMappingMethods subscripts = {NULL, relay_getitem, relay_setitem};
         static PyMappingMethods passing = {NULL, pass_gate, NULL};
-        if (gate->tp_basicsize != sizeof(GateFields) || relay->tp_basicsize != sizeof(RelayFields)) {
+        static PySequenceMethods testing = {.sq_contains = is_trusted};
+        if (gate->tp_basicsize != sizeof(GateFields) || trusted->tp_basicsize != sizeof(TrustedFields)
+            || relay->tp_basicsize != sizeof(RelayFields)) {
             PyErr_SetString(PyExc_TypeError, "gates and relays do not have the expected fields");
             return -1;
         }
         operations = Py_NewRef(given_operations), relay_type = relay;
-        gate->tp_as_mapping = &passing;
+        gate->tp_as_mapping = &passing, trusted->tp_as_sequence = &testing;
         array_type = array, relay->tp_dealloc = discard_relay;
         relay->tp_vectorcall_offset = offsetof(RelayFields, call);
         relay->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
@@ -321,12 +376,12 @@ cdef extern from *:
     """
     void *relaying
     object KIND_OF(object x)
-    object pass_gate(PyObject *gate, object x)
     void note_kind(object gate, object x, bint is_diverted)
     object new_relay(object target, object route)
     void forget_kinds(object gate)
     int complete(
-        PyTypeObject *gate, PyTypeObject *relay, PyTypeObject *array, object operations
+        PyTypeObject *gate, PyTypeObject *trusted, PyTypeObject *relay, PyTypeObject *array,
+        object operations,
     ) except -1
 
 
@@ -360,9 +415,6 @@ cdef class Trusted:
     def __init__(self, gate):
         self._gate = gate
 
-    def __contains__(self, x):
-        return pass_gate(<PyObject *>self._gate, x) is x
-
     def __reduce__(self):
         return tuple, ()
 
@@ -386,6 +438,7 @@ _RELAYED = "add sub mul truediv floordiv mod matmul and or xor lshift rshift pow
 _RELAYED += " getitem setitem delitem"
 complete(
     <PyTypeObject *>Gate,
+    <PyTypeObject *>Trusted,
     <PyTypeObject *>Relay,
     <PyTypeObject *>np.ndarray,
     (*[getattr(operator, f"__{name}__") for name in _RELAYED.split()], setattr),

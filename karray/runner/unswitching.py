@@ -19,8 +19,8 @@ from karray.loops.syntax import Loop, blocks_of
 from karray.runner.inference import FUNCTIONS
 from karray.runner.summaries import Summaries, Summary
 
-# A test costs as much as this many gates.
-_TEST = 2
+# A test costs as much as this many gates, with its jump and the code that it repeats.
+_TEST = 1.5
 _MOST_LINES = 150
 _EVALUATED_FIRST = "generators", "iter", "test", "func", "left", "operand", "value"
 

@@ -373,6 +373,15 @@ def case_a_local_class_is_not_kept_alive():
     return [reference() is None for reference in references]
 
 
+def case_a_librarys_closure_is_not_kept_alive():
+    def trial(make):
+        function = make()
+        function(), function()
+        return weakref.ref(function)
+
+    return [trial(make)() is None for make in library.FUNCTION_MAKERS]
+
+
 def case_an_array_that_comes_back_twice_is_one():
     x = ramp()
     first, second = pickle.loads(pickle.dumps([x, x]))

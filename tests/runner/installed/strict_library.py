@@ -1,6 +1,7 @@
 """Tests install a copy of this. Like compiled code, it takes nothing but NumPy's own arrays."""
 
 import collections
+import functools
 import pickle
 import sys
 import warnings
@@ -15,6 +16,19 @@ def strict(x):
     if type(x) is not np.ndarray:
         raise TypeError(f"not an array: {type(x)}")
     return x
+
+
+def _closure():
+    data = np.ones(2)
+    return lambda: data.size
+
+
+def _with_default():
+    data = np.ones(2)
+    return functools.wraps(strict)(lambda x=data: x.size)
+
+
+FUNCTION_MAKERS = _closure, _with_default
 
 
 def total(*arrays, **named):
