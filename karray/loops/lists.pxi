@@ -59,8 +59,8 @@ cdef inline int _place_of(x) noexcept:
     cdef int place
     if type(x) is float:
         return 2
-    for place in range(len(_TYPES)):
-        if type(x) is _TYPES[place]:
+    for place in range(PyTuple_GET_SIZE(_TYPES)):
+        if <PyObject *>Py_TYPE(x) == PyTuple_GET_ITEM(_TYPES, place):
             return place
     return -1
 

@@ -12,9 +12,9 @@ from cpython.contextvars cimport PyContextVar_Reset, PyContextVar_Set
 from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear, PyErr_Occurred
 from cpython.list cimport PyList_GET_SIZE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.object cimport PyObject, PyTypeObject
+from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memcpy
@@ -113,8 +113,10 @@ cdef extern from *:
         return state->c_tracefunc || state->c_profilefunc;
     }
 
-    static Py_ssize_t length_of(PyObject *sequence) {
-        Py_ssize_t length = PyObject_Size(sequence);
+    static inline Py_ssize_t length_of(PyObject *sequence) {
+        if (PyList_CheckExact(sequence) || PyTuple_CheckExact(sequence)) return Py_SIZE(sequence);
+        lenfunc measure = PyRange_Check(sequence) ? PyRange_Type.tp_as_sequence->sq_length : PyObject_Size;
+        Py_ssize_t length = measure(sequence);
         return length < 0 ? (PyErr_Clear(), PY_SSIZE_T_MAX) : length;
     }
 
@@ -366,8 +368,17 @@ cdef inline bint _is_indexed(x) except -1:
         return True
     if _is_row(x):
         # Counting costs a little, so a short list, or one of other things, is left alone.
-        return len(x) > _LONGEST_UNCOUNTED and (_is_row(x[0]) or _place_of(x[0]) >= 0)
+        if length_of(x) <= _LONGEST_UNCOUNTED:
+            return False
+        first = (<list>x)[0] if type(x) is list else (<tuple>x)[0]
+        return _is_row(first) or _place_of(first) >= 0
     return handles.is_array(x) or type(x) is _ndarray or type(x) is str
+
+
+# These take tuples that `runner/loop_sites.py` has built, so their indices need no checks.
+@cython.boundscheck(False)
+cdef inline _part(given, Py_ssize_t place):
+    return (<tuple>given)[place]
 
 
 cdef _iterable(given, int depth):
@@ -379,14 +390,18 @@ cdef _iterable(given, int depth):
     if depth == 0:
         return given
     if depth == 1:
-        return PyObject_Vectorcall(given[0], PySequence_Fast_ITEMS(given) + 1, len(given) - 1, NULL)
+        return PyObject_Vectorcall(
+            _part(given, 0), PySequence_Fast_ITEMS(given) + 1, PyTuple_GET_SIZE(given) - 1, NULL
+        )
+    if PyTuple_GET_SIZE(given) == 2:
+        return _part(given, 0)(_iterable(_part(given, 1), depth - 1))
     return given[0](*given[1:-1], _iterable(given[-1], depth - 1))
 
 
 cdef inline _last_of(given, int depth):
     """The innermost of what `_iterable` combines. No loop over them all has more items than it."""
     for _ in range(depth):
-        given = (<tuple>given)[1 if given[0] is enumerate else -1]
+        given = _part(given, 1 if _part(given, 0) is enumerate else -1)
     return given
 
 
@@ -394,17 +409,18 @@ cdef bint _is_resumable(given, int depth) except -1:
     cdef Py_ssize_t place
     if depth == 0:
         return _is_indexed(given)
-    if given[0] is enumerate:
-        if len(given) == 3:
-            return depth == 1 and _is_indexed(given[1]) and type(given[2]) is int
-    elif given[0] is reversed:
-        return depth == 1 and _is_indexed(given[-1]) and type(given[-1]) is not list
-    elif given[0] is not zip:
+    combine, last = _part(given, 0), _part(given, -1)
+    if combine is enumerate:
+        if PyTuple_GET_SIZE(given) == 3:
+            return depth == 1 and _is_indexed(_part(given, 1)) and type(last) is int
+    elif combine is reversed:
+        return depth == 1 and type(last) is not list and _is_indexed(last)
+    elif combine is not zip:
         return False
-    for place in range(1, len(given) - 1):
-        if not _is_indexed((<tuple>given)[place]):
+    for place in range(1, PyTuple_GET_SIZE(given) - 1):
+        if not _is_indexed(_part(given, place)):
             return False
-    return _is_resumable(given[-1], depth - 1)
+    return _is_resumable(last, depth - 1)
 
 
 cdef Py_ssize_t _reversed_length(given, int depth) except -2:
@@ -469,14 +485,18 @@ cdef class Site:
         place = self.number, self.depth, self.line, self.last_line, self.weight
         return Site, (self.source, self.filename, *place)
 
-    cdef inline observe(self):
-        if _stopwatches:
-            _observed.setdefault(self, self.native_turns)
+    cdef observe(self, given):
+        """Note that the loop has run during a profile. A `for` loop gives what it runs over."""
+        _observed.setdefault(self, self.native_turns)
+        if given is not _missing and not _is_resumable(given, self.depth):
+            self.note = "it does not run over a range, an array, a string or a list of numbers"
 
-    cdef inline turn(self):
-        self.observe()
+    cdef inline int turn(self) except -1:
+        if PyList_GET_SIZE(_stopwatches):
+            self.observe(_missing)
         if not self.is_off and self.count():
             self.attend(None)
+        return 0
 
     cdef inline void begin_run(self) noexcept:
         self.runs += 1
@@ -484,7 +504,8 @@ cdef class Site:
 
     def __pos__(self):
         self.begin_run()
-        self.observe()
+        if PyList_GET_SIZE(_stopwatches):
+            self.observe(_missing)
 
     def __neg__(self):
         self.turn()
@@ -502,22 +523,23 @@ cdef class Site:
 
     def __getitem__(self, given):
         global _interpreted, _worked
-        cdef Steps steps
         cdef Py_ssize_t length
-        self.observe()
-        if _stopwatches and not _is_resumable(given, self.depth):
-            self.note = "it does not run over a range, an array, a string or a list of numbers"
+        if PyList_GET_SIZE(_stopwatches):
+            self.observe(given)
         iterable = _iterable(given, self.depth) if self.depth else given
         if self.is_off or not (_is_resumable(given, self.depth) if self.depth else _is_indexed(given)):
             return iterable
         if self.pause or self.least_length or self.runs_to_end:
-            length = length_of(_last_of(given, self.depth))
+            length = length_of(_last_of(given, self.depth) if self.depth else given)
             if self.counted_whole(length):
                 _interpreted += length * self.weight
                 _worked += length * self.weight
                 return iterable
+        return self.counting(given, iterable)
+
+    cdef Steps counting(self, given, iterable):
+        cdef Steps steps = Steps.__new__(Steps)
         self.begin_run()
-        steps = Steps.__new__(Steps)
         steps.site, steps.given, steps.iterator = self, given, iter(iterable)
         steps.reversed_length = _reversed_length(given, self.depth)
         return steps
