@@ -1,4 +1,4 @@
-"""Pauses the garbage collector while long-lived objects are created, as during an import."""
+"""Pauses the garbage collector while karray creates many objects that are not garbage."""
 
 import contextlib
 import gc
@@ -12,9 +12,18 @@ def paused() -> Iterator[None]:
     try:
         yield
     finally:
-        if not gc.get_freeze_count():
-            # This moves every object to the oldest generation without scanning it.
-            gc.freeze()
-            gc.unfreeze()
         if was_enabled:
             gc.enable()
+
+
+@contextlib.contextmanager
+def creating_long_lived() -> Iterator[None]:
+    """Pause the collector, as for an import, and then count every object as old."""
+    with paused():
+        try:
+            yield
+        finally:
+            if not gc.get_freeze_count():
+                # This moves every object to the oldest generation without scanning it.
+                gc.freeze()
+                gc.unfreeze()

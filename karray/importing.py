@@ -86,7 +86,7 @@ def load_core(name: str) -> None:
     # Just before `PathFinder`, so that other finders still come first.
     if PathFinder in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder())
-    with collecting.paused():
+    with collecting.creating_long_lived():
         openblas.load_numpy()
         importlib.import_module(name)
 

@@ -28,6 +28,11 @@ _OF_NUMPY = """
 _OF_PYTHON = """
     abs all any bool complex divmod enumerate float int len max min pow range reversed round sum zip
 """
+_OF_ARRAYS = """
+    all any argmax argmin astype clip copy cumsum dot fill flatten max mean min nonzero prod ravel
+    reshape searchsorted std sum trace transpose var
+"""
+ARRAY_METHODS = frozenset(_OF_ARRAYS.split())
 _CALLED = {f"numpy.{name}" for name in _OF_NUMPY.split()}
 _CALLED |= {f"builtins.{name}" for name in _OF_PYTHON.split()}
 

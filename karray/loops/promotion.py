@@ -18,13 +18,14 @@ import time
 from types import CodeType, FrameType
 from typing import Any
 
+from karray import collecting
 from karray.backends import diskcache
 from karray.backends.cpu import jit, threads
 from karray.codegen.llvm_entry import ENTRY
 from karray.lang.errors import KernelError, Location
 from karray.launch import background, descriptions, timing
 from karray.launch.device import CPU
-from karray.loops import blueprint, routines, runtime, syntax
+from karray.loops import blueprint, other_threads, routines, runtime, syntax
 from karray.loops.blueprint import Blueprint
 from karray.loops.survey import DEEPEST_CALLS, Survey
 from karray.settings import settings
@@ -34,7 +35,8 @@ _OPERATION_NS = 30
 _COMPILING, _LOADING = 1_500_000, 2_000_000
 # The cost of each line of LLVM's source. Most loops have 300 to 1,200.
 _COMPILING_A_LINE, _LARGE_COMPILE = 4_000, 6_000_000
-# Code that may hand most iterations back to Python must be this many times as sure to pay.
+# A loop that may not compile, or may hand most iterations back to Python, must be this many times
+# as sure to pay. A trace that fails then costs under a tenth of the time that the loop has taken.
 _TIMES_IF_DOUBTFUL = 5
 # A loop with more nodes of syntax than this takes longer to compile, in proportion.
 _USUAL_SIZE = 300
@@ -86,7 +88,7 @@ class Record:
         self.traced: Any = None
         """A trace that waits until the loop has cost as much as compiling it will."""
         self.warm_at = time.perf_counter_ns()
-        self.may_be_large = self.is_timed = self.has_looked = False
+        self.may_be_large = self.is_timed = self.has_looked = self.is_doubtful = False
 
     def locals_in(self, frame: FrameType) -> dict[str, Any]:
         names = self.names & self.places.keys()
@@ -103,9 +105,15 @@ class Record:
         return diskcache.key_of(f"{fingerprint} {jit.identity()} {__debug__} {scipy}", text)
 
 
-def _stored(key: str | None) -> tuple[Any, ...]:
+def _stored(key: str | None) -> tuple[Any, ...] | None:
+    """A loop's latest blueprints. There are none if all of its traces have failed."""
     found = key and diskcache.read(key)
-    return marshal.loads(found) if found else ()
+    return marshal.loads(found) if found else None
+
+
+def _store(site: runtime.Site, *new: Any) -> None:
+    if (key := site.record.key(site)) and descriptions.still_hold():
+        diskcache.write(key, marshal.dumps((*new, *(_stored(key) or ()))[:_MOST_PROGRAMS]))
 
 
 def _may_lose_updates(site: runtime.Site, plan: Blueprint) -> bool:
@@ -156,9 +164,7 @@ def _compile(site: runtime.Site, source: str, plan: Blueprint) -> None:
         return
     site.heat, site.runs, site.pause = 0, 0, 0
     site.due = _COMPILING * (settings.compile == "hot")
-    if (key := site.record.key(site)) and descriptions.still_hold():
-        latest = (blueprint.as_tuples(plan), *_stored(key))[:_MOST_PROGRAMS]
-        diskcache.write(key, marshal.dumps(latest))
+    _store(site, blueprint.as_tuples(plan))
 
 
 def _survey(site: runtime.Site, frame: FrameType) -> Survey:
@@ -183,8 +189,10 @@ def _first_look(site: runtime.Site, frame: FrameType) -> None:
 
 
 def _load_stored(site: runtime.Site) -> None:
-    site.record.has_looked = True
-    for fields in _stored(site.record.key(site)):
+    record = site.record
+    stored = _stored(record.key(site))
+    record.has_looked, record.is_doubtful = True, stored == ()
+    for fields in stored or ():
         with contextlib.suppress(MemoryError):
             _install(site, blueprint.from_tuples(fields))
 
@@ -204,7 +212,7 @@ def _time_since_warm(site: runtime.Site) -> int:
 
 
 def _traced(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None) -> Any:
-    """Trace the loop. Returns a `root.Trace`, or None if it is refused.
+    """Trace the loop. Returns a `root.Trace`, or None if it is refused or has become doubtful.
 
     Tracing needs the GIL, so the program waits for it. It runs on another thread all the same,
     because it treats any exception as a reason not to compile, and so would swallow one from a
@@ -214,20 +222,28 @@ def _traced(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None) -
     values = record.locals_in(frame)
     cells = frozenset(name for name in values if record.places[name][1])
     given = values, cells, frame.f_globals, frame.f_builtins, steps and steps.given, site.depth
+    may_wait = settings.compile == "hot" and not (record.is_doubtful or record.compiled)
 
     def trace() -> None:
         try:
             if objection := survey.objection(DEEPEST_CALLS):
-                raise KernelError(*objection)
+                return _refuse(site, *objection)
+            if may_wait and survey.has_doubts(DEEPEST_CALLS):
+                record.is_doubtful = True
+                return None
             from karray.loops.tracing import root
 
             traced.append(root.trace(root.Request(record.loop, site.filename, *given)))
         except Exception as error:
             _refuse_for(site, error)
+            _store(site)
+        return None
 
-    if (thread := threads.started(trace, daemon=True)) is None:
-        return _refuse(site, "the system has no thread to spare")
-    thread.join()
+    # The tracer's many objects could set off a full collection, which may take longer than it does.
+    with collecting.paused() if other_threads.are_absent() else contextlib.nullcontext():
+        if (thread := threads.started(trace, daemon=True)) is None:
+            return _refuse(site, "the system has no thread to spare")
+        thread.join()
     return traced[0] if traced else None
 
 
@@ -271,6 +287,9 @@ def _consider(site: runtime.Site, frame: FrameType, steps: runtime.Steps | None)
         site.heat, site.runs = most, site.runs * most // site.heat
     cost = _COMPILING * max(record.size, _USUAL_SIZE) // _USUAL_SIZE + _loading()
     waits = _work_left(site, steps) > _TIMES_TO_WAIT * cost
+    if record.is_doubtful and not record.compiled:
+        cost *= _TIMES_IF_DOUBTFUL
+        waits = _work_left(site, steps) > cost
     if not record.has_looked and (waits or site.heat > min(_LOOKING, cost)):
         _load_stored(site)
     elif site.heat < cost and (site.programs or not waits):

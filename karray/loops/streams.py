@@ -35,6 +35,7 @@ _METHODS = {
     LEGACY: {*PARAMETERS, "randint", "choice", "rand", "randn", "random_sample"},
     PYTHON: {"random", "uniform", "expovariate", "randint", "randrange", "choice"},
 }
+METHOD_NAMES = frozenset().union(*_METHODS.values())
 _TWISTER_WORDS = 624
 
 

@@ -23,6 +23,7 @@ from karray.settings import settings
 _BYTECODE_PER_OPERATION, _NODES_PER_OPERATION = 8, 2
 DEEPEST_CALLS = 3
 _INDEXED = list, tuple, dict, str, range
+_METHODS = known.ARRAY_METHODS | streams.METHOD_NAMES | {"append", "conjugate", "item", "outer"}
 
 
 def _is_array(x: Any) -> bool:
@@ -46,6 +47,13 @@ def _holds_large(value: Any) -> bool:
     else:
         held = [value]
     return any(_is_array(x) and x.size >= _large() for x in held)
+
+
+def _is_numeric(value: Any) -> bool:
+    """Whether a value is a number, a string or an array, or a sequence that starts with one."""
+    for _ in range(DEEPEST_CALLS):
+        value = value[0] if type(value) in (list, tuple) and value else value
+    return type(value) in (*NUMBER_TYPES, list, tuple, str, range) or _is_array(value)
 
 
 class Survey:
@@ -139,6 +147,27 @@ class Survey:
                 if found := survey.objection(depth - 1):
                     return found
         return None
+
+    def _is_suspect(self, node: ast.AST) -> bool:
+        """Whether a node is of a kind that the tracer takes only in special cases."""
+        if type(node) is ast.Name and type(node.ctx) is ast.Store:
+            return (value := self._lookup(node.id)) is not MISSING and not _is_numeric(value)
+        if type(node) is ast.Compare:
+            return any(type(self._value_of(x)) is list for x in (node.left, *node.comparators))
+        if type(node) is ast.Call and type(node.func) is ast.Attribute:
+            return node.func.attr not in _METHODS and self._fixed_value_of(node.func) is MISSING
+        return False
+
+    def has_doubts(self, depth: int) -> bool:
+        """Whether a trace would probably fail, or give code that often goes back to Python."""
+        for statement in syntax.usual(self._statements):
+            nodes = list(syntax.evaluated_by(statement))
+            if syntax.objection(statement) or any(map(self._objection_to, nodes)):
+                return True
+            called = filter(None, map(self._of_call, nodes if depth else ()))
+            if any(map(self._is_suspect, nodes)) or any(x.has_doubts(depth - 1) for x in called):
+                return True
+        return False
 
     def _called(self) -> Iterator[Any]:
         """The program's functions that the loop calls, once per call site, and their arrays."""

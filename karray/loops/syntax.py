@@ -161,6 +161,17 @@ def is_seldom_run(branch: Sequence[ast.stmt], test: ast.expr) -> bool:
     return reports or type(branch[-1]) in (ast.Break, ast.Return, ast.Raise)
 
 
+def usual(statements: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    """The statements that are under no branch that `is_seldom_run`."""
+    for statement in statements:
+        yield statement
+        if isinstance(statement, Loop):
+            yield from usual(statement.body)
+        elif type(statement) is ast.If:
+            for branch in filter(None, (statement.body, statement.orelse)):
+                yield from () if is_seldom_run(branch, statement.test) else usual(branch)
+
+
 def leaving(statements: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
     """The `break` statements in a loop's body that belong to that loop."""
     for statement in statements:

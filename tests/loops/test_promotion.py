@@ -17,10 +17,11 @@ from scipy import special
 
 import karray as ka
 from bench.compiled_loops import QUICK
+from karray.backends import diskcache
 from karray.lang.errors import KernelError
 from karray.launch import background
 from karray.loops import blueprint, known, promotion, runtime
-from karray.loops.tracing import functions, inlining, root
+from karray.loops.tracing import functions, inlining, operations, root
 from karray.runner import loop_sites
 from karray.runner.line_profile import LineProfile
 from tests.loops.running import Program
@@ -137,11 +138,75 @@ def test_a_trace_that_gives_much_code_waits_until_compiling_it_is_repaid(when_ho
 
 @pytest.mark.parametrize(("test", "is_compiled"), [("i % 1000 == 999", True), ("i > 9", False)])
 def test_a_loop_that_may_keep_needing_python_must_run_for_longer(when_hot, test, is_compiled):
-    program = Program(f"i, seen = 0, set()\nwhile i < n:\n  i += 1\n  if {test}: seen.add(0)\n")
+    program = Program(f"i = 0\nwhile i < n:\n  i += 1\n  if {test}: big = i + 2**70\n")
     program.on_karray(n=700_000)
     background.wait()
     (site,) = program.sites
     assert (bool(site.programs), bool(site.record.traced)) == (is_compiled, not is_compiled)
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """For each trace: the loop's heat, in units of the usual, and whether the collector was on."""
+    found, sites, start, traced = [], [], promotion._traced, root.trace
+    monkeypatch.setattr(blueprint, "WARM", 100)
+    monkeypatch.setattr(promotion, "_COMPILING", 10_000)
+    monkeypatch.setattr(promotion, "_LOADING", 0)
+
+    def trace(request):
+        found.append((sites[-1].heat // 10_000, gc.isenabled()))
+        return traced(request)
+
+    monkeypatch.setattr(promotion, "_traced", lambda *args: sites.append(args[0]) or start(*args))
+    monkeypatch.setattr(root, "trace", trace)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("statement", "heat"),
+    [
+        ("x = a[i % 3] + a.sum() + box.size", 1),
+        ("row = rows[i % 2]; x = row[0] + measure(box)", 1),
+        ("if i % 500 == 0: seen.add(0)", 1),
+        ("if i > 9: seen.add(0)", 5),
+        ("x = note(i)", 5),
+        ("x = a.tolist()", 5),
+        ("x = rows[0].count(1)", 5),
+        ("each = boxes[i & 1]; x = each.size", 5),
+        ("x = rows != rows[0]", 5),
+    ],
+)
+def test_a_loop_that_is_unlikely_to_compile_waits_longer_for_its_trace(
+    when_hot, traces, statement, heat
+):
+    program = Program(
+        f"""
+        class Box: size = 2
+        def measure(box): return box.size
+        def note(i):
+            if i: seen.add(0)
+        i, a, box, seen, rows, boxes = 0, np.ones(3), Box(), set(), [[1], [2]], [Box(), Box()]
+        while i < 30_000:
+            i += 1
+            {statement}
+        """
+    )
+    assert not program.differences()
+    background.wait()
+    assert traces[0] == (heat, False) and gc.isenabled()
+
+
+def test_a_loop_whose_trace_has_failed_waits_longer_in_later_runs(
+    when_hot, traces, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(promotion.Record, "key", lambda *_: diskcache.key_of(str(tmp_path), ""))
+    for _ in range(2):
+        assert not Program("i = 0\nwhile i < 30_000:\n  i += 1\n  big = i + 2**70\n").differences()
+    assert [heat for heat, _ in traces] == [1, 5]
+
+
+def test_the_first_look_knows_which_methods_the_tracer_has():
+    assert set(operations._ARRAY_METHODS) == known.ARRAY_METHODS
 
 
 def test_a_while_that_cannot_be_compiled_is_not_counted_but_is_profiled(when_hot):
