@@ -1,12 +1,11 @@
-"""Gives karray to the user's own modules when they import numpy."""
+"""Installs the runner's hooks in a process, and in those that it starts."""
 
 import builtins
 import functools
 import gc
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from types import ModuleType
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,34 +15,8 @@ from karray.api.base import routing
 from karray.api.base.arrays import Array
 from karray.interop import as_numpy, hooks
 from karray.launch.device import Device, DeviceLike
-from karray.runner import boundary, loading, ownership, pickling
-from karray.runner.ownership import Owner
+from karray.runner import boundary, import_hook, loading, ownership, pickling
 from karray.settings import settings
-
-_python_import = builtins.__import__
-
-
-def _import(
-    name: str,
-    globals: Mapping[str, Any] | None = None,
-    locals: Mapping[str, Any] | None = None,
-    fromlist: Sequence[str] | None = (),
-    level: int = 0,
-) -> ModuleType:
-    try:
-        module = _python_import(name, globals, locals, fromlist, level)
-    except BaseException as error:
-        # Python's own import leaves no frame in a traceback.
-        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-        raise
-    if level or name.partition(".")[0] != "numpy":
-        return module
-    is_users = ownership.of_scope(globals or sys._getframe(1).f_globals) is Owner.USER
-    return as_numpy.facade(module) if is_users else module
-
-
-# Warnings skip the frames of such a file, so one that a module gives points at its importer.
-_import.__code__ = _import.__code__.replace(co_filename="<karray's importlib._bootstrap>")
 
 
 class _InChild:
@@ -83,7 +56,7 @@ def _adopt_special_functions() -> None:
 
 @functools.cache
 def _redirect() -> None:
-    builtins.__import__, settings.shadows = _import, True
+    builtins.__import__, settings.shadows = import_hook.redirected, True
     gc.callbacks.append(boundary.before_collection)
     _dispatch_on_arrays()
     native.outrank_scalars(Array)

@@ -203,6 +203,11 @@ cdef extern from *:
         return is_found < 0 ? (PyErr_Clear(), 0) : is_found;
     }
 
+    static inline int may_hold_arrays(PyObject *plain, PyObject *result) {
+        if (PyTuple_CheckExact(result) || PyList_CheckExact(result)) return !is_plain_object(plain, result, 2);
+        return Py_IS_TYPE(result, array_type) || PyTuple_Check(result) || PyDict_CheckExact(result);
+    }
+
     /* Steals the reference to the result, so that `finish` can tell who else holds it. The first
        `count` arguments and what was lent for them follow it in the box. */
     static PyObject *finished(PyObject *finish, PyObject *result, PyObject *const *args,
@@ -285,7 +290,7 @@ cdef extern from *:
             Py_ssize_t done = is_plain ? 0 : lend_each(self, function, args, total, skipped, lent);
             if (is_plain || done == total) {
                 x = call_library(function, is_plain ? args : lent, count, names);
-                if (x && (Py_IS_TYPE(x, array_type) || PyTuple_Check(x) || PyList_CheckExact(x) || PyDict_CheckExact(x)))
+                if (x && may_hold_arrays(ON_ROUTE(self, PLAIN), x))
                     x = finished(ON_ROUTE(self, RECEIVE), x, args + skipped, lent + skipped, is_plain ? 0 : total - skipped);
             }
             for (Py_ssize_t n = 0; n < done; n++) Py_DECREF(lent[n]);
