@@ -162,6 +162,8 @@ cpdef filled(shape, dtype, value, double limit):
     made = _new_array(dtype, rank, extents, NULL, NULL, 0)
     if is_zero:
         memset(cnp.PyArray_BYTES(<cnp.ndarray>made), 0, cnp.PyArray_NBYTES(<cnp.ndarray>made))
+    elif value is not None and not rank:
+        memcpy(cnp.PyArray_BYTES(<cnp.ndarray>made), &trial, (<cnp.dtype>dtype).itemsize)
     elif value is not None:
         PyArray_FillWithScalar(<cnp.ndarray>made, value)
     return made

@@ -10,6 +10,7 @@ import pytest
 
 import karray as ka
 from karray import native
+from karray.api.base import handles
 from tests.support import compiled_only, sample
 
 pytestmark = compiled_only
@@ -28,7 +29,7 @@ def _numpy_gets_small_work(configure):
 
 
 def shown(x):
-    x = x.host_array if type(x) is ka.Array else x
+    x = handles.in_memory(x) if type(x) is ka.Array else x
     return x.dtype, x.dtype.char, x.dtype.metadata, x.shape, x.strides, repr(x.tolist())
 
 
@@ -68,6 +69,27 @@ def test_numbers_are_promoted_and_converted_as_in_numpy():
         assert is_numpys_or_none(native.array_of_numbers(pair), np.array, pair), pair
     for x, dtype in itertools.product(NUMBERS, DTYPES):
         assert outcome(ka.array, (x,), dtype) == outcome(np.array, (x,), dtype), (x, dtype)
+        assert outcome(ka.asarray, x, dtype) == outcome(np.asarray, x, dtype), (x, dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_buffers_and_iterators_are_read_as_in_numpy(dtype):
+    for data, options in itertools.product(
+        [bytes(range(33)), bytearray(32), b""], [{}, {"offset": 1}, {"count": 1}]
+    ):
+        ours, numpys = (outcome(xp.frombuffer, data, dtype, **options) for xp in (ka, np))
+        assert ours == numpys
+    for items in [1, 0], [], [300, -1.5], ["a"]:
+        assert outcome(ka.fromiter, iter(items), dtype) == outcome(np.fromiter, iter(items), dtype)
+
+
+def test_an_array_over_a_buffer_is_not_read_late(configure):
+    data = bytearray(8)
+    x = ka.frombuffer(data, dtype="u1")
+    configure(small=0)
+    doubled = x * 2
+    data[0], x[1] = 3, 4
+    assert (doubled.tolist(), x[0], data[1]) == ([0] * 8, 3, 4)
 
 
 @pytest.mark.parametrize("key", [1, np.s_[::2], ..., np.array([True, False, True]), [2]])

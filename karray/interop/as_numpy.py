@@ -11,6 +11,7 @@ from typing import Any
 import numpy
 
 import karray
+from karray.api.base import handles
 from karray.api.base.arrays import Array, Ours, Scalar
 from karray.api.namespace.lazy_names import counterpart
 
@@ -29,8 +30,7 @@ class _EitherArray(abc.ABCMeta):
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         return Array(*args, **kwargs)
 
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return type(instance) is Array or issubclass(type(instance), numpy.ndarray)
+    __instancecheck__ = staticmethod(handles.is_either_array)
 
     def __subclasscheck__(cls, subclass: type) -> bool:
         return subclass is not Scalar and issubclass(subclass, Array)

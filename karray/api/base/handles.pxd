@@ -11,6 +11,7 @@ cdef object _ndarray, _array, _scalar, CPU, chosen_device
 cdef list running
 
 cpdef bint is_array(x) noexcept
+cpdef bint is_either_array(x) except -1
 cpdef bint is_scalar(x) noexcept
 cpdef default_device()
 cpdef root_of(Handle x)

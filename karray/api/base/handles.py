@@ -39,6 +39,11 @@ def is_array(x: Any) -> bool:
     return type(x) is _array
 
 
+def is_either_array(x: Any) -> bool:
+    """Whether an object is karray's array or NumPy's, whatever its `__class__` claims."""
+    return type(x) is _array or type(x) is _ndarray or issubclass(type(x), _ndarray)
+
+
 def is_scalar(x: Any) -> bool:
     return type(x) is _scalar
 

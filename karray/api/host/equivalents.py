@@ -63,6 +63,11 @@ def filling_like(original: Any, value: Any) -> Callable[..., Any]:
     return filled_like
 
 
+def isscalar(element: Any) -> Any:
+    kind = type(element)
+    return kind is not _ndarray and (kind is float or kind is int or np.isscalar(element))
+
+
 def clip(a: Any, low: Any, high: Any) -> Any:
     return _clip(a, low, high) if type(a) is _ndarray else np.clip(a, low, high)
 

@@ -6,7 +6,7 @@ from karray.native cimport Arguments
 from karray.settings cimport Settings
 
 cdef Settings settings
-cdef object _ZERO, CPU
+cdef object _ZERO, _float64, CPU
 
 cdef bint _has_at_most_dtype(Arguments args) except -1
 cdef _dtype_in(Arguments args)
@@ -27,5 +27,10 @@ cdef class Ranger(Maker):
 
 cdef class Copier(Maker):
     cdef bint _keeps
+
+    cdef made(self, Arguments args)
+
+cdef class Reader(Maker):
+    cdef object _numpys
 
     cdef made(self, Arguments args)

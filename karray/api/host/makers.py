@@ -5,15 +5,19 @@ Each takes only the usual forms of its call, and passes any other on.
 
 from typing import Any
 
+import numpy as np
+
 from karray import native
-from karray.api.base import handles
+from karray.api.base import handles, values
 from karray.api.base.entries import Converter
+from karray.backends.cpu.memory import pool
+from karray.dispatch.memory import host
 from karray.launch import timing
 from karray.launch.device import CPU
 from karray.native import Arguments
 from karray.settings import settings
 
-_ZERO = 0
+_ZERO, _float64 = 0, np.float64
 
 
 def _has_at_most_dtype(args: Arguments) -> bool:
@@ -80,6 +84,8 @@ class Copier(Maker):
         if not _has_at_most_dtype(args):
             return None
         x, dtype = args.at(0), _dtype_in(args)
+        if type(x) is float or type(x) is int or type(x) is _float64:
+            return _new(native.filled((), type(x) if dtype is None else dtype, x, settings.small))
         if not handles.is_array(x):
             made = native.array_of_numbers(x, dtype)
             return _new(made) if native.size_of(made) < settings.small else None
@@ -98,6 +104,29 @@ class Copier(Maker):
         return None if made is None else handles.wrap(made)
 
 
+class Reader(Maker):
+    """`frombuffer` or `fromiter`, given a dtype of numbers and a source that is not an array."""
+
+    def __init__(self, general: Any, numpys: Any) -> None:
+        self.general, self._numpys = general, numpys
+
+    def made(self, args: Arguments) -> Any:
+        if not (args.count and handles.default_device() is CPU):
+            return None
+        source, dtype = args.at(0), args.at(1) if args.count > 1 else args.option("dtype", float)
+        if handles.is_either_array(source) or type(source) is tuple or "like" in args.names:
+            return None
+        if native.usual_dtype(dtype) is None:
+            return None
+        pool.make_way()
+        made = args.passed_to(self._numpys)
+        if native.base_of(made) is None:
+            return handles.wrap(made)
+        # Unlike reading an iterator, viewing a buffer can be repeated.
+        return values.sharing(made) if native.size_of(made) and host.is_addressable(made) else None
+
+
+native.forward_calls(Reader)
 native.forward_calls(Filler)
 native.forward_calls(Ranger)
 native.forward_calls(Copier)

@@ -92,6 +92,7 @@ _EQUIVALENTS: dict[Any, _Function] = {
     **equivalents.REDUCTIONS,
     np.count_nonzero: equivalents.count_nonzero,
     np.full: equivalents.full,
+    np.isscalar: equivalents.isscalar,
 }
 _METHODS: dict[Any, _Function] = {
     **{
@@ -170,6 +171,8 @@ def quickened(
         return makers.Filler(quick, _FILL_VALUES[original], break_even.IN_MEMORY[original])
     if original is np.arange:
         return makers.Ranger(quick, None)
+    if original in (np.frombuffer, np.fromiter):
+        return makers.Reader(quick, original)
     kept_type = Array if original in _KEEPING_ARRAYS else None
     if original in _COPYING:
         return makers.Copier(quick, kept_type, original is not np.array)

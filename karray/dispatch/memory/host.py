@@ -207,7 +207,8 @@ def view_on_loan(loan: Loan, array: HostArray) -> View | None:
 def upload(array: HostArray, device: Device, strides: Strides | None = None) -> View:
     """A dense copy on `device`, in native byte order; by default it keeps the order of axes."""
     # Some of NumPy's fast paths, such as that of `add.at`, compare dtypes by identity.
-    dtype = array.dtype if array.dtype.names else np.dtype(array.dtype.type)
+    is_special = array.dtype.names or (array.dtype.metadata and array.dtype.isnative)
+    dtype = array.dtype if is_special else np.dtype(array.dtype.type)
     recording.check_float64(device, dtype)
     if strides is None:
         strides = layout.strides_like(array.shape, [array.strides])
