@@ -27,6 +27,9 @@ def redirected(
     text: str = name if type(name) is str else str(name)
     if level or not (text == "numpy" or text.startswith("numpy.")):
         return module
+    if type(fromlist) is list and "._" in text:
+        # No statement gives a list. NumPy's C does, each time that it pickles a number.
+        return module
     # A compiled function has no frame of its own.
     scope = globals or sys._getframe(0 if IS_COMPILED else 1).f_globals
     return facade(module) if of_scope(scope) is _USER else module
