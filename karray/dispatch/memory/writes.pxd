@@ -6,7 +6,7 @@ from karray.dispatch.fusion.plan_cache cimport Plan
 from karray.dispatch.graph cimport layout
 from karray.dispatch.graph cimport storage as graph
 from karray.dispatch.graph.storage cimport Node, Read, Storage, View
-from karray.dispatch.memory cimport elements
+from karray.dispatch.memory cimport broadcasts, elements
 from karray.dispatch.recording cimport nodes
 from karray.native cimport Lock
 
@@ -24,6 +24,7 @@ cdef bint _overlaps(Read write, Read read, shape, long long distance) except -1
 cdef Node _store_node(View target, Read write, source, where)
 cdef Plan _plan_store(View target, Read write, source, where, beside)
 cdef bint _needs_temporary(Plan plan, View target, Read write) except -1
+cdef bint _clobbers_only_broadcasts(Plan plan, View target, Read write) except -1
 cdef Storage _takes_target_values(source, View target)
 cpdef store(View target, source, where=*, bint disposable=*)
 cdef _store_locked(View target, source, where, bint disposable)

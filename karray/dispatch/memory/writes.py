@@ -16,7 +16,7 @@ from karray.dispatch.graph import layout, structures, twins
 from karray.dispatch.graph import storage as graph
 from karray.dispatch.graph.layout import Shape
 from karray.dispatch.graph.storage import Change, Node, Read, Source, Storage, View, commit
-from karray.dispatch.memory import elements
+from karray.dispatch.memory import broadcasts, elements
 from karray.dispatch.recording import Operand, nodes, retention
 from karray.kernels.common.predicated import PREDICATED
 from karray.kernels.common.problem import Fold
@@ -302,6 +302,18 @@ def _needs_temporary(plan: Plan, target: View, write: Read) -> bool:
     return False
 
 
+def _clobbers_only_broadcasts(plan: Plan, target: View, write: Read) -> bool:
+    """Whether `broadcasts.detach` would save a temporary, and be the quicker."""
+    if not broadcasts.may_repay(target) or plan.last_tables():
+        return False
+    read: Read
+    for read in plan.last_reads(target.storage):
+        is_spared = read.equals(write) or broadcasts.is_slight(read, target.shape, target)
+        if not is_spared and _clobbers(write, read, target.shape):
+            return False
+    return True
+
+
 def _takes_target_values(source: Operand, target: View) -> Storage | None:
     """The source's pending storage, if the store will leave exactly its values in the target."""
     if not isinstance(source, View):
@@ -398,7 +410,13 @@ def _store(
         if where is None and elements.stored(target, source):
             return
         plan = _plan_store(target, write, source, where, ())
-        if _needs_temporary(plan, target, write):
+        overlaps = _needs_temporary(plan, target, write)
+        if overlaps and _clobbers_only_broadcasts(plan, target, write):
+            plan = None
+            broadcasts.detach(target)
+            plan = _plan_store(target, write, source, where, ())
+            overlaps = _needs_temporary(plan, target, write)
+        if overlaps:
             timing.explain("the right-hand side overlaps its target, so it took a temporary")
             plan = None
             plan = _plan_store(target, write, _set_aside(source), _flags_aside(where, target), ())
