@@ -64,12 +64,12 @@ class Candidate:
         self._stand_in: Launcher | None = None
         key = problem.expression if isinstance(problem, Problem) else algorithm
         self._heat = heat = _heats.entries.get(key) or _heats.keep(key, _Heat(problem))
-        self._loss = _SHARE_SAVED * (LAUNCH_NS + work * heat.width * _NS_PER_WORK)
+        self.loss = _SHARE_SAVED * (LAUNCH_NS + work * heat.width * _NS_PER_WORK)
         self._kernels_seen = 0
 
     def launcher(self) -> Launcher:
         heat, may_promote = self._heat, settings.compile == "hot"
-        is_due = not heat.has_looked and heat.lost + self._loss > LOOKUP_NS
+        is_due = not heat.has_looked and heat.lost + self.loss > LOOKUP_NS
         if self.kernel is None and may_promote and (is_due or heat.kernels != self._kernels_seen):
             self._look_for_kernel()
         if self.kernel is None and self._stand_in is None:
@@ -79,18 +79,21 @@ class Candidate:
         if self.kernel is not None:
             self._stand_in = None
             return self.kernel
-        heat.lost += self._loss
-        _of_process.lost += self._loss
-        if heat.lost > COMPILE_NS and may_promote:
-            self._ask_for_kernel()
+        self.book(self.loss)
         timing.explain(_INTERPRETED)
         assert self._stand_in is not None
         return self._stand_in
 
+    def book(self, lost: float) -> None:
+        self._heat.lost += lost
+        _of_process.lost += lost
+        if self._heat.lost > COMPILE_NS and settings.compile == "hot":
+            self._ask_for_kernel()
+
     def _repays_waiting(self) -> bool:
         """Whether even one run repays compiling now. All cores would wait for the compiler."""
         wait = COMPILE_NS + _loading_ns()
-        return self._loss > wait and self._loss > wait * threads.busy_cores()
+        return self.loss > wait and self.loss > wait * threads.busy_cores()
 
     def _ask_for_kernel(self) -> None:
         cost = COMPILE_NS + _TIMES_IN_BACKGROUND * _loading_ns()
@@ -116,7 +119,7 @@ class Candidate:
         scratch = sum(passes.scratch_bytes)
         if scratch > _HARMLESS_BYTES and scratch > min(_MOST_SCRATCH_BYTES, memory.pool.bound()):
             return None
-        self._loss += passes.overhead
+        self.loss += passes.overhead
         return passes.launcher(CPU.engine, stoppable)
 
 

@@ -85,6 +85,8 @@ def _shares_kernel(engine: Engine, problem: Problem) -> bool:
 class Sharer:
     """Runs a problem on the shared kernel until it has done enough work to get its own."""
 
+    loss = 0.0
+
     def __init__(self, engine: Engine, request: tuple[Algorithm, Problem, bool], work: int) -> None:
         self.kernel: Launcher | None = None
         self._engine, self._request, self._work, self._spent = engine, request, work, 0
@@ -97,6 +99,9 @@ class Sharer:
             self._shared = engine.launcher_of(
                 [step.rebound(slots) for step in steps], scratch_bytes, stoppable
             )
+
+    def book(self, lost: float) -> None:
+        """Only work earns a kernel here."""
 
     def launcher(self) -> Launcher:
         self._spent += _LAUNCH_WORK + self._work

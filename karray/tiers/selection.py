@@ -20,9 +20,14 @@ if IS_COMPILED:
 class Tiered(Protocol):
     kernel: Launcher | None
     """The launcher of the problem's own kernel, once the problem has switched to it for good."""
+    loss: float
+    """About how many nanoseconds longer a run takes until then."""
 
     def launcher(self) -> Launcher:
         """The launcher for the next run. The caller holds the device's lock."""
+
+    def book(self, lost: float) -> None:
+        """Count these nanoseconds as lost for want of the kernel."""
 
 
 def tiered(

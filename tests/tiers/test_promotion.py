@@ -196,3 +196,26 @@ def test_an_exit_while_a_kernel_compiles_keeps_it_for_the_next_run(tmp_path):
         "while not background.is_busy():\n        step()", "step(), print(step())"
     )
     assert defaults(again, tmp_path) == ["map_tiles"]
+
+
+@pytest.mark.parametrize(("size", "is_interpreted"), [(12_000, False), (60_000, True)])
+def test_numpy_gets_what_only_a_kernel_would_gain_on_until_that_is_compiled(
+    configure, monkeypatch, size, is_interpreted
+):
+    def names_of_launches(rounds):
+        with ka.profile() as profile:
+            for _ in range(rounds):
+                b[1:-1] = 0.3 * (a[:-2] + a[1:-1] + a[2:])
+        return [launch.name for launch in profile.launches]
+
+    configure(small=24576, small_when_hot=2048)
+    a, b = ka.array(sample(size)), ka.array(sample(size))
+    names = names_of_launches(3000)
+    assert set(names) == {"interpret"} and (len(names) > 300) == is_interpreted
+    # The few interpreted runs alone would not lose this much.
+    monkeypatch.setattr(promotion, "COMPILE_NS", 12_000_000)
+    names_of_launches(3000)
+    background.wait()
+    names_of_launches(1500)
+    names = names_of_launches(100)
+    assert len(names) == 100 and "interpret" not in names

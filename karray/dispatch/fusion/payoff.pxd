@@ -23,4 +23,4 @@ cpdef bint is_numpys_turn(double size) except -1
 cdef bint _has_account(double size) except -1
 cpdef book_planning(double size, Py_ssize_t nodes)
 @cython.locals(limit=double)
-cpdef book(double size, double gain)
+cpdef double book(double size, double gain) except -1

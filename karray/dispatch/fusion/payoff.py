@@ -9,8 +9,11 @@ gaining or new plans keep being needed.
 from typing import Any
 
 from karray import caches
+from karray.backends.cpu.program import PARALLEL_WORK
 from karray.dispatch.fusion.stages import Stage
+from karray.dispatch.graph.layout import Shape
 from karray.dispatch.graph.storage import Node, Read
+from karray.kernels.common.axes import axes_of, memory_order, merge
 from karray.kernels.common.problem import Fold
 from karray.settings import TIMES_SMALL, settings
 
@@ -19,7 +22,8 @@ _MEDIUM_CALLS_TO_PROVE, _SMALL_CALLS_TO_PROVE = 192, 1024
 # Those calls must be at least one in this many of all the calls that NumPy gets meanwhile.
 _LEAST_SHARE = 64
 # The unit of cost is the time that one of NumPy's cheapest loops takes for one float64 element.
-_LAUNCH_COST, _RECORDING_COST = 12288, 2048
+UNIT_NS = 0.2
+_LAUNCH_COST, _RECORDING_COST, _INTERPRETING_COST = 12288, 2048, 12288
 _PLAN_COST, _PLANNED_NODE_COST = 1_200_000, 100_000
 # New plans may cost `_FIRST_CREDIT` more than they have gained. NumPy then gets work worth
 # `_TIMES_THE_DEBT` times that debt, and the credit doubles. So a loop of any length is planned in
@@ -39,6 +43,7 @@ _SCALAR_LOOPS = {
 # The interpreter first copies such elements together, which NumPy's loops do not. That costs this
 # much for each, and a kernel gains little since it waits for the same cache lines as NumPy.
 _LINE_BYTES, _SCATTERED_COST = 64, 2
+_BUFFER_ELEMENTS = 4096
 # From this cost on, threads save a share of a pass.
 _THREADED_COST, _SHARE_SAVED_BY_THREADS = 98304, 0.3
 _LAUNCHES_LOST, _CALLS_AFTER_LOSING = 64, 4096
@@ -127,6 +132,19 @@ def _is_scattered(access: Read) -> bool:
     return bool(steps) and min(steps) * access.dtype.itemsize >= _LINE_BYTES
 
 
+def _is_in_short_rows(access: Read, shape: Shape) -> bool:
+    """Whether NumPy would first copy an operand's rows together, as it does for a broadcast."""
+    axes = axes_of(shape, [access.strides])
+    if len(axes) > 1:
+        axes = merge([axes[axis] for axis in memory_order(shape, [access.strides])])
+    return len(axes) > 1 and axes[-1].extent < _BUFFER_ELEMENTS
+
+
+def is_optional(stage: Stage) -> bool:
+    """Whether NumPy may get all of a stage's work."""
+    return not any(_needs_kernel(work.node) for work in stage.work)
+
+
 def gain_of(stage: Stage) -> float:
     """Roughly what a stage saves, compared with one NumPy pass for each node that NumPy may get."""
     nodes = {work.node: None for work in stage.work}
@@ -134,8 +152,11 @@ def gain_of(stage: Stage) -> float:
     if len(optional) == len(nodes):
         widest = max(map(_pass_cost, nodes))
         gain = -_LAUNCH_COST - widest * (1 - _SHARE_SAVED_BY_THREADS * (widest >= _THREADED_COST))
-        scattered = sum(map(_is_scattered, (*stage.inputs, *stage.outputs)))
-        gain -= _SCATTERED_COST * scattered * stage.size
+        for access in (*stage.inputs, *stage.outputs):
+            if _is_scattered(access):
+                gain -= _SCATTERED_COST * stage.size
+            elif _is_in_short_rows(access, stage.shape):
+                gain += stage.size * access.dtype.itemsize / 8
     for node in optional:
         if node.visits:
             # The node is being recomputed, whereas NumPy would have computed it only once.
@@ -143,6 +164,11 @@ def gain_of(stage: Stage) -> float:
         else:
             gain += _numpys_cost(node) - _RECORDING_COST
     return gain
+
+
+def toll_of(nanoseconds: float, work: int) -> float:
+    """The cost of interpreting a stage, given the time that one core would lose by it."""
+    return _INTERPRETING_COST + nanoseconds / UNIT_NS / (1 + (work >= PARALLEL_WORK))
 
 
 def _has_account(size: float) -> bool:
@@ -159,17 +185,21 @@ def book_planning(size: float, nodes: Any) -> None:
             account.credit, account.debt = 2 * account.credit, 0
 
 
-def book(size: float, gain: float) -> None:
-    """Record that a plan over `size` elements has run, with this estimated gain."""
+def book(size: float, gain: float) -> float:
+    """Record that a plan over `size` elements has run, with this estimated gain.
+
+    Returns the number of calls that NumPy now gets because of it, which is usually 0.
+    """
     if not _has_account(size):
-        return
+        return 0
     account = _account(size)
     account.debt = max(account.debt - max(gain, 0.0), 0.0)
     if account.calls_left > 0:
         # NumPy has all that could fuse, so this launch says nothing about fusing.
-        return
+        return 0
     # Gains and losses are capped, so that no single plan decides the outcome.
     limit = float(_LAUNCHES_LOST) * _LAUNCH_COST
     account.balance = min(account.balance + max(gain, -2.0 * _LAUNCH_COST), limit)
     if account.balance < -limit:
         account.balance, account.calls_left, account.deadline = 0, _CALLS_AFTER_LOSING, 0
+    return max(account.calls_left, 0)

@@ -35,7 +35,7 @@ cdef class Plan:
     cpdef list last_reads(self, Storage target)
     cpdef list last_tables(self)
     cpdef soon_needed(self)
-    @cython.locals(largest=double, gain=double, number=Py_ssize_t)
+    @cython.locals(largest=double, gain=double, calls=double, number=Py_ssize_t)
     cpdef run(self, then=*)
     @cython.locals(number=Py_ssize_t)
     cdef list _bindings(self, Step step)

@@ -204,17 +204,18 @@ class Plan:
         step: Step
         largest = gain = 0.0
         for step in self._steps:
-            largest, gain = max(largest, step.size), gain + step.gain
             if not self._run_step(step, then):
                 Plan(self._roots, self._output, self._scatter).run(then)
                 return
+            largest, gain = max(largest, step.size), gain + step.gain - step.toll
             # Drop the storages that no later step reads, so that their memory can be reused.
             for number in step.last_uses:
                 self._storages[number] = None
             if step.reuse is not None:
                 step.reuse.watch(self._storages)
-        if self._device is CPU:
-            payoff.book(largest, gain)
+        if self._device is CPU and (calls := payoff.book(largest, gain)):
+            for step in self._steps:
+                step.forgo(calls / len(self._steps))
 
     def _bindings(self, step: Step) -> list[Any]:
         storages, bindings = self._storages, step.template[:]

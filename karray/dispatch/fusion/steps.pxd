@@ -12,10 +12,11 @@ cdef class Slot:
 @cython.final
 cdef class Step:
     cdef readonly object algorithm, problem
-    cdef readonly double size, gain
+    cdef readonly double size, gain, toll
+    cdef bint _is_optional
     cdef readonly Allocator allocator
     cdef public Launcher launcher
-    cdef object _candidate
+    cdef object _candidate, _work
     cdef public bint overwrites, is_stoppable
     cdef readonly list template, buffers, offsets, numbers, encoded, fresh, inlined, tables, inputs
     cdef public list last_uses

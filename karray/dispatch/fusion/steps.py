@@ -54,9 +54,12 @@ class Step:
     ) -> None:
         self.allocator = allocator
         self.algorithm, self.problem, self.size = algorithm_of(stage), stage.problem(), stage.size
-        self.gain = payoff.gain_of(stage)
+        self.gain, self._is_optional = payoff.gain_of(stage), payoff.is_optional(stage)
+        self.toll = 0.0
+        """What the last run lost of its `gain` by being interpreted, if NumPy could have had it."""
         self.launcher: Launcher | None = None
         self._candidate: Any = None
+        self._work = 0
         self.overwrites = False
         self.is_stoppable = True
         self.template: list[Any] = [None if isinstance(x, Storage) else x for x in stage.bindings]
@@ -85,14 +88,23 @@ class Step:
         """The launcher for this run, when the step has no permanent `launcher` yet."""
         request = self.algorithm, self.problem, self.is_stoppable
         if self._candidate is None:
-            self._candidate = selection.tiered(engine, *request, work_of(self.problem))
+            self._work = work_of(self.problem)
+            self._candidate = selection.tiered(engine, *request, self._work)
         if self._candidate is None:
             kernel: Launcher = engine.prepare(*request)
             self.launcher = kernel
             return kernel
         for_now: Launcher = self._candidate.launcher()
         self.launcher = self._candidate.kernel
+        is_tolled = self.launcher is None and self._is_optional
+        self.toll = payoff.toll_of(self._candidate.loss, self._work) if is_tolled else 0
         return for_now
+
+    def forgo(self, calls: float) -> None:
+        """Note that NumPy gets this many calls instead, so that the kernel is compiled in time."""
+        if self.toll and self.gain > 0:
+            runs = calls / (len(self.inlined) + 1)
+            self._candidate.book(runs * self.gain * payoff.UNIT_NS)
 
     def uses(self) -> set[int]:
         return {slot.number for slot in self.buffers} | {*self.inlined}
