@@ -14,6 +14,7 @@ cdef Py_ssize_t _sample_step(double size) except -1
 cpdef bint is_sparse(mask) except -1
 @cython.locals(size=double, share=double)
 cpdef bint has_few_runs(mask) except -1
+cdef _listed(items)
 @cython.locals(rank=int)
 cdef _shown(entry)
 cdef bint _is_mask(entry) except -1

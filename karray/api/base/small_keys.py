@@ -50,6 +50,22 @@ def has_few_runs(mask: Any) -> bool:
     return share * (_LONG_RUN if payoff.is_medium(size) else _LONG_RUN_IF_LARGE) < 1
 
 
+def _listed(items: Any) -> Any:
+    """The array for a sequence of few indices, as in `a[range(n), y]` or `a[where(m), 0]`."""
+    if type(items) is range:
+        made = native.integers(items.start, items.stop, settings.small) if items.step == 1 else None
+        return _asarray(items) if made is None and not items[settings.small :] else made
+    if (made := native.array_of_numbers(items)) is not None or len(items) >= settings.small:
+        return made
+    if not (items and handles.is_array(items[0])):
+        return _asarray(items)
+    rows = [handles.resident(x) if handles.is_array(x) else x for x in items]
+    for row in rows:
+        if not (native.rank_of(row) and native.size_of(row) < settings.small):
+            return None
+    return _asarray(rows)
+
+
 def _shown(entry: Any) -> Any:
     """One entry of a key as NumPy should get it, or False if NumPy must not get it."""
     kind = type(entry)
@@ -57,8 +73,8 @@ def _shown(entry: Any) -> Any:
         return entry
     if handles.is_array(entry) or handles.is_scalar(entry):
         entry = handles.resident(entry)
-    elif kind is list and len(entry) < settings.small:
-        entry = _asarray(entry)
+    elif kind is list or kind is tuple or kind is range:
+        entry = _listed(entry)
     if type(entry) is not _ndarray:
         return entry if type(entry) in _INTEGERS else False
     rank, number = native.rank_of(entry), native.number_type(entry)
