@@ -5,7 +5,7 @@ from karray.settings cimport Settings
 @cython.final
 cdef class _Account:
     cdef long long trial, calls_left, deadline
-    cdef double size, balance, credit, debt
+    cdef double size, balance, credit, debt, largest
 
 @cython.final
 cdef class _Books:

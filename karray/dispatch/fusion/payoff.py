@@ -24,6 +24,9 @@ _LEAST_SHARE = 64
 # The unit of cost is the time that one of NumPy's cheapest loops takes for one float64 element.
 UNIT_NS = 0.2
 _LAUNCH_COST, _RECORDING_COST, _INTERPRETING_COST = 12288, 2048, 12288
+# In a graph of more nodes than usual, each costs up to this many times as much to record and find.
+_USUAL_NODES, _TIMES_IN_LONG_GRAPH = 8, 4
+_SHARE_TO_RECOMPUTE = 0.3
 _PLAN_COST, _PLANNED_NODE_COST = 1_200_000, 100_000
 # New plans may cost `_FIRST_CREDIT` more than they have gained. NumPy then gets work worth
 # `_TIMES_THE_DEBT` times that debt, and the credit doubles. So a loop of any length is planned in
@@ -46,17 +49,17 @@ _LINE_BYTES, _SCATTERED_COST = 64, 2
 _BUFFER_ELEMENTS = 4096
 # From this cost on, threads save a share of a pass.
 _THREADED_COST, _SHARE_SAVED_BY_THREADS = 98304, 0.3
-_LAUNCHES_LOST, _CALLS_AFTER_LOSING = 64, 4096
+_LAUNCHES_LOST, _PLANS_LOST, _CALLS_AFTER_LOSING = 64, 8, 4096
 
 
 class _Account:
-    __slots__ = ("balance", "calls_left", "credit", "deadline", "debt", "size", "trial")
+    __slots__ = ("balance", "calls_left", "credit", "deadline", "debt", "largest", "size", "trial")
 
     def __init__(self, size: float, trial: Any) -> None:
         self.size = size
         self.trial = self.calls_left = trial
         self.deadline = 0
-        self.balance = self.debt = 0.0
+        self.balance = self.debt = self.largest = 0.0
         self.credit: float = _FIRST_CREDIT
 
 
@@ -157,12 +160,11 @@ def gain_of(stage: Stage) -> float:
                 gain -= _SCATTERED_COST * stage.size
             elif _is_in_short_rows(access, stage.shape):
                 gain += stage.size * access.dtype.itemsize / 8
+    recording = _RECORDING_COST * min(max(len(nodes) / _USUAL_NODES, 1), _TIMES_IN_LONG_GRAPH)
     for node in optional:
-        if node.visits:
-            # The node is being recomputed, whereas NumPy would have computed it only once.
-            gain -= _pass_cost(node)
-        else:
-            gain += _numpys_cost(node) - _RECORDING_COST
+        # NumPy would have computed a node only once.
+        gain += -_SHARE_TO_RECOMPUTE * _pass_cost(node) if node.visits else _numpys_cost(node)
+        gain -= recording
     return gain
 
 
@@ -197,9 +199,10 @@ def book(size: float, gain: float) -> float:
     if account.calls_left > 0:
         # NumPy has all that could fuse, so this launch says nothing about fusing.
         return 0
-    # Gains and losses are capped, so that no single plan decides the outcome.
-    limit = float(_LAUNCHES_LOST) * _LAUNCH_COST
-    account.balance = min(account.balance + max(gain, -2.0 * _LAUNCH_COST), limit)
+    # The balance has room for several of the largest plans, so that no single one decides.
+    account.largest = max(account.largest, abs(gain))
+    limit = max(float(_LAUNCHES_LOST) * _LAUNCH_COST, _PLANS_LOST * account.largest)
+    account.balance = min(account.balance + gain, limit)
     if account.balance < -limit:
         account.balance, account.calls_left, account.deadline = 0, _CALLS_AFTER_LOSING, 0
     return max(account.calls_left, 0)

@@ -219,3 +219,10 @@ def test_a_launch_that_numpy_could_not_replace_is_no_reason_to_stop_fusing():
     launches(line, scope, 300)
     exec("kept = xp.where(b > c, b, 0)", scope)
     assert scope["kept"].host_array is None
+
+
+def test_a_loop_whose_long_chains_are_mostly_recomputed_goes_back_to_numpy():
+    scope = arrays(ka, 4000)
+    line = "t = b\nfor _ in range(20): t = t * c + b\nfor n in range(1, 6): a[:] = t * n"
+    assert launches(line, scope, 60)
+    assert launches(line, scope, 400) < 400
