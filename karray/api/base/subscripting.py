@@ -86,7 +86,7 @@ def _as_array(items: Any, dtype: Any) -> Any:
 
 
 def _assigned_sequence(x: Handle, key: Any, items: Any, integers: Any) -> bool:
-    """Store a list or tuple. It is converted first, so a bad item leaves the target unchanged."""
+    """Store a sequence. It is converted first, so a bad item leaves the target unchanged."""
     a = x.host_array
     if integers == _ADVANCED:
         index = small_keys.for_numpy(a, key)
@@ -110,7 +110,7 @@ def _assigned_part(x: Handle, key: Any, value: Any) -> bool:
         target = _part(x, key, integers)
         if target is None and integers > 0 and type(value) in NUMBERS:
             target = _element_off_cpu(x, key, integers)
-    elif source is None and (type(value) is list or type(value) is tuple):
+    elif source is None and (type(value) is list or type(value) is tuple or type(value) is range):
         return native.has_plain_dtype(a) and _assigned_sequence(x, key, value, integers)
     elif integers == _ADVANCED:
         if source is None and isinstance(value, Handle):

@@ -3,6 +3,7 @@
 Any argument that the short path does not recognise, and any error, is left to the general function.
 """
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -51,6 +52,8 @@ def elements(x: Any) -> Any:
         return int(native.size_of(x))
     if kind is Array:
         return x.size
+    if kind is range or kind is deque:
+        return len(x)
     return len(x) and len(x) * elements(x[0]) if kind is list or kind is tuple else 1
 
 
@@ -85,7 +88,14 @@ def _shown(x: Any, args: Arguments, depth: Any) -> Any:
     if kind is _ndarray and native.has_plain_dtype(x):
         args.largest = max(args.largest, native.size_of(x))
         return x
-    return x if kind is type or kind in _PLAIN else _DECLINED
+    if kind is type or kind in _PLAIN:
+        return x
+    # A range may be too long to have a `len`.
+    is_short_range = kind is range and not x[settings.small :]
+    if not (is_short_range or (kind is deque and x and type(x[0]) in NUMBERS)):
+        return _DECLINED
+    args.largest = max(args.largest, len(x))
+    return x
 
 
 def _lent(items: Any, args: Arguments, depth: Any) -> Any:

@@ -33,7 +33,7 @@ _BOUNDED = {
     *functions("sum prod min max any all argmin argmax count_nonzero mean var std trace"),
     *functions("vecdot cumsum cumprod median percentile quantile nansum nanmin nanmax"),
     *functions("searchsorted flatnonzero unique isin take_along_axis"),
-    *functions("issubdtype promote_types"),
+    *functions("issubdtype promote_types broadcast_shapes binary_repr base_repr geterr"),
     *functions("isposinf isneginf angle"),
     *functions("norm solve inv det slogdet cholesky eigh eigvalsh eig eigvals", np.linalg),
     *functions("qr svd pinv lstsq matrix_power", np.linalg),

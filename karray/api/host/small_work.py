@@ -19,7 +19,7 @@ _ndarray, _bool = np.ndarray, np.bool
 
 
 def _product(shape: Any) -> Any:
-    if type(shape) is not tuple and type(shape) is not list:
+    if type(shape) is not tuple and type(shape) is not list and not native.rank_of(shape):
         return shape
     size = 1.0
     for extent in shape:
@@ -71,8 +71,8 @@ def of_grid(*lines: Any, **_: Any) -> Any:
     return _product([small_calls.elements(line) for line in lines])
 
 
-def of_broadcast(*operands: Any) -> Any:
-    size = 1.0
+def of_broadcast(*operands: Any, **bounds: Any) -> Any:
+    size, operands = 1.0, (*operands, *bounds.values()) if bounds else operands
     for x in operands:
         size *= float(small_calls.elements(x))
     return size if size < settings.small else np.broadcast(*operands).size

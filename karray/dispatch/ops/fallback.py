@@ -43,7 +43,8 @@ def announce(name: str, reason: str, elements: int) -> None:
     """Count a fallback that is about to happen, or refuse it."""
     if settings.fallback == "error":
         raise FallbackError(f"{name} needs NumPy on the host ({reason}); KARRAY_FALLBACK is error")
-    events.report(events.Fallback(name, reason))
+    if events.active:
+        events.report(events.Fallback(name, reason))
     timing.explain(f"{name} fell back to NumPy: {reason}")
     if settings.fallback == "warn" and elements >= _WARNING_ELEMENTS and name not in _warned:
         _warned.add(name)

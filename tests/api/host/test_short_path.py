@@ -31,6 +31,29 @@ def test_results_follow_shapes_that_change(agree):
     """)
 
 
+def test_ranges_and_deques_are_operands_as_lists_are(agree, refuse):
+    agree("""
+        r = range(4); xp.array(r), xp.sum(r), xp.array([r, r]), xp.minimum(v, r), v + r
+        xp.column_stack((v, range(4))), xp.array(range(0)), xp.zeros(range(1, 3)), xp.ndim(range(9))
+        xp.isscalar(range(2**70)), xp.tile(range(2), 2), xp.where(v > 0, range(4), 9)
+        q = __import__("collections").deque([1.5, v[0], 2]); xp.mean(q), xp.array(q), xp.diff(q)
+        q = __import__("collections").deque([v, v * 2]); xp.array(q), xp.stack(q), xp.mean(q, 0)
+        a[0] = range(4); a[:, 1] = range(3, 0, -1); u[:2] = range(254, 256); v[[0, 1]] = range(2)
+    """)
+    refuse("""
+        u[:2] = range(255, 257)  # out of bounds
+        a[0] = range(3)  # broadcast
+        a[0, 0] = range(1)  # sequence
+    """)
+
+
+def test_bounds_by_name_and_shapes_as_arrays(agree):
+    agree("""
+        a.clip(min=0), a.clip(max=v), xp.clip(i, a_min=1, a_max=2), xp.zeros(xp.array([2, 3]))
+        xp.broadcast_shapes((1, 2), (3, 1)), xp.binary_repr(5, 4), xp.base_repr(5, 3)
+    """)
+
+
 def test_scalars_as_indices(agree):
     agree("""
         a[k[0], k[2]], a[k[1], :k[0]], a[k[0]], v[u[0]], a[None, k[0], ...], a[np.uint8(1), k[0]]
