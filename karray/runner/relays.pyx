@@ -105,11 +105,8 @@ cdef extern from *:
 
     /* Whether keeping an object keeps nothing alive but a module, or a kind that is kept anyway. */
     static inline int is_lasting(PyObject *x, size_t kind) {
-        if (PyFunction_Check(x)) {
-            /* Only code at the top level of a module has its name as its qualified name. */
-            PyCodeObject *code = (PyCodeObject *)PyFunction_GET_CODE(x);
-            return code->co_name == code->co_qualname;
-        }
+        PyFunctionObject *function = (PyFunctionObject *)x;
+        if (PyFunction_Check(x)) return PyDict_GetItem(function->func_globals, function->func_name) == x;
         return (PyObject *)kind == x || (PyCFunction_CheckExact(x) && PyModule_CheckExact(HELD(kind)));
     }
 

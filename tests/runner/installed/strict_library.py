@@ -4,6 +4,7 @@ import collections
 import functools
 import pickle
 import sys
+import types
 import warnings
 
 import numpy as np
@@ -28,7 +29,11 @@ def _with_default():
     return functools.wraps(strict)(lambda x=data: x.size)
 
 
-FUNCTION_MAKERS = _closure, _with_default
+def _copy():
+    return types.FunctionType(strict.__code__, globals(), "strict", (np.ones(2),))
+
+
+FUNCTION_MAKERS = _closure, _with_default, _copy
 
 
 def total(*arrays, **named):
