@@ -69,7 +69,9 @@ def test_numbers_are_promoted_and_converted_as_in_numpy():
         assert is_numpys_or_none(native.array_of_numbers(pair), np.array, pair), pair
     for x, dtype in itertools.product(NUMBERS, DTYPES):
         assert outcome(ka.array, (x,), dtype) == outcome(np.array, (x,), dtype), (x, dtype)
-        assert outcome(ka.asarray, x, dtype) == outcome(np.asarray, x, dtype), (x, dtype)
+        for name in ("array", "asarray", "asanyarray", "ascontiguousarray"):
+            ours, numpys = (outcome(getattr(xp, name), x, dtype) for xp in (ka, np))
+            assert ours == numpys, (name, x, dtype)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -240,3 +242,12 @@ def endless_lists():
 def test_a_list_without_a_bottom_is_refused(call):
     for x in endless_lists():
         assert outcome(call, ka, x) is outcome(call, np, x) is ValueError
+
+
+def test_flags_without_an_array_raise():
+    flags = ka.ones(2).flags
+    with pytest.raises(TypeError, match="cannot pickle"):
+        pickle.dumps(flags)
+    for name in ("c_contiguous", "writeable", "owndata", "aligned"):
+        with pytest.raises(TypeError, match="only an array"):
+            getattr(type(flags).__new__(type(flags)), name)

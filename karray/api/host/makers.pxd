@@ -27,6 +27,7 @@ cdef class Ranger(Maker):
 
 cdef class Copier(Maker):
     cdef bint _keeps
+    cdef object _shape_of_number
 
     cdef made(self, Arguments args)
 

@@ -77,15 +77,17 @@ class Ranger(Maker):
 class Copier(Maker):
     """`array`, or with `keeps` a function that returns a suitable array as it is."""
 
-    def __init__(self, general: Any, kept_type: Any, keeps: Any) -> None:
+    def __init__(self, general: Any, kept_type: Any, keeps: Any, shape_of_number: Any) -> None:
         self.general, self.kept_type, self._keeps = general, kept_type, keeps
+        self._shape_of_number = shape_of_number
 
     def made(self, args: Arguments) -> Any:
         if not _has_at_most_dtype(args):
             return None
         x, dtype = args.at(0), _dtype_in(args)
         if type(x) is float or type(x) is int or type(x) is _float64:
-            return _new(native.filled((), type(x) if dtype is None else dtype, x, settings.small))
+            dtype = type(x) if dtype is None else dtype
+            return _new(native.filled(self._shape_of_number, dtype, x, settings.small))
         if not handles.is_array(x):
             made = native.array_of_numbers(x, dtype)
             return _new(made) if native.size_of(made) < settings.small else None

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from karray import native
-from karray.api.base import handles, routing, values
+from karray.api.base import handles, nested, routing, values
 from karray.api.base.arrays import DTYPES, NUMBERS, PYTHON_NUMBERS, Array, Scalar
 from karray.api.base.entries import UfuncEntry, Wrapper
 from karray.dispatch.ops.fallback import announce
@@ -31,9 +31,7 @@ _NUMPY_NUMBERS = NUMBERS - PYTHON_NUMBERS
 _PLAIN = NUMBERS | {type(None), type(...), str, type, slice, np.ufunc, *map(type, DTYPES)}
 # A longer list that starts with a number is not searched. NumPy can still convert arrays in it.
 _LONGEST_SEARCHED = 16
-# Compiled code has no recursion limit, and a list may contain itself.
-_DEEPEST = 64
-_DECLINED = object()
+_DEEPEST, _DECLINED = nested.DEEPEST, object()
 
 
 def _references_if_held_once() -> int:

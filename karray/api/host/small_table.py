@@ -175,7 +175,7 @@ def quickened(
         return makers.Reader(quick, original)
     kept_type = Array if original in _KEEPING_ARRAYS else None
     if original in _COPYING:
-        return makers.Copier(quick, kept_type, original is not np.array)
+        return makers.Copier(quick, kept_type, original is not np.array, original(0).shape)
     return quick if kept_type is None else entries.Converter(quick, kept_type)
 
 

@@ -13,4 +13,6 @@ cdef bint _has_layout(Handle x, unsigned bit) except -1
 
 @cython.final
 cdef class Flags:
-    cdef Handle _array
+    cdef object _array
+
+    cdef _owner(self)

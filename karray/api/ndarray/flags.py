@@ -37,38 +37,45 @@ class Flags:
     _array: Any
 
     def __init__(self, array: Any) -> None:
-        # Compiled code would read the fields of a missing array without a check.
-        if not isinstance(array, Handle):
-            raise TypeError("only an array has flags")
         self._array = array
+        self._owner()
+
+    def _owner(self) -> Any:
+        # Compiled code would read the fields of a missing array without a check.
+        if not isinstance(self._array, Handle):
+            raise TypeError("only an array has flags")
+        return self._array
+
+    def __reduce__(self) -> Any:
+        raise TypeError("cannot pickle or copy an array's flags")
 
     @property
     def c_contiguous(self) -> bool:
-        return _has_layout(self._array, _C_CONTIGUOUS)
+        return _has_layout(self._owner(), _C_CONTIGUOUS)
 
     @property
     def f_contiguous(self) -> bool:
-        return _has_layout(self._array, _F_CONTIGUOUS)
+        return _has_layout(self._owner(), _F_CONTIGUOUS)
 
     @property
     def owndata(self) -> bool:
-        return attributes.base(self._array) is None
+        return attributes.base(self._owner()) is None
 
     @property
     def writeable(self) -> bool:
-        view: View = handles.view_of(self._array)
+        view: View = handles.view_of(self._owner())
         return view.writable
 
     @writeable.setter
     def writeable(self, value: Any) -> None:
-        attributes.setflags(self._array, write=bool(value))
+        attributes.setflags(self._owner(), write=bool(value))
 
     def __getattr__(self, name: Any) -> Any:
-        return getattr(_of_outline(self._array), name)
+        return getattr(_of_outline(self._owner()), name)
 
     def __getitem__(self, key: Any) -> Any:
         name = _ATTRIBUTES.get(key) if type(key) is str else None
-        return _of_outline(self._array)[key] if name is None else getattr(self, name)
+        return _of_outline(self._owner())[key] if name is None else getattr(self, name)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if key not in ("W", "WRITEABLE"):
@@ -76,11 +83,11 @@ class Flags:
         self.writeable = value
 
     def __eq__(self, other: object) -> bool:
-        is_flags = isinstance(other, (Flags, type(_of_outline(self._array))))
+        is_flags = isinstance(other, (Flags, type(_of_outline(self._owner()))))
         return is_flags and repr(self) == repr(other)
 
     def __repr__(self) -> str:
-        text = repr(_of_outline(self._array))
+        text = repr(_of_outline(self._owner()))
         return text.replace("OWNDATA : False", f"OWNDATA : {self.owndata}")
 
 
