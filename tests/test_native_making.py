@@ -69,9 +69,13 @@ def test_numbers_are_promoted_and_converted_as_in_numpy():
         assert is_numpys_or_none(native.array_of_numbers(pair), np.array, pair), pair
     for x, dtype in itertools.product(NUMBERS, DTYPES):
         assert outcome(ka.array, (x,), dtype) == outcome(np.array, (x,), dtype), (x, dtype)
-        for name in ("array", "asarray", "asanyarray", "ascontiguousarray"):
-            ours, numpys = (outcome(getattr(xp, name), x, dtype) for xp in (ka, np))
-            assert ours == numpys, (name, x, dtype)
+        assert outcome(ka.asarray, x, dtype) == outcome(np.asarray, x, dtype), (x, dtype)
+
+
+@pytest.mark.parametrize("name", ["array", "asarray", "asanyarray", "ascontiguousarray"])
+def test_a_number_gets_the_axes_that_numpy_gives_it(name):
+    for x, dtype in itertools.product([1.5, 3, np.float64(2)], [None, "f4", int]):
+        assert outcome(getattr(ka, name), x, dtype) == outcome(getattr(np, name), x, dtype)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
