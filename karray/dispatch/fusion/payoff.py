@@ -46,6 +46,7 @@ _SCALAR_LOOPS = {
 # The interpreter first copies such elements together, which NumPy's loops do not. That costs this
 # much for each, and a kernel gains little since it waits for the same cache lines as NumPy.
 _LINE_BYTES, _SCATTERED_COST = 64, 2
+# NumPy copies rows of fewer elements into a buffer, if they are not adjacent. That costs a pass.
 _BUFFER_ELEMENTS = 4096
 # From this cost on, threads save a share of a pass.
 _THREADED_COST, _SHARE_SAVED_BY_THREADS = 98304, 0.3
