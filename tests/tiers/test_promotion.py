@@ -210,6 +210,7 @@ def test_numpy_gets_what_only_a_kernel_would_gain_on_until_that_is_compiled(
 
     configure(small=24576, small_when_hot=2048)
     a, b = ka.array(sample(size)), ka.array(sample(size))
+    monkeypatch.setattr(promotion, "COMPILE_NS", float("inf"))
     names = names_of_launches(3000)
     assert set(names) == {"interpret"} and (len(names) > 300) == is_interpreted
     # The few interpreted runs alone would not lose this much.
