@@ -21,7 +21,7 @@ from karray.loops.runtime import MISSING, follow, sample_of
 from karray.settings import settings
 
 _BYTECODE_PER_OPERATION, _NODES_PER_OPERATION = 8, 2
-DEEPEST_CALLS = 3
+DEEPEST_CALLS, _DEEPEST_ROWS = 3, 3
 _INDEXED = list, tuple, dict, str, range
 _METHODS = known.ARRAY_METHODS | streams.METHOD_NAMES | {"append", "conjugate", "item", "outer"}
 
@@ -51,7 +51,7 @@ def _holds_large(value: Any) -> bool:
 
 def _is_numeric(value: Any) -> bool:
     """Whether a value is a number, a string or an array, or a sequence that starts with one."""
-    for _ in range(DEEPEST_CALLS):
+    for _ in range(_DEEPEST_ROWS):
         value = value[0] if type(value) in (list, tuple) and value else value
     return type(value) in (*NUMBER_TYPES, list, tuple, str, range) or _is_array(value)
 

@@ -138,9 +138,10 @@ def _is_scattered(access: Read) -> bool:
 
 def _is_in_short_rows(access: Read, shape: Shape) -> bool:
     """Whether NumPy would first copy an operand's rows together, as it does for a broadcast."""
+    if len(shape) < 2:
+        return False
     axes = axes_of(shape, [access.strides])
-    if len(axes) > 1:
-        axes = merge([axes[axis] for axis in memory_order(shape, [access.strides])])
+    axes = merge([axes[axis] for axis in memory_order(shape, [access.strides])])
     return len(axes) > 1 and axes[-1].extent < _BUFFER_ELEMENTS
 
 

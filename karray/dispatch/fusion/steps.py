@@ -96,7 +96,7 @@ class Step:
             return kernel
         for_now: Launcher = self._candidate.launcher()
         self.launcher = self._candidate.kernel
-        is_tolled = self.launcher is None and self._is_optional
+        is_tolled = self.launcher is None and self._is_optional and self._candidate.loss > 0
         self.toll = payoff.toll_of(self._candidate.loss, self._work) if is_tolled else 0
         return for_now
 
